@@ -1,0 +1,1 @@
+//! Judges plans, backend results and observations.

@@ -1,0 +1,1 @@
+//! Runs a range's nodes as QEMU guests through libvirt.

@@ -1,0 +1,1 @@
+//! RAES wire types, typed ids, envelopes and digests.

@@ -1,0 +1,1 @@
+//! A range's network namespace: bridges, gateways, DHCP, DNS and rules.

@@ -1,0 +1,1 @@
+//! The agent inside each node, its protocol and its host-side client.

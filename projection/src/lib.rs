@@ -1,0 +1,1 @@
+//! Turns resources into a plan, and a plan into a blueprint.

@@ -1,0 +1,1 @@
+//! Applies, verifies and destroys ranges through any backend and store.

@@ -1,0 +1,1 @@
+//! Reads a RAES scenario into validated resources, with source positions.

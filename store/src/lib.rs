@@ -1,0 +1,1 @@
+//! Keeps accepted state and the operation journal in SQLite.

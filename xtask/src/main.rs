@@ -1,0 +1,3 @@
+//! Set-up, checks, schemas, evidence, policy and benchmarks.
+
+fn main() {}
