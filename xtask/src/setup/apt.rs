@@ -1,0 +1,83 @@
+//! Debian and Ubuntu packages. Installing never removes a package that the machine has.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::shell::{Run, as_root, find_program};
+
+pub(super) fn is_installed(package: &str) -> bool {
+    let status =
+        Command::new("dpkg-query").args(["-W", "-f", "${db:Status-Status}\n", package]).read();
+    status.is_ok_and(|text| text.lines().any(|line| line == "installed"))
+}
+
+pub(super) fn update() -> Result<()> {
+    ensure!(
+        find_program("apt-get").is_some(),
+        "only Debian and Ubuntu are set up automatically: install the list above, or use `nix develop`"
+    );
+    as_root("apt-get").args(["update", "-qq"]).run()
+}
+
+/// Installs `packages`.
+///
+/// A package from a source that is gone, such as a backport of `qemu-utils`, can conflict with the
+/// release's own. apt would remove it; it is moved to the release's version instead.
+pub(super) fn install(packages: &[&str]) -> Result<()> {
+    let mut wanted: Vec<String> = packages.iter().map(|&name| name.to_owned()).collect();
+    let simulation = query("apt-get")
+        .args(["install", "--simulate", "--no-install-recommends"])
+        .args(packages)
+        .read()?;
+    for name in removals(&simulation) {
+        let offers = query("apt-cache").args(["madison", name]).read()?;
+        let version = release_version(&offers).with_context(|| {
+            format!("installing would remove {name}; resolve that conflict with apt first")
+        })?;
+        eprintln!("  {name:<28} conflicts as installed; changing it to version {version}");
+        wanted.push(format!("{name}={version}"));
+    }
+    as_root("env")
+        .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-qq", "--yes"])
+        .args(["--no-install-recommends", "--allow-downgrades", "--no-remove"])
+        .args(wanted)
+        .run()
+}
+
+/// An apt command whose output is parsed, and so must not be translated.
+pub(super) fn query(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.env("LC_ALL", "C");
+    command
+}
+
+fn removals(simulation: &str) -> impl Iterator<Item = &str> {
+    simulation.lines().filter_map(|line| line.strip_prefix("Remv ")?.split(' ').next())
+}
+
+/// The newest version in `apt-cache madison`'s output that is not a backport.
+fn release_version(offers: &str) -> Option<&str> {
+    let binary =
+        offers.lines().filter(|line| line.ends_with("Packages") && !line.contains("-backports"));
+    binary.filter_map(|line| line.split('|').nth(1)).map(str::trim).next()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_what_apt_would_remove() {
+        let simulation = "Remv qemu-utils [1:10.0.2]\nInst qemu-system-x86 (1:7.2 Debian:12)\n";
+        assert_eq!(removals(simulation).collect::<Vec<_>>(), ["qemu-utils"]);
+    }
+
+    #[test]
+    fn prefers_the_release_to_a_backport() {
+        let offers = "qemu-utils | 1:10.0~bpo12 | file:/m bookworm-backports/main amd64 Packages\n\
+                      qemu-utils | 1:7.2-7 | file:/m bookworm/main amd64 Packages\n";
+        assert_eq!(release_version(offers), Some("1:7.2-7"));
+        assert_eq!(release_version(""), None);
+    }
+}

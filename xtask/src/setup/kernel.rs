@@ -1,0 +1,90 @@
+//! The appliance's kernel. It is unpacked and not installed, so the host's boot loader is untouched.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::apt::query;
+use crate::shell::{Run, as_root};
+
+pub(super) const FOLDER: &str = "/var/lib/plumbline/kernel";
+
+/// Debian's and Ubuntu's packages that depend on their current kernel for virtual machines.
+const META_PACKAGES: [&str; 2] = ["linux-image-cloud-amd64", "linux-image-virtual"];
+
+pub(super) fn is_unpacked() -> bool {
+    let mut files = fs::read_dir(Path::new(FOLDER).join("boot")).into_iter().flatten().flatten();
+    files.any(|file| file.file_name().to_string_lossy().starts_with("vmlinuz-"))
+}
+
+pub(super) fn unpack() -> Result<()> {
+    let packages = packages()?;
+    eprintln!("Unpacking {} into {FOLDER}", packages.join(" and "));
+    let downloads = tempfile::tempdir()?;
+    // The folder is private to its owner, so apt's own download user could not write there.
+    Command::new("apt-get")
+        .args(["download", "-qq", "-o", "APT::Sandbox::User=root"])
+        .args(&packages)
+        .current_dir(&downloads)
+        .run()?;
+
+    // Renamed last, so that an interrupted run is never taken for a whole kernel.
+    let partial = format!("{FOLDER}.partial");
+    as_root("rm").args(["-rf", &partial]).run()?;
+    as_root("install").args(["-d", &partial]).run()?;
+    for archive in fs::read_dir(&downloads)? {
+        as_root("dpkg").arg("-x").arg(archive?.path()).arg(&partial).run()?;
+    }
+    as_root("mv")
+        .args(["-T", &partial, FOLDER])
+        .run()
+        .with_context(|| format!("{FOLDER} holds no kernel; remove it"))
+}
+
+/// The current kernel's package, and those of its parts where the distribution splits it.
+fn packages() -> Result<Vec<String>> {
+    let parts_of = |package: &str| {
+        let dependencies = query("apt-cache").args(["depends", package]).read().unwrap_or_default();
+        kernel_parts(&dependencies)
+    };
+    let image = META_PACKAGES
+        .iter()
+        .find_map(|meta| parts_of(meta).into_iter().find(|it| it.starts_with("linux-image-")));
+    let image = image.with_context(|| {
+        format!(
+            "apt offers neither {}; name a kernel in PLUMBLINE_KERNEL",
+            META_PACKAGES.join(" nor ")
+        )
+    })?;
+    let mut packages = parts_of(&image);
+    packages.insert(0, image);
+    Ok(packages)
+}
+
+/// The packages of one kernel version in `apt-cache depends`'s output.
+fn kernel_parts(dependencies: &str) -> Vec<String> {
+    let is_part = |name: &&str| {
+        let mut versions = ["linux-image-", "linux-binary-", "linux-modules-"]
+            .iter()
+            .filter_map(|it| name.strip_prefix(it));
+        versions.any(|version| version.starts_with(|first: char| first.is_ascii_digit()))
+    };
+    let names = dependencies.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
+    names.filter(is_part).map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn takes_the_modules_package_and_nothing_else() {
+        let dependencies = "linux-image-6.8.0-31-generic\n  Depends: kmod\n  Depends: linux-base\n  \
+                            Depends: linux-modules-6.8.0-31-generic\n  \
+                            Conflicts: linux-image-6.8.0-31-other\n  \
+                            Suggests: linux-modules-extra-6.8.0-31-generic\n";
+        assert_eq!(kernel_parts(dependencies), ["linux-modules-6.8.0-31-generic"]);
+    }
+}

@@ -1,0 +1,94 @@
+//! The one list of what the project needs of a machine.
+
+/// The work that needs a prerequisite.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Need {
+    /// Compiling the workspace.
+    Build,
+    /// Running real guests.
+    Guests,
+    /// The checks of `verify`.
+    Checks,
+    /// The interop lane and the benchmark.
+    Python,
+    /// Building and booting a Debian image.
+    Images,
+}
+
+/// How to tell that a prerequisite is there.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Probe {
+    /// A program on the search path.
+    Program(&'static str),
+    /// A command that succeeds.
+    Command(&'static [&'static str]),
+    /// The Debian package is installed. Under Nix, the flake vouches for it.
+    Package,
+    /// The file that this variable names; without the variable, the Debian package.
+    Setting(&'static str),
+    /// The file that `PLUMBLINE_KERNEL` names; without the variable, an unpacked kernel.
+    Kernel,
+}
+
+/// Where a missing prerequisite comes from on Debian and Ubuntu.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Source {
+    /// A distribution package.
+    Apt(&'static str),
+    /// The distribution's kernel for virtual machines, unpacked and never installed.
+    Kernel,
+    /// A component of the Rust toolchain.
+    Rustup(&'static str),
+    /// A crate that neither distribution packages, and its version.
+    Crate(&'static str, &'static str),
+}
+
+/// One thing that the project needs of a machine.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Prerequisite {
+    pub(crate) need: Need,
+    pub(crate) purpose: &'static str,
+    pub(crate) probe: Probe,
+    pub(crate) source: Source,
+    /// The attribute of nixpkgs that provides it.
+    pub(crate) nixpkgs: &'static str,
+}
+
+const fn row(
+    need: Need,
+    purpose: &'static str,
+    probe: Probe,
+    source: Source,
+    nixpkgs: &'static str,
+) -> Prerequisite {
+    Prerequisite { need, purpose, probe, source, nixpkgs }
+}
+
+use Need::{Build, Checks, Guests, Images, Python};
+use Probe::{Command, Package, Program, Setting};
+use Source::{Apt, Crate, Rustup};
+
+#[rustfmt::skip]
+pub(crate) const PREREQUISITES: &[Prerequisite] = &[
+    row(Build,  "finds libvirt",                    Program("pkg-config"),                           Apt("pkg-config"),                 "pkg-config"),
+    row(Build,  "libvirt's client library",         Command(&["pkg-config", "--exists", "libvirt"]), Apt("libvirt-dev"),                "libvirt"),
+    row(Build,  "links the agent statically",       Package,                                         Apt("libc6-dev"),                  "glibc.static"),
+    row(Guests, "the embedded libvirt daemon",      Program("libvirtd"),                             Apt("libvirt-daemon"),             "libvirt"),
+    row(Guests, "libvirt's driver for QEMU",        Package,                                         Apt("libvirt-daemon-driver-qemu"), "libvirt"),
+    row(Guests, "runs guests",                      Program("qemu-system-x86_64"),                   Apt("qemu-system-x86"),            "qemu_kvm"),
+    row(Guests, "makes guests' disks",              Program("qemu-img"),                             Apt("qemu-utils"),                 "qemu_kvm"),
+    row(Guests, "formats guests' disks",            Program("mke2fs"),                               Apt("e2fsprogs"),                  "e2fsprogs"),
+    row(Guests, "makes a range's links",            Program("ip"),                                   Apt("iproute2"),                   "iproute2"),
+    row(Guests, "loads a range's rules",            Program("nft"),                                  Apt("nftables"),                   "nftables"),
+    row(Guests, "serves a range's DHCP and DNS",    Program("dnsmasq"),                              Apt("dnsmasq-base"),               "dnsmasq"),
+    row(Guests, "makes and enters namespaces",      Program("unshare"),                              Apt("util-linux"),                 "util-linux"),
+    row(Guests, "loads the bridge filter module",   Program("modprobe"),                             Apt("kmod"),                       "kmod"),
+    row(Guests, "the appliance's shell and tools",  Setting("PLUMBLINE_BUSYBOX"),                    Apt("busybox-static"),             "pkgsStatic.busybox"),
+    row(Guests, "the appliance's kernel",           Probe::Kernel,                                   Source::Kernel,                    "linux"),
+    row(Checks, "checks formatting",                Command(&["cargo", "fmt", "--version"]),         Rustup("rustfmt"),                 "rustfmt"),
+    row(Checks, "lints",                            Command(&["cargo", "clippy", "--version"]),      Rustup("clippy"),                  "clippy"),
+    row(Checks, "runs the tests",                   Command(&["cargo", "nextest", "--version"]),     Crate("cargo-nextest", "0.9.143"), "cargo-nextest"),
+    row(Checks, "evaluates the flake",              Program("nix"),                                  Apt("nix-bin"),                    "nix"),
+    row(Python, "runs RAES, ruff and mypy",         Command(&["python3", "-c", "import ensurepip"]), Apt("python3-venv"),               "python3"),
+    row(Images, "builds the Debian test image",     Program("mmdebstrap"),                           Apt("mmdebstrap"),                 "mmdebstrap"),
+];

@@ -1,0 +1,87 @@
+//! Running other programs, as the user or as root.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+/// Runs a command, and turns any failure into an error that quotes it.
+pub(crate) trait Run {
+    /// Runs with this process's output streams.
+    fn run(&mut self) -> Result<()>;
+    /// Returns the standard output. The standard error is shown only if the command fails.
+    fn read(&mut self) -> Result<String>;
+    /// Whether the command starts and succeeds. It prints nothing.
+    fn succeeds(&mut self) -> bool;
+}
+
+impl Run for Command {
+    fn run(&mut self) -> Result<()> {
+        let status = self.status().with_context(|| format!("cannot start `{}`", quoted(self)))?;
+        ensure!(status.success(), "`{}` failed ({status})", quoted(self));
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<String> {
+        let output = self.output().with_context(|| format!("cannot start `{}`", quoted(self)))?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            output.status.success(),
+            "`{}` failed ({}):\n{complaint}",
+            quoted(self),
+            output.status
+        );
+        String::from_utf8(output.stdout)
+            .with_context(|| format!("`{}` printed no text", quoted(self)))
+    }
+
+    fn succeeds(&mut self) -> bool {
+        let silent = self.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        silent.status().is_ok_and(|status| status.success())
+    }
+}
+
+fn quoted(command: &Command) -> String {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) fn is_root() -> bool {
+    nix::unistd::geteuid().is_root()
+}
+
+/// The words that run a program as root; none if this process is root already.
+///
+/// sudo resets the environment, so the search path and the product's settings are spelt out.
+pub(crate) fn sudo_prefix() -> Vec<OsString> {
+    if is_root() {
+        return Vec::new();
+    }
+    let kept = env::vars_os()
+        .filter(|(name, _)| name == "PATH" || name.to_string_lossy().starts_with("PLUMBLINE_"));
+    let settings = kept.map(|(name, value)| [name, value].join(OsStr::new("=")));
+    ["sudo", "--preserve-env", "env"].map(OsString::from).into_iter().chain(settings).collect()
+}
+
+/// A command that runs `program` as root.
+pub(crate) fn as_root(program: impl AsRef<OsStr>) -> Command {
+    let mut words = sudo_prefix();
+    words.push(program.as_ref().to_owned());
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
+}
+
+/// Finds a program on the search path, or in the `sbin` folders that a user's path often lacks.
+pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).chain(["/usr/sbin", "/sbin"].map(PathBuf::from));
+    folders.map(|folder| folder.join(name)).find(|file| is_executable(file))
+}
+
+fn is_executable(file: &Path) -> bool {
+    file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+}
