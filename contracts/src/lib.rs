@@ -1,1 +1,37 @@
-//! RAES wire types, typed ids, envelopes and digests.
+//! The words that every other rung speaks: RAES's wire contracts, typed ids, envelopes, digests and
+//! the facts that a backend may report. This crate never does I/O.
+
+pub mod authority;
+mod canonical;
+mod contract;
+mod diagnostic;
+mod digest;
+pub mod envelope;
+mod ids;
+mod inputs;
+pub mod manifest;
+pub mod net;
+pub mod observed;
+pub mod operation;
+mod payload;
+mod plan;
+mod resource;
+mod secret;
+pub mod snapshot;
+mod term;
+
+pub use contract::{Contract, ContractError};
+pub use diagnostic::{Diagnostic, Severity, printable};
+pub use digest::Digest;
+pub use envelope::{Concern, Envelope, EnvelopeIdentity, Strength};
+pub use ids::{
+    Address, Challenge, GuestPath, InstanceName, InvalidId, OperationId, RangeName, StateId,
+    Username,
+};
+pub use inputs::{Inputs, SourceEntry, SourceTree};
+pub use manifest::Manifest;
+pub use payload::Payload;
+pub use plan::{Action, MAX_OPERATIONS, Operation, Plan};
+pub use resource::{Resource, ResourceSet, ResourceType, RuntimeDomain};
+pub use secret::{Credential, Secret, SecretId, Secrets};
+pub use snapshot::{Entry, Snapshot};

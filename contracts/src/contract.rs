@@ -1,0 +1,98 @@
+//! The list of wire contracts, each with its schema and its decoder.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use schemars::{Schema, schema_for};
+
+use crate::operation::{Receipt, Status};
+use crate::plan::{EvaluationPlan, OrchestrationPlan, ProvisioningPlan};
+use crate::term::vocabulary;
+use crate::{Envelope, Manifest, Plan, RuntimeDomain, Snapshot};
+
+/// Why a document is not an instance of its contract.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ContractError {
+    /// It has a field that the contract lacks.
+    #[error("{0}")]
+    UnknownField(serde_json::Error),
+    /// It is not JSON, or a field is missing or has the wrong type.
+    #[error("{0}")]
+    Malformed(serde_json::Error),
+    /// It is well formed, and breaks an invariant.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl ContractError {
+    pub(crate) fn invalid(fault: impl Into<String>) -> Self {
+        Self::Invalid(fault.into())
+    }
+}
+
+impl From<serde_json::Error> for ContractError {
+    fn from(error: serde_json::Error) -> Self {
+        // serde has no type for this case, only its fixed wording.
+        if error.to_string().starts_with("unknown field") {
+            Self::UnknownField(error)
+        } else {
+            Self::Malformed(error)
+        }
+    }
+}
+
+pub(crate) fn require(holds: bool, fault: impl Display) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(fault.to_string()) }
+}
+
+pub(crate) fn distinct<T: Ord>(items: &[T]) -> bool {
+    items.iter().collect::<BTreeSet<_>>().len() == items.len()
+}
+
+vocabulary! {
+    /// A kind of document that plumbline reads or writes.
+    #[non_exhaustive]
+    Contract {
+        ProvisioningPlan = "provisioning-plan-v1",
+        OrchestrationPlan = "orchestration-plan-v1",
+        EvaluationPlan = "evaluation-plan-v1",
+        Snapshot = "runtime-snapshot-v1",
+        Envelope = "realization-envelope-v1",
+        Manifest = "backend-manifest-v2",
+        Receipt = "operation-receipt-v1",
+        Status = "operation-status-v1",
+    }
+}
+
+impl Contract {
+    /// Its JSON Schema. The decoder also checks what a schema cannot, such as digests.
+    pub fn schema(self) -> Schema {
+        match self {
+            Self::ProvisioningPlan => schema_for!(ProvisioningPlan),
+            Self::OrchestrationPlan => schema_for!(OrchestrationPlan),
+            Self::EvaluationPlan => schema_for!(EvaluationPlan),
+            Self::Snapshot => schema_for!(Snapshot),
+            Self::Envelope => schema_for!(Envelope),
+            Self::Manifest => schema_for!(Manifest),
+            Self::Receipt => schema_for!(Receipt),
+            Self::Status => schema_for!(Status),
+        }
+    }
+
+    /// Decodes `json` as this contract, and keeps nothing.
+    pub fn check(self, json: &[u8]) -> Result<(), ContractError> {
+        match self {
+            Self::ProvisioningPlan => Plan::from_json(RuntimeDomain::Provisioning, json).map(drop),
+            Self::OrchestrationPlan => {
+                Plan::from_json(RuntimeDomain::Orchestration, json).map(drop)
+            }
+            Self::EvaluationPlan => Plan::from_json(RuntimeDomain::Evaluation, json).map(drop),
+            Self::Snapshot => Ok(serde_json::from_slice::<Snapshot>(json).map(drop)?),
+            Self::Envelope => Envelope::from_json(json).map(drop),
+            Self::Manifest => Manifest::from_json(json).map(drop),
+            Self::Receipt => Receipt::from_json(json).map(drop),
+            Self::Status => Status::from_json(json).map(drop),
+        }
+    }
+}

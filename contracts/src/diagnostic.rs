@@ -1,0 +1,120 @@
+//! What went wrong, or deserves notice, in a form that programs and people can both read.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::term::vocabulary;
+
+vocabulary! {
+    /// How much a diagnostic matters.
+    #[derive(Default)]
+    Severity {
+        #[default]
+        Error = "error",
+        Warning = "warning",
+        Info = "info",
+    }
+}
+
+/// One finding. It never holds a secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Diagnostic {
+    /// Lower-case words joined by `.` or `-`.
+    #[schemars(pattern(r"^[a-z0-9]+([.-][a-z0-9]+)*$"), length(max = 128))]
+    pub code: String,
+    /// The part of the system that speaks.
+    #[schemars(length(min = 1, max = 64))]
+    pub domain: String,
+    /// What it is about: dotted text in process, a JSON Pointer in a receipt or a status.
+    pub address: String,
+    /// The cause, and what to do next.
+    #[schemars(length(min = 1))]
+    pub message: String,
+    /// How much it matters.
+    #[serde(default)]
+    pub severity: Severity,
+}
+
+impl Diagnostic {
+    const MAX_PORTABLE_MESSAGE: usize = 512;
+
+    /// A diagnostic whose domain is the first word of its code.
+    pub fn new(
+        severity: Severity,
+        code: &str,
+        address: impl fmt::Display,
+        message: impl Into<String>,
+    ) -> Self {
+        let domain = code.split('.').next().unwrap_or(code).to_owned();
+        Self {
+            code: code.to_owned(),
+            domain,
+            address: address.to_string(),
+            message: message.into(),
+            severity,
+        }
+    }
+
+    /// An error.
+    pub fn error(code: &str, address: impl fmt::Display, message: impl Into<String>) -> Self {
+        Self::new(Severity::Error, code, address, message)
+    }
+
+    /// Whether this is an error.
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// The form that receipts and statuses carry: a JSON Pointer, and a message of at most 512 characters.
+    pub fn portable(&self) -> Self {
+        let mut portable = self.clone();
+        if !self.address.starts_with('/') {
+            portable.address = format!("/{}", self.address.replace('~', "~0").replace('/', "~1"));
+        }
+        if self.message.chars().count() > Self::MAX_PORTABLE_MESSAGE {
+            portable.message =
+                self.message.chars().take(Self::MAX_PORTABLE_MESSAGE - 1).chain(['…']).collect();
+        }
+        portable
+    }
+
+    /// Whether a receipt or a status may carry it as it stands.
+    pub fn is_portable(&self) -> bool {
+        let word = |word: &str| {
+            !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
+        };
+        self.code.len() <= 128
+            && self.code.split(['.', '-']).all(word)
+            && (1..=64).contains(&self.domain.len())
+            && (self.address.is_empty() || self.address.starts_with('/'))
+            && self.address.len() <= 4096
+            && (1..=Self::MAX_PORTABLE_MESSAGE).contains(&self.message.chars().count())
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {} [{}]", self.address, self.message, self.code)
+    }
+}
+
+/// Escapes whatever could steer a terminal: control characters, and those that reorder or hide text.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        let hidden = matches!(
+            character,
+            '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}'
+        );
+        if hidden || character.is_control() {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
