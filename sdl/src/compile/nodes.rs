@@ -1,0 +1,139 @@
+//! Nodes, switches, the features on nodes, and domain controllers.
+
+use plumbline_contracts::{Address, ResourceType};
+use serde_json::{Value, json};
+
+use super::json::{object, record};
+use super::{Compiler, Result, address, is_switch, text, texts};
+use crate::rules::{Membership, shared_namespace};
+use crate::schema::{FEATURE, INFRASTRUCTURE, NODE, section};
+use crate::tree::Entry;
+
+impl Compiler<'_> {
+    pub(super) fn node(&mut self, node: &Entry) -> Result<()> {
+        let (name, fields) = (&*node.key, &node.node);
+        let mut dependencies = Vec::new();
+        let mut infrastructure = json!({});
+        if let Some(entry) = self.document.find(section::INFRASTRUCTURE, name) {
+            self.begin(entry)?;
+            infrastructure = record(&entry.node, &INFRASTRUCTURE);
+            for other in texts(&entry.node, "dependencies").chain(texts(&entry.node, "links")) {
+                dependencies.push(self.node_address(other)?);
+            }
+        }
+        let count = infrastructure["count"].clone();
+        let spec = object([("node", record(fields, &NODE)), ("infrastructure", infrastructure)]);
+        if is_switch(node) {
+            let payload = object([
+                ("name", name.into()),
+                ("node_kind", "switch".into()),
+                ("node_name", name.into()),
+                ("spec", spec),
+            ]);
+            return self.add(
+                address("network", &[name])?,
+                ResourceType::Network,
+                &payload,
+                dependencies,
+            );
+        }
+
+        let membership = self.topology.of_node.get(name);
+        if let Some(member) = membership.filter(|place| !place.is_controller) {
+            dependencies.extend(controller_placements(member.domain, &member.controllers)?);
+        }
+        let owner =
+            shared_namespace(fields).and_then(|r| self.document.target_of(r, section::NODES));
+        let owner = owner.map(|owner| address("node", &[&owner.key])).transpose()?;
+        let payload = object([
+            ("architecture", text(fields, "architecture").into()),
+            ("count", count),
+            ("domain_topology", self.domain_topology(membership)?),
+            ("name", name.into()),
+            ("network_namespace_target", owner.as_ref().map_or("", Address::as_str).into()),
+            ("node_kind", "compute".into()),
+            ("node_name", name.into()),
+            ("os_distribution", text(fields, "os_distribution").into()),
+            ("os_family", text(fields, "os").into()),
+            ("os_version", text(fields, "os_version").into()),
+            ("spec", spec),
+        ]);
+        dependencies.extend(owner);
+        let own = address("node", &[name])?;
+        self.add(own.clone(), ResourceType::Node, &payload, dependencies)?;
+        fields
+            .entries_of("features")
+            .iter()
+            .try_for_each(|binding| self.feature(name, &own, binding))
+    }
+
+    fn feature(&mut self, node: &str, node_address: &Address, binding: &Entry) -> Result<()> {
+        let Some(feature) = self.document.find(section::FEATURES, &binding.key) else {
+            return Ok(());
+        };
+        self.begin(feature)?;
+        let (name, role) = (&*feature.key, binding.node.text().unwrap_or_default());
+        let mut dependencies = vec![node_address.clone()];
+        for needed in texts(&feature.node, "dependencies") {
+            dependencies.push(address("feature", &[node, needed])?);
+        }
+        let spec = object([
+            ("binding", json!({"node": node, "role": role})),
+            ("template", record(&feature.node, &FEATURE)),
+        ]);
+        let payload = object([
+            ("feature_name", name.into()),
+            ("name", name.into()),
+            ("node_address", node_address.as_str().into()),
+            ("node_name", node.into()),
+            ("role_name", role.into()),
+            ("spec", spec),
+            ("template_address", format!("template.feature.{name}").into()),
+        ]);
+        self.current = binding.key_span;
+        self.add(
+            address("feature", &[node, name])?,
+            ResourceType::FeatureBinding,
+            &payload,
+            dependencies,
+        )
+    }
+
+    pub(super) fn domain_controllers(&mut self) -> Result<()> {
+        let topology = self.topology;
+        for (node, place) in topology.controlling() {
+            self.current = place.span;
+            let (domain, target) = (&*place.domain.key, address("node", &[node])?);
+            let payload = object([
+                ("domain_topology", self.domain_topology(Some(place))?),
+                ("name", format!("{node}.{domain}").into()),
+                ("spec", json!({})),
+                ("target_address", target.as_str().into()),
+            ]);
+            let own = address("domain-controller", &[domain, node])?;
+            self.add(own, ResourceType::DomainControllerPlacement, &payload, vec![target])?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn domain_topology(&self, place: Option<&Membership<'_>>) -> Result<Value> {
+        let Some(place) = place else { return Ok(Value::Null) };
+        let fields = &place.domain.node;
+        let authority = self.document.follow(fields, "authority_account_ref", section::ACCOUNTS);
+        let authority = authority.map(|account| address("account", &[&account.key])).transpose()?;
+        let controllers = place.controllers.iter().map(|name| address("node", &[name]));
+        Ok(json!({
+            "authority_account_address": authority,
+            "controller_addresses": controllers.collect::<Result<Vec<_>>>()?,
+            "dns_name": text(fields, "dns_name"),
+            "domain_id": &*place.domain.key,
+            "netbios_name": text(fields, "netbios_name"),
+            "profile": text(fields, "profile"),
+            "role": if place.is_controller { "controller" } else { "member" },
+        }))
+    }
+}
+
+pub(super) fn controller_placements(domain: &Entry, controllers: &[&str]) -> Result<Vec<Address>> {
+    controllers.iter().map(|node| address("domain-controller", &[&domain.key, node])).collect()
+}

@@ -1,0 +1,110 @@
+//! How large a scenario may be, and the running account of what it has used.
+
+const MIB: usize = 1 << 20;
+
+/// Bytes on disk, for a scenario and everything that it imports.
+pub(crate) const BYTES: usize = 16 * MIB;
+/// Collections nested in one another, after aliases.
+pub(crate) const DEPTH: usize = 64;
+/// Keys, values and collections, after aliases.
+pub(crate) const YAML_NODES: usize = 1_000_000;
+/// Bytes of text after aliases, variables and namespaces.
+pub(crate) const TEXT: usize = 64 * MIB;
+/// Imports in all, at any depth.
+pub(crate) const IMPORTS: usize = 1_000;
+/// Imports nested in one another.
+pub(crate) const IMPORT_DEPTH: usize = 16;
+/// Operations in a plan.
+pub(crate) const OPERATIONS: usize = 100_000;
+/// Instances, which is the sum of the compute nodes' counts.
+pub(crate) const INSTANCES: i64 = 20_000;
+/// Bytes of payloads and dependencies, which repeat features and fill in defaults.
+pub(crate) const PAYLOADS: usize = 128 * MIB;
+/// What one dependency counts for, besides its text.
+pub(crate) const DEPENDENCY_BYTES: usize = 64;
+/// Rules, services, items and other mappings in one declaration.
+pub(crate) const PARTS: usize = 100_000;
+/// Errors listed in one run; the same again for warnings.
+pub(crate) const PROBLEMS: usize = 1_000;
+/// The largest integer that a plan's canonical JSON holds exactly.
+pub(crate) const INTEGER: i64 = (1 << 53) - 1;
+
+/// A limit that a scenario went over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Limit {
+    Bytes,
+    Depth,
+    YamlNodes,
+    Text,
+    Imports,
+    ImportDepth,
+    Operations,
+    Instances,
+    Payloads,
+    Parts,
+}
+
+impl Limit {
+    pub(crate) fn message(self) -> &'static str {
+        match self {
+            Self::Bytes => "the scenario, with its imports, is larger than the limit of 16 MiB",
+            Self::Depth => "the YAML is nested deeper than the limit of 64 levels",
+            Self::YamlNodes => {
+                "the scenario has more than the limit of 1,000,000 YAML nodes once aliases are expanded"
+            }
+            Self::Text => {
+                "the scenario has more than the limit of 64 MiB of text once aliases and variables are expanded"
+            }
+            Self::Imports => "the scenario has more than the limit of 1,000 imports",
+            Self::ImportDepth => "imports are nested deeper than the limit of 16 levels",
+            Self::Operations => "the scenario needs more than the limit of 100,000 operations",
+            Self::Instances => "the scenario has more than the limit of 20,000 instances",
+            Self::Payloads => "the scenario's operations are larger than the limit of 128 MiB",
+            Self::Parts => "this has more than the limit of 100,000 rules, services or other parts",
+        }
+    }
+
+    pub(crate) fn hint(self) -> &'static str {
+        match self {
+            Self::Bytes | Self::Text => "move large `text` into files under `sources/`",
+            Self::Depth => "look for brackets that are never closed, or aliases inside aliases",
+            Self::YamlNodes => "look for aliases inside aliases, or use `count` for equal nodes",
+            Self::Imports | Self::ImportDepth => "merge some modules into one file",
+            Self::Operations | Self::Instances | Self::Payloads => "split it into several ranges",
+            Self::Parts => "spread them over several declarations",
+        }
+    }
+}
+
+/// What a scenario and its imports have used so far.
+#[derive(Debug, Default)]
+pub(crate) struct Budget {
+    bytes: usize,
+    nodes: usize,
+    text: usize,
+    imports: usize,
+}
+
+impl Budget {
+    pub(crate) fn bytes_left(&self) -> usize {
+        BYTES.saturating_sub(self.bytes)
+    }
+
+    pub(crate) fn read(&mut self, bytes: usize) -> Result<(), Limit> {
+        spend(&mut self.bytes, bytes, BYTES, Limit::Bytes)
+    }
+
+    pub(crate) fn expand(&mut self, nodes: usize, text: usize) -> Result<(), Limit> {
+        spend(&mut self.nodes, nodes, YAML_NODES, Limit::YamlNodes)?;
+        spend(&mut self.text, text, TEXT, Limit::Text)
+    }
+
+    pub(crate) fn import(&mut self) -> Result<(), Limit> {
+        spend(&mut self.imports, 1, IMPORTS, Limit::Imports)
+    }
+}
+
+fn spend(used: &mut usize, amount: usize, most: usize, limit: Limit) -> Result<(), Limit> {
+    *used = used.saturating_add(amount);
+    if *used > most { Err(limit) } else { Ok(()) }
+}

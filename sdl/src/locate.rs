@@ -1,0 +1,120 @@
+//! From a place in a resource's payload back to the text that it came from.
+
+use std::fmt;
+
+use plumbline_contracts::Address;
+
+use crate::document::Document;
+use crate::report::{Finding, Sources, code};
+use crate::schema::{Section, section};
+use crate::tree::{Entry, Span};
+use crate::{Problem, Severity};
+
+/// Where each part of a scenario's resources was written.
+pub struct SourceMap {
+    document: Document,
+    sources: Sources,
+}
+
+impl fmt::Debug for SourceMap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SourceMap").field(&self.sources).finish()
+    }
+}
+
+impl SourceMap {
+    pub(crate) fn new(document: Document, sources: Sources) -> Self {
+        Self { document, sources }
+    }
+
+    /// An error about what stands at a JSON pointer in a resource's payload.
+    ///
+    /// It points at the value, or at the nearest thing round it that was written out. Its code is
+    /// `sdl.unbuildable`; the caller may change that, and the severity.
+    pub fn problem_at(
+        &self,
+        address: &Address,
+        pointer: &str,
+        message: impl Into<String>,
+        hint: impl Into<String>,
+    ) -> Problem {
+        let tokens: Vec<String> =
+            pointer.split('/').skip(1).map(|t| t.replace("~1", "/").replace("~0", "~")).collect();
+        let path: Vec<&str> = tokens.iter().map(String::as_str).collect();
+        let finding = Finding {
+            severity: Severity::Error,
+            code: code::UNBUILDABLE,
+            span: self.find(address, &path).unwrap_or_else(|| self.document.root().span_of("name")),
+            message: message.into(),
+            hint: hint.into(),
+        };
+        Problem::new(&finding, &self.sources)
+    }
+
+    fn find(&self, address: &Address, path: &[&str]) -> Option<Span> {
+        let (kind, name) = address.as_str().strip_prefix("provision.")?.split_once('.')?;
+        let section = match kind {
+            "node" | "network" => return self.in_node(name, path),
+            "feature" => return self.in_feature(name, path),
+            "domain-controller" => {
+                return Some(self.pair(name, section::DOMAINS, section::NODES)?.0.key_span);
+            }
+            "content" => section::CONTENT,
+            "account" => section::ACCOUNTS,
+            "generated-artifact" => section::ARTIFACTS,
+            "persistent-volume" => section::VOLUMES,
+            _ => return None,
+        };
+        let path = match path {
+            ["spec", rest @ ..] => rest,
+            ["target_node" | "target_address", ..] if kind == "content" => &["target"],
+            ["node_name" | "target_address", ..] => &["node"],
+            ["domain_topology", ..] => &["domain_ref"],
+            path => path,
+        };
+        Some(descend(self.document.find(section, name)?, path))
+    }
+
+    fn in_node(&self, name: &str, path: &[&str]) -> Option<Span> {
+        let node = self.document.find(section::NODES, name)?;
+        let infrastructure = self.document.find(section::INFRASTRUCTURE, name).unwrap_or(node);
+        Some(match path {
+            ["spec", "infrastructure", rest @ ..] => descend(infrastructure, rest),
+            ["count"] => descend(infrastructure, path),
+            ["spec", "node", rest @ ..] => descend(node, rest),
+            ["node_kind"] => descend(node, &["type"]),
+            ["os_family"] => descend(node, &["os"]),
+            path => descend(node, path),
+        })
+    }
+
+    fn in_feature(&self, name: &str, path: &[&str]) -> Option<Span> {
+        let (node, feature) = self.pair(name, section::NODES, section::FEATURES)?;
+        Some(match path {
+            ["spec", "template", rest @ ..] => descend(feature, rest),
+            _ => descend(node, &["features", &feature.key]),
+        })
+    }
+
+    /// Two declarations whose names, which may hold dots themselves, are joined by a dot.
+    fn pair(&self, joined: &str, first: Section, second: Section) -> Option<(&Entry, &Entry)> {
+        joined.match_indices('.').find_map(|(dot, _)| {
+            let first = self.document.find(first, &joined[..dot])?;
+            Some((first, self.document.find(second, &joined[dot + 1..])?))
+        })
+    }
+}
+
+fn descend(declaration: &Entry, path: &[&str]) -> Span {
+    let (mut node, mut span) = (&declaration.node, declaration.key_span);
+    for token in path {
+        if let Some(entry) = node.entry(token) {
+            (node, span) = (&entry.node, entry.span());
+        } else if let Some(item) = token.parse().ok().and_then(|i: usize| node.items().get(i)) {
+            (node, span) = (item, item.span);
+        } else {
+            break;
+        }
+    }
+    span
+}

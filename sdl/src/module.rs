@@ -1,0 +1,72 @@
+//! One file, checked against the grammar, with its variables put in.
+
+use std::collections::BTreeSet;
+
+use crate::conform::{Conformer, Owner};
+use crate::limits::Budget;
+use crate::realization::Realization;
+use crate::report::{Report, code, hide_secrets};
+use crate::schema::{SCENARIO, Shape, VARIABLES};
+use crate::tree::{Node, Span, Value, spells};
+use crate::variables::{Given, Variables};
+use crate::yaml;
+
+/// A file, and in time everything that it imports.
+pub(crate) struct Module {
+    pub root: Node,
+    pub realization: Realization,
+    /// Fields of an older SDL that were left out.
+    pub retired: BTreeSet<&'static str>,
+    /// The dotted namespace of each import, at any depth.
+    pub namespaces: BTreeSet<String>,
+    /// Those that could not be read, so that nothing is known of the names in them.
+    pub unread_namespaces: BTreeSet<String>,
+}
+
+impl Module {
+    pub(crate) fn read(
+        name: &str,
+        bytes: &[u8],
+        given: Given<'_>,
+        budget: &mut Budget,
+        report: &mut Report,
+    ) -> Option<Self> {
+        let mut root = yaml::read(name, bytes, budget, report)?;
+        if !matches!(root.value, Value::Map(_)) {
+            let hint = "a scenario starts like `name: my-range`, followed by `nodes:`";
+            report.error(code::VALUE, root.span, "the file is not a YAML mapping", hint);
+            return None;
+        }
+        hide_secrets(&root, &mut report.sources);
+        let mut retired = BTreeSet::new();
+        let mut conformer = Conformer { report, retired: &mut retired };
+        let start = root.entries().first().map_or(root.span, |first| first.key_span);
+        let declarations = take_variables(&mut root, start, &mut conformer);
+        let variables = Variables::bind(&declarations, given, conformer.report);
+        if let Err((limit, span)) = variables.substitute(&mut root, budget, conformer.report) {
+            report.over(limit, span);
+            return None;
+        }
+        conformer.value(&mut root, Shape::Record(&SCENARIO), Owner { name, span: start });
+        let realization = Realization::read(&mut root, report);
+        let (namespaces, unread_namespaces) = Default::default();
+        Some(Self { root, realization, retired, namespaces, unread_namespaces })
+    }
+}
+
+/// Takes the declarations out, because they are needed before the rest can be checked.
+fn take_variables(root: &mut Node, start: Span, conformer: &mut Conformer<'_>) -> Node {
+    let none = Node::new(Value::Map(Vec::new()), start);
+    let is_section = |key: &str, node: &Node| spells(key, "variables") && !node.is_blank();
+    let Some(entry) = root.entries_mut().iter_mut().find(|e| is_section(&e.key, &e.node)) else {
+        return none;
+    };
+    let mut declarations = std::mem::replace(&mut entry.node, none);
+    conformer.value(
+        &mut declarations,
+        VARIABLES,
+        Owner { name: "variables", span: entry.key_span },
+    );
+    declarations.span = entry.key_span;
+    declarations
+}

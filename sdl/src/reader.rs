@@ -1,0 +1,130 @@
+//! The way in: a file or a text goes through every step, and comes out as a scenario or as problems.
+
+use std::fmt;
+use std::path::Path;
+
+use plumbline_contracts::{Address, ResourceSet};
+
+use crate::document::Document;
+use crate::imports::{Loader, read_at_most};
+use crate::report::{Report, code};
+use crate::{Problem, Problems, SourceMap, compile, limits, rules};
+
+/// Reads scenarios.
+#[derive(Clone, Default)]
+pub struct Reader {
+    variables: Vec<(String, String)>,
+}
+
+impl Reader {
+    /// A reader that leaves every variable at its default.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets a variable. The text is read as the variable's declared type, and the last value wins.
+    #[must_use]
+    pub fn var(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        self.variables.push((name.into(), text.into()));
+        self
+    }
+
+    /// Reads a file, and what it imports from its own folder or below.
+    pub fn read_file(&self, path: impl AsRef<Path>) -> Result<Scenario, Problems> {
+        let path = path.as_ref();
+        let name = path.display().to_string();
+        match read_at_most(path, limits::BYTES) {
+            Ok(bytes) => self.read(&name, &bytes, Some(path)),
+            Err(error) => {
+                let mut report = Report::default();
+                let start = report.sources.add(&name, "".into());
+                let message = format!("cannot read the scenario: {error}");
+                report.error(code::FILE, start, message, "check the path and its permissions");
+                Err(report.finish().0.into_iter().collect())
+            }
+        }
+    }
+
+    /// Reads a text, which problems call `name`. It opens no file, so it refuses `imports`.
+    pub fn read_str(&self, name: &str, text: &str) -> Result<Scenario, Problems> {
+        self.read_bytes(name, text.as_bytes())
+    }
+
+    /// Like [`Self::read_str`], for bytes in UTF-8 or UTF-16.
+    pub fn read_bytes(&self, name: &str, bytes: &[u8]) -> Result<Scenario, Problems> {
+        self.read(name, bytes, None)
+    }
+
+    fn read(&self, name: &str, bytes: &[u8], path: Option<&Path>) -> Result<Scenario, Problems> {
+        let mut report = Report::default();
+        let module = Loader::new(&mut report).root(name, bytes, path, &self.variables);
+        let compiled = module.filter(|_| !report.is_over_limit()).and_then(|module| {
+            let document = Document::new(module, &mut report);
+            let topology = rules::check(&document, &mut report);
+            if report.has_errors() {
+                return None;
+            }
+            let resources = compile::compile(&document, &topology, &mut report)?;
+            Some((resources, document))
+        });
+        let (problems, sources) = report.finish();
+        match compiled {
+            Some((resources, document)) => Ok(Scenario {
+                resources,
+                warnings: problems,
+                map: SourceMap::new(document, sources),
+            }),
+            None => Err(problems.into_iter().collect()),
+        }
+    }
+}
+
+/// A variable's value may be a secret, so only the names are shown.
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<&String> = self.variables.iter().map(|(name, _)| name).collect();
+        f.debug_struct("Reader").field("variables", &names).finish()
+    }
+}
+
+/// A valid scenario.
+#[derive(Debug)]
+pub struct Scenario {
+    resources: ResourceSet,
+    warnings: Vec<Problem>,
+    map: SourceMap,
+}
+
+impl Scenario {
+    /// What the scenario asks for.
+    pub fn resources(&self) -> &ResourceSet {
+        &self.resources
+    }
+
+    /// Forms that were read here, and that RAES would refuse.
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+
+    /// See [`SourceMap::problem_at`].
+    pub fn problem_at(
+        &self,
+        address: &Address,
+        pointer: &str,
+        message: impl Into<String>,
+        hint: impl Into<String>,
+    ) -> Problem {
+        self.map.problem_at(address, pointer, message, hint)
+    }
+
+    /// The resources apart from their source positions, which can then be dropped.
+    pub fn into_parts(self) -> (ResourceSet, SourceMap) {
+        (self.resources, self.map)
+    }
+}
+
+impl From<Scenario> for ResourceSet {
+    fn from(scenario: Scenario) -> Self {
+        scenario.resources
+    }
+}

@@ -1,0 +1,142 @@
+//! An error or a warning as a user sees it.
+
+use std::fmt;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use serde::Serialize;
+
+use super::Finding;
+use super::sources::{Sources, escaped};
+
+/// Whether a problem stops the scenario from being used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Severity {
+    /// The scenario is refused.
+    Error,
+    /// The scenario is read, in the way that the message says.
+    Warning,
+}
+
+/// One thing that is wrong with a scenario. Its text is safe to print and shows no secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// An error or a warning.
+    pub severity: Severity,
+    /// A stable name for the kind of problem, such as `sdl.unknown-field`.
+    pub code: String,
+    /// What is wrong.
+    pub message: String,
+    /// What to do about it.
+    pub hint: String,
+    /// The file, as it was named to the reader.
+    pub file: String,
+    /// The line, counted from 1.
+    pub line: usize,
+    /// The column in characters, counted from 1.
+    pub column: usize,
+    /// That line, with secrets masked, and cut if it is long.
+    pub source_line: String,
+    #[serde(skip)]
+    underline: Range<usize>,
+}
+
+impl Problem {
+    pub(crate) fn new(finding: &Finding, sources: &Sources) -> Self {
+        let place = sources.place(finding.span);
+        Self {
+            severity: finding.severity,
+            code: finding.code.into(),
+            message: escaped(&finding.message),
+            hint: escaped(&finding.hint),
+            file: escaped(place.file),
+            line: place.line,
+            column: place.column,
+            source_line: place.excerpt,
+            underline: place.underline,
+        }
+    }
+
+    /// The problem with its source line, for a terminal. `Display` gives the same without colour.
+    pub fn render(&self, colour: bool) -> String {
+        let level = match self.severity {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARNING,
+        };
+        // The excerpt is masked and cut, so the true column is given apart from it.
+        let origin = Origin::path(&self.file).line(self.line).char_column(self.column);
+        let mut group =
+            Group::with_title(level.primary_title(&self.message).id(&self.code)).element(origin);
+        let has_snippet =
+            !self.source_line.is_empty() && self.source_line.get(self.underline.clone()).is_some();
+        if has_snippet {
+            group = group.element(
+                Snippet::source(&self.source_line)
+                    .line_start(self.line)
+                    .annotation(AnnotationKind::Primary.span(self.underline.clone())),
+            );
+        }
+        if !self.hint.is_empty() {
+            group = group.element(Level::HELP.message(&self.hint));
+        }
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+        let text = renderer.term_width(usize::from(u16::MAX)).render(&[group]);
+        // Under the title, the origin and a rule, the renderer names the snippet's file, which is blank.
+        let is_blank_origin =
+            |index: usize, line: &str| index == 3 && has_snippet && line.contains(":::");
+        let lines = text.lines().enumerate().filter(|(index, line)| !is_blank_origin(*index, line));
+        lines.map(|(_, line)| line).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render(false))
+    }
+}
+
+/// Why a scenario was refused: its errors and warnings, in the order of its files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
+pub struct Problems(Vec<Problem>);
+
+impl Problems {
+    /// Every problem, with a blank line between two.
+    pub fn render(&self, colour: bool) -> String {
+        self.iter().map(|problem| problem.render(colour)).collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+impl std::ops::Deref for Problems {
+    type Target = [Problem];
+
+    fn deref(&self) -> &[Problem] {
+        &self.0
+    }
+}
+
+impl FromIterator<Problem> for Problems {
+    fn from_iter<I: IntoIterator<Item = Problem>>(problems: I) -> Self {
+        Self(problems.into_iter().collect())
+    }
+}
+
+impl IntoIterator for Problems {
+    type Item = Problem;
+    type IntoIter = std::vec::IntoIter<Problem>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render(false))
+    }
+}
+
+impl std::error::Error for Problems {}

@@ -1,0 +1,114 @@
+//! Finds declarations that each have to come before the other.
+
+use std::collections::HashMap;
+
+use super::{Rules, Topology, shared_namespace};
+use crate::report::{code, quoted};
+use crate::schema::{Section, Target, section};
+use crate::tree::{Node, Span};
+
+/// A declaration: its section and its name.
+type Vertex<'a> = (Section, &'a str);
+
+#[derive(Clone, Copy)]
+enum Mark {
+    /// On the current path, at this depth.
+    Open(usize),
+    Done,
+}
+
+impl<'a> Rules<'a, '_> {
+    /// A depth-first search with a stack of its own, since a chain may be as long as the scenario.
+    pub(super) fn cycles(&mut self, topology: &Topology<'a>) {
+        let document = self.document;
+        let sections = [
+            section::NODES,
+            section::FEATURES,
+            section::CONTENT,
+            section::ARTIFACTS,
+            section::VOLUMES,
+        ];
+        let roots = sections
+            .into_iter()
+            .flat_map(|s| document.section(s).iter().map(move |e| (s, &*e.key)));
+        let mut marks: HashMap<Vertex<'a>, Mark> = HashMap::new();
+        let mut path = Vec::new();
+        for root in roots {
+            let edges = self.prerequisites(root, topology);
+            if edges.is_empty() || marks.contains_key(&root) {
+                continue;
+            }
+            marks.insert(root, Mark::Open(0));
+            path.push((root, edges.into_iter()));
+            while let Some((vertex, edges)) = path.last_mut() {
+                let Some((next, span)) = edges.next() else {
+                    marks.insert(*vertex, Mark::Done);
+                    path.pop();
+                    continue;
+                };
+                match marks.get(&next) {
+                    Some(Mark::Done) => {}
+                    Some(&Mark::Open(depth)) => {
+                        self.cycle(path[depth..].iter().map(|((_, name), _)| *name), span);
+                    }
+                    None => {
+                        marks.insert(next, Mark::Open(path.len()));
+                        path.push((next, self.prerequisites(next, topology).into_iter()));
+                    }
+                }
+            }
+        }
+    }
+
+    fn cycle(&mut self, names: impl ExactSizeIterator<Item = &'a str>, span: Span) {
+        const SHOWN: usize = 8;
+        let hidden = names.len().saturating_sub(SHOWN);
+        let mut steps: Vec<String> = names.take(SHOWN).map(quoted).collect();
+        steps.extend((hidden > 0).then(|| format!("{hidden} more")));
+        steps.extend(steps.first().cloned());
+        let message = format!("these depend on one another in a cycle: {}", steps.join(" -> "));
+        let hint = "remove one step; a link between two switches works both ways";
+        self.report.error(code::CYCLE, span, message, hint);
+    }
+
+    fn prerequisites(
+        &self,
+        (section, name): Vertex<'a>,
+        topology: &Topology<'a>,
+    ) -> Vec<(Vertex<'a>, Span)> {
+        let document = self.document;
+        let Some(fields) = document.find(section, name).map(|entry| &entry.node) else {
+            return Vec::new();
+        };
+        let edge = |target, reference: &Node| {
+            let (section, entry) = document.resolve(target, reference)?;
+            Some(((section, &*entry.key), reference.span))
+        };
+        let edges =
+            |target, list: &[Node]| list.iter().filter_map(|item| edge(target, item)).collect();
+        match section {
+            section::NODES => {
+                let entry = document.find(section::INFRASTRUCTURE, name).map(|entry| &entry.node);
+                let lists = entry
+                    .into_iter()
+                    .flat_map(|e| [e.items_of("dependencies"), e.items_of("links")]);
+                let mut all: Vec<_> =
+                    lists.flatten().filter_map(|r| edge(Target::Bare(section), r)).collect();
+                all.extend(
+                    shared_namespace(fields).and_then(|r| edge(Target::Qualified(section), r)),
+                );
+                if let Some(place) = topology.of_node.get(name).filter(|place| !place.is_controller)
+                {
+                    all.extend(place.controllers.iter().map(|name| ((section, *name), place.span)));
+                }
+                all
+            }
+            section::FEATURES => edges(Target::Bare(section), fields.items_of("dependencies")),
+            section::CONTENT => {
+                let earlier = fields.at(["service_materialization", "ordering_content_refs"]);
+                edges(Target::Bare(section), earlier.map_or(&[], Node::items))
+            }
+            _ => edges(Target::Stateful, fields.items_of("ordering_dependencies")),
+        }
+    }
+}

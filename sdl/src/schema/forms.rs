@@ -1,0 +1,169 @@
+//! Text with a format of its own: names, addresses, paths and sizes.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::Form;
+use crate::limits;
+
+pub(crate) const LONGEST_NAME: usize = 64;
+pub(crate) const NAME_HINT: &str =
+    "use up to 64 lower-case letters, digits, `-` and `_`, starting with a letter or a digit";
+
+const fn form(accepts: fn(&str) -> bool, noun: &'static str, hint: &'static str) -> Form {
+    Form { accepts, noun, hint, takes_variables: true }
+}
+
+pub(super) const NAME: Form = Form { takes_variables: false, ..form(is_name, "a name", NAME_HINT) };
+pub(super) const OPTIONAL_NAME: Form =
+    Form { accepts: |text| text.is_empty() || is_name(text), ..NAME };
+pub(super) const FILLED: Form = form(|text| !text.is_empty(), "text", "it cannot be empty");
+pub(super) const CIDR: Form =
+    form(|text| subnet(text).is_some(), "a subnet", "write it like `10.0.1.0/24`");
+pub(super) const ADDRESS: Form = form(
+    |text| text.parse::<IpAddr>().is_ok(),
+    "an IP address",
+    "write it like `10.0.1.10`, with no prefix length and no leading zeros",
+);
+pub(super) const OS_VERSION: Form = form(
+    |text| {
+        text.len() <= 128 && text.trim() == text && text.bytes().all(|b| (b' '..=b'~').contains(&b))
+    },
+    "a version",
+    "use up to 128 printable ASCII characters, with no space at either end",
+);
+pub(super) const SECRET_REFERENCE: Form = form(
+    |text| {
+        text.len() <= 256
+            && text.starts_with(|c: char| c.is_ascii_lowercase())
+            && text.split(['.', '_', '-']).all(is_word)
+    },
+    "a reference to a secret",
+    "use lower-case words joined by `.`, `_` or `-`, such as `operator-secret.db`",
+);
+pub(super) const RELATIVE_PATH: Form = form(
+    is_plain_path,
+    "a plain relative path",
+    "write it like `certs/ca.pem`: no leading or doubled `/`, no `.` or `..`, no backslash",
+);
+pub(super) const MOUNT_PATH: Form = form(
+    |text| text.strip_prefix('/').is_some_and(is_plain_path),
+    "a plain absolute path below `/`",
+    "write it like `/var/lib/data`: no trailing or doubled `/`, no `.` or `..`, no backslash",
+);
+pub(super) const DNS_NAME: Form = form(
+    |text| text.len() <= 253 && text.split('.').all(|label| is_label(label, 63)),
+    "a DNS name",
+    "write it like `corp.example`",
+);
+pub(super) const NETBIOS_NAME: Form =
+    form(|text| is_label(text, 15), "a NetBIOS name", "use up to 15 letters, digits and hyphens");
+pub(super) const MODULE_ID: Form = form(
+    |text| text.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name)),
+    "a module id",
+    "write it as `publisher/name`, in lower case",
+);
+pub(super) const POINTER: Form = Form {
+    takes_variables: false,
+    ..form(
+        |text| text.starts_with('/') && text.len() <= 4096,
+        "a JSON pointer",
+        "write it like `/nodes/web`",
+    )
+};
+pub(super) const AFFIX: Form = form(
+    |text| text.chars().count() <= 256 && !text.contains(|c: char| c.is_ascii_control()),
+    "a prefix or a suffix",
+    "use up to 256 printable characters",
+);
+pub(super) const ALPHABET: Form = form(
+    |text| {
+        let distinct: std::collections::BTreeSet<char> = text.chars().collect();
+        distinct.len() >= 2
+            && distinct.len() == text.chars().count()
+            && !text.contains(|c: char| c.is_whitespace() || c.is_ascii_control())
+    },
+    "an alphabet",
+    "list two or more characters, each once, with no spaces",
+);
+
+pub(crate) fn is_name(text: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
+    text.len() <= LONGEST_NAME
+        && text.bytes().next().is_some_and(is_plain)
+        && text.bytes().all(|byte| is_plain(byte) || byte == b'-' || byte == b'_')
+}
+
+/// Whether this is `x-owner:term`, the form of a private addition to a vocabulary.
+pub(crate) fn is_extension(text: &str) -> bool {
+    let parts = text.strip_prefix("x-").and_then(|rest| rest.split_once(':'));
+    parts.is_some_and(|(owner, term)| owner.split('-').chain(term.split('-')).all(is_word))
+}
+
+fn is_word(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
+}
+
+fn is_label(text: &str, longest: usize) -> bool {
+    (1..=longest).contains(&text.len())
+        && text.trim_matches('-') == text
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
+fn is_plain_path(text: &str) -> bool {
+    !text.contains(|c: char| c == '\\' || c.is_ascii_control())
+        && text.split('/').all(|part| !matches!(part, "" | "." | ".."))
+}
+
+/// Reads `ADDRESS/LENGTH`. Host bits may be set.
+pub(crate) fn subnet(text: &str) -> Option<IpNet> {
+    let (address, length) = text.split_once('/')?;
+    let length =
+        length.bytes().all(|byte| byte.is_ascii_digit()).then(|| length.parse().ok())??;
+    IpNet::new(address.parse().ok()?, length).ok()
+}
+
+/// A size in bytes.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Size {
+    pub bytes: i64,
+    /// The unit that a short form such as `G` was taken for. RAES refuses short forms.
+    pub assumed_unit: Option<&'static str>,
+}
+
+const UNITS: &[(&str, f64)] = &[
+    ("B", 1.0),
+    ("KB", 1e3),
+    ("MB", 1e6),
+    ("GB", 1e9),
+    ("TB", 1e12),
+    ("KiB", 1024.0),
+    ("MiB", 1024.0 * 1024.0),
+    ("GiB", 1024.0 * 1024.0 * 1024.0),
+    ("TiB", 1024.0 * 1024.0 * 1024.0 * 1024.0),
+];
+
+/// Reads `512 MiB`, `1.5gb`, `2G` or a number of bytes.
+pub(crate) fn size(text: &str) -> Option<Size> {
+    let text = text.trim();
+    let unit_at = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
+    let (amount, unit) = (&text[..unit_at], text[unit_at..].trim_start());
+    if amount.starts_with('.') || amount.ends_with('.') || unit.is_empty() && amount.contains('.') {
+        return None;
+    }
+    let unit = if unit.is_empty() { "B" } else { unit };
+    let exact = UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit));
+    // QEMU, libvirt and Docker all read `G` as a power of two.
+    let is_short_for = |name: &str| {
+        name.len() == 3 && name.get(..unit.len()).is_some_and(|s| s.eq_ignore_ascii_case(unit))
+    };
+    let (name, factor) = exact.or_else(|| UNITS.iter().find(|(name, _)| is_short_for(name)))?;
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "RAES truncates; the range is checked next"
+    )]
+    let bytes = (amount.parse::<f64>().ok()? * factor) as i64;
+    let assumed_unit = exact.is_none().then_some(*name);
+    (1..=limits::INTEGER).contains(&bytes).then_some(Size { bytes, assumed_unit })
+}
