@@ -1,0 +1,36 @@
+//! The two things that the appliance needs to know of an x86-64 ELF file.
+
+const INTERPRETER: usize = 3;
+const NOTE: usize = 4;
+
+/// A little-endian number of `width` bytes.
+pub(super) fn number(bytes: &[u8], at: usize, width: usize) -> Option<usize> {
+    let field = bytes.get(at..at.checked_add(width)?)?;
+    Some(field.iter().rev().fold(0, |sum, byte| sum << 8 | usize::from(*byte)))
+}
+
+/// Each segment's type and bytes, or `None` if this is not an x86-64 ELF file.
+fn segments(file: &[u8]) -> Option<Vec<(usize, &[u8])>> {
+    if !file.starts_with(b"\x7fELF\x02") || number(file, 18, 2)? != 62 {
+        return None;
+    }
+    let table = file.get(number(file, 32, 8)?..)?;
+    let segment = |index: usize| {
+        let header = table.get(index * number(file, 54, 2)?..)?;
+        let bytes = file.get(number(header, 8, 8)?..)?.get(..number(header, 32, 8)?)?;
+        Some((number(header, 0, 4)?, bytes))
+    };
+    (0..number(file, 56, 2)?).map(segment).collect()
+}
+
+/// Whether the program runs with no library beside it.
+pub(super) fn is_static(file: &[u8]) -> bool {
+    segments(file).is_some_and(|all| all.iter().all(|(kind, _)| *kind != INTERPRETER))
+}
+
+/// Whether QEMU can start this kernel directly, by the PVH entry that its notes give.
+pub(super) fn has_pvh_entry(file: &[u8]) -> bool {
+    const ENTRY_NOTE: &[u8] = b"\x12\0\0\0Xen\0";
+    let notes = segments(file).into_iter().flatten().filter(|(kind, _)| *kind == NOTE);
+    notes.flat_map(|(_, bytes)| bytes.windows(ENTRY_NOTE.len())).any(|note| note == ENTRY_NOTE)
+}

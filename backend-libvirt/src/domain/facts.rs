@@ -1,0 +1,89 @@
+//! A domain as libvirt describes it, reduced to the fields that libvirt does not rewrite.
+
+use std::path::PathBuf;
+
+use roxmltree::{Document, Node};
+
+use super::{Interface, OWNER_NAMESPACE, Owner};
+
+#[derive(Clone, Debug)]
+pub(crate) struct DomainFacts {
+    pub(crate) name: String,
+    pub(crate) owner: Owner,
+    /// False for a domain that is paused or has crashed.
+    pub(crate) running: bool,
+    pub(crate) kvm: bool,
+    pub(crate) architecture: String,
+    pub(crate) memory_kib: u64,
+    pub(crate) cpus: u32,
+    pub(crate) kernel: Option<PathBuf>,
+    pub(crate) disks: Vec<DiskFacts>,
+    pub(crate) interfaces: Vec<Interface>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct DiskFacts {
+    pub(crate) path: PathBuf,
+    pub(crate) backing: Option<PathBuf>,
+    pub(crate) serial: String,
+}
+
+impl DomainFacts {
+    /// Reads a running domain's XML. `None` means that the domain is not one of plumbline's.
+    pub(super) fn parse(xml: &str, running: bool) -> Option<Self> {
+        let document = Document::parse(xml).ok()?;
+        let domain = document.root_element();
+        let tag = |node: &Node| node.has_tag_name((OWNER_NAMESPACE, "owner"));
+        let owner = child(domain, "metadata")?.children().find(tag)?;
+        let owned = |name| owner.attribute(name).map(str::to_owned);
+        let (os, devices) = (child(domain, "os")?, child(domain, "devices")?);
+        let all = |name| devices.children().filter(move |node| node.has_tag_name(name));
+        let current_cpus = attribute(domain, "vcpu", "current");
+        Some(Self {
+            name: text(domain, "name")?,
+            owner: Owner {
+                state: owned("state")?,
+                range: owned("range")?,
+                address: owned("address")?,
+                instance: owned("instance")?,
+            },
+            running,
+            kvm: domain.attribute("type") == Some("kvm"),
+            architecture: attribute(os, "type", "arch")?,
+            // libvirt always answers in KiB, whatever unit it was given.
+            memory_kib: text(domain, "memory")?.parse().ok()?,
+            cpus: current_cpus.or_else(|| text(domain, "vcpu"))?.parse().ok()?,
+            kernel: text(os, "kernel").map(PathBuf::from),
+            disks: all("disk").map(disk).collect(),
+            interfaces: all("interface").map(interface).collect(),
+        })
+    }
+}
+
+fn disk(node: Node) -> DiskFacts {
+    let file = |node| attribute(node, "source", "file").map(PathBuf::from);
+    DiskFacts {
+        path: file(node).unwrap_or_default(),
+        backing: child(node, "backingStore").and_then(file),
+        serial: text(node, "serial").unwrap_or_default(),
+    }
+}
+
+fn interface(node: Node) -> Interface {
+    Interface {
+        mac: attribute(node, "mac", "address").unwrap_or_default(),
+        tap: attribute(node, "target", "dev").unwrap_or_default(),
+    }
+}
+
+fn child<'a, 'i>(node: Node<'a, 'i>, name: &str) -> Option<Node<'a, 'i>> {
+    node.children().find(|child| child.has_tag_name(name))
+}
+
+fn text(node: Node, name: &str) -> Option<String> {
+    child(node, name)?.text().map(str::to_owned)
+}
+
+fn attribute(node: Node, name: &str, attribute: &str) -> Option<String> {
+    child(node, name)?.attribute(attribute).map(str::to_owned)
+}

@@ -1,0 +1,90 @@
+//! Transient domains: what we ask libvirt for, and what it says is there.
+
+mod element;
+mod facts;
+mod spec;
+
+use virt::connect::Connect;
+use virt::domain::{Domain, DomainState};
+use virt::error::ErrorNumber;
+
+pub(crate) use self::facts::DomainFacts;
+pub(crate) use self::spec::{Boot, Disk, DomainSpec, Interface};
+use crate::error::{Error, Result};
+
+const OWNER_NAMESPACE: &str = "urn:plumbline:owner:1";
+
+/// Whose a domain is. Clean-up goes by this tag, never by a domain's name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Owner {
+    pub(crate) state: String,
+    pub(crate) range: String,
+    pub(crate) address: String,
+    pub(crate) instance: String,
+}
+
+/// A connection to libvirt. Every call blocks.
+#[derive(Debug)]
+pub(crate) struct Hypervisor(Connect);
+
+impl Hypervisor {
+    pub(crate) fn open(uri: &str) -> Result<Self> {
+        // Otherwise the library also prints each error on stderr.
+        virt::error::clear_error_callback();
+        Connect::open(Some(uri)).map(Self).map_err(failed(format!("connect to {uri}")))
+    }
+
+    /// Every live domain that carries an owner's tag.
+    pub(crate) fn domains(&self) -> Result<Vec<DomainFacts>> {
+        let all = self.0.list_all_domains(virt::sys::VIR_CONNECT_LIST_DOMAINS_ACTIVE);
+        let all = all.map_err(failed("list its domains"))?;
+        all.iter().filter_map(|domain| describe(domain).transpose()).collect()
+    }
+
+    pub(crate) fn domain(&self, name: &str) -> Result<Option<DomainFacts>> {
+        let found = unless_gone(self.0.lookup_domain_by_name(name));
+        found.map_err(failed(format!("find {name}")))?.as_ref().map_or(Ok(None), describe)
+    }
+
+    /// Starts QEMU with its processors stopped, so that the guest never sees an unplugged NIC.
+    pub(crate) fn create_paused(&self, spec: &DomainSpec) -> Result<()> {
+        let created = self.0.create_domain_xml(&spec.xml(), virt::sys::VIR_DOMAIN_START_PAUSED);
+        created.map(drop).map_err(failed(format!("start {}", spec.owner.instance)))
+    }
+
+    pub(crate) fn resume(&self, name: &str) -> Result<()> {
+        let resumed = self.0.lookup_domain_by_name(name).and_then(|domain| domain.resume());
+        resumed.map_err(failed(format!("resume {name}")))
+    }
+
+    /// Pulls the plug. A domain that is already gone counts as destroyed.
+    pub(crate) fn destroy(&self, name: &str) -> Result<()> {
+        let destroyed = self.0.lookup_domain_by_name(name).and_then(|domain| domain.destroy());
+        match unless_gone(destroyed) {
+            // It may have been ending by itself, which libvirt reports in several ways.
+            Err(error) if self.domain(name)?.is_some() => {
+                Err(failed(format!("stop {name}"))(error))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn describe(domain: &Domain) -> Result<Option<DomainFacts>> {
+    let described = domain.xml_desc(0).and_then(|xml| Ok((xml, domain.state()?.0)));
+    let described = unless_gone(described).map_err(failed("describe a domain"))?;
+    let live = described.filter(|(_, state)| !state.is(DomainState::Shutoff));
+    Ok(live.and_then(|(xml, state)| DomainFacts::parse(&xml, state.is(DomainState::Running))))
+}
+
+/// A transient domain can vanish between any two calls.
+fn unless_gone<T>(result: Result<T, virt::error::Error>) -> Result<Option<T>, virt::error::Error> {
+    match result {
+        Err(error) if error.code().is(ErrorNumber::NoDomain) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn failed(action: impl Into<String>) -> impl FnOnce(virt::error::Error) -> Error {
+    |error| Error::Libvirt { action: action.into(), message: error.message().to_owned() }
+}

@@ -1,0 +1,182 @@
+//! A domain as we ask libvirt for it. Paths are as the daemon sees them.
+
+use std::path::{Path, PathBuf};
+
+use super::element::{Element, element};
+use super::{OWNER_NAMESPACE, Owner};
+use crate::images::Format;
+
+#[derive(Clone, Debug)]
+pub(crate) struct DomainSpec {
+    pub(crate) name: String,
+    pub(crate) owner: Owner,
+    pub(crate) kvm: bool,
+    /// The user and group that QEMU runs as.
+    pub(crate) uid: u32,
+    pub(crate) memory_mib: u64,
+    pub(crate) cpus: u32,
+    pub(crate) boot: Boot,
+    pub(crate) disks: Vec<Disk>,
+    pub(crate) interfaces: Vec<Interface>,
+    /// The agent's ports: name and socket.
+    pub(crate) channels: Vec<(String, PathBuf)>,
+    pub(crate) console_socket: PathBuf,
+    pub(crate) console_log: PathBuf,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Boot {
+    Kernel { kernel: PathBuf, initramfs: PathBuf, command_line: String },
+    Bios,
+    Uefi { code: PathBuf, variables: PathBuf },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Disk {
+    pub(crate) path: PathBuf,
+    pub(crate) format: Format,
+    pub(crate) backing: Option<(PathBuf, Format)>,
+    pub(crate) serial: String,
+    pub(crate) read_only: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Interface {
+    pub(crate) mac: String,
+    pub(crate) tap: String,
+}
+
+impl DomainSpec {
+    pub(crate) fn xml(&self) -> String {
+        let owner = element("plumbline:owner")
+            .set("xmlns:plumbline", OWNER_NAMESPACE)
+            .set("state", &self.owner.state)
+            .set("range", &self.owner.range)
+            .set("address", &self.owner.address)
+            .set("instance", &self.owner.instance);
+        // libvirt must not hand our files to this user: base images are shared between ranges.
+        let user = element("seclabel")
+            .set("type", "static")
+            .set("model", "dac")
+            .set("relabel", "no")
+            .with(element("label").text(format!("+{0}:+{0}", self.uid)));
+        element("domain")
+            .set("type", if self.kvm { "kvm" } else { "qemu" })
+            .with(element("name").text(&self.name))
+            .with(element("metadata").with(owner))
+            .with(element("memory").set("unit", "MiB").text(self.memory_mib))
+            .with(element("vcpu").text(self.cpus))
+            .with(self.os())
+            .with(self.features())
+            .with_all(self.cpu())
+            .with(element("on_reboot").text("restart"))
+            .with(self.devices())
+            .with(user)
+            .render()
+    }
+
+    fn is_appliance(&self) -> bool {
+        matches!(self.boot, Boot::Kernel { .. })
+    }
+
+    fn os(&self) -> Element {
+        let machine = element("type").set("arch", "x86_64").set("machine", "pc").text("hvm");
+        let os = element("os").with(machine);
+        match &self.boot {
+            Boot::Kernel { kernel, initramfs, command_line } => os
+                .with(element("kernel").text(kernel.display()))
+                .with(element("initrd").text(initramfs.display()))
+                .with(element("cmdline").text(command_line)),
+            // The firmware then says on the console why a disk did not boot.
+            Boot::Bios => os.with(element("bios").set("useserial", "yes")),
+            Boot::Uefi { code, variables } => {
+                let loader = element("loader").set("readonly", "yes").set("type", "pflash");
+                os.with(loader.text(code.display()))
+                    .with(element("nvram").text(variables.display()))
+            }
+        }
+    }
+
+    fn features(&self) -> Element {
+        // Left alone, the emulator keeps up to 1 GiB of translated code for each guest.
+        let cache_mib = if self.is_appliance() { 64 } else { 256 };
+        let cache = element("tcg").with(element("tb-cache").set("unit", "MiB").text(cache_mib));
+        element("features").with(element("acpi")).with_all((!self.kvm).then_some(cache))
+    }
+
+    fn cpu(&self) -> Option<Element> {
+        if self.kvm {
+            return Some(element("cpu").set("mode", "host-passthrough"));
+        }
+        // Some distributions refuse QEMU's default processor, which is the quickest to emulate.
+        let five_level_paging = element("feature").set("policy", "disable").set("name", "la57");
+        (!self.is_appliance())
+            .then(|| element("cpu").set("mode", "maximum").with(five_level_paging))
+    }
+
+    fn devices(&self) -> Element {
+        let socket =
+            |path: &Path| element("source").set("mode", "bind").set("path", path.display());
+        let console = element("serial")
+            .set("type", "unix")
+            .with(socket(&self.console_socket))
+            .with(element("log").set("file", self.console_log.display()).set("append", "on"));
+        let channels = self.channels.iter().map(|(name, path)| {
+            let target = element("target").set("type", "virtio").set("name", name);
+            element("channel").set("type", "unix").with(socket(path)).with(target)
+        });
+        let entropy = element("backend").set("model", "random").text("/dev/urandom");
+        // Some images' boot loaders stop when there is no display adapter.
+        let video = element("video").with(element("model").set("type", "vga"));
+        element("devices")
+            .with(element("controller").set("type", "usb").set("model", "none"))
+            .with(element("memballoon").set("model", "none"))
+            .with(element("rng").set("model", "virtio").with(entropy))
+            .with_all((!self.is_appliance()).then_some(video))
+            .with_all(self.disks.iter().enumerate().map(|(index, disk)| disk.xml(index)))
+            .with_all(self.interfaces.iter().map(Interface::xml))
+            .with(console)
+            .with_all(channels)
+    }
+}
+
+impl Disk {
+    /// A file with its whole backing chain spelt out: nothing is probed, and AppArmor sees it all.
+    fn xml(&self, index: usize) -> Element {
+        let source = |path: &Path| element("source").set("file", path.display());
+        let chain = self.backing.as_ref().map_or(element("backingStore"), |(path, format)| {
+            element("backingStore")
+                .set("type", "file")
+                .with(element("format").set("type", format.as_str()))
+                .with(source(path))
+                .with(element("backingStore"))
+        });
+        element("disk")
+            .set("type", "file")
+            .set("device", "disk")
+            .with(element("driver").set("name", "qemu").set("type", self.format.as_str()))
+            .with(source(&self.path))
+            .with(chain)
+            .with(element("target").set("dev", device_name(index)).set("bus", "virtio"))
+            .with(element("serial").text(&self.serial))
+            .with_all(self.read_only.then(|| element("readonly")))
+    }
+}
+
+/// `vda` to `vdz`, then `vdaa`.
+fn device_name(index: usize) -> String {
+    let letter = |index: usize| ('a'..='z').cycle().nth(index);
+    let first = (index / 26).checked_sub(1).and_then(letter);
+    "vd".chars().chain(first).chain(letter(index)).collect()
+}
+
+impl Interface {
+    fn xml(&self) -> Element {
+        element("interface")
+            .set("type", "ethernet")
+            .with(element("mac").set("address", &self.mac))
+            .with(element("target").set("dev", &self.tap))
+            .with(element("model").set("type", "virtio"))
+            .with(element("rom").set("enabled", "no"))
+    }
+}

@@ -1,0 +1,86 @@
+//! What can go wrong on the host, each with what to do next.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// A failure of the libvirt backend or of the image store.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file operation failed.
+    #[error("cannot {action} {}", path.display())]
+    File {
+        /// What was tried.
+        action: &'static str,
+        /// The file or folder.
+        path: PathBuf,
+        /// The cause.
+        source: io::Error,
+    },
+    /// A system call failed.
+    #[error("cannot {action}")]
+    System {
+        /// What was tried.
+        action: String,
+        /// The cause.
+        source: io::Error,
+    },
+    /// libvirt refused a call.
+    #[error("libvirt cannot {action}: {message}")]
+    Libvirt {
+        /// What was tried.
+        action: String,
+        /// libvirt's own words.
+        message: String,
+    },
+    /// A helper program ended with an error.
+    #[error("{program} failed:\n{output}")]
+    Program {
+        /// The program's name.
+        program: String,
+        /// The end of what it printed.
+        output: String,
+    },
+    /// The host lacks something, or the request cannot be met as it stands.
+    #[error("{problem}; {remedy}")]
+    Refused {
+        /// What is wrong.
+        problem: String,
+        /// What to do about it.
+        remedy: String,
+    },
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub(crate) fn refused(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::Refused { problem: problem.into(), remedy: remedy.into() }
+    }
+}
+
+/// Says what was being done when an I/O call failed.
+pub(crate) trait Context<T> {
+    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T>;
+    fn doing(self, action: impl Into<String>) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
+    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|source| Error::File {
+            action,
+            path: path.as_ref().to_owned(),
+            source: source.into(),
+        })
+    }
+
+    fn doing(self, action: impl Into<String>) -> Result<T> {
+        self.map_err(|source| Error::System { action: action.into(), source: source.into() })
+    }
+}
+
+/// An error and all its causes on one line.
+pub(crate) fn chain(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

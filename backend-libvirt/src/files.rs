@@ -1,0 +1,170 @@
+//! File operations that stay correct when several processes run at once, or one dies halfway.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+use crate::error::{Context, Error, Result};
+
+/// The version written into every record that this crate stores.
+const FORMAT: u32 = 1;
+
+/// An exclusive lock, released when dropped or when its process dies.
+#[derive(Debug)]
+pub(crate) struct Lock(File);
+
+impl Lock {
+    /// Waits for the lock on a folder, which is made if it is missing.
+    pub(crate) fn folder(path: &Path) -> Result<Self> {
+        create_dir(path)?;
+        let folder = File::open(path).at("open", path)?;
+        folder.lock().at("lock", path)?;
+        Ok(Self(folder))
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough: a child forked by another thread shares the descriptor until exec.
+        let _ = self.0.unlock();
+    }
+}
+
+pub(crate) fn create_dir(path: &Path) -> Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o755).create(path).at("create", path)
+}
+
+pub(crate) fn set_mode(path: &Path, mode: u32) -> Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(mode)).at("set the mode of", path)
+}
+
+/// Turns "not found" into `None`.
+pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Removes a file or a whole folder. What is already gone counts as removed.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    let removed = match optional(path.symlink_metadata()).at("inspect", path)? {
+        None => return Ok(()),
+        Some(found) if found.is_dir() => fs::remove_dir_all(path),
+        Some(_) => fs::remove_file(path),
+    };
+    optional(removed).map(drop).at("remove", path)
+}
+
+/// A folder's entries in order of name; none if the folder is missing.
+pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = optional(fs::read_dir(folder)).at("list", folder)?.into_iter().flatten();
+    let paths = entries.map(|entry| entry.map(|entry| entry.path()));
+    let mut paths = paths.collect::<io::Result<Vec<_>>>().at("list", folder)?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// Replaces a file in one step, so that a reader sees all of the old or all of the new.
+pub(crate) fn publish(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut file = tempfile::NamedTempFile::new_in(folder).at("write in", folder)?;
+    file.write_all(bytes).and_then(|()| file.as_file().sync_all()).at("write", path)?;
+    set_mode(file.path(), mode)?;
+    file.persist(path).map(drop).at("replace", path)
+}
+
+/// Gives `source` a second name, or copies it when the two lie on different file systems.
+pub(crate) fn link_or_copy(source: &Path, target: &Path) -> Result<()> {
+    match fs::hard_link(source, target) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+            let folder = target.parent().unwrap_or(Path::new("."));
+            let copy = tempfile::NamedTempFile::new_in(folder).at("write in", folder)?;
+            fs::copy(source, copy.path()).at("copy", source)?;
+            copy.as_file().sync_all().at("write", target)?;
+            copy.persist(target).map(drop).at("replace", target)
+        }
+        _ => Ok(()),
+    }
+}
+
+#[derive(Serialize, serde::Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    record: T,
+}
+
+pub(crate) fn write_record<T: Serialize>(path: &Path, record: &T) -> Result<()> {
+    let bytes = serde_json::to_vec_pretty(&Versioned { format: FORMAT, record });
+    publish(path, &bytes.at("encode", path)?, 0o644)
+}
+
+pub(crate) fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Some(bytes) = optional(fs::read(path)).at("read", path)? else { return Ok(None) };
+    let stored: Versioned<serde_json::Value> = serde_json::from_slice(&bytes).at("decode", path)?;
+    if stored.format != FORMAT {
+        return Err(Error::refused(
+            format!("{} has format {}, which is unknown here", path.display(), stored.format),
+            "use the release of plumbline that wrote it",
+        ));
+    }
+    serde_json::from_value(stored.record).map(Some).at("decode", path)
+}
+
+/// The SHA-256 of several parts, in hexadecimal. Moving a boundary between parts changes it.
+pub(crate) fn hash_parts<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.as_ref().len() as u64).to_le_bytes());
+        hash.update(part);
+    }
+    hex::encode(hash.finalize())
+}
+
+/// The last lines of a log, safe to print on a terminal; empty if there is no log.
+pub(crate) fn tail(path: &Path, lines: usize) -> String {
+    const WINDOW: u64 = 16 * 1024;
+    let mut bytes = Vec::new();
+    let _ = File::open(path).and_then(|mut file| {
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(WINDOW)))?;
+        file.take(WINDOW).read_to_end(&mut bytes)
+    });
+    last_lines(&bytes, lines)
+}
+
+/// The last lines that hold anything, without control characters.
+pub(crate) fn last_lines(bytes: &[u8], lines: usize) -> String {
+    let text = String::from_utf8_lossy(bytes).replace(|c: char| c.is_control() && c != '\n', "");
+    let all: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    all[all.len().saturating_sub(lines)..].join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refuses_a_record_of_a_later_format() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("record.json");
+        write_record(&path, &7).unwrap();
+        assert_eq!(read_record::<u8>(&path).unwrap(), Some(7));
+        fs::write(&path, r#"{"format":2,"record":7}"#).unwrap();
+        assert!(read_record::<u8>(&path).unwrap_err().to_string().contains("has format 2"));
+    }
+
+    #[test]
+    fn a_guest_cannot_send_escape_sequences_through_a_tail() {
+        assert_eq!(last_lines(b"one\r\n\r\ntwo\x1b[2J\nthree\x07\n", 2), "two[2J\nthree");
+    }
+
+    #[test]
+    fn parts_that_join_alike_hash_apart() {
+        assert_ne!(hash_parts(["ab", "c"]), hash_parts(["a", "bc"]));
+    }
+}
