@@ -6,10 +6,12 @@ macro_rules! vocabulary {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[allow(unreachable_pub, reason = "some vocabularies are private to a contract")]
         pub enum $name {
             $(#[doc = concat!("`", $text, "`.")] $(#[$variant_meta])* #[serde(rename = $text)] $variant,)+
         }
 
+        #[allow(dead_code, unreachable_pub, reason = "some vocabularies are private to a contract")]
         impl $name {
             /// Every value, in the order of declaration.
             pub const ALL: &'static [Self] = &[$(Self::$variant),+];

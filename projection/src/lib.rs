@@ -1,1 +1,24 @@
-//! Turns resources into a plan, and a plan into a blueprint.
+//! Pure functions between the contracts: resources and a snapshot to a [`plan`], and a plan's resources to
+//! a [`Blueprint`]. Free-form JSON stops here. This crate never reads YAML and never does I/O.
+
+mod allocations;
+mod blueprint;
+mod build;
+mod fault;
+mod needs;
+mod order;
+mod reach;
+mod reconcile;
+mod spec;
+
+pub use allocations::Allocations;
+pub use blueprint::{
+    Account, Blueprint, Body, Boot, Expectation, File, Impact, Instance, Lookup, Mount, Network,
+    Nic, Node, Note, NoteKind, Os, Package, Placement, Probe, Rule, Service, Subnet, Volume,
+};
+pub use build::{MAX_INSTANCES, Settings};
+pub use fault::{Fault, FaultKind};
+pub use needs::{Artifact, ArtifactOutput, Generator, Need, Reference};
+pub use order::order;
+pub use reconcile::{plan, teardown};
+pub use spec::Reading;

@@ -1,0 +1,180 @@
+//! Nodes, and the machines that each becomes.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use plumbline_contracts::net::{Mac, Protocol};
+use plumbline_contracts::{Address, Digest, InstanceName};
+use serde::Serialize;
+
+use super::{Mount, Placement, Rule};
+
+/// What the instances of one compute node have in common.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Node {
+    /// Its resource.
+    pub address: Address,
+    /// What it boots.
+    pub boot: Boot,
+    /// Its RAM.
+    pub memory_mib: u64,
+    /// Its CPUs.
+    pub cpus: u32,
+    /// The operating system that it must turn out to have.
+    pub os: Os,
+    /// Its architecture, if the scenario names one.
+    pub architecture: Option<String>,
+    /// The nodes whose instances must be up first.
+    pub after: Vec<Address>,
+    /// What must listen. On the appliance a stand-in does.
+    pub services: Vec<Service>,
+    /// Its rules, in order, which hold on all of its NICs.
+    pub rules: Vec<Rule>,
+    /// What is put into it, in the order in which to do so.
+    pub placements: Vec<Placement>,
+}
+
+impl Node {
+    /// The volumes that it mounts.
+    pub fn mounts(&self) -> impl Iterator<Item = &Mount> {
+        self.placements.iter().filter_map(|placement| match placement {
+            Placement::Mount(mount) => Some(mount),
+            _ => None,
+        })
+    }
+}
+
+/// What a node boots.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Boot {
+    /// The backend's built-in system.
+    Appliance,
+    /// An image from the backend's store.
+    Image {
+        /// Its name in the scenario.
+        name: String,
+        /// Its content.
+        digest: Digest,
+    },
+}
+
+impl Boot {
+    /// The image's digest, if it is an image.
+    pub fn digest(&self) -> Option<&Digest> {
+        match self {
+            Self::Appliance => None,
+            Self::Image { digest, .. } => Some(digest),
+        }
+    }
+}
+
+/// As much of an operating system as the scenario states.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Os {
+    /// Such as `linux`.
+    pub family: Option<String>,
+    /// Such as `debian`.
+    pub distribution: Option<String>,
+    /// Such as `12`.
+    pub version: Option<String>,
+}
+
+/// A port on which something must listen.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Service {
+    /// Its name in the scenario, which may be empty and may be any text.
+    pub name: String,
+    /// TCP or UDP.
+    pub protocol: Protocol,
+    /// The port.
+    pub port: u16,
+}
+
+/// One machine.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Instance {
+    /// Its name in the range.
+    pub name: InstanceName,
+    /// Its name as one DNS label, by which the others resolve it.
+    pub hostname: String,
+    /// What it shares with the other instances of its node.
+    pub node: Arc<Node>,
+    /// Its NICs, in the order of its links, at most one per switch.
+    pub nics: Vec<Nic>,
+    /// Names that it must be able to resolve.
+    pub lookups: Vec<Lookup>,
+}
+
+/// One NIC.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Nic {
+    /// Whose it is.
+    pub instance: InstanceName,
+    /// The switch that it is on.
+    pub network: Address,
+    /// Its MAC, unique in the range.
+    pub mac: Mac,
+    /// Its address and prefix length, unless the switch is plain layer 2.
+    pub address: Option<IpNet>,
+    /// The switch's gateway, which is also a resolver.
+    pub gateway: Option<IpAddr>,
+}
+
+/// A name, and the addresses among which its answers must be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Lookup {
+    /// The name.
+    pub name: String,
+    /// The addresses.
+    pub addresses: Vec<IpAddr>,
+}
+
+/// What a change costs one instance, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Impact {
+    /// It keeps running.
+    InPlace,
+    /// It is made.
+    Create,
+    /// It stops and starts, and keeps its disk.
+    Restart,
+    /// It loses its disk.
+    Replace,
+    /// It goes.
+    Delete,
+}
+
+impl Instance {
+    /// The gateways of its default routes: for IPv4 and for IPv6, that of the first link which has one.
+    pub fn default_routes(&self) -> Vec<IpAddr> {
+        let first = |v4: bool| {
+            self.nics.iter().filter_map(|nic| nic.gateway).find(|gateway| gateway.is_ipv4() == v4)
+        };
+        [first(true), first(false)].into_iter().flatten().collect()
+    }
+
+    /// What it costs to get from `before` to this, if they differ.
+    pub fn impact(&self, before: &Self) -> Option<Impact> {
+        fn hardware(instance: &Instance) -> (u64, u32, Vec<Mac>, Vec<(&Address, bool)>) {
+            let Instance { node, nics, .. } = instance;
+            let disks = node.mounts().map(|mount| (&mount.volume, mount.read_only));
+            (node.memory_mib, node.cpus, nics.iter().map(|nic| nic.mac).collect(), disks.collect())
+        }
+        if self.node.boot.digest() != before.node.boot.digest() {
+            Some(Impact::Replace)
+        } else if hardware(self) != hardware(before) {
+            Some(Impact::Restart)
+        } else {
+            (self.node != before.node || self.nics != before.nics).then_some(Impact::InPlace)
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The typed, backend-neutral reading of a plan. Every backend and the judge read this one.
+
+mod instance;
+mod network;
+mod placement;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use instance::{Boot, Impact, Instance, Lookup, Nic, Node, Os, Service};
+pub use network::{Expectation, Network, Probe, Rule, Subnet};
+pub use placement::{Account, Body, File, Mount, Package, Placement, Volume};
+use plumbline_contracts::{Address, InstanceName, SecretId};
+use serde::{Deserialize, Serialize};
+
+/// What should run. The default is the empty range.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Blueprint {
+    /// Its switches.
+    pub networks: BTreeMap<Address, Network>,
+    /// Its machines.
+    pub instances: BTreeMap<InstanceName, Instance>,
+    /// Its volumes.
+    pub volumes: BTreeMap<Address, Volume>,
+    /// Where it differs from what the scenario says, or might surprise its author.
+    pub notes: Vec<Note>,
+}
+
+impl Blueprint {
+    /// Whether nothing should run.
+    pub fn is_empty(&self) -> bool {
+        self.networks.is_empty() && self.instances.is_empty() && self.volumes.is_empty()
+    }
+
+    /// The secrets that it places.
+    pub fn secrets(&self) -> BTreeSet<&SecretId> {
+        let placements = self.instances.values().flat_map(|instance| &instance.node.placements);
+        placements.flat_map(Placement::secrets).collect()
+    }
+
+    /// What getting here from `previous` does to each instance that it touches.
+    pub fn impacts(&self, previous: &Self) -> BTreeMap<InstanceName, Impact> {
+        let gone = previous.instances.keys().filter(|name| !self.instances.contains_key(*name));
+        let present = self.instances.iter().filter_map(|(name, instance)| {
+            let impact = previous
+                .instances
+                .get(name)
+                .map_or(Some(Impact::Create), |before| instance.impact(before));
+            Some((name.clone(), impact?))
+        });
+        gone.map(|name| (name.clone(), Impact::Delete)).chain(present).collect()
+    }
+
+    /// The connections that prove its rules and boundaries: a few for each, not one for each pair.
+    pub fn probes(&self) -> Vec<Probe> {
+        crate::reach::probes(self)
+    }
+}
+
+/// Why a note is worth reading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum NoteKind {
+    /// Something stands in for what was written, or left out.
+    Substituted,
+    /// It is recorded, and not realized.
+    OnlyDescribed,
+    /// It is realized as written, which may not be what was meant.
+    Warning,
+}
+
+/// One remark on a resource.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Note {
+    /// Why it is worth reading.
+    pub kind: NoteKind,
+    /// The resource.
+    pub address: Address,
+    /// The remark. It leaves out the resource's name, so that equal remarks can be shown once.
+    pub text: String,
+}

@@ -1,0 +1,93 @@
+//! Switches, their rules, and the connections that prove them.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use plumbline_contracts::net::{Direction, Protocol, RuleAction};
+use plumbline_contracts::{Address, InstanceName};
+
+/// One switch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Network {
+    /// Its resource.
+    pub address: Address,
+    /// Its name in the scenario.
+    pub name: String,
+    /// Its addresses. Without them it is plain layer 2.
+    pub subnet: Option<Subnet>,
+    /// Whether it has a way out: it is not `internal`, and the operator asked for one.
+    pub egress: bool,
+    /// The switches that a link opens it to, whichever end declared the link.
+    pub links: BTreeSet<Address>,
+    /// Its rules, in order.
+    pub rules: Vec<Rule>,
+}
+
+/// A switch's addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subnet {
+    /// The network, without host bits.
+    pub net: IpNet,
+    /// The gateway, which also answers DHCP and DNS.
+    pub gateway: IpAddr,
+}
+
+impl Subnet {
+    /// `address` with this subnet's prefix length.
+    pub fn interface(&self, address: IpAddr) -> IpNet {
+        IpNet::new(address, self.net.prefix_len()).unwrap_or_else(|_| address.into())
+    }
+}
+
+/// One rule of a switch or a node. In each list the first match decides.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rule {
+    /// Its name in the scenario, which may be empty and may be any text.
+    pub name: String,
+    /// Which way it looks.
+    pub direction: Direction,
+    /// The switch that a packet must come from.
+    pub from: Option<Address>,
+    /// The switch that a packet must go to.
+    pub to: Option<Address>,
+    /// The protocol that it matches.
+    pub protocol: Protocol,
+    /// The destination ports that it matches; all, when empty. Only TCP and UDP rules have any.
+    pub ports: BTreeSet<u16>,
+    /// What it does.
+    pub action: RuleAction,
+}
+
+/// A connection that a guest is to try.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Probe {
+    /// Unique within the blueprint, and fit to show: who tries to reach what.
+    pub id: String,
+    /// The switch or node whose rule or boundary it proves.
+    pub address: Address,
+    /// Who tries.
+    pub from: InstanceName,
+    /// Who listens.
+    pub to: InstanceName,
+    /// At which of its addresses.
+    pub target: IpAddr,
+    /// TCP, UDP or ICMP.
+    pub protocol: Protocol,
+    /// The port; 0 for ICMP.
+    pub port: u16,
+    /// What must happen.
+    pub expect: Expectation,
+}
+
+/// What a probe must find.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Expectation {
+    /// It gets through.
+    Pass,
+    /// It does not, although something listens, and the counter of this name moves.
+    Denied(String),
+}

@@ -1,0 +1,230 @@
+//! Content, source trees and generated artifacts, as files.
+
+use plumbline_contracts::{Address, Concern, GuestPath, SecretId, SourceEntry, Username};
+use serde_json::Value;
+
+use super::Builder;
+use super::placements::Placed;
+use crate::spec::{ArtifactSpec, ContentPayload, ContentSpec, TextFrom};
+use crate::{Body, File, NoteKind, Placement};
+
+const DESCRIBE: &str = "pass `--describe-only content-placement` to go on without it";
+
+/// A file that only its owner may read when it is `private`.
+fn file(
+    address: &Address,
+    path: GuestPath,
+    body: Body,
+    executable: bool,
+    private: bool,
+) -> Placement {
+    let mode = if executable || body == Body::Directory { 0o755 } else { 0o644 };
+    let mode = if private { mode & 0o700 } else { mode };
+    let owner = Username::new("root").expect("a valid name");
+    Placement::File(File { address: address.clone(), path, body, mode, owner })
+}
+
+impl Builder<'_> {
+    pub(super) fn content(
+        &mut self,
+        address: &Address,
+        content: &ContentPayload,
+    ) -> Option<Placed> {
+        let spec = &content.spec;
+        let node = self.target(
+            address,
+            &content.target_address,
+            Concern::ContentPlacement,
+            "the content",
+        )?;
+        if content.service_materialization.is_some() {
+            self.note(NoteKind::OnlyDescribed, address, "content that a service is to take in");
+            return None;
+        }
+        if !spec.items.is_empty() {
+            self.note(NoteKind::OnlyDescribed, address, "its `items`");
+        }
+        let inline = !spec.text.is_null() || spec.text_from.is_some();
+        if inline && (spec.source.is_some() || spec.r#type != "file") {
+            let message = "only a file with no `source` can have `text`";
+            return self.refuse(
+                address,
+                "/spec/text",
+                message,
+                "remove the text, or place it as a file of its own",
+            );
+        }
+        let root = match spec.r#type.as_str() {
+            "file" if spec.path.ends_with('/') => {
+                self.refuse(address, "/spec/path", "a file's path ends in `/`", "add its name")
+            }
+            "file" => self.path(address, "/spec/path", &spec.path),
+            "dataset" if spec.source.is_none() => None,
+            _ => {
+                let written =
+                    if spec.destination.is_empty() { &spec.path } else { &spec.destination };
+                let destination =
+                    self.destination(address, written, &format!("/srv/{}", content.name));
+                self.path(address, "/spec/destination", &destination)
+            }
+        }?;
+        if let Some(source) = &spec.source {
+            return self.sourced(address, &node, spec, &source.name, root);
+        }
+        let body = self.inline_body(address, spec)?;
+        let private = spec.sensitive || matches!(body, Body::Secret(_));
+        Some(vec![(node, file(address, root, body, false, private))])
+    }
+
+    fn sourced(
+        &mut self,
+        address: &Address,
+        node: &Address,
+        spec: &ContentSpec,
+        name: &str,
+        root: GuestPath,
+    ) -> Option<Placed> {
+        let top = self.inputs.sources.get(address).and_then(|tree| tree.get(""));
+        let root = match (spec.r#type.as_str(), top) {
+            ("file", Some(SourceEntry::Directory)) => {
+                let message = format_args!("sources/{name} is a folder, and a file was expected");
+                return self.refuse(
+                    address,
+                    "/spec/source",
+                    message,
+                    "use `type: directory` and a `destination`",
+                );
+            }
+            ("directory" | "dataset", Some(SourceEntry::File { .. })) => {
+                self.path(address, "/spec/source", &format!("{root}/{}", name.rsplit('/').next()?))?
+            }
+            _ => root,
+        };
+        self.tree(address, node, "/spec/source", name, &root, spec.sensitive)
+    }
+
+    fn inline_body(&mut self, address: &Address, spec: &ContentSpec) -> Option<Body> {
+        match (&spec.text, &spec.text_from) {
+            _ if spec.r#type != "file" => Some(Body::Directory),
+            (Value::Null, Some(from)) => self.generated_text(address, from),
+            (Value::Null, None) => {
+                self.note(
+                    NoteKind::Substituted,
+                    address,
+                    "no `text` and no `source`, so an empty file",
+                );
+                Some(Body::Text(String::new()))
+            }
+            _ if spec.sensitive => Some(Body::Secret(SecretId::of(address, SecretId::TEXT))),
+            (Value::String(text), None) => Some(Body::Text(text.clone())),
+            _ => self.refuse(
+                address,
+                "/spec/text",
+                "`text` must be a string, with no `text_from`",
+                "quote it",
+            ),
+        }
+    }
+
+    fn generated_text(
+        &mut self,
+        address: &Address,
+        TextFrom { generated_artifact, output, .. }: &TextFrom,
+    ) -> Option<Body> {
+        let name =
+            generated_artifact.strip_prefix("generated_artifacts.").unwrap_or(generated_artifact);
+        let artifact = self.reading.artifacts.iter().find(|(_, artifact)| artifact.name == name);
+        match artifact
+            .filter(|(_, artifact)| artifact.spec.outputs.iter().any(|known| known.name == *output))
+        {
+            Some((artifact, _)) => Some(Body::Secret(SecretId::of(artifact, output))),
+            None => self.refuse(
+                address,
+                "/spec/text_from",
+                format_args!("`{name}` has no output `{output}`"),
+                "name one that it has",
+            ),
+        }
+    }
+
+    /// The files of the source that `address` names, with `root` for the source itself.
+    pub(super) fn tree(
+        &mut self,
+        address: &Address,
+        node: &Address,
+        pointer: &str,
+        name: &str,
+        root: &GuestPath,
+        private: bool,
+    ) -> Option<Placed> {
+        let Some(tree) = self.inputs.sources.get(address) else {
+            return self.lack(
+                address,
+                pointer,
+                format_args!("there is no sources/{name}"),
+                "add it beside the scenario",
+            );
+        };
+        let files = tree.iter().map(|(relative, entry)| {
+            let path = self.path(address, pointer, &format!("{root}/{relative}"))?;
+            let (body, executable) = match entry {
+                SourceEntry::File { digest, executable } => {
+                    (Body::Blob(digest.clone()), *executable)
+                }
+                _ => (Body::Directory, false),
+            };
+            Some((node.clone(), file(address, path, body, executable, private)))
+        });
+        files.collect()
+    }
+
+    pub(super) fn artifact(&mut self, address: &Address, spec: &ArtifactSpec) -> Option<Placed> {
+        self.realizes(Concern::ContentPlacement, address, "the generated artifact").then_some(())?;
+        if self.reading.generator(spec).is_none() {
+            let message = format_args!("nothing here can run the generator {}", spec.generator);
+            return self.lack(address, "/spec/generator", message, DESCRIBE);
+        }
+        if !spec.environment_consumers.is_empty() {
+            self.note(NoteKind::OnlyDescribed, address, "its delivery to a `runtime` environment");
+        }
+        if spec.regeneration_scope.as_ref().is_some_and(|scope| scope != "once") {
+            self.note(
+                NoteKind::Substituted,
+                address,
+                "it is generated once for each range, whatever its `regeneration_scope`",
+            );
+        }
+        let mut placed = Placed::new();
+        for (i, consumer) in spec.consumers.iter().enumerate() {
+            let target = self.target(
+                address,
+                &consumer.target_address,
+                Concern::ContentPlacement,
+                "the generated artifact",
+            );
+            let Some(node) = target else { continue };
+            let root = self.path(
+                address,
+                &format!("/spec/consumers/{i}/mount_destination"),
+                &consumer.mount_destination,
+            )?;
+            for (j, output) in spec.outputs.iter().enumerate() {
+                let selected = consumer.selected_outputs.is_empty()
+                    || consumer.selected_outputs.contains(&output.name);
+                if selected && output.disposition != "producer_private" {
+                    let path = self.path(
+                        address,
+                        &format!("/spec/outputs/{j}/path"),
+                        &format!("{root}/{}", output.path),
+                    )?;
+                    let body = Body::Secret(SecretId::of(address, &output.name));
+                    placed.push((
+                        node.clone(),
+                        file(address, path, body, false, output.sensitivity != "public"),
+                    ));
+                }
+            }
+        }
+        Some(placed)
+    }
+}

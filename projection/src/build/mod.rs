@@ -1,0 +1,130 @@
+//! A reading to a blueprint. Every fault is gathered, so that an author sees them all in one run.
+
+mod accounts;
+mod addresses;
+mod files;
+mod networks;
+mod nodes;
+mod placements;
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
+
+pub(crate) use nodes::{hostname, instance_names, size};
+use plumbline_contracts::{Address, Concern, Envelope, Inputs, printable};
+
+use crate::{Allocations, Blueprint, Fault, FaultKind, Note, NoteKind, Reading};
+
+/// The most machines that one range may have.
+pub const MAX_INSTANCES: u64 = 20_000;
+
+/// The operator's choices that shape a blueprint. The default realizes everything, with no way out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The concerns that are recorded and not realized.
+    pub described: BTreeSet<Concern>,
+    /// Whether a switch that is not `internal` has a way out.
+    pub egress: bool,
+}
+
+impl Settings {
+    /// The choices that `envelope` was sealed with.
+    pub fn of(envelope: &Envelope) -> Self {
+        let described =
+            Concern::ALL.iter().copied().filter(|&concern| envelope.only_describes(concern));
+        Self { described: described.collect(), egress: envelope.configuration().has_egress() }
+    }
+
+    pub(crate) fn realizes(&self, concern: Concern) -> bool {
+        !self.described.contains(&concern)
+    }
+}
+
+impl Reading {
+    /// What should run, given what the plan names and the addresses that are already given out.
+    pub fn blueprint(
+        &self,
+        inputs: &Inputs,
+        allocations: &Allocations,
+        settings: &Settings,
+    ) -> Result<Blueprint, Vec<Fault>> {
+        let switches = self
+            .networks
+            .iter()
+            .map(|(address, network)| (network.name.as_str(), address))
+            .collect();
+        let mut builder = Builder {
+            reading: self,
+            inputs,
+            settings,
+            switches,
+            blueprint: Blueprint::default(),
+            faults: Vec::new(),
+        };
+        builder.networks();
+        let placements = builder.placements();
+        builder.instances(placements, allocations);
+        if builder.faults.is_empty() { Ok(builder.blueprint) } else { Err(builder.faults) }
+    }
+}
+
+struct Builder<'a> {
+    reading: &'a Reading,
+    inputs: &'a Inputs,
+    settings: &'a Settings,
+    switches: HashMap<&'a str, &'a Address>,
+    blueprint: Blueprint,
+    faults: Vec<Fault>,
+}
+
+impl Builder<'_> {
+    /// Records that no host could build this. Returns `None`, for the caller that was to return a value.
+    fn refuse<T>(
+        &mut self,
+        address: &Address,
+        pointer: &str,
+        message: impl Display,
+        hint: impl Display,
+    ) -> Option<T> {
+        self.faults.push(Fault::new(FaultKind::Unbuildable, address, pointer, message, hint));
+        None
+    }
+
+    /// Records that this needs something which is not here.
+    fn lack<T>(
+        &mut self,
+        address: &Address,
+        pointer: &str,
+        message: impl Display,
+        hint: impl Display,
+    ) -> Option<T> {
+        self.faults.push(Fault::new(FaultKind::Unavailable, address, pointer, message, hint));
+        None
+    }
+
+    fn note(&mut self, kind: NoteKind, address: &Address, text: &str) {
+        self.blueprint.notes.push(Note { kind, address: address.clone(), text: printable(text) });
+    }
+
+    /// Whether `concern` is realized. If it is not, a note says that `what` is only described.
+    fn realizes(&mut self, concern: Concern, address: &Address, what: &str) -> bool {
+        let realized = self.settings.realizes(concern);
+        if !realized {
+            self.note(NoteKind::OnlyDescribed, address, what);
+        }
+        realized
+    }
+
+    fn switch(&mut self, name: &str, address: &Address, pointer: &str) -> Option<Address> {
+        match self.switches.get(name) {
+            Some(&switch) => Some(switch.clone()),
+            None => self.refuse(
+                address,
+                pointer,
+                format_args!("there is no switch `{name}`"),
+                "name one under `nodes`",
+            ),
+        }
+    }
+}

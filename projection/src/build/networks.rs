@@ -1,0 +1,230 @@
+//! Switches, subnets and rules.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use plumbline_contracts::net::{Direction, Protocol, RuleAction};
+use plumbline_contracts::{Address, Concern};
+
+use super::Builder;
+use super::addresses::why_unusable;
+use crate::spec::{Acl, NodePayload, Properties, SubnetSpec};
+use crate::{Network, NoteKind, Rule, Subnet};
+
+const CIDR: &str = "/spec/infrastructure/properties/cidr";
+const GATEWAY: &str = "/spec/infrastructure/properties/gateway";
+
+impl Builder<'_> {
+    pub(super) fn networks(&mut self) {
+        let reading = self.reading;
+        for (address, payload) in &reading.networks {
+            let network = self.network(address, payload);
+            self.blueprint.networks.insert(address.clone(), network);
+        }
+        for (address, payload) in &reading.networks {
+            for (i, name) in payload.spec.infrastructure.links.iter().enumerate() {
+                self.link(address, name, &format!("/spec/infrastructure/links/{i}"));
+            }
+        }
+        self.refuse_overlaps();
+    }
+
+    fn network(&mut self, address: &Address, payload: &NodePayload) -> Network {
+        let (subnet, internal) = match &payload.spec.infrastructure.properties {
+            Some(Properties::Subnet(spec)) => (self.subnet(address, spec), spec.internal),
+            Some(Properties::Addresses(addresses)) if !addresses.is_empty() => {
+                let (message, hint) =
+                    ("a switch has no address of its own", "give it a `cidr` and a `gateway`");
+                (self.refuse(address, "/spec/infrastructure/properties", message, hint), true)
+            }
+            _ => (None, true),
+        };
+        if !internal && !self.settings.egress {
+            self.note(
+                NoteKind::Substituted,
+                address,
+                "no way out of the range, because egress is off",
+            );
+        }
+        Network {
+            address: address.clone(),
+            name: payload.name.clone(),
+            subnet,
+            egress: !internal && self.settings.egress,
+            links: BTreeSet::new(),
+            rules: self.rules(address, &payload.spec.infrastructure.acls),
+        }
+    }
+
+    fn subnet(
+        &mut self,
+        address: &Address,
+        SubnetSpec { cidr, gateway, .. }: &SubnetSpec,
+    ) -> Option<Subnet> {
+        let Ok(net) = cidr.parse::<IpNet>().map(|net| net.trunc()) else {
+            return self.refuse(
+                address,
+                CIDR,
+                format_args!("`{cidr}` is not a subnet"),
+                "write it like 10.0.1.0/24",
+            );
+        };
+        let reserved =
+            ["0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/64", "fe80::/10", "ff00::/8"];
+        if let Some(reserved) =
+            reserved.iter().filter_map(|net| net.parse().ok()).find(|&other| overlap(net, other))
+        {
+            let message = format_args!("{net} overlaps {reserved}, which no machine may use");
+            return self.refuse(
+                address,
+                CIDR,
+                message,
+                "choose a private subnet, such as 10.0.1.0/24",
+            );
+        }
+        let Ok(gateway) = gateway.parse::<IpAddr>() else {
+            return self.refuse(
+                address,
+                GATEWAY,
+                format_args!("`{gateway}` is not an address"),
+                "write it like 10.0.1.1",
+            );
+        };
+        match why_unusable(net, gateway) {
+            Some(why) => self.refuse(
+                address,
+                GATEWAY,
+                format_args!("the gateway {gateway} {why}"),
+                "choose a host address",
+            ),
+            None => Some(Subnet { net, gateway }),
+        }
+    }
+
+    fn link(&mut self, address: &Address, name: &str, pointer: &str) -> Option<()> {
+        let other = self.switch(name, address, pointer)?;
+        let family = |end: &Address| {
+            self.blueprint.networks[end].subnet.map(|subnet| subnet.gateway.is_ipv4())
+        };
+        if family(address).is_none() || family(address) != family(&other) {
+            let text =
+                "a link routes between two subnets of one IP version, so this one carries nothing";
+            self.note(NoteKind::Warning, address, text);
+        }
+        self.blueprint.networks.get_mut(address)?.links.insert(other.clone());
+        self.blueprint.networks.get_mut(&other)?.links.insert(address.clone());
+        Some(())
+    }
+
+    /// Subnets nest or are apart, so once they are sorted each can only overlap the widest one before it.
+    fn refuse_overlaps(&mut self) {
+        let networks = self.blueprint.networks.values();
+        let mut subnets: Vec<_> = networks
+            .filter_map(|n| Some((n.subnet?.net, n.name.clone(), n.address.clone())))
+            .collect();
+        subnets.sort();
+        let mut widest: Option<(IpNet, String)> = None;
+        for (net, name, address) in subnets {
+            match &widest {
+                Some((wide, owner)) if overlap(*wide, net) => {
+                    let message = format_args!("{net} of `{name}` overlaps {wide} of `{owner}`");
+                    self.refuse::<()>(
+                        &address,
+                        CIDR,
+                        message,
+                        "give each switch a subnet of its own",
+                    );
+                }
+                _ => widest = Some((net, name)),
+            }
+        }
+    }
+
+    pub(super) fn rules(&mut self, address: &Address, acls: &[Acl]) -> Vec<Rule> {
+        if acls.is_empty() || !self.realizes(Concern::Acl, address, "its rules") {
+            return Vec::new();
+        }
+        acls.iter()
+            .enumerate()
+            .filter_map(|(i, acl)| {
+                self.rule(address, acl, &format!("/spec/infrastructure/acls/{i}"))
+            })
+            .collect()
+    }
+
+    fn rule(&mut self, address: &Address, acl: &Acl, at: &str) -> Option<Rule> {
+        let direction = match acl.direction.to_ascii_lowercase().as_str() {
+            "" => Some(Direction::InOut),
+            word => word
+                .parse()
+                .ok()
+                .or_else(|| self.unknown(address, at, "direction", word, "`in`, `out` or `inout`")),
+        };
+        let protocol = match acl.protocol.to_ascii_lowercase().as_str() {
+            "" | "all" => Some(Protocol::Any),
+            word => word.parse().ok().or_else(|| {
+                self.unknown(address, at, "protocol", word, "`tcp`, `udp`, `icmp` or `any`")
+            }),
+        };
+        let action = match acl.action.as_str() {
+            "" => Some(RuleAction::Allow),
+            word => word
+                .parse()
+                .ok()
+                .or_else(|| self.unknown(address, at, "action", word, "`allow` or `deny`")),
+        };
+        let mut end = |name: &str, field: &str| match name {
+            "" => Some(None),
+            _ => self.switch(name, address, &format!("{at}/{field}")).map(Some),
+        };
+        let (from, to) = (end(&acl.from_net, "from_net"), end(&acl.to_net, "to_net"));
+        if !acl.ports.is_empty() && matches!(protocol, Some(Protocol::Any | Protocol::Icmp)) {
+            let hint = "add `protocol: tcp` or `protocol: udp`, or remove the ports";
+            return self.refuse(
+                address,
+                &format!("{at}/ports"),
+                "a rule with ports needs a protocol that has ports",
+                hint,
+            );
+        }
+        if acl.ports.contains(&0) {
+            return self.refuse(
+                address,
+                &format!("{at}/ports"),
+                "there is no port 0",
+                "use 1 to 65535",
+            );
+        }
+        let ports = acl.ports.iter().copied().collect();
+        Some(Rule {
+            name: acl.name.clone(),
+            direction: direction?,
+            from: from?,
+            to: to?,
+            protocol: protocol?,
+            ports,
+            action: action?,
+        })
+    }
+
+    fn unknown<T>(
+        &mut self,
+        address: &Address,
+        at: &str,
+        field: &str,
+        word: &str,
+        choices: &str,
+    ) -> Option<T> {
+        self.refuse(
+            address,
+            &format!("{at}/{field}"),
+            format_args!("unknown {field} `{word}`"),
+            format_args!("use {choices}"),
+        )
+    }
+}
+
+fn overlap(a: IpNet, b: IpNet) -> bool {
+    a.contains(&b) || b.contains(&a)
+}

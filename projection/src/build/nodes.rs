@@ -1,0 +1,265 @@
+//! Compute nodes, and the instances that each becomes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use plumbline_contracts::net::{Protocol, RuleAction};
+use plumbline_contracts::{Address, Concern, InstanceName};
+
+use super::{Builder, MAX_INSTANCES, Settings};
+use crate::spec::{NodePayload, ServiceSpec};
+use crate::{Allocations, Boot, Instance, Node, NoteKind, Os, Placement, Service};
+
+const MIB: u64 = 1 << 20;
+const DEFAULT_SIZE: (u64, u64) = (512, 1);
+const COUNT: &str = "/spec/infrastructure/count";
+
+/// A node's RAM in whole MiB, and its CPUs.
+pub(crate) fn size(node: &NodePayload, settings: &Settings) -> (u64, u64) {
+    let resources = node
+        .spec
+        .node
+        .resources
+        .as_ref()
+        .filter(|_| settings.realizes(Concern::ResourceAllocation));
+    resources.map_or(DEFAULT_SIZE, |resources| (resources.ram.div_ceil(MIB), resources.cpu))
+}
+
+pub(crate) fn instance_names(node: &NodePayload) -> impl Iterator<Item = String> {
+    let count = node.count.unwrap_or(1);
+    (1..=count.min(MAX_INSTANCES))
+        .map(move |i| if count == 1 { node.name.clone() } else { format!("{}-{i}", node.name) })
+}
+
+/// An instance's name as one DNS label.
+pub(crate) fn hostname(name: &str) -> String {
+    name.replace(".__private.", "-").replace(['.', '_'], "-").trim_end_matches('-').to_owned()
+}
+
+impl Builder<'_> {
+    pub(super) fn instances(
+        &mut self,
+        mut placements: HashMap<Address, Vec<Placement>>,
+        allocations: &Allocations,
+    ) {
+        let reading = self.reading;
+        let mut total = 0_u64;
+        let mut hostnames = HashMap::new();
+        let mut links = Vec::new();
+        for (address, (payload, after)) in &reading.nodes {
+            total = total.saturating_add(payload.count.unwrap_or(1));
+            if total > MAX_INSTANCES {
+                let message =
+                    format_args!("the range would have more than {MAX_INSTANCES} instances");
+                self.refuse::<()>(
+                    address,
+                    COUNT,
+                    message,
+                    "lower a `count`, or split the scenario",
+                );
+                return;
+            }
+            if payload.count == Some(0) {
+                self.refuse::<()>(
+                    address,
+                    COUNT,
+                    "a node needs at least one instance",
+                    "remove the node instead",
+                );
+            }
+            let node = Arc::new(self.node(
+                address,
+                payload,
+                after,
+                placements.remove(address).unwrap_or_default(),
+            ));
+            let names: Vec<_> = instance_names(payload)
+                .map_while(|name| self.instance(&name, &node, &mut hostnames))
+                .collect();
+            links.extend(self.links(address, payload, &names));
+        }
+        self.connect(&links, allocations);
+    }
+
+    fn instance(
+        &mut self,
+        name: &str,
+        node: &Arc<Node>,
+        hostnames: &mut HashMap<String, Address>,
+    ) -> Option<InstanceName> {
+        let (address, hostname) = (&node.address, hostname(name));
+        let name = match InstanceName::new(name) {
+            Ok(name) if hostname.len() <= 63 && hostname != "localhost" => name,
+            Ok(_) => {
+                return self.refuse(
+                    address,
+                    "/name",
+                    format_args!("`{hostname}` cannot be a host name"),
+                    "rename the node",
+                );
+            }
+            Err(error) => return self.refuse(address, "/name", error, "rename the node"),
+        };
+        if let Some(other) = hostnames.insert(hostname.clone(), address.clone()) {
+            let message = format_args!(
+                "two machines would be called `{hostname}`: one of this node and one of {other}"
+            );
+            return self.refuse(address, "/name", message, "rename one of the nodes");
+        }
+        let instance = Instance {
+            name: name.clone(),
+            hostname,
+            node: Arc::clone(node),
+            nics: Vec::new(),
+            lookups: Vec::new(),
+        };
+        self.blueprint.instances.insert(name.clone(), instance);
+        Some(name)
+    }
+
+    fn node(
+        &mut self,
+        address: &Address,
+        payload: &NodePayload,
+        after: &[Address],
+        placements: Vec<Placement>,
+    ) -> Node {
+        let boot = self.boot(address, payload).unwrap_or(Boot::Appliance);
+        let (memory_mib, cpus) = self.size(address, payload);
+        let rules = self.rules(address, &payload.spec.infrastructure.acls);
+        if !rules.is_empty() && rules.iter().all(|rule| rule.action == RuleAction::Allow) {
+            self.note(
+                NoteKind::Warning,
+                address,
+                "its rules close nothing, because none of them denies",
+            );
+        }
+        let os = Some(payload.os()).filter(|os| *os != Os::default());
+        let os =
+            os.filter(|_| self.realizes(Concern::OperatingSystem, address, "its operating system"));
+        if payload.spec.node.runtime.is_some() || !payload.network_namespace_target.is_empty() {
+            self.note(NoteKind::OnlyDescribed, address, "its `runtime` inventory");
+        }
+        if payload.domain_topology.is_some() {
+            self.note(NoteKind::OnlyDescribed, address, "its place in an identity domain");
+        }
+        Node {
+            address: address.clone(),
+            memory_mib,
+            cpus,
+            os: os.unwrap_or_default(),
+            architecture: Some(payload.architecture.clone())
+                .filter(|architecture| !architecture.is_empty()),
+            after: after
+                .iter()
+                .filter(|other| self.reading.nodes.contains_key(*other))
+                .cloned()
+                .collect(),
+            services: self.services(address, &payload.spec.node.services, &boot),
+            boot,
+            rules,
+            placements,
+        }
+    }
+
+    pub(super) fn boots_an_image(&self, payload: &NodePayload) -> bool {
+        payload.spec.node.source.is_some() && self.settings.realizes(Concern::Image)
+    }
+
+    fn boot(&mut self, address: &Address, payload: &NodePayload) -> Option<Boot> {
+        let source = payload.spec.node.source.as_ref()?;
+        self.realizes(Concern::Image, address, "its image; the appliance boots instead")
+            .then_some(())?;
+        if source.build.is_some() || source.artifact_requirement.is_some() {
+            self.note(NoteKind::OnlyDescribed, address, "how its image is built or chosen");
+        }
+        let Some(digest) = self.inputs.images.get(address) else {
+            let name = source.version().map_or_else(
+                || source.name.clone(),
+                |version| format!("{}:{version}", source.name),
+            );
+            let hint = format_args!("add it with `plumbline image add {name} FILE`");
+            return self.lack(
+                address,
+                "/spec/node/source",
+                format_args!("there is no image `{name}`"),
+                hint,
+            );
+        };
+        Some(Boot::Image { name: source.name.clone(), digest: digest.clone() })
+    }
+
+    fn size(&mut self, address: &Address, payload: &NodePayload) -> (u64, u32) {
+        let (memory_mib, cpus) = size(payload, self.settings);
+        match &payload.spec.node.resources {
+            None => {
+                self.note(NoteKind::Substituted, address, "no `resources`, so 512 MiB and one CPU")
+            }
+            Some(resources) if resources.ram < MIB => {
+                let ram = resources.ram;
+                let (message, hint) = (
+                    format_args!("{ram} bytes of RAM boot nothing"),
+                    format_args!("add a unit, as in `{ram} MiB`"),
+                );
+                self.refuse::<()>(address, "/spec/node/resources/ram", message, hint);
+            }
+            Some(_)
+                if !self.realizes(
+                    Concern::ResourceAllocation,
+                    address,
+                    "its RAM and CPUs; it gets 512 MiB and one CPU",
+                ) => {}
+            Some(resources) if resources.ram % MIB != 0 => {
+                self.note(
+                    NoteKind::Substituted,
+                    address,
+                    &format!("RAM is rounded up to {memory_mib} MiB"),
+                );
+            }
+            Some(_) => {}
+        }
+        let usable = u32::try_from(cpus).ok().filter(|&cpus| cpus > 0).or_else(|| {
+            self.refuse(
+                address,
+                "/spec/node/resources/cpu",
+                format_args!("no machine has {cpus} CPUs"),
+                "give it 1 or a few",
+            )
+        });
+        (memory_mib, usable.unwrap_or(1))
+    }
+
+    fn services(&mut self, address: &Address, specs: &[ServiceSpec], boot: &Boot) -> Vec<Service> {
+        if specs.is_empty() || !self.realizes(Concern::Service, address, "its services") {
+            return Vec::new();
+        }
+        if *boot == Boot::Appliance {
+            self.note(
+                NoteKind::Substituted,
+                address,
+                "stand-ins listen for its services, because it has no image",
+            );
+        }
+        let services = specs.iter().enumerate().filter_map(|(i, spec)| {
+            let pointer = format!("/spec/node/services/{i}");
+            let protocol = match spec.protocol.to_ascii_lowercase().as_str() {
+                _ if spec.port == 0 => {
+                    self.refuse(address, &pointer, "there is no port 0", "use 1 to 65535")
+                }
+                "" | "tcp" => Some(Protocol::Tcp),
+                "udp" => Some(Protocol::Udp),
+                other => {
+                    let hint = "use `tcp` or `udp`, or pass `--describe-only service`";
+                    self.lack(
+                        address,
+                        &format!("{pointer}/protocol"),
+                        format_args!("no service can speak `{other}`"),
+                        hint,
+                    )
+                }
+            };
+            Some(Service { name: spec.name.clone(), protocol: protocol?, port: spec.port })
+        });
+        services.collect()
+    }
+}

@@ -1,0 +1,54 @@
+//! Why resources cannot become a plan or a blueprint.
+
+use std::fmt;
+
+use plumbline_contracts::{Address, printable};
+
+/// Whose fault it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// A payload is not what its type demands.
+    Malformed,
+    /// No host could build what is written.
+    Unbuildable,
+    /// It could be built, with an image, a source file or an ability that is not here.
+    Unavailable,
+}
+
+/// One reason, with the place and a way out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fault {
+    /// Whose fault it is.
+    pub kind: FaultKind,
+    /// The resource.
+    pub address: Address,
+    /// A JSON Pointer into its payload.
+    pub pointer: String,
+    /// What is wrong. It is safe to print.
+    pub message: String,
+    /// What to do about it.
+    pub hint: String,
+}
+
+impl Fault {
+    pub(crate) fn new(
+        kind: FaultKind,
+        address: &Address,
+        pointer: impl Into<String>,
+        message: impl fmt::Display,
+        hint: impl fmt::Display,
+    ) -> Self {
+        let (message, hint) = (printable(&message.to_string()), printable(&hint.to_string()));
+        Self { kind, address: address.clone(), pointer: pointer.into(), message, hint }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; {}", self.message, self.hint)
+    }
+}
+
+impl std::error::Error for Fault {}

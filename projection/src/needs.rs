@@ -1,0 +1,259 @@
+//! What a range needs from outside its plan: abilities of a backend, images, source files and generated values.
+
+use plumbline_contracts::envelope::terms;
+use plumbline_contracts::{Address, Concern, SecretId};
+use serde_json::Value;
+
+use crate::build::{hostname, instance_names, size};
+use crate::spec::{AccountSpec, ArtifactSpec, NodePayload, Reading, Source};
+use crate::{Os, Settings};
+
+/// An ability that an envelope must claim.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Need<'a> {
+    /// A node type.
+    NodeType(&'a str),
+    /// An operating system.
+    Os(Os),
+    /// An architecture.
+    Architecture(&'a str),
+    /// This much RAM for one node.
+    MemoryMib(u64),
+    /// This many CPUs for one node.
+    Cpus(u64),
+    /// A content type.
+    ContentType(&'a str),
+    /// An account feature.
+    AccountFeature(&'static str),
+    /// An identity domain's profile.
+    DomainProfile(&'a str),
+    /// Any support for this concern.
+    Concern(Concern),
+}
+
+/// Something that a resource names, and that must be pinned in the plan's inputs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reference<'a> {
+    /// An image.
+    Image {
+        /// Its name.
+        name: &'a str,
+        /// Its version, unless any will do.
+        version: Option<&'a str>,
+    },
+    /// A file or a folder under `sources/`.
+    Source(&'a str),
+}
+
+/// How a generated artifact is made.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Generator {
+    /// A new authority, and a leaf certificate for these host names.
+    Certificates(Vec<String>),
+    /// An SSH key pair.
+    SshKeys,
+    /// A random value, by RAES's recipe.
+    Random(Value),
+}
+
+/// Values to generate once, and keep in the vault.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Artifact {
+    /// Its resource.
+    pub address: Address,
+    /// How it is made.
+    pub generator: Generator,
+    /// Whether any update of its resource makes it anew.
+    pub regenerate_on_change: bool,
+    /// Its parts.
+    pub outputs: Vec<ArtifactOutput>,
+}
+
+/// One part of an [`Artifact`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ArtifactOutput {
+    /// Its name, which selects the part.
+    pub name: String,
+    /// Whether anybody may read it.
+    pub public: bool,
+    /// Where the vault keeps it.
+    pub secret: SecretId,
+}
+
+impl Source {
+    pub(crate) fn version(&self) -> Option<&str> {
+        Some(self.version.as_str()).filter(|version| !matches!(*version, "" | "*"))
+    }
+}
+
+impl NodePayload {
+    pub(crate) fn os(&self) -> Os {
+        let stated = |text: &String| (!text.is_empty()).then(|| text.clone());
+        Os {
+            family: stated(&self.os_family),
+            distribution: stated(&self.os_distribution),
+            version: stated(&self.os_version),
+        }
+    }
+}
+
+impl AccountSpec {
+    fn features(&self) -> impl Iterator<Item = &'static str> {
+        let used = [
+            ("groups", !self.groups.is_empty()),
+            ("shell", !self.shell.is_empty()),
+            ("home", !self.home.is_empty()),
+            ("mail", !self.mail.is_empty()),
+            ("spn", !self.spn.is_empty()),
+            ("disabled", self.disabled),
+            ("auth_method", !matches!(self.auth_method.as_str(), "" | "password")),
+            ("credential_bindings", !self.credential_bindings.is_empty()),
+        ];
+        used.into_iter().filter_map(|(feature, used)| used.then_some(feature))
+    }
+}
+
+impl Reading {
+    /// What each resource needs of an envelope.
+    pub fn needs(&self, settings: &Settings) -> Vec<(&Address, Need<'_>)> {
+        let mut needs = Vec::new();
+        for (address, network) in &self.networks {
+            needs.push((address, Need::NodeType(&network.node_kind)));
+            needs.extend(
+                (!network.spec.infrastructure.acls.is_empty())
+                    .then_some((address, Need::Concern(Concern::Acl))),
+            );
+        }
+        for (address, (node, _)) in &self.nodes {
+            needs.extend(node_needs(node, settings).map(|need| (address, need)));
+        }
+        needs.extend(
+            self.features
+                .iter()
+                .map(|(address, _)| (address, Need::Concern(Concern::FeatureBinding))),
+        );
+        for (address, content) in &self.contents {
+            needs.push((address, Need::ContentType(&content.spec.r#type)));
+            needs.extend(
+                content
+                    .service_materialization
+                    .map(|_| (address, Need::ContentType(terms::SERVICE_MATERIALIZATION))),
+            );
+        }
+        for (address, account) in &self.accounts {
+            needs.push((address, Need::Concern(Concern::AccountPlacement)));
+            needs.extend(
+                account.spec.features().map(|feature| (address, Need::AccountFeature(feature))),
+            );
+            needs.extend(
+                account
+                    .domain_topology
+                    .iter()
+                    .map(|domain| (address, Need::DomainProfile(&domain.profile))),
+            );
+        }
+        for (address, controller) in &self.controllers {
+            let profile = controller.domain_topology.as_ref().map_or("", |domain| &domain.profile);
+            needs.push((address, Need::DomainProfile(profile)));
+        }
+        needs.extend(
+            self.artifacts
+                .keys()
+                .map(|address| (address, Need::ContentType(terms::GENERATED_ARTIFACT))),
+        );
+        needs.extend(
+            self.volumes
+                .keys()
+                .map(|address| (address, Need::ContentType(terms::PERSISTENT_VOLUME))),
+        );
+        needs
+    }
+
+    /// The images and source files to pin. What is only described needs none.
+    pub fn references(&self, settings: &Settings) -> Vec<(&Address, Reference<'_>)> {
+        let images = self.nodes.iter().filter_map(|(address, (node, _))| {
+            let source =
+                node.spec.node.source.as_ref().filter(|_| settings.realizes(Concern::Image))?;
+            Some((address, Reference::Image { name: &source.name, version: source.version() }))
+        });
+        let contents = self
+            .contents
+            .iter()
+            .map(|(address, content)| (address, &content.spec.source, Concern::ContentPlacement));
+        let features = self
+            .features
+            .iter()
+            .map(|(address, f)| (address, &f.spec.template.source, Concern::FeatureBinding));
+        let sources = contents.chain(features).filter_map(|(address, source, concern)| {
+            Some((
+                address,
+                Reference::Source(&source.as_ref().filter(|_| settings.realizes(concern))?.name),
+            ))
+        });
+        images.chain(sources).collect()
+    }
+
+    /// The values to generate.
+    pub fn artifacts(&self, settings: &Settings) -> Vec<Artifact> {
+        let realized =
+            self.artifacts.iter().filter(|_| settings.realizes(Concern::ContentPlacement));
+        let artifacts = realized.filter_map(|(address, artifact)| {
+            let outputs = artifact.spec.outputs.iter().map(|output| ArtifactOutput {
+                name: output.name.clone(),
+                public: output.sensitivity == "public",
+                secret: SecretId::of(address, &output.name),
+            });
+            Some(Artifact {
+                address: address.clone(),
+                generator: self.generator(&artifact.spec)?,
+                regenerate_on_change: artifact.spec.lifecycle == "regenerate_on_change",
+                outputs: outputs.collect(),
+            })
+        });
+        artifacts.collect()
+    }
+
+    pub(crate) fn generator(&self, spec: &ArtifactSpec) -> Option<Generator> {
+        Some(match spec.generator.as_str()? {
+            "certificate_bundle" => {
+                let nodes = spec
+                    .consumers
+                    .iter()
+                    .filter_map(|consumer| self.nodes.get(consumer.target_address.as_str()));
+                Generator::Certificates(
+                    nodes
+                        .flat_map(|(node, _)| instance_names(node))
+                        .map(|name| hostname(&name))
+                        .collect(),
+                )
+            }
+            "ssh_key_bundle" => Generator::SshKeys,
+            "random_value" => Generator::Random(spec.random_value.clone()?),
+            _ => return None,
+        })
+    }
+}
+
+fn node_needs<'a>(node: &'a NodePayload, settings: &Settings) -> impl Iterator<Item = Need<'a>> {
+    let fields = &node.spec.node;
+    let (memory_mib, cpus) = size(node, settings);
+    let inventory = fields.runtime.is_some() || !node.network_namespace_target.is_empty();
+    let needs = [
+        Some(Need::NodeType(&node.node_kind)),
+        inventory.then_some(Need::NodeType(terms::RUNTIME_INVENTORY)),
+        Some(node.os()).filter(|os| *os != Os::default()).map(Need::Os),
+        (!node.architecture.is_empty()).then_some(Need::Architecture(&node.architecture)),
+        Some(Need::MemoryMib(memory_mib)),
+        Some(Need::Cpus(cpus)),
+        fields.source.as_ref().map(|_| Need::Concern(Concern::Image)),
+        fields.services.first().map(|_| Need::Concern(Concern::Service)),
+        node.spec.infrastructure.acls.first().map(|_| Need::Concern(Concern::Acl)),
+        node.domain_topology.as_ref().map(|domain| Need::DomainProfile(&domain.profile)),
+    ];
+    needs.into_iter().flatten()
+}

@@ -1,0 +1,258 @@
+//! Picks the few connections that prove a range's rules and boundaries.
+//!
+//! Each rule, link and boundary gets a search for one witness. A search looks at
+//! a bounded number of switches, machines and ports, so the work and the result
+//! grow with the range and not with its square. A rule that no connection between
+//! two machines can reach, such as one that an earlier rule hides, gets no probe.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plumbline_contracts::Address;
+use plumbline_contracts::net::{Direction, Protocol, RuleAction};
+
+use super::{End, Fate, Packet, Stop, looks};
+use crate::{Blueprint, Boot, Expectation, Instance, Network, Nic, Probe, Rule};
+
+/// How many machines of one switch, other switches, and allowed ports a search tries.
+const MACHINES: usize = 6;
+const SWITCHES: usize = 12;
+const PORTS: usize = 16;
+
+/// Above the ports that Linux gives to outgoing connections.
+const FIRST_SPARE_PORT: u16 = 61_001;
+
+pub(crate) fn probes(blueprint: &Blueprint) -> Vec<Probe> {
+    let range = Range::new(blueprint);
+    let mut found = Vec::new();
+    for network in blueprint.networks.values() {
+        found.extend(range.of_rules(&network.address, &network.rules, range.ends(&network.address)));
+    }
+    let mut seen = BTreeSet::new();
+    for instance in blueprint.instances.values().filter(|it| seen.insert(&it.node.address)) {
+        let ends: Vec<_> = instance.nics.iter().map(|nic| End { instance, nic }).collect();
+        found.extend(range.of_rules(&instance.node.address, &instance.node.rules, &ends));
+    }
+    found.extend(blueprint.networks.values().flat_map(|network| range.of_boundaries(network)));
+    let mut ids = BTreeSet::new();
+    found.retain(|probe| ids.insert(probe.id.clone()));
+    found
+}
+
+struct Range<'a> {
+    blueprint: &'a Blueprint,
+    /// The machines that speak for each switch that has addresses, the most suitable first.
+    ends: BTreeMap<&'a Address, Vec<End<'a>>>,
+    /// For each switch, those that a link or a switch's rule names together with it.
+    neighbours: BTreeMap<&'a Address, BTreeSet<&'a Address>>,
+    /// A port that no rule and no service names.
+    spare_port: u16,
+}
+
+impl<'a> Range<'a> {
+    fn new(blueprint: &'a Blueprint) -> Self {
+        Self {
+            blueprint,
+            ends: spokesmen(blueprint),
+            neighbours: neighbours(blueprint),
+            spare_port: spare_port(blueprint),
+        }
+    }
+
+    fn ends(&self, switch: &Address) -> &[End<'a>] {
+        self.ends.get(switch).map_or(&[], Vec::as_slice)
+    }
+
+    fn neighbours(&self, switch: &Address) -> impl Iterator<Item = &'a Address> {
+        self.neighbours.get(switch).into_iter().flatten().copied()
+    }
+
+    /// The other switches, starting after this one, so that searches spread over the range.
+    fn others(&self, switch: &'a Address) -> impl Iterator<Item = &'a Address> {
+        let after = self.ends.range::<&Address, _>(switch..).skip(1);
+        after.chain(self.ends.range::<&Address, _>(..switch)).map(|(other, _)| *other)
+    }
+
+    /// One probe for each way that each rule looks. `own` are the ends that the list protects.
+    fn of_rules(&self, owner: &Address, rules: &[Rule], own: &[End<'a>]) -> Vec<Probe> {
+        let mut found = Vec::new();
+        for (place, rule) in rules.iter().enumerate() {
+            for side in [Direction::In, Direction::Out].into_iter().filter(|it| looks(rule, *it)) {
+                let proves = |fate: &Fate| {
+                    fate.met(owner, place, side)
+                        && (rule.action == RuleAction::Deny || fate.stop.is_none())
+                };
+                let pairs = own.iter().flat_map(|near| self.pairs(*near, rule, side));
+                found.extend(self.witness(owner, pairs, Some(rule), proves));
+            }
+        }
+        found
+    }
+
+    /// Senders and receivers between which `rule` might decide, with `near` on the rule's own side.
+    fn pairs(
+        &self,
+        near: End<'a>,
+        rule: &Rule,
+        side: Direction,
+    ) -> Vec<(End<'a>, End<'a>)> {
+        let (here, inward) = (&near.nic.network, side == Direction::In);
+        let (own, named) = if inward { (&rule.to, &rule.from) } else { (&rule.from, &rule.to) };
+        let switches: Vec<&Address> = match named {
+            _ if own.as_ref().is_some_and(|own| own != here) => Vec::new(),
+            Some(named) => vec![named],
+            None => (self.neighbours(here).take(SWITCHES))
+                .chain([here])
+                .chain(self.others(here).take(SWITCHES))
+                .collect(),
+        };
+        let far = switches.into_iter().flat_map(|switch| self.ends(switch));
+        far.map(move |far| if inward { (*far, near) } else { (near, *far) }).collect()
+    }
+
+    /// That the switch itself and each of its links carry traffic, that a rule opens no more
+    /// than it says, and that some switch which nothing opens is closed.
+    fn of_boundaries(&self, network: &'a Network) -> Vec<Probe> {
+        let here = &network.address;
+        let towards = |there: &'a Address, proves: fn(&Fate) -> bool| {
+            let pairs = |from: &End<'a>| {
+                let from = *from;
+                self.ends(there).iter().map(move |to| (from, *to))
+            };
+            self.witness(here, self.ends(here).iter().flat_map(pairs), None, proves)
+        };
+        let open = |there| towards(there, |fate| fate.stop.is_none());
+        let closed = |there| towards(there, |fate| matches!(fate.stop, Some(Stop::Boundary(_))));
+        let is_stranger =
+            |other: &&Address| !self.neighbours.get(here).is_some_and(|near| near.contains(other));
+
+        let mut found: Vec<_> = [here].into_iter().chain(&network.links).filter_map(open).collect();
+        let unlinked = self.neighbours(here).filter(|other| !network.links.contains(*other));
+        found.extend(unlinked.filter_map(closed));
+        found.extend(self.others(here).filter(is_stranger).take(SWITCHES).find_map(closed));
+        found
+    }
+
+    /// The first connection that a guest can try, that `rule` matches, and whose fate `proves` it.
+    fn witness(
+        &self,
+        owner: &Address,
+        pairs: impl Iterator<Item = (End<'a>, End<'a>)>,
+        rule: Option<&Rule>,
+        proves: impl Fn(&Fate) -> bool,
+    ) -> Option<Probe> {
+        let pairs = pairs.filter(|(from, to)| from.instance.name != to.instance.name && routes(*from, *to));
+        let mut packets = pairs.flat_map(|(from, to)| {
+            let traffic = self.traffic(from, to, rule).into_iter();
+            traffic.map(move |(protocol, port)| Packet { from, to, protocol, port })
+        });
+        packets.find_map(|packet| {
+            let fate = packet.fate(self.blueprint)?;
+            let shows = fate.stop.is_some() || is_answered(&packet);
+            (shows && proves(&fate)).then(|| probe(owner, &packet, fate.expectation()))?
+        })
+    }
+
+    /// What to try between two ends: the rule's own ports, or else a port that nothing
+    /// names, and then those that the lists on the way let through.
+    fn traffic(&self, from: End<'a>, to: End<'a>, rule: Option<&Rule>) -> Vec<(Protocol, u16)> {
+        fn ports(rule: &Rule) -> impl Iterator<Item = (Protocol, u16)> {
+            rule.ports.iter().map(|port| (rule.protocol, *port))
+        }
+        if let Some(rule) = rule.filter(|rule| !rule.ports.is_empty()) {
+            return ports(rule).collect();
+        }
+        let lists = [from, to].into_iter().flat_map(|end| {
+            let switch = self.blueprint.networks.get(&end.nic.network);
+            end.instance.node.rules.iter().chain(switch.into_iter().flat_map(|it| &it.rules))
+        });
+        let allowed = lists.filter(|rule| rule.action == RuleAction::Allow).flat_map(ports);
+        let plain =
+            [(Protocol::Tcp, self.spare_port), (Protocol::Icmp, 0), (Protocol::Udp, self.spare_port)];
+        let wanted = rule.map_or(Protocol::Any, |rule| rule.protocol);
+        let traffic = plain.into_iter().chain(allowed.take(PORTS));
+        traffic.filter(|(protocol, _)| wanted == Protocol::Any || wanted == *protocol).collect()
+    }
+}
+
+fn probe(owner: &Address, packet: &Packet, expect: Expectation) -> Option<Probe> {
+    let Packet { from, to, protocol, port } = *packet;
+    let (target, from, to) = (to.nic.address?.addr(), &from.instance.name, &to.instance.name);
+    let what = if protocol == Protocol::Icmp { "icmp".into() } else { format!("{protocol}/{port}") };
+    Some(Probe {
+        id: format!("{from} to {to} ({target}) {what}"),
+        address: owner.clone(),
+        from: from.clone(),
+        to: to.clone(),
+        target,
+        protocol,
+        port,
+        expect,
+    })
+}
+
+/// The NIC by which `instance` sends to the address of `target`.
+fn way_to<'a>(instance: &'a Instance, target: &Nic) -> Option<&'a Nic> {
+    let version_4 = target.address?.addr().is_ipv4();
+    let direct = instance.nics.iter().find(|nic| nic.network == target.network);
+    direct.or_else(|| {
+        instance.nics.iter().find(|nic| nic.gateway.is_some_and(|it| it.is_ipv4() == version_4))
+    })
+}
+
+/// Whether the sender's own routes would take a packet out by this very NIC.
+fn routes(from: End, to: End) -> bool {
+    way_to(from.instance, to.nic).is_some_and(|nic| nic.mac == from.nic.mac)
+}
+
+/// Whether an answer would come back the way that the packet went. An image's own
+/// UDP service holds its port, and owes no answer to a datagram that it cannot read.
+fn is_answered(packet: &Packet) -> bool {
+    let node = &packet.to.instance.node;
+    let is_taken = node.services.iter().any(|it| (it.protocol, it.port) == (Protocol::Udp, packet.port));
+    let is_mute = packet.protocol == Protocol::Udp && node.boot != Boot::Appliance && is_taken;
+    !is_mute && routes(packet.to, packet.from)
+}
+
+/// A machine speaks well for a switch if it routes by it, has no rules of its own, and is an
+/// appliance, which brings no firewall. Two of one node are enough: the rest are the same.
+fn spokesmen(blueprint: &Blueprint) -> BTreeMap<&Address, Vec<End<'_>>> {
+    let mut ends = BTreeMap::<_, Vec<_>>::new();
+    let mut copies = BTreeMap::<_, usize>::new();
+    for instance in blueprint.instances.values() {
+        let copies = copies.entry(&instance.node.address).or_default();
+        *copies += 1;
+        for nic in instance.nics.iter().filter(|nic| nic.address.is_some() && *copies <= 2) {
+            ends.entry(&nic.network).or_default().push(End { instance, nic });
+        }
+    }
+    for ends in ends.values_mut() {
+        ends.sort_by_cached_key(|End { instance, nic }| {
+            let is_default = nic.gateway.is_some_and(|it| instance.default_routes().contains(&it));
+            let node = &instance.node;
+            (!is_default, !node.rules.is_empty(), instance.nics.len(), node.boot != Boot::Appliance)
+        });
+        ends.truncate(MACHINES);
+    }
+    ends
+}
+
+fn neighbours(blueprint: &Blueprint) -> BTreeMap<&Address, BTreeSet<&Address>> {
+    let mut neighbours = BTreeMap::<_, BTreeSet<_>>::new();
+    for (here, network) in &blueprint.networks {
+        let named = network.rules.iter().flat_map(|rule| rule.from.iter().chain(&rule.to));
+        for there in network.links.iter().chain(named).filter(|there| *there != here) {
+            neighbours.entry(here).or_default().insert(there);
+            neighbours.entry(there).or_default().insert(here);
+        }
+    }
+    neighbours
+}
+
+fn spare_port(blueprint: &Blueprint) -> u16 {
+    let nodes = || blueprint.instances.values().map(|instance| &instance.node);
+    let rules = blueprint.networks.values().flat_map(|network| &network.rules);
+    let ruled = rules.chain(nodes().flat_map(|node| &node.rules)).flat_map(|rule| &rule.ports);
+    let served = nodes().flat_map(|node| &node.services).map(|service| &service.port);
+    let named: BTreeSet<_> = ruled.chain(served).collect();
+    (FIRST_SPARE_PORT..=u16::MAX).find(|port| !named.contains(port)).unwrap_or(FIRST_SPARE_PORT)
+}

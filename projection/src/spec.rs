@@ -1,0 +1,258 @@
+//! Payloads as types. An unknown field is refused, since it would ask for something that nobody builds.
+
+use std::collections::BTreeMap;
+
+use plumbline_contracts::{Address, Resource, ResourceType};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+
+use crate::{Fault, FaultKind, order};
+
+/// Declares a payload struct: the fields that are read, then those that only name or describe.
+macro_rules! payload {
+    ($name:ident { $($(#[$meta:meta])* $field:ident: $type:ty,)* } ignoring [$($ignored:ident),*]) => {
+        #[derive(Debug, Default, Deserialize)]
+        #[serde(deny_unknown_fields, default)]
+        pub(crate) struct $name {
+            $($(#[$meta])* pub(crate) $field: $type,)*
+            $(#[allow(dead_code, reason = "known, so not refused")] $ignored: IgnoredAny,)*
+        }
+    };
+}
+
+payload!(NodePayload {
+    name: String,
+    node_kind: String,
+    os_family: String,
+    os_distribution: String,
+    os_version: String,
+    architecture: String,
+    count: Option<u64>,
+    network_namespace_target: String,
+    domain_topology: Option<DomainTopology>,
+    spec: NodeSpec,
+} ignoring [node_name]);
+
+payload!(NodeSpec { node: NodeFields, infrastructure: Infrastructure, } ignoring []);
+
+payload!(NodeFields {
+    source: Option<Source>,
+    resources: Option<Resources>,
+    services: Vec<ServiceSpec>,
+    runtime: Option<IgnoredAny>,
+} ignoring [
+    r#type, description, os, os_distribution, os_version, architecture, features, conditions, injects, roles, asset_value,
+    endpoint_persona
+]);
+
+payload!(Source {
+    name: String,
+    version: String,
+    build: Option<IgnoredAny>,
+    artifact_requirement: Option<IgnoredAny>,
+} ignoring []);
+
+payload!(Resources { ram: u64, cpu: u64, } ignoring []);
+
+payload!(ServiceSpec { name: String, protocol: String, port: u16, } ignoring [description]);
+
+payload!(Infrastructure {
+    links: Vec<String>,
+    properties: Option<Properties>,
+    acls: Vec<Acl>,
+} ignoring [count, dependencies, description]);
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "`cidr` and `gateway`, or a list of addresses")]
+pub(crate) enum Properties {
+    Addresses(Vec<BTreeMap<String, String>>),
+    Subnet(SubnetSpec),
+}
+
+payload!(SubnetSpec { cidr: String, gateway: String, internal: bool, } ignoring []);
+
+payload!(Acl {
+    name: String,
+    direction: String,
+    from_net: String,
+    to_net: String,
+    protocol: String,
+    ports: Vec<u16>,
+    action: String,
+} ignoring [description]);
+
+/// Identity domains are only ever described, so nothing but the profile is read.
+#[derive(Debug, Deserialize)]
+pub(crate) struct DomainTopology {
+    pub(crate) profile: String,
+}
+
+payload!(ControllerPayload { domain_topology: Option<DomainTopology>, } ignoring [name, target_address, spec]);
+
+payload!(FeaturePayload {
+    name: String,
+    node_address: String,
+    spec: FeatureSpec,
+} ignoring [feature_name, node_name, role_name, template_address]);
+
+payload!(FeatureSpec { template: Template, } ignoring [binding]);
+
+payload!(Template {
+    r#type: String,
+    source: Option<Source>,
+    destination: String,
+    environment: Vec<IgnoredAny>,
+} ignoring [name, dependencies, description]);
+
+payload!(ContentPayload {
+    name: String,
+    target_address: String,
+    service_materialization: Option<IgnoredAny>,
+    spec: ContentSpec,
+} ignoring [content_name, target_node]);
+
+payload!(ContentSpec {
+    r#type: String,
+    path: String,
+    destination: String,
+    /// A string, or the mark that redaction leaves.
+    text: Value,
+    text_from: Option<TextFrom>,
+    source: Option<Source>,
+    items: Vec<IgnoredAny>,
+    sensitive: bool,
+} ignoring [target, description, format, tags, service_materialization]);
+
+payload!(TextFrom { generated_artifact: String, output: String, } ignoring []);
+
+payload!(AccountPayload {
+    target_address: String,
+    domain_topology: Option<DomainTopology>,
+    spec: AccountSpec,
+} ignoring [name, account_name, node_name]);
+
+payload!(AccountSpec {
+    username: String,
+    groups: Vec<String>,
+    auth_method: String,
+    credential_bindings: Vec<Binding>,
+    disabled: bool,
+    mail: String,
+    spn: String,
+    shell: String,
+    home: String,
+} ignoring [node, password_strength, description, domain_ref]);
+
+payload!(Binding {
+    credential_id: String,
+    auth_method: String,
+    /// Untyped, so that no decoding error can quote it.
+    material: Value,
+} ignoring [purpose]);
+
+payload!(ArtifactPayload { name: String, spec: ArtifactSpec, } ignoring []);
+
+payload!(ArtifactSpec {
+    generator: Value,
+    lifecycle: String,
+    regeneration_scope: Option<String>,
+    random_value: Option<Value>,
+    outputs: Vec<Output>,
+    consumers: Vec<Consumer>,
+    environment_consumers: Vec<IgnoredAny>,
+} ignoring [provenance, ordering_dependencies, refresh_dependencies, content_consumers]);
+
+payload!(Output { name: String, path: String, sensitivity: String, disposition: String, } ignoring []);
+
+payload!(Consumer {
+    target_address: String,
+    mount_destination: String,
+    access_mode: String,
+    selected_outputs: Vec<String>,
+} ignoring [node, delivery_mode]);
+
+payload!(VolumePayload { spec: VolumeSpec, } ignoring [name]);
+
+payload!(VolumeSpec {
+    lifecycle: String,
+    consumers: Vec<Consumer>,
+} ignoring [access_mode, ordering_dependencies, refresh_dependencies]);
+
+/// A plan's provisioning resources, decoded once. All that projection knows of a range comes from here.
+#[derive(Debug, Default)]
+pub struct Reading {
+    pub(crate) networks: BTreeMap<Address, Box<NodePayload>>,
+    pub(crate) nodes: BTreeMap<Address, (Box<NodePayload>, Vec<Address>)>,
+    /// In dependency order.
+    pub(crate) features: Vec<(Address, FeaturePayload)>,
+    pub(crate) contents: BTreeMap<Address, Box<ContentPayload>>,
+    pub(crate) accounts: BTreeMap<Address, Box<AccountPayload>>,
+    pub(crate) controllers: BTreeMap<Address, ControllerPayload>,
+    pub(crate) artifacts: BTreeMap<Address, ArtifactPayload>,
+    pub(crate) volumes: BTreeMap<Address, VolumePayload>,
+}
+
+impl Reading {
+    /// Decodes `resources`. Their order does not matter, nor whether they are redacted.
+    pub fn of<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> Result<Self, Vec<Fault>> {
+        let mut reading = Self::default();
+        let (features, others): (Vec<_>, Vec<_>) = resources
+            .into_iter()
+            .partition(|resource| resource.resource_type == ResourceType::FeatureBinding);
+        let features = order(features, |resource| resource).map_err(|fault| vec![fault])?;
+        let faults: Vec<_> = others
+            .into_iter()
+            .chain(features)
+            .filter_map(|resource| reading.add(resource).err())
+            .collect();
+        if faults.is_empty() { Ok(reading) } else { Err(faults) }
+    }
+
+    fn add(&mut self, resource: &Resource) -> Result<(), Fault> {
+        let address = resource.address.clone();
+        match resource.resource_type {
+            ResourceType::Network => drop(self.networks.insert(address, decode(resource)?)),
+            ResourceType::Node => drop(
+                self.nodes
+                    .insert(address, (decode(resource)?, resource.ordering_dependencies.clone())),
+            ),
+            ResourceType::FeatureBinding => self.features.push((address, decode(resource)?)),
+            ResourceType::ContentPlacement => {
+                drop(self.contents.insert(address, decode(resource)?))
+            }
+            ResourceType::AccountPlacement => {
+                drop(self.accounts.insert(address, decode(resource)?))
+            }
+            ResourceType::DomainControllerPlacement => {
+                drop(self.controllers.insert(address, decode(resource)?))
+            }
+            ResourceType::GeneratedArtifact => {
+                drop(self.artifacts.insert(address, decode(resource)?))
+            }
+            ResourceType::PersistentVolume => drop(self.volumes.insert(address, decode(resource)?)),
+            other => {
+                return Err(malformed(
+                    resource,
+                    format_args!("`{other}` is not a provisioning resource"),
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn decode<T: DeserializeOwned>(resource: &Resource) -> Result<T, Fault> {
+    serde_json::from_str(resource.payload.as_str())
+        .map_err(|error| malformed(resource, format_args!("the payload cannot be read: {error}")))
+}
+
+fn malformed(resource: &Resource, message: std::fmt::Arguments<'_>) -> Fault {
+    Fault::new(
+        FaultKind::Malformed,
+        &resource.address,
+        "",
+        message,
+        "make the plan again with plumbline or RAES 8.1",
+    )
+}
