@@ -25,7 +25,11 @@ pub(crate) fn probes(blueprint: &Blueprint) -> Vec<Probe> {
     let range = Range::new(blueprint);
     let mut found = Vec::new();
     for network in blueprint.networks.values() {
-        found.extend(range.of_rules(&network.address, &network.rules, range.ends(&network.address)));
+        found.extend(range.of_rules(
+            &network.address,
+            &network.rules,
+            range.ends(&network.address),
+        ));
     }
     let mut seen = BTreeSet::new();
     for instance in blueprint.instances.values().filter(|it| seen.insert(&it.node.address)) {
@@ -89,12 +93,7 @@ impl<'a> Range<'a> {
     }
 
     /// Senders and receivers between which `rule` might decide, with `near` on the rule's own side.
-    fn pairs(
-        &self,
-        near: End<'a>,
-        rule: &Rule,
-        side: Direction,
-    ) -> Vec<(End<'a>, End<'a>)> {
+    fn pairs(&self, near: End<'a>, rule: &Rule, side: Direction) -> Vec<(End<'a>, End<'a>)> {
         let (here, inward) = (&near.nic.network, side == Direction::In);
         let (own, named) = if inward { (&rule.to, &rule.from) } else { (&rule.from, &rule.to) };
         let switches: Vec<&Address> = match named {
@@ -140,7 +139,8 @@ impl<'a> Range<'a> {
         rule: Option<&Rule>,
         proves: impl Fn(&Fate) -> bool,
     ) -> Option<Probe> {
-        let pairs = pairs.filter(|(from, to)| from.instance.name != to.instance.name && routes(*from, *to));
+        let pairs =
+            pairs.filter(|(from, to)| from.instance.name != to.instance.name && routes(*from, *to));
         let mut packets = pairs.flat_map(|(from, to)| {
             let traffic = self.traffic(from, to, rule).into_iter();
             traffic.map(move |(protocol, port)| Packet { from, to, protocol, port })
@@ -166,8 +166,11 @@ impl<'a> Range<'a> {
             end.instance.node.rules.iter().chain(switch.into_iter().flat_map(|it| &it.rules))
         });
         let allowed = lists.filter(|rule| rule.action == RuleAction::Allow).flat_map(ports);
-        let plain =
-            [(Protocol::Tcp, self.spare_port), (Protocol::Icmp, 0), (Protocol::Udp, self.spare_port)];
+        let plain = [
+            (Protocol::Tcp, self.spare_port),
+            (Protocol::Icmp, 0),
+            (Protocol::Udp, self.spare_port),
+        ];
         let wanted = rule.map_or(Protocol::Any, |rule| rule.protocol);
         let traffic = plain.into_iter().chain(allowed.take(PORTS));
         traffic.filter(|(protocol, _)| wanted == Protocol::Any || wanted == *protocol).collect()
@@ -177,7 +180,8 @@ impl<'a> Range<'a> {
 fn probe(owner: &Address, packet: &Packet, expect: Expectation) -> Option<Probe> {
     let Packet { from, to, protocol, port } = *packet;
     let (target, from, to) = (to.nic.address?.addr(), &from.instance.name, &to.instance.name);
-    let what = if protocol == Protocol::Icmp { "icmp".into() } else { format!("{protocol}/{port}") };
+    let what =
+        if protocol == Protocol::Icmp { "icmp".into() } else { format!("{protocol}/{port}") };
     Some(Probe {
         id: format!("{from} to {to} ({target}) {what}"),
         address: owner.clone(),
@@ -208,7 +212,8 @@ fn routes(from: End, to: End) -> bool {
 /// UDP service holds its port, and owes no answer to a datagram that it cannot read.
 fn is_answered(packet: &Packet) -> bool {
     let node = &packet.to.instance.node;
-    let is_taken = node.services.iter().any(|it| (it.protocol, it.port) == (Protocol::Udp, packet.port));
+    let is_taken =
+        node.services.iter().any(|it| (it.protocol, it.port) == (Protocol::Udp, packet.port));
     let is_mute = packet.protocol == Protocol::Udp && node.boot != Boot::Appliance && is_taken;
     !is_mute && routes(packet.to, packet.from)
 }

@@ -1,0 +1,184 @@
+//! DHCP and DNS, by dnsmasq.
+//!
+//! One dnsmasq serves every gateway and knows no other server. dnsmasq cannot
+//! forward for some clients only, so a range with egress has a second one, to
+//! which the ruleset redirects the questions of the switches that may ask it.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use ipnet::IpNet;
+use plumbline_contracts::{Digest, printable};
+use plumbline_projection::{Blueprint, Instance};
+
+use crate::daemon::{Daemon, Launch};
+use crate::error::{Context, Error, Result, if_present};
+use crate::program::{DNSMASQ, SETPRIV, UNSHARE};
+use crate::wiring::Wiring;
+
+pub(crate) const FORWARDER_PORT: u16 = 5353;
+
+const COMMON: &str = "no-resolv\nno-hosts\nlocalise-queries\n";
+
+/// Every address is fixed, so there is no lease to keep and no reason to believe a client.
+const DHCP: &str = "leasefile-ro\ndhcp-authoritative\ndhcp-broadcast\nno-ping\n\
+    dhcp-ignore-names\ndhcp-ignore-clid\ndhcp-lease-max=65536\n\
+    dhcp-option=tag:side,option:router\n";
+
+/// The settings of each dnsmasq that a range needs.
+pub(crate) struct Settings {
+    server: Option<String>,
+    forwarder: Option<String>,
+}
+
+impl Settings {
+    pub(crate) fn new(blueprint: &Blueprint, wiring: &Wiring) -> Result<Self> {
+        let records = blueprint.instances.values().map(records).collect::<Result<String>>()?;
+        let server = wiring.routed().next().map(|_| {
+            let leases: String = blueprint.instances.values().map(leases).collect();
+            format!("{COMMON}local=/#/\n{records}{}", dhcp(wiring) + &leases)
+        });
+        let forwarder = wiring.uplink.as_ref().map(|uplink| {
+            let servers: String =
+                uplink.resolvers().iter().map(|it| format!("server={it}\n")).collect();
+            // Bare names and private addresses mean something else beyond the range.
+            format!("{COMMON}port={FORWARDER_PORT}\ndomain-needed\nbogus-priv\n{servers}{records}")
+        });
+        Ok(Self { server, forwarder })
+    }
+}
+
+/// An instance answers to its host name, and to its own name where DNS can spell that.
+fn records(instance: &Instance) -> Result<String> {
+    let (hostname, name) = (instance.hostname.as_str(), instance.name.as_str());
+    if !is_domain_name(hostname) {
+        return Err(Error::Unbuildable(format!("`{}` is no host name", printable(hostname))));
+    }
+    // Without the last dot, dnsmasq would read the name `42` as a time to live.
+    let alias =
+        if name != hostname && is_domain_name(name) { format!("{name}.,") } else { String::new() };
+    let addresses = instance.nics.iter().filter_map(|nic| nic.address);
+    Ok(addresses.map(|net| format!("host-record={hostname}.,{alias}{}\n", net.addr())).collect())
+}
+
+fn is_domain_name(name: &str) -> bool {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    let label = |label: &str| (1..=63).contains(&label.len()) && label.bytes().all(plain);
+    name.len() <= 253 && name.split('.').all(label)
+}
+
+fn dhcp(wiring: &Wiring) -> String {
+    let range = |(_, net)| match net {
+        IpNet::V4(net) => {
+            Some(format!("dhcp-range={},static,{},infinite\n", net.addr(), net.netmask()))
+        }
+        IpNet::V6(_) => None,
+    };
+    let ranges: String = wiring.routed().filter_map(range).collect();
+    if ranges.is_empty() { ranges } else { format!("{DHCP}{ranges}") }
+}
+
+fn leases(instance: &Instance) -> String {
+    let routes = instance.default_routes();
+    let leases = instance.nics.iter().filter_map(|nic| {
+        let address = nic.address.map(|net| net.addr()).filter(IpAddr::is_ipv4)?;
+        let tag = if routes.contains(&nic.gateway?) { "" } else { "set:side," };
+        Some(format!("dhcp-host={},{tag}{address}\n", nic.mac))
+    });
+    leases.collect()
+}
+
+/// A range's dnsmasq processes.
+pub(crate) struct Resolvers {
+    server: Resolver,
+    forwarder: Resolver,
+}
+
+struct Resolver {
+    daemon: Daemon,
+    file: PathBuf,
+}
+
+impl Resolvers {
+    pub(crate) fn new(dir: &Path) -> Self {
+        let resolver = |name: &str| Resolver {
+            daemon: Daemon::new(dir, name, DNSMASQ),
+            file: dir.join(format!("{name}.conf")),
+        };
+        Self { server: resolver("dnsmasq"), forwarder: resolver("forwarder") }
+    }
+
+    /// Called from inside the range's namespace.
+    pub(crate) fn converge(&self, settings: &Settings, uid: u32) -> Result<()> {
+        self.server.converge(settings.server.as_deref(), uid)?;
+        self.forwarder.converge(settings.forwarder.as_deref(), uid)
+    }
+
+    pub(crate) fn faults(&self, wiring: &Wiring) -> Result<Vec<String>> {
+        let mut faults = Vec::new();
+        if wiring.routed().next().is_some() && !self.server.daemon.is_running()? {
+            faults.push("the DHCP and DNS server (dnsmasq) is not running".to_owned());
+        }
+        if wiring.uplink.is_some() && !self.forwarder.daemon.is_running()? {
+            faults.push("the DNS forwarder (dnsmasq) is not running".to_owned());
+        }
+        Ok(faults)
+    }
+
+    /// The network namespace of the running server.
+    pub(crate) fn namespace(&self) -> Result<Option<PathBuf>> {
+        let process = self.server.daemon.process()?;
+        Ok(process.map(|process| format!("/proc/{}/ns/net", process.pid).into()))
+    }
+
+    pub(crate) fn stop(&self) -> Result<()> {
+        self.server.stop()?;
+        self.forwarder.stop()
+    }
+}
+
+impl Resolver {
+    fn converge(&self, settings: Option<&str>, uid: u32) -> Result<()> {
+        let Some(settings) = settings else { return self.stop() };
+        let digest = Digest::of(format!("{uid}\n{settings}"));
+        if self.daemon.is_running_with(digest.hex())? {
+            return Ok(());
+        }
+        fs::write(&self.file, settings).on("write", &self.file)?;
+        // It reads its settings from stdin, as its user may not be able to reach the file.
+        let stdin = File::open(&self.file).on("open", &self.file)?.into();
+        // It lets go of stderr once its sockets are bound and its settings are accepted.
+        let is_serving = |process: &Path| {
+            fs::read_link(process.join("fd/2")).is_ok_and(|target| target == Path::new("/dev/null"))
+        };
+        let launch = Launch { command: confined_dnsmasq(uid)?, stdin, stdout: None };
+        self.daemon.restart(digest.hex(), launch, is_serving)
+    }
+
+    fn stop(&self) -> Result<()> {
+        self.daemon.stop()?;
+        if_present(fs::remove_file(&self.file)).map(drop).on("remove", &self.file)
+    }
+}
+
+/// dnsmasq will not serve DHCP without `CAP_NET_ADMIN`, which would let it rewrite the
+/// rules. It never uses it when it broadcasts its replies. So it gets the capability
+/// in a user namespace of its own, where it governs nothing.
+fn confined_dnsmasq(uid: u32) -> Result<Vec<OsString>> {
+    let only =
+        |capability| format!("--inh-caps=-all,+{capability} --ambient-caps=-all,+{capability}");
+    let steps = [
+        (SETPRIV, format!("--reuid={uid} --regid={uid} --clear-groups {}", only("sys_admin"))),
+        (UNSHARE, "--user --keep-caps".to_owned()),
+        (SETPRIV, format!("--no-new-privs {}", only("net_admin"))),
+        (DNSMASQ, "--keep-in-foreground --conf-file=- --pid-file= --log-facility=/dev/null".into()),
+    ];
+    let mut command = Vec::new();
+    for (program, arguments) in steps {
+        command.push(program.path()?.into());
+        command.extend(arguments.split(' ').map(OsString::from));
+    }
+    Ok(command)
+}

@@ -1,0 +1,59 @@
+//! What the fabric remembers between calls, in its folder.
+
+use std::fs;
+use std::path::Path;
+
+use plumbline_contracts::Digest;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Context, Error, Result, if_present};
+use crate::ruleset::Outline;
+use crate::wiring::Wiring;
+
+const VERSION: u32 = 1;
+const FILE: &str = "fabric.json";
+const DRAFT: &str = "fabric.json.new";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Record {
+    version: u32,
+    pub(crate) wiring: Wiring,
+    /// The digest of the script that was loaded.
+    pub(crate) script: Digest,
+    /// What the kernel made of that script.
+    pub(crate) outline: Outline,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
+impl Record {
+    pub(crate) fn new(wiring: Wiring, script: Digest, outline: Outline) -> Self {
+        Self { version: VERSION, wiring, script, outline }
+    }
+
+    /// A damaged record counts as none: all of it can be made again from the blueprint.
+    pub(crate) fn read(dir: &Path) -> Result<Option<Self>> {
+        let path = dir.join(FILE);
+        let Some(bytes) = if_present(fs::read(&path)).on("read", &path)? else { return Ok(None) };
+        match serde_json::from_slice(&bytes) {
+            Ok(Versioned { version }) if version > VERSION => {
+                Err(Error::NewerFormat { path, version })
+            }
+            _ => Ok(serde_json::from_slice(&bytes).ok()),
+        }
+    }
+
+    pub(crate) fn write(&self, dir: &Path) -> Result<()> {
+        let (draft, path) = (dir.join(DRAFT), dir.join(FILE));
+        fs::write(&draft, serde_json::to_vec(self).on("encode", &path)?).on("write", &draft)?;
+        fs::rename(&draft, &path).on("replace", &path)
+    }
+
+    pub(crate) fn remove(dir: &Path) -> Result<()> {
+        let remove = |path: &Path| if_present(fs::remove_file(path)).map(drop).on("remove", path);
+        [DRAFT, FILE].into_iter().try_for_each(|name| remove(&dir.join(name)))
+    }
+}

@@ -1,0 +1,48 @@
+//! The range's one nftables ruleset.
+//!
+//! Every packet from a guest is judged once, as it leaves a bridge for another
+//! guest or the namespace for the outside. A gateway hangs on its bridge by a
+//! veth pair, so routed packets leave by a bridge port just as switched ones do.
+//!
+//! Only the `bridge` family sees ports, and only `inet` tracks connections. So
+//! the `bridge` table writes the two ports into the packet's mark ([`mark`]),
+//! and the `inet` table judges by that mark and never by an address.
+
+mod decode;
+mod frame;
+mod listing;
+mod lists;
+mod mark;
+mod script;
+
+use plumbline_projection::Blueprint;
+
+pub(crate) use decode::Decoder;
+pub(crate) use listing::{Listing, Outline};
+pub(crate) use mark::MAX_NUMBER;
+
+use crate::error::Result;
+use crate::program::NFT;
+use crate::wiring::Wiring;
+use script::Table;
+
+/// The name of both tables.
+pub(crate) const TABLE: &str = "plumbline";
+
+/// The whole ruleset. It names links that need not exist yet.
+pub(crate) fn render(blueprint: &Blueprint, wiring: &Wiring) -> String {
+    let (mut bridge, mut inet) = (Table::new("bridge"), Table::new("inet"));
+    let guarded = lists::render(&mut inet, blueprint, wiring);
+    frame::ports(&mut bridge, wiring, &guarded);
+    frame::forwarding(&mut inet, wiring);
+    frame::gateways(&mut inet, wiring);
+    if let Some(uplink) = &wiring.uplink {
+        frame::way_out(&mut inet, wiring, uplink);
+    }
+    format!("flush ruleset\n{bridge}{inet}")
+}
+
+/// Runs `script` in the calling thread's namespace, as one transaction.
+pub(crate) fn load(script: &str) -> Result<()> {
+    NFT.run("load the rules", &["--file", "-"], script).map(drop)
+}

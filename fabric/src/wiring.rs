@@ -1,0 +1,232 @@
+//! What each part of a blueprint is called, and numbered, in the kernel.
+//!
+//! Native names have a fixed length and hold only hexadecimal digits after
+//! their first letter, so no text of a scenario ever reaches `ip` or `nft`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv6Addr;
+
+use ipnet::IpNet;
+use plumbline_contracts::net::Mac;
+use plumbline_contracts::{Address, Digest, InstanceName};
+use plumbline_projection::{Blueprint, Network, Nic};
+use serde::{Deserialize, Serialize};
+
+use crate::egress::{Egress, Uplink};
+use crate::error::{Error, Result};
+use crate::ruleset::MAX_NUMBER;
+
+pub(crate) const UPLINK: &str = "uplink";
+
+const ID_DIGITS: usize = 12;
+
+/// A Linux bridge has 1023 ports, and the gateway takes one.
+const MAX_PORTS: usize = 1022;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Wiring {
+    /// In the order of their addresses.
+    pub(crate) switches: Vec<Switch>,
+    pub(crate) ports: Vec<Port>,
+    /// The node of each instance, whose rules it shares.
+    pub(crate) nodes: BTreeMap<InstanceName, Address>,
+    pub(crate) uplink: Option<Uplink>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Switch {
+    pub(crate) address: Address,
+    pub(crate) name: String,
+    pub(crate) id: String,
+    /// Its zone of connection tracking.
+    pub(crate) number: u16,
+    /// The gateway's address, with the length of the subnet.
+    pub(crate) gateway: Option<IpNet>,
+    pub(crate) egress: bool,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Port {
+    pub(crate) instance: InstanceName,
+    /// The place of its switch in [`Wiring::switches`].
+    pub(crate) switch: usize,
+    pub(crate) mac: Mac,
+    pub(crate) link: String,
+    /// What stands for it in a packet's mark.
+    pub(crate) number: u16,
+}
+
+impl Wiring {
+    /// Ports and switches keep the numbers they had in `earlier`, which open connections carry.
+    pub(crate) fn new(
+        blueprint: &Blueprint,
+        egress: Option<&Egress>,
+        earlier: Option<&Self>,
+    ) -> Result<Self> {
+        refuse_equal_ids(blueprint)?;
+        let mut numbers = Numbers::continuing(earlier);
+        let mut switches = Vec::new();
+        for network in blueprint.networks.values() {
+            switches.push(Switch::new(network, &mut numbers)?);
+        }
+        let mut ports = Vec::new();
+        for nic in blueprint.instances.values().flat_map(|instance| &instance.nics) {
+            ports.push(Port::new(nic, &switches, &mut numbers)?);
+        }
+        refuse_crowding(&switches, &ports)?;
+
+        let subnets: Vec<_> = switches.iter().filter_map(|switch| switch.gateway).collect();
+        let uplink = match (switches.iter().find(|switch| switch.egress), egress) {
+            (None, _) => None,
+            (Some(_), Some(egress)) => Some(Uplink::new(egress, &subnets)?),
+            (Some(Switch { name, .. }), None) => {
+                return Err(Error::Unbuildable(format!(
+                    "`{name}` is planned with a way out, and egress is off; plan it again"
+                )));
+            }
+        };
+        let instances = blueprint.instances.values();
+        let nodes = instances.map(|it| (it.name.clone(), it.node.address.clone())).collect();
+        Ok(Self { switches, ports, nodes, uplink })
+    }
+
+    /// The switches that have a gateway, each with its address.
+    pub(crate) fn routed(&self) -> impl Iterator<Item = (&Switch, IpNet)> {
+        self.switches.iter().filter_map(|switch| Some((switch, switch.gateway?)))
+    }
+
+    pub(crate) fn switch_of(&self, port: &Port) -> &Switch {
+        &self.switches[port.switch]
+    }
+
+    pub(crate) fn port(&self, nic: &Nic) -> Option<&Port> {
+        let port = self.ports.iter().find(|port| port.mac == nic.mac)?;
+        (port.instance == nic.instance && self.switch_of(port).address == nic.network)
+            .then_some(port)
+    }
+
+    /// The scenario's name for whatever the native name at the end of `text` belongs to.
+    pub(crate) fn owner(&self, text: &str) -> Option<String> {
+        let switch = self.switches.iter().find(|switch| text.ends_with(&switch.id));
+        let port = || self.ports.iter().find(|port| text.ends_with(&port.link));
+        let node = || self.nodes.iter().find(|(_, node)| text.ends_with(&id(node)));
+        (switch.map(|switch| switch.name.clone()))
+            .or_else(|| port().map(|port| port.instance.to_string()))
+            .or_else(|| node().map(|(instance, _)| instance.to_string()))
+    }
+}
+
+impl Switch {
+    fn new(network: &Network, numbers: &mut Numbers) -> Result<Self> {
+        let id = id(&network.address);
+        Ok(Self {
+            address: network.address.clone(),
+            name: plumbline_contracts::printable(&network.name),
+            number: numbers.of(&id)?,
+            id,
+            gateway: network.subnet.map(|subnet| subnet.interface(subnet.gateway)),
+            egress: network.egress && network.subnet.is_some(),
+        })
+    }
+
+    pub(crate) fn bridge(&self) -> String {
+        format!("b{}", self.id)
+    }
+
+    /// The end of the gateway's veth pair that has its addresses.
+    pub(crate) fn gateway_link(&self) -> String {
+        format!("g{}", self.id)
+    }
+
+    /// The end of the gateway's veth pair that is plugged into the bridge.
+    pub(crate) fn gateway_port(&self) -> String {
+        format!("u{}", self.id)
+    }
+
+    /// The same every time, so that what guests have cached stays true when a gateway is rebuilt.
+    pub(crate) fn gateway_mac(&self) -> String {
+        (0..5).fold("02".to_owned(), |mac, pair| format!("{mac}:{}", &self.id[pair * 2..][..2]))
+    }
+
+    /// Neighbour discovery needs a link-local address beside the gateway's own.
+    pub(crate) fn gateway_addresses(&self) -> Vec<IpNet> {
+        let link_local = IpNet::new_assert(Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1).into(), 64);
+        let needed = self.gateway.filter(|net| net.addr().is_ipv6()).map(|_| link_local);
+        self.gateway.into_iter().chain(needed).collect()
+    }
+}
+
+impl Port {
+    fn new(nic: &Nic, switches: &[Switch], numbers: &mut Numbers) -> Result<Self> {
+        let Nic { instance, network, mac, .. } = nic;
+        let switch =
+            switches.binary_search_by_key(&network, |switch| &switch.address).map_err(|_| {
+                Error::Unbuildable(format!("`{instance}` is on {network}, which is not planned"))
+            })?;
+        let link = format!("p{}", mac.to_string().replace(':', ""));
+        Ok(Self { instance: instance.clone(), switch, mac: *mac, number: numbers.of(&link)?, link })
+    }
+}
+
+/// What stands for a switch or a node in native names.
+pub(crate) fn id(address: &Address) -> String {
+    Digest::of(address.as_str()).hex()[..ID_DIGITS].to_owned()
+}
+
+pub(crate) fn is_port_name(name: &str) -> bool {
+    let is_id = |id: &str| id.len() == ID_DIGITS && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    name.strip_prefix('p').is_some_and(is_id)
+}
+
+/// Chance will not give two parts one id, but an author who looks for such names could.
+fn refuse_equal_ids(blueprint: &Blueprint) -> Result<()> {
+    let nodes = blueprint.instances.values().map(|instance| &instance.node.address);
+    let mut taken = BTreeMap::new();
+    for address in blueprint.networks.keys().chain(nodes) {
+        if let Some(other) = taken.insert(id(address), address).filter(|other| *other != address) {
+            let message = format!("{other} and {address} would share a native name; rename one");
+            return Err(Error::Unbuildable(message));
+        }
+    }
+    Ok(())
+}
+
+fn refuse_crowding(switches: &[Switch], ports: &[Port]) -> Result<()> {
+    let (mut counts, mut macs) = (vec![0; switches.len()], BTreeSet::new());
+    for Port { switch, mac, .. } in ports {
+        counts[*switch] += 1;
+        if counts[*switch] > MAX_PORTS {
+            let name = &switches[*switch].name;
+            let message = format!("`{name}` has more than {MAX_PORTS} NICs; split it in two");
+            return Err(Error::Unbuildable(message));
+        }
+        if !macs.insert(mac) {
+            return Err(Error::Unbuildable(format!("two NICs have the address {mac}")));
+        }
+    }
+    Ok(())
+}
+
+/// Gives each native name the number that it had, or else the lowest that nothing had.
+struct Numbers {
+    earlier: BTreeMap<String, u16>,
+    free: std::vec::IntoIter<u16>,
+}
+
+impl Numbers {
+    fn continuing(wiring: Option<&Wiring>) -> Self {
+        let switches =
+            wiring.iter().flat_map(|it| &it.switches).map(|it| (it.id.clone(), it.number));
+        let ports = wiring.iter().flat_map(|it| &it.ports).map(|it| (it.link.clone(), it.number));
+        let earlier: BTreeMap<_, _> = switches.chain(ports).collect();
+        let taken: BTreeSet<_> = earlier.values().collect();
+        let free: Vec<_> = (1..=MAX_NUMBER).filter(|number| !taken.contains(number)).collect();
+        Self { earlier, free: free.into_iter() }
+    }
+
+    fn of(&mut self, name: &str) -> Result<u16> {
+        self.earlier.get(name).copied().or_else(|| self.free.next()).ok_or_else(|| {
+            Error::Unbuildable(format!("a range has at most {MAX_NUMBER} NICs and switches"))
+        })
+    }
+}

@@ -1,0 +1,13 @@
+//! The fabric against the real kernel. Test hosts are network namespaces on veth pairs,
+//! and none of them has a way to anything but the others.
+
+#![allow(clippy::unwrap_used)]
+
+mod drift;
+mod egress;
+mod impostors;
+mod lifecycle;
+mod model;
+mod rules;
+mod services;
+mod support;
