@@ -1,10 +1,73 @@
-//! Set-up, checks, schemas, evidence, policy and benchmarks.
+//! Set-up, checks, schemas, evidence, policy and benchmarks: `cargo xtask --help`.
+//!
+//! It never links libvirt, because it is what installs libvirt.
 
+mod bench;
+mod demo;
+mod evidence;
+mod flake;
+mod policy;
+mod python;
+mod repo;
+mod schemas;
 mod setup;
 mod shell;
+mod verify;
 
-use setup::Need;
+use std::ffi::OsString;
+use std::process::ExitCode;
 
-fn main() -> anyhow::Result<()> {
-    setup::ensure(&[Need::Build, Need::Guests, Need::Checks, Need::Python, Need::Images])
+use anyhow::Result;
+use clap::Parser;
+
+use crate::repo::Repo;
+use crate::setup::Need;
+
+/// The project's own tasks. Each installs what it needs and the machine lacks.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build a small range with real guests, fetch a page inside it, verify it and destroy it
+    Demo,
+    /// Run every check
+    Verify(verify::Options),
+    /// Check the repository's rules: the ladder, files, licences, dependencies and the flake
+    Policy,
+    /// Regenerate schemas/ from the code
+    Schemas,
+    /// Replay the falsification matrix and republish evidence/
+    Evidence,
+    /// Measure speed and memory against RAES, and fail if a target is missed
+    Bench(bench::Options),
+    /// Install the prerequisites of every task, and do nothing else
+    Setup,
+    /// Run one command and print what it cost
+    #[command(hide = true)]
+    Measure {
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+}
+
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Demo => demo::run(&Repo::this()?),
+        Task::Verify(options) => verify::run(&Repo::this()?, &options),
+        Task::Policy => policy::check(&Repo::this()?),
+        Task::Schemas => schemas::publish(&Repo::this()?),
+        Task::Evidence => evidence::publish(&Repo::this()?),
+        Task::Bench(options) => bench::run(&Repo::this()?, &options),
+        Task::Setup => setup::ensure(Need::ALL),
+        Task::Measure { command } => bench::measure::report(&command),
+    }
 }

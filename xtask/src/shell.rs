@@ -1,7 +1,7 @@
 //! Running other programs, as the user or as root.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -55,23 +55,26 @@ pub(crate) fn is_root() -> bool {
 
 /// The words that run a program as root; none if this process is root already.
 ///
-/// sudo resets the environment, so the search path and the product's settings are spelt out.
-pub(crate) fn sudo_prefix() -> Vec<OsString> {
+/// Not every sudo keeps the whole environment, so the product's settings are also asked for by name. Their values
+/// may be secret, and stay off the command line. sudo always replaces the search path.
+pub(crate) fn sudo_prefix() -> Vec<String> {
     if is_root() {
         return Vec::new();
     }
-    let kept = env::vars_os()
-        .filter(|(name, _)| name == "PATH" || name.to_string_lossy().starts_with("PLUMBLINE_"));
-    let settings = kept.map(|(name, value)| [name, value].join(OsStr::new("=")));
-    ["sudo", "--preserve-env", "env"].map(OsString::from).into_iter().chain(settings).collect()
+    let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let settings = names
+        .filter(|name| name.starts_with("PLUMBLINE_"))
+        .map(|name| format!("--preserve-env={name}"));
+    let path = ["env".to_owned(), format!("PATH={}", env::var("PATH").unwrap_or_default())];
+    ["sudo", "--preserve-env"].map(str::to_owned).into_iter().chain(settings).chain(path).collect()
 }
 
 /// A command that runs `program` as root.
 pub(crate) fn as_root(program: impl AsRef<OsStr>) -> Command {
-    let mut words = sudo_prefix();
-    words.push(program.as_ref().to_owned());
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]);
+    let prefix = sudo_prefix();
+    let Some((sudo, options)) = prefix.split_first() else { return Command::new(program) };
+    let mut command = Command::new(sudo);
+    command.args(options).arg(program);
     command
 }
 

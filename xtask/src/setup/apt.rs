@@ -25,14 +25,22 @@ pub(super) fn update() -> Result<()> {
 /// A package from a source that is gone, such as a backport of `qemu-utils`, can conflict with the
 /// release's own. apt would remove it; it is moved to the release's version instead.
 pub(super) fn install(packages: &[&str]) -> Result<()> {
-    let mut wanted: Vec<String> = packages.iter().map(|&name| name.to_owned()).collect();
+    let mut wanted = Vec::new();
+    for &name in packages {
+        // Releases split packages differently. The caller probes again, so nothing stays missing unnoticed.
+        match offered_version(name)? {
+            Some(_) => wanted.push(name.to_owned()),
+            None => {
+                eprintln!("  {name:<28} is no package of this release; another may hold its files")
+            }
+        }
+    }
     let simulation = query("apt-get")
         .args(["install", "--simulate", "--no-install-recommends"])
-        .args(packages)
+        .args(&wanted)
         .read()?;
     for name in removals(&simulation) {
-        let offers = query("apt-cache").args(["madison", name]).read()?;
-        let version = release_version(&offers).with_context(|| {
+        let version = offered_version(name)?.with_context(|| {
             format!("installing would remove {name}; resolve that conflict with apt first")
         })?;
         eprintln!("  {name:<28} conflicts as installed; changing it to version {version}");
@@ -40,7 +48,13 @@ pub(super) fn install(packages: &[&str]) -> Result<()> {
     }
     as_root("env")
         .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-qq", "--yes"])
-        .args(["--no-install-recommends", "--allow-downgrades", "--no-remove"])
+        .args([
+            "--no-install-recommends",
+            "--allow-downgrades",
+            "--no-remove",
+            "-o",
+            "Dpkg::Use-Pty=0",
+        ])
         .args(wanted)
         .run()
 }
@@ -50,6 +64,11 @@ pub(super) fn query(program: &str) -> Command {
     let mut command = Command::new(program);
     command.env("LC_ALL", "C");
     command
+}
+
+fn offered_version(package: &str) -> Result<Option<String>> {
+    let offers = query("apt-cache").args(["madison", package]).read()?;
+    Ok(release_version(&offers).map(str::to_owned))
 }
 
 fn removals(simulation: &str) -> impl Iterator<Item = &str> {

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 pub(crate) use self::table::Need;
 use self::table::{PREREQUISITES, Prerequisite, Probe, Source};
-use crate::shell::{Run, find_program};
+use crate::shell::{Run, as_root, find_program};
 
 /// Makes sure that the machine has all that `needs` call for, or fails and says what it lacks.
 pub(crate) fn ensure(needs: &[Need]) -> Result<()> {
@@ -43,29 +43,32 @@ fn missing(needs: &[Need]) -> Vec<&'static Prerequisite> {
 
 fn is_present(prerequisite: &Prerequisite) -> bool {
     let packaged = || matches!(prerequisite.source, Source::Apt(name) if apt::is_installed(name));
-    let named = |variable| env::var_os(variable).map(|file| Path::new(&file).is_file());
+    let named =
+        prerequisite.probe.setting().and_then(env::var_os).map(|file| Path::new(&file).is_file());
     match prerequisite.probe {
         Probe::Program(name) => find_program(name).is_some(),
+        Probe::Path(path) => Path::new(path).exists(),
         Probe::Command(words) => Command::new(words[0]).args(&words[1..]).succeeds(),
         // Where there is no dpkg to ask, the step that uses the package is its test.
         Probe::Package => under_nix() || find_program("dpkg-query").is_none() || packaged(),
-        Probe::Setting(variable) => named(variable).unwrap_or_else(packaged),
-        Probe::Kernel => named("PLUMBLINE_KERNEL").unwrap_or_else(kernel::is_unpacked),
+        Probe::Setting(_) => named.unwrap_or_else(packaged),
+        Probe::Kernel => named.unwrap_or_else(kernel::is_unpacked),
     }
 }
 
 fn listed(prerequisites: &[&Prerequisite]) -> String {
     let line = |it: &&Prerequisite| {
         let name = match it.source {
+            Source::Module(name) => format!("modprobe {name}"),
             _ if under_nix() => it.nixpkgs.to_owned(),
             Source::Apt(name) | Source::Rustup(name) | Source::Crate(name, _) => name.to_owned(),
             Source::Kernel => kernel::FOLDER.to_owned(),
         };
-        let setting = match it.probe {
-            Probe::Setting(variable) => format!(" (or the file that {variable} names)"),
-            Probe::Kernel => " (or the file that PLUMBLINE_KERNEL names)".to_owned(),
-            _ => String::new(),
-        };
+        let setting = it
+            .probe
+            .setting()
+            .map(|it| format!(" (or the file that {it} names)"))
+            .unwrap_or_default();
         format!("  {name:<28} {}{setting}", it.purpose)
     };
     prerequisites.iter().map(line).collect::<Vec<_>>().join("\n")
@@ -73,10 +76,12 @@ fn listed(prerequisites: &[&Prerequisite]) -> String {
 
 fn install(missing: &[&Prerequisite]) -> Result<()> {
     let mut packages = Vec::new();
+    let mut modules = Vec::new();
     let mut wants_kernel = false;
     for prerequisite in missing {
         match prerequisite.source {
             Source::Apt(name) => packages.push(name),
+            Source::Module(name) => modules.push(name),
             Source::Kernel => wants_kernel = true,
             Source::Rustup(name) => {
                 Command::new("rustup")
@@ -100,5 +105,5 @@ fn install(missing: &[&Prerequisite]) -> Result<()> {
     if wants_kernel {
         kernel::unpack()?;
     }
-    Ok(())
+    modules.into_iter().try_for_each(|name| as_root("modprobe").arg(name).run())
 }

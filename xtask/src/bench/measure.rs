@@ -1,0 +1,57 @@
+//! What one whole process costs.
+
+use std::ffi::OsString;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use serde::{Deserialize, Serialize};
+
+use crate::shell::Run;
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub(super) struct Cost {
+    /// User and system time, in seconds.
+    pub(super) cpu: f64,
+    /// In seconds.
+    pub(super) wall: f64,
+    /// The peak of resident memory.
+    pub(super) mib: f64,
+}
+
+impl Cost {
+    /// The median times and the highest peak of at least one run.
+    pub(super) fn typical(runs: &[Self]) -> Self {
+        let median = |time: fn(&Self) -> f64| {
+            let mut times: Vec<f64> = runs.iter().map(time).collect();
+            times.sort_by(f64::total_cmp);
+            f64::midpoint(times[(times.len() - 1) / 2], times[times.len() / 2])
+        };
+        let mib = runs.iter().map(|run| run.mib).fold(0.0, f64::max);
+        Self { cpu: median(|run| run.cpu), wall: median(|run| run.wall), mib }
+    }
+}
+
+/// Runs `command` under a new xtask process, because the kernel keeps one peak for all of a process's children.
+pub(super) fn cost_of(command: &Command) -> Result<Cost> {
+    let mut meter = Command::new("/proc/self/exe");
+    meter.args(["measure", "--"]).arg(command.get_program()).args(command.get_args());
+    Ok(serde_json::from_str(&meter.read()?)?)
+}
+
+/// The other end of [`cost_of`].
+pub(crate) fn report(command: &[OsString]) -> Result<()> {
+    let (program, arguments) = command.split_first().context("no command to measure")?;
+    let started = Instant::now();
+    Command::new(program).args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).run()?;
+    let wall = started.elapsed().as_secs_f64();
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    let cpu = (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6;
+    println!(
+        "{}",
+        serde_json::to_string(&Cost { cpu, wall, mib: usage.max_rss() as f64 / 1024.0 })?
+    );
+    Ok(())
+}

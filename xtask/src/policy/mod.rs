@@ -1,0 +1,59 @@
+//! The repository's rules. Each is a function from the tree to the ways in which the tree breaks it.
+
+mod dependencies;
+mod flake;
+mod ladder;
+mod sources;
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Result, ensure};
+use cargo_metadata::{Metadata, MetadataCommand};
+
+use self::sources::Source;
+use crate::repo::Repo;
+use crate::shell::Run;
+
+/// What the rules look at.
+struct Tree<'a> {
+    repo: &'a Repo,
+    /// Every package that a build on this platform can use.
+    resolved: Metadata,
+    sources: Vec<Source>,
+}
+
+type Rule = fn(&Tree<'_>) -> Result<Vec<String>>;
+
+const RULES: &[(&str, Rule)] = &[
+    ("ladder", ladder::edges),
+    ("light-rungs", ladder::light_rungs),
+    ("file-length", sources::length),
+    ("module-doc", sources::module_docs),
+    ("unsafe", sources::unsafe_code),
+    ("licences", dependencies::licences),
+    ("unused-dependencies", dependencies::unused),
+    ("flake", flake::matches_prerequisites),
+];
+
+pub(crate) fn check(repo: &Repo) -> Result<()> {
+    let breaches = breaches(repo)?;
+    ensure!(breaches.is_empty(), "the repository breaks its policy:\n  {}", breaches.join("\n  "));
+    eprintln!("All {} rules of the policy hold.", RULES.len());
+    Ok(())
+}
+
+fn breaches(repo: &Repo) -> Result<Vec<String>> {
+    let metadata = repo
+        .cargo("metadata --format-version 1 --locked --all-features --filter-platform host-tuple")
+        .read()?;
+    let tree = Tree {
+        repo,
+        resolved: MetadataCommand::parse(metadata)?,
+        sources: sources::load(&repo.root)?,
+    };
+    let mut breaches = Vec::new();
+    for (name, rule) in RULES {
+        breaches.extend(rule(&tree)?.into_iter().map(|breach| format!("{name}: {breach}")));
+    }
+    Ok(breaches)
+}

@@ -1,0 +1,71 @@
+//! Python environments under the target folder, and the interop lane that runs in one.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::repo::{self, Repo};
+use crate::shell::Run;
+
+const INTEROP: &[&str] = &["raes==8.1.0", "ruff==0.17.8", "mypy==2.5.0"];
+
+/// Makes the environment `name` unless it already holds just these requirements, and returns its interpreter.
+pub(crate) fn environment(repo: &Repo, name: &str, requirements: &[&str]) -> Result<PathBuf> {
+    let folder = repo.scratch()?.join(name);
+    let (python, stamp) = (folder.join("bin/python"), folder.join("installed.txt"));
+    let wanted = requirements.join(" ");
+    if !python.exists() || repo::read(&stamp).ok().as_ref() != Some(&wanted) {
+        eprintln!("Installing {wanted} into {}", folder.display());
+        Command::new("python3").args(["-m", "venv", "--clear"]).arg(&folder).run()?;
+        Command::new(&python).args(["-m", "pip", "install", "--quiet"]).args(requirements).run()?;
+        repo::write(&stamp, &wanted)?;
+    }
+    Ok(python)
+}
+
+/// Runs ruff and mypy on every Python file.
+pub(crate) fn lint(repo: &Repo) -> Result<()> {
+    let python = environment(repo, "interop", INTEROP)?;
+    let module = |words: &str| {
+        let mut command = Command::new(&python);
+        command.arg("-m").args(words.split(' ')).current_dir(&repo.root);
+        command
+    };
+    for (folder, files) in sources_by_top_folder(&repo.root)? {
+        module("ruff format --no-cache --check").args(&files).run()?;
+        module("ruff check --no-cache").args(&files).run()?;
+        let mut mypy = module("mypy --strict --cache-dir");
+        mypy.arg(repo.scratch()?.join("mypy"));
+        // ruff finds a folder's own settings by itself; mypy looks only where it is started.
+        let settings =
+            ["mypy.ini", "pyproject.toml"].map(|name| repo.root.join(&folder).join(name));
+        if let Some(settings) = settings.iter().find(|file| file.exists()) {
+            mypy.arg("--config-file").arg(settings);
+        }
+        mypy.args(&files).run()?;
+    }
+    Ok(())
+}
+
+fn sources_by_top_folder(root: &Path) -> Result<BTreeMap<PathBuf, Vec<PathBuf>>> {
+    let mut groups = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
+    for file in
+        repo::files(root)?.into_iter().filter(|file| file.extension().is_some_and(|it| it == "py"))
+    {
+        groups.entry(file.components().take(1).collect()).or_default().push(file);
+    }
+    Ok(groups)
+}
+
+/// Compares the product with RAES.
+pub(crate) fn interop(repo: &Repo) -> Result<()> {
+    let python = environment(repo, "interop", INTEROP)?;
+    let binary = repo.build_all()?;
+    Command::new(python)
+        .args(["interop/run.py", "--plumbline"])
+        .arg(binary)
+        .current_dir(&repo.root)
+        .run()
+}
