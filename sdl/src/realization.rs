@@ -44,9 +44,8 @@ impl Realization {
     pub(crate) fn read(root: &mut Node, report: &mut Report) -> Self {
         let mut realization = Self::default();
         if let Some(section) = root.get("realization").filter(|section| !section.is_null()) {
-            let everywhere =
-                Place { namespace: String::new(), pointer: String::new(), span: section.span };
-            realization.scopes.push((everywhere, Closure::of(section.text_of("default"))));
+            let default = Closure::of(section.text_of("default"));
+            realization.scopes.push((Place::everywhere(section.span), default));
             for scope in section.items_of("scopes") {
                 let closure = Closure::of(scope.text_of("posture"));
                 realization.scopes.extend(Place::of(scope).map(|place| (place, closure)));
@@ -59,6 +58,10 @@ impl Realization {
             }
         }
         realization.migrate_virtual_machines(root, report);
+        // RAES's own migration writes a `realization` section, which has a default.
+        if realization.scopes.is_empty() && !realization.constraints.is_empty() {
+            realization.scopes.push((Place::everywhere(root.span), Closure::Unspecified));
+        }
         realization
     }
 
@@ -116,6 +119,10 @@ impl Realization {
 }
 
 impl Place {
+    fn everywhere(span: Span) -> Self {
+        Self { namespace: String::new(), pointer: String::new(), span }
+    }
+
     fn of(item: &Node) -> Option<Self> {
         let parts: Vec<&str> = item.items_of("namespace").iter().filter_map(Node::text).collect();
         let pointer = item.text_of("field_pointer")?.into();

@@ -96,11 +96,14 @@ fn holds_a_secret(entry: &Entry) -> bool {
         || is_scalar && SECRET_FIELDS.iter().any(|field| spells(&entry.key, field))
 }
 
-/// Whether `key` is `name` but for a slip or two after its first letter.
+/// Whether `key` is `name` but for a slip or two. Most keys are told apart by their two ends.
 fn is_like(key: &str, name: &str) -> bool {
-    key.len().abs_diff(name.len()) <= 1
-        && key.get(..1).is_some_and(|first| spells(first, &name[..1]))
-        && strsim::osa_distance(&canonical(key), name) <= 2
+    let same = |a: Option<u8>, b: Option<u8>| a.map(|a| a.to_ascii_lowercase()) == b;
+    key.get(..name.len()).is_some_and(|start| spells(start, name))
+        || key.len().abs_diff(name.len()) <= 2
+            && (same(key.bytes().next(), name.bytes().next())
+                || same(key.bytes().last(), name.bytes().last()))
+            && strsim::osa_distance(&canonical(key), name) <= 2
 }
 
 /// How much of a line can be shown from a file that could not be parsed.

@@ -8,6 +8,8 @@ use crate::report::quoted;
 use crate::schema::section;
 use crate::tree::{Entry, Node, Span};
 
+const AUTHORITY: &str = "authority_account_ref";
+
 /// A node's place in a domain.
 #[derive(Clone)]
 pub(crate) struct Membership<'a> {
@@ -47,6 +49,7 @@ impl<'a> Rules<'a, '_> {
         self.members(joins, &mut topology);
         self.domain_accounts(&mut topology);
         self.authorities(&mut topology);
+        self.members_reach_the_authority(&topology);
         topology
     }
 
@@ -179,10 +182,30 @@ impl<'a> Rules<'a, '_> {
         }
     }
 
+    fn members_reach_the_authority(&mut self, topology: &Topology<'a>) {
+        for place in topology.nodes.iter().map(|node| &topology.of_node[node]) {
+            let account = self.document.follow(&place.domain.node, AUTHORITY, section::ACCOUNTS);
+            let Some(node) = account.and_then(|account| account.node.text_of("node")) else {
+                continue;
+            };
+            let is_known = !place.is_controller && !place.controllers.is_empty();
+            if is_known
+                && topology.controls(node, place.domain)
+                && !place.controllers.contains(&node)
+            {
+                let message = format!(
+                    "a member must name {}, which has the domain's authority account",
+                    quoted(node)
+                );
+                self.conflict(place.span, message, "add it to `controller_refs`");
+            }
+        }
+    }
+
     fn authorities(&mut self, topology: &mut Topology<'a>) {
-        const FIELD: &str = "authority_account_ref";
         for domain in self.document.section(section::DOMAINS) {
-            let Some(account) = self.document.follow(&domain.node, FIELD, section::ACCOUNTS) else {
+            let Some(account) = self.document.follow(&domain.node, AUTHORITY, section::ACCOUNTS)
+            else {
                 continue;
             };
             let Some(node) = account.node.text_of("node") else { continue };
@@ -191,7 +214,11 @@ impl<'a> Rules<'a, '_> {
             } else if topology.controllers.contains_key(&*domain.key) {
                 let message =
                     format!("{} is not on one of the domain's controllers", quoted(&account.key));
-                self.conflict(domain.node.span_of(FIELD), message, "change the account's `node`");
+                self.conflict(
+                    domain.node.span_of(AUTHORITY),
+                    message,
+                    "change the account's `node`",
+                );
             }
         }
     }

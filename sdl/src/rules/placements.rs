@@ -11,6 +11,7 @@ impl Rules<'_, '_> {
         for content in self.document.section(section::CONTENT) {
             self.expect_compute(&content.node, "target");
             self.fields_of_type(content);
+            self.distinct(content.node.items_of("items"), "name", "items");
             if let Some(service) =
                 content.node.at(["service_materialization", "target_service_ref"])
             {

@@ -16,8 +16,6 @@ const fn form(accepts: fn(&str) -> bool, noun: &'static str, hint: &'static str)
 }
 
 pub(super) const NAME: Form = Form { takes_variables: false, ..form(is_name, "a name", NAME_HINT) };
-pub(super) const OPTIONAL_NAME: Form =
-    Form { accepts: |text| text.is_empty() || is_name(text), ..NAME };
 pub(super) const FILLED: Form = form(|text| !text.is_empty(), "text", "it cannot be empty");
 pub(super) const CIDR: Form =
     form(|text| subnet(text).is_some(), "a subnet", "write it like `10.0.1.0/24`");

@@ -102,7 +102,7 @@ const SERVICE: Record = Record::of(
     &[
         required("port", PORT),
         field("protocol", Text, Absent::Text("tcp")),
-        empty("name", Shape::Form(&forms::OPTIONAL_NAME)),
+        empty("name", Shape::Form(&forms::NAME)),
         text("description"),
     ],
 );
@@ -203,7 +203,7 @@ const SUBNET: Record = Record::of(
 const RULE: Record = Record::of(
     "a rule",
     &[
-        empty("name", Shape::Form(&forms::OPTIONAL_NAME)),
+        empty("name", Shape::Form(&forms::NAME)),
         text("direction"),
         empty("from_net", Ref(CONNECTED)),
         empty("to_net", Ref(CONNECTED)),

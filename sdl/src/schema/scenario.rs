@@ -83,7 +83,7 @@ const VARIABLE: Record = Record::of(
     &[
         required("type", Shape::Choice(&Choice::kind(&["string", "integer", "boolean", "number"]))),
         nullable("default", Scalar),
-        empty("allowed_values", List(&Scalar)),
+        empty("allowed_values", Set(&Scalar)),
         field("required", Flag, Absent::False),
         text("description"),
     ],
