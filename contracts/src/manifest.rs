@@ -188,7 +188,27 @@ impl Provisioner {
     }
 }
 
+fn is_family(name: &str) -> bool {
+    let is_word = |word: &str| {
+        !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
+    };
+    name.starts_with(|c: char| c.is_ascii_lowercase()) && name.split('-').all(is_word)
+}
+
 impl Support {
+    fn check(&self) -> Result<(), String> {
+        require(!self.disclosure_kinds.is_empty(), "`disclosure_kinds` is empty")?;
+        let is_constrainable = !self.supported_constraint_kinds.is_empty();
+        require(
+            is_constrainable || !self.supported_exact_requirement_kinds.is_empty(),
+            "an item of `realization_support` supports no kind of requirement",
+        )?;
+        require(
+            !(is_constrainable && self.support_mode == SupportMode::ExactOnly),
+            "`exact-only` support cannot list `supported_constraint_kinds`",
+        )
+    }
+
     fn of(envelope: &Envelope) -> Self {
         let observed = [Concern::ComputeSubstrate, Concern::OperatingSystem]
             .into_iter()
@@ -307,7 +327,12 @@ impl Manifest {
             !scopes.is_empty() && distinct(&scopes),
             "`concept_bindings` is empty or repeats a scope",
         )?;
+        require(
+            self.concept_bindings.iter().all(|binding| is_family(&binding.family)),
+            "a concept family is lower-case words joined by hyphens",
+        )?;
         require(!self.realization_support.is_empty(), "`realization_support` is empty")?;
+        self.realization_support.iter().try_for_each(Support::check)?;
         require(
             self.realization_envelope.is_some()
                 == self.supported_contract_versions.iter().any(|c| c == ENVELOPE_CONTRACT),

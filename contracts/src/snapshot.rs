@@ -87,6 +87,22 @@ impl Carrier {
     }
 }
 
+/// Whether each item has the fields that RAES requires of an observation.
+fn are_observations(list: &Value) -> bool {
+    const REQUIRED: [&str; 6] = [
+        "address",
+        "field_path",
+        "domain",
+        "requirement_kind",
+        "verification_scope",
+        "observation_strength",
+    ];
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .all(|item| REQUIRED.iter().all(|field| item[field].is_string()))
+}
+
 /// One resource that exists.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "SnapshotEntry")]
@@ -246,7 +262,8 @@ impl<'de> Visitor<'de> for SnapshotVisitor {
                     let carrier: Carrier =
                         key.parse().map_err(|_| A::Error::unknown_field(&key, &[]))?;
                     let value: Value = map.next_value()?;
-                    if !carrier.fits(&value) {
+                    let is_observations = carrier == Carrier::RealizationObservations;
+                    if !carrier.fits(&value) || is_observations && !are_observations(&value) {
                         return Err(A::Error::custom(format!("`{carrier}` has the wrong shape")));
                     }
                     if value != carrier.empty() {
