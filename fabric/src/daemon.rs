@@ -5,8 +5,9 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -21,10 +22,11 @@ const FORMAT: &str = "1";
 const DEADLINE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(2);
 
-/// The process completes its own record before it becomes the daemon. So there
-/// is no moment at which killing plumbline would leave a daemon unrecorded.
+/// The process completes its own record, which it has as stderr, before it becomes the
+/// daemon. The record stays locked until then. So there is no moment at which killing
+/// plumbline would leave a daemon that the next call cannot find.
 const RECORD_THEN_EXEC: &str =
-    r#"read -r stat </proc/self/stat && printf '%s\n' "$stat" >>"$0" && exec "$@""#;
+    r#"read -r stat </proc/self/stat && printf '%s\n' "$stat" >&2 && exec "$@" 2>>"$0""#;
 
 /// One helper's place in a fabric's folder.
 pub(crate) struct Daemon {
@@ -59,7 +61,12 @@ impl Daemon {
     }
 
     pub(crate) fn process(&self) -> Result<Option<Process>> {
-        let text = if_present(fs::read(&self.record)).on("read", &self.record)?;
+        let read = |mut file: File| {
+            let mut bytes = Vec::new();
+            file.lock_shared()?;
+            file.read_to_end(&mut bytes).map(|_| bytes)
+        };
+        let text = if_present(File::open(&self.record).and_then(read)).on("read", &self.record)?;
         let boot = boot_id()?;
         Ok(text.and_then(|text| living(&String::from_utf8_lossy(&text), &boot)))
     }
@@ -83,25 +90,7 @@ impl Daemon {
         ready: impl Fn(&Path) -> bool,
     ) -> Result<()> {
         self.stop()?;
-        fs::write(&self.record, format!("{FORMAT} {} {settings}\n", boot_id()?))
-            .on("write", &self.record)?;
-        let log = File::create(&self.log).on("create", &self.log)?;
-        let stdout = match launch.stdout {
-            Some(stdout) => stdout,
-            None => log.try_clone().on("duplicate", &self.log)?.into(),
-        };
-        let mut child = Command::new(SETSID.path()?)
-            .arg(SH.path()?)
-            .args(["-c", RECORD_THEN_EXEC])
-            .arg(std::path::absolute(&self.record).on("locate", &self.record)?)
-            .args(launch.command)
-            .env_clear()
-            .current_dir("/")
-            .stdin(launch.stdin)
-            .stdout(stdout)
-            .stderr(log)
-            .spawn()
-            .doing(format!("start {}", self.program.name))?;
+        let mut child = self.spawn(settings, launch)?;
 
         let folder = PathBuf::from(format!("/proc/{}", child.id()));
         let mut ended = None;
@@ -119,6 +108,25 @@ impl Daemon {
         let said = fs::read_to_string(&self.log).unwrap_or_default();
         self.stop()?;
         Err(self.program.failed("start", format!("{} ({outcome})", said.trim())))
+    }
+
+    fn spawn(&self, settings: &str, launch: Launch) -> Result<Child> {
+        let create = |path| File::options().append(true).create(true).open(path).on("create", path);
+        let (mut record, log) = (create(&self.record)?, create(&self.log)?);
+        record.lock().on("lock", &self.record)?;
+        writeln!(record, "{FORMAT} {} {settings}", boot_id()?).on("write", &self.record)?;
+        Command::new(SETSID.path()?)
+            .arg(SH.path()?)
+            .args(["-c", RECORD_THEN_EXEC])
+            .arg(std::path::absolute(&self.log).on("locate", &self.log)?)
+            .args(launch.command)
+            .env_clear()
+            .current_dir("/")
+            .stdin(launch.stdin)
+            .stdout(launch.stdout.unwrap_or(log.into()))
+            .stderr(record)
+            .spawn()
+            .doing(format!("start {}", self.program.name))
     }
 
     /// Ends the helper, waits until it is gone, and forgets it.

@@ -2,7 +2,7 @@
 //!
 //! One dnsmasq serves every gateway and knows no other server. dnsmasq cannot
 //! forward for some clients only, so a range with egress has a second one, to
-//! which the ruleset redirects the questions of the switches that may ask it.
+//! which the ruleset redirects the questions of the ports that may ask it.
 
 use std::ffi::OsString;
 use std::fs::{self, File};

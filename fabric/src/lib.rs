@@ -138,9 +138,10 @@ impl Fabric {
 
     /// Removes the network with its helpers, its ports and its files. What is gone counts as removed.
     pub fn destroy(&self) -> Result<()> {
-        if self.dir.exists() {
-            require_root()?;
+        if !self.dir.try_exists().on("look for", &self.dir)? {
+            return Ok(());
         }
+        require_root()?;
         Relay::new(&self.dir).stop()?;
         Resolvers::new(&self.dir).stop()?;
         Namespace::remove(&self.namespace())?;

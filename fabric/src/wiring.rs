@@ -105,11 +105,11 @@ impl Wiring {
             .then_some(port)
     }
 
-    /// The scenario's name for whatever the native name at the end of `text` belongs to.
+    /// The scenario's name for whatever the native name in `text` belongs to.
     pub(crate) fn owner(&self, text: &str) -> Option<String> {
-        let switch = self.switches.iter().find(|switch| text.ends_with(&switch.id));
-        let port = || self.ports.iter().find(|port| text.ends_with(&port.link));
-        let node = || self.nodes.iter().find(|(_, node)| text.ends_with(&id(node)));
+        let switch = self.switches.iter().find(|switch| text.contains(&switch.id));
+        let port = || self.ports.iter().find(|port| text.contains(&port.link));
+        let node = || self.nodes.iter().find(|(_, node)| text.contains(&id(node)));
         (switch.map(|switch| switch.name.clone()))
             .or_else(|| port().map(|port| port.instance.to_string()))
             .or_else(|| node().map(|(instance, _)| instance.to_string()))
@@ -210,7 +210,7 @@ fn refuse_crowding(switches: &[Switch], ports: &[Port]) -> Result<()> {
 /// Gives each native name the number that it had, or else the lowest that nothing had.
 struct Numbers {
     earlier: BTreeMap<String, u16>,
-    free: std::vec::IntoIter<u16>,
+    free: Box<dyn Iterator<Item = u16>>,
 }
 
 impl Numbers {
@@ -219,9 +219,9 @@ impl Numbers {
             wiring.iter().flat_map(|it| &it.switches).map(|it| (it.id.clone(), it.number));
         let ports = wiring.iter().flat_map(|it| &it.ports).map(|it| (it.link.clone(), it.number));
         let earlier: BTreeMap<_, _> = switches.chain(ports).collect();
-        let taken: BTreeSet<_> = earlier.values().collect();
-        let free: Vec<_> = (1..=MAX_NUMBER).filter(|number| !taken.contains(number)).collect();
-        Self { earlier, free: free.into_iter() }
+        let taken: BTreeSet<u16> = earlier.values().copied().collect();
+        let free = (1..=MAX_NUMBER).filter(move |number| !taken.contains(number));
+        Self { earlier, free: Box::new(free) }
     }
 
     fn of(&mut self, name: &str) -> Result<u16> {

@@ -140,7 +140,8 @@ pub(super) fn gateways(table: &mut Table, wiring: &Wiring) {
     let services = format!(
         "meta l4proto {{ icmp, ipv6-icmp }} accept
         meta l4proto {{ tcp, udp }} th dport 53 accept
-        meta l4proto {{ tcp, udp }} th dport {FORWARDER_PORT} ct status dnat accept
+        meta l4proto {{ tcp, udp }} th dport {FORWARDER_PORT} {SENDER} @forwarded \
+            ct status dnat accept
         counter name gateway drop"
     );
     table.chain("services", &services);
@@ -150,6 +151,8 @@ pub(super) fn gateways(table: &mut Table, wiring: &Wiring) {
         iifname \"{UPLINK}\" {NEIGHBOUR_DISCOVERY} accept
         iifname != @gateways drop
         {NEIGHBOUR_DISCOVERY} accept
+        # A request that claims to be relayed would be answered on whichever switch it names.
+        udp dport 67 @th,256,32 != 0 counter name forged drop
         ip saddr 0.0.0.0 udp dport 67 accept
         {FORGED} counter name forged drop
         meta nfproto ipv4 udp dport 67 accept
@@ -195,13 +198,11 @@ pub(super) fn way_out(table: &mut Table, wiring: &Wiring, uplink: &Uplink) {
     }
     table.chain(super::lists::WAY_OUT, &rules);
 
-    let open = wiring.routed().filter(|(switch, _)| switch.egress);
-    table.set("forwarded", "type ifname", open.map(|(switch, _)| quoted(switch.gateway_link())));
     let redirect = format!("meta l4proto {{ tcp, udp }} th dport 53 redirect to :{FORWARDER_PORT}");
     let resolver = format!(
         "type nat hook prerouting priority -100;
-        iifname @forwarded iifname . ip daddr @own4 {redirect}
-        iifname @forwarded iifname . ip6 daddr @own6 {redirect}"
+        {SENDER} @forwarded iifname . ip daddr @own4 {redirect}
+        {SENDER} @forwarded iifname . ip6 daddr @own6 {redirect}"
     );
     table.chain("resolver", &resolver);
     let translate = format!(

@@ -109,6 +109,12 @@ impl Outline {
     ) -> Vec<String> {
         let keys: BTreeSet<&String> = self.0.keys().chain(found.0.keys()).collect();
         let fault = |key: &String| {
+            let state = match (self.0.get(key), found.0.get(key)) {
+                (Some(_), None) => "is missing",
+                (None, Some(_)) => "is foreign",
+                (loaded, now) if loaded != now => "has been changed",
+                _ => return None,
+            };
             let what = match key.split_once(": ") {
                 None => format!("the nftables table {key}"),
                 // A whole table that is missing or foreign is one fault, not one for each part.
@@ -123,11 +129,7 @@ impl Outline {
                     )
                 }
             };
-            match (self.0.get(key), found.0.get(key)) {
-                (Some(_), None) => Some(format!("{what} is missing")),
-                (None, Some(_)) => Some(format!("{what} is foreign")),
-                (loaded, now) => (loaded != now).then(|| format!("{what} has been changed")),
-            }
+            Some(format!("{what} {state}"))
         };
         keys.into_iter().filter_map(fault).collect()
     }

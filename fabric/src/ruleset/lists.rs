@@ -78,11 +78,28 @@ pub(super) fn render<'a>(
         boundary(table, network, &openings.remove(&switch.address).unwrap_or_default());
     }
 
+    let forwarded = wiring.ports.iter().filter(|port| may_ask_outside(node(port), network(port)));
+    table.set("forwarded", "type mark", forwarded.map(|port| sender(port.number)));
+
     let denies = |rule: &Rule| rule.action == RuleAction::Deny;
     let is_guarded = |port: &&Port| {
         node(port).rules.iter().any(denies) || inside(network(port)).any(|(_, rule)| denies(rule))
     };
     wiring.ports.iter().filter(is_guarded).map(|port| port.link.as_str()).collect()
+}
+
+/// A forwarded question leaves the range, so it is only for a port whose own could.
+fn may_ask_outside(node: &Node, network: &Network) -> bool {
+    let matches = |rule: &&Rule| {
+        looks(rule, Direction::Out)
+            && rule.from.as_ref().is_none_or(|from| *from == network.address)
+            && rule.to.is_none()
+            && matches!(rule.protocol, Protocol::Any | Protocol::Udp)
+            && (rule.ports.is_empty() || rule.ports.contains(&53))
+    };
+    let passes =
+        |rules: &[Rule]| rules.iter().find(matches).is_none_or(|it| it.action == RuleAction::Allow);
+    network.egress && passes(&node.rules) && passes(&network.rules)
 }
 
 /// One list, as a chain for each direction. A rule's comment is its place in the list.

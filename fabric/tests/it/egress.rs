@@ -11,6 +11,7 @@ use plumbline_fabric::{Egress, Options};
 use plumbline_projection::Expectation::{self, Pass};
 
 use crate::drift::end;
+use crate::impostors::impersonate;
 use crate::support::{Answer, Attempt, Lab, Scenario, Space, ask, eventually, is_alive, tcp, udp};
 
 const PUBLIC: &str = "203.0.113.80";
@@ -72,7 +73,10 @@ fn closed() -> Expectation {
 
 fn connect(lab: &Lab, from: &str, to: &Space, target: &str, expectation: &Expectation) {
     for traffic in [tcp(80), udp(7)] {
-        lab.expect(&Attempt::new(lab.host(from), to, address(target), traffic), expectation);
+        let attempt = Attempt::new(lab.host(from), to, address(target), traffic);
+        // slirp4netns puts fragments together in IPv4 only.
+        let attempt = if address(target).is_ipv6() { attempt.unfragmented() } else { attempt };
+        lab.expect(&attempt, expectation);
     }
 }
 
@@ -203,6 +207,47 @@ fn names_are_forwarded_for_open_switches_only() {
                 socket.send_to(b"?", target).is_ok() && lab.count("gateway") > before
             });
         }
+    });
+}
+
+#[test]
+fn names_are_forwarded_only_for_a_node_whose_rules_let_dns_out() {
+    on_a_stand_in_host(|Stage { world, .. }| {
+        let _server = name_server(world, PRIVATE);
+        let mut lab = lab(&town(), |_| {});
+        let found = || Answer::Addresses(vec![address(PUBLIC)]);
+        let cases = [
+            (town().rules("a", &["deny out any"]), Answer::NoSuchName),
+            (town().rules("open", &["deny out udp 53"]), Answer::NoSuchName),
+            (town().rules("a", &["allow out udp 53", "deny out any"]), found()),
+            (town().rules("open", &["deny in any", "deny out any to=shut"]), found()),
+        ];
+        for (scenario, answer) in cases {
+            lab.apply(&scenario);
+            assert_eq!(ask(lab.host("a"), address("10.0.2.1"), "www.outside.test"), answer);
+        }
+    });
+}
+
+#[test]
+fn an_answer_from_outside_goes_only_to_the_port_that_asked() {
+    on_a_stand_in_host(|Stage { world, .. }| {
+        let lab = lab(&town().node("thief", &["open"]), |_| {});
+        let own = (lab.address("a"), 4000);
+        let (asker, server) = (lab.host("a").udp(own), world.udp((PUBLIC, 7)));
+        let mut relay = None;
+        eventually("the question arrives", || {
+            asker.send_to(b"?", (PUBLIC, 7)).unwrap();
+            relay = server.recv_from(&mut [0]).ok().map(|(_, sender)| sender);
+            relay.is_some()
+        });
+        impersonate(&lab, "a");
+        let thief = lab.host("thief").udp(own);
+        lab.passes("thief", "b", tcp(80));
+        server.send_to(b"!", relay.unwrap()).unwrap();
+        // The relay keeps its order, so that answer has been by when a later one is back.
+        lab.expect(&Attempt::new(lab.host("thief"), world, address(PUBLIC), udp(8)), &Pass);
+        assert!(thief.recv(&mut [0]).is_err());
     });
 }
 

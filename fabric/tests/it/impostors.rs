@@ -13,15 +13,14 @@ fn office() -> Scenario {
     nodes.node("web", &["dmz"]).link("lan", &["dmz"])
 }
 
-/// The thief takes the admin's IP and MAC addresses, and the admin falls silent.
-fn impersonate(lab: &Lab) {
-    let admin = lab.nic("admin");
-    lab.host("admin").ip("link set dev eth0 down");
+/// The thief takes the IP and MAC addresses of `victim`, who falls silent.
+pub(crate) fn impersonate(lab: &Lab, victim: &str) {
+    let nic = lab.nic(victim);
+    let (mac, address, gateway) = (nic.mac, nic.address.unwrap(), nic.gateway.unwrap());
+    lab.host(victim).ip("link set dev eth0 down");
     lab.host("thief").ip(&format!(
-        "address flush dev eth0\nlink set dev eth0 address {}\naddress add {} dev eth0\n\
-         route add default via 10.0.1.1",
-        admin.mac,
-        admin.address.unwrap()
+        "address flush dev eth0\nlink set dev eth0 address {mac}\naddress add {address} dev eth0\n\
+         route add default via {gateway}"
     ));
 }
 
@@ -29,7 +28,7 @@ fn impersonate(lab: &Lab) {
 fn a_stolen_address_may_not_send_what_its_owner_may() {
     let lab = Lab::new(&office().rules("thief", &["deny out tcp"]));
     lab.passes("admin", "printer", tcp(22));
-    impersonate(&lab);
+    impersonate(&lab, "admin");
     for target in ["printer", "web"] {
         lab.passes("thief", target, udp(7));
         lab.denies("thief", target, tcp(22), lab.counter("thief", 0));
@@ -39,7 +38,7 @@ fn a_stolen_address_may_not_send_what_its_owner_may() {
 #[test]
 fn a_stolen_address_may_not_receive_what_its_owner_may() {
     let lab = Lab::new(&office().rules("thief", &["deny in tcp"]));
-    impersonate(&lab);
+    impersonate(&lab, "admin");
     for sender in ["printer", "web"] {
         lab.passes("thief", sender, udp(7));
         let attempt =
@@ -61,7 +60,7 @@ fn a_stolen_address_inherits_no_open_connection() {
         }
         while at_peer.recv(&mut [0]).is_ok() {}
 
-        impersonate(&lab);
+        impersonate(&lab, "admin");
         lab.passes("thief", peer, tcp(80));
         let at_thief = lab.host("thief").udp(near);
         for (from, to, target) in [(&at_peer, &at_thief, near), (&at_thief, &at_peer, far)] {

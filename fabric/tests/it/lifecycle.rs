@@ -179,6 +179,19 @@ fn a_range_with_no_switch_is_an_empty_namespace() {
 }
 
 #[test]
+fn builds_a_full_switch_with_rules_on_every_node() {
+    let mut scenario = Scenario::default().switch("lan", "10.0.0.0/16");
+    for node in (0..1022).map(|i| format!("pc{i}")) {
+        scenario = scenario.node(&node, &["lan"]).rules(&node, &["allow in tcp 22", "deny in any"]);
+    }
+    let mut lab = Lab::empty(Options::default());
+    lab.blueprint = scenario.blueprint(&lab.blueprint);
+    lab.converge();
+    let facts = lab.facts();
+    assert_eq!((facts.faults.len(), facts.instance_rules.len()), (0, 1022));
+}
+
+#[test]
 fn refuses_what_it_cannot_build_before_any_effect() {
     let lab = Lab::empty(Options::default());
     let blueprint = |scenario: Scenario| scenario.blueprint(&Blueprint::default());

@@ -6,6 +6,7 @@
 mod drift;
 mod egress;
 mod impostors;
+mod interrupted;
 mod lifecycle;
 mod model;
 mod rules;

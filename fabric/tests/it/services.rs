@@ -67,6 +67,18 @@ fn dhcp_gives_each_nic_its_address_and_only_the_first_a_router() {
 }
 
 #[test]
+fn a_dhcp_request_cannot_have_its_answer_sent_to_another_switch() {
+    let lab = Lab::new(&campus());
+    let mut request = [0; 300];
+    request[..3].copy_from_slice(&[1, 1, 6]);
+    request[24..28].copy_from_slice(&[10, 0, 2, 2]);
+    let socket = lab.host("client").udp("0.0.0.0:68");
+    crate::support::eventually("the request is dropped", || {
+        socket.send_to(&request, "10.0.1.1:67").is_ok() && lab.count("forged") > 0
+    });
+}
+
+#[test]
 fn a_gateway_answers_ping_and_shields_any_other_listener() {
     let lab = Lab::new(&campus());
     let inside = lab.inside();

@@ -18,6 +18,8 @@ pub(crate) struct Attempt<'a> {
     target: SocketAddr,
     protocol: Protocol,
     sockets: Sockets,
+    /// The size of a datagram. By default it is cut into fragments.
+    size: usize,
 }
 
 enum Sockets {
@@ -53,13 +55,16 @@ impl<'a> Attempt<'a> {
             }
             _ => Sockets::Icmp { client: from.within(|| ping_socket(address)) },
         };
-        Self { from, target, protocol, sockets }
+        Self { from, target, protocol, sockets, size: 3000 }
+    }
+
+    pub(crate) fn unfragmented(self) -> Self {
+        Self { size: 1200, ..self }
     }
 
     /// One try: whether something went there and an answer came back.
     pub(crate) fn is_answered(&self) -> bool {
-        // Large enough to be cut into fragments.
-        let mut message = [0; 3000];
+        let mut message = vec![0; self.size];
         match &self.sockets {
             Sockets::Tcp { .. } => {
                 self.from.within(|| TcpStream::connect_timeout(&self.target, MOMENT).is_ok())
