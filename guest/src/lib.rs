@@ -1,1 +1,20 @@
 //! The agent inside each node, its protocol and its host-side client.
+//!
+//! The agent never takes an order from the range's network, and the client never trusts the agent:
+//! whatever it sends is bounded, has a deadline, and comes out as an observation, not a verdict.
+//!
+//! A backend puts [`AGENT`] into a guest, as `/init` or with [`seed_files`], gives the guest the
+//! serial [`ports`], and talks to it through an [`Agent`].
+
+mod client;
+mod error;
+mod seed;
+mod wire;
+
+pub use client::{Agent, Materials, Output, Port, ports, probe};
+pub use error::Error;
+pub use seed::seed_files;
+pub use wire::{Command, Copied, Exit, ROOT_DISK_SERIAL};
+
+/// The agent: a static x86-64 Linux program.
+pub static AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plumbline-agent"));

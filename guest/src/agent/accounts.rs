@@ -1,0 +1,264 @@
+//! Makes, changes and removes accounts: with the image's own tools, or in the files if it has none.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use nix::sys::signal::{Signal, kill};
+
+use crate::converge::Work;
+use crate::disk::{self, Access};
+use crate::failure::{Context, Failure, Result};
+use crate::process::{self, command, run};
+use crate::users::{SHADOW_EXPIRY, User, Users};
+use crate::wire::{Account, Login, Plan};
+
+/// Not `!`, which some SSH servers take to forbid keys as well.
+const NO_PASSWORD: &str = "*";
+const FIRST_ID: u32 = 1000;
+
+pub(crate) fn ensure(account: &Account, work: &mut Work) -> Result {
+    let name = &account.name;
+    let users = Users::read()?;
+    let found = users.login(name);
+    let original = work.ledger.accounts.entry(name.clone()).or_insert_with(|| found.clone());
+    let planned = planned(account, original.as_ref(), found.as_ref());
+    if found.as_ref() == Some(&planned) {
+        return Ok(());
+    }
+    let mut change = || -> Result {
+        check_fields(name, &planned)?;
+        let uid = found.is_none().then(|| choose_uid(name, &users, work));
+        work.ledger.save()?;
+        if let Some(uid) = uid {
+            create(name, uid, &planned)?;
+        }
+        update(name, &planned)
+    };
+    change().context(format_args!("account {name}"))?;
+    work.changes.push(format!("set up the account {name}"));
+    Ok(())
+}
+
+fn planned(account: &Account, original: Option<&Login>, found: Option<&Login>) -> Login {
+    let primary_group = found.map_or(&account.name, |found| &found.primary_group).clone();
+    let shell = account.shell.as_ref().or(original.map(|original| &original.shell));
+    let home = account.home.as_ref().or(original.map(|original| &original.home));
+    Login {
+        groups: account.groups.iter().filter(|group| **group != primary_group).cloned().collect(),
+        primary_group,
+        shell: shell.cloned().unwrap_or_else(|| "/bin/sh".into()),
+        home: home.cloned().unwrap_or_else(|| format!("/home/{}", account.name)),
+        password: account.password_hash.as_deref().unwrap_or(NO_PASSWORD).into(),
+        expired: account.disabled,
+        keys: account.keys.clone(),
+    }
+}
+
+/// The databases have no quoting, so a separator in a value would become a field or a row.
+fn check_fields(name: &str, login: &Login) -> Result {
+    let fields = [name, &login.shell, &login.home].into_iter();
+    let mut fields = fields.chain(login.groups.iter().map(String::as_str));
+    match fields.find(|field| field.contains([':', '\n'])) {
+        Some(field) => Err(Failure(format!("{field:?} cannot hold a colon or a line break"))),
+        None => Ok(()),
+    }
+}
+
+fn choose_uid(name: &str, users: &Users, work: &mut Work) -> u32 {
+    let mut taken: BTreeSet<u32> = users.passwd.ids().map(|(_, id)| id).collect();
+    let former = work.ledger.uids.get(name).copied().filter(|uid| !taken.contains(uid));
+    taken.extend(work.ledger.uids.values().copied().chain(users.group.ids().map(|(_, id)| id)));
+    let uid = former.unwrap_or_else(|| first_free(&taken));
+    work.ledger.uids.insert(name.into(), uid);
+    uid
+}
+
+fn first_free(taken: &BTreeSet<u32>) -> u32 {
+    (FIRST_ID..u32::MAX).find(|id| !taken.contains(id)).unwrap_or(FIRST_ID)
+}
+
+fn has_tools() -> bool {
+    ["useradd", "usermod", "userdel", "groupadd", "chpasswd"].into_iter().all(process::is_installed)
+}
+
+fn ensure_group(name: &str, preferred: Option<u32>) -> Result {
+    let mut users = Users::read()?;
+    if users.group.id_of(name).is_some() {
+        return Ok(());
+    }
+    let taken: BTreeSet<u32> = users.group.ids().map(|(_, id)| id).collect();
+    let gid = preferred.filter(|gid| !taken.contains(gid)).unwrap_or_else(|| first_free(&taken));
+    if has_tools() {
+        return run(command("groupadd").args(["-g", &gid.to_string(), "--", name])).map(drop);
+    }
+    users.group.set(name, 4, 1, "x");
+    users.group.set(name, 4, 2, gid);
+    users.write()
+}
+
+fn create(name: &str, uid: u32, login: &Login) -> Result {
+    ensure_group(name, Some(uid))?;
+    if has_tools() {
+        let home = Path::new(&login.home);
+        fs::create_dir_all(home.parent().unwrap_or(home))?;
+        let mut useradd = command("useradd");
+        useradd.args(["-u", &uid.to_string(), "-g", name, "-d", &login.home, "-s", &login.shell]);
+        return run(useradd.args([if home.exists() { "-M" } else { "-m" }, "--", name])).map(drop);
+    }
+    let mut users = Users::read()?;
+    let gid = users.group.id_of(name).context("its group has gone")?.to_string();
+    let fields = ["x", &uid.to_string(), &gid, "", &login.home, &login.shell];
+    for (index, value) in fields.into_iter().enumerate() {
+        users.passwd.set(name, 7, index + 1, value);
+    }
+    users.shadow.set(name, 9, 1, NO_PASSWORD);
+    users.write()?;
+    make_home(&users.find(name).context("it has gone")?)
+}
+
+fn update(name: &str, planned: &Login) -> Result {
+    for group in &planned.groups {
+        ensure_group(group, None)?;
+    }
+    let mut users = Users::read()?;
+    let found = users.login(name).context("it has gone")?;
+    if found.home != planned.home {
+        // Left behind, the keys would work again if the home ever moved back.
+        let _ = fs::remove_file(Path::new(&found.home).join(".ssh/authorized_keys"));
+    }
+    let expiry = if planned.expired { "1" } else { "" };
+    if has_tools() {
+        update_with_tools(name, &found, planned, expiry)?;
+    } else {
+        users.passwd.set(name, 7, 1, "x");
+        users.passwd.set(name, 7, 5, &planned.home);
+        users.passwd.set(name, 7, 6, &planned.shell);
+        users.shadow.set(name, 9, 1, &planned.password);
+        users.shadow.set(name, 9, SHADOW_EXPIRY, expiry);
+        users.set_groups(name, &planned.groups);
+        users.write()?;
+    }
+    let users = Users::read()?;
+    let user = users.find(name).context("it has gone")?;
+    let has_keys = users.login(name).is_some_and(|login| login.keys == planned.keys);
+    if found.home != planned.home || !has_keys {
+        make_home(&user)?;
+    }
+    if has_keys { Ok(()) } else { write_keys(&user, &planned.keys) }
+}
+
+fn update_with_tools(name: &str, found: &Login, planned: &Login, expiry: &str) -> Result {
+    let groups = planned.groups.iter().map(String::as_str).collect::<Vec<_>>().join(",");
+    let options = [
+        (found.groups != planned.groups, ["-G", &groups]),
+        (found.shell != planned.shell, ["-s", &planned.shell]),
+        (found.home != planned.home, ["-d", &planned.home]),
+        (found.expired != planned.expired, ["-e", expiry]),
+    ];
+    let options: Vec<&str> =
+        options.iter().filter(|(differs, _)| *differs).flat_map(|o| o.1).collect();
+    if !options.is_empty() {
+        run(command("usermod").args(options).args(["--", name]))?;
+    }
+    if found.password != planned.password {
+        let line = format!("{name}:{}\n", planned.password);
+        process::run_with_input(command("chpasswd").arg("-e"), &line)?;
+    }
+    Ok(())
+}
+
+/// A folder that is already there may be anybody's, and is not given to the user.
+fn make_home(user: &User) -> Result {
+    let home = Path::new(&user.home);
+    if !home.exists() {
+        fs::create_dir_all(home).context(&user.home)?;
+        Access { uid: user.uid, gid: user.gid, mode: 0o755 }.apply(&disk::open_folder(home)?)?;
+    }
+    Ok(())
+}
+
+fn write_keys(user: &User, keys: &BTreeSet<String>) -> Result {
+    let ssh = Path::new(&user.home).join(".ssh");
+    if disk::inspect(&ssh)?.is_some_and(|found| !found.is_dir()) {
+        fs::remove_file(&ssh)?;
+    }
+    fs::create_dir_all(&ssh).context(ssh.display())?;
+    // The user could swap the folder for a link at any moment, so root works through a descriptor.
+    let folder = disk::open_folder(&ssh)?;
+    let access = |mode| Access { uid: user.uid, gid: user.gid, mode };
+    access(0o700).apply(&folder)?;
+    let file = format!("/proc/self/fd/{}/authorized_keys", folder.as_raw_fd());
+    let text: String = keys.iter().map(|key| format!("{key}\n")).collect();
+    disk::ensure(Path::new(&file), text.as_bytes(), access(0o600)).map(drop).context(ssh.display())
+}
+
+/// Removes each account that the agent made and `plan` does not name. An account that the image
+/// brought is put back as it was.
+pub(crate) fn withdraw_unplanned(plan: &Plan, work: &mut Work) -> Result {
+    for (name, original) in work.ledger.accounts.clone() {
+        if plan.accounts.iter().any(|account| account.name == name) {
+            continue;
+        }
+        let withdrawn = match (Users::read()?.find(&name), original) {
+            (None, _) => Ok(()),
+            (Some(_), Some(original)) => update(&name, &original),
+            (Some(user), None) => remove(&user),
+        };
+        withdrawn.context(format_args!("account {name}"))?;
+        work.ledger.accounts.remove(&name);
+        work.changes.push(format!("took away the account {name}"));
+    }
+    Ok(())
+}
+
+/// Its sessions end with it. Its home stays unless it is empty: it may be on a retained volume.
+fn remove(user: &User) -> Result {
+    let owner = |pid| fs::metadata(format!("/proc/{pid}")).map(|process| process.uid()).ok();
+    for pid in process::all().filter(|pid| user.uid != 0 && owner(*pid) == Some(user.uid)) {
+        let _ = kill(pid, Signal::SIGKILL);
+    }
+    let home = Path::new(&user.home);
+    if disk::inspect(home)?.is_some_and(|found| found.uid() == user.uid) {
+        if !home.join(".ssh").is_symlink() {
+            let _ = fs::remove_file(home.join(".ssh/authorized_keys"));
+        }
+        let _ = fs::remove_dir(home.join(".ssh"));
+        let _ = fs::remove_dir(home);
+    }
+    if has_tools() {
+        return run(command("userdel").args(["-f", "--", &user.name])).map(drop);
+    }
+    let mut users = Users::read()?;
+    users.set_groups(&user.name, &BTreeSet::new());
+    users.passwd.remove(&user.name);
+    users.shadow.remove(&user.name);
+    if users.group.field(&user.name, 3) == Some("") {
+        users.group.remove(&user.name);
+    }
+    users.write()
+}
+
+/// OpenSSH refuses root's password by default, even where it takes everybody else's.
+pub(crate) fn allow_root_password(plan: &Plan, changes: &mut Vec<String>) -> Result {
+    let setting = Path::new("/etc/ssh/sshd_config.d/00-plumbline.conf");
+    let has_password =
+        |account: &Account| account.name == "root" && account.password_hash.is_some();
+    let changed = if !plan.accounts.iter().any(has_password) {
+        fs::remove_file(setting).is_ok()
+    } else if setting.parent().is_some_and(Path::is_dir) {
+        disk::ensure(setting, b"PermitRootLogin yes\n", Access::root(0o644))?
+    } else {
+        false
+    };
+    if changed {
+        changes.push("changed whether root may use a password over SSH".into());
+        let reload = |unit| run(command("systemctl").args(["try-reload-or-restart", unit]));
+        if process::is_installed("systemctl") {
+            reload("ssh.service").or_else(|_| reload("sshd.service"))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! Brings the guest to a plan. Every step looks, compares, and only then acts.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::time::Duration;
+
+use nix::unistd::syncfs;
+
+use crate::failure::{Failure, Result, log};
+use crate::ledger::{self, Ledger};
+use crate::line::{Caller, Input};
+use crate::wire::{Leave, Placement, Plan, Reply, Step, Volume};
+use crate::{accounts, network, packages, paths, stand_in, volumes};
+
+/// How long a NIC or a disk that was only just plugged in may take to show.
+pub(crate) const DEVICE_WAIT: Duration = Duration::from_secs(10);
+
+/// One pass over the guest: its ledger, and what has been changed so far, in plain words.
+pub(crate) struct Work {
+    pub(crate) ledger: Ledger,
+    pub(crate) changes: Vec<String>,
+}
+
+/// Returns what was changed.
+pub(crate) fn to(
+    plan: &Plan,
+    leave: &Leave,
+    caller: &Caller,
+    input: &mut Input,
+) -> Result<Vec<String>> {
+    let _changing = ledger::lock();
+    // A call that waited its turn may be older than the plan that is now in force.
+    still_wanted(caller)?;
+    let mut work = Work { ledger: Ledger::load()?, changes: Vec::new() };
+    work.ledger.wanted = plan.clone();
+    let result = carry_out(plan, leave, &mut work, caller, input);
+    let saved = work.ledger.save();
+    let flushed = if work.changes.is_empty() { Ok(()) } else { flush(plan) };
+    result.and(saved).and(flushed).map(|()| work.changes)
+}
+
+fn carry_out(
+    plan: &Plan,
+    leave: &Leave,
+    work: &mut Work,
+    caller: &Caller,
+    input: &mut Input,
+) -> Result {
+    paths::withdraw_unplanned(plan, work)?;
+    if !leave.node {
+        join_network(plan, &mut work.changes)?;
+    }
+    packages::remove_unplanned(plan, work)?;
+    accounts::withdraw_unplanned(plan, work)?;
+    volumes::unmount_unplanned(plan, work)?;
+
+    for volume in volumes_in_order(plan, &leave.volumes) {
+        work.ledger.mounts.insert(volume.path.clone());
+        work.ledger.save()?;
+        volumes::ensure(volume, DEVICE_WAIT, &mut work.changes)?;
+    }
+    for (_, account) in except(&plan.accounts, &leave.accounts) {
+        still_wanted(caller)?;
+        accounts::ensure(account, work)?;
+    }
+    // A package may overwrite a file that was placed before it, so it earns a second pass.
+    let steps = except(&plan.steps, &leave.steps);
+    if take_steps(&steps, work, caller, input)? {
+        take_steps(&steps, work, caller, input)?;
+    }
+    accounts::allow_root_password(plan, &mut work.changes)?;
+    if leave.node { Ok(()) } else { stand_in::ensure(&plan.stand_ins, &mut work.changes) }
+}
+
+fn except<'a, T>(items: &'a [T], left: &BTreeSet<usize>) -> Vec<(usize, &'a T)> {
+    items.iter().enumerate().filter(|(index, _)| !left.contains(index)).collect()
+}
+
+/// Outer ones first, or they would hide what is mounted inside them.
+fn volumes_in_order<'a>(plan: &'a Plan, left: &BTreeSet<usize>) -> Vec<&'a Volume> {
+    let mut volumes: Vec<_> = except(&plan.volumes, left).into_iter().map(|it| it.1).collect();
+    volumes.sort_by_key(|volume| &volume.path);
+    volumes
+}
+
+fn join_network(plan: &Plan, changes: &mut Vec<String>) -> Result {
+    network::set_hostname(&plan.hostname, changes)?;
+    network::configure(&plan.nics, DEVICE_WAIT, changes)?;
+    // A scenario's own file wins over the one that the agent would write.
+    let is_ours = |path| !placements(&plan.steps).any(|placement| placement.path == path);
+    if is_ours(network::HOSTNAME_FILE) {
+        network::record_hostname(&plan.hostname, changes)?;
+    }
+    if is_ours(network::RESOLVER_FILE) {
+        network::set_resolver(&plan.nameservers, changes)?;
+    }
+    Ok(())
+}
+
+/// Says whether a package was installed.
+fn take_steps(
+    steps: &[(usize, &Step)],
+    work: &mut Work,
+    caller: &Caller,
+    input: &mut Input,
+) -> Result<bool> {
+    let mut installed = false;
+    // Paths are claimed a run at a time: one write of the ledger, and after the packages before.
+    for run in steps.split_inclusive(|(_, step)| matches!(step, Step::Package(_))) {
+        paths::claim(placements(run.iter().map(|(_, step)| *step)), &mut work.ledger)?;
+        for (index, step) in run {
+            still_wanted(caller)?;
+            match step {
+                Step::Package(package) => installed |= packages::ensure(package, work)?,
+                Step::Path(placement) => paths::ensure(placement, work, || {
+                    caller.reply(&Reply::Want(*index))?;
+                    Ok(&mut *input)
+                })?,
+            }
+        }
+    }
+    Ok(installed)
+}
+
+pub(crate) fn placements<'a>(
+    steps: impl IntoIterator<Item = &'a Step>,
+) -> impl Iterator<Item = &'a Placement> {
+    steps.into_iter().filter_map(|step| match step {
+        Step::Path(placement) => Some(placement),
+        Step::Package(_) => None,
+    })
+}
+
+fn still_wanted(caller: &Caller) -> Result {
+    if caller.is_gone() { Err(Failure("the client has gone".into())) } else { Ok(()) }
+}
+
+/// The host may cut the power as soon as it has its answer.
+fn flush(plan: &Plan) -> Result {
+    let volumes = plan.volumes.iter().map(|volume| volume.path.as_str());
+    let folders = ["/", "/etc", "/home", "/var"].into_iter().chain(volumes);
+    Ok(folders.filter_map(|folder| File::open(folder).ok()).try_for_each(syncfs)?)
+}
+
+/// Brings back what a reboot loses. Files and accounts are on the disk, edits and all.
+pub(crate) fn restore_machine() -> Result {
+    let plan = log(Ledger::load()).unwrap_or_default().wanted;
+    let changes = &mut Vec::new();
+    if !plan.hostname.is_empty() {
+        log(network::set_hostname(&plan.hostname, changes));
+    }
+    for volume in volumes_in_order(&plan, &BTreeSet::new()) {
+        log(volumes::ensure(volume, Duration::ZERO, changes));
+    }
+    network::configure(&plan.nics, Duration::ZERO, changes)
+}
+
+pub(crate) fn restore_stand_ins() -> Result {
+    stand_in::ensure(&Ledger::load()?.wanted.stand_ins, &mut Vec::new())
+}

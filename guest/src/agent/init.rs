@@ -1,0 +1,153 @@
+//! Process 1 of the appliance: keeps the server and a console shell running, reaps orphans, and
+//! powers off or reboots when asked.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use nix::mount::{MsFlags, mount, umount};
+use nix::sys::reboot::{RebootMode, reboot};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{Pid, sync};
+
+use crate::failure::{Context, Failure, Result, log};
+use crate::{appliance, process, sys, volumes};
+
+/// What busybox's `poweroff` and `reboot` send to process 1.
+pub(crate) const POWER_OFF: Signal = Signal::SIGUSR2;
+pub(crate) const REBOOT: Signal = Signal::SIGTERM;
+
+const CONSOLE: &str = "/dev/ttyS0";
+const RESPAWN_PAUSE: Duration = Duration::from_secs(1);
+const GRACE: Duration = Duration::from_secs(3);
+
+/// Boots from the initramfs. A failure powers off, so that the host need not wait for a deadline.
+pub(crate) fn run_machine() -> Result {
+    require_process_one()?;
+    let ending = log(appliance::boot().and_then(|()| supervise(&["serve"], true)));
+    end(ending.unwrap_or(RebootMode::RB_POWER_OFF))
+}
+
+/// Runs as process 1 of a container whose root holds /bin/busybox.
+pub(crate) fn run_container(socket: &str) -> Result {
+    require_process_one()?;
+    appliance::furnish()?;
+    supervise(&["serve", socket], false)?;
+    end_processes();
+    Ok(())
+}
+
+/// Anywhere else, booting and ending every process would wreck the machine.
+fn require_process_one() -> Result {
+    if std::process::id() == 1 { Ok(()) } else { Err(Failure("this is not process 1".into())) }
+}
+
+/// Whether this same program is process 1.
+pub(crate) fn is_ours() -> bool {
+    let identity = |path| fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
+    identity("/proc/1/exe").is_some_and(|first| Some(first) == identity("/proc/self/exe"))
+}
+
+struct Supervised {
+    command: Box<dyn Fn() -> Result<Command>>,
+    pid: Option<Pid>,
+    started: Option<Instant>,
+}
+
+impl Supervised {
+    fn new(command: impl Fn() -> Result<Command> + 'static) -> Self {
+        Self { command: Box::new(command), pid: None, started: None }
+    }
+
+    fn keep_running(&mut self) {
+        if self.pid.is_some() {
+            return;
+        }
+        if let Some(started) = self.started {
+            sleep(RESPAWN_PAUSE.saturating_sub(started.elapsed()));
+        }
+        self.started = Some(Instant::now());
+        let child = (self.command)().and_then(|mut command| {
+            let child = sys::in_new_session(&mut command).spawn();
+            child.context(format_args!("start {:?}", command.get_program()))
+        });
+        self.pid = log(child).map(|child| process::pid(&child));
+    }
+}
+
+fn supervise(server: &[&str], with_console: bool) -> Result<RebootMode> {
+    let halt = Signal::SIGUSR1;
+    let signals = SigSet::from_iter([Signal::SIGCHLD, POWER_OFF, REBOOT, halt]);
+    signals.thread_block()?;
+    let server: Vec<String> = server.iter().map(ToString::to_string).collect();
+    let mut children = vec![Supervised::new(move || Ok(process::agent(&server)))];
+    if with_console {
+        children.push(Supervised::new(console_shell));
+    }
+    loop {
+        children.iter_mut().for_each(Supervised::keep_running);
+        match signals.wait() {
+            Ok(REBOOT) => return Ok(RebootMode::RB_AUTOBOOT),
+            Ok(Signal::SIGCHLD) | Err(_) => {}
+            Ok(_) => return Ok(RebootMode::RB_POWER_OFF),
+        }
+        reap(|ended| {
+            for child in &mut children {
+                child.pid.take_if(|pid| *pid == ended);
+            }
+        });
+    }
+}
+
+/// Collects every child that has ended, and says whether any is left.
+fn reap(mut ended: impl FnMut(Pid)) -> bool {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) => return true,
+            Ok(status) => status.pid().into_iter().for_each(&mut ended),
+            Err(nix::errno::Errno::ECHILD) => return false,
+            // A child was collected, but died of a real-time signal, which has no name.
+            Err(_) => {}
+        }
+    }
+}
+
+fn console_shell() -> Result<Command> {
+    use std::os::unix::fs::OpenOptionsExt;
+    let mut options = File::options();
+    options.read(true).write(true).custom_flags(nix::libc::O_NOCTTY);
+    let terminal = options.open(CONSOLE).context(CONSOLE)?;
+    let mut shell = process::command("/bin/sh");
+    shell.arg("-l").env("HOME", "/root").env("USER", "root").env("TERM", "vt100");
+    shell.stdin(terminal.try_clone()?).stdout(terminal.try_clone()?).stderr(terminal);
+    Ok(shell)
+}
+
+fn end_processes() {
+    // An interactive shell ignores the first, and ends on the second.
+    for signals in [&[Signal::SIGTERM, Signal::SIGHUP][..], &[Signal::SIGKILL]] {
+        for signal in signals {
+            let _ = kill(Pid::from_raw(-1), *signal);
+        }
+        let deadline = Instant::now() + GRACE;
+        while reap(|_| {}) && Instant::now() < deadline {
+            sleep(Duration::from_millis(10));
+        }
+    }
+}
+
+fn end(mode: RebootMode) -> Result {
+    end_processes();
+    sync();
+    for mounted in volumes::mounts().unwrap_or_default().iter().rev() {
+        if mounted.source.starts_with("/dev") && mounted.path != std::path::Path::new("/") {
+            let _ = umount(&mounted.path);
+        }
+    }
+    let read_only = MsFlags::MS_REMOUNT | MsFlags::MS_RDONLY;
+    let _ = mount(None::<&str>, "/", None::<&str>, read_only, None::<&str>);
+    match reboot(mode).context("power off")? {}
+}

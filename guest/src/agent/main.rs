@@ -1,0 +1,51 @@
+//! The agent inside each node. It places, observes, executes and copies for the host, which reaches
+//! it over serial ports or a unix socket. It never takes an order from the range's network.
+
+mod accounts;
+mod appliance;
+mod converge;
+mod disk;
+mod exec;
+mod failure;
+mod init;
+mod install;
+mod ledger;
+mod line;
+mod netlink;
+mod network;
+mod observe;
+mod packages;
+mod paths;
+mod probe;
+mod process;
+mod serve;
+mod stand_in;
+mod sys;
+mod users;
+mod volumes;
+#[path = "../wire/mod.rs"]
+mod wire;
+
+use std::process::ExitCode;
+
+use failure::Failure;
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().collect();
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    // It is started as /proc/self/exe, which `ps` would show as "exe".
+    let _ = nix::sys::prctl::set_name(c"plumbline-agent");
+    nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
+    let result = match arguments[..] {
+        [_, "init", socket] => init::run_container(socket),
+        // The kernel passes on every word of its command line that it does not know.
+        ["/init", ..] => init::run_machine(),
+        [_, "serve"] => serve::on_ports(),
+        [_, "serve", socket] => serve::on_socket(socket),
+        [_, "install"] => install::as_service(),
+        [_, "restore"] => converge::restore_machine(),
+        [_, stand_in::COMMAND, transport, _port, name] => stand_in::run(transport, name),
+        _ => Err(Failure("plumbline starts this program inside a guest".into())),
+    };
+    failure::log(result).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

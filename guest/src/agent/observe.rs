@@ -1,0 +1,175 @@
+//! Reads the guest as it is. The ledger only adds to the list of things to look at.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::Path;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+use crate::disk::{self, Access};
+use crate::failure::{Context, Result};
+use crate::ledger::Ledger;
+use crate::netlink::Netlink;
+use crate::users::Users;
+use crate::wire::{PathKind, Prefix, Report, SeenPath, Survey, Transport};
+use crate::{packages, volumes};
+
+const LOOKUP_THREADS: usize = 8;
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
+
+pub(crate) fn report(mut survey: Survey) -> Result<Report> {
+    let ledger = Ledger::load()?;
+    survey.paths.extend(ledger.paths.keys().cloned());
+    survey.accounts.extend(ledger.accounts.keys().cloned());
+    let (system, users, netlink) = (nix::sys::utsname::uname()?, Users::read()?, Netlink::open()?);
+    let paths = survey.paths.into_iter().map(|path| {
+        let seen = see_path(Path::new(&path), ledger.read_limit(&path), &users)?;
+        Ok((path, seen))
+    });
+    let packages = survey.packages.into_iter().map(|name| {
+        let version = packages::installed_version(&name)?;
+        Ok((name, version))
+    });
+    let defaults = netlink.routes()?.into_iter().filter(|route| route.to.length == 0);
+    Ok(Report {
+        challenge: survey.challenge,
+        hostname: system.nodename().to_string_lossy().into(),
+        kernel: system.sysname().to_string_lossy().into(),
+        architecture: system.machine().to_string_lossy().into(),
+        release: release(),
+        memory_bytes: memory_bytes(),
+        cpus: cpus(),
+        interfaces: interfaces(&netlink)?,
+        default_routes: defaults.map(|route| route.via).collect(),
+        listeners: listeners()?,
+        lookups: look_up(survey.names)?,
+        paths: paths.collect::<Result<_>>()?,
+        accounts: survey.accounts.iter().map(|name| (name.clone(), users.login(name))).collect(),
+        packages: packages.collect::<Result<_>>()?,
+        volumes: volumes::mounted()?,
+    })
+}
+
+fn see_path(path: &Path, limit: u64, users: &Users) -> Result<Option<SeenPath>> {
+    Ok(disk::inspect(path)?.map(|found| {
+        let kind = if found.is_dir() {
+            PathKind::Folder
+        } else {
+            let digest = found.is_file().then(|| disk::digest(path, limit)).flatten();
+            digest.map_or(PathKind::Other, PathKind::File)
+        };
+        let Access { uid, mode, .. } = Access::of(&found);
+        SeenPath { kind, mode, owner: users.passwd.name_of(uid) }
+    }))
+}
+
+fn release() -> Option<(String, String)> {
+    let read = |path| disk::read(path).ok().flatten();
+    let text = read("/etc/os-release").or_else(|| read("/usr/lib/os-release"))?;
+    let text = String::from_utf8_lossy(&text);
+    let value = |key: &str| {
+        let value = text.lines().rev().find_map(|line| line.strip_prefix(key))?;
+        Some(value.trim().trim_matches(['"', '\'']).to_owned())
+    };
+    Some((value("ID=")?, value("VERSION_ID=").unwrap_or_default()))
+}
+
+/// From the firmware's map, because `MemTotal` leaves out all that the kernel keeps for itself.
+fn memory_bytes() -> Option<u64> {
+    let mut total = 0;
+    for region in fs::read_dir("/sys/firmware/memmap").ok()?.flatten() {
+        let read = |name| fs::read_to_string(region.path().join(name)).ok();
+        let number = |name| u64::from_str_radix(read(name)?.trim().strip_prefix("0x")?, 16).ok();
+        if read("type")?.trim() == "System RAM" {
+            total += number("end")?.checked_sub(number("start")?)? + 1;
+        }
+    }
+    Some(total)
+}
+
+fn cpus() -> Option<u32> {
+    let online = fs::read_to_string("/sys/devices/system/cpu/online").ok()?;
+    let count = |span: &str| {
+        let (first, last) = span.split_once('-').unwrap_or((span, span));
+        Some(last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)? + 1)
+    };
+    online.trim().split(',').map(count).sum()
+}
+
+fn interfaces(netlink: &Netlink) -> Result<Vec<([u8; 6], Vec<Prefix>)>> {
+    let addresses = netlink.addresses()?;
+    let links = netlink.links()?.into_iter().filter(|link| link.up && !link.loopback);
+    let interfaces = links.filter_map(|link| {
+        let own = addresses.iter().filter(|address| address.link == link.index);
+        Some((link.mac?, own.map(|address| address.prefix).collect()))
+    });
+    Ok(interfaces.collect())
+}
+
+/// The ports that are open to the network, not to the guest alone.
+fn listeners() -> Result<BTreeSet<(Transport, u16)>> {
+    let mut found = BTreeSet::new();
+    for transport in [Transport::Tcp, Transport::Udp] {
+        let open = sockets(transport)?.into_iter();
+        let open = open.filter(|socket| !socket.ip().to_canonical().is_loopback());
+        found.extend(open.map(|socket| (transport, socket.port())));
+    }
+    Ok(found)
+}
+
+/// The local address of each socket that waits for anybody.
+pub(crate) fn sockets(transport: Transport) -> Result<Vec<SocketAddr>> {
+    // The kernel's TCP_LISTEN and TCP_CLOSE; a UDP socket with no peer is in the second.
+    let waiting = if transport == Transport::Tcp { "0A" } else { "07" };
+    let table = format!("/proc/net/{}", transport.as_str());
+    let v4 = fs::read_to_string(&table).context(&table)?;
+    // A kernel without IPv6 has no second table.
+    let v6 = fs::read_to_string(table + "6").unwrap_or_default();
+    let sockets = v4.lines().chain(v6.lines()).filter_map(|line| {
+        let mut fields = line.split_whitespace();
+        let (local, state) = (fields.nth(1)?, fields.nth(1)?);
+        (state == waiting).then(|| socket_address(local))?
+    });
+    Ok(sockets.collect())
+}
+
+/// The address is in hexadecimal, as 32-bit words in the machine's byte order.
+fn socket_address(text: &str) -> Option<SocketAddr> {
+    let (address, port) = text.split_once(':')?;
+    let mut bytes = Vec::new();
+    for word in address.as_bytes().chunks(8) {
+        bytes.extend(u32::from_str_radix(str::from_utf8(word).ok()?, 16).ok()?.to_ne_bytes());
+    }
+    let address = match <[u8; 4]>::try_from(&bytes[..]) {
+        Ok(v4) => IpAddr::from(Ipv4Addr::from(v4)),
+        Err(_) => Ipv6Addr::from(<[u8; 16]>::try_from(bytes).ok()?).into(),
+    };
+    Some(SocketAddr::new(address, u16::from_str_radix(port, 16).ok()?))
+}
+
+/// A name that has no answer by the deadline has none.
+fn look_up(names: BTreeSet<String>) -> Result<BTreeMap<String, BTreeSet<IpAddr>>> {
+    let mut found: BTreeMap<_, _> = names.iter().map(|name| (name.clone(), [].into())).collect();
+    let (sender, answers) = mpsc::channel();
+    let threads = names.len().min(LOOKUP_THREADS);
+    let names = Arc::new(Mutex::new(names));
+    for _ in 0..threads {
+        let (names, sender) = (names.clone(), sender.clone());
+        std::thread::Builder::new().spawn(move || {
+            while let Some(name) = names.lock().ok().and_then(|mut names| names.pop_first()) {
+                let addresses = (name.as_str(), 0).to_socket_addrs().into_iter().flatten();
+                let addresses: BTreeSet<IpAddr> = addresses.map(|socket| socket.ip()).collect();
+                if sender.send((name, addresses)).is_err() {
+                    break;
+                }
+            }
+        })?;
+    }
+    drop(sender);
+    let started = Instant::now();
+    while let Ok(answer) = answers.recv_timeout(LOOKUP_DEADLINE.saturating_sub(started.elapsed())) {
+        found.extend([answer]);
+    }
+    Ok(found)
+}

@@ -1,0 +1,160 @@
+//! Distribution packages, through apt, dnf or apk.
+
+use std::process::Command;
+
+use crate::converge::Work;
+use crate::failure::{Context, Failure, Result};
+use crate::process::{self, command, run};
+use crate::wire::{Package, Plan, Step};
+
+#[derive(Clone, Copy)]
+enum Manager {
+    Apt,
+    Dnf,
+    Apk,
+}
+
+impl Manager {
+    fn find() -> Option<Self> {
+        let known = [("apt-get", Self::Apt), ("dnf", Self::Dnf), ("apk", Self::Apk)];
+        known.into_iter().find(|(program, _)| process::is_installed(program)).map(|found| found.1)
+    }
+
+    fn installed_version(self, name: &str) -> Result<Option<String>> {
+        let mut query = match self {
+            Self::Apt => {
+                with("dpkg-query", &["-W", "-f", "${db:Status-Status} ${Version}\n", name])
+            }
+            Self::Dnf => with("rpm", &["-q", "--qf", "installed %{VERSION}-%{RELEASE}\n", name]),
+            Self::Apk => with("apk", &["info", "-e", "-v", name]),
+        };
+        let output = query.output().context("ask for the installed packages")?;
+        // All three exit with 1 for a package that they do not have.
+        if !matches!(output.status.code(), Some(0 | 1)) {
+            let said = String::from_utf8_lossy(&output.stderr);
+            return Err(Failure(format!("ask for the installed packages: {}", said.trim())));
+        }
+        let prefix =
+            if matches!(self, Self::Apk) { format!("{name}-") } else { "installed ".into() };
+        let listing = String::from_utf8_lossy(&output.stdout);
+        Ok(listing.lines().find_map(|line| line.strip_prefix(&prefix)).map(Into::into))
+    }
+
+    fn install(self, package: &Package) -> Result {
+        match self {
+            Self::Apt => {
+                // An install that was cut short blocks every later one until it is finished.
+                let _ = run(&mut with("dpkg", &["--force-confold", "--configure", "-a"]));
+                // One source that cannot be reached must not hide a package that another has.
+                let updated = run(&mut apt(&["update"]));
+                let install = ["install", "--no-install-recommends", "--allow-downgrades"];
+                let installed = self.spell(package).and_then(|it| run(apt(&install).arg(it)));
+                installed.map_err(|failure| match updated {
+                    Ok(_) => failure,
+                    Err(earlier) => Failure(format!("{}; before that, {}", failure.0, earlier.0)),
+                })
+            }
+            Self::Dnf => run(&mut with("dnf", &["-y", "-q", "install", &self.spell(package)?])),
+            Self::Apk => run(&mut with("apk", &["add", "-q", "-U", &self.spell(package)?])),
+        }
+        .map(drop)
+    }
+
+    /// The argument that asks for a package at its version.
+    fn spell(self, package: &Package) -> Result<String> {
+        let Package { name, version: Some(start) } = package else {
+            return Ok(package.name.clone());
+        };
+        Ok(match self {
+            Self::Apt => {
+                let offers = run(&mut with("apt-cache", &["madison", name]))?;
+                let mut versions = offers.lines().filter_map(|offer| offer.split('|').nth(1));
+                let version = versions.find(|version| satisfies(version.trim(), package));
+                let version = version.context(format_args!("no source has version {start}"))?;
+                format!("{name}={}", version.trim())
+            }
+            Self::Dnf => format!("{name}-{start}*"),
+            Self::Apk => format!("{name}~{start}"),
+        })
+    }
+
+    fn remove(self, name: &str) -> Result {
+        run(&mut match self {
+            Self::Apt => apt(&["remove", name]),
+            Self::Dnf => with("dnf", &["-y", "-q", "remove", name]),
+            Self::Apk => with("apk", &["del", "-q", name]),
+        })
+        .map(drop)
+    }
+}
+
+/// An epoch, as in `1:9.2`, need not be written.
+fn satisfies(version: &str, package: &Package) -> bool {
+    let start = package.version.as_deref().unwrap_or_default();
+    version.starts_with(start) || version.split_once(':').is_some_and(|v| v.1.starts_with(start))
+}
+
+fn with(program: &str, arguments: &[&str]) -> Command {
+    let mut command = command(program);
+    command.args(arguments).env("DEBIAN_FRONTEND", "noninteractive");
+    command
+}
+
+fn apt(arguments: &[&str]) -> Command {
+    // Files that a scenario has placed are kept, and a name is never read as a pattern.
+    let settings =
+        ["Dpkg::Options::=--force-confold", "DPkg::Lock::Timeout=300", "APT::Cmd::Pattern-Only=1"];
+    let mut apt = with("apt-get", &["-y", "-q"]);
+    apt.args(settings.into_iter().flat_map(|setting| ["-o", setting])).args(arguments);
+    apt
+}
+
+/// A package manager would read anything else as an option, a pattern, a file or an order to remove.
+fn check(text: &str, also_allowed: &str) -> Result {
+    let is_plain = text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && !text.ends_with('-')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || also_allowed.contains(c));
+    is_plain.then_some(()).context(format_args!("{text:?} is not a package's name or version"))
+}
+
+pub(crate) fn installed_version(name: &str) -> Result<Option<String>> {
+    check(name, "+-._")?;
+    Manager::find().map_or(Ok(None), |manager| manager.installed_version(name))
+}
+
+/// Says whether the package had to be installed.
+pub(crate) fn ensure(package: &Package, work: &mut Work) -> Result<bool> {
+    let name = &package.name;
+    package.version.iter().try_for_each(|version| check(version, "+-._~:^"))?;
+    let found = installed_version(name)?;
+    if found.as_ref().is_some_and(|found| satisfies(found, package)) {
+        return Ok(false);
+    }
+    let doing = format!("install the package {name}");
+    let manager = Manager::find().context("the guest has no apt, dnf or apk").context(&doing)?;
+    if found.is_none() {
+        work.ledger.packages.insert(name.clone());
+        work.ledger.save()?;
+    }
+    manager.install(package).context(&doing)?;
+    let installed = manager.installed_version(name)?;
+    installed.context("another package provides that name; name that one").context(&doing)?;
+    work.changes.push(format!("installed the package {name}"));
+    Ok(true)
+}
+
+/// Removes each package that the agent added and `plan` does not name.
+pub(crate) fn remove_unplanned(plan: &Plan, work: &mut Work) -> Result {
+    for name in work.ledger.packages.clone() {
+        let is_it = |step: &Step| matches!(step, Step::Package(package) if package.name == name);
+        if plan.steps.iter().any(is_it) {
+            continue;
+        }
+        if let (Some(manager), Some(_)) = (Manager::find(), installed_version(&name)?) {
+            manager.remove(&name).context(format_args!("remove the package {name}"))?;
+            work.changes.push(format!("removed the package {name}"));
+        }
+        work.ledger.packages.remove(&name);
+    }
+    Ok(())
+}

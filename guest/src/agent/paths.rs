@@ -1,0 +1,167 @@
+//! Places files and folders, and takes them away again.
+
+use std::collections::BTreeSet;
+use std::fs::{self, Metadata};
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+
+use crate::converge::{Work, placements};
+use crate::disk::{self, Access};
+use crate::failure::{Context, Failure, Result};
+use crate::ledger::{self, Before, Claim, Ledger};
+use crate::users::Users;
+use crate::wire::{Placement, Plan};
+
+/// Records what stands at each path that is new to the ledger.
+pub(crate) fn claim<'a>(
+    planned: impl Iterator<Item = &'a Placement>,
+    ledger: &mut Ledger,
+) -> Result {
+    for placement in planned {
+        if ledger.paths.contains_key(&placement.path) {
+            continue;
+        }
+        let claim = Claim { before: set_aside(placement).context(&placement.path)?, size: 0 };
+        ledger.paths.insert(placement.path.clone(), claim);
+        let parents = Path::new(&placement.path).ancestors().skip(1);
+        let absent = parents.take_while(|parent| !parent.exists());
+        ledger.parents.extend(absent.map(|parent| parent.to_string_lossy().into_owned()));
+    }
+    ledger.save()
+}
+
+fn set_aside(placement: &Placement) -> Result<Before> {
+    let path = Path::new(&placement.path);
+    let Some(found) = disk::inspect(path)? else { return Ok(Before::Nothing) };
+    let is_file = placement.digest.is_some();
+    if is_file && path.is_dir() {
+        Err(Failure("a folder of the guest's is there, and a file cannot replace it".into()))
+    } else if found.is_dir() {
+        Ok(Before::Folder(Access::of(&found)))
+    } else if found.is_symlink() && path.is_dir() {
+        let real = fs::canonicalize(path)?;
+        Err(Failure(format!("it is a link in the guest; name {} instead", real.display())))
+    } else if found.is_symlink() {
+        Ok(Before::Link(fs::read_link(path)?))
+    } else {
+        let mut original = disk::open_regular(path)?;
+        let kept = ledger::displaced(&placement.path)?;
+        disk::replace(&kept, Access::root(0o600), |copy| {
+            io::copy(&mut original, copy)?;
+            Ok(copy.sync_data()?)
+        })?;
+        Ok(Before::File(Access::of(&found)))
+    }
+}
+
+/// Makes a claimed path as planned. `content` is called only if the file has to be written.
+pub(crate) fn ensure<R: Read>(
+    placement: &Placement,
+    work: &mut Work,
+    content: impl FnOnce() -> Result<R>,
+) -> Result {
+    let path = Path::new(&placement.path);
+    let found = disk::inspect(path)?;
+    let access = access(placement).context(&placement.path)?;
+    let is_right = found.as_ref().is_some_and(|found| match &placement.digest {
+        None => found.is_dir(),
+        Some(_) if !found.is_file() => false,
+        digest => disk::digest(path, work.ledger.read_limit(&placement.path)) == *digest,
+    });
+    if is_right && found.as_ref().map(Access::of) == Some(access) {
+        return Ok(());
+    }
+    if !is_right {
+        make_way(placement, found.as_ref(), &work.ledger).context(&placement.path)?;
+    }
+    match &placement.digest {
+        None => {
+            fs::create_dir_all(path).context(&placement.path)?;
+            access.apply(&disk::open_folder(path)?).context(&placement.path)?;
+        }
+        // Written afresh even for a change of mode, which would also reach its hard links.
+        Some(planned) => {
+            let size = disk::replace(path, access, |file| {
+                let (digest, size) = disk::copy_hashing(content()?, file)?;
+                (digest == *planned).then_some(size).context("its content is not what was planned")
+            })?;
+            work.ledger.paths.entry(placement.path.clone()).and_modify(|claim| claim.size = size);
+        }
+    }
+    work.changes.push(format!("placed {}", placement.path));
+    Ok(())
+}
+
+fn access(Placement { owner, mode, .. }: &Placement) -> Result<Access> {
+    if owner == "root" {
+        return Ok(Access::root(*mode));
+    }
+    let user = Users::read()?.find(owner).context(format_args!("there is no user {owner}"))?;
+    Ok(Access { uid: user.uid, gid: user.gid, mode: *mode })
+}
+
+/// Removes what has taken a claimed path and is of the wrong kind.
+fn make_way(placement: &Placement, found: Option<&Metadata>, ledger: &Ledger) -> io::Result<()> {
+    let before = ledger.paths.get(&placement.path).map(|claim| &claim.before);
+    match (found.map(Metadata::is_dir), &placement.digest, before) {
+        (Some(true), Some(_), Some(Before::Folder(_))) => fs::remove_dir(&placement.path),
+        (Some(true), Some(_), _) => fs::remove_dir_all(&placement.path),
+        (Some(false), None, _) => fs::remove_file(&placement.path),
+        _ => Ok(()),
+    }
+}
+
+/// Puts back what stood at each claimed path that `plan` does not name.
+pub(crate) fn withdraw_unplanned(plan: &Plan, work: &mut Work) -> Result {
+    let planned: BTreeSet<&str> = placements(&plan.steps).map(|step| step.path.as_str()).collect();
+    let claimed = work.ledger.paths.iter().filter(|(path, _)| !planned.contains(path.as_str()));
+    let unplanned: Vec<_> = claimed.map(|(path, claim)| (path.clone(), claim.clone())).collect();
+    // In reverse, so that a folder comes after what is in it.
+    for (path, claim) in unplanned.into_iter().rev() {
+        withdraw(&path, &claim.before, &planned, &mut work.ledger).context(&path)?;
+        work.ledger.paths.remove(&path);
+        work.changes.push(format!("took away {path}"));
+    }
+    for parent in work.ledger.parents.clone().into_iter().rev() {
+        let is_needed = planned.iter().any(|path| Path::new(path).starts_with(&parent));
+        if !is_needed {
+            let _ = fs::remove_dir(&parent);
+            work.ledger.parents.remove(&parent);
+        }
+    }
+    Ok(())
+}
+
+fn withdraw(name: &str, before: &Before, planned: &BTreeSet<&str>, ledger: &mut Ledger) -> Result {
+    let path = Path::new(name);
+    match (disk::inspect(path)?, before) {
+        (Some(found), Before::Folder(access)) if found.is_dir() => {
+            return Ok(access.apply(&disk::open_folder(path)?)?);
+        }
+        // A folder that still holds something stays, as a mere parent.
+        (Some(found), _) if found.is_dir() => {
+            if planned.iter().any(|other| Path::new(other).starts_with(path))
+                || fs::remove_dir(path).is_err()
+            {
+                ledger.parents.insert(name.into());
+                return Ok(());
+            }
+        }
+        // The original replaces it in one step, and has done so already if none is kept.
+        (Some(_), Before::File(_)) | (None, _) => {}
+        (Some(_), _) => fs::remove_file(path)?,
+    }
+    match before {
+        Before::Nothing | Before::Folder(_) => Ok(()),
+        Before::Link(target) => Ok(std::os::unix::fs::symlink(target, path)?),
+        Before::File(access) => {
+            let kept = ledger::displaced(name)?;
+            let mut original = match disk::open_regular(&kept) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+                original => original?,
+            };
+            disk::replace(path, *access, |file| Ok(io::copy(&mut original, file)?))?;
+            Ok(fs::remove_file(kept)?)
+        }
+    }
+}

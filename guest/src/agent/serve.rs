@@ -1,0 +1,126 @@
+//! Finds the lines to the host, and answers each request.
+
+use std::fs::{self, File};
+use std::io::{BufReader, BufWriter, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, syncfs};
+
+use crate::failure::{Context, Result, log};
+use crate::line::{self, Caller, Input, Medium};
+use crate::wire::frame::CHUNK;
+use crate::wire::{PORTS, Reply, Request, port_name, tree};
+use crate::{converge, disk, exec, init, ledger, observe, probe, process, sys};
+
+/// The host is answered only after this, so that an agent that answers is one that is ready.
+fn prepare() {
+    sys::use_built_in_resolver();
+    log(converge::restore_machine());
+    log(converge::restore_stand_ins());
+}
+
+pub(crate) fn on_ports() -> Result {
+    prepare();
+    let mut missing: Vec<String> = (0..PORTS).map(port_name).collect();
+    let mut pause = Duration::from_millis(5);
+    // Ports appear, and then get their names, some time after their driver has loaded.
+    while !missing.is_empty() {
+        for port in fs::read_dir("/sys/class/virtio-ports").into_iter().flatten().flatten() {
+            let name = fs::read_to_string(port.path().join("name")).unwrap_or_default();
+            let Some(index) = missing.iter().position(|wanted| wanted == name.trim()) else {
+                continue;
+            };
+            let mut options = File::options();
+            options.read(true).write(true).custom_flags(nix::libc::O_NONBLOCK);
+            if let Ok(file) = options.open(Path::new("/dev").join(port.file_name())) {
+                missing.swap_remove(index);
+                thread::Builder::new().spawn(move || {
+                    log(line::serve(file, Medium::Port));
+                    // Its supervisor starts the agent again, with all of its ports.
+                    std::process::exit(1);
+                })?;
+            }
+        }
+        thread::sleep(pause);
+        pause = (pause * 5 / 4).min(Duration::from_secs(1));
+    }
+    loop {
+        thread::park();
+    }
+}
+
+pub(crate) fn on_socket(path: &str) -> Result {
+    prepare();
+    let _ = fs::remove_file(path);
+    // Whoever can connect is root here, so the socket must never be open to others.
+    let draft = format!("{path}.new");
+    let _ = fs::remove_file(&draft);
+    let listener = UnixListener::bind(&draft).context(path)?;
+    disk::set_mode(Path::new(&draft), 0o600)?;
+    fs::rename(draft, path)?;
+    loop {
+        let (stream, _) = listener.accept()?;
+        stream.set_nonblocking(true)?;
+        let file = File::from(OwnedFd::from(stream));
+        thread::Builder::new().spawn(move || log(line::serve(file, Medium::Socket)))?;
+    }
+}
+
+pub(crate) fn answer(request: &[u8], caller: &Caller, input: Input) {
+    let request = serde_json::from_slice(request).context("the agent does not know this request");
+    let reply = request.and_then(|request| carry_out(request, caller, input));
+    // With the client gone, there is nobody to tell.
+    let _ = caller.reply(&reply.unwrap_or_else(|failure| Reply::Failed(failure.0)));
+}
+
+fn carry_out(request: Request, caller: &Caller, mut input: Input) -> Result<Reply> {
+    Ok(match request {
+        Request::Hello => {
+            let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id").context("/proc")?;
+            Reply::Hello { boot_id: boot_id.trim().into() }
+        }
+        Request::Salt => Reply::Salt(ledger::salt()?),
+        Request::Converge { plan, leave } => {
+            Reply::Converged(converge::to(&plan, &leave, caller, &mut input)?)
+        }
+        Request::Observe(survey) => Reply::Observed(Box::new(observe::report(survey)?)),
+        Request::Exec(command) => Reply::Exited(exec::run(&command, caller, input)?),
+        Request::CopyIn { source, destination } => copy_in(&source, &destination, input)?,
+        Request::CopyOut { source } => {
+            tree::pack(source.as_ref(), &mut BufWriter::with_capacity(CHUNK, caller.clone()))?;
+            Reply::Done
+        }
+        Request::Listen(targets) => Reply::Heard(probe::listen(&targets, caller, input)?),
+        Request::Attempt(attempts) => Reply::Answered(probe::attempt_all(&attempts, caller)?),
+        Request::PowerOff => stop(init::POWER_OFF, "poweroff", caller)?,
+        Request::Reboot => stop(init::REBOOT, "reboot", caller)?,
+    })
+}
+
+fn copy_in(source: &str, destination: &str, input: impl Read) -> Result<Reply> {
+    let landing = tree::landing(source.as_ref(), destination.as_ref())?;
+    let mut input = BufReader::with_capacity(CHUNK, input);
+    let copied = tree::unpack(&mut input, &landing, tree::Sender::Host)?;
+    syncfs(File::open(&landing)?)?;
+    Ok(Reply::Copied(copied))
+}
+
+/// Answers first, because afterwards the agent may not live to.
+fn stop(signal: Signal, program: &str, caller: &Caller) -> Result<Reply> {
+    if init::is_ours() {
+        caller.reply(&Reply::Done)?;
+        kill(Pid::from_raw(1), signal)?;
+    } else {
+        let found = process::is_installed(program).then_some(());
+        found.context(format_args!("there is no {program} program"))?;
+        caller.reply(&Reply::Done)?;
+        log(process::run(&mut process::command(program)));
+    }
+    Ok(Reply::Done)
+}

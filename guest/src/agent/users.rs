@@ -1,0 +1,183 @@
+//! The account databases: /etc/passwd, /etc/group and /etc/shadow, and each user's authorized keys.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::SystemTime;
+
+use crate::disk::{self, Access};
+use crate::failure::{Context, Result};
+use crate::wire::Login;
+
+pub(crate) const SHADOW_EXPIRY: usize = 7;
+
+/// One file of rows, whose first field is a name.
+pub(crate) struct Table {
+    path: &'static str,
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    fn read(path: &'static str) -> Result<Self> {
+        let row = |line: &str| line.split(':').map(str::to_owned).collect();
+        Ok(Self { path, rows: disk::text(path)?.lines().map(row).collect() })
+    }
+
+    pub(crate) fn field(&self, name: &str, index: usize) -> Option<&str> {
+        self.rows.iter().find(|row| row[0] == name)?.get(index).map(String::as_str)
+    }
+
+    /// Each name, with its user or group id.
+    pub(crate) fn ids(&self) -> impl Iterator<Item = (&str, u32)> {
+        self.rows.iter().filter_map(|row| Some((row[0].as_str(), row.get(2)?.parse().ok()?)))
+    }
+
+    pub(crate) fn id_of(&self, name: &str) -> Option<u32> {
+        self.field(name, 2)?.parse().ok()
+    }
+
+    /// The name that goes with an id, or else the id.
+    pub(crate) fn name_of(&self, id: u32) -> String {
+        let found = self.ids().find(|(_, other)| *other == id);
+        found.map_or_else(|| id.to_string(), |(name, _)| name.into())
+    }
+
+    /// Sets one field, making the row `width` fields wide first if it is absent or short.
+    pub(crate) fn set(&mut self, name: &str, width: usize, index: usize, value: impl ToString) {
+        let at = self.rows.iter().position(|row| row[0] == name).unwrap_or_else(|| {
+            self.rows.push(vec![name.into()]);
+            self.rows.len() - 1
+        });
+        let row = &mut self.rows[at];
+        row.resize(row.len().max(width), String::new());
+        row[index] = value.to_string();
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) {
+        self.rows.retain(|row| row[0] != name);
+    }
+
+    fn write(&self, usual_mode: u32) -> Result {
+        let path = Path::new(self.path);
+        let found = disk::inspect(path)?.filter(std::fs::Metadata::is_file);
+        let access = found.as_ref().map_or(Access::root(usual_mode), Access::of);
+        let text: String = self.rows.iter().map(|row| row.join(":") + "\n").collect();
+        disk::ensure(path, text.as_bytes(), access).map(drop)
+    }
+}
+
+pub(crate) struct User {
+    pub(crate) name: String,
+    pub(crate) uid: u32,
+    pub(crate) gid: u32,
+    pub(crate) home: String,
+    pub(crate) shell: String,
+}
+
+pub(crate) struct Users {
+    pub(crate) passwd: Table,
+    pub(crate) group: Table,
+    pub(crate) shadow: Table,
+}
+
+impl Users {
+    pub(crate) fn read() -> Result<Self> {
+        Ok(Self {
+            passwd: Table::read("/etc/passwd")?,
+            group: Table::read("/etc/group")?,
+            shadow: Table::read("/etc/shadow")?,
+        })
+    }
+
+    /// Writes the users last: an account exists once it is in /etc/passwd.
+    pub(crate) fn write(&self) -> Result {
+        self.group.write(0o644)?;
+        self.shadow.write(0o600)?;
+        self.passwd.write(0o644)
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<User> {
+        let field = |index| self.passwd.field(name, index);
+        Some(User {
+            name: name.into(),
+            uid: field(2)?.parse().ok()?,
+            gid: field(3)?.parse().ok()?,
+            home: field(5)?.into(),
+            shell: field(6)?.into(),
+        })
+    }
+
+    /// A user, by name or number, and its groups. Root can run commands whatever has become of the
+    /// databases, so that it can mend them.
+    pub(crate) fn to_run_as(user: Option<&str>) -> Result<(User, Vec<u32>)> {
+        let look_up = |name: &str| -> Result<_> {
+            let users = Self::read()?;
+            let by_number = || users.find(&users.passwd.name_of(name.parse().ok()?));
+            let user = users.find(name).or_else(by_number);
+            let user = user.context(format_args!("there is no user {name:?}"))?;
+            let groups = users.groups_of(&user.name);
+            let groups = groups.iter().filter_map(|group| users.group.id_of(group));
+            let groups = groups.chain([user.gid]).collect();
+            Ok((user, groups))
+        };
+        let root = || {
+            let (name, home, shell) = ("root".into(), "/root".into(), "/bin/sh".into());
+            (User { name, uid: 0, gid: 0, home, shell }, vec![0])
+        };
+        user.map_or_else(|| Ok(look_up("root").unwrap_or_else(|_| root())), look_up)
+    }
+
+    fn members(&self, group: &str) -> impl Iterator<Item = &str> {
+        self.group.field(group, 3).unwrap_or_default().split(',').filter(|name| !name.is_empty())
+    }
+
+    fn groups_of(&self, user: &str) -> BTreeSet<String> {
+        let groups = self.group.ids().map(|(group, _)| group);
+        groups
+            .filter(|group| self.members(group).any(|name| name == user))
+            .map(Into::into)
+            .collect()
+    }
+
+    /// Makes `user` a member of exactly `groups`, which exist.
+    pub(crate) fn set_groups(&mut self, user: &str, groups: &BTreeSet<String>) {
+        for group in self.groups_of(user).symmetric_difference(groups) {
+            let others = self.members(group).filter(|name| *name != user);
+            let members: Vec<&str> = others.chain(groups.contains(group).then_some(user)).collect();
+            let members = members.join(",");
+            self.group.set(group, 4, 3, members);
+        }
+    }
+
+    pub(crate) fn login(&self, name: &str) -> Option<Login> {
+        let user = self.find(name)?;
+        let primary_group = self.group.name_of(user.gid);
+        let mut groups = self.groups_of(name);
+        groups.remove(&primary_group);
+        let password = match self.passwd.field(name, 1)? {
+            "x" => self.shadow.field(name, 1).unwrap_or("x"),
+            unshadowed => unshadowed,
+        };
+        let today = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / 86_400;
+        let expiry = self.shadow.field(name, SHADOW_EXPIRY).and_then(|day| day.parse().ok());
+        Some(Login {
+            primary_group,
+            groups,
+            keys: keys(&user.home),
+            shell: user.shell,
+            home: user.home,
+            password: password.into(),
+            expired: expiry.is_some_and(|day: u64| (1..=today).contains(&day)),
+        })
+    }
+}
+
+/// Stands for keys that cannot be read, so that they never pass for none.
+const UNREADABLE: &str = "(unreadable)";
+
+fn keys(home: &str) -> BTreeSet<String> {
+    // The file is its user's to fill, and must not be able to swell a report beyond its bound.
+    let text = disk::text(Path::new(home).join(".ssh/authorized_keys"));
+    let text = text.ok().filter(|text| text.len() <= 256 * 1024).unwrap_or(UNREADABLE.into());
+    let lines = text.lines().map(str::trim);
+    lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(Into::into).collect()
+}

@@ -1,0 +1,223 @@
+//! From an instance of the blueprint to a plan for its agent, and the call that carries it out.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::Duration;
+
+use plumbline_contracts::net::Protocol;
+use plumbline_contracts::{Address, Digest, SecretId, Secrets};
+use plumbline_projection::{Account, Body, Boot, File, Instance, Placement, Service};
+use sha_crypt::{PasswordHasher, ShaCrypt};
+
+use super::Agent;
+use super::call::{Limit, OUT_OF_TURN};
+use super::transport::Length;
+use crate::Error;
+use crate::error::tame;
+use crate::wire::{self, Leave, Plan, Prefix, Reply, Request, Step, Transport};
+
+/// Installing packages on an emulated processor is slow.
+const DEADLINE: Duration = Duration::from_secs(3600);
+/// The C library's resolver reads no more.
+const NAMESERVERS: usize = 3;
+
+/// The things that an instance only names.
+#[derive(Clone, Copy)]
+pub struct Materials<'a> {
+    secrets: &'a Secrets,
+    blobs: &'a Path,
+}
+
+impl<'a> Materials<'a> {
+    /// `blobs` is a folder in which each stored file is named by the digits of its digest.
+    pub fn new(secrets: &'a Secrets, blobs: &'a Path) -> Self {
+        Self { secrets, blobs }
+    }
+
+    fn secret(&self, id: &SecretId) -> Result<&'a str, Error> {
+        Ok(self.secrets.get(id).ok_or_else(|| Error::MissingSecret(id.clone()))?.expose())
+    }
+}
+
+/// A request, and the body of each of its plan's steps.
+struct Draft<'a> {
+    plan: Plan,
+    leave: Leave,
+    bodies: Vec<Option<&'a Body>>,
+}
+
+impl Agent {
+    /// Makes the guest as `instance` says, and takes away what an earlier call placed and this one
+    /// does not. Returns what was changed, in plain words: nothing, if all was as planned.
+    ///
+    /// The placements whose addresses are in `leave` stay as they are found. The node's own address
+    /// there stands for its host name, its NICs and its stand-ins.
+    pub async fn converge(
+        &self,
+        instance: &Instance,
+        materials: Materials<'_>,
+        leave: &BTreeSet<Address>,
+    ) -> Result<Vec<String>, Error> {
+        let Draft { plan, leave, bodies } = self.draft(instance, materials, leave).await?;
+        let request = Request::Converge { plan, leave };
+        let mut call = self.call(&request, Length::Short, Limit::Total(DEADLINE)).await?;
+        let mut reply = call.reply().await?;
+        loop {
+            let body = match reply {
+                Reply::Converged(changes) => return Ok(changes.iter().map(|c| tame(c)).collect()),
+                // By index, so that a guest can ask for nothing but its own files.
+                Reply::Want(step) => bodies.get(step).copied().flatten(),
+                _ => None,
+            };
+            reply = match body {
+                Some(Body::Text(text)) => call.feed(text.as_bytes()).await?,
+                Some(Body::Secret(id)) => call.feed(materials.secret(id)?.as_bytes()).await?,
+                Some(Body::Blob(digest)) => {
+                    let missing = |source| Error::MissingBlob { digest: digest.clone(), source };
+                    let file = tokio::fs::File::open(materials.blobs.join(digest.hex())).await;
+                    call.feed(file.map_err(missing)?).await?
+                }
+                Some(Body::Directory) | None => return Err(OUT_OF_TURN),
+            };
+        }
+    }
+
+    async fn draft<'a>(
+        &self,
+        instance: &'a Instance,
+        materials: Materials<'_>,
+        left: &BTreeSet<Address>,
+    ) -> Result<Draft<'a>, Error> {
+        let (mut plan, mut bodies, mut salt) = (network(instance), Vec::new(), None);
+        let mut leave = Leave { node: left.contains(&instance.node.address), ..Leave::default() };
+        for placement in &instance.node.placements {
+            if left.contains(placement.address()) {
+                match placement {
+                    Placement::Mount(_) => leave.volumes.insert(plan.volumes.len()),
+                    Placement::Account(_) => leave.accounts.insert(plan.accounts.len()),
+                    _ => leave.steps.insert(plan.steps.len()),
+                };
+            }
+            match placement {
+                Placement::Mount(mount) => plan.volumes.push(wire::Volume {
+                    serial: mount.serial(),
+                    path: mount.path.to_string(),
+                    read_only: mount.read_only,
+                }),
+                Placement::Account(planned) => {
+                    if planned.password.is_some() && salt.is_none() {
+                        salt = Some(self.salt().await?);
+                    }
+                    let salt = salt.as_deref().unwrap_or_default();
+                    plan.accounts.push(account(planned, salt, materials)?);
+                }
+                Placement::Package(package) => {
+                    let (name, version) = (package.name.clone(), package.version.clone());
+                    plan.steps.push(Step::Package(wire::Package { name, version }));
+                    bodies.push(None);
+                }
+                Placement::File(planned) => {
+                    plan.steps.push(Step::Path(file(planned, materials)?));
+                    bodies.push(Some(&planned.body));
+                }
+                other => return Err(Error::Unsupported(other.address().to_string())),
+            }
+        }
+        if instance.node.boot == Boot::Appliance {
+            plan.stand_ins =
+                instance.node.services.iter().map(stand_in).collect::<Result<_, _>>()?;
+        }
+        Ok(Draft { plan, leave, bodies })
+    }
+
+    async fn salt(&self) -> Result<String, Error> {
+        match self.ask(&Request::Salt, DEADLINE).await? {
+            Reply::Salt(salt) => Ok(salt),
+            _ => Err(OUT_OF_TURN),
+        }
+    }
+}
+
+fn network(instance: &Instance) -> Plan {
+    let mut defaults = instance.default_routes();
+    let nics = instance.nics.iter().map(|nic| {
+        let address =
+            nic.address.map(|net| Prefix { address: net.addr(), length: net.prefix_len() });
+        let default = defaults.extract_if(.., |gateway| Some(*gateway) == nic.gateway);
+        wire::Nic {
+            mac: nic.mac.0,
+            addresses: address.into_iter().collect(),
+            routes: default.map(|gateway| (Prefix::everything_like(gateway), gateway)).collect(),
+        }
+    });
+    Plan {
+        hostname: instance.hostname.clone(),
+        nics: nics.collect(),
+        nameservers: instance.nics.iter().filter_map(|nic| nic.gateway).take(NAMESERVERS).collect(),
+        ..Plan::default()
+    }
+}
+
+fn file(planned: &File, materials: Materials<'_>) -> Result<wire::Placement, Error> {
+    let digest = match &planned.body {
+        Body::Directory => None,
+        Body::Text(text) => Some(Digest::of(text)),
+        Body::Secret(id) => Some(Digest::of(materials.secret(id)?)),
+        Body::Blob(digest) => Some(digest.clone()),
+    };
+    Ok(wire::Placement {
+        path: planned.path.to_string(),
+        digest: digest.map(|digest| digest.hex().into()),
+        mode: planned.mode,
+        owner: planned.owner.to_string(),
+    })
+}
+
+fn account(
+    planned: &Account,
+    salt: &str,
+    materials: Materials<'_>,
+) -> Result<wire::Account, Error> {
+    let mut keys = BTreeSet::new();
+    for id in &planned.keys {
+        let lines = materials.secret(id)?.lines().map(str::trim);
+        keys.extend(
+            lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(Into::into),
+        );
+    }
+    let salt = Digest::of(format!("{salt}:{}", planned.username));
+    let password = planned.password.as_ref().map(|id| hash(materials.secret(id)?, &salt));
+    Ok(wire::Account {
+        name: planned.username.to_string(),
+        groups: planned.groups.iter().map(ToString::to_string).collect(),
+        shell: planned.shell.as_ref().map(ToString::to_string),
+        home: planned.home.as_ref().map(ToString::to_string),
+        password_hash: password.transpose()?,
+        disabled: planned.disabled,
+        keys,
+    })
+}
+
+fn hash(password: &str, salt: &Digest) -> Result<String, Error> {
+    // Twelve bytes are written as sixteen characters, the most that crypt(3) reads.
+    let salt = &salt.hex().as_bytes()[..12];
+    match ShaCrypt::SHA512.hash_password_with_salt(password.as_bytes(), salt) {
+        Ok(hash) => Ok(hash.as_str().into()),
+        Err(error) => {
+            Err(Error::Unsupported(format!("a password that cannot be hashed ({error})")))
+        }
+    }
+}
+
+fn stand_in(service: &Service) -> Result<wire::StandIn, Error> {
+    let transport = match service.protocol {
+        Protocol::Tcp => Transport::Tcp,
+        Protocol::Udp => Transport::Udp,
+        other => return Err(Error::Unsupported(format!("a service that speaks {other}"))),
+    };
+    let name = match service.name.as_str() {
+        "" => format!("{}/{}", service.protocol, service.port),
+        name => tame(name),
+    };
+    Ok(wire::StandIn { name, transport, port: service.port })
+}

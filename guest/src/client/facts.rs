@@ -1,0 +1,141 @@
+//! Asks a guest what it is like, and puts its report in the contracts' terms.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::str::FromStr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use plumbline_contracts::net::{Mac, Protocol};
+use plumbline_contracts::observed::{
+    AccountFacts, FileFacts, FileKind, GuestFacts, MountFacts, OsFacts, PasswordFacts,
+};
+use plumbline_contracts::{Challenge, Digest, Secret};
+use plumbline_projection::{Instance, Placement};
+
+use super::Agent;
+use super::call::OUT_OF_TURN;
+use crate::Error;
+use crate::error::tame;
+use crate::wire::{Login, PathKind, Reply, Report, Request, SeenPath, Survey, Transport};
+
+const DEADLINE: Duration = Duration::from_secs(300);
+const NONSENSE: Error = Error::Protocol("a report with an impossible value");
+
+impl Agent {
+    /// What the guest says of itself. `instance` only tells it where to look, and so does
+    /// `previous`, whose placements are looked for in order to show that they have gone.
+    pub async fn observe(
+        &self,
+        instance: &Instance,
+        previous: Option<&Instance>,
+        challenge: &Challenge,
+    ) -> Result<GuestFacts, Error> {
+        match self.ask(&Request::Observe(survey(instance, previous, challenge)), DEADLINE).await? {
+            Reply::Observed(report) => facts(*report),
+            _ => Err(OUT_OF_TURN),
+        }
+    }
+}
+
+fn survey(instance: &Instance, previous: Option<&Instance>, challenge: &Challenge) -> Survey {
+    let mut survey = Survey {
+        challenge: challenge.to_string(),
+        names: instance.lookups.iter().map(|lookup| lookup.name.clone()).collect(),
+        paths: BTreeSet::new(),
+        accounts: BTreeSet::new(),
+        packages: BTreeSet::new(),
+    };
+    for placement in [instance].into_iter().chain(previous).flat_map(|it| &it.node.placements) {
+        match placement {
+            Placement::File(file) => survey.paths.insert(file.path.to_string()),
+            Placement::Account(account) => survey.accounts.insert(account.username.to_string()),
+            Placement::Package(package) => survey.packages.insert(package.name.clone()),
+            _ => continue,
+        };
+    }
+    survey
+}
+
+fn facts(report: Report) -> Result<GuestFacts, Error> {
+    let mut facts = GuestFacts::default();
+    facts.challenge = report.challenge.parse().ok();
+    facts.hostname = Some(tame(&report.hostname));
+    facts.os = Some(os(&report.kernel, report.release));
+    facts.architecture = Some(tame(&report.architecture));
+    facts.memory_mib = report.memory_bytes.map(|bytes| bytes >> 20);
+    facts.cpus = report.cpus;
+    for (mac, addresses) in report.interfaces {
+        let known = facts.interfaces.entry(Mac(mac)).or_default();
+        for prefix in addresses {
+            known.insert(IpNet::new(prefix.address, prefix.length).map_err(|_| NONSENSE)?);
+        }
+    }
+    facts.default_routes = report.default_routes;
+    facts.lookups = report.lookups.into_iter().map(|(name, found)| (tame(&name), found)).collect();
+    facts.listeners.extend(report.listeners.into_iter().map(|(transport, port)| match transport {
+        Transport::Tcp => (Protocol::Tcp, port),
+        Transport::Udp => (Protocol::Udp, port),
+    }));
+    facts.files = keyed(report.paths, file)?;
+    facts.accounts = keyed(report.accounts, |login| Ok(account(login)))?;
+    for (name, version) in report.packages {
+        facts.packages.insert(tame(&name), version.as_deref().map(tame));
+    }
+    // A disk may be mounted where no plan could name, such as at the root.
+    for (path, volume) in report.volumes.iter().filter_map(|v| Some((v.path.parse().ok()?, v))) {
+        let mut mount = MountFacts::default();
+        (mount.serial, mount.read_only) = (tame(&volume.serial), volume.read_only);
+        facts.mounts.insert(path, mount);
+    }
+    Ok(facts)
+}
+
+fn keyed<K: FromStr + Ord, S, F>(
+    seen: BTreeMap<String, Option<S>>,
+    convert: impl Fn(S) -> Result<F, Error>,
+) -> Result<BTreeMap<K, Option<F>>, Error> {
+    let entry = |(key, seen): (String, Option<S>)| {
+        Ok((key.parse().map_err(|_| NONSENSE)?, seen.map(&convert).transpose()?))
+    };
+    seen.into_iter().map(entry).collect()
+}
+
+fn os(kernel: &str, release: Option<(String, String)>) -> OsFacts {
+    let (id, version) = release.unwrap_or_else(|| ("unknown".into(), String::new()));
+    let distribution = match id.as_str() {
+        "debian" | "ubuntu" => id,
+        "rocky" => "rocky-linux".into(),
+        "rhel" => "red-hat-enterprise-linux".into(),
+        "plumbline-appliance" => "x-plumbline:appliance".into(),
+        other => format!("x-plumbline:{}", tame(other)),
+    };
+    OsFacts { family: tame(&kernel.to_lowercase()), distribution, version: tame(&version) }
+}
+
+fn file(seen: SeenPath) -> Result<FileFacts, Error> {
+    let mut facts = FileFacts::default();
+    facts.kind = match seen.kind {
+        PathKind::File(hex) => {
+            FileKind::File(Digest::new(format!("sha256:{hex}")).map_err(|_| NONSENSE)?)
+        }
+        PathKind::Folder => FileKind::Directory,
+        PathKind::Other => FileKind::Other,
+    };
+    (facts.mode, facts.owner) = (seen.mode, tame(&seen.owner));
+    Ok(facts)
+}
+
+fn account(login: Login) -> AccountFacts {
+    let mut facts = AccountFacts::default();
+    facts.primary_group = tame(&login.primary_group);
+    facts.groups = login.groups.iter().map(|group| tame(group)).collect();
+    (facts.shell, facts.home) = (tame(&login.shell), tame(&login.home));
+    facts.password = match login.password.as_str() {
+        "" => PasswordFacts::Empty,
+        field if field == "x" || field.starts_with(['!', '*']) => PasswordFacts::Locked,
+        hash => PasswordFacts::Hash(Secret::new(hash)),
+    };
+    facts.disabled = login.expired;
+    facts.keys = login.keys.iter().map(Digest::of).collect();
+    facts
+}

@@ -1,0 +1,105 @@
+//! The host's handle on one guest's agent.
+
+mod call;
+mod converge;
+mod copy;
+mod exec;
+mod facts;
+mod probe;
+mod transport;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use self::call::{Call, Limit};
+pub use self::converge::Materials;
+pub use self::exec::Output;
+pub use self::probe::probe;
+use self::transport::{Length, Transport};
+pub use self::transport::{Port, ports};
+use crate::Error;
+use crate::error::tame;
+use crate::wire::{Reply, Request};
+
+/// A request sent while the guest reboots is lost, so one that is waiting for it asks again.
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(3);
+const RETRY_PAUSE: Duration = Duration::from_millis(25);
+
+/// One guest's agent. It holds no connection: each call makes its own, and dropping a call's
+/// future ends the call in the guest too.
+#[derive(Clone, Debug)]
+pub struct Agent {
+    transport: Transport,
+    patience: Duration,
+}
+
+impl Agent {
+    /// The agent of a virtual machine that was given the [`ports`] of `folder`.
+    pub fn over_ports(folder: impl Into<PathBuf>) -> Self {
+        Self::over(Transport::Ports(folder.into()))
+    }
+
+    /// An agent that listens on a unix socket, as `plumbline-agent serve SOCKET` does.
+    pub fn over_socket(socket: impl Into<PathBuf>) -> Self {
+        Self::over(Transport::Socket(socket.into()))
+    }
+
+    fn over(transport: Transport) -> Self {
+        Self { transport, patience: Duration::from_secs(60) }
+    }
+
+    /// Sets how long to wait for a free port, and for the agent's next frame: a minute by default.
+    /// An agent that is working sends one every second.
+    #[must_use]
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Waits until the agent answers, and returns the id of the guest's current boot.
+    pub async fn wait_ready(&self, within: Duration) -> Result<String, Error> {
+        let ask_until_answered = async {
+            let mut wait = ASK_AGAIN_AFTER;
+            loop {
+                match self.clone().with_patience(wait).ask(&Request::Hello, within).await {
+                    Ok(Reply::Hello { boot_id }) => return Ok(tame(&boot_id)),
+                    Ok(_) => return Err(call::OUT_OF_TURN),
+                    Err(Error::Silent(_)) => wait += Duration::from_secs(1),
+                    Err(Error::Unreachable { .. } | Error::Interrupted | Error::Busy) => {}
+                    Err(error) => return Err(error),
+                }
+                sleep(RETRY_PAUSE).await;
+            }
+        };
+        timeout(within, ask_until_answered).await.unwrap_or(Err(Error::Silent(within)))
+    }
+
+    /// Asks the guest to power off cleanly. It returns once the guest has agreed to: watch the
+    /// machine to know when it is off.
+    pub async fn shutdown(&self) -> Result<(), Error> {
+        self.order(&Request::PowerOff).await
+    }
+
+    /// Asks the guest to reboot cleanly. It is back when [`Self::wait_ready`] gives a new id.
+    pub async fn reboot(&self) -> Result<(), Error> {
+        self.order(&Request::Reboot).await
+    }
+
+    async fn order(&self, request: &Request) -> Result<(), Error> {
+        match self.ask(request, self.patience).await? {
+            Reply::Done => Ok(()),
+            _ => Err(call::OUT_OF_TURN),
+        }
+    }
+
+    /// A call with no streams.
+    async fn ask(&self, request: &Request, within: Duration) -> Result<Reply, Error> {
+        self.call(request, Length::Short, Limit::Total(within)).await?.reply().await
+    }
+
+    async fn call(&self, request: &Request, length: Length, limit: Limit) -> Result<Call, Error> {
+        let line = self.transport.open(length, self.patience).await?;
+        Call::start(line, request, self.patience, limit).await
+    }
+}

@@ -1,0 +1,160 @@
+//! The protocol, compiled into both the agent and the client.
+//!
+//! A call is one request and one last reply, with streams of bytes both ways in between.
+#![allow(dead_code, unreachable_pub, reason = "each side uses its own half")]
+
+pub(crate) mod frame;
+mod plan;
+mod report;
+pub(crate) mod tree;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use plan::*;
+pub(crate) use report::*;
+
+/// The serial number of the disk that holds an appliance's root filesystem.
+pub const ROOT_DISK_SERIAL: &str = "plumbline-root";
+
+pub(crate) const PORTS: usize = 8;
+
+pub(crate) fn port_name(index: usize) -> String {
+    format!("plumbline.{index}")
+}
+
+/// A name to write a file under until it is whole.
+pub(crate) fn draft_name() -> String {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    format!(".plumbline-{now:x}-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    Hello,
+    Salt,
+    Converge {
+        plan: Plan,
+        leave: Leave,
+    },
+    Observe(Survey),
+    Exec(Command),
+    /// The input is a tree, whose source the host calls `source`.
+    CopyIn {
+        source: String,
+        destination: String,
+    },
+    /// The output is a tree.
+    CopyOut {
+        source: String,
+    },
+    /// Listens from the reply `Listening` until the end of the input.
+    Listen(Vec<Target>),
+    Attempt(Vec<Attempt>),
+    PowerOff,
+    Reboot,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Done,
+    Failed(String),
+    Hello {
+        boot_id: String,
+    },
+    /// A random value that stays the same for the life of the guest's disk.
+    Salt(String),
+    /// Not the last reply: asks for the content of the plan's step with this index, as input.
+    Want(usize),
+    /// What was changed, in plain words.
+    Converged(Vec<String>),
+    Observed(Box<Report>),
+    Exited(Exit),
+    Copied(Copied),
+    /// Not the last reply: for each target, whether something would answer there.
+    Listening(Vec<bool>),
+    /// The tokens of the datagrams that have arrived.
+    Heard(BTreeSet<u64>),
+    /// For each attempt, whether it was answered.
+    Answered(Vec<bool>),
+}
+
+/// A command to run in a guest. No shell reads any part of it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Command {
+    /// The program, which is looked for on `PATH`, and its arguments.
+    pub argv: Vec<String>,
+    /// A user's name or number; root when `None`.
+    pub user: Option<String>,
+    /// Where it runs, absolute or from the user's home; that home when `None`.
+    pub cwd: Option<String>,
+    /// Variables besides, or instead of, `PATH`, `HOME`, `SHELL`, `USER` and `LOGNAME`.
+    pub env: BTreeMap<String, String>,
+    /// When to end it, with every process that it started.
+    pub timeout: Option<Duration>,
+}
+
+impl Command {
+    /// Runs `argv` as root, with no time limit.
+    pub fn new(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { argv: argv.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+}
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Exit {
+    /// By itself. As in a shell, 127 is a program that was not found, and 126 one that cannot run.
+    Code(i32),
+    /// By this signal.
+    Signal(i32),
+    /// By its timeout.
+    TimedOut,
+}
+
+impl Exit {
+    /// The status that a shell would show: 128 plus the signal, and 124 for a timeout.
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Code(code) => u8::try_from(code),
+            Self::Signal(signal) => u8::try_from(signal.saturating_add(128)),
+            Self::TimedOut => Ok(124),
+        }
+        .unwrap_or(u8::MAX)
+    }
+}
+
+/// What a copy brought over.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Copied {
+    /// How many regular files.
+    pub files: u64,
+    /// Their total size.
+    pub bytes: u64,
+    /// A sentence on each entry that was left out. Show these to the user.
+    pub skipped: Vec<String>,
+}
+
+/// The far end of a probe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Target {
+    Tcp(IpAddr, u16),
+    Udp(IpAddr, u16),
+    Icmp(IpAddr),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Attempt {
+    pub(crate) target: Target,
+    /// Marks this attempt's datagrams.
+    pub(crate) token: u64,
+    pub(crate) timeout: Duration,
+}

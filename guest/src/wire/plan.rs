@@ -1,0 +1,125 @@
+//! What a guest is asked to become. The ledger stores it, so a new field needs a default.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Plan {
+    pub(crate) hostname: String,
+    pub(crate) nics: Vec<Nic>,
+    pub(crate) nameservers: Vec<IpAddr>,
+    pub(crate) volumes: Vec<Volume>,
+    pub(crate) accounts: Vec<Account>,
+    /// In the order in which they are placed.
+    pub(crate) steps: Vec<Step>,
+    pub(crate) stand_ins: Vec<StandIn>,
+}
+
+/// The parts of a plan that are to stay as they are found. Each set holds indices into its list.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Leave {
+    /// The host name, the network and the stand-ins.
+    pub(crate) node: bool,
+    pub(crate) volumes: BTreeSet<usize>,
+    pub(crate) accounts: BTreeSet<usize>,
+    pub(crate) steps: BTreeSet<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Prefix {
+    pub(crate) address: IpAddr,
+    pub(crate) length: u8,
+}
+
+impl Prefix {
+    /// Every address in the family of `address`.
+    pub(crate) fn everything_like(address: IpAddr) -> Self {
+        let address = match address {
+            IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+            IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+        };
+        Self { address, length: 0 }
+    }
+}
+
+impl fmt::Display for Prefix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.address, self.length)
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Nic {
+    pub(crate) mac: [u8; 6],
+    pub(crate) addresses: Vec<Prefix>,
+    /// Each destination, with its gateway.
+    pub(crate) routes: Vec<(Prefix, IpAddr)>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Volume {
+    pub(crate) serial: String,
+    pub(crate) path: String,
+    pub(crate) read_only: bool,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Account {
+    pub(crate) name: String,
+    pub(crate) groups: BTreeSet<String>,
+    /// When `None`, an image's own account keeps what it has, and a new one gets the usual.
+    pub(crate) shell: Option<String>,
+    pub(crate) home: Option<String>,
+    /// No password works when `None`.
+    pub(crate) password_hash: Option<String>,
+    pub(crate) disabled: bool,
+    pub(crate) keys: BTreeSet<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Step {
+    Path(Placement),
+    Package(Package),
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Placement {
+    pub(crate) path: String,
+    /// The SHA-256 of a file in hexadecimal; `None` for a folder.
+    pub(crate) digest: Option<String>,
+    pub(crate) mode: u32,
+    pub(crate) owner: String,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Package {
+    pub(crate) name: String,
+    /// How its version must start.
+    pub(crate) version: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StandIn {
+    pub(crate) name: String,
+    pub(crate) transport: Transport,
+    pub(crate) port: u16,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Transport {
+    Tcp,
+    Udp,
+}
+
+impl Transport {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Tcp => "tcp",
+            Self::Udp => "udp",
+        }
+    }
+}

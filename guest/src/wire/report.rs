@@ -1,0 +1,65 @@
+//! What a guest is asked to look at, and what it saw. A survey names things and holds no planned
+//! value, so a report has none to repeat.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Prefix, Transport, Volume};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Survey {
+    pub(crate) challenge: String,
+    pub(crate) names: BTreeSet<String>,
+    pub(crate) paths: BTreeSet<String>,
+    pub(crate) accounts: BTreeSet<String>,
+    pub(crate) packages: BTreeSet<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub(crate) challenge: String,
+    pub(crate) hostname: String,
+    pub(crate) kernel: String,
+    pub(crate) architecture: String,
+    /// `ID` and `VERSION_ID` from os-release.
+    pub(crate) release: Option<(String, String)>,
+    pub(crate) memory_bytes: Option<u64>,
+    pub(crate) cpus: Option<u32>,
+    pub(crate) interfaces: Vec<([u8; 6], Vec<Prefix>)>,
+    pub(crate) default_routes: BTreeSet<IpAddr>,
+    pub(crate) lookups: BTreeMap<String, BTreeSet<IpAddr>>,
+    pub(crate) listeners: BTreeSet<(Transport, u16)>,
+    pub(crate) paths: BTreeMap<String, Option<SeenPath>>,
+    pub(crate) accounts: BTreeMap<String, Option<Login>>,
+    pub(crate) packages: BTreeMap<String, Option<String>>,
+    pub(crate) volumes: Vec<Volume>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SeenPath {
+    pub(crate) kind: PathKind,
+    pub(crate) mode: u32,
+    pub(crate) owner: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum PathKind {
+    File(String),
+    Folder,
+    Other,
+}
+
+/// An account as the guest's databases have it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Login {
+    pub(crate) primary_group: String,
+    pub(crate) groups: BTreeSet<String>,
+    pub(crate) shell: String,
+    pub(crate) home: String,
+    /// The password field, as it stands.
+    pub(crate) password: String,
+    pub(crate) expired: bool,
+    pub(crate) keys: BTreeSet<String>,
+}
