@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use plumbline_contracts::{Address, Digest, GuestPath, SecretId, Username};
+use plumbline_contracts::{Address, Digest, GuestPath, ResourceType, SecretId, Username};
 
 /// One thing in a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,10 +45,14 @@ impl Placement {
 pub struct File {
     /// The resource that asks for it.
     pub address: Address,
+    /// The type of that resource.
+    pub asked_by: ResourceType,
     /// Where it stands.
     pub path: GuestPath,
     /// What it holds.
     pub body: Body,
+    /// Whether not even a digest of what it holds may be shown.
+    pub secret: bool,
     /// Its permission bits.
     pub mode: u32,
     /// Its owner: the account whose home holds it, and otherwise `root`.

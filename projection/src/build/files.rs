@@ -1,6 +1,8 @@
 //! Content, source trees and generated artifacts, as files.
 
-use plumbline_contracts::{Address, Concern, GuestPath, SecretId, SourceEntry, Username};
+use plumbline_contracts::{
+    Address, Concern, GuestPath, ResourceType, SecretId, SourceEntry, Username,
+};
 use serde_json::Value;
 
 use super::Builder;
@@ -10,21 +12,37 @@ use crate::{Body, File, NoteKind, Placement};
 
 const DESCRIBE: &str = "pass `--describe-only content-placement` to go on without it";
 
-/// A file that only its owner may read when it is `private`.
-fn file(
-    address: &Address,
-    path: GuestPath,
-    body: Body,
-    executable: bool,
-    private: bool,
-) -> Placement {
-    let mode = if executable || body == Body::Directory { 0o755 } else { 0o644 };
-    let mode = if private { mode & 0o700 } else { mode };
-    let owner = Username::new("root").expect("a valid name");
-    Placement::File(File { address: address.clone(), path, body, mode, owner })
-}
-
 impl Builder<'_> {
+    /// A file that only its owner may read when it is `private`.
+    fn file(
+        &self,
+        address: &Address,
+        path: GuestPath,
+        body: Body,
+        executable: bool,
+        private: bool,
+    ) -> Placement {
+        let asked_by = if self.reading.contents.contains_key(address) {
+            ResourceType::ContentPlacement
+        } else if self.reading.artifacts.contains_key(address) {
+            ResourceType::GeneratedArtifact
+        } else {
+            ResourceType::FeatureBinding
+        };
+        let mode = if executable || body == Body::Directory { 0o755 } else { 0o644 };
+        let mode = if private { mode & 0o700 } else { mode };
+        let owner = Username::new("root").expect("a valid name");
+        Placement::File(File {
+            address: address.clone(),
+            asked_by,
+            path,
+            body,
+            secret: private,
+            mode,
+            owner,
+        })
+    }
+
     pub(super) fn content(
         &mut self,
         address: &Address,
@@ -73,7 +91,7 @@ impl Builder<'_> {
         }
         let body = self.inline_body(address, spec)?;
         let private = spec.sensitive || matches!(body, Body::Secret(_));
-        Some(vec![(node, file(address, root, body, false, private))])
+        Some(vec![(node, self.file(address, root, body, false, private))])
     }
 
     fn sourced(
@@ -173,7 +191,7 @@ impl Builder<'_> {
                 }
                 _ => (Body::Directory, false),
             };
-            Some((node.clone(), file(address, path, body, executable, private)))
+            Some((node.clone(), self.file(address, path, body, executable, private)))
         });
         files.collect()
     }
@@ -220,7 +238,7 @@ impl Builder<'_> {
                     let body = Body::Secret(SecretId::of(address, &output.name));
                     placed.push((
                         node.clone(),
-                        file(address, path, body, false, output.sensitivity != "public"),
+                        self.file(address, path, body, false, output.sensitivity != "public"),
                     ));
                 }
             }

@@ -1,0 +1,110 @@
+//! Accepted state as it comes back from a store, and as admission trusts it once it has checked it again.
+
+use std::sync::Arc;
+
+use plumbline_contracts::observed::Observations;
+use plumbline_contracts::{
+    Address, Challenge, Entry, Envelope, Inputs, Resource, RuntimeDomain, Secrets, Snapshot,
+};
+use plumbline_projection::{Allocations, Blueprint, Reading, Settings};
+
+use crate::{Refusal, Report, Rule, Violation, judge, plan};
+
+/// What a store keeps of accepted state. Anybody can make one, so it proves nothing.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Stored {
+    /// What exists.
+    pub snapshot: Snapshot,
+    /// What its plans only named.
+    pub inputs: Inputs,
+    /// The addresses that are given out.
+    pub allocations: Allocations,
+}
+
+/// The state that a plan starts from. Cloning it is cheap.
+#[derive(Clone, Debug)]
+pub struct Baseline {
+    pub(crate) stored: Arc<Stored>,
+    pub(crate) envelope: Arc<Envelope>,
+    /// A later release may refuse what an earlier one built. That range must still be destroyed or applied anew.
+    pub(crate) blueprint: Result<Arc<Blueprint>, Refusal>,
+}
+
+impl Baseline {
+    /// Checks `stored`, which was admitted under `envelope`.
+    pub fn new(stored: Stored, envelope: Envelope) -> Result<Self, Refusal> {
+        Refusal::unless_none(
+            stored
+                .snapshot
+                .entries
+                .iter()
+                .filter_map(|(key, entry)| entry_is_sound(key, entry).err()),
+        )?;
+        let blueprint =
+            read(stored.snapshot.resources(RuntimeDomain::Provisioning)).and_then(|reading| {
+                plan::buildable(
+                    &reading,
+                    &stored.inputs,
+                    &stored.allocations,
+                    &Settings::of(&envelope),
+                )
+            });
+        Ok(Self {
+            stored: Arc::new(stored),
+            envelope: Arc::new(envelope),
+            blueprint: blueprint.map(Arc::new),
+        })
+    }
+
+    /// What is stored.
+    pub fn stored(&self) -> &Stored {
+        &self.stored
+    }
+
+    /// The envelope that it was admitted under.
+    pub fn envelope(&self) -> &Envelope {
+        &self.envelope
+    }
+
+    /// What should be running.
+    pub fn blueprint(&self) -> Result<&Arc<Blueprint>, Refusal> {
+        self.blueprint.as_ref().map_err(Refusal::clone)
+    }
+
+    /// Holds `observations`, made for `challenge`, against it.
+    pub fn verify(
+        &self,
+        secrets: &Secrets,
+        challenge: &Challenge,
+        observations: &Observations,
+    ) -> Result<Report, Refusal> {
+        Ok(judge::judge(self.blueprint()?, &self.envelope, secrets, challenge, observations))
+    }
+}
+
+pub(crate) fn read<'a>(
+    resources: impl IntoIterator<Item = &'a Resource>,
+) -> Result<Reading, Refusal> {
+    Reading::of(resources).map_err(|faults| {
+        Refusal::of_faults(faults, |f| Violation::of_fault(Rule::P1, plan::MALFORMED, f))
+    })
+}
+
+fn entry_is_sound(key: &Address, entry: &Entry) -> Result<(), Violation> {
+    let Entry { domain, resource, .. } = entry;
+    let (rule, fault) = if *key != resource.address {
+        (Rule::R8, "is stored under another address")
+    } else if *domain != resource.resource_type.domain()
+        || !key.as_str().starts_with(domain.address_prefix())
+    {
+        (Rule::R5, "is stored under another runtime domain")
+    } else if !resource.clone().redact().is_ok_and(|secrets| secrets.is_empty()) {
+        (Rule::R13, "is stored with a secret in it")
+    } else {
+        return Ok(());
+    };
+    let message =
+        format_args!("the entry {fault}, so the store was altered; restore it from a backup");
+    Err(Violation::new(rule, "runtime.snapshot-invalid", key, message))
+}

@@ -1,0 +1,143 @@
+//! Instances and volumes, as their host has them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plumbline_contracts::envelope::terms;
+use plumbline_contracts::observed::{
+    BootFacts, FabricFacts, InstanceFacts, MachineFacts, Observed, PowerState, VolumeFacts,
+};
+use plumbline_contracts::{Address, Concern, InstanceName};
+use plumbline_projection::Instance;
+
+use super::{At, Finding, Judge, Vantage, list, part};
+
+impl Judge<'_> {
+    pub(super) fn instances(
+        &mut self,
+        seen: &Observed<BTreeMap<InstanceName, InstanceFacts>>,
+        fabric: &Observed<FabricFacts>,
+    ) {
+        let blueprint = self.blueprint;
+        for instance in blueprint.instances.values() {
+            let at = At {
+                instance: Some(&instance.name),
+                ..At::resource(&instance.node.address, Concern::Topology)
+            };
+            match part(seen, |instances| instances.get(&instance.name)) {
+                Observed::Value(facts, _) => {
+                    if self.machine(at, instance, &facts.machine) {
+                        self.ports(at, instance, fabric);
+                        self.guest(at, instance, &facts.guest);
+                    }
+                }
+                missing => {
+                    self.check(at, "machine", PowerState::Running, &missing, |_| Finding::Missing)
+                }
+            }
+        }
+        self.nothing_else(seen, "machine", |name, _| blueprint.instances.contains_key(name));
+    }
+
+    /// Returns whether it runs. One that does not has nothing more to show, and one failure says so best.
+    fn machine(&mut self, at: At<'_>, instance: &Instance, seen: &MachineFacts) -> bool {
+        self.equal(at, "machine", &PowerState::Running, &seen.power);
+        if seen.power.value().is_some_and(|power| *power != PowerState::Running) {
+            return false;
+        }
+        let (node, envelope) = (&instance.node, self.envelope);
+        let about = |concern| at.about(concern, Vantage::Host);
+        self.equal(
+            about(Concern::ComputeSubstrate),
+            "substrate",
+            &envelope.substrate().to_owned(),
+            &seen.substrate,
+        );
+        self.equal(
+            about(Concern::Architecture),
+            "architecture",
+            &envelope.configuration().architecture,
+            &seen.architecture,
+        );
+        let mib = |mib: &u64| format!("{mib} MiB");
+        self.equal(
+            about(Concern::ResourceAllocation),
+            "RAM",
+            &mib(&node.memory_mib),
+            &part(&seen.memory_mib, |m| Some(mib(m))),
+        );
+        self.equal(about(Concern::ResourceAllocation), "CPUs", &node.cpus, &seen.cpus);
+        let planned = node
+            .boot
+            .digest()
+            .map_or(BootFacts::Appliance, |digest| BootFacts::Image(digest.clone()));
+        self.check(about(Concern::Image), "image", image(&planned), &seen.boot, |boot| {
+            Finding::of(*boot == planned, image(boot))
+        });
+        let macs: BTreeSet<_> = instance.nics.iter().map(|nic| nic.mac).collect();
+        self.check(about(Concern::Topology), "NICs", list(&macs), &seen.macs, |seen| {
+            Finding::of(*seen == macs, list(seen))
+        });
+        true
+    }
+
+    pub(super) fn volumes(&mut self, seen: &Observed<BTreeMap<Address, VolumeFacts>>) {
+        let blueprint = self.blueprint;
+        let lifecycle = |retained: bool| if retained { "retained" } else { "ephemeral" };
+        for volume in blueprint.volumes.values() {
+            let found =
+                part(seen, |volumes| Some(lifecycle(volumes.get(&volume.address)?.retained)));
+            self.equal(
+                At::resource(&volume.address, Concern::ContentPlacement),
+                "volume",
+                &lifecycle(volume.retain),
+                &found,
+            );
+        }
+        let claimed = self
+            .envelope
+            .configuration()
+            .supported_content_types
+            .iter()
+            .any(|kind| kind == terms::PERSISTENT_VOLUME);
+        if claimed || seen.value().is_some() {
+            self.nothing_else(seen, "volume", |address, facts| {
+                facts.retained || blueprint.volumes.contains_key(address)
+            });
+        }
+    }
+
+    /// O3 needs a whole list: without one, a teardown that did nothing would pass.
+    fn nothing_else<K: std::fmt::Display, V>(
+        &mut self,
+        seen: &Observed<BTreeMap<K, V>>,
+        kind: &str,
+        wanted: impl Fn(&K, &V) -> bool,
+    ) {
+        let mut others = 0;
+        let listed = match seen {
+            Observed::NotObserved(reason) => Observed::NotObserved(reason.clone()),
+            Observed::Absent(strength) => Observed::Value((), *strength),
+            Observed::Value(all, strength) => {
+                for (name, _) in all.iter().filter(|(name, facts)| !wanted(name, facts)) {
+                    self.unplanned(None, kind, name, *strength);
+                    others += 1;
+                }
+                Observed::Value((), *strength)
+            }
+        };
+        if others == 0 {
+            let range = self.range.clone();
+            let at = At::resource(&range, Concern::Topology);
+            self.check(at, format_args!("other {kind}s"), "none", &listed, |()| {
+                Finding::of(true, "none")
+            });
+        }
+    }
+}
+
+fn image(boot: &BootFacts) -> &str {
+    match boot {
+        BootFacts::Image(digest) => &digest.as_str()[..19],
+        _ => "appliance",
+    }
+}

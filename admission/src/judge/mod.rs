@@ -1,0 +1,257 @@
+//! O1 to O4: holds what was observed against a blueprint, one typed field at a time.
+
+mod guest;
+mod machine;
+mod network;
+mod placements;
+
+use std::fmt::Display;
+
+use plumbline_contracts::observed::{Observations, Observed};
+use plumbline_contracts::{
+    Address, Challenge, Concern, Envelope, InstanceName, Secrets, Strength, printable,
+};
+use plumbline_projection::{Blueprint, NoteKind};
+
+use crate::{Check, Report, Rule, Verdict, scrub};
+
+/// The most characters of a guest's own words that a check keeps.
+const MAX_OBSERVED: usize = 300;
+
+pub(crate) fn judge(
+    blueprint: &Blueprint,
+    envelope: &Envelope,
+    secrets: &Secrets,
+    challenge: &Challenge,
+    observations: &Observations,
+) -> Report {
+    let range = Address::new("runtime.range").expect("a valid address");
+    let mut judge = Judge { blueprint, envelope, secrets, challenge, range, checks: Vec::new() };
+    if observations.challenge.as_ref() != Some(challenge) {
+        let range = judge.range.clone();
+        judge.stale(At::resource(&range, Concern::Topology), "the host's answer");
+    }
+    judge.networks(&observations.fabric);
+    judge.instances(&observations.instances, &observations.fabric);
+    judge.volumes(&observations.volumes);
+    judge.probes(&observations.probes);
+    for stray in &observations.strays {
+        judge.unplanned(None, "object", stray, Strength::Daemon);
+    }
+    judge.list_what_is_only_described();
+    Report { checks: judge.checks }
+}
+
+struct Judge<'a> {
+    blueprint: &'a Blueprint,
+    envelope: &'a Envelope,
+    secrets: &'a Secrets,
+    challenge: &'a Challenge,
+    /// The address of a check that belongs to no resource.
+    range: Address,
+    checks: Vec<Check>,
+}
+
+/// Who can see a thing, which decides how strong an observation of it must be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Vantage {
+    /// The host, so no claim demands more than the daemon's word.
+    Host,
+    /// Only the guest.
+    Guest,
+    /// The guest, of something that the host also shows. Only a `guest-observed` claim demands it.
+    GuestToo,
+}
+
+/// What a check is about.
+#[derive(Clone, Copy)]
+struct At<'a> {
+    address: &'a Address,
+    instance: Option<&'a InstanceName>,
+    concern: Concern,
+    vantage: Vantage,
+}
+
+impl<'a> At<'a> {
+    fn resource(address: &'a Address, concern: Concern) -> Self {
+        Self { address, instance: None, concern, vantage: Vantage::Host }
+    }
+
+    fn about(self, concern: Concern, vantage: Vantage) -> Self {
+        Self { concern, vantage, ..self }
+    }
+}
+
+/// What one observation amounts to.
+enum Finding {
+    /// It is as planned, and reads like this.
+    Same(String),
+    /// It is not, and reads like this.
+    Differs(String),
+    /// It is not there.
+    Missing,
+    /// Nobody could tell, for this reason.
+    Unknown(String),
+}
+
+impl Finding {
+    fn of(same: bool, observed: impl Display) -> Self {
+        if same { Self::Same(observed.to_string()) } else { Self::Differs(observed.to_string()) }
+    }
+
+    /// The finding for a field that the observer may have left out.
+    fn or_unknown(finding: Option<Self>) -> Self {
+        finding.unwrap_or(Self::Unknown(String::new()))
+    }
+}
+
+/// A part of something observed, with the strength of the whole.
+fn part<'a, T, U>(whole: &'a Observed<T>, get: impl FnOnce(&'a T) -> Option<U>) -> Observed<U> {
+    match whole {
+        Observed::NotObserved(reason) => Observed::NotObserved(reason.clone()),
+        Observed::Absent(strength) => Observed::Absent(*strength),
+        Observed::Value(value, strength) => Observed::found(get(value), *strength),
+    }
+}
+
+fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.is_empty() { "none".to_owned() } else { items.join(", ") }
+}
+
+impl Judge<'_> {
+    fn claimed(&self, concern: Concern) -> Strength {
+        self.envelope.disclosure(concern).observation_strength
+    }
+
+    /// Makes one check. Every verdict on something planned is given here.
+    fn check<T>(
+        &mut self,
+        at: At<'_>,
+        subject: impl Display,
+        expected: impl Display,
+        seen: &Observed<T>,
+        find: impl FnOnce(&T) -> Finding,
+    ) {
+        let required = match (at.vantage, self.claimed(at.concern)) {
+            (Vantage::Host, claimed) => claimed.min(Strength::Daemon),
+            (Vantage::GuestToo, claimed) if claimed != Strength::Guest => Strength::None,
+            (_, claimed) => claimed,
+        };
+        let (finding, strength) = match seen {
+            Observed::NotObserved(reason) => (Finding::Unknown(reason.clone()), Strength::None),
+            Observed::Absent(strength) => (Finding::Missing, *strength),
+            Observed::Value(value, strength) => (find(value), *strength),
+        };
+        let (verdict, rule, observed) = match finding {
+            Finding::Unknown(_) if required == Strength::None => return,
+            Finding::Unknown(reason) if reason.is_empty() => {
+                (Verdict::Unverified, Some(Rule::O1), "nothing".to_owned())
+            }
+            Finding::Unknown(reason) => {
+                (Verdict::Unverified, Some(Rule::O1), format!("nothing: {reason}"))
+            }
+            Finding::Missing => {
+                (Verdict::Diverged, Some(Rule::O1), "that it is not there".to_owned())
+            }
+            Finding::Differs(observed) => (Verdict::Diverged, Some(Rule::O2), observed),
+            Finding::Same(_) if strength < required => (
+                Verdict::Unverified,
+                Some(Rule::O4),
+                format!("only {strength}, where the envelope claims {required}"),
+            ),
+            Finding::Same(observed) => (Verdict::Verified, None, observed),
+        };
+        self.record(
+            at,
+            (subject.to_string(), expected.to_string(), observed),
+            verdict,
+            strength,
+            rule,
+        );
+    }
+
+    /// Checks that a value is the planned one.
+    fn equal<T: PartialEq + Display>(
+        &mut self,
+        at: At<'_>,
+        subject: &str,
+        expected: &T,
+        seen: &Observed<T>,
+    ) {
+        self.check(at, subject, expected, seen, |value| Finding::of(value == expected, value));
+    }
+
+    /// O3.
+    fn unplanned(
+        &mut self,
+        instance: Option<&InstanceName>,
+        kind: &str,
+        name: impl Display,
+        strength: Strength,
+    ) {
+        let range = self.range.clone();
+        let at = At { instance, ..At::resource(&range, Concern::Topology) };
+        let words = (
+            printable(&format!("{kind} {name}")),
+            "none".to_owned(),
+            "that it is there".to_owned(),
+        );
+        self.record(at, words, Verdict::Diverged, strength, Some(Rule::O3));
+    }
+
+    /// O4, for an answer to another challenge.
+    fn stale(&mut self, at: At<'_>, subject: &str) {
+        let words =
+            (subject.to_owned(), "a fresh one".to_owned(), "one to another challenge".to_owned());
+        self.record(at, words, Verdict::Unverified, Strength::None, Some(Rule::O4));
+    }
+
+    fn record(
+        &mut self,
+        at: At<'_>,
+        words: (String, String, String),
+        verdict: Verdict,
+        strength: Strength,
+        rule: Option<Rule>,
+    ) {
+        let (subject, expected, mut observed) = words;
+        if rule.is_some() {
+            observed = scrub(&observed, self.secrets);
+        }
+        if let Some((end, _)) = observed.char_indices().nth(MAX_OBSERVED) {
+            observed.replace_range(end.., "…");
+        }
+        let (address, instance, concern) =
+            (at.address.clone(), at.instance.cloned(), Some(at.concern));
+        let observed = printable(&observed);
+        self.checks.push(Check {
+            address,
+            instance,
+            concern,
+            subject,
+            expected,
+            observed,
+            verdict,
+            strength,
+            rule,
+        });
+    }
+
+    /// What is not realized shows in every report, and is never counted as verified.
+    fn list_what_is_only_described(&mut self) {
+        let described =
+            self.blueprint.notes.iter().filter(|note| note.kind == NoteKind::OnlyDescribed);
+        self.checks.extend(described.map(|note| Check {
+            address: note.address.clone(),
+            instance: None,
+            concern: None,
+            subject: note.text.clone(),
+            expected: "as written".to_owned(),
+            observed: "nothing: it is only described".to_owned(),
+            verdict: Verdict::Unverified,
+            strength: Strength::None,
+            rule: None,
+        }));
+    }
+}

@@ -1,0 +1,158 @@
+//! Switches, rules, containment, and the connections that guests tried.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plumbline_contracts::observed::{FabricFacts, NetworkFacts, Observed, ProbeFacts, RuleFacts};
+use plumbline_contracts::{Address, Concern, InstanceName, Strength};
+use plumbline_projection::{Expectation, Instance, Network, Rule};
+
+use super::{At, Finding, Judge, Vantage, list, part};
+
+impl Judge<'_> {
+    pub(super) fn networks(&mut self, fabric: &Observed<FabricFacts>) {
+        let (blueprint, range) = (self.blueprint, self.range.clone());
+        for network in blueprint.networks.values() {
+            self.network(network, &part(fabric, |fabric| fabric.networks.get(&network.address)));
+        }
+        let at = At::resource(&range, Concern::Network);
+        match fabric {
+            Observed::Value(_, strength) if blueprint.is_empty() => {
+                self.unplanned(None, "network", "of the range", *strength)
+            }
+            // A range with no switch needs no fabric, but somebody must have looked.
+            Observed::Absent(_) if blueprint.networks.is_empty() => {}
+            _ => self.check(at, "containment", "intact", fabric, |fabric| {
+                match fabric.faults.as_slice() {
+                    [] => Finding::Same("intact".to_owned()),
+                    faults => Finding::Differs(faults.join("; ")),
+                }
+            }),
+        }
+        let Observed::Value(fabric, strength) = fabric else { return };
+        let planned: BTreeSet<(&InstanceName, &Address)> = blueprint
+            .instances
+            .values()
+            .flat_map(|instance| &instance.nics)
+            .map(|nic| (&nic.instance, &nic.network))
+            .collect();
+        for (address, network) in &fabric.networks {
+            if !blueprint.networks.contains_key(address) {
+                self.unplanned(None, "switch", address, *strength);
+            }
+            for port in network.ports.iter().filter(|port| !planned.contains(&(*port, address))) {
+                self.unplanned(None, "port", format_args!("of {port} on {address}"), *strength);
+            }
+        }
+    }
+
+    fn network(&mut self, network: &Network, seen: &Observed<&NetworkFacts>) {
+        let at = At::resource(&network.address, Concern::Network);
+        let state = |up: bool| if up { "up" } else { "down" };
+        self.equal(at, "switch", &state(true), &part(seen, |facts| Some(state(facts.up))));
+        if seen.value().is_none() {
+            return;
+        }
+        let gateway = network.subnet.map(|subnet| subnet.interface(subnet.gateway));
+        self.equal(at, "gateway", &list(gateway), &part(seen, |facts| Some(list(&facts.gateways))));
+        self.equal(
+            at,
+            "links",
+            &list(&network.links),
+            &part(seen, |facts| Some(list(&facts.links))),
+        );
+        let way_out = |open: bool| if open { "open" } else { "none" };
+        self.equal(
+            at,
+            "way out",
+            &way_out(network.egress),
+            &part(seen, |facts| Some(way_out(facts.egress))),
+        );
+        self.rules(at, &network.rules, &part(seen, |facts| Some(facts.rules.as_slice())));
+    }
+
+    /// The host's side of one instance's NICs.
+    pub(super) fn ports(
+        &mut self,
+        at: At<'_>,
+        instance: &Instance,
+        fabric: &Observed<FabricFacts>,
+    ) {
+        for nic in &instance.nics {
+            let port =
+                part(fabric, |fabric| fabric.networks.get(&nic.network)?.ports.get(&instance.name));
+            let subject = format_args!("port on {}", self.blueprint.networks[&nic.network].name);
+            self.check(
+                at.about(Concern::Topology, Vantage::Host),
+                subject,
+                "attached",
+                &port,
+                |_| Finding::of(true, "attached"),
+            );
+        }
+        if !instance.nics.is_empty() {
+            let rules = part(fabric, |fabric| {
+                Some(fabric.instance_rules.get(&instance.name).map_or(&[][..], Vec::as_slice))
+            });
+            self.rules(at, &instance.node.rules, &rules);
+        }
+    }
+
+    fn rules(&mut self, at: At<'_>, planned: &[Rule], seen: &Observed<&[RuleFacts]>) {
+        if planned.is_empty() && seen.value().is_none_or(|rules| rules.is_empty()) {
+            return;
+        }
+        let planned: Vec<_> = planned.iter().map(in_force).collect();
+        let expected = list(planned.iter().map(describe));
+        self.check(at.about(Concern::Acl, Vantage::Host), "rules", expected, seen, |rules| {
+            Finding::of(*rules == planned, list(rules.iter().map(describe)))
+        });
+    }
+
+    pub(super) fn probes(&mut self, seen: &BTreeMap<String, Observed<ProbeFacts>>) {
+        if self.claimed(Concern::Acl) != Strength::Guest && seen.is_empty() {
+            return;
+        }
+        let unseen = Observed::default();
+        for probe in self.blueprint.probes() {
+            let at = At {
+                address: &probe.address,
+                instance: Some(&probe.from),
+                concern: Concern::Acl,
+                vantage: Vantage::GuestToo,
+            };
+            let expected = if probe.expect == Expectation::Pass { "passes" } else { "denied" };
+            let seen = seen.get(&probe.id).unwrap_or(&unseen);
+            self.check(at, format_args!("connection {}", probe.id), expected, seen, |facts| {
+                outcome(&probe.expect, facts)
+            });
+        }
+    }
+}
+
+/// Silence is a denial only when something would have answered, and the denying rule counted a packet.
+fn outcome(expect: &Expectation, facts: &ProbeFacts) -> Finding {
+    match expect {
+        _ if facts.reached => Finding::of(*expect == Expectation::Pass, "passes"),
+        _ if !facts.listening => Finding::Unknown("nothing listened at the far end".to_owned()),
+        Expectation::Pass => Finding::Differs("no answer".to_owned()),
+        Expectation::Denied(counter) if facts.counters_moved.contains(counter) => {
+            Finding::Same("denied".to_owned())
+        }
+        Expectation::Denied(_) => {
+            Finding::Differs("no answer, but not because of the rule".to_owned())
+        }
+    }
+}
+
+fn in_force(rule: &Rule) -> RuleFacts {
+    let Rule { direction, from, to, protocol, ports, action, .. } = rule.clone();
+    RuleFacts { direction, from, to, protocol, ports, action }
+}
+
+fn describe(RuleFacts { direction, from, to, protocol, ports, action }: &RuleFacts) -> String {
+    let mut words = vec![format!("{action} {direction} {protocol}")];
+    words.extend(ports.iter().map(u16::to_string));
+    words.extend(from.iter().map(|from| format!("from {from}")));
+    words.extend(to.iter().map(|to| format!("to {to}")));
+    words.join(" ")
+}

@@ -1,0 +1,236 @@
+//! What was put into a guest, and what should have left it.
+
+use std::collections::{BTreeSet, HashSet};
+
+use plumbline_contracts::observed::{
+    AccountFacts, FileFacts, FileKind, GuestFacts, Observed, PasswordFacts,
+};
+use plumbline_contracts::{Concern, Digest, ResourceType, Secret, SecretId};
+use plumbline_projection::{Account, Body, File, Instance, Mount, Package, Placement};
+use sha_crypt::{PasswordVerifier, ShaCrypt};
+
+use super::guest::is_version;
+use super::{At, Finding, Judge, Vantage, list};
+
+/// Below this, a user came with the system and is not removed.
+const FIRST_ORDINARY_UID: u32 = 1000;
+/// A guest could name enough rounds to keep the judge busy for hours.
+const MAX_ROUNDS: u32 = 100_000;
+const NO_SECRET: &str = "the vault no longer holds the secret to compare with";
+
+impl<'a> Judge<'a> {
+    pub(super) fn placements(
+        &mut self,
+        at: At<'_>,
+        instance: &Instance,
+        seen: &Observed<GuestFacts>,
+    ) {
+        for placement in &instance.node.placements {
+            let at =
+                |concern| At { address: placement.address(), ..at.about(concern, Vantage::Guest) };
+            match placement {
+                Placement::File(file) if file.asked_by == ResourceType::FeatureBinding => {
+                    self.file(at(Concern::FeatureBinding), file, seen)
+                }
+                Placement::File(file) => self.file(at(Concern::ContentPlacement), file, seen),
+                Placement::Account(account) => {
+                    self.account(at(Concern::AccountPlacement), account, seen)
+                }
+                Placement::Package(package) => {
+                    self.package(at(Concern::FeatureBinding), package, seen)
+                }
+                Placement::Mount(mount) => self.mount(at(Concern::ContentPlacement), mount, seen),
+                other => {
+                    let unknown =
+                        Observed::<()>::NotObserved("admission has no rule for it".to_owned());
+                    self.check(
+                        at(Concern::ContentPlacement),
+                        other.address(),
+                        "placed",
+                        &unknown,
+                        |()| Finding::Missing,
+                    );
+                }
+            }
+        }
+        self.leftovers(instance, seen);
+    }
+
+    fn secret(&self, id: &SecretId) -> Option<&'a str> {
+        self.secrets.get(id).map(Secret::expose)
+    }
+
+    fn file(&mut self, at: At<'_>, file: &File, seen: &Observed<GuestFacts>) {
+        let planned = match &file.body {
+            Body::Directory => Some(FileKind::Directory),
+            Body::Text(text) => Some(FileKind::File(Digest::of(text))),
+            Body::Blob(digest) => Some(FileKind::File(digest.clone())),
+            Body::Secret(id) => self.secret(id).map(|text| FileKind::File(Digest::of(text))),
+        };
+        // The digest of a short secret would give it away.
+        let describe = |kind: &FileKind, mode: u32, owner: &str| {
+            let content = match kind {
+                FileKind::File(_) if file.secret && Some(kind) == planned.as_ref() => {
+                    "its secret text"
+                }
+                FileKind::File(_) if file.secret => "other text",
+                FileKind::File(digest) => &digest.as_str()[..19],
+                FileKind::Directory => "a folder",
+                _ => "neither a file nor a folder",
+            };
+            format!("{content}, {mode:04o} {owner}")
+        };
+        let expected = planned
+            .as_ref()
+            .map_or_else(String::new, |kind| describe(kind, file.mode, file.owner.as_str()));
+        self.check(at, format_args!("file {}", file.path), expected, seen, |facts| {
+            match (facts.files.get(&file.path), &planned) {
+                (None, _) => Finding::Unknown(String::new()),
+                (Some(None), _) => Finding::Missing,
+                (_, None) => Finding::Unknown(NO_SECRET.to_owned()),
+                (Some(Some(FileFacts { kind, mode, owner, .. })), Some(planned)) => Finding::of(
+                    kind == planned && *mode == file.mode && owner == file.owner.as_str(),
+                    describe(kind, *mode, owner),
+                ),
+            }
+        });
+    }
+
+    fn account(&mut self, at: At<'_>, account: &Account, seen: &Observed<GuestFacts>) {
+        let password = account.password.as_ref().map(|id| self.secret(id).ok_or(())).transpose();
+        let keys: Option<Vec<_>> = account.keys.iter().map(|id| self.secret(id)).collect();
+        let mut expected = vec![format!("groups {}", list(&account.groups))];
+        expected.extend(account.shell.iter().map(|shell| format!("shell {shell}")));
+        expected.extend(account.home.iter().map(|home| format!("home {home}")));
+        expected.push(
+            if account.password.is_some() { "its password" } else { "no password" }.to_owned(),
+        );
+        expected.extend(account.keys.first().map(|_| "its keys".to_owned()));
+        expected.extend(account.disabled.then(|| "disabled".to_owned()));
+        let subject = format_args!("account {}", account.username);
+        self.check(at, subject, expected.join("; "), seen, |facts| {
+            match (facts.accounts.get(&account.username), password, keys) {
+                (None, ..) => Finding::Unknown(String::new()),
+                (Some(None), ..) => Finding::Missing,
+                (Some(Some(facts)), Ok(password), Some(keys)) => {
+                    compare_account(account, password, &keys, facts)
+                }
+                _ => Finding::Unknown(NO_SECRET.to_owned()),
+            }
+        });
+    }
+
+    fn package(
+        &mut self,
+        at: At<'_>,
+        Package { name, version, .. }: &Package,
+        seen: &Observed<GuestFacts>,
+    ) {
+        let expected = version.as_deref().unwrap_or("any version");
+        self.check(at, format_args!("package {name}"), expected, seen, |facts| {
+            match facts.packages.get(name) {
+                None => Finding::Unknown(String::new()),
+                Some(None) => Finding::Missing,
+                Some(Some(installed)) => {
+                    let upstream =
+                        installed.split_once(':').map_or(installed.as_str(), |(_epoch, rest)| rest);
+                    Finding::of(
+                        version.as_ref().is_none_or(|wanted| {
+                            installed == wanted || is_version(upstream, wanted)
+                        }),
+                        installed,
+                    )
+                }
+            }
+        });
+    }
+
+    fn mount(&mut self, at: At<'_>, mount: &Mount, seen: &Observed<GuestFacts>) {
+        let describe = |serial: &str, read_only: bool| {
+            format!("{serial}, {}", if read_only { "read-only" } else { "writable" })
+        };
+        let expected = describe(&mount.serial(), mount.read_only);
+        self.check(at, format_args!("mount {}", mount.path), &expected, seen, |facts| {
+            let found =
+                facts.mounts.get(&mount.path).map(|found| describe(&found.serial, found.read_only));
+            found.map_or(Finding::Missing, |found| Finding::of(found == expected, found))
+        });
+    }
+
+    /// O3. A folder stays, since it may hold a participant's files; so does a system user that nothing logs in to.
+    fn leftovers(&mut self, instance: &Instance, seen: &Observed<GuestFacts>) {
+        let Observed::Value(facts, strength) = seen else { return };
+        let planned = instance.node.placements.iter().filter_map(|placement| match placement {
+            Placement::File(file) => Some(("file", file.path.as_str())),
+            Placement::Account(account) => Some(("account", account.username.as_str())),
+            Placement::Mount(mount) => Some(("mount", mount.path.as_str())),
+            _ => None,
+        });
+        let planned: HashSet<_> = planned.collect();
+        let usable = |user: &AccountFacts| {
+            user.uid >= FIRST_ORDINARY_UID
+                || user.password != PasswordFacts::Locked
+                || !user.keys.is_empty()
+        };
+        let files = facts
+            .files
+            .iter()
+            .filter(|(_, file)| file.as_ref().is_some_and(|file| file.kind != FileKind::Directory));
+        let accounts = facts.accounts.iter().filter(|(_, user)| user.as_ref().is_some_and(usable));
+        let held = files.map(|(path, _)| ("file", path.as_str()));
+        let held = held.chain(accounts.map(|(name, _)| ("account", name.as_str())));
+        for (kind, name) in held.chain(facts.mounts.keys().map(|path| ("mount", path.as_str()))) {
+            if !planned.contains(&(kind, name)) {
+                self.unplanned(Some(&instance.name), kind, name, *strength);
+            }
+        }
+    }
+}
+
+fn compare_account(
+    planned: &Account,
+    password: Option<&str>,
+    keys: &[&str],
+    seen: &AccountFacts,
+) -> Finding {
+    let others = |group: &&str| *group != seen.primary_group;
+    let groups = || seen.groups.iter().map(String::as_str).filter(others);
+    let lines = keys.iter().flat_map(|text| text.lines()).map(str::trim);
+    let keys: BTreeSet<_> =
+        lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(Digest::of).collect();
+    let (password_right, password_words) = match (&seen.password, password) {
+        (PasswordFacts::Locked, _) => (password.is_none(), "no password"),
+        (PasswordFacts::Hash(hash), Some(password)) if unlocks(password, hash.expose()) => {
+            (true, "its password")
+        }
+        (PasswordFacts::Hash(_), _) => (false, "another password"),
+        _ => (false, "an empty password"),
+    };
+    let same = groups().eq(planned.groups.iter().map(|group| group.as_str()).filter(others))
+        && planned.shell.as_ref().is_none_or(|shell| shell.as_str() == seen.shell)
+        && planned.home.as_ref().is_none_or(|home| home.as_str() == seen.home)
+        && password_right
+        && keys == seen.keys
+        && planned.disabled == seen.disabled;
+
+    let mut words = vec![format!(
+        "groups {}; shell {}; home {}; {password_words}",
+        list(groups()),
+        seen.shell,
+        seen.home
+    )];
+    match (keys == seen.keys, keys.is_empty()) {
+        (true, true) => {}
+        (true, false) => words.push("its keys".to_owned()),
+        (false, _) => words.push("other keys".to_owned()),
+    }
+    words.extend(seen.disabled.then(|| "disabled".to_owned()));
+    Finding::of(same, words.join("; "))
+}
+
+/// Whether `password` is the one that a SHA-crypt `hash` was made from.
+fn unlocks(password: &str, hash: &str) -> bool {
+    let rounds = hash.split('$').find_map(|field| field.strip_prefix("rounds="));
+    rounds.is_none_or(|rounds| rounds.parse::<u32>().is_ok_and(|rounds| rounds <= MAX_ROUNDS))
+        && ShaCrypt::default().verify_password(password.as_bytes(), hash).is_ok()
+}

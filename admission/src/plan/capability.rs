@@ -1,0 +1,143 @@
+//! E7: a plan needs nothing that the envelope does not claim.
+
+use std::fmt::Display;
+
+use plumbline_contracts::envelope::{Bounds, Configuration, Disposition, terms};
+use plumbline_contracts::{Concern, Envelope, Plan, RuntimeDomain};
+use plumbline_projection::{Need, Os, Reading, Settings};
+
+use super::call;
+use crate::{Refusal, Rule, Target, Violation};
+
+fn unsupported(
+    envelope: &Envelope,
+    term: &str,
+    address: impl Display,
+    what: impl Display,
+    concern: Option<Concern>,
+) -> Violation {
+    let remedy = match concern.filter(|concern| concern.can_be_described()) {
+        Some(concern) => format!(
+            "change the scenario, or pass `--describe-only {concern}` to record it without realizing it"
+        ),
+        None => "change the scenario, or choose another backend or mode".to_owned(),
+    };
+    let code = format!("{}.realization.unsupported-{term}", envelope.backend());
+    Violation::new(
+        Rule::E7,
+        &code,
+        address,
+        format_args!("{} cannot realize {what}; {remedy}", envelope.id()),
+    )
+}
+
+pub(super) fn takes_the_domain(target: &Target, domain: RuntimeDomain) -> Result<(), Violation> {
+    if target.takes(domain) {
+        return Ok(());
+    }
+    Err(unsupported(
+        target.envelope(),
+        "domain",
+        call(domain),
+        format_args!("{domain} plans"),
+        None,
+    ))
+}
+
+pub(super) fn substrate_is_allowed(envelope: &Envelope, plan: &Plan) -> Result<(), Refusal> {
+    let substrate = envelope.substrate().into();
+    Refusal::unless_none(plan.constraints.iter().filter_map(|constraint| {
+        constraint.value_domain.as_ref().filter(|domain| !domain.accepts(&substrate))?;
+        let what = format_args!("the substrate that the node demands: its nodes are {substrate}");
+        Some(unsupported(envelope, "substrate", &constraint.address, what, None))
+    }))
+}
+
+pub(crate) fn within_envelope(envelope: &Envelope, reading: &Reading) -> Result<(), Refusal> {
+    Refusal::unless_none(reading.needs(&Settings::of(envelope)).into_iter().filter_map(
+        |(address, need)| {
+            let (term, what, concern) = unmet(envelope, &need)?;
+            Some(unsupported(envelope, term, address, what, concern))
+        },
+    ))
+}
+
+/// If `need` is not met: the end of its code, its description, and the concern that it falls under.
+fn unmet(envelope: &Envelope, need: &Need<'_>) -> Option<(&'static str, String, Option<Concern>)> {
+    let c = envelope.configuration();
+    let lacks = |supported: &[String], term: &str| !supported.iter().any(|known| known == term);
+    let (term, what, concern) = match need {
+        Need::NodeType(terms::RUNTIME_INVENTORY)
+            if lacks(&c.supported_node_types, terms::RUNTIME_INVENTORY) =>
+        {
+            ("node-type", "a `runtime` inventory".to_owned(), Concern::FeatureBinding)
+        }
+        Need::NodeType(kind) if lacks(&c.supported_node_types, kind) => {
+            ("node-type", format!("a `{kind}` node"), Concern::Topology)
+        }
+        Need::Os(Os { family: Some(family), .. }) if lacks(&c.supported_os_families, family) => {
+            ("os-family", format!("a `{family}` node"), Concern::OperatingSystem)
+        }
+        Need::Os(os) if !lists(c, os) => {
+            let words: Vec<_> = [&os.family, &os.distribution, &os.version]
+                .into_iter()
+                .flatten()
+                .cloned()
+                .collect();
+            ("operating-system", format!("`{}`", words.join(" ")), Concern::OperatingSystem)
+        }
+        Need::Architecture(name) if *name != c.architecture => {
+            ("node-architecture", format!("`{name}`"), Concern::Architecture)
+        }
+        Need::MemoryMib(mib) if !c.memory_mib.contains(*mib) => (
+            "resource",
+            format!("{mib} MiB of RAM, only {}", range(c.memory_mib)),
+            Concern::ResourceAllocation,
+        ),
+        Need::Cpus(cpus) if !c.vcpus.contains(*cpus) => (
+            "resource",
+            format!("{cpus} CPUs, only {}", range(c.vcpus)),
+            Concern::ResourceAllocation,
+        ),
+        Need::ContentType(kind) if lacks(&c.supported_content_types, kind) => (
+            "content-type",
+            format!("`{}` content", kind.trim_start_matches("x-plumbline:")),
+            Concern::ContentPlacement,
+        ),
+        Need::AccountFeature(feature) if lacks(&c.supported_account_features, feature) => {
+            ("account-feature", format!("an account's `{feature}`"), Concern::AccountPlacement)
+        }
+        Need::DomainProfile(profile) if lacks(&c.supported_domain_profiles, profile) => {
+            ("domain-profile", format!("an `{profile}` domain"), Concern::AccountPlacement)
+        }
+        Need::Concern(Concern::Acl) if !c.supports_acls => {
+            ("acl", "network rules".to_owned(), Concern::Acl)
+        }
+        Need::Concern(concern)
+            if envelope.disclosure(*concern).disposition == Disposition::Unsupported =>
+        {
+            (concern.as_str(), format!("any `{concern}`"), *concern)
+        }
+        _ => return None,
+    };
+    Some((term, what, Some(concern)))
+}
+
+/// An envelope with no rows only describes the operating system, and takes any of a supported family.
+fn lists(configuration: &Configuration, os: &Os) -> bool {
+    let rows = &configuration.operating_systems;
+    rows.is_empty()
+        || rows.iter().any(|row| {
+            os.family.as_ref().is_none_or(|family| *family == row.family)
+                && os
+                    .distribution
+                    .as_ref()
+                    .is_none_or(|distribution| *distribution == row.distribution)
+                && os.version.as_ref().is_none_or(|version| row.versions.contains(version))
+        })
+}
+
+fn range(Bounds { minimum, maximum }: Bounds) -> String {
+    maximum
+        .map_or_else(|| format!("{minimum} or more"), |maximum| format!("{minimum} to {maximum}"))
+}

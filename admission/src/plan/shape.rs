@@ -1,0 +1,162 @@
+//! P1 to P3: a plan is well formed, coherent in itself, and made for the snapshot at hand.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
+
+use plumbline_contracts::{
+    Action, Address, ContractError, MAX_OPERATIONS, Operation, Plan, RuntimeDomain, Secrets,
+    Snapshot,
+};
+use plumbline_projection::{Blueprint, order};
+
+use super::call;
+use crate::{Refusal, Rule, Violation};
+
+pub(crate) const MALFORMED: &str = "runtime.plan-malformed";
+pub(super) const MISFIT: &str = "runtime.plan-snapshot-mismatch";
+const INCOHERENT: &str = "runtime.plan-resource-incoherent";
+const UNRESOLVED: &str = "runtime.plan-dependency-unresolved";
+const WHOLE_PLAN: &str = "runtime.apply";
+
+pub(super) fn malformed(cause: impl Display) -> Violation {
+    Violation::new(Rule::P1, MALFORMED, WHOLE_PLAN, cause)
+}
+
+/// Decodes a plan of `domain`: P1 and P2.
+pub fn read_plan(domain: RuntimeDomain, json: &[u8]) -> Result<Plan, Refusal> {
+    // serde has no type for an unknown variant, only a message that lists the known ones.
+    let unknown_type =
+        |error: &ContractError| error.to_string().contains("expected one of `network`");
+    Plan::from_json(domain, json).map_err(|error| {
+        let incoherent = matches!(error, ContractError::Invalid(_)) || unknown_type(&error);
+        if incoherent {
+            Violation::new(Rule::P2, INCOHERENT, WHOLE_PLAN, error)
+        } else {
+            malformed(error)
+        }
+        .into()
+    })
+}
+
+/// P1.
+pub(super) fn is_executable(plan: &Plan) -> Result<(), Violation> {
+    if plan.operations.len() > MAX_OPERATIONS {
+        return Err(malformed(format_args!(
+            "a plan may hold at most {MAX_OPERATIONS} operations; split the scenario"
+        )));
+    }
+    if let Some(error) = plan
+        .diagnostics
+        .iter()
+        .find(|diagnostic| !matches!(diagnostic["severity"].as_str(), Some("warning" | "info")))
+    {
+        return Err(malformed(format_args!(
+            "its planner reported the error {}; mend that and plan again",
+            error["code"]
+        )));
+    }
+    let extensions =
+        plan.operations.iter().map(|operation| &operation.extensions).chain([&plan.extensions]);
+    if let Some(field) = extensions.flat_map(|fields| fields.keys()).next() {
+        return Err(malformed(format_args!(
+            "the plan sets `{field}`, which nothing here acts on; plan again without it"
+        )));
+    }
+    let provisions =
+        plan.envelope.is_some() || !plan.authority.is_empty() || !plan.constraints.is_empty();
+    let foreign = if plan.domain == RuntimeDomain::Provisioning {
+        !plan.startup_order.is_empty()
+    } else {
+        provisions
+    };
+    if foreign {
+        return Err(malformed(format_args!(
+            "the plan sets a field that {} plans do not have",
+            plan.domain
+        )));
+    }
+    Ok(())
+}
+
+/// P1: a redacted plan cannot be applied.
+pub(super) fn secrets_are_at_hand(blueprint: &Blueprint, secrets: &Secrets) -> Result<(), Refusal> {
+    Refusal::unless_none(blueprint.secrets().into_iter().filter(|id| !secrets.contains_key(*id)).map(|id| {
+        let message = "a secret is missing, as from a redacted plan; apply the scenario, or a plan printed with `--reveal`";
+        Violation::new(Rule::P1, "runtime.plan-redacted", id.address(), message)
+    }))
+}
+
+/// P2.
+pub(super) fn is_coherent(plan: &Plan, snapshot: &Snapshot) -> Result<(), Refusal> {
+    plan.check_form().map_err(|(address, fault)| {
+        Violation::new(Rule::P2, INCOHERENT, address, format_args!("it {fault}"))
+    })?;
+    let actions: HashMap<_, _> =
+        plan.operations.iter().map(|operation| (operation.address(), operation.action)).collect();
+    let remains = |address: &Address| match actions.get(address) {
+        Some(&action) => action != Action::Delete,
+        None => snapshot.entries.contains_key(address),
+    };
+    let untouched =
+        snapshot.resources(plan.domain).filter(|resource| !actions.contains_key(&resource.address));
+    let resources: Vec<_> = plan.resources().chain(untouched).collect();
+    Refusal::unless_none(resources.iter().filter_map(|resource| {
+        let missing = resource
+            .ordering_dependencies
+            .iter()
+            .chain(&resource.refresh_dependencies)
+            .find(|d| !remains(d))?;
+        let message = format_args!("it depends on {missing}, which would not exist");
+        Some(Violation::new(Rule::P2, UNRESOLVED, &resource.address, message))
+    }))?;
+    order(resources, |resource| resource)
+        .map_err(|fault| Violation::of_fault(Rule::P2, "provisioning.ordering-cycle", fault))?;
+    Ok(())
+}
+
+/// P3.
+pub(super) fn fits_the_snapshot(
+    plan: &Plan,
+    snapshot: &Snapshot,
+    changed_inputs: &BTreeSet<Address>,
+) -> Result<(), Refusal> {
+    Refusal::unless_none(plan.operations.iter().filter_map(|operation| {
+        let message = format_args!(
+            "{}; plan again against the range as it is now",
+            misfit(operation, snapshot, changed_inputs)?
+        );
+        Some(Violation::new(Rule::P3, MISFIT, operation.address(), message))
+    }))?;
+    let named: BTreeSet<_> = plan.operations.iter().map(Operation::address).collect();
+    match changed_inputs.iter().find(|address| !named.contains(address)) {
+        Some(address) => {
+            let message = format_args!(
+                "the inputs of {address} have changed, and the plan does not update it"
+            );
+            Err(Violation::new(Rule::P3, MISFIT, call(plan.domain), message).into())
+        }
+        None => Ok(()),
+    }
+}
+
+fn misfit(
+    operation: &Operation,
+    snapshot: &Snapshot,
+    changed_inputs: &BTreeSet<Address>,
+) -> Option<&'static str> {
+    let planned = &operation.resource;
+    match (operation.action, snapshot.entries.get(&planned.address).map(|entry| &entry.resource)) {
+        (Action::Create, None) => None,
+        (Action::Create, Some(_)) => Some("the plan creates it, and it exists"),
+        (_, None) => Some("the plan expects it, and it does not exist"),
+        (_, Some(existing)) if existing.resource_type != planned.resource_type => {
+            Some("it exists with another type")
+        }
+        (Action::Unchanged, Some(existing))
+            if existing != planned || changed_inputs.contains(&planned.address) =>
+        {
+            Some("the plan calls it unchanged, and it differs")
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,78 @@
+//! R1 to R5 and R8: the entries that exist, and what they are.
+
+use std::collections::HashSet;
+
+use plumbline_contracts::{Action, Entry, Operation, RuntimeDomain, Snapshot};
+
+use super::violation;
+use crate::{AdmittedPlan, Refusal, Rule};
+
+/// R2 and R3.
+pub(super) fn touches_only_what_is_planned(
+    plan: &AdmittedPlan,
+    proposed: &Snapshot,
+) -> Result<(), Refusal> {
+    let before = &plan.baseline().stored().snapshot.entries;
+    let named: HashSet<_> = plan.plan().operations.iter().map(Operation::address).collect();
+    let added = proposed
+        .entries
+        .keys()
+        .filter(|address| !named.contains(address) && !before.contains_key(*address));
+    Refusal::unless_none(
+        added.map(|address| violation(Rule::R2, address, "added a resource that the plan lacks")),
+    )?;
+    let altered = before.iter().filter(|(address, entry)| {
+        !named.contains(address) && proposed.entries.get(*address) != Some(entry)
+    });
+    Refusal::unless_none(altered.map(|(address, _)| {
+        violation(Rule::R3, address, "changed or removed what the plan does not name")
+    }))
+}
+
+/// R1, R4, R5 and the part of R8 that is outside the payload.
+pub(super) fn makes_every_transition(
+    plan: &AdmittedPlan,
+    proposed: &Snapshot,
+) -> Result<(), Refusal> {
+    let before = &plan.baseline().stored().snapshot.entries;
+    Refusal::unless_none(plan.plan().operations.iter().filter_map(|operation| {
+        let address = operation.address();
+        let (rule, fault) = fault(
+            operation,
+            plan.plan().domain,
+            before.get(address),
+            proposed.entries.get(address),
+        )?;
+        Some(violation(rule, address, fault))
+    }))
+}
+
+fn fault(
+    operation: &Operation,
+    domain: RuntimeDomain,
+    before: Option<&Entry>,
+    after: Option<&Entry>,
+) -> Option<(Rule, &'static str)> {
+    let planned = &operation.resource;
+    let after = match (operation.action, after) {
+        (Action::Delete, None) => return None,
+        (Action::Delete, Some(_)) => return Some((Rule::R1, "kept what the plan deletes")),
+        (_, None) => return Some((Rule::R1, "did not realize it")),
+        (_, Some(after)) => after,
+    };
+    let proposed = &after.resource;
+    if after.domain != domain {
+        Some((Rule::R5, "filed it under another runtime domain"))
+    } else if proposed.resource_type != planned.resource_type {
+        Some((Rule::R4, "gave it another type"))
+    } else if proposed != planned && before.is_some_and(|before| before.resource == *proposed) {
+        Some((Rule::R1, "left it as it was"))
+    } else if proposed.address != planned.address
+        || proposed.ordering_dependencies != planned.ordering_dependencies
+        || proposed.refresh_dependencies != planned.refresh_dependencies
+    {
+        Some((Rule::R8, "rewrote its address or its dependencies"))
+    } else {
+        None
+    }
+}

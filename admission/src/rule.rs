@@ -1,0 +1,145 @@
+//! The rules, and the refusal that names those broken.
+
+use std::fmt;
+
+use plumbline_contracts::{Diagnostic, printable};
+use plumbline_projection::Fault;
+use serde::Serialize;
+
+macro_rules! rules {
+    ($($id:ident: $summary:literal,)+) => {
+        /// One thing that admission refuses.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+        #[non_exhaustive]
+        pub enum Rule {
+            $(#[doc = $summary] $id,)+
+        }
+
+        impl Rule {
+            /// Every rule.
+            pub const ALL: &'static [Self] = &[$(Self::$id),+];
+
+            /// Its id, such as `R9`.
+            pub const fn id(self) -> &'static str {
+                match self { $(Self::$id => stringify!($id),)+ }
+            }
+
+            /// The fault that it refuses.
+            pub const fn summary(self) -> &'static str {
+                match self { $(Self::$id => $summary,)+ }
+            }
+        }
+    };
+}
+
+// P5 is reserved for the authorization of plans that arrive over a network.
+rules! {
+    E1: "A mode, a setting or an envelope field is unknown.",
+    E2: "An envelope is incomplete or inconsistent, or its digests do not recompute.",
+    E3: "A manifest does not follow from its envelope.",
+    E4: "The plan names no envelope.",
+    E5: "The plan names another envelope.",
+    E6: "The range was built under another envelope, or under none.",
+    E7: "The plan needs something outside the envelope.",
+    P1: "The plan is malformed, over a limit, redacted, or reports its planner's errors.",
+    P2: "The plan repeats an address, or has an unknown type, a missing dependency or a cycle.",
+    P3: "An action does not fit the snapshot.",
+    P4: "Authority rows or constraints are missing, in excess or do not recompute.",
+    P6: "The plan cannot be built.",
+    R1: "The result leaves out a planned transition.",
+    R2: "The result adds a resource that the plan lacks.",
+    R3: "The result changes or removes a resource that the plan does not name.",
+    R4: "The result substitutes a resource type.",
+    R5: "The result files an entry under another runtime domain.",
+    R6: "The result cannot be decoded, as when its runtime domain is untyped.",
+    R7: "The result does not list exactly the addresses that the plan changes.",
+    R8: "The result rewrites a name or a dependency list.",
+    R9: "The result binds an envelope that is neither the plan's nor the predecessor's.",
+    R10: "The result changes a carrier that its plan does not own.",
+    R11: "The result fills a closed concern, or leaves an exact or constrained one unmet.",
+    R12: "The result changes any other payload value.",
+    R13: "The result carries a secret.",
+    R14: "The result claims success and reports a failure.",
+    R15: "The result is over a limit of size or depth.",
+    O1: "Nothing was observed for something that is planned.",
+    O2: "An observed value differs from the blueprint.",
+    O3: "The range holds something that was deleted, or never planned.",
+    O4: "An observation is weaker than the envelope claims, or is not fresh.",
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.id())
+    }
+}
+
+/// One breach of one rule.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Violation {
+    /// The rule.
+    pub rule: Rule,
+    /// Its code, address and message. The message starts with the rule's id.
+    pub diagnostic: Diagnostic,
+    /// The place in the resource's payload, when projection found the fault.
+    pub fault: Option<Box<Fault>>,
+}
+
+impl Violation {
+    pub(crate) fn new(
+        rule: Rule,
+        code: &str,
+        address: impl fmt::Display,
+        message: impl fmt::Display,
+    ) -> Self {
+        Self {
+            rule,
+            diagnostic: Diagnostic::error(code, address, printable(&format!("{rule}: {message}"))),
+            fault: None,
+        }
+    }
+
+    pub(crate) fn of_fault(rule: Rule, code: &str, fault: Fault) -> Self {
+        let violation = Self::new(rule, code, &fault.address, &fault);
+        Self { fault: Some(Box::new(fault)), ..violation }
+    }
+}
+
+/// Why something was not admitted. It holds at least one violation, and nothing of the candidate.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", self.first().diagnostic)]
+pub struct Refusal(Vec<Violation>);
+
+impl Refusal {
+    /// Passes if there is no violation.
+    pub(crate) fn unless_none(violations: impl IntoIterator<Item = Violation>) -> Result<(), Self> {
+        let violations: Vec<_> = violations.into_iter().collect();
+        if violations.is_empty() { Ok(()) } else { Err(Self(violations)) }
+    }
+
+    /// The refusal for projection's faults, of which there is always one.
+    pub(crate) fn of_faults(faults: Vec<Fault>, violation: impl Fn(Fault) -> Violation) -> Self {
+        Self(faults.into_iter().map(violation).collect())
+    }
+
+    /// The first violation.
+    pub fn first(&self) -> &Violation {
+        &self.0[0]
+    }
+
+    /// All of them.
+    pub fn violations(&self) -> &[Violation] {
+        &self.0
+    }
+
+    /// Their diagnostics.
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        self.0.iter().map(|violation| violation.diagnostic.clone()).collect()
+    }
+}
+
+impl From<Violation> for Refusal {
+    fn from(violation: Violation) -> Self {
+        Self(vec![violation])
+    }
+}

@@ -1,0 +1,101 @@
+//! The ways into a running machine, which a backend may offer.
+
+use std::path::Path;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use plumbline_contracts::InstanceName;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::{BackendError, Context};
+
+/// A program to run in a guest.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Command {
+    /// The program and its arguments. No shell reads them.
+    pub argv: Vec<String>,
+    /// Who runs it; root, if nobody is named.
+    pub user: Option<String>,
+    /// Where it runs; the user's home, if nowhere is named.
+    pub cwd: Option<String>,
+    /// What is added to its environment.
+    pub env: Vec<(String, String)>,
+    /// When it is ended, with all that it started.
+    pub timeout: Option<Duration>,
+}
+
+impl Command {
+    /// Runs `argv` as root, with no time limit.
+    pub fn new(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { argv: argv.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+}
+
+/// The caller's ends of a program's three streams.
+pub struct Streams<'a> {
+    /// What it reads.
+    pub stdin: &'a mut (dyn AsyncRead + Send + Unpin),
+    /// Where its output goes.
+    pub stdout: &'a mut (dyn AsyncWrite + Send + Unpin),
+    /// Where its errors go.
+    pub stderr: &'a mut (dyn AsyncWrite + Send + Unpin),
+}
+
+/// The ways into a backend's machines.
+#[async_trait]
+pub trait Access: Send + Sync {
+    /// Runs `command`, and returns its exit status: 128 plus the signal if one ended it, 124 if its time ran out.
+    async fn exec(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        command: &Command,
+        streams: Streams<'_>,
+    ) -> Result<u8, BackendError>;
+
+    /// Copies a file or a folder into the guest, as `cp -r` would.
+    async fn copy_in(
+        &self,
+        _context: &Context,
+        _instance: &InstanceName,
+        _from: &Path,
+        _to: &str,
+    ) -> Result<(), BackendError> {
+        Err(lacks("copy files"))
+    }
+
+    /// Copies a file or a folder out of the guest, as `cp -r` would. Nothing is written outside `to`.
+    async fn copy_out(
+        &self,
+        _context: &Context,
+        _instance: &InstanceName,
+        _from: &str,
+        _to: &Path,
+    ) -> Result<(), BackendError> {
+        Err(lacks("copy files"))
+    }
+
+    /// What the guest has written to its console. These are a guest's bytes: escape them for a terminal.
+    async fn logs(
+        &self,
+        _context: &Context,
+        _instance: &InstanceName,
+    ) -> Result<Vec<u8>, BackendError> {
+        Err(lacks("show a console"))
+    }
+
+    /// Joins the streams to the guest's console, until the input ends or the guest stops.
+    async fn console(
+        &self,
+        _context: &Context,
+        _instance: &InstanceName,
+        _streams: Streams<'_>,
+    ) -> Result<(), BackendError> {
+        Err(lacks("show a console"))
+    }
+}
+
+fn lacks(ability: &str) -> BackendError {
+    BackendError::new(format!("this backend cannot {ability}"))
+}

@@ -1,0 +1,102 @@
+//! What a backend knows of the call that it serves, and how it reports progress and hears of a cancellation.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use plumbline_contracts::{InstanceName, RangeName, StateId};
+use tokio::sync::watch;
+
+/// One call on one range. Cloning it is cheap.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Context {
+    /// The store that owns the range.
+    pub state: StateId,
+    /// The range.
+    pub range: RangeName,
+    /// The folder that holds each source file of the range, named by the digits of its digest.
+    pub blobs: PathBuf,
+    /// Who watches the call.
+    pub monitor: Monitor,
+}
+
+/// Something that a person who waits would like to know.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Progress {
+    /// A fact about the whole call, such as that guests are emulated.
+    Message(String),
+    /// One instance has reached a stage.
+    Instance(InstanceName, Stage),
+}
+
+/// How far an instance has come, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Stage {
+    /// It waits for its turn, or for what it depends on.
+    Waiting,
+    /// It boots.
+    Booting,
+    /// Its files and accounts are being placed.
+    Placing,
+    /// It is up.
+    Ready,
+    /// It is being removed.
+    Removing,
+    /// It is gone.
+    Removed,
+}
+
+/// Hears progress, and can ask for a stop. Clones share both.
+#[derive(Clone)]
+pub struct Monitor {
+    listener: Arc<dyn Fn(Progress) + Send + Sync>,
+    cancelled: watch::Sender<bool>,
+}
+
+impl Monitor {
+    /// A monitor that passes progress to `listener`.
+    pub fn new(listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { listener: Arc::new(listener), cancelled: watch::Sender::new(false) }
+    }
+
+    /// Reports progress.
+    pub fn report(&self, progress: Progress) {
+        (self.listener)(progress);
+    }
+
+    /// Asks the call to stop. It fails as soon as it safely can, and what it made is removed.
+    pub fn cancel(&self) {
+        self.cancelled.send_replace(true);
+    }
+
+    /// Whether a stop was asked for.
+    pub fn is_cancelled(&self) -> bool {
+        *self.cancelled.borrow()
+    }
+
+    /// Waits until a stop is asked for. A backend races its long waits against this.
+    pub async fn cancelled(&self) {
+        // This monitor holds the sender, so the channel cannot close.
+        let _ = self.cancelled.subscribe().wait_for(|cancelled| *cancelled).await;
+    }
+
+    /// A monitor that is not cancelled and reports to the same listener, for cleaning up.
+    pub(crate) fn renewed(&self) -> Self {
+        Self { listener: Arc::clone(&self.listener), cancelled: watch::Sender::new(false) }
+    }
+}
+
+impl Default for Monitor {
+    fn default() -> Self {
+        Self::new(drop)
+    }
+}
+
+impl fmt::Debug for Monitor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Monitor").field("cancelled", &self.is_cancelled()).finish_non_exhaustive()
+    }
+}
