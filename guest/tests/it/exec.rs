@@ -1,0 +1,126 @@
+//! Commands in a guest.
+
+use std::time::Duration;
+
+use plumbline_guest::{Command, Error, Exit};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex, sink};
+
+use crate::lab::{Lab, node_with, noise};
+
+/// Starts a child, a child in a session of its own, and an orphan, and then waits.
+const FAMILY: &str = "sleep 9001 & setsid sleep 9002 & (setsid sleep 9003 &); sleep 9004";
+const SLEEPERS: &str = "$(ps | grep -v 'sh -c' | grep -c '[s]leep 900')";
+
+#[tokio::test]
+async fn passes_on_all_three_streams_and_the_status() {
+    let lab = Lab::one_node().await;
+    let input = noise(5_000_000);
+    let command = Command::new(["sh", "-c", "cat; echo oops >&2; exit 7"]);
+    let output = lab.agent().output(&command, &input).await.unwrap();
+    assert_eq!((output.exit, &output.stderr[..]), (Exit::Code(7), &b"oops\n"[..]));
+    assert!(output.stdout == input);
+}
+
+#[tokio::test]
+async fn output_arrives_while_the_command_runs() {
+    let lab = Lab::one_node().await;
+    let ((mut typed, stdin), (stdout, mut shown)) = (duplex(64), duplex(64));
+    let talk = async move {
+        typed.write_all(b"ping").await.unwrap();
+        let mut echo = [0; 4];
+        shown.read_exact(&mut echo).await.unwrap();
+        echo
+    };
+    let cat = Command::new(["cat"]);
+    let (exit, echo) = tokio::join!(lab.agent().exec(&cat, stdin, stdout, sink()), talk);
+    assert_eq!((exit.unwrap(), &echo), (Exit::Code(0), b"ping"));
+}
+
+#[tokio::test]
+async fn a_command_that_ignores_endless_input_still_ends() {
+    let lab = Lab::one_node().await;
+    let command = Command::new(["sleep", "0.2"]);
+    let exit = lab.agent().exec(&command, tokio::io::repeat(b'y'), sink(), sink()).await;
+    assert_eq!(exit.unwrap(), Exit::Code(0));
+}
+
+#[tokio::test]
+async fn runs_as_a_user_in_a_folder_with_variables() {
+    let lab = Lab::one_node().await;
+    lab.converge(&node_with("accounts: {x: {username: ann, node: a, groups: [ops]}}")).await;
+    let mut command = Command::new(["sh", "-c", r#"id -un; id -Gn; pwd; echo "$HOME $WORD""#]);
+    (command.user, command.cwd) = (Some("ann".into()), Some("/tmp".into()));
+    command.env.insert("WORD".into(), "$(reboot)".into());
+    let output = lab.agent().output(&command, b"").await.unwrap();
+    assert_eq!(output.stdout, b"ann\nann ops\n/tmp\n/home/ann $(reboot)\n");
+}
+
+#[tokio::test]
+async fn says_why_a_command_cannot_start() {
+    let lab = Lab::one_node().await;
+    for (program, status) in [("no-such-program", 127), ("/etc/passwd", 126)] {
+        let output = lab.agent().output(&Command::new([program]), b"").await.unwrap();
+        assert_eq!(output.exit, Exit::Code(status));
+        assert!(output.stderr.starts_with(program.as_bytes()));
+    }
+    let (mut as_stranger, mut nowhere) = (Command::new(["true"]), Command::new(["true"]));
+    (as_stranger.user, nowhere.cwd) = (Some("stranger".into()), Some("/nowhere".into()));
+    for (command, word) in [(as_stranger, "stranger"), (nowhere, "/nowhere")] {
+        let error = lab.agent().output(&command, b"").await.unwrap_err();
+        assert!(matches!(&error, Error::Guest(reason) if reason.contains(word)), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn reports_the_signal_that_ended_a_command() {
+    let lab = Lab::one_node().await;
+    let output = lab.agent().output(&Command::new(["sh", "-c", "kill 0"]), b"").await.unwrap();
+    assert_eq!((output.exit, output.exit.status()), (Exit::Signal(15), 143));
+}
+
+#[tokio::test]
+async fn a_timeout_ends_the_whole_tree() {
+    let lab = Lab::one_node().await;
+    let mut command = Command::new(["sh", "-c", FAMILY]);
+    command.timeout = Some(Duration::from_secs(1));
+    assert_eq!(lab.agent().output(&command, b"").await.unwrap().exit, Exit::TimedOut);
+    assert_eq!(lab.sh(&format!("echo {SLEEPERS}")).await, "0\n");
+}
+
+#[tokio::test]
+async fn the_whole_tree_ends_when_the_client_goes() {
+    let lab = Lab::one_node().await;
+    let (command, all_up) = (Command::new(["sh", "-c", FAMILY]), format!("[ {SLEEPERS} = 4 ]"));
+    tokio::select! {
+        ended = lab.agent().output(&command, b"") => panic!("{ended:?}"),
+        () = lab.eventually(&all_up) => {}
+    }
+    lab.eventually(&format!("[ {SLEEPERS} = 0 ]")).await;
+}
+
+#[tokio::test]
+async fn a_daemon_outlives_its_command_and_may_go_on_printing() {
+    let lab = Lab::one_node().await;
+    let daemon = "until [ -e /tmp/go ]; do sleep 0.05; done; seq 100000 && touch /tmp/lived";
+    assert_eq!(lab.sh(&format!("({daemon}) & echo started")).await, "started\n");
+    lab.sh("touch /tmp/go").await;
+    lab.eventually("[ -e /tmp/lived ]").await;
+    lab.eventually("! grep -qs '^State:.Z' /proc/[0-9]*/status").await;
+}
+
+#[tokio::test]
+async fn gathering_endless_output_fails_and_ends_the_command() {
+    let lab = Lab::one_node().await;
+    let error = lab.agent().output(&Command::new(["yes"]), b"").await.unwrap_err();
+    assert!(error.to_string().contains("16 MiB"), "{error}");
+    lab.eventually("! pidof yes").await;
+}
+
+#[tokio::test]
+async fn an_agent_that_is_killed_comes_back() {
+    let lab = Lab::one_node().await;
+    let kill = "kill -9 $(cut -d' ' -f4 /proc/$PPID/stat); sleep 9000";
+    let error = lab.agent().output(&Command::new(["sh", "-c", kill]), b"").await.unwrap_err();
+    assert!(matches!(error, Error::Interrupted), "{error}");
+    lab.eventually("true").await;
+}
