@@ -33,5 +33,5 @@ pub use manifest::Manifest;
 pub use payload::Payload;
 pub use plan::{Action, MAX_OPERATIONS, Operation, Plan};
 pub use resource::{Resource, ResourceSet, ResourceType, RuntimeDomain};
-pub use secret::{Credential, Secret, SecretId, Secrets};
+pub use secret::{Credential, Secret, SecretId, Secrets, authorized_keys};
 pub use snapshot::{Entry, Snapshot};

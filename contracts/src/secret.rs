@@ -60,6 +60,11 @@ impl SecretId {
 /// The secrets of one range.
 pub type Secrets = BTreeMap<SecretId, Secret>;
 
+/// The lines of an `authorized_keys` text that count, trimmed.
+pub fn authorized_keys(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
 /// What a payload gave for a secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

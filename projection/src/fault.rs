@@ -33,7 +33,8 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub(crate) fn new(
+    /// A fault whose texts are escaped for a terminal.
+    pub fn new(
         kind: FaultKind,
         address: &Address,
         pointer: impl Into<String>,

@@ -33,6 +33,11 @@ pub trait Backend: Send + Sync {
         &[RuntimeDomain::Provisioning]
     }
 
+    /// Whether a plan that names no envelope is taken as one for this backend. Only a simulation should.
+    fn adopts_unbound_plans(&self) -> bool {
+        false
+    }
+
     /// The digest of the image that a node's `source` names, if there is one.
     async fn image(
         &self,

@@ -1,11 +1,34 @@
-//! The one path from a plan to accepted state, through any [`Backend`].
+//! The one path from a plan to accepted state, through any [`Backend`] and any [`Store`].
 //! This crate never names a backend or a database.
+//!
+//! [`Runtime::open`] locks a [`Range`]. A scenario or a plan becomes a [`Draft`], admission makes that
+//! [`Admitted`], and [`Range::apply`] journals it, runs it, observes, and commits what admission accepts.
 
 mod access;
+mod artifacts;
 mod backend;
+mod blobs;
 mod context;
+mod draft;
+mod error;
+mod execute;
+mod random;
+mod range;
+mod runtime;
+mod sources;
+mod store;
+mod vault;
 
 pub use access::{Access, Command, Streams};
 pub use async_trait::async_trait;
 pub use backend::{Backend, BackendError, Ending, Survey};
 pub use context::{Context, Monitor, Progress, Stage};
+pub use draft::{Draft, Materials, OperatorSecrets};
+pub use error::{Error, causes};
+pub use execute::{Admitted, Options};
+pub use range::{Binding, Range};
+pub use runtime::Runtime;
+pub use sources::validate;
+pub use store::{
+    Commit, Contents, Intent, Journalled, Lock, Record, Setup, Store, StoreError, Verification,
+};

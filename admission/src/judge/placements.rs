@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use plumbline_contracts::observed::{
     AccountFacts, FileFacts, FileKind, GuestFacts, Observed, PasswordFacts,
 };
-use plumbline_contracts::{Concern, Digest, ResourceType, Secret, SecretId};
+use plumbline_contracts::{Concern, Digest, ResourceType, Secret, SecretId, authorized_keys};
 use plumbline_projection::{Account, Body, File, Instance, Mount, Package, Placement};
 use sha_crypt::{PasswordVerifier, ShaCrypt};
 
@@ -195,9 +195,8 @@ fn compare_account(
 ) -> Finding {
     let others = |group: &&str| *group != seen.primary_group;
     let groups = || seen.groups.iter().map(String::as_str).filter(others);
-    let lines = keys.iter().flat_map(|text| text.lines()).map(str::trim);
     let keys: BTreeSet<_> =
-        lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(Digest::of).collect();
+        keys.iter().flat_map(|text| authorized_keys(text)).map(Digest::of).collect();
     let (password_right, password_words) = match (&seen.password, password) {
         (PasswordFacts::Locked, _) => (password.is_none(), "no password"),
         (PasswordFacts::Hash(hash), Some(password)) if unlocks(password, hash.expose()) => {

@@ -10,7 +10,8 @@ use std::sync::Arc;
 pub(crate) use authority::allows;
 pub(crate) use capability::within_envelope;
 use plumbline_contracts::{
-    Address, Credential, Envelope, Inputs, InstanceName, Operation, Plan, RuntimeDomain, Secrets,
+    Action, Address, Concern, Credential, Envelope, Inputs, InstanceName, Operation, Plan,
+    RuntimeDomain, Secrets,
 };
 use plumbline_projection::{Allocations, Blueprint, FaultKind, Impact, Reading, Settings};
 pub(crate) use shape::MALFORMED;
@@ -18,6 +19,10 @@ pub use shape::read_plan;
 
 use crate::baseline::read;
 use crate::{Baseline, Check, Refusal, Report, Rule, Target, Violation};
+
+/// The concerns whose drift lies on a disk, and so outlives a restart.
+const PLACED: [Concern; 3] =
+    [Concern::ContentPlacement, Concern::AccountPlacement, Concern::FeatureBinding];
 
 /// A plan, with all that travels beside it.
 #[derive(Clone, Debug)]
@@ -204,7 +209,7 @@ impl AdmittedPlan {
         let stored = self.baseline.stored();
         let mut changed = self.inputs.changed_from(&stored.inputs);
         let differs = |operation: &&Operation| {
-            operation.action == plumbline_contracts::Action::Delete
+            operation.action == Action::Delete
                 || stored
                     .snapshot
                     .entries
@@ -222,10 +227,16 @@ impl AdmittedPlan {
             let keeps_its_disk = |name: &&InstanceName| {
                 self.impacts.get(*name).is_none_or(|&impact| impact < Impact::Replace)
             };
-            let sparable = !repair && check.is_about_a_guest() && !changed.contains(&check.address);
+            let renewed =
+                check.instance.as_ref().is_some_and(|name| self.renewals.contains_key(name))
+                    && check.concern.is_some_and(|concern| !PLACED.contains(&concern));
+            let sparable = !repair
+                && !renewed
+                && check.is_about_a_guest()
+                && !changed.contains(&check.address);
             match check.instance.as_ref().filter(keeps_its_disk).filter(|_| sparable) {
                 Some(name) => {
-                    drop(self.spared.entry(name.clone()).or_default().insert(check.address.clone()))
+                    self.spared.entry(name.clone()).or_default().extend([check.address.clone()])
                 }
                 None => self.repairs.push(check.clone()),
             }

@@ -30,7 +30,15 @@ impl Builder<'_> {
             ResourceType::FeatureBinding
         };
         let mode = if executable || body == Body::Directory { 0o755 } else { 0o644 };
-        let mode = if private { mode & 0o700 } else { mode };
+        let mode = match path.as_str() {
+            // The system relies on these modes, whatever is copied into them.
+            "/tmp" | "/var/tmp" if body == Body::Directory => 0o1777,
+            "/root" => 0o700,
+            path if private && (body != Body::Directory || path.rfind('/') != Some(0)) => {
+                mode & 0o700
+            }
+            _ => mode,
+        };
         let owner = Username::new("root").expect("a valid name");
         Placement::File(File {
             address: address.clone(),

@@ -1,0 +1,182 @@
+//! Brings the simulated host to a blueprint.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use plumbline_admission::AdmittedPlan;
+use plumbline_contracts::{Digest, SecretId};
+use plumbline_projection::{Account, Blueprint, Body, File, Impact, Instance, Placement, Rule};
+use plumbline_runtime::BackendError;
+use sha_crypt::{PasswordHasher, ShaCrypt};
+
+use super::host::{Filter, Host, Inode, Machine, Switch, User};
+
+fn filters(rules: &[Rule]) -> Vec<Filter> {
+    rules
+        .iter()
+        .cloned()
+        .map(|rule| (rule.direction, rule.from, rule.to, rule.protocol, rule.ports, rule.action))
+        .collect()
+}
+
+impl Host {
+    pub(super) fn converge(
+        &mut self,
+        plan: &AdmittedPlan,
+        blobs: &Path,
+    ) -> Result<(), BackendError> {
+        let blueprint = plan.blueprint();
+        for (address, network) in &blueprint.networks {
+            let gateway = network.subnet.map(|subnet| subnet.interface(subnet.gateway));
+            let switch = Switch {
+                gateway,
+                links: network.links.clone(),
+                egress: network.egress,
+                rules: filters(&network.rules),
+            };
+            self.switches.insert(address.clone(), switch);
+        }
+        self.volumes.extend(
+            blueprint.volumes.values().map(|volume| (volume.address.clone(), volume.retain)),
+        );
+        for (name, instance) in &blueprint.instances {
+            let spared = plan.spared(name).contains(&instance.node.address);
+            if !spared || self.machines.contains_key(name) {
+                self.machines.entry(name.clone()).or_default().converge(instance, plan, blobs)?;
+            }
+        }
+        self.sweep(blueprint);
+        Ok(())
+    }
+
+    /// Removes all that `blueprint` lacks, but for retained volumes.
+    pub(super) fn sweep(&mut self, blueprint: &Blueprint) {
+        self.switches.retain(|address, _| blueprint.networks.contains_key(address));
+        self.volumes
+            .retain(|address, retained| *retained || blueprint.volumes.contains_key(address));
+        self.machines.retain(|name, machine| {
+            blueprint.instances.get(name).map(|instance| machine.sweep(instance)).is_some()
+        });
+    }
+}
+
+impl Machine {
+    fn converge(
+        &mut self,
+        instance: &Instance,
+        plan: &AdmittedPlan,
+        blobs: &Path,
+    ) -> Result<(), BackendError> {
+        let (node, spared) = (&instance.node, plan.spared(&instance.name));
+        if !spared.contains(&node.address) {
+            self.start(instance, plan.renewal(&instance.name));
+        }
+        self.rules = filters(&node.rules);
+        for placement in
+            node.placements.iter().filter(|placement| !spared.contains(placement.address()))
+        {
+            match placement {
+                Placement::File(file) => {
+                    drop(self.files.insert(file.path.clone(), inode(file, plan, blobs)?))
+                }
+                Placement::Account(account) => {
+                    drop(self.users.insert(account.username.clone(), user(account, plan)?))
+                }
+                Placement::Mount(mount) => {
+                    drop(self.mounts.insert(mount.path.clone(), (mount.serial(), mount.read_only)))
+                }
+                other => {
+                    return Err(
+                        BackendError::new("the simulation cannot place this").at(other.address())
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, instance: &Instance, renewal: Option<Impact>) {
+        let node = &instance.node;
+        if self.image.as_ref() != node.boot.digest() || renewal == Some(Impact::Replace) {
+            *self = Self { image: node.boot.digest().cloned(), ..Self::default() };
+        }
+        let same_nics =
+            self.nics.iter().map(|(_, mac, _)| *mac).eq(instance.nics.iter().map(|nic| nic.mac));
+        if !self.running
+            || renewal.is_some()
+            || !same_nics
+            || (self.memory_mib, self.cpus) != (node.memory_mib, node.cpus)
+        {
+            self.boots += 1;
+        }
+        (self.running, self.memory_mib, self.cpus) = (true, node.memory_mib, node.cpus);
+        self.hostname.clone_from(&instance.hostname);
+        self.nics =
+            instance.nics.iter().map(|nic| (nic.network.clone(), nic.mac, nic.address)).collect();
+        self.routes = instance.default_routes();
+        self.listeners =
+            node.services.iter().map(|service| (service.protocol, service.port)).collect();
+    }
+
+    fn sweep(&mut self, instance: &Instance) {
+        let (mut paths, mut users) = (HashSet::new(), HashSet::new());
+        for placement in &instance.node.placements {
+            match placement {
+                Placement::File(file) => paths.insert(&file.path),
+                Placement::Account(account) => users.insert(&account.username),
+                _ => false,
+            };
+        }
+        self.files.retain(|path, _| paths.contains(path));
+        self.users.retain(|name, _| users.contains(name));
+        self.mounts.retain(|path, _| instance.node.mounts().any(|mount| mount.path == *path));
+    }
+}
+
+fn secret<'a>(plan: &'a AdmittedPlan, id: &SecretId) -> Result<&'a str, BackendError> {
+    plan.secrets()
+        .get(id)
+        .map(|secret| secret.expose())
+        .ok_or_else(|| BackendError::new(format!("the plan lacks the secret {id}")))
+}
+
+fn inode(file: &File, plan: &AdmittedPlan, blobs: &Path) -> Result<Inode, BackendError> {
+    let content = match &file.body {
+        Body::Directory => None,
+        Body::Text(text) => Some(Digest::of(text)),
+        Body::Secret(id) => Some(Digest::of(secret(plan, id)?)),
+        Body::Blob(digest) => {
+            let bytes = std::fs::read(blobs.join(digest.hex()));
+            Some(Digest::of(bytes.map_err(|cause| {
+                BackendError::caused("cannot read a source file", cause).at(&file.address)
+            })?))
+        }
+    };
+    Ok(Inode { content, mode: file.mode, owner: file.owner.clone() })
+}
+
+fn user(account: &Account, plan: &AdmittedPlan) -> Result<User, BackendError> {
+    let hash = |id| {
+        let mut salt = [0; 12];
+        getrandom::fill(&mut salt)
+            .map_err(|cause| BackendError::caused("cannot draw a salt", cause.to_string()))?;
+        let hash = ShaCrypt::default().hash_password_with_salt(secret(plan, id)?.as_bytes(), &salt);
+        hash.map(|hash| hash.to_string())
+            .map_err(|cause| BackendError::caused("cannot hash a password", cause.to_string()))
+    };
+    let mut keys = Vec::new();
+    for id in &account.keys {
+        keys.extend(plumbline_contracts::authorized_keys(secret(plan, id)?).map(Digest::of));
+    }
+    Ok(User {
+        groups: account.groups.iter().cloned().collect(),
+        shell: account.shell.as_ref().map_or("/bin/sh", |shell| shell.as_str()).to_owned(),
+        home: account
+            .home
+            .as_ref()
+            .map_or_else(|| format!("/home/{}", account.username), ToString::to_string),
+        password_hash: account.password.as_ref().map(hash).transpose()?,
+        keys,
+        disabled: account.disabled,
+    })
+}

@@ -1,0 +1,124 @@
+//! The simulated host, and its file. Editing that file is drift, exactly as editing a guest would be.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::net::IpAddr;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use ipnet::IpNet;
+use plumbline_contracts::net::{Direction, Mac, Protocol, RuleAction};
+use plumbline_contracts::{Address, Digest, GuestPath, InstanceName, Username};
+use plumbline_runtime::BackendError;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Host {
+    format: Format,
+    pub(super) switches: BTreeMap<Address, Switch>,
+    pub(super) machines: BTreeMap<InstanceName, Machine>,
+    /// Whether each is retained.
+    pub(super) volumes: BTreeMap<Address, bool>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+enum Format {
+    #[default]
+    #[serde(rename = "plumbline-simulation/v1")]
+    V1,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Switch {
+    pub(super) gateway: Option<IpNet>,
+    pub(super) links: BTreeSet<Address>,
+    pub(super) egress: bool,
+    pub(super) rules: Vec<Filter>,
+}
+
+/// Direction, from, to, protocol, ports, action.
+pub(super) type Filter =
+    (Direction, Option<Address>, Option<Address>, Protocol, BTreeSet<u16>, RuleAction);
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Machine {
+    pub(super) running: bool,
+    /// How many times its present disk has booted.
+    pub(super) boots: u32,
+    pub(super) hostname: String,
+    pub(super) image: Option<Digest>,
+    pub(super) memory_mib: u64,
+    pub(super) cpus: u32,
+    pub(super) nics: Vec<(Address, Mac, Option<IpNet>)>,
+    pub(super) routes: Vec<IpAddr>,
+    pub(super) rules: Vec<Filter>,
+    pub(super) listeners: Vec<(Protocol, u16)>,
+    pub(super) files: BTreeMap<GuestPath, Inode>,
+    pub(super) users: BTreeMap<Username, User>,
+    /// The disk's serial number, and whether it is read-only.
+    pub(super) mounts: BTreeMap<GuestPath, (String, bool)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Inode {
+    /// A folder has none.
+    pub(super) content: Option<Digest>,
+    pub(super) mode: u32,
+    pub(super) owner: Username,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct User {
+    pub(super) groups: Vec<Username>,
+    pub(super) shell: String,
+    pub(super) home: String,
+    pub(super) password_hash: Option<String>,
+    pub(super) keys: Vec<Digest>,
+    pub(super) disabled: bool,
+}
+
+impl Host {
+    pub(super) fn load(path: &Path) -> Result<Self, BackendError> {
+        let failed = |cause: io::Error| {
+            BackendError::caused(
+                format!(
+                    "cannot read the simulated host {}; remove it to start afresh",
+                    path.display()
+                ),
+                cause,
+            )
+        };
+        match fs::read(path) {
+            Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| failed(error.into())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+            Err(error) => Err(failed(error)),
+        }
+    }
+
+    /// A host with nothing on it has no file. Like a real one, a host is not made to survive a power cut.
+    pub(super) fn save(&self, path: &Path) -> Result<(), BackendError> {
+        let attempt = || {
+            if self.switches.is_empty() && self.machines.is_empty() && self.volumes.is_empty() {
+                return if path.exists() { fs::remove_file(path) } else { Ok(()) };
+            }
+            DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+            let unfinished = path.with_extension("part");
+            let mut file = File::options()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(0o600)
+                .open(&unfinished)?;
+            file.write_all(&serde_json::to_vec(self)?)?;
+            fs::rename(unfinished, path)
+        };
+        attempt().map_err(|cause| {
+            BackendError::caused(
+                format!("cannot write the simulated host {}", path.display()),
+                cause,
+            )
+        })
+    }
+}

@@ -1,0 +1,126 @@
+//! The in-process driver. Applying changes a simulated host in a file, and observing reads that file back.
+
+mod build;
+mod envelope;
+mod host;
+mod observe;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use host::Host;
+use plumbline_admission::{AdmittedPlan, Proposal};
+use plumbline_contracts::observed::Observations;
+use plumbline_contracts::{
+    Action, Concern, ContractError, Diagnostic, Digest, Envelope, RuntimeDomain, Severity,
+};
+use plumbline_projection::Blueprint;
+use plumbline_runtime::{Backend, BackendError, Context, Ending, Survey, async_trait};
+
+/// A backend that runs nothing, and always says so.
+#[derive(Clone, Debug)]
+pub struct InProcess {
+    folder: PathBuf,
+    envelope: Envelope,
+}
+
+impl InProcess {
+    /// A simulation that keeps each range's host as a file in `folder`.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into(), envelope: envelope::governed() }
+    }
+
+    /// The same, with these concerns recorded and not simulated.
+    pub fn describing_only(
+        self,
+        concerns: impl IntoIterator<Item = Concern>,
+    ) -> Result<Self, ContractError> {
+        Ok(Self { envelope: self.envelope.describing_only(concerns)?, ..self })
+    }
+
+    fn file(&self, context: &Context) -> PathBuf {
+        self.folder.join(format!("{}.json", context.range))
+    }
+}
+
+#[async_trait]
+impl Backend for InProcess {
+    fn envelope(&self) -> &Envelope {
+        &self.envelope
+    }
+
+    fn domains(&self) -> &[RuntimeDomain] {
+        RuntimeDomain::ALL
+    }
+
+    fn adopts_unbound_plans(&self) -> bool {
+        true
+    }
+
+    /// The simulated host has every image, and each name and version is a different one.
+    async fn image(
+        &self,
+        name: &str,
+        version: Option<&str>,
+    ) -> Result<Option<Digest>, BackendError> {
+        Ok(Some(Digest::of(format!("simulated {name} {}", version.unwrap_or("*")))))
+    }
+
+    async fn apply(
+        &self,
+        context: &Context,
+        plan: &AdmittedPlan,
+    ) -> Result<Proposal, BackendError> {
+        let mut proposal = Proposal::of(plan);
+        let domain = plan.plan().domain;
+        let remark = |code, message| {
+            Diagnostic::new(Severity::Info, code, format!("runtime.apply.{domain}"), message)
+        };
+        if domain == RuntimeDomain::Provisioning {
+            let mut host = Host::load(&self.file(context))?;
+            host.converge(plan, &context.blobs)?;
+            host.save(&self.file(context))?;
+            proposal.diagnostics.push(remark(
+                "reference-backend.simulation",
+                "this is a simulation: no machine runs".to_owned(),
+            ));
+            return Ok(proposal);
+        }
+        for operation in
+            plan.plan().operations.iter().filter(|operation| operation.action != Action::Delete)
+        {
+            proposal
+                .snapshot
+                .entries
+                .entry(operation.address().clone())
+                .and_modify(|entry| entry.status = "running".to_owned());
+        }
+        let message =
+            format!("{domain} entries are only recorded as running: nothing executes them");
+        proposal.diagnostics.push(remark("reference-backend.only-recorded", message));
+        Ok(proposal)
+    }
+
+    async fn observe(
+        &self,
+        context: &Context,
+        survey: &Survey,
+    ) -> Result<Observations, BackendError> {
+        Ok(Host::load(&self.file(context))?.observe(survey))
+    }
+
+    async fn settle(
+        &self,
+        context: &Context,
+        accepted: &Arc<Blueprint>,
+        ending: Ending,
+    ) -> Result<(), BackendError> {
+        // A committed apply has already removed all that its blueprint lacks.
+        if ending == Ending::Committed && !accepted.is_empty() {
+            return Ok(());
+        }
+        let mut host = Host::load(&self.file(context))?;
+        host.sweep(accepted);
+        host.save(&self.file(context))
+    }
+}

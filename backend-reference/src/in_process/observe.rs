@@ -1,0 +1,173 @@
+//! Reads facts off the simulated host. The survey says where to look, and supplies no answer.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
+
+use plumbline_contracts::observed::{
+    AccountFacts, BootFacts, FabricFacts, FileFacts, FileKind, GuestFacts, InstanceFacts,
+    MachineFacts, MountFacts, NetworkFacts, Observations, Observed, PasswordFacts, PowerState,
+    RuleFacts, VolumeFacts,
+};
+use plumbline_contracts::{GuestPath, InstanceName, Secret, Strength};
+use plumbline_projection::Placement;
+use plumbline_runtime::Survey;
+
+use super::envelope::{ARCHITECTURE, SUBSTRATE};
+use super::host::{Filter, Host, Inode, Machine, User};
+
+/// All of it is the simulation's own word.
+fn reported<T>(value: T) -> Observed<T> {
+    Observed::Value(value, Strength::Driver)
+}
+
+fn rules(filters: &[Filter]) -> Vec<RuleFacts> {
+    let facts = |(direction, from, to, protocol, ports, action)| RuleFacts {
+        direction,
+        from,
+        to,
+        protocol,
+        ports,
+        action,
+    };
+    filters.iter().cloned().map(facts).collect()
+}
+
+impl Host {
+    pub(super) fn observe(&self, survey: &Survey) -> Observations {
+        let names: HashMap<_, _> =
+            self.machines.values().map(|machine| (machine.hostname.as_str(), machine)).collect();
+        let instances = self.machines.iter().map(|(name, machine)| {
+            let mut facts = InstanceFacts::default();
+            facts.machine = machine.outside();
+            if machine.running {
+                facts.guest = reported(machine.inside(name, survey, &names));
+            }
+            (name.clone(), facts)
+        });
+        let volumes = self.volumes.iter().map(|(address, &retained)| {
+            let mut facts = VolumeFacts::default();
+            facts.retained = retained;
+            (address.clone(), facts)
+        });
+        let mut observations = Observations::default();
+        observations.challenge = Some(survey.challenge.clone());
+        observations.fabric =
+            Observed::found((!self.switches.is_empty()).then(|| self.fabric()), Strength::Driver);
+        observations.instances = reported(instances.collect());
+        observations.volumes = reported(volumes.collect());
+        observations
+    }
+
+    fn fabric(&self) -> FabricFacts {
+        let mut fabric = FabricFacts::default();
+        for (address, switch) in &self.switches {
+            let mut facts = NetworkFacts::default();
+            (facts.up, facts.egress, facts.rules) = (true, switch.egress, rules(&switch.rules));
+            (facts.gateways, facts.links) =
+                (switch.gateway.into_iter().collect(), switch.links.clone());
+            fabric.networks.insert(address.clone(), facts);
+        }
+        for (name, machine) in self.machines.iter().filter(|(_, machine)| machine.running) {
+            for (switch, ..) in &machine.nics {
+                fabric.networks.entry(switch.clone()).or_default().ports.insert(name.clone());
+            }
+            fabric.instance_rules.insert(name.clone(), rules(&machine.rules));
+        }
+        fabric
+    }
+}
+
+impl Machine {
+    fn outside(&self) -> MachineFacts {
+        let mut facts = MachineFacts::default();
+        facts.power =
+            reported(if self.running { PowerState::Running } else { PowerState::Stopped });
+        (facts.substrate, facts.architecture) =
+            (reported(SUBSTRATE.to_owned()), reported(ARCHITECTURE.to_owned()));
+        (facts.memory_mib, facts.cpus) = (reported(self.memory_mib), reported(self.cpus));
+        facts.boot = reported(self.image.clone().map_or(BootFacts::Appliance, BootFacts::Image));
+        facts.macs = reported(self.nics.iter().map(|(_, mac, _)| *mac).collect());
+        facts
+    }
+
+    fn addresses(&self) -> BTreeSet<IpAddr> {
+        self.nics.iter().filter_map(|(.., address)| Some(address.as_ref()?.addr())).collect()
+    }
+
+    fn inside(
+        &self,
+        name: &InstanceName,
+        survey: &Survey,
+        names: &HashMap<&str, &Self>,
+    ) -> GuestFacts {
+        let mut facts = GuestFacts::default();
+        (facts.challenge, facts.hostname) =
+            (Some(survey.challenge.clone()), Some(self.hostname.clone()));
+        facts.interfaces = self
+            .nics
+            .iter()
+            .map(|(_, mac, address)| (*mac, address.iter().copied().collect()))
+            .collect();
+        facts.default_routes = self.routes.iter().copied().collect();
+        facts.listeners = self.listeners.iter().copied().collect();
+        facts.files =
+            self.files.iter().map(|(path, inode)| (path.clone(), Some(inode.facts()))).collect();
+        facts.accounts = self
+            .users
+            .iter()
+            .map(|(name, user)| (name.clone(), Some(user.facts(name.as_str()))))
+            .collect();
+        facts.mounts = self.mount_facts();
+        let Some(asked) = survey.blueprint.instances.get(name) else { return facts };
+        for lookup in &asked.lookups {
+            facts.lookups.insert(
+                lookup.name.clone(),
+                names.get(lookup.name.as_str()).map(|peer| peer.addresses()).unwrap_or_default(),
+            );
+        }
+        for placement in &asked.node.placements {
+            match placement {
+                Placement::File(file) => _ = facts.files.entry(file.path.clone()).or_default(),
+                Placement::Account(account) => {
+                    _ = facts.accounts.entry(account.username.clone()).or_default()
+                }
+                _ => {}
+            }
+        }
+        facts
+    }
+
+    fn mount_facts(&self) -> BTreeMap<GuestPath, MountFacts> {
+        let mounts = self.mounts.iter().map(|(path, (serial, read_only))| {
+            let mut facts = MountFacts::default();
+            (facts.serial, facts.read_only) = (serial.clone(), *read_only);
+            (path.clone(), facts)
+        });
+        mounts.collect()
+    }
+}
+
+impl Inode {
+    fn facts(&self) -> FileFacts {
+        let mut facts = FileFacts::default();
+        facts.kind = self.content.clone().map_or(FileKind::Directory, FileKind::File);
+        (facts.mode, facts.owner) = (self.mode, self.owner.to_string());
+        facts
+    }
+}
+
+impl User {
+    fn facts(&self, name: &str) -> AccountFacts {
+        let mut facts = AccountFacts::default();
+        (facts.uid, facts.primary_group) = (if name == "root" { 0 } else { 1000 }, name.to_owned());
+        facts.groups = self.groups.iter().map(ToString::to_string).collect();
+        (facts.shell, facts.home, facts.disabled) =
+            (self.shell.clone(), self.home.clone(), self.disabled);
+        facts.password = self
+            .password_hash
+            .as_deref()
+            .map_or(PasswordFacts::Locked, |hash| PasswordFacts::Hash(Secret::new(hash)));
+        facts.keys = self.keys.iter().cloned().collect();
+        facts
+    }
+}

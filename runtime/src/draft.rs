@@ -1,0 +1,220 @@
+//! Turns a scenario or a plan into a request: pins what it only names, and resolves its secrets.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use plumbline_admission::{Baseline, Request};
+use plumbline_contracts::{
+    Action, Address, Credential, Inputs, Plan, Resource, ResourceSet, RuntimeDomain, Secret,
+    SecretId, Secrets,
+};
+use plumbline_projection::{Artifact, Fault, FaultKind, Reading, Reference, Settings};
+
+use crate::blobs::Origins;
+use crate::{Binding, Error, Range, artifacts, sources};
+
+/// Finds the secret with this `reference_id`, or says where it should have been.
+pub type OperatorSecrets = Arc<dyn Fn(&str) -> io::Result<Secret> + Send + Sync>;
+
+/// Where the things that a plan only names are found.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Materials {
+    /// The folder that holds `sources/`.
+    pub folder: Option<PathBuf>,
+    /// The operator's secrets.
+    pub operator_secrets: Option<OperatorSecrets>,
+}
+
+/// A plan with its inputs. It is made even when it will be refused, so that it can be shown.
+#[derive(Debug)]
+pub struct Draft {
+    plan: Plan,
+    pinned: Pinned,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Pinned {
+    inputs: Inputs,
+    secrets: Secrets,
+    artifacts: Vec<Artifact>,
+    pub(crate) origins: Origins,
+    /// Sources that cannot be used.
+    faults: Vec<Fault>,
+    /// Operator secrets that were not found. One matters only if the blueprint turns out to need it.
+    pub(crate) unresolved: Vec<Fault>,
+}
+
+impl Draft {
+    /// The plan, with its secrets in it.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Generates what is new or outdated. That waits until now, since it depends on the plan's actions.
+    pub(crate) fn into_request(
+        self,
+        range: &Range,
+        baseline: &Baseline,
+    ) -> Result<(Request, Pinned), Fault> {
+        let Self { plan, mut pinned } = self;
+        if !pinned.faults.is_empty() {
+            return Err(pinned.faults.swap_remove(0));
+        }
+        let updated: HashSet<_> = plan
+            .operations
+            .iter()
+            .filter(|o| o.action == Action::Update)
+            .map(|o| o.address())
+            .collect();
+        for artifact in &pinned.artifacts {
+            let recipe = recipe_id(artifact);
+            let outdated = baseline.stored().inputs.secrets.get(&recipe)
+                != pinned.inputs.secrets.get(&recipe)
+                || artifact.regenerate_on_change && updated.contains(&artifact.address);
+            let kept = artifact.outputs.iter().map(|output| {
+                Some((output.secret.clone(), range.secrets.get(&output.secret)?.clone()))
+            });
+            let kept = kept.collect::<Option<Secrets>>().filter(|_| !outdated);
+            pinned.secrets.extend(kept.map_or_else(|| artifacts::generate(artifact), Ok)?);
+        }
+        let mut request = Request::new(plan);
+        (request.inputs, request.secrets) =
+            (std::mem::take(&mut pinned.inputs), std::mem::take(&mut pinned.secrets));
+        Ok((request, pinned))
+    }
+}
+
+/// No output has the empty name, so that slot holds what the outputs were made from.
+fn recipe_id(artifact: &Artifact) -> SecretId {
+    SecretId::of(&artifact.address, "")
+}
+
+impl Range {
+    /// Plans `scenario` against the range as it is accepted now.
+    pub async fn draft(
+        &self,
+        binding: &Binding,
+        scenario: ResourceSet,
+        materials: &Materials,
+    ) -> Result<Draft, Error> {
+        let baseline = self.baseline(binding)?;
+        let pinned = self.pin(binding, scenario.resources.iter().collect(), materials).await?;
+        let changed = pinned.inputs.changed_from(&baseline.stored().inputs);
+        let mut plan = plumbline_projection::plan(scenario, &baseline.stored().snapshot, &changed)?;
+        plan.envelope = Some(binding.target.envelope().identity());
+        Ok(Draft { plan, pinned })
+    }
+
+    /// Takes a plan that was made elsewhere. What it does not name keeps the inputs that it has.
+    pub async fn draft_plan(
+        &self,
+        binding: &Binding,
+        mut plan: Plan,
+        materials: &Materials,
+    ) -> Result<Draft, Error> {
+        let mut pinned = Pinned::default();
+        if plan.domain == RuntimeDomain::Provisioning {
+            pinned = self.pin(binding, plan.resources().collect(), materials).await?;
+            if plan.envelope.is_none() && binding.backend.adopts_unbound_plans() {
+                plan.envelope = Some(binding.target.envelope().identity());
+            }
+        }
+        let baseline = self.baseline(binding)?;
+        let before = &baseline.stored().inputs;
+        let named: HashSet<_> =
+            plan.operations.iter().map(|operation| operation.address()).collect();
+        let unnamed = |address: &Address| !named.contains(address);
+        keep(&mut pinned.inputs.images, &before.images, unnamed);
+        keep(&mut pinned.inputs.sources, &before.sources, unnamed);
+        keep(&mut pinned.inputs.secrets, &before.secrets, |id| unnamed(&id.address()));
+        keep(&mut pinned.secrets, &self.secrets, |id| unnamed(&id.address()));
+        Ok(Draft { plan, pinned })
+    }
+
+    async fn pin(
+        &self,
+        binding: &Binding,
+        resources: Vec<&Resource>,
+        materials: &Materials,
+    ) -> Result<Pinned, Error> {
+        let mut pinned = Pinned::default();
+        for resource in &resources {
+            for (id, credential) in (*resource).clone().redact()? {
+                match resolve(credential, materials) {
+                    Ok(secret) => {
+                        pinned
+                            .inputs
+                            .secrets
+                            .insert(id.clone(), self.vault.fingerprint(&id, &secret));
+                        pinned.secrets.insert(id, secret);
+                    }
+                    Err(error) => pinned.unresolved.push(unresolved(&id, &error)),
+                }
+            }
+        }
+        // Admission reads the payloads again, and reports those that cannot be read.
+        let Ok(reading) = Reading::of(resources) else { return Ok(pinned) };
+        let settings = Settings::of(binding.target.envelope());
+        let mut images = BTreeMap::new();
+        for (address, reference) in reading.references(&settings) {
+            match reference {
+                Reference::Image { name, version } => {
+                    if let Entry::Vacant(unknown) = images.entry((name, version)) {
+                        unknown.insert(binding.backend.image(name, version).await?);
+                    }
+                    pinned.inputs.images.extend(
+                        images[&(name, version)].clone().map(|digest| (address.clone(), digest)),
+                    );
+                }
+                Reference::Source(name) => match sources::pin(
+                    materials.folder.as_deref(),
+                    address,
+                    name,
+                    &mut pinned.origins,
+                ) {
+                    Ok(tree) => {
+                        pinned.inputs.sources.extend(tree.map(|tree| (address.clone(), tree)))
+                    }
+                    Err(fault) => pinned.faults.push(fault),
+                },
+                // What is not pinned is refused when the blueprint is built.
+                _ => {}
+            }
+        }
+        pinned.artifacts = reading.artifacts(&settings);
+        pinned.inputs.secrets.extend(
+            pinned
+                .artifacts
+                .iter()
+                .map(|artifact| (recipe_id(artifact), artifacts::recipe(artifact))),
+        );
+        Ok(pinned)
+    }
+}
+
+fn keep<K: Ord + Clone, V: Clone>(
+    into: &mut BTreeMap<K, V>,
+    from: &BTreeMap<K, V>,
+    wanted: impl Fn(&K) -> bool,
+) {
+    into.extend(
+        from.iter().filter(|(key, _)| wanted(key)).map(|(key, value)| (key.clone(), value.clone())),
+    );
+}
+
+fn resolve(credential: Credential, materials: &Materials) -> io::Result<Secret> {
+    match (credential, &materials.operator_secrets) {
+        (Credential::Value(secret), _) => Ok(secret),
+        (Credential::Reference(id), Some(find)) => find(id.expose()),
+        _ => Err(io::Error::other("no operator secrets were supplied")),
+    }
+}
+
+fn unresolved(id: &SecretId, error: &io::Error) -> Fault {
+    let message = format_args!("the operator secret behind {id} cannot be read");
+    Fault::new(FaultKind::Unavailable, &id.address(), "/spec/credential_bindings", message, error)
+}

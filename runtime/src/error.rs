@@ -1,0 +1,95 @@
+//! Why a call did not do what was asked.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use plumbline_admission::Refusal;
+use plumbline_contracts::{ContractError, Diagnostic, InstanceName, RangeName};
+use plumbline_projection::Fault;
+
+use crate::{BackendError, StoreError};
+
+/// Why a call did not do what was asked.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Admission refused the plan, the backend's result, or what was observed. Accepted state is as it was.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// Something that the plan names could not be had. There was no effect.
+    #[error(transparent)]
+    Input(#[from] Fault),
+    /// The backend failed, and said why. Accepted state is as it was.
+    #[error(transparent)]
+    Backend(#[from] BackendError),
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// A document could not be hashed.
+    #[error(transparent)]
+    Contract(#[from] ContractError),
+    /// The host may hold more than accepted state says. Destroying or applying the range again removes it.
+    #[error(
+        "cleaning up failed, so the range may hold more than it should; apply or destroy it again"
+    )]
+    NotCleanedUp {
+        /// What went wrong first, unless the operation was committed.
+        failure: Option<Box<Error>>,
+        /// What stopped the cleaning.
+        #[source]
+        cause: Box<Error>,
+    },
+    /// One of the runtime's own files could not be used.
+    #[error("cannot use {}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// Why not.
+        #[source]
+        cause: io::Error,
+    },
+    /// The store holds no such range.
+    #[error("there is no range `{0}`")]
+    NoSuchRange(RangeName),
+    /// The range has no such instance.
+    #[error("there is no instance `{wanted}`; the range has {}", known.join(", "))]
+    NoSuchInstance {
+        /// The one asked for.
+        wanted: InstanceName,
+        /// Some of those that it has.
+        known: Vec<String>,
+    },
+    /// The plan was admitted against a state that the range has since left.
+    #[error("the range has changed since this plan was admitted; plan again")]
+    Superseded,
+    /// The caller asked for a stop.
+    #[error("cancelled")]
+    Cancelled,
+}
+
+impl Error {
+    pub(crate) fn file(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::File { path: path.to_owned(), cause }
+    }
+
+    /// What the journal keeps of it.
+    pub(crate) fn diagnostics(&self, call: &str) -> Vec<Diagnostic> {
+        const MOST: usize = 100;
+        match self {
+            Self::Refused(refusal) => {
+                refusal.violations().iter().take(MOST).map(|v| v.diagnostic.clone()).collect()
+            }
+            Self::Backend(error) => {
+                let address = error.address.as_ref().map_or(call, |address| address.as_str());
+                vec![Diagnostic::error("runtime.backend-call-failed", address, causes(error))]
+            }
+            other => vec![Diagnostic::error("runtime.operation-failed", call, causes(other))],
+        }
+    }
+}
+
+/// An error and each of its causes, joined by colons.
+pub fn causes(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

@@ -1,0 +1,207 @@
+//! One locked range: its accepted state, its recovery, and the calls that need no new plan.
+
+use std::sync::Arc;
+
+use plumbline_admission::{AdmittedSnapshot, Baseline, Report, Request, Target};
+use plumbline_contracts::operation::State;
+use plumbline_contracts::{Diagnostic, Envelope, InstanceName, Manifest, RuntimeDomain, Secrets};
+use plumbline_projection::{Impact, teardown};
+use serde_json::Value;
+
+use crate::runtime::now;
+use crate::vault::Vault;
+use crate::{
+    Admitted, Backend, Context, Error, Lock, Progress, Record, Runtime, Survey, Verification,
+    random,
+};
+
+/// A backend whose manifest has been held against its envelope, with the settings that make it again.
+#[derive(Clone)]
+pub struct Binding {
+    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) target: Target,
+    pub(crate) settings: Value,
+}
+
+impl Binding {
+    /// Checks `backend`. The `settings` are stored with each range that it builds, and are never read here.
+    pub fn new(backend: Arc<dyn Backend>, settings: Value) -> Result<Self, Error> {
+        let target =
+            Target::new(backend.envelope().clone(), &backend.manifest(), backend.domains())?;
+        Ok(Self { backend, target, settings })
+    }
+
+    /// The backend.
+    pub fn backend(&self) -> &dyn Backend {
+        &*self.backend
+    }
+
+    /// The same backend under the envelope that a range was built with, which a later release may have changed.
+    fn under(&self, envelope: &Envelope) -> Result<Self, Error> {
+        if envelope.backend() != self.backend.envelope().backend() {
+            // Another backend would find nothing of the range, and call that a clean teardown.
+            return Ok(self.clone());
+        }
+        let target = Target::new(
+            envelope.clone(),
+            &Manifest::derive(envelope, "recorded"),
+            self.backend.domains(),
+        )?;
+        Ok(Self { target, ..self.clone() })
+    }
+}
+
+/// A range, locked against every other command until this is dropped.
+pub struct Range {
+    pub(crate) runtime: Runtime,
+    pub(crate) context: Context,
+    /// The range's record and accepted state, unless it does not exist.
+    pub(crate) accepted: Option<(Record, Baseline)>,
+    pub(crate) secrets: Secrets,
+    pub(crate) vault: Vault,
+    _lock: Lock,
+}
+
+impl Range {
+    pub(crate) async fn load(
+        runtime: Runtime,
+        context: Context,
+        lock: Lock,
+    ) -> Result<Self, Error> {
+        let vault = Vault::at(runtime.folder_of(&context.range).join("vault.key"))?;
+        let mut range =
+            Self { runtime, context, accepted: None, secrets: Secrets::new(), vault, _lock: lock };
+        let (store, name) = (range.runtime.store(), &range.context.range);
+        let Some(record) = store.record(name).await? else { return Ok(range) };
+        range.recover().await?;
+        let contents = store.contents(name).await?;
+        range.secrets = range.vault.open(&contents.sealed_secrets).unwrap_or_else(|| {
+            range.say(
+                "the key of the range's vault is lost, so the next apply places every secret anew",
+            );
+            Secrets::new()
+        });
+        let baseline = Baseline::new(contents.stored, record.setup.envelope.clone())?;
+        range.accepted = Some((record, baseline));
+        Ok(range)
+    }
+
+    /// The lock is ours, so an operation that is still running has lost its process.
+    async fn recover(&self) -> Result<(), Error> {
+        let (store, name) = (self.runtime.store(), &self.context.range);
+        let Some(mut last) =
+            store.journal(name, 1).await?.pop().filter(|last| !last.status.state.is_final())
+        else {
+            return Ok(());
+        };
+        let message = "the last operation was interrupted; what it touched is suspect until an apply or a verify observes it";
+        let diagnostic = Diagnostic::error(
+            "runtime.control-plane.recovery-effect-unobservable",
+            "runtime.apply",
+            message,
+        );
+        last.status.finish(State::Indeterminate, &[diagnostic], now());
+        self.say(message);
+        Ok(store.end(name, &last.status, None).await?)
+    }
+
+    pub(crate) fn say(&self, message: &str) {
+        self.context.monitor.report(Progress::Message(message.to_owned()));
+    }
+
+    /// Its record, unless it does not exist.
+    pub fn record(&self) -> Option<&Record> {
+        self.accepted.as_ref().map(|(record, _)| record)
+    }
+
+    /// The state that a plan for `binding` starts from.
+    pub(crate) fn baseline(&self, binding: &Binding) -> Result<Baseline, Error> {
+        match &self.accepted {
+            Some((_, baseline)) => Ok(baseline.clone()),
+            None => Ok(Baseline::new(Default::default(), binding.target.envelope().clone())?),
+        }
+    }
+
+    fn existing(&self) -> Result<&Baseline, Error> {
+        self.accepted
+            .as_ref()
+            .map(|(_, baseline)| baseline)
+            .ok_or_else(|| Error::NoSuchRange(self.context.range.clone()))
+    }
+
+    /// Observes the range again, and holds that against accepted state.
+    pub async fn verify(&mut self, binding: &Binding) -> Result<Report, Error> {
+        let report = self.observe(binding, self.existing()?).await?;
+        self.runtime.store().observed(&self.context.range, &Verification::of(&report)).await?;
+        Ok(report)
+    }
+
+    pub(crate) async fn observe(
+        &self,
+        binding: &Binding,
+        baseline: &Baseline,
+    ) -> Result<Report, Error> {
+        let blueprint = baseline.blueprint()?;
+        let survey =
+            Survey::new(Arc::clone(blueprint), Arc::clone(blueprint), random::bytes().into());
+        let observations = binding.backend.observe(&self.context, &survey).await;
+        let observations =
+            observations.map_err(|error| crate::execute::scrubbed(error, &self.secrets))?;
+        Ok(baseline.verify(&self.secrets, &survey.challenge, &observations)?)
+    }
+
+    /// Restarts or replaces one instance. It is journalled, observed and admitted like any apply; other drift stays.
+    pub async fn renew(
+        &mut self,
+        binding: &Binding,
+        instance: &InstanceName,
+        impact: Impact,
+    ) -> Result<AdmittedSnapshot, Error> {
+        let baseline = self.existing()?;
+        let binding = binding.under(baseline.envelope())?;
+        let plan =
+            binding.target.admit_renewal(baseline, self.secrets.clone(), instance, impact)?;
+        let plan = plan.with_drift(&self.observe(&binding, baseline).await?, false);
+        self.apply(Admitted::new(self, binding, plan)).await
+    }
+
+    /// Deletes every entry, then all that is left of the range but its journal.
+    ///
+    /// It runs under the envelope that the range was built with, so no change of release strands a range.
+    pub async fn destroy(&mut self, binding: &Binding) -> Result<(), Error> {
+        let binding = binding.under(self.existing()?.envelope())?;
+        // A teardown that will be refused is refused before anything is deleted.
+        drop(self.teardown(&binding, RuntimeDomain::Provisioning)?);
+        for domain in [RuntimeDomain::Evaluation, RuntimeDomain::Orchestration] {
+            if self.existing()?.stored().snapshot.resources(domain).next().is_some() {
+                self.apply(self.teardown(&binding, domain)?).await?;
+            }
+        }
+        self.apply(self.teardown(&binding, RuntimeDomain::Provisioning)?).await?;
+        self.vacate().await
+    }
+
+    fn teardown(&self, binding: &Binding, domain: RuntimeDomain) -> Result<Admitted, Error> {
+        let baseline = self.existing()?;
+        let mut request = Request::new(teardown(&baseline.stored().snapshot, domain)?);
+        if domain == RuntimeDomain::Provisioning {
+            request.plan.envelope = Some(baseline.envelope().identity());
+            request.rebind = true;
+        } else {
+            (request.inputs, request.secrets) =
+                (baseline.stored().inputs.clone(), self.secrets.clone());
+        }
+        Ok(Admitted::new(self, binding.clone(), binding.target.admit(baseline, request)?))
+    }
+
+    /// Erases the vault's key and the source files, and forgets the range.
+    pub(crate) async fn vacate(&mut self) -> Result<(), Error> {
+        let folder = self.runtime.folder_of(&self.context.range);
+        crate::blobs::unless_missing(std::fs::remove_dir_all(&folder))
+            .map_err(Error::file(&folder))?;
+        self.runtime.store().vacate(&self.context.range).await?;
+        (self.accepted, self.secrets, self.vault) =
+            (None, Secrets::new(), Vault::at(folder.join("vault.key"))?);
+        Ok(())
+    }
+}

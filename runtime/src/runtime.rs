@@ -1,0 +1,98 @@
+//! A store, and the folder beside it that holds each range's key and source files.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use plumbline_admission::Baseline;
+use plumbline_contracts::{InstanceName, RangeName};
+
+use crate::{Context, Error, Lock, Monitor, Progress, Range, Store};
+
+const LOCK_POLL: Duration = Duration::from_millis(50);
+
+/// The ranges of one store. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Runtime {
+    store: Arc<dyn Store>,
+    folder: PathBuf,
+    pub(crate) actor: String,
+}
+
+pub(crate) fn now() -> String {
+    format!("{:.3}", jiff::Timestamp::now())
+}
+
+impl Runtime {
+    /// A runtime that keeps its files under `folder`, and journals its operations as those of `actor`.
+    pub fn new(store: Arc<dyn Store>, folder: impl Into<PathBuf>, actor: &str) -> Self {
+        Self { store, folder: folder.into(), actor: actor.to_owned() }
+    }
+
+    /// Its store.
+    pub fn store(&self) -> &dyn Store {
+        &*self.store
+    }
+
+    /// Locks a range, which need not exist, waiting for any command that holds it.
+    ///
+    /// An operation that a dead process left running is marked indeterminate. Nothing is applied again.
+    pub async fn open(&self, name: &RangeName, monitor: &Monitor) -> Result<Range, Error> {
+        let lock = self.lock(name, monitor).await?;
+        Range::load(self.clone(), self.context(name, monitor), lock).await
+    }
+
+    /// A range's accepted state, checked again. It takes no lock, so it answers while an operation runs.
+    pub async fn accepted(&self, name: &RangeName) -> Result<Baseline, Error> {
+        let record =
+            self.store.record(name).await?.ok_or_else(|| Error::NoSuchRange(name.clone()))?;
+        Ok(Baseline::new(self.store.contents(name).await?.stored, record.setup.envelope)?)
+    }
+
+    /// The context for reaching into `instance` through a backend's [`Access`](crate::Access).
+    ///
+    /// With `enter`, the range is first marked as entered: from then on a guest's word may be a participant's.
+    pub async fn reach(
+        &self,
+        name: &RangeName,
+        instance: &InstanceName,
+        enter: bool,
+    ) -> Result<Context, Error> {
+        let accepted = self.accepted(name).await?;
+        let instances = &accepted.blueprint()?.instances;
+        if !instances.contains_key(instance) {
+            let known = instances.keys().take(20).map(ToString::to_string).collect();
+            return Err(Error::NoSuchInstance { wanted: instance.clone(), known });
+        }
+        if enter {
+            self.store.enter(name).await?;
+        }
+        Ok(self.context(name, &Monitor::default()))
+    }
+
+    pub(crate) fn folder_of(&self, range: &RangeName) -> PathBuf {
+        self.folder.join(range.as_str())
+    }
+
+    fn context(&self, range: &RangeName, monitor: &Monitor) -> Context {
+        let (state, blobs) = (self.store.state_id().clone(), self.folder_of(range).join("blobs"));
+        Context { state, range: range.clone(), blobs, monitor: monitor.clone() }
+    }
+
+    async fn lock(&self, name: &RangeName, monitor: &Monitor) -> Result<Lock, Error> {
+        let mut waiting = false;
+        loop {
+            if let Some(lock) = self.store.try_lock(name).await? {
+                return Ok(lock);
+            }
+            if !std::mem::replace(&mut waiting, true) {
+                monitor.report(Progress::Message(format!(
+                    "waiting for another command on `{name}` to end"
+                )));
+            }
+            if tokio::time::timeout(LOCK_POLL, monitor.cancelled()).await.is_ok() {
+                return Err(Error::Cancelled);
+            }
+        }
+    }
+}

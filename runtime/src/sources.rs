@@ -1,0 +1,135 @@
+//! Pins the files under a scenario's `sources/` folder by digest. Nothing outside that folder is ever read.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+use plumbline_contracts::{Address, Digest, Inputs, ResourceSet, SourceEntry, SourceTree};
+use plumbline_projection::{Allocations, Fault, FaultKind, Reading, Reference, Settings, order};
+
+use crate::blobs::{self, Origins};
+
+const MAX_FILES: usize = 100_000;
+const MAX_DEPTH: usize = 32;
+
+/// Every fault of a scenario in `folder` that holds on any backend. Images are not looked for.
+pub fn validate(scenario: &ResourceSet, folder: Option<&Path>) -> Vec<Fault> {
+    let reading = match Reading::of(&scenario.resources) {
+        Ok(reading) => reading,
+        Err(faults) => return faults,
+    };
+    let mut faults: Vec<_> =
+        order(scenario.resources.iter().collect(), |resource| resource).err().into_iter().collect();
+    let (settings, mut inputs) = (Settings::default(), Inputs::default());
+    for (address, reference) in reading.references(&settings) {
+        match reference {
+            Reference::Source(name) => match pin(folder, address, name, &mut Origins::new()) {
+                Ok(tree) => inputs.sources.extend(tree.map(|tree| (address.clone(), tree))),
+                Err(fault) => faults.push(fault),
+            },
+            // Any digest will do: the blueprint is only built to see whether it can be.
+            _ => drop(inputs.images.insert(address.clone(), Digest::of(""))),
+        }
+    }
+    let refused: Vec<_> = faults.iter().map(|fault| fault.address.clone()).collect();
+    let unbuildable =
+        reading.blueprint(&inputs, &Allocations::default(), &settings).err().unwrap_or_default();
+    faults.extend(
+        unbuildable.into_iter().filter(|fault| {
+            fault.kind != FaultKind::Unavailable || !refused.contains(&fault.address)
+        }),
+    );
+    faults
+}
+
+/// The source `name` of the scenario in `folder`, if there is one.
+pub(crate) fn pin(
+    folder: Option<&Path>,
+    address: &Address,
+    name: &str,
+    origins: &mut Origins,
+) -> Result<Option<SourceTree>, Fault> {
+    let pointer = if address.as_str().starts_with("provision.feature.") {
+        "/spec/template/source"
+    } else {
+        "/spec/source"
+    };
+    let fault = |message: String, hint: &str| {
+        Fault::new(FaultKind::Unbuildable, address, pointer, message, hint)
+    };
+    if name.is_empty()
+        || !Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
+    {
+        return Err(fault(
+            format!("the source `{name}` leaves the scenario's folder"),
+            "name a file or a folder under sources/",
+        ));
+    }
+    let Some(folder) =
+        folder.filter(|folder| folder.join("sources").join(name).symlink_metadata().is_ok())
+    else {
+        return Ok(None);
+    };
+    let walked = folder.canonicalize().and_then(|folder| {
+        let root = folder.join("sources");
+        let mut walk = Walk { tree: SourceTree::new(), origins, root };
+        walk.visit(&walk.root.join(name), String::new(), 0)?;
+        Ok(walk.tree)
+    });
+    walked.map(Some).map_err(|error| {
+        fault(
+            format!("sources/{name} cannot be used: {error}"),
+            "keep plain files and folders there",
+        )
+    })
+}
+
+struct Walk<'a> {
+    root: PathBuf,
+    tree: SourceTree,
+    origins: &'a mut Origins,
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, path: &Path, relative: String, depth: usize) -> io::Result<()> {
+        let refuse = |why: &str| Err(io::Error::other(format!("{} {why}", path.display())));
+        let real = path.canonicalize()?;
+        if !real.starts_with(&self.root) {
+            return refuse("is a link that leaves the sources folder");
+        }
+        if depth > MAX_DEPTH || self.tree.len() == MAX_FILES {
+            return refuse(&format!(
+                "is beyond the limit of {MAX_FILES} files and {MAX_DEPTH} levels"
+            ));
+        }
+        let metadata = real.metadata()?;
+        if metadata.is_file() {
+            let digest = blobs::hash(&real, &mut io::sink())?;
+            self.origins.insert(digest.clone(), real);
+            self.tree.insert(
+                relative,
+                SourceEntry::File {
+                    digest,
+                    executable: metadata.permissions().mode() & 0o111 != 0,
+                },
+            );
+            return Ok(());
+        }
+        if !metadata.is_dir() {
+            return refuse("is neither a file nor a folder");
+        }
+        self.tree.insert(relative.clone(), SourceEntry::Directory);
+        for entry in fs::read_dir(&real)? {
+            let entry = entry?;
+            let Ok(name) = entry.file_name().into_string() else {
+                return refuse("holds a name that is not UTF-8");
+            };
+            self.visit(
+                &entry.path(),
+                if relative.is_empty() { name } else { format!("{relative}/{name}") },
+                depth + 1,
+            )?;
+        }
+        Ok(())
+    }
+}

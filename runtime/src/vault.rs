@@ -1,0 +1,79 @@
+//! A range's secrets at rest. The store holds them sealed; the key is a file of its own, erased at destroy.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::{fs, io};
+
+use chacha20poly1305::aead::Aead;
+use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
+use plumbline_contracts::{Digest, Secret, SecretId, Secrets};
+use sha2::{Digest as _, Sha256};
+
+use crate::{Error, blobs, random};
+
+/// The first byte of a sealed vault: XChaCha20-Poly1305 over a JSON map, after a 24-byte nonce.
+const FORMAT: u8 = 1;
+
+pub(crate) struct Vault {
+    path: PathBuf,
+    key: [u8; 32],
+    saved: bool,
+}
+
+impl Vault {
+    /// The vault whose key is at `path`. With no key there, a new one is made, and saved when first needed.
+    pub(crate) fn at(path: PathBuf) -> Result<Self, Error> {
+        let key = match fs::read(&path) {
+            Ok(bytes) => <[u8; 32]>::try_from(bytes).ok(),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => return Err(Error::file(&path)(error)),
+        };
+        Ok(Self { path, saved: key.is_some(), key: key.unwrap_or_else(random::bytes) })
+    }
+
+    fn subkey(&self, purpose: &str) -> [u8; 32] {
+        Sha256::new().chain_update(self.key).chain_update(purpose).finalize().into()
+    }
+
+    fn cipher(&self) -> XChaCha20Poly1305 {
+        XChaCha20Poly1305::new(&self.subkey("seal").into())
+    }
+
+    /// Differs between ids too, so that it does not show which accounts share a password.
+    pub(crate) fn fingerprint(&self, id: &SecretId, secret: &Secret) -> Digest {
+        Digest::keyed(
+            &self.subkey("fingerprint"),
+            [id.as_str(), secret.expose()].join("\0").as_bytes(),
+        )
+    }
+
+    pub(crate) fn seal(&mut self, secrets: &Secrets) -> Result<Vec<u8>, Error> {
+        if secrets.is_empty() {
+            return Ok(Vec::new());
+        }
+        if !self.saved {
+            blobs::publish(&self.path, |file| io::Write::write_all(file, &self.key))?;
+            self.saved = true;
+        }
+        let clear: BTreeMap<_, _> =
+            secrets.iter().map(|(id, secret)| (id, secret.expose())).collect();
+        let clear = serde_json::to_vec(&clear).expect("a map of strings is JSON");
+        let nonce: [u8; 24] = random::bytes();
+        let sealed = self
+            .cipher()
+            .encrypt(&nonce.into(), clear.as_slice())
+            .expect("the cipher takes up to 256 GiB");
+        Ok([&[FORMAT][..], &nonce, &sealed].concat())
+    }
+
+    /// `None` if this key did not seal them, as when the right one is lost.
+    pub(crate) fn open(&self, sealed: &[u8]) -> Option<Secrets> {
+        if sealed.is_empty() {
+            return Some(Secrets::new());
+        }
+        let (nonce, sealed) = sealed.strip_prefix(&[FORMAT])?.split_first_chunk::<24>()?;
+        let clear = self.cipher().decrypt(nonce.into(), sealed).ok()?;
+        let clear: BTreeMap<SecretId, String> = serde_json::from_slice(&clear).ok()?;
+        Some(clear.into_iter().map(|(id, text)| (id, Secret::new(text))).collect())
+    }
+}
