@@ -1,9 +1,12 @@
 //! The backend's settings. They are recorded with each range.
 
+use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::path::PathBuf;
 
+use plumbline_contracts::Concern;
 use plumbline_contracts::envelope::OperatingSystem;
+use plumbline_fabric::Egress;
 use serde::{Deserialize, Serialize};
 
 /// How the libvirt backend works. Every key may be left out; an unknown one is refused.
@@ -31,6 +34,10 @@ pub struct Config {
     pub overcommit: bool,
     /// Whether switches that are not `internal` get a way out.
     pub egress: bool,
+    /// Where that way out leads.
+    pub egress_policy: Egress,
+    /// Concerns that are recorded and not realized.
+    pub describe_only: BTreeSet<Concern>,
     /// Operating systems that a scenario may ask for, beyond the built-in list.
     pub operating_systems: Vec<OperatingSystem>,
 }

@@ -10,6 +10,9 @@ use crate::config::{Config, Mode};
 /// Raised when the appliance changes in a way that a scenario could notice.
 const APPLIANCE: &str = "appliance-1";
 
+/// The distribution that the appliance reports.
+pub(crate) const APPLIANCE_OS: &str = "x-plumbline:appliance";
+
 /// Distributions whose cloud images carry cloud-init, by the `VERSION_ID` of their os-release.
 const DISTRIBUTIONS: [(&str, &[&str]); 4] = [
     ("debian", &["11", "12", "13"]),
@@ -20,7 +23,8 @@ const DISTRIBUTIONS: [(&str, &[&str]); 4] = [
 
 pub(crate) fn seal(config: &Config) -> Result<Envelope, ContractError> {
     let id = format!("libvirt-backend.{}.v1", config.mode.as_str());
-    Envelope::seal(&id, configuration(config), disclosures(config.mode))
+    Envelope::seal(&id, configuration(config), disclosures(config.mode))?
+        .describing_only(config.describe_only.iter().copied())
 }
 
 fn configuration(config: &Config) -> Configuration {
@@ -53,7 +57,7 @@ fn operating_systems(config: &Config) -> Vec<OperatingSystem> {
         distribution: distribution.to_owned(),
         versions: owned(versions),
     };
-    let mut rows = vec![row(("x-plumbline:appliance", &["1"]))];
+    let mut rows = vec![row((APPLIANCE_OS, &["1"]))];
     if config.mode == Mode::Generic {
         rows.extend(DISTRIBUTIONS.map(row));
     }
@@ -99,7 +103,7 @@ fn disclosures(mode: Mode) -> Vec<Disclosure> {
         by_guest(Concern::AccountPlacement, "guest-agent").transformed(&[DefaultSubstitution]),
         features,
         by_guest(Concern::Service, "guest-listener").transformed(&[ServiceSynthesis]),
-        by_daemon(Concern::Acl, "nftables"),
+        by_guest(Concern::Acl, "nftables"),
     ]
 }
 

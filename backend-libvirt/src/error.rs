@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use plumbline_runtime::BackendError;
+
 /// A failure of the libvirt backend or of the image store.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -41,6 +43,23 @@ pub enum Error {
         /// The end of what it printed.
         output: String,
     },
+    /// A guest did not come up.
+    #[error("{problem}; {}", describe_console(console))]
+    NoBoot {
+        /// How that showed.
+        problem: String,
+        /// The last lines of its console.
+        console: String,
+    },
+    /// The range's network failed.
+    #[error(transparent)]
+    Network(#[from] plumbline_fabric::Error),
+    /// A guest's agent failed.
+    #[error(transparent)]
+    Agent(#[from] plumbline_guest::Error),
+    /// The caller asked for a stop.
+    #[error("the operation was cancelled")]
+    Cancelled,
     /// The host lacks something, or the request cannot be met as it stands.
     #[error("{problem}; {remedy}")]
     Refused {
@@ -56,6 +75,25 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     pub(crate) fn refused(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::Refused { problem: problem.into(), remedy: remedy.into() }
+    }
+}
+
+fn describe_console(console: &str) -> String {
+    let lines: String = console.lines().map(|line| format!("\n  | {line}")).collect();
+    if lines.is_empty() {
+        "its console is empty".to_owned()
+    } else {
+        format!("its console ends:{lines}")
+    }
+}
+
+impl From<Error> for BackendError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Network(cause) => Self::caused("the range's network failed", cause),
+            Error::File { .. } | Error::System { .. } => Self::caused("the host failed", error),
+            other => Self::new(chain(&other)),
+        }
     }
 }
 

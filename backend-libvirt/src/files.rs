@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -35,8 +35,16 @@ impl Drop for Lock {
     }
 }
 
+/// Makes a folder and those above it. QEMU's user must be able to walk them, whatever the umask.
 pub(crate) fn create_dir(path: &Path) -> Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o755).create(path).at("create", path)
+    if path.is_dir() || path.as_os_str().is_empty() {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), create_dir)?;
+    match fs::create_dir(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists && path.is_dir() => Ok(()),
+        created => created.at("create", path).and_then(|()| set_mode(path, 0o755)),
+    }
 }
 
 pub(crate) fn set_mode(path: &Path, mode: u32) -> Result<()> {
@@ -82,7 +90,7 @@ pub(crate) fn publish(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
 /// Gives `source` a second name, or copies it when the two lie on different file systems.
 pub(crate) fn link_or_copy(source: &Path, target: &Path) -> Result<()> {
     match fs::hard_link(source, target) {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+        Err(_) if !target.exists() => {
             let folder = target.parent().unwrap_or(Path::new("."));
             let copy = tempfile::NamedTempFile::new_in(folder).at("write in", folder)?;
             fs::copy(source, copy.path()).at("copy", source)?;
@@ -128,13 +136,20 @@ pub(crate) fn hash_parts<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> 
 
 /// The last lines of a log, safe to print on a terminal; empty if there is no log.
 pub(crate) fn tail(path: &Path, lines: usize) -> String {
+    last_lines(&end_of(path, 0), lines)
+}
+
+/// The last few KiB of a log, from `mark` on unless the log has been started anew since.
+pub(crate) fn end_of(path: &Path, mark: u64) -> Vec<u8> {
     const WINDOW: u64 = 16 * 1024;
     let mut bytes = Vec::new();
     let _ = File::open(path).and_then(|mut file| {
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(WINDOW)))?;
+        let length = file.metadata()?.len();
+        let mark = if mark > length { 0 } else { mark };
+        file.seek(SeekFrom::Start(length.saturating_sub(WINDOW).max(mark)))?;
         file.take(WINDOW).read_to_end(&mut bytes)
     });
-    last_lines(&bytes, lines)
+    bytes
 }
 
 /// The last lines that hold anything, without control characters.

@@ -2,20 +2,35 @@
 //!
 //! It reports what the daemon and the guests said. It never reports a planned value as an
 //! observed one, and never gives a verdict.
+//!
+//! [`Libvirt`] is the backend, and [`ImageStore`] holds the images that its nodes may boot.
 
 mod acceleration;
+mod access;
 mod appliance;
+mod apply;
+mod backend;
 mod config;
 mod daemon;
+mod doctor;
 mod domain;
 mod envelope;
 mod error;
 mod files;
 mod firmware;
+mod host;
 mod images;
+mod machines;
+mod observe;
+mod preflight;
 mod programs;
+mod range;
 mod seed;
+mod settle;
+mod system;
 
+pub use backend::Libvirt;
 pub use config::{Acceleration, Config, Mode};
+pub use doctor::{Finding, Health};
 pub use error::Error;
 pub use images::{DebianRecipe, Firmware, Format, Image, ImageOptions, ImageProgress, ImageStore};

@@ -2,6 +2,9 @@
 
 use std::io::{self, Cursor, Write};
 
+/// The serial number of the seed's disk.
+pub(crate) const SERIAL: &str = "plumbline-seed";
+
 /// The bytes of a disk that holds these files.
 pub(crate) fn disk<N: AsRef<str>, B: AsRef<[u8]>>(files: &[(N, B)]) -> io::Result<Vec<u8>> {
     const MIB: usize = 1 << 20;

@@ -12,13 +12,14 @@ pub(crate) use self::kernel::Kernel;
 use self::kernel::Module;
 use crate::error::{Context, Error, Result};
 use crate::files::{self, Lock};
-use crate::programs::{self, BUSYBOX, MKE2FS, QEMU_IMG};
+use crate::programs::BUSYBOX;
+use crate::range::blank_file_system;
 
 /// Raised whenever the same ingredients would be put together differently.
 const RECIPE: &str = "1";
 const DRIVERS: [&str; 5] = ["virtio_pci", "virtio_console", "virtio_blk", "virtio_net", "ext4"];
 const OPTIONAL_DRIVERS: [&str; 2] = ["crc32c_generic", "virtio_rng"];
-const DISK_SIZE: &str = "2G";
+const DISK_GIB: u32 = 2;
 
 pub(crate) const COMMAND_LINE: &str =
     "console=ttyS0 panic=-1 quiet cryptomgr.notests no_timer_check";
@@ -53,8 +54,18 @@ impl Appliance {
             kernel: cached(&cache, &format!("kernel-{kernel_key}"), |path| {
                 write(path, kernel::fastest_form(vmlinuz))
             })?,
-            blank_disk: cached(&cache, &format!("blank-{RECIPE}.qcow2"), blank_disk)?,
+            blank_disk: cached(&cache, &format!("blank-{RECIPE}.qcow2"), |path| {
+                blank_file_system(path, DISK_GIB)
+            })?,
         })
+    }
+}
+
+impl Kernel {
+    /// Its release and its path, once it is known to have every driver that the appliance needs.
+    pub(crate) fn describe(&self) -> Result<String> {
+        self.modules(&DRIVERS, &OPTIONAL_DRIVERS)?;
+        Ok(format!("{} at {}", self.version, self.path.display()))
     }
 }
 
@@ -116,17 +127,6 @@ fn initramfs(agent: &[u8], busybox: &[u8], modules: &[Module]) -> io::Result<Vec
         writer.finish()?;
     }
     cpio::newc::trailer(archive)
-}
-
-fn blank_disk(path: &Path) -> Result<()> {
-    let work = path.parent().unwrap_or(Path::new("."));
-    let mut mke2fs = MKE2FS.command()?;
-    // Tables are written now, or every guest would write its own in the background.
-    mke2fs.args(["-q", "-F", "-t", "ext4", "-E", "lazy_itable_init=0", "blank.raw", DISK_SIZE]);
-    programs::run(mke2fs.current_dir(work))?;
-    let mut convert = QEMU_IMG.command()?;
-    convert.args(["convert", "-f", "raw", "-O", "qcow2", "blank.raw"]).arg(path);
-    programs::run(convert.current_dir(work)).map(drop)
 }
 
 #[cfg(test)]

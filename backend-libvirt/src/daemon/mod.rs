@@ -79,9 +79,10 @@ impl Daemon {
         }
     }
 
-    pub(crate) fn stop_if_unused(&self) -> Result<()> {
+    /// Stops the daemon, unless `needs` says of some range's folder that it needs it.
+    pub(crate) fn stop_unless(&self, needs: impl Fn(&Path) -> bool) -> Result<()> {
         let _lock = Lock::folder(&self.folder)?;
-        if !files::list(&self.ranges())?.is_empty() {
+        if files::list(&self.ranges())?.iter().any(|range| needs(range)) {
             return Ok(());
         }
         if let Some(process) = files::read_record::<Process>(&self.record())? {
@@ -104,7 +105,7 @@ impl Daemon {
         let capabilities = cache.join(if kvm { "libvirt-kvm" } else { "libvirt-emulation" });
         files::create_dir(&capabilities)?;
         files::create_dir(&self.ranges())?;
-        files::set_mode(&self.ranges(), 0o711)?;
+
         let log = File::create(self.log()).at("create", self.log())?;
         let sandbox = Sandbox { ranges: self.ranges(), capabilities, log, kvm };
 

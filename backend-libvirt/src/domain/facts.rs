@@ -12,7 +12,7 @@ pub(crate) struct DomainFacts {
     pub(crate) owner: Owner,
     /// False for a domain that is paused or has crashed.
     pub(crate) running: bool,
-    pub(crate) kvm: bool,
+    pub(crate) os_type: String,
     pub(crate) architecture: String,
     pub(crate) memory_kib: u64,
     pub(crate) cpus: u32,
@@ -26,6 +26,7 @@ pub(crate) struct DiskFacts {
     pub(crate) path: PathBuf,
     pub(crate) backing: Option<PathBuf>,
     pub(crate) serial: String,
+    pub(crate) read_only: bool,
 }
 
 impl DomainFacts {
@@ -48,7 +49,7 @@ impl DomainFacts {
                 instance: owned("instance")?,
             },
             running,
-            kvm: domain.attribute("type") == Some("kvm"),
+            os_type: text(os, "type")?,
             architecture: attribute(os, "type", "arch")?,
             // libvirt always answers in KiB, whatever unit it was given.
             memory_kib: text(domain, "memory")?.parse().ok()?,
@@ -66,6 +67,7 @@ fn disk(node: Node) -> DiskFacts {
         path: file(node).unwrap_or_default(),
         backing: child(node, "backingStore").and_then(file),
         serial: text(node, "serial").unwrap_or_default(),
+        read_only: child(node, "readonly").is_some(),
     }
 }
 

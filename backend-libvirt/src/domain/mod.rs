@@ -8,7 +8,7 @@ use virt::connect::Connect;
 use virt::domain::{Domain, DomainState};
 use virt::error::ErrorNumber;
 
-pub(crate) use self::facts::DomainFacts;
+pub(crate) use self::facts::{DiskFacts, DomainFacts};
 pub(crate) use self::spec::{Boot, Disk, DomainSpec, Interface};
 use crate::error::{Error, Result};
 
@@ -41,9 +41,12 @@ impl Hypervisor {
         all.iter().filter_map(|domain| describe(domain).transpose()).collect()
     }
 
-    pub(crate) fn domain(&self, name: &str) -> Result<Option<DomainFacts>> {
-        let found = unless_gone(self.0.lookup_domain_by_name(name));
-        found.map_err(failed(format!("find {name}")))?.as_ref().map_or(Ok(None), describe)
+    /// Whether the domain runs, as against being paused; `None` if it is gone.
+    pub(crate) fn is_running(&self, name: &str) -> Result<Option<bool>> {
+        let state = unless_gone(self.0.lookup_domain_by_name(name).and_then(|it| it.state()));
+        let state = state.map_err(failed(format!("find {name}")))?.map(|(state, _)| state);
+        let live = state.filter(|state| !state.is(DomainState::Shutoff));
+        Ok(live.map(|state| !state.is(DomainState::Paused)))
     }
 
     /// Starts QEMU with its processors stopped, so that the guest never sees an unplugged NIC.
@@ -62,7 +65,7 @@ impl Hypervisor {
         let destroyed = self.0.lookup_domain_by_name(name).and_then(|domain| domain.destroy());
         match unless_gone(destroyed) {
             // It may have been ending by itself, which libvirt reports in several ways.
-            Err(error) if self.domain(name)?.is_some() => {
+            Err(error) if self.is_running(name)?.is_some() => {
                 Err(failed(format!("stop {name}"))(error))
             }
             _ => Ok(()),

@@ -13,6 +13,7 @@ pub(crate) struct DomainSpec {
     pub(crate) kvm: bool,
     /// The user and group that QEMU runs as.
     pub(crate) uid: u32,
+    pub(crate) gid: u32,
     pub(crate) memory_mib: u64,
     pub(crate) cpus: u32,
     pub(crate) boot: Boot,
@@ -59,7 +60,7 @@ impl DomainSpec {
             .set("type", "static")
             .set("model", "dac")
             .set("relabel", "no")
-            .with(element("label").text(format!("+{0}:+{0}", self.uid)));
+            .with(element("label").text(format!("+{}:+{}", self.uid, self.gid)));
         element("domain")
             .set("type", if self.kvm { "kvm" } else { "qemu" })
             .with(element("name").text(&self.name))

@@ -58,6 +58,7 @@ pub(super) fn public(origin: &str) -> String {
     }
 }
 
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, and builds in seconds")]
 fn client(pinned: bool) -> reqwest::Result<reqwest::blocking::Client> {
     // This fails only when the program has chosen a provider already, which is as good.
     let _ = rustls::crypto::ring::default_provider().install_default();

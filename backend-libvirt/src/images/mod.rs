@@ -146,8 +146,14 @@ impl ImageStore {
 
     /// The ranges that have a node on this image.
     pub fn users(&self, image: &Image) -> Result<Vec<String>> {
-        let _ = (image, &self.state);
-        Ok(Vec::new())
+        crate::range::users_of(&self.state, image)
+    }
+
+    /// The image that a `source` means: `NAME@VERSION` if there is one, and otherwise `NAME`.
+    pub(crate) fn resolve(&self, name: &str, version: Option<&str>) -> Result<Option<Image>> {
+        let mut index = self.index()?;
+        let versioned = version.and_then(|version| index.remove(&format!("{name}@{version}")));
+        Ok(versioned.or_else(|| index.remove(name)))
     }
 
     /// The image's read-only file.

@@ -1,0 +1,146 @@
+//! The ways into a running guest: commands and copies through its agent, and its serial console.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use plumbline_contracts::InstanceName;
+use plumbline_guest::Copied;
+use plumbline_runtime::{Access, BackendError, Command, Context, Progress, Streams, async_trait};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+
+use crate::backend::Libvirt;
+use crate::error::{Context as _, Error, Result};
+use crate::host::blocking;
+use crate::range::Node;
+use crate::{files, programs};
+
+#[async_trait]
+impl Access for Libvirt {
+    async fn exec(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        command: &Command,
+        streams: Streams<'_>,
+    ) -> Result<u8, BackendError> {
+        let mut order = plumbline_guest::Command::new(&command.argv);
+        (order.user, order.cwd) = (command.user.clone(), command.cwd.clone());
+        (order.env, order.timeout) = (command.env.iter().cloned().collect(), command.timeout);
+        let agent = self.answering(context, instance).await?;
+        let exit = agent.exec(&order, streams.stdin, streams.stdout, streams.stderr).await;
+        Ok(exit.map_err(Error::from)?.status())
+    }
+
+    async fn copy_in(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        from: &Path,
+        to: &str,
+    ) -> Result<(), BackendError> {
+        report(context, self.answering(context, instance).await?.copy_in(from, to).await)
+    }
+
+    async fn copy_out(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        from: &str,
+        to: &Path,
+    ) -> Result<(), BackendError> {
+        report(context, self.answering(context, instance).await?.copy_out(from, to).await)
+    }
+
+    async fn logs(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+    ) -> Result<Vec<u8>, BackendError> {
+        let log = self.node(context, instance)?.console_log();
+        let mut bytes = Vec::new();
+        // virtlogd moves a full log to the first of these.
+        for path in [log.with_extension("log.0"), log] {
+            bytes.extend(files::optional(fs::read(&path)).at("read", &path)?.unwrap_or_default());
+        }
+        Ok(bytes)
+    }
+
+    async fn console(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        streams: Streams<'_>,
+    ) -> Result<(), BackendError> {
+        let node = self.running(context, instance).await?;
+        // QEMU serves one client, and would leave a second waiting without a word.
+        let folder = File::open(&node.folder).at("open", &node.folder)?;
+        if folder.try_lock().is_err() {
+            let problem = format!("somebody else is on the console of {instance}");
+            return Err(Error::refused(problem, "wait for them, or use `plumbline exec`").into());
+        }
+        // Through the folder's descriptor, because a socket's own path may be too long.
+        let socket = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string());
+        let socket = socket.join(node.console_socket().file_name().unwrap_or_default());
+        let mut line = UnixStream::connect(socket).await.at("connect to", node.console_socket())?;
+        let (mut from_guest, mut to_guest) = line.split();
+        let show = async {
+            let mut buffer = [0; 4096];
+            while let length @ 1.. = from_guest.read(&mut buffer).await? {
+                streams.stdout.write_all(&buffer[..length]).await?;
+                streams.stdout.flush().await?;
+            }
+            Ok(())
+        };
+        let ended = tokio::select! {
+            shown = show => shown,
+            typed = tokio::io::copy(streams.stdin, &mut to_guest) => typed.map(drop),
+        };
+        Ok(ended.doing("relay the console")?)
+    }
+}
+
+impl Libvirt {
+    fn node(&self, context: &Context, instance: &InstanceName) -> Result<Node> {
+        programs::require_root("the libvirt backend")?;
+        let node = self.range(context).node(instance);
+        if node.record()?.is_none() {
+            let problem = format!("range {} has no machine {instance} on this host", context.range);
+            return Err(Error::refused(problem, "`plumbline status` shows those that it has"));
+        }
+        Ok(node)
+    }
+
+    async fn running(&self, context: &Context, instance: &InstanceName) -> Result<Node> {
+        let node = self.node(context, instance)?;
+        let (host, name) = (Arc::clone(&self.host), self.range(context).domain_name(instance));
+        if blocking(move || host.is_running(&name)).await? {
+            return Ok(node);
+        }
+        let remedy = format!("start it with `plumbline restart {} {instance}`", context.range);
+        Err(Error::refused(format!("{instance} is not running"), remedy))
+    }
+
+    /// The guest's agent, once it answers: an order sent during a reboot would be lost.
+    async fn answering(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+    ) -> Result<plumbline_guest::Agent> {
+        let node = self.running(context, instance).await?;
+        let is_image = node.record()?.and_then(|record| record.disk?.image).is_some();
+        node.agent().wait_ready(self.host.boot_deadline(is_image)).await?;
+        Ok(node.agent())
+    }
+}
+
+fn report(
+    context: &Context,
+    copied: Result<Copied, plumbline_guest::Error>,
+) -> Result<(), BackendError> {
+    let skipped = copied.map_err(Error::from)?.skipped;
+    skipped.into_iter().for_each(|entry| context.monitor.report(Progress::Message(entry)));
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! A range's machines during one operation: each is observed, compared and only then acted on.
+
+mod start;
+mod wait;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use plumbline_contracts::observed::FabricFacts;
+use plumbline_guest::ROOT_DISK_SERIAL;
+use plumbline_projection::Instance;
+use plumbline_runtime::Monitor;
+
+use crate::appliance::Appliance;
+use crate::domain::{DiskFacts, DomainFacts};
+use crate::error::Result;
+use crate::host::{Host, Link, blocking};
+use crate::range::{Range, RootDisk};
+use crate::seed;
+
+/// Cloning it is cheap.
+#[derive(Clone)]
+pub(crate) struct Machines(Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) host: Arc<Host>,
+    pub(crate) range: Range,
+    link: Link,
+    monitor: Monitor,
+    /// Found out when the first guest boots, so that an apply that changes nothing pays for neither.
+    kvm: Mutex<Option<bool>>,
+    appliance: Mutex<Option<Appliance>>,
+}
+
+impl std::ops::Deref for Machines {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Machines {
+    pub(crate) fn new(host: &Arc<Host>, range: &Range, link: Link, monitor: &Monitor) -> Self {
+        Self(Arc::new(Shared {
+            host: Arc::clone(host),
+            range: range.clone(),
+            link,
+            monitor: monitor.clone(),
+            kvm: Mutex::default(),
+            appliance: Mutex::default(),
+        }))
+    }
+
+    /// Does blocking work on one instance.
+    pub(crate) async fn with<T: Send + 'static>(
+        &self,
+        instance: &Instance,
+        work: impl FnOnce(&Shared, &Instance) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (machines, instance) = (self.clone(), instance.clone());
+        blocking(move || work(&machines, &instance)).await
+    }
+
+    /// Whether `domain` can go on as `instance`, after its NICs are plugged in and it is resumed.
+    pub(crate) async fn can_keep(
+        &self,
+        domain: &DomainFacts,
+        instance: &Instance,
+        disk: &RootDisk,
+        fabric: Option<&FabricFacts>,
+    ) -> Result<bool> {
+        if !self.fits(domain, instance, disk) {
+            return Ok(false);
+        }
+        let is_plugged = |network| {
+            let facts = fabric.and_then(|fabric| fabric.networks.get(network));
+            facts.is_some_and(|facts| facts.ports.contains(&instance.name))
+        };
+        let plugged = instance.nics.iter().all(|nic| is_plugged(&nic.network));
+        let (name, running) = (domain.name.clone(), domain.running);
+        self.with(instance, move |shared, instance| {
+            // A tap that was deleted cannot be given back to a running QEMU.
+            if !plugged && shared.plug_in(instance).is_err() {
+                return Ok(false);
+            }
+            Ok(running || shared.link.hypervisor.resume(&name).is_ok())
+        })
+        .await
+    }
+
+    fn fits(&self, domain: &DomainFacts, instance: &Instance, disk: &RootDisk) -> bool {
+        let root = self.link.view(&disk.file(&self.range.node(&instance.name)));
+        let macs = instance.nics.iter().map(|nic| nic.mac.to_string());
+        domain.memory_kib / 1024 == instance.node.memory_mib
+            && domain.cpus == instance.node.cpus
+            && domain.interfaces.iter().map(|interface| interface.mac.clone()).eq(macs)
+            && domain.disks.first().is_some_and(|first| first.path == root)
+            && volumes_of(domain) == planned_volumes(instance)
+    }
+}
+
+/// The serial number of each volume, and whether it is read-only.
+pub(crate) type VolumeSet = BTreeSet<(String, bool)>;
+
+pub(crate) fn volumes_of(domain: &DomainFacts) -> VolumeSet {
+    let is_volume = |disk: &&DiskFacts| ![ROOT_DISK_SERIAL, seed::SERIAL].contains(&&*disk.serial);
+    domain
+        .disks
+        .iter()
+        .filter(is_volume)
+        .map(|disk| (disk.serial.clone(), disk.read_only))
+        .collect()
+}
+
+pub(crate) fn planned_volumes(instance: &Instance) -> VolumeSet {
+    instance.node.mounts().map(|mount| (mount.serial(), mount.read_only)).collect()
+}

@@ -1,0 +1,154 @@
+//! Refusals that come before any effect: what no libvirt host can build, and what this one cannot now.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use plumbline_contracts::Address;
+use plumbline_projection::{Blueprint, Boot, Instance, Node, Placement};
+use plumbline_runtime::BackendError;
+
+use crate::acceleration;
+use crate::domain::DomainFacts;
+use crate::envelope::APPLIANCE_OS;
+use crate::error::{Context, Error, Result};
+use crate::firmware::Uefi;
+use crate::host::Host;
+use crate::images::Firmware;
+use crate::programs::{self, LIBVIRTD, MKE2FS, QEMU, QEMU_IMG, VIRTLOGD};
+use crate::range::Range;
+use crate::system::System;
+
+/// The machine has 30 free PCI slots, and five go to devices that every guest needs.
+const MOST_DEVICES: usize = 25;
+/// What QEMU takes beside the guest's RAM, and what a new disk is expected to grow to at first.
+const QEMU_MIB: u64 = 128;
+const APPLIANCE_DISK_MIB: u64 = 32;
+const IMAGE_DISK_MIB: u64 = 256;
+const OVERCOMMIT: &str = "make room or ask for less, or pass --overcommit to try anyway";
+
+pub(crate) fn validate(blueprint: &Blueprint) -> Result<(), BackendError> {
+    let mut mounted = BTreeMap::<&Address, (usize, bool)>::new();
+    for instance in blueprint.instances.values() {
+        if let Some(fault) = fault_of(instance) {
+            let message = format!("{} {fault}", instance.name);
+            return Err(BackendError::new(message).at(&instance.node.address));
+        }
+        for mount in instance.node.mounts() {
+            let (times, written) = mounted.entry(&mount.volume).or_default();
+            (*times, *written) = (*times + 1, *written || !mount.read_only);
+        }
+    }
+    match mounted.into_iter().find(|(_, (times, written))| *times > 1 && *written) {
+        Some((volume, (times, _))) => Err(BackendError::new(format!(
+            "the volume is mounted {times} times and written to, but it is a disk, which a writer \
+             cannot share; give it one consumer with a count of 1, or make every consumer read-only"
+        ))
+        .at(volume)),
+        None => Ok(()),
+    }
+}
+
+fn fault_of(instance: &Instance) -> Option<String> {
+    let Node { boot, os, placements, .. } = &*instance.node;
+    let devices = instance.nics.len() + instance.node.mounts().count();
+    if devices > MOST_DEVICES {
+        return Some(format!(
+            "has {devices} links and volumes, and a machine takes {MOST_DEVICES}"
+        ));
+    }
+    let package = placements.iter().find_map(|placement| match placement {
+        Placement::Package(package) => Some(format!("install the package {}", package.name)),
+        _ => None,
+    });
+    let distribution = os.distribution.as_ref().filter(|wanted| *wanted != APPLIANCE_OS);
+    let beyond = distribution.map(|wanted| format!("be {wanted}")).or(package);
+    beyond.filter(|_| *boot == Boot::Appliance).map(|beyond| {
+        format!("would boot the appliance, which cannot {beyond}; name an image in its `source`")
+    })
+}
+
+pub(crate) fn preflight(host: &Host, range: &Range, wanted: &Blueprint) -> Result<()> {
+    programs::require_root("the libvirt backend")?;
+    if let Some(record) = range.record()?.filter(|record| record.connect != host.config.connect) {
+        let home = record.connect.as_deref().unwrap_or("the embedded libvirt");
+        let problem = format!("range {} runs on {home}, and cannot move", range.name);
+        return Err(Error::refused(problem, "keep that setting, or destroy the range first"));
+    }
+    let egress = wanted.networks.values().any(|network| network.egress);
+    let missing = plumbline_fabric::missing_prerequisites(egress).into_iter().next();
+    if let Some(missing) = missing.filter(|_| !wanted.networks.is_empty()) {
+        return Err(missing.into());
+    }
+    if wanted.instances.is_empty() {
+        return Ok(());
+    }
+    check_tools(host, range, wanted)?;
+    let domains = host.domains_of(range)?;
+    if host.config.overcommit { Ok(()) } else { check_capacity(host, range, wanted, &domains) }
+}
+
+fn check_tools(host: &Host, range: &Range, wanted: &Blueprint) -> Result<()> {
+    match host.system {
+        Some(_) => System::check_folder(range)?,
+        None => drop((LIBVIRTD.find()?, VIRTLOGD.find()?)),
+    }
+    [QEMU, QEMU_IMG, MKE2FS].into_iter().try_for_each(|program| program.find().map(drop))?;
+    host.allow_emulation(acceleration::obstacle())?;
+    let boots = wanted.instances.values().map(|instance| &instance.node.boot);
+    for boot in boots.map(|boot| (boot.digest(), boot)).collect::<BTreeMap<_, _>>().into_values() {
+        match boot {
+            Boot::Appliance => drop((host.kernel()?, host.busybox()?)),
+            Boot::Image { name, digest } => {
+                if range.find_image(&host.images, name, digest)?.0.firmware == Firmware::Uefi {
+                    Uefi::find()?;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Holds what the plan adds to what already runs against what the host has left.
+fn check_capacity(
+    host: &Host,
+    range: &Range,
+    wanted: &Blueprint,
+    domains: &[DomainFacts],
+) -> Result<()> {
+    let named = |domain: &DomainFacts| Some((range.instance_of(domain)?, domain.memory_kib / 1024));
+    let running: BTreeMap<_, _> = domains.iter().filter_map(named).collect();
+    let (mut memory, mut disk) = (0_u64, 0);
+    for instance in wanted.instances.values() {
+        let (node, asked) = (range.node(&instance.name), instance.node.memory_mib);
+        memory = memory.saturating_add(match running.get(&instance.name) {
+            Some(has) => asked.saturating_sub(*has),
+            None => asked.saturating_add(QEMU_MIB),
+        });
+        if node.record()?.and_then(|record| node.usable_disk(&record, instance)).is_none() {
+            let is_image = instance.node.boot != Boot::Appliance;
+            disk += if is_image { IMAGE_DISK_MIB } else { APPLIANCE_DISK_MIB };
+        }
+    }
+    let needs = [("RAM", memory, free_memory_mib()?), ("disk", disk, free_disk_mib(&host.state)?)];
+    match needs.into_iter().find(|(_, needed, free)| needed > free) {
+        Some((what, needed, free)) => Err(Error::refused(
+            format!("the range needs {needed} MiB more {what}, and the host has {free} MiB free"),
+            OVERCOMMIT,
+        )),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn free_memory_mib() -> Result<u64> {
+    const PATH: &str = "/proc/meminfo";
+    let table = std::fs::read_to_string(PATH).at("read", PATH)?;
+    let field = table.lines().find_map(|line| line.strip_prefix("MemAvailable:"));
+    let kib = field.and_then(|field| field.split_whitespace().next()?.parse::<u64>().ok());
+    kib.map(|kib| kib / 1024).ok_or(std::io::ErrorKind::InvalidData).at("understand", PATH)
+}
+
+pub(crate) fn free_disk_mib(state: &Path) -> Result<u64> {
+    let folder = state.ancestors().find(|folder| folder.exists()).unwrap_or(state);
+    let space = nix::sys::statvfs::statvfs(folder).at("measure", folder)?;
+    Ok(space.blocks_available().saturating_mul(space.fragment_size()) >> 20)
+}

@@ -1,0 +1,138 @@
+//! An instance's own disk, with whatever else lasts exactly as long: its seed and its UEFI variables.
+
+use std::fs;
+use std::os::unix::fs::chown;
+use std::path::{Path, PathBuf};
+
+use plumbline_contracts::Digest;
+use plumbline_guest::ROOT_DISK_SERIAL;
+use plumbline_projection::Boot;
+use serde::{Deserialize, Serialize};
+
+use super::Node;
+use crate::domain::Disk;
+use crate::error::{Context, Result};
+use crate::firmware::Uefi;
+use crate::images::{Firmware, Format, Image};
+use crate::programs::{self, MKE2FS, QEMU_IMG};
+use crate::{files, seed};
+
+const BASE_PREFIX: &str = "sha256-";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RootDisk {
+    /// Random, so that cloud-init takes each new disk for a new machine.
+    id: String,
+    /// What it is an overlay on. The appliance's disk stands alone.
+    pub(crate) image: Option<Image>,
+}
+
+impl RootDisk {
+    /// A copy of the empty file system at `blank`, for an appliance.
+    pub(crate) fn blank(node: &Node, blank: &Path, uid: u32) -> Result<Self> {
+        let disk = Self::create(node, None)?;
+        own_copy(blank, &disk.file(node), uid)?;
+        Ok(disk)
+    }
+
+    /// An overlay on the image whose file is `base`. The disk keeps a link of its own to that file.
+    pub(crate) fn overlay(node: &Node, image: &Image, base: &Path, uid: u32) -> Result<Self> {
+        let disk = Self::create(node, Some(image.clone()))?;
+        files::link_or_copy(base, &disk.folder(node).join(base_name(image)))?;
+        let mut create = QEMU_IMG.command()?;
+        create.args(["create", "-q", "-f", "qcow2", "-u", "-F", image.format.as_str(), "-b"]);
+        create.args([&base_name(image), "root.qcow2", &image.disk_bytes.to_string()]);
+        programs::run(create.current_dir(disk.folder(node)))?;
+        hand_over(&disk.file(node), uid)?;
+        if image.firmware == Firmware::Uefi {
+            own_copy(&Uefi::find()?.variables, &disk.uefi_variables(node), uid)?;
+        }
+        Ok(disk)
+    }
+
+    fn create(node: &Node, image: Option<Image>) -> Result<Self> {
+        let mut random = [0; 8];
+        getrandom::fill(&mut random).map_err(std::io::Error::other).doing("name a disk")?;
+        let disk = Self { id: hex::encode(random), image };
+        files::create_dir(&disk.folder(node))?;
+        Ok(disk)
+    }
+
+    pub(crate) fn digest(&self) -> Option<&str> {
+        self.image.as_ref().map(|image| image.sha256.as_str())
+    }
+
+    pub(crate) fn boots(&self, boot: &Boot) -> bool {
+        self.digest() == boot.digest().map(Digest::hex)
+    }
+
+    pub(super) fn folder(&self, node: &Node) -> PathBuf {
+        node.folder.join(format!("disk-{}", self.id))
+    }
+
+    pub(crate) fn file(&self, node: &Node) -> PathBuf {
+        self.folder(node).join("root.qcow2")
+    }
+
+    /// Its link to the image's file.
+    pub(crate) fn base(&self, node: &Node) -> Option<PathBuf> {
+        self.image.as_ref().map(|image| self.folder(node).join(base_name(image)))
+    }
+
+    pub(crate) fn uefi_variables(&self, node: &Node) -> PathBuf {
+        self.folder(node).join("uefi-variables.fd")
+    }
+
+    /// The disk itself, then an image's seed. That is written anew, so it holds today's agent.
+    pub(crate) fn devices(&self, node: &Node) -> Result<Vec<Disk>> {
+        let mut devices = vec![Disk {
+            path: self.file(node),
+            format: Format::Qcow2,
+            backing: self.base(node).zip(self.image.as_ref().map(|image| image.format)),
+            serial: ROOT_DISK_SERIAL.to_owned(),
+            read_only: false,
+        }];
+        if self.image.is_some() {
+            let path = self.folder(node).join("seed.img");
+            let contents = plumbline_guest::seed_files(&format!("plumbline-{}", self.id));
+            files::publish(&path, &seed::disk(&contents).doing("make the seed")?, 0o444)?;
+            let (format, serial) = (Format::Raw, seed::SERIAL.to_owned());
+            devices.push(Disk { path, format, backing: None, serial, read_only: true });
+        }
+        Ok(devices)
+    }
+}
+
+fn base_name(image: &Image) -> String {
+    format!("{BASE_PREFIX}{}", image.sha256)
+}
+
+/// The digest under which the backing file at `path` was stored.
+pub(crate) fn image_digest(path: &Path) -> Option<Digest> {
+    let digits = path.file_name()?.to_str()?.strip_prefix(BASE_PREFIX)?;
+    Digest::new(format!("sha256:{digits}")).ok()
+}
+
+fn own_copy(source: &Path, target: &Path, uid: u32) -> Result<()> {
+    fs::copy(source, target).at("copy", source)?;
+    hand_over(target, uid)
+}
+
+/// Makes a file QEMU's to write, and nobody else's to read.
+pub(super) fn hand_over(path: &Path, uid: u32) -> Result<()> {
+    files::set_mode(path, 0o600)?;
+    chown(path, Some(uid), Some(uid)).at("set the owner of", path)
+}
+
+/// Writes a qcow2 file that holds an empty ext4 of this many GiB. It takes a few MiB on the host.
+pub(crate) fn blank_file_system(path: &Path, gib: u32) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut mke2fs = MKE2FS.command()?;
+    // Tables are written now, or every guest would write its own in the background.
+    mke2fs.args(["-q", "-F", "-t", "ext4", "-E", "lazy_itable_init=0", "blank.raw"]);
+    programs::run(mke2fs.arg(format!("{gib}G")).current_dir(folder))?;
+    let mut convert = QEMU_IMG.command()?;
+    convert.args(["convert", "-f", "raw", "-O", "qcow2", "blank.raw"]).arg(path);
+    programs::run(convert.current_dir(folder))?;
+    files::remove(&folder.join("blank.raw"))
+}

@@ -1,0 +1,7 @@
+//! Tests that boot appliances.
+
+mod access;
+mod changes;
+mod failures;
+mod hosts;
+mod lifecycle;

@@ -1,0 +1,110 @@
+//! What is refused before any effect, and what is known without a guest.
+
+use std::path::Path;
+
+use plumbline_backend_libvirt::{Config, Health, Libvirt, Mode};
+use plumbline_runtime::Backend;
+use serde_json::{Value, json};
+
+use crate::lab::{Lab, says, scenario};
+
+#[track_caller]
+fn refused(lab: &Lab, scenario: &Value, words: &str) {
+    says(&lab.try_apply(scenario).unwrap_err(), words);
+    assert!(!lab.state.join("libvirt").exists());
+}
+
+fn with(key: &str, value: Value) -> Value {
+    let mut scenario = scenario(&["box"]);
+    scenario["nodes"]["box"][key] = value;
+    scenario
+}
+
+#[test]
+fn a_missing_image_is_refused_with_the_command_that_adds_it() {
+    refused(&Lab::new(), &with("source", json!("absent")), "image add absent");
+}
+
+#[test]
+fn a_range_larger_than_the_host_is_refused() {
+    let huge = with("resources", json!({"ram": "60000 GiB", "cpu": 1}));
+    refused(&Lab::new(), &huge, "--overcommit");
+}
+
+#[test]
+fn the_appliance_does_not_pass_for_a_distribution() {
+    refused(&Lab::new(), &with("os_distribution", json!("debian")), "cannot be debian");
+}
+
+#[test]
+fn a_volume_that_is_written_to_cannot_be_shared() {
+    let mut shared = scenario(&["a", "b"]);
+    let consumer =
+        |node| json!({"node": node, "mount_destination": "/v", "access_mode": "read_write"});
+    let consumers = [consumer("a"), consumer("b")];
+    shared["persistent_volumes"]["v"] =
+        json!({"lifecycle": "retain", "access_mode": "read_write_many", "consumers": consumers});
+    refused(&Lab::new(), &shared, "a writer cannot share");
+}
+
+#[test]
+fn the_appliance_mode_takes_no_image_and_keeps_its_bounds() {
+    let mut lab = Lab::new();
+    lab.config().mode = Mode::TechvaultAppliance;
+    lab.add_image("base", b"code");
+    refused(&lab, &with("source", json!("base")), "image");
+    refused(&lab, &with("resources", json!({"ram": "5 GiB", "cpu": 1})), "RAM");
+    refused(&lab, &with("resources", json!({"ram": "1 GiB", "cpu": 5})), "CPU");
+}
+
+#[test]
+fn a_missing_kernel_is_named_by_apply_and_by_the_doctor() {
+    let mut lab = Lab::new();
+    let missing = |lab: &Lab| -> Vec<_> {
+        lab.backend().doctor().into_iter().filter(|it| it.health == Health::Missing).collect()
+    };
+    assert_eq!(missing(&lab), []);
+    lab.config().kernel = Some(std::env::current_exe().unwrap());
+    refused(&lab, &scenario(&["box"]), "is not an x86 vmlinuz");
+    let [finding] = &missing(&lab)[..] else { panic!("{:?}", missing(&lab)) };
+    says(finding.remedy.as_ref().unwrap(), "--kernel");
+}
+
+#[test]
+fn only_settings_that_change_what_is_claimed_change_the_envelope() {
+    let identity = |settings: Value| {
+        let config: Config = serde_json::from_value(settings).unwrap();
+        Libvirt::new(Path::new("/nowhere"), config).unwrap().envelope().identity()
+    };
+    let plain = identity(json!({}));
+    let host = json!({"kernel": "/k", "acceleration": "kvm", "connect": "qemu:///system"});
+    assert_eq!(identity(host), plain);
+    let row = json!({"family": "linux", "distribution": "debian", "versions": ["12", "14"]});
+    for claims in [
+        json!({"mode": "techvault-appliance"}),
+        json!({"egress": true}),
+        json!({"describe-only": ["image"]}),
+        json!({"operating-systems": [row]}),
+    ] {
+        assert_ne!(identity(claims), plain);
+    }
+    assert!(serde_json::from_value::<Config>(json!({"kernal": "/k"})).is_err());
+}
+
+#[tokio::test]
+async fn a_source_takes_its_own_version_before_an_unversioned_image() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = plumbline_backend_libvirt::ImageStore::new(folder.path());
+    let add = |name: &str| {
+        let file = folder.path().join(name);
+        std::fs::write(&file, crate::store::disk(name.as_bytes())).unwrap();
+        store.add(name, file.to_str().unwrap(), &Default::default(), &|_| ()).unwrap().sha256
+    };
+    let backend = Libvirt::new(folder.path(), Config::default()).unwrap();
+    let found =
+        async |version| backend.image("os", version).await.unwrap().map(|it| it.hex().to_owned());
+    let two = add("os@2");
+    assert_eq!(found(Some("1")).await, None);
+    let plain = add("os");
+    assert_eq!((found(Some("1")).await, found(Some("2")).await), (Some(plain), Some(two)));
+}
