@@ -37,7 +37,6 @@
         pkgs.debian-archive-keyring
         pkgs.mmdebstrap
         pkgs.nix
-        pkgs.OVMF.fd
         pkgs.pkg-config
         pkgs.python3
         pkgs.rustc

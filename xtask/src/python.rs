@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::repo::{self, Repo};
-use crate::shell::Run;
+use crate::shell::{Run, as_root};
 
 const INTEROP: &[&str] = &["raes==8.1.0", "ruff==0.17.8", "mypy==2.5.0"];
 
@@ -59,13 +59,11 @@ fn sources_by_top_folder(root: &Path) -> Result<BTreeMap<PathBuf, Vec<PathBuf>>>
     Ok(groups)
 }
 
-/// Compares the product with RAES.
+/// Compares the product with RAES, and takes a plan that RAES made to a real guest.
 pub(crate) fn interop(repo: &Repo) -> Result<()> {
     let python = environment(repo, "interop", INTEROP)?;
     let binary = repo.build_all()?;
-    Command::new(python)
-        .args(["interop/run.py", "--plumbline"])
-        .arg(binary)
-        .current_dir(&repo.root)
-        .run()
+    let mut lane = as_root(python);
+    // `-B`, so that root leaves no compiled files in the user's folders.
+    lane.args(["-B", "interop/run.py", "--plumbline"]).arg(binary).current_dir(&repo.root).run()
 }

@@ -62,7 +62,12 @@ const STEPS: &[Step] = {
             run: |repo| tests(repo, "default"),
         },
         Step { name: "python", lane: Interop, needs: &[Python], run: python::lint },
-        Step { name: "interop", lane: Interop, needs: &[Build, Python], run: python::interop },
+        Step {
+            name: "interop",
+            lane: Interop,
+            needs: &[Build, Guests, Python],
+            run: python::interop,
+        },
         Step {
             name: "images",
             lane: Images,

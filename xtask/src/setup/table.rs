@@ -116,7 +116,7 @@ pub(crate) const PREREQUISITES: &[Prerequisite] = &[
     row(Python, "runs RAES, ruff and mypy",         Command(&["python3", "-c", "import ensurepip"]), Apt("python3-venv"),               "python3"),
     row(Images, "builds the Debian test image",     Program("mmdebstrap"),                           Apt("mmdebstrap"),                 "mmdebstrap"),
     row(Images, "checks that image's packages",     Package,                                         Apt("debian-archive-keyring"),     "debian-archive-keyring"),
-    row(Images, "boots UEFI images",                Package,                                         Apt("ovmf"),                       "OVMF.fd"),
+    row(Images, "boots UEFI images",                Package,                                         Apt("ovmf"),                       "qemu_kvm"),
 ];
 
 /// What the flake takes from nixpkgs besides: the toolchain, and the parts that it is put together with.
