@@ -47,6 +47,7 @@ fn planned(account: &Account, original: Option<&Login>, found: Option<&Login>) -
     let shell = account.shell.as_ref().or(original.map(|original| &original.shell));
     let home = account.home.as_ref().or(original.map(|original| &original.home));
     Login {
+        uid: found.map_or(0, |found| found.uid),
         groups: account.groups.iter().filter(|group| **group != primary_group).cloned().collect(),
         primary_group,
         shell: shell.cloned().unwrap_or_else(|| "/bin/sh".into()),
@@ -114,7 +115,10 @@ fn create(name: &str, uid: u32, login: &Login) -> Result {
     for (index, value) in fields.into_iter().enumerate() {
         users.passwd.set(name, 7, index + 1, value);
     }
-    users.shadow.set(name, 9, 1, NO_PASSWORD);
+    // A password that never ages. Busybox cannot read a row in which these numbers are missing.
+    for (index, value) in [NO_PASSWORD, "1", "0", "99999", "7"].into_iter().enumerate() {
+        users.shadow.set(name, 9, index + 1, value);
+    }
     users.write()?;
     make_home(&users.find(name).context("it has gone")?)
 }
@@ -202,13 +206,14 @@ pub(crate) fn withdraw_unplanned(plan: &Plan, work: &mut Work) -> Result {
         if plan.accounts.iter().any(|account| account.name == name) {
             continue;
         }
-        let withdrawn = match (Users::read()?.find(&name), original) {
+        let withdrawn = match (Users::read()?.find(&name), &original) {
             (None, _) => Ok(()),
-            (Some(_), Some(original)) => update(&name, &original),
+            (Some(_), Some(original)) => update(&name, original),
             (Some(user), None) => remove(&user),
         };
         withdrawn.context(format_args!("account {name}"))?;
         work.ledger.accounts.remove(&name);
+        work.ledger.returned_accounts.extend(original.map(|login| (name.clone(), login)));
         work.changes.push(format!("took away the account {name}"));
     }
     Ok(())

@@ -47,7 +47,7 @@ const FILES: &[(&str, u32, &str)] = &[
         "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
     ),
     ("/etc/group", 0o644, "root:x:0:\nnogroup:x:65534:\n"),
-    ("/etc/shadow", 0o600, "root:*:::::::\nnobody:*:::::::\n"),
+    ("/etc/shadow", 0o600, "root:*:1:0:99999:7:::\nnobody:*:1:0:99999:7:::\n"),
     ("/etc/hosts", 0o644, "127.0.0.1 localhost\n::1 localhost\n"),
     ("/etc/profile", 0o644, "PS1='\\u@\\h:\\w\\$ '\n"),
     (

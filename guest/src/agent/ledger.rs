@@ -13,12 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
-use crate::wire::{Login, Plan};
+use crate::wire::{Login, Plan, SeenPath};
 
 const FOLDER: &str = "/var/lib/plumbline-agent";
 const FORMAT: u32 = 1;
 
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Ledger {
     format: u32,
     /// The last plan that was asked for. A reboot brings this one back.
@@ -28,6 +29,9 @@ pub(crate) struct Ledger {
     pub(crate) parents: BTreeSet<String>,
     /// Each account, with what it was before if the image brought it.
     pub(crate) accounts: BTreeMap<String, Option<Login>>,
+    /// The guest's own files and accounts that have been put back, as they were then seen.
+    pub(crate) returned_paths: BTreeMap<String, SeenPath>,
+    pub(crate) returned_accounts: BTreeMap<String, Login>,
     /// Every user id ever given out. Files outlive an account, and must not pass to another.
     pub(crate) uids: BTreeMap<String, u32>,
     /// The packages that the image did not have.

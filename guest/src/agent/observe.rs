@@ -1,4 +1,4 @@
-//! Reads the guest as it is. The ledger only adds to the list of things to look at.
+//! Reads the guest as it is. The ledger only says which things to look at.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -12,28 +12,22 @@ use crate::failure::{Context, Result};
 use crate::ledger::Ledger;
 use crate::netlink::Netlink;
 use crate::users::Users;
-use crate::wire::{PathKind, Prefix, Report, SeenPath, Survey, Transport};
+use crate::wire::{Login, PathKind, Prefix, Report, SeenPath, Survey, Transport, Volume};
 use crate::{packages, volumes};
 
 const LOOKUP_THREADS: usize = 8;
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
 
-pub(crate) fn report(mut survey: Survey) -> Result<Report> {
+pub(crate) fn report(survey: Survey) -> Result<Report> {
     let ledger = Ledger::load()?;
-    survey.paths.extend(ledger.paths.keys().cloned());
-    survey.accounts.extend(ledger.accounts.keys().cloned());
     let (system, users, netlink) = (nix::sys::utsname::uname()?, Users::read()?, Netlink::open()?);
-    let paths = survey.paths.into_iter().map(|path| {
-        let seen = see_path(Path::new(&path), ledger.read_limit(&path), &users)?;
-        Ok((path, seen))
-    });
-    let packages = survey.packages.into_iter().map(|name| {
-        let version = packages::installed_version(&name)?;
-        Ok((name, version))
+    let packages = survey.packages.iter().map(|name| {
+        let version = packages::installed_version(name)?;
+        Ok((name.clone(), version))
     });
     let defaults = netlink.routes()?.into_iter().filter(|route| route.to.length == 0);
     Ok(Report {
-        challenge: survey.challenge,
+        challenge: survey.challenge.clone(),
         hostname: system.nodename().to_string_lossy().into(),
         kernel: system.sysname().to_string_lossy().into(),
         architecture: system.machine().to_string_lossy().into(),
@@ -43,15 +37,56 @@ pub(crate) fn report(mut survey: Survey) -> Result<Report> {
         interfaces: interfaces(&netlink)?,
         default_routes: defaults.map(|route| route.via).collect(),
         listeners: listeners()?,
-        lookups: look_up(survey.names)?,
-        paths: paths.collect::<Result<_>>()?,
-        accounts: survey.accounts.iter().map(|name| (name.clone(), users.login(name))).collect(),
+        lookups: look_up(survey.names.clone())?,
+        paths: paths(&survey, &ledger, &users)?,
+        accounts: accounts(&survey, &ledger, &users),
         packages: packages.collect::<Result<_>>()?,
-        volumes: volumes::mounted()?,
+        volumes: mounts(&survey)?,
     })
 }
 
-fn see_path(path: &Path, limit: u64, users: &Users) -> Result<Option<SeenPath>> {
+fn paths(
+    survey: &Survey,
+    ledger: &Ledger,
+    users: &Users,
+) -> Result<BTreeMap<String, Option<SeenPath>>> {
+    let held: BTreeSet<_> = survey.paths.iter().chain(ledger.paths.keys()).collect();
+    let mut paths = BTreeMap::new();
+    for path in held.union(&survey.former_paths.iter().collect()) {
+        let seen = see_path(path, ledger, users)?;
+        if held.contains(path)
+            || seen.is_none()
+            || seen.as_ref() != ledger.returned_paths.get(*path)
+        {
+            paths.insert((*path).clone(), seen);
+        }
+    }
+    Ok(paths)
+}
+
+fn accounts(survey: &Survey, ledger: &Ledger, users: &Users) -> BTreeMap<String, Option<Login>> {
+    let see = |name: &String| (name.clone(), users.login(name));
+    let former = survey.former_accounts.iter().map(see);
+    let former = former.filter(|(name, seen)| {
+        seen.is_none() || seen.as_ref() != ledger.returned_accounts.get(name)
+    });
+    survey.accounts.iter().chain(ledger.accounts.keys()).map(see).chain(former).collect()
+}
+
+/// A mount point that was asked about keeps the name that it was asked by, links and all.
+fn mounts(survey: &Survey) -> Result<Vec<Volume>> {
+    let mut mounted = volumes::mounted()?;
+    for volume in &mut mounted {
+        let is_it = |asked: &&String| fs::canonicalize(asked).is_ok_and(|it| it == volume.path);
+        if let Some(asked) = survey.mount_points.iter().find(is_it) {
+            volume.path.clone_from(asked);
+        }
+    }
+    Ok(mounted)
+}
+
+pub(crate) fn see_path(path: &str, ledger: &Ledger, users: &Users) -> Result<Option<SeenPath>> {
+    let (limit, path) = (ledger.read_limit(path), Path::new(path));
     Ok(disk::inspect(path)?.map(|found| {
         let kind = if found.is_dir() {
             PathKind::Folder

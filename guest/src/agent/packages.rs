@@ -88,10 +88,14 @@ impl Manager {
     }
 }
 
-/// An epoch, as in `1:9.2`, need not be written.
+/// 9.4 is a 9, and 94 is not. An epoch, as in `1:9.4`, need not be written.
 fn satisfies(version: &str, package: &Package) -> bool {
-    let start = package.version.as_deref().unwrap_or_default();
-    version.starts_with(start) || version.split_once(':').is_some_and(|v| v.1.starts_with(start))
+    let upstream = version.split_once(':').map_or(version, |(_epoch, rest)| rest);
+    package.version.as_deref().is_none_or(|wanted| {
+        let rest = upstream.strip_prefix(wanted);
+        version == wanted
+            || rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
+    })
 }
 
 fn with(program: &str, arguments: &[&str]) -> Command {

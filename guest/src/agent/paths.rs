@@ -9,6 +9,7 @@ use crate::converge::{Work, placements};
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
 use crate::ledger::{self, Before, Claim, Ledger};
+use crate::observe;
 use crate::users::Users;
 use crate::wire::{Placement, Plan};
 
@@ -120,6 +121,10 @@ pub(crate) fn withdraw_unplanned(plan: &Plan, work: &mut Work) -> Result {
     for (path, claim) in unplanned.into_iter().rev() {
         withdraw(&path, &claim.before, &planned, &mut work.ledger).context(&path)?;
         work.ledger.paths.remove(&path);
+        if matches!(claim.before, Before::File(_) | Before::Link(_)) {
+            let seen = observe::see_path(&path, &work.ledger, &Users::read()?)?;
+            work.ledger.returned_paths.extend(seen.map(|seen| (path.clone(), seen)));
+        }
         work.changes.push(format!("took away {path}"));
     }
     for parent in work.ledger.parents.clone().into_iter().rev() {

@@ -160,6 +160,7 @@ impl Users {
         let today = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / 86_400;
         let expiry = self.shadow.field(name, SHADOW_EXPIRY).and_then(|day| day.parse().ok());
         Some(Login {
+            uid: user.uid,
             primary_group,
             groups,
             keys: keys(&user.home),

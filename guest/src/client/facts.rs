@@ -1,6 +1,6 @@
 //! Asks a guest what it is like, and puts its report in the contracts' terms.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -41,15 +41,21 @@ fn survey(instance: &Instance, previous: Option<&Instance>, challenge: &Challeng
     let mut survey = Survey {
         challenge: challenge.to_string(),
         names: instance.lookups.iter().map(|lookup| lookup.name.clone()).collect(),
-        paths: BTreeSet::new(),
-        accounts: BTreeSet::new(),
-        packages: BTreeSet::new(),
+        ..Survey::default()
     };
-    for placement in [instance].into_iter().chain(previous).flat_map(|it| &it.node.placements) {
+    for placement in &instance.node.placements {
         match placement {
             Placement::File(file) => survey.paths.insert(file.path.to_string()),
             Placement::Account(account) => survey.accounts.insert(account.username.to_string()),
             Placement::Package(package) => survey.packages.insert(package.name.clone()),
+            Placement::Mount(mount) => survey.mount_points.insert(mount.path.to_string()),
+            _ => continue,
+        };
+    }
+    for placement in previous.iter().flat_map(|previous| &previous.node.placements) {
+        match placement {
+            Placement::File(file) => survey.former_paths.insert(file.path.to_string()),
+            Placement::Account(user) => survey.former_accounts.insert(user.username.to_string()),
             _ => continue,
         };
     }
@@ -127,6 +133,7 @@ fn file(seen: SeenPath) -> Result<FileFacts, Error> {
 
 fn account(login: Login) -> AccountFacts {
     let mut facts = AccountFacts::default();
+    facts.uid = login.uid;
     facts.primary_group = tame(&login.primary_group);
     facts.groups = login.groups.iter().map(|group| tame(group)).collect();
     (facts.shell, facts.home) = (tame(&login.shell), tame(&login.home));

@@ -8,13 +8,18 @@ use serde::{Deserialize, Serialize};
 
 use super::{Prefix, Transport, Volume};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Survey {
     pub(crate) challenge: String,
     pub(crate) names: BTreeSet<String>,
     pub(crate) paths: BTreeSet<String>,
     pub(crate) accounts: BTreeSet<String>,
     pub(crate) packages: BTreeSet<String>,
+    pub(crate) mount_points: BTreeSet<String>,
+    /// What an earlier plan placed. These are left out of the report if they are the guest's own
+    /// again, just as they were before that plan.
+    pub(crate) former_paths: BTreeSet<String>,
+    pub(crate) former_accounts: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,14 +42,14 @@ pub(crate) struct Report {
     pub(crate) volumes: Vec<Volume>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct SeenPath {
     pub(crate) kind: PathKind,
     pub(crate) mode: u32,
     pub(crate) owner: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) enum PathKind {
     File(String),
     Folder,
@@ -54,6 +59,7 @@ pub(crate) enum PathKind {
 /// An account as the guest's databases have it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Login {
+    pub(crate) uid: u32,
     pub(crate) primary_group: String,
     pub(crate) groups: BTreeSet<String>,
     pub(crate) shell: String,

@@ -123,6 +123,12 @@ async fn the_guests_own_file_comes_back_when_its_replacement_goes() {
     assert_eq!(lab.sh("cat /etc/motd").await, "two");
     lab.converge(&node_with("")).await;
     assert_eq!(lab.sh("stat -c %a /etc/motd; cat /etc/motd").await, "640\ntheirs");
+
+    let (bare, previous) = (node_with(""), with_file("/etc/motd", "two"));
+    let observe = async || lab.agent().observe(&bare, Some(&previous), &challenge()).await.unwrap();
+    assert!(observe().await.files.is_empty(), "the guest's own file is no leftover");
+    lab.sh("printf two >/etc/motd").await;
+    assert_eq!(kind(&observe().await, "/etc/motd"), holding("two"));
 }
 
 #[tokio::test]
