@@ -3,7 +3,7 @@
 use std::fmt;
 
 use plumbline_contracts::{Diagnostic, printable};
-use plumbline_projection::Fault;
+use plumbline_projection::{Fault, FaultKind};
 use serde::Serialize;
 
 macro_rules! rules {
@@ -130,6 +130,14 @@ impl Refusal {
     /// All of them.
     pub fn violations(&self) -> &[Violation] {
         &self.0
+    }
+
+    /// Whether no host could build the plan, so that the fault is its author's.
+    pub fn is_unbuildable(&self) -> bool {
+        self.0
+            .iter()
+            .filter_map(|violation| violation.fault.as_ref())
+            .any(|fault| fault.kind == FaultKind::Unbuildable)
     }
 
     /// Their diagnostics.

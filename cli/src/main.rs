@@ -1,3 +1,35 @@
-//! Builds a cyber range from a RAES scenario, and proves that what runs is what was planned.
+//! The `plumbline` binary: wiring and presentation. It holds no rule that a lower rung lacks.
 
-fn main() {}
+mod app;
+mod args;
+mod commands;
+mod failure;
+mod input;
+mod progress;
+mod secrets;
+mod settings;
+mod show;
+mod terminal;
+
+use clap::Parser;
+
+use crate::args::Cli;
+use crate::failure::Failure;
+
+fn main() {
+    let cli = Cli::parse();
+    if let Some(level) = cli.global.log {
+        tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
+    }
+    let json = cli.global.json;
+    let outcome = match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
+        Ok(tokio) => {
+            let outcome = tokio.block_on(commands::run(cli));
+            // A read of the terminal for a guest's stdin cannot be cancelled, so nothing waits for it.
+            tokio.shutdown_background();
+            outcome
+        }
+        Err(error) => Err(Failure::failed(format!("cannot start: {error}"))),
+    };
+    std::process::exit(outcome.unwrap_or_else(|failure| failure.show(json)).into());
+}

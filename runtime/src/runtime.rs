@@ -57,6 +57,7 @@ impl Runtime {
         name: &RangeName,
         instance: &InstanceName,
         enter: bool,
+        monitor: &Monitor,
     ) -> Result<Context, Error> {
         let accepted = self.accepted(name).await?;
         let instances = &accepted.blueprint()?.instances;
@@ -67,7 +68,7 @@ impl Runtime {
         if enter {
             self.store.enter(name).await?;
         }
-        Ok(self.context(name, &Monitor::default()))
+        Ok(self.context(name, monitor))
     }
 
     pub(crate) fn folder_of(&self, range: &RangeName) -> PathBuf {

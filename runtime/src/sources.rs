@@ -7,6 +7,7 @@ use std::{fs, io};
 use plumbline_contracts::{Address, Digest, Inputs, ResourceSet, SourceEntry, SourceTree};
 use plumbline_projection::{Allocations, Fault, FaultKind, Reading, Reference, Settings, order};
 
+use crate::artifacts;
 use crate::blobs::{self, Origins};
 
 const MAX_FILES: usize = 100_000;
@@ -31,6 +32,12 @@ pub fn validate(scenario: &ResourceSet, folder: Option<&Path>) -> Vec<Fault> {
             _ => drop(inputs.images.insert(address.clone(), Digest::of(""))),
         }
     }
+    faults.extend(
+        reading
+            .artifacts(&settings)
+            .iter()
+            .filter_map(|artifact| artifacts::generate(artifact).err()),
+    );
     let refused: Vec<_> = faults.iter().map(|fault| fault.address.clone()).collect();
     let unbuildable =
         reading.blueprint(&inputs, &Allocations::default(), &settings).err().unwrap_or_default();

@@ -113,10 +113,14 @@ impl Target {
             .resources(plan.domain)
             .filter(|resource| !named.contains(&resource.address));
         let reading = read(plan.resources().chain(untouched))?;
-        capability::substrate_is_allowed(self.envelope(), &plan)?;
-        within_envelope(self.envelope(), &reading)?;
         let blueprint =
-            buildable(&reading, &inputs, &stored.allocations, &Settings::of(self.envelope()))?;
+            buildable(&reading, &inputs, &stored.allocations, &Settings::of(self.envelope()));
+        // Say first what no backend could build, then what this one cannot, and only then what is missing.
+        if !blueprint.as_ref().is_err_and(Refusal::is_unbuildable) {
+            capability::substrate_is_allowed(self.envelope(), &plan)?;
+            within_envelope(self.envelope(), &reading)?;
+        }
+        let blueprint = blueprint?;
         shape::secrets_are_at_hand(&blueprint, &secrets)?;
         Ok(AdmittedPlan::new(self, baseline, plan, inputs, secrets, Arc::new(blueprint)))
     }

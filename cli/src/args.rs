@@ -1,0 +1,327 @@
+//! The command line. Scripts depend on these names, so they are only ever added to.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use clap::builder::BoolishValueParser;
+use clap::{Args, Parser, Subcommand};
+use plumbline_contracts::{Contract, InstanceName, RangeName};
+use serde::Serialize;
+use tracing_subscriber::filter::LevelFilter;
+
+/// Builds a cyber range from a RAES scenario, and proves that what runs is what was planned.
+#[derive(Debug, Parser)]
+#[command(version, max_term_width = 110)]
+#[command(
+    after_help = "Exit status: 0 done; 1 refused, failed or diverged; 2 bad usage or an invalid scenario."
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) global: Global,
+    #[command(flatten)]
+    pub(crate) backend: BackendFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Global {
+    /// Where ranges are kept [default: /var/lib/plumbline for root, else ~/.local/state/plumbline]
+    #[arg(long, global = true, env = "PLUMBLINE_STATE", value_name = "DIR")]
+    pub(crate) state: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true, env = "PLUMBLINE_JSON", value_parser = BoolishValueParser::new())]
+    pub(crate) json: bool,
+    /// A folder with one file for each operator secret, named by its `reference_id`
+    #[arg(long, global = true, env = "PLUMBLINE_SECRETS", value_name = "DIR")]
+    pub(crate) secrets: Option<PathBuf>,
+    /// The settings file [default: plumbline.toml, if there is one here]
+    #[arg(long, global = true, env = "PLUMBLINE_CONFIG", value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// Log to stderr: error, warn, info, debug or trace
+    #[arg(long, global = true, env = "PLUMBLINE_LOG", value_name = "LEVEL")]
+    pub(crate) log: Option<LevelFilter>,
+}
+
+/// These serialize to the keys of `plumbline.toml`.
+#[derive(Debug, Args, Serialize)]
+#[command(next_help_heading = "Backend options (a range remembers them)")]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct BackendFlags {
+    /// libvirt (the default), or in-process for a simulation
+    #[arg(long, global = true, env = "PLUMBLINE_BACKEND")]
+    backend: Option<String>,
+    /// libvirt's mode: generic (the default) or techvault-appliance
+    #[arg(long, global = true, env = "PLUMBLINE_MODE")]
+    mode: Option<String>,
+    /// Record this without realizing it: image, content-placement, account-placement, feature-binding, service,
+    /// acl, operating-system or resource-allocation; `none` takes them all back
+    #[arg(
+        long,
+        global = true,
+        env = "PLUMBLINE_DESCRIBE_ONLY",
+        value_name = "CONCERN",
+        value_delimiter = ','
+    )]
+    pub(crate) describe_only: Option<Vec<String>>,
+    /// Give switches that are not `internal` a way out
+    #[arg(long, global = true, env = "PLUMBLINE_EGRESS", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    egress: Option<bool>,
+    /// Start a range that asks for more than the host has
+    #[arg(long, global = true, env = "PLUMBLINE_OVERCOMMIT", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    overcommit: Option<bool>,
+    /// Use this local system libvirt, and not the embedded one
+    #[arg(long, global = true, env = "PLUMBLINE_CONNECT", value_name = "URI")]
+    connect: Option<String>,
+    /// auto (the default), kvm or emulation
+    #[arg(long, global = true, env = "PLUMBLINE_ACCELERATION", value_name = "HOW")]
+    acceleration: Option<String>,
+    /// The appliance's kernel
+    #[arg(long, global = true, env = "PLUMBLINE_KERNEL", value_name = "FILE")]
+    kernel: Option<PathBuf>,
+    /// The appliance's static busybox
+    #[arg(long, global = true, env = "PLUMBLINE_BUSYBOX", value_name = "FILE")]
+    busybox: Option<PathBuf>,
+    /// Where the built appliance is kept [default: in the state folder]
+    #[arg(long, global = true, env = "PLUMBLINE_CACHE", value_name = "DIR")]
+    cache: Option<PathBuf>,
+    /// How long a guest may take to answer
+    #[arg(long, global = true, env = "PLUMBLINE_BOOT_DEADLINE_SECONDS", value_name = "N")]
+    boot_deadline_seconds: Option<NonZero<u64>>,
+    /// How many guests may boot at once
+    #[arg(long, global = true, env = "PLUMBLINE_PARALLEL_BOOTS", value_name = "N")]
+    parallel_boots: Option<NonZero<usize>>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Check a scenario, and show every error with its line and a hint
+    Validate(Source),
+    /// Show what apply would do
+    Plan {
+        #[command(flatten)]
+        change: Change,
+        /// With --json, leave the secrets in, so that the plan can be applied
+        #[arg(long)]
+        reveal: bool,
+    },
+    /// Build or change a range, and verify it
+    Apply {
+        #[command(flatten)]
+        change: Change,
+        /// Do not ask before deleting or replacing a machine
+        #[arg(long, short)]
+        yes: bool,
+        /// After a failure, leave what was made, to be looked at
+        #[arg(long)]
+        keep_failed: bool,
+    },
+    /// Observe a range again, and report what has drifted
+    Verify {
+        /// The range
+        range: RangeName,
+        /// Show every check
+        #[arg(long)]
+        all: bool,
+    },
+    /// Remove a range and all that it holds
+    Destroy {
+        /// The range
+        range: RangeName,
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// List the ranges
+    List,
+    /// Show what is accepted of a range, without observing it
+    Status {
+        /// The range
+        range: RangeName,
+    },
+    /// Print a range's accepted state as runtime-snapshot-v1
+    Snapshot {
+        /// The range
+        range: RangeName,
+    },
+    /// Show a range's operations, the newest first
+    Operations {
+        /// The range
+        range: RangeName,
+        /// How many
+        #[arg(long, default_value_t = 50)]
+        limit: u32,
+    },
+    /// Run a program in a machine, passing on its streams and its exit status
+    Exec(Exec),
+    /// Copy a file or a folder into or out of a machine
+    Cp {
+        /// A path here, or RANGE:INSTANCE:/path
+        from: String,
+        /// A path here, or RANGE:INSTANCE:/path
+        to: String,
+    },
+    /// Join a machine's serial console; Ctrl-] leaves
+    Console(Machine),
+    /// Print what a machine has written to its console
+    Logs(Machine),
+    /// Stop and start a machine, keeping its disk
+    Restart(Machine),
+    /// Make a machine anew, with a fresh disk
+    Replace {
+        #[command(flatten)]
+        machine: Machine,
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Add, build, list and remove the images that nodes boot
+    #[command(subcommand)]
+    Image(ImageCommand),
+    /// Print a plan's runtime digest
+    Digest {
+        /// The plan, as JSON
+        plan: PathBuf,
+    },
+    /// Print the backend's manifest as backend-manifest-v2
+    Manifest {
+        /// In the form that `raes processor plan --manifest` takes
+        #[arg(long)]
+        for_raes_cli: bool,
+    },
+    /// Print what the backend can realize, as realization-envelope-v1
+    Envelope,
+    /// Check JSON documents against a contract
+    CheckContract {
+        /// Such as provisioning-plan-v1
+        contract: Contract,
+        /// The documents
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// Say what this host has and lacks
+    Doctor,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Source {
+    /// A scenario; plan and apply also take a plan as JSON
+    pub(crate) file: PathBuf,
+    /// Set one of the scenario's variables
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    pub(crate) variables: Vec<(String, String)>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Change {
+    #[command(flatten)]
+    pub(crate) source: Source,
+    /// The range [default: the scenario's name]
+    #[arg(long, short)]
+    pub(crate) range: Option<RangeName>,
+    /// Bind a plan that was made elsewhere to this backend's envelope
+    #[arg(long)]
+    pub(crate) bind: bool,
+    /// Verify the range under this backend's envelope, although it was built under another
+    #[arg(long)]
+    pub(crate) rebind: bool,
+    /// Leave drift in the machines alone, and only report it
+    #[arg(long)]
+    pub(crate) no_repair: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Machine {
+    /// The range
+    pub(crate) range: RangeName,
+    /// The machine
+    pub(crate) instance: InstanceName,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Exec {
+    #[command(flatten)]
+    pub(crate) machine: Machine,
+    /// Who runs it [default: root]
+    #[arg(long, short)]
+    pub(crate) user: Option<String>,
+    /// Where it runs [default: the user's home]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) cwd: Option<String>,
+    /// Add to its environment
+    #[arg(long, short, value_name = "NAME=VALUE", value_parser = pair)]
+    pub(crate) env: Vec<(String, String)>,
+    /// End it after this long, with status 124
+    #[arg(long, value_name = "SECONDS")]
+    pub(crate) timeout: Option<NonZero<u64>>,
+    /// The program and its arguments
+    #[arg(last = true, required = true)]
+    pub(crate) command: Vec<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum ImageCommand {
+    /// Copy a qcow2 or raw image into the store
+    Add {
+        /// The name that a node's `source` gives
+        name: String,
+        /// A file, or an HTTPS URL
+        origin: String,
+        /// The SHA-256 that it must have
+        #[arg(long, value_name = "HEX")]
+        sha256: Option<String>,
+        #[command(flatten)]
+        options: ImageFlags,
+    },
+    /// Make a cloud image from a distribution's packages
+    Build {
+        /// The distribution
+        #[arg(value_parser = ["debian"])]
+        distribution: String,
+        /// The image's name [default: the distribution's]
+        #[arg(long)]
+        name: Option<String>,
+        /// The release [default: bookworm]
+        #[arg(long)]
+        suite: Option<String>,
+        /// The package archive
+        #[arg(long, value_name = "URL")]
+        mirror: Option<String>,
+        /// Install this too
+        #[arg(long = "package", value_name = "NAME", value_delimiter = ',')]
+        packages: Vec<String>,
+        #[command(flatten)]
+        options: ImageFlags,
+    },
+    /// List the images
+    List,
+    /// Remove an image that no range uses
+    Remove {
+        /// The image
+        name: String,
+    },
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ImageFlags {
+    /// How it boots [default: as detected]
+    #[arg(long, value_parser = ["bios", "uefi"])]
+    pub(crate) firmware: Option<String>,
+    /// The size of each machine's disk [default: the image's own]
+    #[arg(long, value_name = "N")]
+    pub(crate) disk_gib: Option<u32>,
+    /// Take the name from the image that has it
+    #[arg(long)]
+    pub(crate) replace: bool,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}

@@ -1,0 +1,189 @@
+//! `plan` and `apply`, which are the same up to the point of no effect.
+
+use plumbline_contracts::{Action, Plan, RangeName, ResourceType, RuntimeDomain};
+use plumbline_projection::Impact;
+use plumbline_runtime::{Admitted, Binding, Draft, Error, Materials, Options, Range};
+use plumbline_sdl::SourceMap;
+
+use crate::args::Change;
+use crate::failure::{DONE, Failure, Result};
+use crate::input::{self, Input, Plans};
+use crate::progress::Watcher;
+use crate::settings::Settings;
+use crate::{app, secrets, show, terminal};
+
+/// A locked range, and what is to be done to it.
+struct Job {
+    name: RangeName,
+    range: Range,
+    binding: Binding,
+    materials: Materials,
+    options: Options,
+    watcher: Watcher,
+    map: Option<SourceMap>,
+    not_executed: Vec<String>,
+    /// Plans of the other domains, which follow the first.
+    others: Vec<Plan>,
+}
+
+impl Job {
+    async fn start(settings: &Settings, change: &Change) -> Result<(Self, Draft)> {
+        let input = input::read(&change.source)?;
+        let name = range_name(change, &input)?;
+        let watcher = Watcher::new();
+        let range = app::runtime(settings).await?.open(&name, &watcher.monitor).await?;
+        let choice = settings.choose(range.record().map(|record| &record.setup.settings));
+        let binding = choice.bind(&settings.state)?;
+        let (mut materials, mut options) = (Materials::default(), Options::default());
+        materials.folder = Some(input::folder_of(&change.source.file));
+        materials.operator_secrets =
+            Some(secrets::finder(settings.secrets.clone(), choice.is_simulation()));
+        (options.rebind, options.no_repair) = (change.rebind, change.no_repair);
+
+        let mut job = Self {
+            name,
+            range,
+            binding,
+            materials,
+            options,
+            watcher,
+            map: None,
+            not_executed: Vec::new(),
+            others: Vec::new(),
+        };
+        let draft = match input {
+            Input::Scenario(scenario) => {
+                input::show_warnings(&scenario);
+                let (resources, map) = scenario.into_parts();
+                (job.map, job.not_executed) = (Some(map), resources.not_executed.clone());
+                job.range.draft(&job.binding, resources, &job.materials).await
+            }
+            Input::Plans(plans) => job.draft_plans(*plans, change.bind).await,
+        };
+        let draft = draft.map_err(|error| Failure::located(error, job.map.as_ref()))?;
+        Ok((job, draft))
+    }
+
+    async fn draft_plans(
+        &mut self,
+        Plans { mut first, others, .. }: Plans,
+        bind: bool,
+    ) -> std::result::Result<Draft, Error> {
+        let backend = self.binding.backend();
+        if bind && first.domain == RuntimeDomain::Provisioning {
+            first.envelope = Some(backend.envelope().identity());
+            terminal::tell(&format!(
+                "bound to {}; the plan's digest is now {}",
+                backend.envelope().id(),
+                first.runtime_digest()?
+            ));
+        }
+        let (taken, skipped): (Vec<_>, Vec<_>) =
+            others.into_iter().partition(|plan| backend.domains().contains(&plan.domain));
+        self.not_executed =
+            skipped.iter().map(|plan| format!("the {} plan", plan.domain)).collect();
+        self.not_executed
+            .extend(first.observation_demands.first().map(|_| "observation demands".to_owned()));
+        self.others = taken;
+        self.range.draft_plan(&self.binding, first, &self.materials).await
+    }
+
+    async fn admit(&mut self, draft: Draft) -> Result<Admitted> {
+        // The scenario's tree is not needed after this, and is large.
+        let map = self.map.take();
+        self.range
+            .admit(&self.binding, draft, self.options)
+            .await
+            .map_err(|error| Failure::located(error, map.as_ref()))
+    }
+}
+
+fn range_name(change: &Change, input: &Input) -> Result<RangeName> {
+    let stem = || change.source.file.file_name()?.to_str()?.split('.').next();
+    let name = match (&change.range, input) {
+        (Some(name), _) => return Ok(name.clone()),
+        (None, Input::Scenario(scenario)) => Some(scenario.resources().name.as_str()),
+        (None, Input::Plans(plans)) => plans.name.as_deref().or_else(stem),
+    };
+    RangeName::new(name.unwrap_or_default())
+        .map_err(|error| Failure::usage(format!("{error}; pass `--range NAME`")))
+}
+
+pub(super) async fn plan(settings: &Settings, change: &Change, reveal: bool) -> Result<u8> {
+    if reveal && !settings.json {
+        return Err(Failure::usage("`--reveal` goes with `--json`"));
+    }
+    let (mut job, draft) = Job::start(settings, change).await?;
+    if !settings.json {
+        let admitted = job.admit(draft).await?;
+        terminal::print(&show::plan::whole(&job.name, admitted.plan(), &job.not_executed))?;
+        return Ok(DONE);
+    }
+    let mut shown = draft.plan().clone();
+    if !reveal {
+        shown.redact().map_err(Error::from)?;
+    }
+    terminal::json(&shown)?;
+    let admitted = job.admit(draft).await.map_err(Failure::after_the_result)?;
+    terminal::tell(&show::plan::summary(&job.name, admitted.plan(), &job.not_executed));
+    Ok(DONE)
+}
+
+pub(super) async fn apply(
+    settings: &Settings,
+    change: &Change,
+    yes: bool,
+    keep_failed: bool,
+) -> Result<u8> {
+    let (mut job, draft) = Job::start(settings, change).await?;
+    job.options.keep_failed = keep_failed;
+    let admitted = job.admit(draft).await?;
+    terminal::tell(&show::plan::summary(&job.name, admitted.plan(), &job.not_executed));
+    if let Some(loss) = loss(&admitted) {
+        terminal::confirm(&loss, yes)?;
+    }
+    job.watcher.catch_signals();
+    let applied = job.range.apply(admitted).await?;
+    job.watcher.clear();
+    applied.diagnostics().iter().for_each(|remark| terminal::tell(&remark.message));
+    for plan in std::mem::take(&mut job.others) {
+        let draft = job.range.draft_plan(&job.binding, plan, &job.materials).await?;
+        let admitted = job.admit(draft).await?;
+        job.range
+            .apply(admitted)
+            .await?
+            .diagnostics()
+            .iter()
+            .for_each(|remark| terminal::tell(&remark.message));
+    }
+    show::report::applied(settings, &job.range, &job.binding, &applied)?;
+    Ok(DONE)
+}
+
+/// What would be lost for good, if anything would.
+fn loss(admitted: &Admitted) -> Option<String> {
+    let plan = admitted.plan();
+    let costing = |wanted: Impact| {
+        plan.impacts()
+            .iter()
+            .filter(move |(_, impact)| **impact == wanted)
+            .map(|(name, _)| name.to_string())
+    };
+    let deletes =
+        plan.plan().operations.iter().filter(|operation| operation.action == Action::Delete);
+    let volumes = deletes
+        .filter(|operation| operation.resource.resource_type == ResourceType::PersistentVolume);
+    let volumes = volumes
+        .filter_map(|operation| plan.previous().volumes.get(operation.address()))
+        .filter(|volume| !volume.retain);
+    let deleted: Vec<_> = costing(Impact::Delete)
+        .chain(volumes.map(|volume| show::resource(&volume.address)))
+        .collect();
+    let losses = [("delete", deleted), ("replace", costing(Impact::Replace).collect())];
+    let losses: Vec<_> = losses
+        .iter()
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(verb, names)| format!("{verb} {}", show::some(names)))
+        .collect();
+    (!losses.is_empty()).then(|| losses.join(" and "))
+}

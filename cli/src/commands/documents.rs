@@ -1,0 +1,50 @@
+//! `digest`, `manifest`, `envelope` and `check-contract`. They need no store and no privilege.
+
+use std::path::{Path, PathBuf};
+
+use plumbline_contracts::Contract;
+use plumbline_runtime::Error;
+use serde_json::json;
+
+use crate::failure::{DONE, Failure, Result};
+use crate::settings::Settings;
+use crate::{input, terminal};
+
+pub(super) fn digest(settings: &Settings, file: &Path) -> Result<u8> {
+    let plan = input::plans(&input::read_bytes(file)?)?.first;
+    let digest = plan.runtime_digest().map_err(Error::from)?;
+    if settings.json {
+        let content = plan.content_digest().map_err(Error::from)?;
+        terminal::json(
+            &json!({"runtime_plan_digest": digest, format!("{}_plan_digest", plan.domain): content}),
+        )?;
+    } else {
+        terminal::print(digest.as_str())?;
+    }
+    Ok(DONE)
+}
+
+pub(super) fn manifest(settings: &Settings, for_raes_cli: bool) -> Result<u8> {
+    let manifest = settings.choose(None).bind(&settings.state)?.backend().manifest();
+    terminal::json(&if for_raes_cli { manifest.without_envelope() } else { manifest })
+        .map(|()| DONE)
+}
+
+pub(super) fn envelope(settings: &Settings) -> Result<u8> {
+    terminal::json(settings.choose(None).bind(&settings.state)?.backend().envelope()).map(|()| DONE)
+}
+
+pub(super) fn check(contract: Contract, files: &[PathBuf]) -> Result<u8> {
+    let mut status = DONE;
+    for file in files {
+        match contract.check(&input::read_bytes(file)?) {
+            Ok(()) => terminal::print(&format!("{}: a valid {contract}", file.display()))?,
+            Err(error) => {
+                status =
+                    Failure::usage(format!("{}: not a valid {contract}: {error}", file.display()))
+                        .show(false)
+            }
+        }
+    }
+    Ok(status)
+}

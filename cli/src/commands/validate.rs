@@ -1,0 +1,54 @@
+//! `validate`: every fault of a scenario, in one run and with no backend.
+
+use plumbline_projection::FaultKind;
+use plumbline_sdl::{Problems, Severity};
+use serde_json::json;
+
+use crate::args::Source;
+use crate::failure::{DONE, Failure, Result, problem};
+use crate::input::{self, Input};
+use crate::settings::Settings;
+use crate::show::count;
+use crate::terminal;
+
+pub(super) fn validate(settings: &Settings, source: &Source) -> Result<u8> {
+    let Input::Scenario(scenario) = input::read(source)? else {
+        return Err(Failure::usage(
+            "this is a plan, not a scenario; `plumbline plan` checks it against a backend",
+        ));
+    };
+    let mut problems = scenario.warnings().to_vec();
+    let (resources, map) = scenario.into_parts();
+    for fault in plumbline_runtime::validate(&resources, Some(&input::folder_of(&source.file))) {
+        let mut problem = problem(&map, &fault);
+        // What is only missing here may be supplied later, or only described.
+        if fault.kind == FaultKind::Unavailable {
+            problem.severity = Severity::Warning;
+        }
+        problems.push(problem);
+    }
+    let problems: Problems = problems.into_iter().collect();
+    if problems.iter().any(|problem| problem.severity == Severity::Error) {
+        return Err(problems.into());
+    }
+    if !problems.is_empty() {
+        terminal::tell_raw(&problems.render(terminal::colour()));
+    }
+    let (name, not_executed) = (&resources.name, &resources.not_executed);
+    if settings.json {
+        terminal::json(
+            &json!({"ok": true, "name": name, "not_executed": not_executed, "problems": *problems}),
+        )?;
+    } else {
+        let skipped = if not_executed.is_empty() {
+            String::new()
+        } else {
+            format!("\nNot executed: {}", not_executed.join(", "))
+        };
+        terminal::print(&format!(
+            "`{name}` is valid: {}{skipped}",
+            count(resources.resources.len(), "resource")
+        ))?;
+    }
+    Ok(DONE)
+}

@@ -1,0 +1,194 @@
+//! Reads the file that a command is given: a scenario, a plan, or all that `raes processor plan` printed.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use plumbline_admission::read_plan;
+use plumbline_contracts::{Plan, RuntimeDomain};
+use plumbline_sdl::{Problems, Reader, Scenario};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::args::Source;
+use crate::failure::{Failure, Result};
+use crate::terminal;
+
+/// A plan takes about 45 KB for each node when it is indented.
+const MAX_JSON_BYTES: u64 = 512 << 20;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+pub(crate) enum Input {
+    Scenario(Box<Scenario>),
+    Plans(Box<Plans>),
+}
+
+pub(crate) struct Plans {
+    /// The scenario's name, if the file gives it.
+    pub(crate) name: Option<String>,
+    pub(crate) first: Plan,
+    /// The orchestration and evaluation plans that came with it and have operations.
+    pub(crate) others: Vec<Plan>,
+}
+
+/// The folder that holds a file's `sources/`.
+pub(crate) fn folder_of(file: &Path) -> PathBuf {
+    file.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
+        .to_owned()
+}
+
+pub(crate) fn read(source: &Source) -> Result<Input> {
+    let Source { file, variables } = source;
+    let reader =
+        variables.iter().fold(Reader::new(), |reader, (name, value)| reader.var(name, value));
+    // A pipe can be read only once, so it is read whole. A file is, only if it starts like JSON.
+    let bytes = if file.is_file() && !starts_like_json(file) {
+        None
+    } else {
+        file.exists().then(|| read_bytes(file)).transpose()?
+    };
+    let scenario = match bytes {
+        Some(bytes) if is_plan(file, &bytes) => {
+            return match variables.first() {
+                Some((name, _)) => Err(Failure::usage(format!(
+                    "a plan has no variables; give `--var {name}` to its scenario"
+                ))),
+                None => Ok(Input::Plans(Box::new(plans(&bytes)?))),
+            };
+        }
+        Some(bytes) if !file.is_file() => reader.read_bytes(&file.display().to_string(), &bytes),
+        _ => reader.read_file(file),
+    };
+    Ok(Input::Scenario(Box::new(scenario?)))
+}
+
+pub(crate) fn show_warnings(scenario: &Scenario) {
+    if !scenario.warnings().is_empty() {
+        terminal::tell_raw(
+            &scenario.warnings().iter().cloned().collect::<Problems>().render(terminal::colour()),
+        );
+    }
+}
+
+fn starts_like_json(file: &Path) -> bool {
+    let starts = |head: &[u8]| {
+        head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head).trim_ascii_start().starts_with(b"{")
+    };
+    File::open(file).and_then(|file| BufReader::new(file).fill_buf().map(starts)).unwrap_or(false)
+}
+
+pub(crate) fn read_bytes(file: &Path) -> Result<Vec<u8>> {
+    let too_large =
+        || io::Error::other(format!("it is over the limit of {} MiB", MAX_JSON_BYTES >> 20));
+    let read = || {
+        let opened = File::open(file)?;
+        let length = Some(opened.metadata()?.len())
+            .filter(|&length| length <= MAX_JSON_BYTES)
+            .ok_or_else(too_large)?;
+        let mut bytes = Vec::with_capacity(usize::try_from(length).unwrap_or_default());
+        let mut limited = opened.take(MAX_JSON_BYTES);
+        limited.read_to_end(&mut bytes)?;
+        if limited.into_inner().read(&mut [0])? > 0 {
+            return Err(too_large());
+        }
+        bytes.drain(..if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
+        Ok(bytes)
+    };
+    read().map_err(|error: io::Error| {
+        Failure::usage(format!("cannot read {}: {error}", file.display()))
+    })
+}
+
+type Members<'a> = BTreeMap<String, &'a RawValue>;
+
+/// JSON is YAML too, so a scenario may be written in it. Only a scenario has a `name`.
+fn is_plan(file: &Path, bytes: &[u8]) -> bool {
+    match serde_json::from_slice::<Members<'_>>(bytes) {
+        Ok(members) => {
+            ["operations", "realization_authority", "provisioning"]
+                .iter()
+                .any(|key| members.contains_key(*key))
+                && !members.contains_key("name")
+        }
+        Err(_) => file.extension().is_some_and(|extension| extension == "json"),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PlannerOutput<'a> {
+    scenario_name: Option<String>,
+    #[serde(borrow)]
+    provisioning: &'a RawValue,
+    orchestration: Option<&'a RawValue>,
+    evaluation: Option<&'a RawValue>,
+    #[serde(default)]
+    diagnostics: Vec<Value>,
+}
+
+pub(crate) fn plans(bytes: &[u8]) -> Result<Plans> {
+    let members: Members<'_> = serde_json::from_slice(bytes).unwrap_or_default();
+    if !members.contains_key("provisioning") {
+        return Ok(Plans {
+            name: None,
+            first: read_plan(domain_of(&members), bytes)?,
+            others: Vec::new(),
+        });
+    }
+    let output: PlannerOutput<'_> = serde_json::from_slice(bytes).map_err(|error| {
+        Failure::failed(format!("the planner's output cannot be read: {error}"))
+    })?;
+    // Most of a planner's errors stand only here, and not in the plan itself.
+    let errors = output
+        .diagnostics
+        .iter()
+        .filter(|diagnostic| !matches!(diagnostic["severity"].as_str(), Some("warning" | "info")));
+    let errors: Vec<_> = errors
+        .take(10)
+        .map(|error| format!("\n  {}: {}", error["code"], error["message"]))
+        .collect();
+    if !errors.is_empty() {
+        return Err(Failure::failed(format!(
+            "the planner reported errors; mend them and plan again{}",
+            errors.concat()
+        )));
+    }
+    let mut others = Vec::new();
+    for (domain, json) in [
+        (RuntimeDomain::Evaluation, output.evaluation),
+        (RuntimeDomain::Orchestration, output.orchestration),
+    ] {
+        others.extend(json.map(|json| read_plan(domain, json.get().as_bytes())).transpose()?);
+    }
+    others.retain(|plan| !plan.operations.is_empty());
+    let first = read_plan(RuntimeDomain::Provisioning, output.provisioning.get().as_bytes())?;
+    Ok(Plans { name: output.scenario_name, first, others })
+}
+
+/// A plan does not name its domain, but its addresses do.
+fn domain_of(members: &Members<'_>) -> RuntimeDomain {
+    #[derive(Deserialize)]
+    struct Step {
+        address: String,
+    }
+    if members.contains_key("realization_authority") {
+        return RuntimeDomain::Provisioning;
+    }
+    let steps: Vec<Step> = members
+        .get("operations")
+        .and_then(|steps| serde_json::from_str(steps.get()).ok())
+        .unwrap_or_default();
+    let owns = |domain: &RuntimeDomain| {
+        steps.first().is_some_and(|step| step.address.starts_with(domain.address_prefix()))
+    };
+    match RuntimeDomain::ALL.iter().copied().find(owns) {
+        Some(domain) => domain,
+        None if !members.contains_key("startup_order") => RuntimeDomain::Provisioning,
+        None if members.contains_key("run_id") => RuntimeDomain::Evaluation,
+        None => RuntimeDomain::Orchestration,
+    }
+}

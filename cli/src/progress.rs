@@ -1,0 +1,118 @@
+//! Progress on stderr, as a bar for each machine on a terminal and as lines elsewhere; and Ctrl-C.
+
+use std::collections::HashMap;
+use std::io::IsTerminal;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use plumbline_contracts::InstanceName;
+use plumbline_runtime::{Monitor, Progress, Stage};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::terminal;
+
+const STEPS: u64 = 3;
+const INTERRUPTED: i32 = 130;
+
+/// Shows an operation's progress until it is dropped.
+pub(crate) struct Watcher {
+    pub(crate) monitor: Monitor,
+    bars: Arc<Bars>,
+}
+
+#[derive(Default)]
+struct Bars {
+    all: MultiProgress,
+    by_instance: Mutex<HashMap<InstanceName, ProgressBar>>,
+}
+
+impl Watcher {
+    pub(crate) fn new() -> Self {
+        let bars = Arc::<Bars>::default();
+        let listener = Arc::clone(&bars);
+        Self { monitor: Monitor::new(move |progress| listener.show(progress)), bars }
+    }
+
+    /// From now on a signal asks the operation to stop and clean up. A second one ends the process at once.
+    pub(crate) fn catch_signals(&self) {
+        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+            // Without a handler the signal ends the process, and the next command recovers.
+            let Ok(mut signals) = signal(kind) else { continue };
+            let monitor = self.monitor.clone();
+            tokio::spawn(async move {
+                while signals.recv().await.is_some() {
+                    if monitor.is_cancelled() {
+                        std::process::exit(INTERRUPTED);
+                    }
+                    monitor.report(Progress::Message(
+                        "stopping and cleaning up; interrupt again to leave at once".to_owned(),
+                    ));
+                    monitor.cancel();
+                }
+            });
+        }
+    }
+
+    /// Takes the bars off the terminal, to make way for a result.
+    pub(crate) fn clear(&self) {
+        for (_, bar) in self.bars.by_instance.lock().unwrap_or_else(PoisonError::into_inner).drain()
+        {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
+
+impl Bars {
+    fn show(&self, progress: Progress) {
+        match progress {
+            Progress::Message(message) => self.all.suspend(|| terminal::tell(&message)),
+            Progress::Instance(name, stage) if std::io::stderr().is_terminal() => {
+                self.advance(name, stage)
+            }
+            Progress::Instance(_, Stage::Waiting) => {}
+            Progress::Instance(name, stage) => {
+                terminal::tell(&format!("{name}: {}", describe(stage).1))
+            }
+            _ => {}
+        }
+    }
+
+    fn advance(&self, name: InstanceName, stage: Stage) {
+        let mut bars = self.by_instance.lock().unwrap_or_else(PoisonError::into_inner);
+        let bar = bars.entry(name).or_insert_with_key(|name| {
+            let style = ProgressStyle::with_template("{prefix:24!} [{bar:24}] {elapsed:>4} {msg}")
+                .expect("a valid template");
+            let bar = self.all.add(
+                ProgressBar::new(STEPS)
+                    .with_style(style.progress_chars("=> "))
+                    .with_prefix(name.to_string()),
+            );
+            bar.enable_steady_tick(Duration::from_millis(500));
+            bar
+        });
+        let (position, words) = describe(stage);
+        bar.set_position(position);
+        bar.set_message(words);
+        if position == STEPS {
+            bar.disable_steady_tick();
+        }
+    }
+}
+
+fn describe(stage: Stage) -> (u64, &'static str) {
+    match stage {
+        Stage::Booting => (1, "booting"),
+        Stage::Placing => (2, "placing files and accounts"),
+        Stage::Ready => (STEPS, "up"),
+        Stage::Removing => (1, "removing"),
+        Stage::Removed => (STEPS, "removed"),
+        _ => (0, "waiting"),
+    }
+}

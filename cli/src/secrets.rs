@@ -1,0 +1,43 @@
+//! Finds an operator's secrets: in the secrets folder, then in the environment.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fs, io};
+
+use plumbline_contracts::Secret;
+use plumbline_runtime::OperatorSecrets;
+
+use crate::terminal;
+
+/// Fit for a password and for a key, since a reference does not say which it is.
+const STAND_IN: &str = "ssh-ed25519 stand-in-for-an-operator-secret";
+
+/// A simulation is a dry run, so it does not demand real secrets.
+pub(crate) fn finder(folder: Option<PathBuf>, simulation: bool) -> OperatorSecrets {
+    Arc::new(move |reference| match find(folder.as_deref(), reference)? {
+        Some(secret) => Ok(secret),
+        None if simulation => {
+            terminal::warn("an operator secret is not supplied, so the simulation uses a stand-in");
+            Ok(Secret::new(STAND_IN))
+        }
+        // The reference itself is withheld, as it is from snapshots.
+        None => Err(io::Error::other(
+            "put it in a file named by its `reference_id` under `--secrets DIR`, or in the variable \
+             PLUMBLINE_SECRET_ID, where ID is the `reference_id` in capitals with `_` for other characters",
+        )),
+    })
+}
+
+fn find(folder: Option<&Path>, reference: &str) -> io::Result<Option<Secret>> {
+    // A scenario must not be able to name any file but those in the folder.
+    let plain = Path::new(reference).file_name().is_some_and(|name| name == reference);
+    if let Some(folder) = folder.filter(|_| plain) {
+        match fs::read_to_string(folder.join(reference)) {
+            Ok(text) => return Ok(Some(Secret::new(text.trim_end_matches(['\r', '\n'])))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+    }
+    let name = reference.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    Ok(env::var(format!("PLUMBLINE_SECRET_{name}")).ok().map(Secret::new))
+}

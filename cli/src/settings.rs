@@ -1,0 +1,181 @@
+//! Settings, from the weakest to the strongest: what a range remembers, `plumbline.toml`, variables, flags.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fs, io};
+
+use plumbline_admission::unknown_setting;
+use plumbline_backend_libvirt::{Config, Libvirt};
+use plumbline_backend_reference::InProcess;
+use plumbline_runtime::{Backend, Binding};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::args::{BackendFlags, Global};
+use crate::failure::{Failure, Result};
+
+const LIBVIRT: &str = "libvirt";
+const SIMULATION: &str = "in-process";
+const PATH_KEYS: [&str; 5] = ["state", "secrets", "kernel", "busybox", "cache"];
+
+type Keys = Map<String, Value>;
+
+/// What the user gave for this command.
+pub(crate) struct Settings {
+    pub(crate) state: PathBuf,
+    pub(crate) secrets: Option<PathBuf>,
+    pub(crate) json: bool,
+    backend: Keys,
+}
+
+/// A backend with all of its settings. This is what a range remembers.
+pub(crate) struct Choice(Keys);
+
+impl Settings {
+    pub(crate) fn gather(global: Global, flags: &BackendFlags) -> Result<Self> {
+        let mut keys = read_file(global.config.as_deref())?;
+        let given = serde_json::to_value(flags)
+            .map_err(|error| Failure::usage(format!("a path cannot be used: {error}")))?;
+        let mut given: Keys = given
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, v)| !v.is_null())
+            .map(|(k, v)| (k.clone(), v.clone()))
+            .collect();
+        anchor(&mut given, Path::new("."))?;
+        keys.extend(given);
+        if let Some(Value::Array(concerns)) = keys.get_mut("describe-only") {
+            concerns.retain(|concern| concern != "none");
+        }
+        let mut take = |key: &str| keys.remove(key).unwrap_or_default();
+        let (state, secrets, json) = (take("state"), take("secrets"), take("json"));
+        let path = |value: Value| value.as_str().map(PathBuf::from);
+        let state = global.state.or(path(state)).map_or_else(default_state, Ok)?;
+        Ok(Self {
+            state: absolute(&state)?,
+            secrets: global.secrets.or(path(secrets)),
+            json: global.json || json == true,
+            backend: keys,
+        })
+    }
+
+    /// The backend for a range that remembers `recorded`, or for a new one.
+    pub(crate) fn choose(&self, recorded: Option<&Value>) -> Choice {
+        let same_backend = |recorded: &Choice| {
+            self.backend.get("backend").is_none_or(|given| given == recorded.name())
+        };
+        let mut keys = recorded
+            .map(Choice::recorded)
+            .filter(same_backend)
+            .map(|choice| choice.0)
+            .unwrap_or_default();
+        keys.extend(self.backend.clone());
+        keys.entry("backend").or_insert(LIBVIRT.into());
+        Choice(keys)
+    }
+}
+
+impl Choice {
+    pub(crate) fn recorded(settings: &Value) -> Self {
+        Self(settings.as_object().cloned().unwrap_or_default())
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.0.get("backend").and_then(Value::as_str).unwrap_or_default()
+    }
+
+    pub(crate) fn is_simulation(&self) -> bool {
+        self.name() == SIMULATION
+    }
+
+    /// Both backends take libvirt's keys, so that one settings file serves a dry run and the real one.
+    fn config(&self) -> Result<Config> {
+        let mut keys = self.0.clone();
+        keys.remove("backend");
+        let backend = if self.is_simulation() { "reference-backend" } else { "libvirt-backend" };
+        let unknown =
+            |cause: &dyn std::fmt::Display| Failure::from(unknown_setting(backend, cause));
+        match self.name() {
+            LIBVIRT => {}
+            SIMULATION if keys.remove("mode").is_some_and(|mode| mode != SIMULATION) => {
+                return Err(unknown(&"the simulation has no other mode; leave `--mode` out"));
+            }
+            SIMULATION if keys.get("egress").is_some_and(|egress| egress == true) => {
+                return Err(unknown(&"the simulation has no way out; leave `--egress` out"));
+            }
+            SIMULATION => {}
+            other => {
+                return Err(unknown(&format_args!(
+                    "there is no backend `{other}`; use `{LIBVIRT}` or `{SIMULATION}`"
+                )));
+            }
+        }
+        Config::deserialize(Value::Object(keys))
+            .map_err(|error| unknown(&format_args!("a setting is not understood: {error}")))
+    }
+
+    pub(crate) fn libvirt(&self, state: &Path) -> Result<Libvirt> {
+        Libvirt::new(state, self.config()?)
+            .map_err(|error| Failure::usage(plumbline_runtime::causes(&error)))
+    }
+
+    pub(crate) fn bind(&self, state: &Path) -> Result<Binding> {
+        let backend: Arc<dyn Backend> = if self.is_simulation() {
+            let simulation = InProcess::new(state.join("simulation"))
+                .describing_only(self.config()?.describe_only);
+            Arc::new(simulation.map_err(|error| Failure::usage(error.to_string()))?)
+        } else {
+            Arc::new(self.libvirt(state)?)
+        };
+        Ok(Binding::new(backend, Value::Object(self.0.clone()))?)
+    }
+}
+
+fn read_file(named: Option<&Path>) -> Result<Keys> {
+    let path = named.unwrap_or(Path::new("plumbline.toml"));
+    let unusable = |cause: &dyn std::fmt::Display| {
+        Failure::usage(format!("cannot use {}: {cause}", path.display()))
+    };
+    let text = match fs::read_to_string(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => {
+            return Ok(Keys::new());
+        }
+        text => text.map_err(|error| unusable(&error))?,
+    };
+    let mut keys: Keys = toml::from_str(&text).map_err(|error| unusable(&error))?;
+    if keys.get("json").is_some_and(|json| !json.is_boolean()) {
+        return Err(unusable(&"`json` must be true or false"));
+    }
+    anchor(&mut keys, path.parent().unwrap_or(path))?;
+    Ok(keys)
+}
+
+/// Makes paths absolute, since a range remembers them wherever the next command is run.
+fn anchor(keys: &mut Keys, folder: &Path) -> Result<()> {
+    for (key, value) in keys.iter_mut().filter(|(key, _)| PATH_KEYS.contains(&key.as_str())) {
+        let path = value
+            .as_str()
+            .ok_or_else(|| Failure::usage(format!("the setting `{key}` must be a path")))?;
+        *value = absolute(&folder.join(path))?.to_string_lossy().into();
+    }
+    Ok(())
+}
+
+fn absolute(path: &Path) -> Result<PathBuf> {
+    std::path::absolute(path).map_err(|error| {
+        Failure::usage(format!("cannot use the path `{}`: {error}", path.display()))
+    })
+}
+
+fn default_state() -> Result<PathBuf> {
+    if nix::unistd::geteuid().is_root() {
+        return Ok("/var/lib/plumbline".into());
+    }
+    let xdg =
+        env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let folder = xdg.or_else(|| Some(env::home_dir()?.join(".local/state")));
+    folder
+        .map(|folder| folder.join("plumbline"))
+        .ok_or_else(|| Failure::usage("you have no home folder; pass `--state DIR`"))
+}
