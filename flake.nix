@@ -22,6 +22,7 @@
       hostTools = [
         pkgs.dnsmasq
         pkgs.e2fsprogs
+        pkgs.iana-etc
         pkgs.iproute2
         pkgs.kmod
         pkgs.libvirt

@@ -102,6 +102,7 @@ pub(crate) const PREREQUISITES: &[Prerequisite] = &[
     row(Guests, "formats guests' disks",            Program("mke2fs"),                               Apt("e2fsprogs"),                  "e2fsprogs"),
     row(Guests, "makes a range's links",            Program("ip"),                                   Apt("iproute2"),                   "iproute2"),
     row(Guests, "loads a range's rules",            Program("nft"),                                  Apt("nftables"),                   "nftables"),
+    row(Guests, "names the protocols in rules",     Path("/etc/protocols"),                          Apt("netbase"),                    "iana-etc"),
     row(Guests, "serves a range's DHCP and DNS",    Program("dnsmasq"),                              Apt("dnsmasq-base"),               "dnsmasq"),
     row(Guests, "gives a range its way out",        Program("slirp4netns"),                          Apt("slirp4netns"),                "slirp4netns"),
     row(Guests, "makes and enters namespaces",      Program("unshare"),                              Apt("util-linux"),                 "util-linux"),
