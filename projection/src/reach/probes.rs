@@ -147,7 +147,8 @@ impl<'a> Range<'a> {
         });
         packets.find_map(|packet| {
             let fate = packet.fate(self.blueprint)?;
-            let shows = fate.stop.is_some() || is_answered(&packet);
+            // What is to pass needs its answer to come back the way that it went.
+            let shows = fate.stop.is_some() || routes(packet.to, packet.from);
             (shows && proves(&fate)).then(|| probe(owner, &packet, fate.expectation()))?
         })
     }
@@ -206,16 +207,6 @@ fn way_to<'a>(instance: &'a Instance, target: &Nic) -> Option<&'a Nic> {
 /// Whether the sender's own routes would take a packet out by this very NIC.
 fn routes(from: End, to: End) -> bool {
     way_to(from.instance, to.nic).is_some_and(|nic| nic.mac == from.nic.mac)
-}
-
-/// Whether an answer would come back the way that the packet went. An image's own
-/// UDP service holds its port, and owes no answer to a datagram that it cannot read.
-fn is_answered(packet: &Packet) -> bool {
-    let node = &packet.to.instance.node;
-    let is_taken =
-        node.services.iter().any(|it| (it.protocol, it.port) == (Protocol::Udp, packet.port));
-    let is_mute = packet.protocol == Protocol::Udp && node.boot != Boot::Appliance && is_taken;
-    !is_mute && routes(packet.to, packet.from)
 }
 
 /// A machine speaks well for a switch if it routes by it, has no rules of its own, and is an
