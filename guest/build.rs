@@ -64,8 +64,8 @@ fn carry_agent() -> Result<()> {
     }
 
     // One folder for every profile, so that check, test and release builds share one agent.
-    let target = out.ancestors().find(|folder| folder.join(".rustc_info.json").exists());
-    let work = target.unwrap_or(&out).join("agent");
+    let profile = out.ancestors().take(6).find(|folder| folder.join(".cargo-lock").exists());
+    let work = profile.and_then(Path::parent).unwrap_or(&out).join("agent");
     fs::create_dir_all(&work)?;
     let lock = File::create(work.join("build.lock"))?;
     lock.lock()?;

@@ -13,10 +13,11 @@ mount -o ro "$(blkid -L CIDATA || blkid -L cidata)" "$seed"
 mkdir -p /usr/local/sbin
 agent=/usr/local/sbin/plumbline-agent.new
 cp "$seed/plumbline-agent" "$agent"
+instance=$(cat "$seed/meta-data")
 umount "$seed"
 rmdir "$seed"
 chmod 755 "$agent"
-"$agent" install
+"$agent" install "$instance"
 rm "$agent"
 ) >/dev/console 2>&1"#;
 
@@ -28,12 +29,13 @@ pub fn seed_files(instance_id: &str) -> Vec<(&'static str, Vec<u8>)> {
     // JSON is YAML, and leaves no value open to another reading.
     let user_data = json!({
         "bootcmd": [INSTALL],
-        "users": [],
+        // No default user. The schema refuses an empty list, and a boolean for the locale.
+        "users": {},
+        "locale": "false",
         "disable_root": false,
         "ssh_pwauth": true,
         "preserve_hostname": true,
         "manage_etc_hosts": false,
-        "locale": false,
         "apt": {"preserve_sources_list": true},
     });
     vec![

@@ -30,7 +30,7 @@ pub(crate) fn ensure(account: &Account, work: &mut Work) -> Result {
     }
     let mut change = || -> Result {
         check_fields(name, &planned)?;
-        let uid = found.is_none().then(|| choose_uid(name, &users, work));
+        let uid = found.is_none().then(|| choose_uid(name, &planned.home, &users, work));
         work.ledger.save()?;
         if let Some(uid) = uid {
             create(name, uid, &planned)?;
@@ -68,9 +68,11 @@ fn check_fields(name: &str, login: &Login) -> Result {
     }
 }
 
-fn choose_uid(name: &str, users: &Users, work: &mut Work) -> u32 {
+fn choose_uid(name: &str, home: &str, users: &Users, work: &mut Work) -> u32 {
     let mut taken: BTreeSet<u32> = users.passwd.ids().map(|(_, id)| id).collect();
-    let former = work.ledger.uids.get(name).copied().filter(|uid| !taken.contains(uid));
+    // A home on a retained volume is older than the ledger.
+    let owner = fs::metadata(home).map(|home| home.uid()).ok().filter(|uid| *uid >= FIRST_ID);
+    let former = work.ledger.uids.get(name).copied().or(owner).filter(|uid| !taken.contains(uid));
     taken.extend(work.ledger.uids.values().copied().chain(users.group.ids().map(|(_, id)| id)));
     let uid = former.unwrap_or_else(|| first_free(&taken));
     work.ledger.uids.insert(name.into(), uid);
@@ -260,9 +262,10 @@ pub(crate) fn allow_root_password(plan: &Plan, changes: &mut Vec<String>) -> Res
     };
     if changed {
         changes.push("changed whether root may use a password over SSH".into());
-        let reload = |unit| run(command("systemctl").args(["try-reload-or-restart", unit]));
+        // Unlike a reload, a restart returns only once it listens again. Sessions survive both.
+        let restart = |unit| run(command("systemctl").args(["try-restart", unit]));
         if process::is_installed("systemctl") {
-            reload("ssh.service").or_else(|_| reload("sshd.service"))?;
+            restart("ssh.service").or_else(|_| restart("sshd.service"))?;
         }
     }
     Ok(())

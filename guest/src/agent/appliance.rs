@@ -123,7 +123,7 @@ fn switch_root() -> Result {
 
 /// Gives a root that holds only busybox the rest of a system. Nothing that exists is replaced.
 pub(crate) fn furnish() -> Result {
-    if Path::new(FURNISHED).exists() {
+    if Path::new(FURNISHED).exists() && Path::new("/bin/sh").exists() {
         return Ok(());
     }
     let absent = |path: &str| fs::symlink_metadata(path).is_err();

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Result};
-use crate::process;
+use crate::{ledger, process};
 
 const PROGRAM: &str = "/usr/local/sbin/plumbline-agent";
 const SERVICE: &str = "plumbline-agent.service";
@@ -43,9 +43,11 @@ ExecStartPre=-/bin/udevadm settle --timeout=60
 ExecStart=/usr/local/sbin/plumbline-agent restore
 ";
 
-pub(crate) fn as_service() -> Result {
+/// `instance` is any text that differs from one instance of an image to the next.
+pub(crate) fn as_service(instance: &str) -> Result {
     let systemd = Path::new("/run/systemd/system").is_dir().then_some(());
     systemd.context("this image does not run systemd, which the agent needs")?;
+    own_machine_id(instance)?;
     disk::ensure(Path::new(PROGRAM), &fs::read("/proc/self/exe")?, Access::root(0o755))?;
     let agent = enable(SERVICE, AGENT_UNIT, "multi-user.target")?;
     let restore = enable("plumbline-restore.service", RESTORE_UNIT, "sysinit.target")?;
@@ -54,6 +56,28 @@ pub(crate) fn as_service() -> Result {
     }
     // Waiting would deadlock: the service is ordered after the cloud-init that is running this.
     process::run(process::command("systemctl").args(["start", "--no-block", SERVICE])).map(drop)
+}
+
+/// An image whose machine id is filled in would give the same one to all of its instances.
+fn own_machine_id(instance: &str) -> Result {
+    let record = ledger::file("instance");
+    if disk::text(&record)? == instance {
+        return Ok(());
+    }
+    // systemd leaves this file when it has made up an id in this boot.
+    if !Path::new("/run/machine-id").exists() {
+        let id = fs::read_to_string("/proc/sys/kernel/random/uuid")?.replace('-', "");
+        for path in ["/etc/machine-id", "/var/lib/dbus/machine-id"].map(Path::new) {
+            if disk::inspect(path)?.is_some_and(|found| found.is_file()) {
+                disk::ensure(path, id.as_bytes(), Access::root(0o444))?;
+            }
+        }
+        // The journal is filed under the id.
+        let restart = ["try-restart", "--no-block", "systemd-journald.service"];
+        process::run(process::command("systemctl").args(restart))?;
+    }
+    ledger::make_folder()?;
+    disk::ensure(&record, instance.as_bytes(), Access::root(0o600)).map(drop)
 }
 
 /// Says whether the unit is new or changed.

@@ -106,11 +106,11 @@ pub(crate) fn salt() -> Result<String> {
     Ok(salt)
 }
 
-fn file(name: &str) -> PathBuf {
+pub(crate) fn file(name: &str) -> PathBuf {
     Path::new(FOLDER).join(name)
 }
 
-fn make_folder() -> Result {
+pub(crate) fn make_folder() -> Result {
     std::fs::create_dir_all("/var/lib")?;
     DirBuilder::new().recursive(true).mode(0o700).create(FOLDER).context(FOLDER)
 }

@@ -42,7 +42,7 @@ fn main() -> ExitCode {
         ["/init", ..] => init::run_machine(),
         [_, "serve"] => serve::on_ports(),
         [_, "serve", socket] => serve::on_socket(socket),
-        [_, "install"] => install::as_service(),
+        [_, "install", instance] => install::as_service(instance),
         [_, "restore"] => converge::restore_machine(),
         [_, stand_in::COMMAND, transport, _port, name] => stand_in::run(transport, name),
         _ => Err(Failure("plumbline starts this program inside a guest".into())),

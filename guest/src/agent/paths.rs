@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::converge::{Work, placements};
@@ -72,6 +73,7 @@ pub(crate) fn ensure<R: Read>(
     if is_right && found.as_ref().map(Access::of) == Some(access) {
         return Ok(());
     }
+    check_way(path).context(&placement.path)?;
     if !is_right {
         make_way(placement, found.as_ref(), &work.ledger).context(&placement.path)?;
     }
@@ -99,6 +101,16 @@ fn access(Placement { owner, mode, .. }: &Placement) -> Result<Access> {
     }
     let user = Users::read()?.find(owner).context(format_args!("there is no user {owner}"))?;
     Ok(Access { uid: user.uid, gid: user.gid, mode: *mode })
+}
+
+/// A user's link in place of a folder would have root write, or delete, wherever it points.
+fn check_way(path: &Path) -> Result {
+    for folder in path.ancestors().skip(1) {
+        if disk::inspect(folder)?.is_some_and(|found| found.is_symlink() && found.uid() != 0) {
+            return Err(Failure(format!("{} is a user's link; remove it", folder.display())));
+        }
+    }
+    Ok(())
 }
 
 /// Removes what has taken a claimed path and is of the wrong kind.
@@ -139,6 +151,7 @@ pub(crate) fn withdraw_unplanned(plan: &Plan, work: &mut Work) -> Result {
 
 fn withdraw(name: &str, before: &Before, planned: &BTreeSet<&str>, ledger: &mut Ledger) -> Result {
     let path = Path::new(name);
+    check_way(path)?;
     match (disk::inspect(path)?, before) {
         (Some(found), Before::Folder(access)) if found.is_dir() => {
             return Ok(access.apply(&disk::open_folder(path)?)?);

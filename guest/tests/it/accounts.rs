@@ -117,6 +117,14 @@ async fn an_account_goes_and_its_files_pass_to_nobody_else() {
 }
 
 #[tokio::test]
+async fn an_account_takes_up_a_home_that_is_older_than_the_guest() {
+    let lab = Lab::one_node().await;
+    lab.sh("mkdir /home/ann; chown 1234 /home/ann").await;
+    lab.converge(&node_with("accounts: {x: {username: ann, node: a}}")).await;
+    assert_eq!(lab.sh("stat -c %U /home/ann").await, "ann\n");
+}
+
+#[tokio::test]
 async fn the_guests_own_account_is_put_back_as_it_was() {
     let lab = Lab::one_node().await;
     let before = lab.sh("cat /etc/passwd /etc/shadow").await;

@@ -141,6 +141,19 @@ async fn refuses_to_replace_a_folder_of_the_guests_with_a_file() {
 }
 
 #[tokio::test]
+async fn a_users_link_does_not_lead_a_repair_elsewhere() {
+    let lab = Lab::one_node().await;
+    let node = with_file("/tmp/d/hosts", "one");
+    lab.converge(&node).await;
+    lab.sh("rm -r /tmp/d; ln -s /etc /tmp/d; chown -h nobody /tmp/d").await;
+    for plan in [node, node_with("")] {
+        let error = lab.try_converge(&plan, &[]).await.unwrap_err();
+        assert!(error.to_string().contains("/tmp/d is a user's link"), "{error}");
+        lab.sh("grep localhost /etc/hosts").await;
+    }
+}
+
+#[tokio::test]
 async fn a_stored_file_is_placed_only_if_it_has_its_digest() {
     let lab = Lab::one_node().await;
     let bytes = noise(20_000_000);

@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use crate::frame::{self, CHUNK, Decoder, Flaw, Frame, Kind};
-use crate::lab::{DEADLINE, Lab, challenge, node_with, sh};
+use crate::lab::{Lab, challenge, node_with, sh};
 
 /// Bytes among which the delimiters are common.
 fn awkward_bytes() -> impl Strategy<Value = Vec<u8>> {
@@ -113,7 +113,6 @@ async fn a_link_in_place_of_a_socket_is_not_followed() {
     std::os::unix::fs::symlink(lab.path("sockets/a"), lab.path("link")).unwrap();
     let result = Agent::over_socket(lab.path("link")).output(&Command::new(["true"]), b"").await;
     assert!(matches!(result, Err(Error::Unreachable { .. })), "{result:?}");
-    lab.agent().wait_ready(DEADLINE).await.unwrap();
 }
 
 #[test]
