@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use plumbline_admission::{AdmittedPlan, Proposal};
+use plumbline_admission::{AdmittedPlan, Proposal, Refusal};
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::{
     Address, Challenge, Digest, Envelope, Manifest, RuntimeDomain, Snapshot,
@@ -149,6 +149,13 @@ impl BackendError {
     #[must_use]
     pub fn at(self, address: &Address) -> Self {
         Self { address: Some(address.clone()), ..self }
+    }
+}
+
+/// For a backend that relays a result from another process, when [`Proposal::from_json`] refuses it.
+impl From<Refusal> for BackendError {
+    fn from(refusal: Refusal) -> Self {
+        Self::caused("the result was refused", refusal)
     }
 }
 

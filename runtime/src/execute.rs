@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, scrub};
+use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, Refusal, scrub};
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::operation::{State, Status};
 use plumbline_contracts::{Action, RuntimeDomain, Secrets, Snapshot, authorized_keys};
@@ -281,6 +281,9 @@ impl Range {
 
 /// A backend's failure, with its causes, and with no secret that a tool may have echoed.
 pub(crate) fn scrubbed(mut error: BackendError, secrets: &Secrets) -> Error {
+    if let Some(refusal) = error.cause.as_ref().and_then(|cause| cause.downcast_ref::<Refusal>()) {
+        return Error::Refused(refusal.clone());
+    }
     error.message = scrub(&error.message, secrets);
     if let Some(cause) = &mut error.cause {
         let text = causes(&**cause);

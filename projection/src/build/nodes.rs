@@ -176,7 +176,7 @@ impl Builder<'_> {
         let Some(digest) = self.inputs.images.get(address) else {
             let name = source.version().map_or_else(
                 || source.name.clone(),
-                |version| format!("{}:{version}", source.name),
+                |version| format!("{}@{version}", source.name),
             );
             let hint = format_args!("add it with `plumbline image add {name} FILE`");
             return self.lack(

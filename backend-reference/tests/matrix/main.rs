@@ -1,0 +1,16 @@
+//! The falsification matrix: every lie that admission must refuse, told on apply, update and destroy.
+//!
+//! `cargo xtask evidence` replays it and publishes each cell.
+
+#![allow(clippy::unwrap_used)]
+
+mod cells;
+mod control;
+mod domains;
+mod envelopes;
+mod lab;
+mod liar;
+mod observations;
+mod plans;
+mod results;
+mod secrets;
