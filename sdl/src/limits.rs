@@ -24,6 +24,8 @@ pub(crate) const PAYLOADS: usize = 128 * MIB;
 pub(crate) const DEPENDENCY_BYTES: usize = 64;
 /// Rules, services, items and other mappings in one declaration.
 pub(crate) const PARTS: usize = 100_000;
+/// Scopes under `realization`, with each file's default. Each gives 68 distinct authority rows.
+pub(crate) const SCOPES: usize = 2_000;
 /// Errors listed in one run; the same again for warnings.
 pub(crate) const PROBLEMS: usize = 1_000;
 /// The largest integer that a plan's canonical JSON holds exactly.
@@ -42,6 +44,7 @@ pub(crate) enum Limit {
     Instances,
     Payloads,
     Parts,
+    Scopes,
 }
 
 impl Limit {
@@ -60,6 +63,7 @@ impl Limit {
             Self::Operations => "the scenario needs more than the limit of 100,000 operations",
             Self::Instances => "the scenario has more than the limit of 20,000 instances",
             Self::Payloads => "the scenario's operations are larger than the limit of 128 MiB",
+            Self::Scopes => "the scenario has more than the limit of 2,000 `realization` scopes",
             Self::Parts => "this has more than the limit of 100,000 rules, services or other parts",
         }
     }
@@ -71,6 +75,7 @@ impl Limit {
             Self::YamlNodes => "look for aliases inside aliases, or use `count` for equal nodes",
             Self::Imports | Self::ImportDepth => "merge some modules into one file",
             Self::Operations | Self::Instances | Self::Payloads => "split it into several ranges",
+            Self::Scopes => "set `realization.default`, and keep scopes for the exceptions",
             Self::Parts => "spread them over several declarations",
         }
     }

@@ -58,15 +58,16 @@ impl Reader {
     fn read(&self, name: &str, bytes: &[u8], path: Option<&Path>) -> Result<Scenario, Problems> {
         let mut report = Report::default();
         let module = Loader::new(&mut report).root(name, bytes, path, &self.variables);
-        let compiled = module.filter(|_| !report.is_over_limit()).and_then(|module| {
-            let document = Document::new(module, &mut report);
-            let topology = rules::check(&document, &mut report);
-            if report.has_errors() {
-                return None;
-            }
-            let resources = compile::compile(&document, &topology, &mut report)?;
-            Some((resources, document))
-        });
+        let compiled =
+            module.filter(|_| !report.is_over_limit() && !report.is_full()).and_then(|module| {
+                let document = Document::new(module, &mut report);
+                let topology = rules::check(&document, &mut report);
+                if report.has_errors() {
+                    return None;
+                }
+                let resources = compile::compile(&document, &topology, &mut report)?;
+                Some((resources, document))
+            });
         let (problems, sources) = report.finish();
         match compiled {
             Some((resources, document)) => Ok(Scenario {

@@ -38,7 +38,11 @@ impl<'a> Compiler<'a> {
                 let grant = match fields.and_then(|fields| fields.at(kind.authored_path.split('.')))
                 {
                     Some(value) if has_no_row(kind, value) => continue,
-                    Some(value) => grants.authored(value)?,
+                    Some(value) => {
+                        self.current = value.span;
+                        self.spend(allowed_bytes(value))?;
+                        grants.authored(value)?
+                    }
                     None => grants.omitted(&subject.declaration.key),
                 };
                 self.set.authority.push(subject.id, grant);
@@ -139,6 +143,12 @@ impl<'a> Compiler<'a> {
         }
         Ok(())
     }
+}
+
+/// Rows share a variable's allowed values in memory, but each spells them out when it is written.
+fn allowed_bytes(value: &Node) -> usize {
+    let allowed = value.substitution.iter().flat_map(|substitution| substitution.allowed.iter());
+    allowed.filter_map(Node::typed).map(|text| 2 * (text.len() + r#""","#.len())).sum()
 }
 
 /// RAES has no row for mounts that are all of a kind that a backend does not choose.

@@ -123,11 +123,8 @@ impl<'a> Compiler<'a> {
 
     fn push(&mut self, resource: Resource) -> Result<()> {
         let dependencies = resource.ordering_dependencies.iter();
-        self.bytes += resource.payload.as_str().len()
-            + dependencies.map(|d| d.as_str().len() + limits::DEPENDENCY_BYTES).sum::<usize>();
-        if self.bytes > limits::PAYLOADS {
-            return Err(Fault::Limit(Limit::Payloads));
-        }
+        let named: usize = dependencies.map(|d| d.as_str().len() + limits::DEPENDENCY_BYTES).sum();
+        self.spend(resource.payload.as_str().len() + named)?;
         let is_joined = matches!(
             resource.resource_type,
             ResourceType::FeatureBinding | ResourceType::DomainControllerPlacement
@@ -137,6 +134,11 @@ impl<'a> Compiler<'a> {
         }
         self.set.resources.push(resource);
         Ok(())
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<()> {
+        self.bytes += bytes;
+        if self.bytes > limits::PAYLOADS { Err(Fault::Limit(Limit::Payloads)) } else { Ok(()) }
     }
 
     /// The address of a node or a switch.

@@ -29,6 +29,9 @@ pub(crate) struct Owner<'a> {
 
 impl Conformer<'_> {
     pub(crate) fn value(&mut self, node: &mut Node, shape: Shape, owner: Owner<'_>) {
+        if self.report.is_full() {
+            node.value = Value::Invalid;
+        }
         if node.is_invalid() {
             return;
         }

@@ -73,6 +73,9 @@ impl Rules<'_, '_> {
                 }
             }
         }
+        if let Some((place, _)) = document.realization().scopes.get(limits::SCOPES) {
+            self.report.over(Limit::Scopes, place.span);
+        }
         let placed = [section::CONTENT, section::ACCOUNTS, section::ARTIFACTS, section::VOLUMES];
         let controllers = document.section(section::RELATIONSHIPS).iter();
         let controllers = controllers.filter(|edge| edge.node.get("domain_controller").is_some());

@@ -37,7 +37,7 @@ pub(super) fn parse(
         let (event, span) = match event {
             Ok(event) => event,
             Err(error) => {
-                builder.syntax_error(&error, file);
+                builder.syntax_error(&error, text, file);
                 return None;
             }
         };
@@ -217,14 +217,20 @@ impl Builder<'_> {
         Some(root)
     }
 
-    fn syntax_error(&mut self, error: &ScanError, file: u32) {
+    fn syntax_error(&mut self, error: &ScanError, text: &str, file: u32) {
         let at = error.marker().byte_offset().unwrap_or(0);
         let span = Span::new(file, at, at);
         if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
             return self.report.over(Limit::Depth, span);
         }
         let message = format!("this is not valid YAML: {}", error.info());
-        self.report.error(code::SYNTAX, span, message, syntax_hint(error.kind()));
+        let mut nearby = text.lines().skip(error.marker().line().saturating_sub(2)).take(2);
+        let hint = if nearby.any(|line| line.contains('\u{a0}')) {
+            "this line or the one above has a no-break space (U+00A0); retype its spaces"
+        } else {
+            syntax_hint(error.kind())
+        };
+        self.report.error(code::SYNTAX, span, message, hint);
     }
 }
 

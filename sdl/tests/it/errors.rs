@@ -77,6 +77,7 @@ fn one_slip_gives_one_error() {
         ("features: [nginx]", "ram: 1 GiB", "belongs under `resources`"),
         ("features: [nginx]", "count: 2", "under `infrastructure`"),
         ("    links", "\tlinks", "indent with spaces"),
+        ("name: lab", "name:\u{a0}lab", "no-break space"),
         ("protocol: tpc", "ports: [80-90]", "there are no ranges"),
     ] {
         only(errors(&LAB.replace(from, to)), hint);

@@ -79,3 +79,31 @@ fn the_list_of_errors_says_when_it_is_cut() {
     assert_eq!(found.len(), 1_001);
     assert!(found[1_000].message.contains("more errors"));
 }
+
+#[test]
+fn a_large_feature_cannot_be_repeated_without_end() {
+    let text = format!(
+        "name: a\nfeatures: {{f: {{type: service, dependencies: [{}]}}, g: {{type: service}}}}\nnodes:\n{}",
+        "g, ".repeat(5_000),
+        lines(500, |n| format!("  n{n}: {{type: compute, features: [f, g]}}")),
+    );
+    only(errors(&text), "128 MiB");
+}
+
+#[test]
+fn one_declaration_has_at_most_100000_parts() {
+    let rules = "{},".repeat(100_000);
+    let text = format!(
+        "name: a\nnodes: {{n: {{type: switch}}}}\ninfrastructure: {{n: {{acls: [{rules}]}}}}\n"
+    );
+    only(errors(&text), "100,000 rules");
+}
+
+#[test]
+fn scopes_are_limited_to_2000() {
+    let scopes = lines(2_000, |n| format!("    - {{field_pointer: /nodes/n{n}, posture: open}}"));
+    only(
+        errors(&format!("name: a\nrealization:\n  scopes:\n{scopes}")),
+        "2,000 `realization` scopes",
+    );
+}
