@@ -173,6 +173,15 @@ impl Builder<'_> {
         if is_key && is_merge(&node) {
             self.merges.push(node.span);
         }
+        if is_key && !is_text(&node) {
+            let message = "RAES refuses a key that looks like a number, a boolean or null";
+            self.report.warn(
+                code::SPELLING,
+                node.span,
+                message,
+                "it is kept as typed; put quotes round it",
+            );
+        }
         parent.size.nodes += size.nodes;
         parent.size.text += size.text;
         parent.size.depth = parent.size.depth.max(size.depth + 1);
@@ -232,6 +241,10 @@ impl Builder<'_> {
         };
         self.report.error(code::SYNTAX, span, message, hint);
     }
+}
+
+fn is_text(key: &Shared) -> bool {
+    !matches!(&key.body, Body::Scalar { text, plain: true } if scalar::meaning(text) != Meaning::Text)
 }
 
 fn is_merge(key: &Shared) -> bool {

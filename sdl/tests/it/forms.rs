@@ -135,6 +135,12 @@ fn text_that_looks_like_a_number_is_kept_as_typed() {
 }
 
 #[test]
+fn a_name_that_looks_like_a_number_is_read_with_a_warning() {
+    let clean = CLEAN.replace("motd:", "'010':");
+    assert_same(&read(&CLEAN.replace("motd:", "010:")), &clean, &["sdl.spelling"]);
+}
+
+#[test]
 fn a_repeated_key_names_the_first_in_any_spelling() {
     for repeat in ["os", "OS"] {
         let text = CLEAN.replace("    os: linux", &format!("    os: linux\n    {repeat}: windows"));
