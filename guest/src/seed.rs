@@ -29,8 +29,8 @@ pub fn seed_files(instance_id: &str) -> Vec<(&'static str, Vec<u8>)> {
     // JSON is YAML, and leaves no value open to another reading.
     let user_data = json!({
         "bootcmd": [INSTALL],
-        // No default user. The schema refuses an empty list, and a boolean for the locale.
-        "users": {},
+        // No default user. Some versions warn that the list is empty; any other form is deprecated.
+        "users": [],
         "locale": "false",
         "disable_root": false,
         "ssh_pwauth": true,

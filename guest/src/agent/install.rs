@@ -64,7 +64,7 @@ fn own_machine_id(instance: &str) -> Result {
     if disk::text(&record)? == instance {
         return Ok(());
     }
-    // systemd leaves this file when it has made up an id in this boot.
+    // With this file, systemd has made up an id in this boot and mounted it over the image's.
     if !Path::new("/run/machine-id").exists() {
         let id = fs::read_to_string("/proc/sys/kernel/random/uuid")?.replace('-', "");
         for path in ["/etc/machine-id", "/var/lib/dbus/machine-id"].map(Path::new) {
