@@ -3,17 +3,16 @@
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::path::Path;
-use std::sync::Arc;
 
 use plumbline_contracts::InstanceName;
-use plumbline_guest::Copied;
+use plumbline_guest::{Agent, Copied};
 use plumbline_runtime::{Access, BackendError, Command, Context, Progress, Streams, async_trait};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use crate::backend::Libvirt;
 use crate::error::{Context as _, Error, Result};
-use crate::host::blocking;
+
 use crate::range::Node;
 use crate::{files, programs};
 
@@ -74,7 +73,8 @@ impl Access for Libvirt {
         instance: &InstanceName,
         streams: Streams<'_>,
     ) -> Result<(), BackendError> {
-        let node = self.running(context, instance).await?;
+        let node = self.node(context, instance)?;
+        self.host.require_running(&self.range(context), instance).await?;
         // QEMU serves one client, and would leave a second waiting without a word.
         let folder = File::open(&node.folder).at("open", &node.folder)?;
         if folder.try_lock().is_err() {
@@ -113,26 +113,10 @@ impl Libvirt {
         Ok(node)
     }
 
-    async fn running(&self, context: &Context, instance: &InstanceName) -> Result<Node> {
-        let node = self.node(context, instance)?;
-        let (host, name) = (Arc::clone(&self.host), self.range(context).domain_name(instance));
-        if blocking(move || host.is_running(&name)).await? {
-            return Ok(node);
-        }
-        let remedy = format!("start it with `plumbline restart {} {instance}`", context.range);
-        Err(Error::refused(format!("{instance} is not running"), remedy))
-    }
-
-    /// The guest's agent, once it answers: an order sent during a reboot would be lost.
-    async fn answering(
-        &self,
-        context: &Context,
-        instance: &InstanceName,
-    ) -> Result<plumbline_guest::Agent> {
-        let node = self.running(context, instance).await?;
-        let is_image = node.record()?.and_then(|record| record.disk?.image).is_some();
-        node.agent().wait_ready(self.host.boot_deadline(is_image)).await?;
-        Ok(node.agent())
+    async fn answering(&self, context: &Context, instance: &InstanceName) -> Result<Agent> {
+        let record = self.node(context, instance)?.record()?;
+        let patience = self.host.boot_deadline(record.and_then(|it| it.disk?.image).is_some());
+        self.host.answering(&self.range(context), instance, patience).await
     }
 }
 

@@ -33,7 +33,9 @@ pub(crate) async fn apply(
         let machines = Machines::new(host, range, link, &context.monitor);
         let domains = release_volumes(&machines, domains, plan.blueprint()).await?;
         Convergence::new(&machines, context, plan, &domains, fabric.as_ref()).run().await?;
-        remove_unplanned(&machines, &domains, plan.blueprint(), &context.monitor).await?;
+        // When the whole range goes, no root disk is worth the wait for a clean stop.
+        let (wanted, disks_matter) = (plan.blueprint(), !plan.blueprint().is_empty());
+        remove_unplanned(&machines, &domains, wanted, disks_matter).await?;
     }
     let (range, wanted) = (range.clone(), Arc::clone(plan.blueprint()));
     let (accepted, monitor) = (Arc::clone(plan.previous()), context.monitor.clone());
@@ -104,7 +106,7 @@ fn finish(
 }
 
 /// Stops a domain in such a way that abandoning the operation starts it again.
-async fn displace(machines: &Machines, domain: &DomainFacts, disks_matter: bool) -> Result<()> {
+async fn displace(machines: &Machines, domain: &DomainFacts, disk_matters: bool) -> Result<()> {
     if let Some(name) = machines.range.instance_of(domain) {
         let node = machines.range.node(&name);
         let mark = move || {
@@ -115,7 +117,7 @@ async fn displace(machines: &Machines, domain: &DomainFacts, disks_matter: bool)
         };
         blocking(mark).await?;
     }
-    machines.stop(domain, disks_matter).await
+    machines.stop(domain, disk_matters).await
 }
 
 /// Stops each domain that holds a volume which another is about to open. Returns the rest.
@@ -140,16 +142,15 @@ pub(crate) async fn remove_unplanned(
     machines: &Machines,
     domains: &[DomainFacts],
     wanted: &Blueprint,
-    monitor: &Monitor,
+    disks_matter: bool,
 ) -> Result<()> {
     let remove = async |domain: &DomainFacts| {
         match machines.range.instance_of(domain) {
             Some(name) if wanted.instances.contains_key(&name) => return Ok(()),
-            Some(name) => monitor.report(Progress::Instance(name, Stage::Removing)),
+            Some(name) => machines.monitor.report(Progress::Instance(name, Stage::Removing)),
             None => {}
         }
-        // When the whole range goes, only a volume can be worth the wait for a clean stop.
-        displace(machines, domain, !wanted.is_empty() || !volumes_of(domain).is_empty()).await
+        displace(machines, domain, disks_matter).await
     };
     join_all(domains.iter().map(remove)).await.into_iter().collect()
 }

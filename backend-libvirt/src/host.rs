@@ -2,7 +2,11 @@
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
+
+use plumbline_contracts::InstanceName;
+use plumbline_guest::Agent;
 
 use crate::acceleration;
 use crate::appliance::{self, Appliance, Kernel};
@@ -92,13 +96,50 @@ impl Host {
         Ok(self.survey(range)?.map(|(_, domains)| domains).unwrap_or_default())
     }
 
-    pub(crate) fn is_running(&self, domain: &str) -> Result<bool> {
+    fn is_running(&self, domain: &str) -> Result<bool> {
         let uri = match &self.system {
             Some(system) => Some(system.uri.clone()),
             None => self.daemon.running()?.map(|running| running.uri()),
         };
         let Some(uri) = uri else { return Ok(false) };
         Ok(Hypervisor::open(&uri)?.is_running(domain)? == Some(true))
+    }
+
+    /// A guest's agent, once it answers: an order sent during a reboot would be lost. The wait ends
+    /// early if the machine stops.
+    pub(crate) async fn answering(
+        self: &Arc<Self>,
+        range: &Range,
+        instance: &InstanceName,
+        patience: Duration,
+    ) -> Result<Agent> {
+        let agent = range.node(instance).agent();
+        let stopped = async {
+            loop {
+                if let Err(error) = self.require_running(range, instance).await {
+                    return error;
+                }
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        };
+        tokio::select! {
+            answer = agent.wait_ready(patience) => answer?,
+            error = stopped => return Err(error),
+        };
+        Ok(agent)
+    }
+
+    pub(crate) async fn require_running(
+        self: &Arc<Self>,
+        range: &Range,
+        instance: &InstanceName,
+    ) -> Result<()> {
+        let (host, domain) = (Arc::clone(self), range.domain_name(instance));
+        if blocking(move || host.is_running(&domain)).await? {
+            return Ok(());
+        }
+        let remedy = format!("start it with `plumbline restart {} {instance}`", range.name);
+        Err(Error::refused(format!("{instance} is not running"), remedy))
     }
 
     fn link_to_embedded(&self, running: &Running) -> Result<Link> {

@@ -32,10 +32,9 @@ pub(crate) async fn observe(host: &Arc<Host>, range: &Range, survey: &Survey) ->
     let ask = async |(name, facts): (&InstanceName, &mut InstanceFacts)| {
         let instance = survey.blueprint.instances.get(name)?;
         (facts.machine.power.value() == Some(&PowerState::Running)).then_some(())?;
-        let agent = range.node(name).agent();
-        let patience = PATIENCE.min(host.boot_deadline(instance.node.boot.digest().is_some()));
-        facts.guest = or_reason(from_inside(&agent, instance, survey, patience).await);
-        facts.guest.value().map(|_| (name.clone(), agent))
+        let inside = from_inside(host, range, instance, survey).await;
+        facts.guest = or_reason(inside.map(Observed::by_guest));
+        facts.guest.value().map(|_| (name.clone(), range.node(name).agent()))
     };
     let instances = seen.instances.value_mut().into_iter().flatten();
     let agents =
@@ -96,14 +95,15 @@ fn machine(domain: &DomainFacts) -> MachineFacts {
 }
 
 async fn from_inside(
-    agent: &Agent,
+    host: &Arc<Host>,
+    range: &Range,
     instance: &Instance,
     survey: &Survey,
-    patience: Duration,
-) -> Result<Observed<GuestFacts>> {
-    agent.wait_ready(patience).await?;
+) -> Result<GuestFacts> {
+    let patience = PATIENCE.min(host.boot_deadline(instance.node.boot.digest().is_some()));
+    let agent = host.answering(range, &instance.name, patience).await?;
     let previous = survey.previous.instances.get(&instance.name);
-    Ok(Observed::by_guest(agent.observe(instance, previous, &survey.challenge).await?))
+    Ok(agent.observe(instance, previous, &survey.challenge).await?)
 }
 
 /// Has the guests try each probe, between two readings of the network's denial counters.

@@ -26,7 +26,7 @@ pub(crate) async fn settle(
     let found = blocking(move || surveyed_host.survey(&surveyed_range)).await?;
     let found = found.map(|(link, domains)| (Machines::new(host, range, link, monitor), domains));
     if let Some((machines, domains)) = &found {
-        remove_unplanned(machines, domains, accepted, monitor).await?;
+        remove_unplanned(machines, domains, accepted, false).await?;
     }
     let mut restored = Ok(());
     if ending == Ending::Abandoned && !accepted.is_empty() && range.folder.exists() {

@@ -11,6 +11,7 @@ systemctl mask systemd-networkd-wait-online.service e2scrub_reap.service \
 
 # Nothing of the build host remains, and each instance makes its own identity.
 echo debian >/etc/hostname
+printf '127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n' >/etc/hosts
 : >/etc/resolv.conf
 : >/etc/machine-id
 rm -f /etc/ssh/ssh_host_* /var/lib/dbus/machine-id /etc/dpkg/dpkg.cfg.d/99mmdebstrap

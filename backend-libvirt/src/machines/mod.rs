@@ -6,6 +6,7 @@ mod wait;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
+use plumbline_contracts::InstanceName;
 use plumbline_contracts::observed::FabricFacts;
 use plumbline_guest::ROOT_DISK_SERIAL;
 use plumbline_projection::Instance;
@@ -26,7 +27,7 @@ pub(crate) struct Shared {
     pub(crate) host: Arc<Host>,
     pub(crate) range: Range,
     link: Link,
-    monitor: Monitor,
+    pub(crate) monitor: Monitor,
     /// Found out when the first guest boots, so that an apply that changes nothing pays for neither.
     kvm: Mutex<Option<bool>>,
     appliance: Mutex<Option<Appliance>>,
@@ -89,13 +90,23 @@ impl Machines {
         .await
     }
 
+    /// Whether the domain runs on a disk that its instance has or may get back.
+    fn is_on_record(&self, domain: &DomainFacts, name: &InstanceName) -> bool {
+        let record = self.range.node(name).record().ok().flatten();
+        record.is_none_or(|record| record.disks().any(|disk| self.runs_on(domain, name, disk)))
+    }
+
+    fn runs_on(&self, domain: &DomainFacts, name: &InstanceName, disk: &RootDisk) -> bool {
+        let root = self.link.view(&disk.file(&self.range.node(name)));
+        domain.disks.first().is_some_and(|first| first.path == root)
+    }
+
     fn fits(&self, domain: &DomainFacts, instance: &Instance, disk: &RootDisk) -> bool {
-        let root = self.link.view(&disk.file(&self.range.node(&instance.name)));
         let macs = instance.nics.iter().map(|nic| nic.mac.to_string());
         domain.memory_kib / 1024 == instance.node.memory_mib
             && domain.cpus == instance.node.cpus
             && domain.interfaces.iter().map(|interface| interface.mac.clone()).eq(macs)
-            && domain.disks.first().is_some_and(|first| first.path == root)
+            && self.runs_on(domain, &instance.name, disk)
             && volumes_of(domain) == planned_volumes(instance)
     }
 }

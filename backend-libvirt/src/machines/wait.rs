@@ -6,7 +6,7 @@ use plumbline_contracts::{Challenge, InstanceName};
 use plumbline_projection::{Boot, Instance};
 use tokio::time::{Instant, sleep};
 
-use super::Machines;
+use super::{Machines, volumes_of};
 use crate::domain::DomainFacts;
 use crate::error::{Error, Result};
 use crate::files;
@@ -42,7 +42,7 @@ impl Machines {
             answer = agent.wait_ready(deadline) => match answer {
                 Ok(_) => return Ok(()),
                 Err(plumbline_guest::Error::Silent(_)) => format!(
-                    "it did not answer within {} s (raise --boot-deadline if the host is only slow)",
+                    "it did not answer within {} s (on a slow host, raise --boot-deadline-seconds)",
                     deadline.as_secs()
                 ),
                 Err(error) => error.to_string(),
@@ -92,10 +92,14 @@ impl Machines {
         Ok(())
     }
 
-    /// Stops a domain. If its disks still matter, the guest is first asked to power off by itself.
-    pub(crate) async fn stop(&self, domain: &DomainFacts, disks_matter: bool) -> Result<()> {
-        let instance = self.range.instance_of(domain).filter(|_| disks_matter && domain.running);
-        if let Some(instance) = instance {
+    /// Stops a domain. The guest is first asked to power off by itself if it has a volume, or if
+    /// `disk_matters` and its disk is still on record.
+    pub(crate) async fn stop(&self, domain: &DomainFacts, disk_matters: bool) -> Result<()> {
+        let worth_asking = |name: &InstanceName| {
+            !volumes_of(domain).is_empty() || (disk_matters && self.is_on_record(domain, name))
+        };
+        let instance = self.range.instance_of(domain).filter(|_| domain.running);
+        if let Some(instance) = instance.filter(worth_asking) {
             let agent = self.range.node(&instance).agent().with_patience(TO_AGREE);
             // The machine may be off before its answer has arrived.
             let asked = agent.shutdown().await;

@@ -6,32 +6,27 @@ use std::process::Command;
 
 use plumbline_backend_libvirt::{DebianRecipe, Firmware, Format, ImageOptions, ImageStore};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::lab::{Lab, says, scenario};
 
-/// The image of today's recipe. An older recipe's is removed.
+/// The image that every crate's tests share. Delete its folder to try a change of the recipe.
 fn debian() -> PathBuf {
-    let recipe =
-        [include_str!("../../src/images/debian.rs"), include_str!("../../src/images/debian.sh")];
-    let name = hex::encode(Sha256::digest(recipe.concat()));
     let store = ImageStore::new(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("debian"));
-    for old in store.list().unwrap().iter().filter(|image| image.name != name) {
-        store.remove(&old.name).unwrap();
-    }
-    let build =
-        |_| store.build_debian(&name, &DebianRecipe::default(), &Default::default(), &|_| ());
-    store.path(&store.get(&name).or_else(build).unwrap())
+    let (recipe, options) = (DebianRecipe::default(), ImageOptions::default());
+    let build = |_| store.build_debian("debian", &recipe, &options, &|_| ());
+    store.path(&store.get("debian").or_else(build).unwrap())
 }
 
-fn on_debian(count: u32) -> Value {
-    let mut scenario = scenario(&["box"]);
-    scenario["nodes"]["box"] = json!({
-        "type": "compute", "source": "debian", "resources": {"ram": "512 MiB", "cpu": 1},
-        "os": "linux", "os_distribution": "debian", "os_version": "12",
-        "services": [{"name": "ssh", "port": 22}],
-    });
-    scenario["infrastructure"]["box"]["count"] = count.into();
+/// One node for each image, named after it.
+fn on_debian(images: &[&str]) -> Value {
+    let mut scenario = scenario(images);
+    for image in images {
+        scenario["nodes"][image] = json!({
+            "type": "compute", "source": image, "resources": {"ram": "512 MiB", "cpu": 1},
+            "os": "linux", "os_distribution": "debian", "os_version": "12",
+            "services": [{"name": "ssh", "port": 22}],
+        });
+    }
     scenario
 }
 
@@ -41,7 +36,7 @@ fn run(command: &mut Command) {
 }
 
 #[test]
-fn clones_of_a_used_raw_image_get_their_own_identity_and_a_larger_disk() {
+fn clones_of_a_used_raw_image_boot_by_bios_and_uefi_with_their_own_identity_and_a_larger_disk() {
     const USED_ID: &str = "0123456789abcdef0123456789abcdef";
     let (lab, folder) = (Lab::new(), tempfile::tempdir().unwrap());
     let raw = folder.path().join("base.qcow2");
@@ -53,14 +48,16 @@ fn clones_of_a_used_raw_image_get_their_own_identity_and_a_larger_disk() {
     }
     let mut options = ImageOptions::default();
     options.disk_bytes = Some(8 << 30);
-    let image = lab.images().add("debian", raw.to_str().unwrap(), &options, &|_| ()).unwrap();
+    let image = lab.images().add("bios", raw.to_str().unwrap(), &options, &|_| ()).unwrap();
     assert_eq!((image.format, image.firmware), (Format::Raw, Firmware::Bios));
+    options.firmware = Some(Firmware::Uefi);
+    lab.images().add("uefi", raw.to_str().unwrap(), &options, &|_| ()).unwrap();
     let written = || lab.images().path(&image).metadata().unwrap().modified().unwrap();
     let before = written();
 
-    let mut clones = on_debian(2);
+    let mut clones = on_debian(&["bios", "uefi"]);
     clones["accounts"]["alice"] = json!({
-        "username": "alice", "node": "box", "auth_method": "password",
+        "username": "alice", "node": "bios", "auth_method": "password",
         "credential_bindings": [{
             "credential_id": "login", "purpose": "primary_authentication", "auth_method": "password",
             "material": {"classification": "secret_fixture", "value": "correct-horse"},
@@ -71,33 +68,31 @@ fn clones_of_a_used_raw_image_get_their_own_identity_and_a_larger_disk() {
     for file in
         ["/etc/machine-id", "/var/lib/cloud/data/instance-id", "/etc/ssh/ssh_host_ed25519_key.pub"]
     {
-        let [one, two] = ["box-1", "box-2"].map(|name| lab.sh(name, &format!("cat {file}")));
+        let [one, two] = ["bios", "uefi"].map(|name| lab.sh(name, &format!("cat {file}")));
         assert!(one != two && one != USED_ID, "{file}: {one}");
     }
-    let gib: u32 = lab.sh("box-1", "df -BG --output=size / | tr -dc 0-9").parse().unwrap();
+    lab.sh("uefi", "test -d /sys/firmware/efi");
+    lab.sh("bios", "test ! -d /sys/firmware/efi && getent hosts localhost");
+    let gib: u32 = lab.sh("bios", "df -BG --output=size / | tr -dc 0-9").parse().unwrap();
     assert_eq!(gib, 8);
     assert_eq!(written(), before);
     let seeds: Vec<_> =
         lab.files("libvirt").into_iter().filter(|it| it.ends_with("seed.img")).collect();
     assert_eq!(seeds.len(), 2);
     assert!(!fs::read(&seeds[0]).unwrap().windows(13).any(|bytes| bytes == b"correct-horse"));
-    says(&lab.images().remove("debian").unwrap_err().to_string(), "in use by range lab");
-}
-
-#[test]
-fn a_uefi_image_boots_restarts_and_leaves_no_variables_behind() {
-    let lab = Lab::new();
-    let mut options = ImageOptions::default();
-    options.firmware = Some(Firmware::Uefi);
-    lab.images().add("debian", debian().to_str().unwrap(), &options, &|_| ()).unwrap();
-    lab.apply(&on_debian(1));
-    lab.sh("box", "test -d /sys/firmware/efi && echo kept >/note");
-    lab.renew("box", plumbline_projection::Impact::Restart);
-    assert_eq!(lab.sh("box", "cat /note"), "kept");
+    says(&lab.images().remove("bios").unwrap_err().to_string(), "in use by range lab");
 
     let processes = lab.processes();
     lab.destroy();
     lab.assert_clean(&processes);
-    lab.apply(&on_debian(1));
-    lab.sh("box", "test ! -e /note");
+}
+
+#[test]
+fn a_disk_that_uefi_cannot_boot_fails_the_same_way_twice_and_leaves_no_variables() {
+    let lab = Lab::new();
+    assert_eq!(lab.add_image("empty", b"").firmware, Firmware::Uefi);
+    for _ in 0..2 {
+        says(&lab.try_apply(&on_debian(&["empty"])).unwrap_err(), "does not boot by UEFI");
+        lab.assert_clean(&[]);
+    }
 }

@@ -167,7 +167,11 @@ impl Lab {
         call: impl AsyncFnOnce(&dyn Access, &Context, &InstanceName) -> T,
     ) -> T {
         self.tokio.block_on(async {
-            let context = self.runtime.reach(&self.range, &name(instance), true).await.unwrap();
+            let context = self
+                .runtime
+                .reach(&self.range, &name(instance), true, &self.monitor)
+                .await
+                .unwrap();
             call(&self.backend(), &context, &name(instance)).await
         })
     }

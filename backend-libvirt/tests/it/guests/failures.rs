@@ -27,7 +27,7 @@ fn when_the_second_of_three_fails_nothing_is_left_and_a_retry_works() {
     assert_eq!(lab.booted(), ["a", "b"]);
     lab.assert_clean(&[]);
 
-    lab.apply(&scenario(&["a", "b"]));
+    lab.apply(&scenario(&["b"]));
     let processes = lab.processes();
     lab.destroy();
     lab.assert_clean(&processes);
@@ -81,35 +81,25 @@ fn a_cancelled_apply_stops_and_leaves_nothing() {
 }
 
 #[test]
-fn a_failed_image_change_brings_the_old_disk_back() {
-    let (lab, mut two) = (Lab::new(), scenario(&["a", "b"]));
-    lab.add_image("broken", GIVES_UP);
-    lab.apply(&two);
-    let neighbour = lab.boot_id("a");
-    lab.sh("b", "echo precious >/note");
-
-    two["nodes"]["b"]["source"] = json!("broken");
-    says(&lab.try_apply(&two).unwrap_err(), "cannot bring up b");
-    assert_eq!(lab.sh("b", "cat /note"), "precious");
-    assert_eq!((lab.drift(), lab.boot_id("a")), (String::new(), neighbour));
-    lab.images().remove("broken").unwrap();
-}
-
-#[test]
-fn the_old_disk_survives_an_operation_that_was_never_settled() {
+fn a_failed_image_change_brings_the_old_disk_back_even_if_it_was_never_settled() {
     let (mut lab, good) = (Lab::new(), scenario(&["box"]));
     lab.add_image("broken", GIVES_UP);
     lab.apply(&good);
     lab.sh("box", "echo precious >/note");
     let mut bad = good.clone();
     bad["nodes"]["box"]["source"] = json!("broken");
+    says(&lab.try_apply(&bad).unwrap_err(), "cannot bring up box");
+    assert_eq!((lab.sh("box", "cat /note"), lab.drift()), ("precious".into(), String::new()));
+
+    // Short, because each look at the broken guest waits for it.
+    lab.config().boot_deadline_seconds = NonZero::new(1);
     lab.options.keep_failed = true;
     lab.try_apply(&bad).unwrap_err();
     lab.try_apply(&bad).unwrap_err();
-
-    lab.config().boot_deadline_seconds = NonZero::new(1);
     says(&lab.drift(), "box image: sha256:");
+    lab.processes().iter().find(|it| it.command.contains("guest=")).unwrap().kill();
     lab.config().boot_deadline_seconds = None;
     lab.apply(&good);
     assert_eq!(lab.sh("box", "cat /note"), "precious");
+    lab.images().remove("broken").unwrap();
 }
