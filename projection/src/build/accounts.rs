@@ -1,14 +1,63 @@
 //! Accounts and their credentials.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use plumbline_contracts::{Address, Concern, SecretId, Username};
+use plumbline_contracts::{Address, Concern, GuestPath, SecretId, Username};
 
 use super::Builder;
 use crate::spec::{AccountPayload, Binding};
-use crate::{Account, NoteKind, Placement};
+use crate::{Account, Body, NoteKind, Placement};
+
+const LOCKED: &str = "no credential, so the account is locked";
+
+/// The account's home, or where it is by default.
+pub(super) fn home(account: &Account) -> Option<GuestPath> {
+    let usual = || match account.username.as_str() {
+        "root" => GuestPath::new("/root").ok(),
+        name => GuestPath::new(format!("/home/{name}")).ok(),
+    };
+    account.home.clone().or_else(usual)
+}
 
 impl Builder<'_> {
+    /// An account owns its `authorized_keys`, so a generated key that is placed there becomes one of its keys.
+    pub(super) fn take_authorized_keys(&mut self, placements: &mut Vec<Placement>) {
+        let accounts = placements.iter().enumerate().filter_map(|(i, placement)| match placement {
+            Placement::Account(account) => {
+                Some((format!("{}/.ssh/authorized_keys", home(account)?), i))
+            }
+            _ => None,
+        });
+        let accounts: HashMap<_, _> = accounts.collect();
+        let is_keys = |placement: &mut Placement| matches!(placement, Placement::File(file) if accounts.contains_key(file.path.as_str()));
+        // Accounts stand before files, so taking a file out moves none of them.
+        for taken in placements.extract_if(.., is_keys).collect::<Vec<_>>() {
+            let Placement::File(file) = taken else { continue };
+            match (file.body, &mut placements[accounts[file.path.as_str()]]) {
+                (Body::Secret(key), Placement::Account(account)) if !account.disabled => {
+                    account.keys.push(key);
+                    self.note(
+                        NoteKind::Substituted,
+                        &file.address,
+                        "it is placed, and checked, as a key of the account",
+                    );
+                    self.blueprint
+                        .notes
+                        .retain(|note| note.address != account.address || note.text != LOCKED);
+                }
+                _ => {
+                    let hint = "give the account a credential with `auth_method: key`";
+                    self.refuse::<()>(
+                        &file.address,
+                        "/spec",
+                        format_args!("{} belongs to an account", file.path),
+                        hint,
+                    );
+                }
+            }
+        }
+    }
+
     pub(super) fn account(
         &mut self,
         address: &Address,
@@ -91,7 +140,7 @@ impl Builder<'_> {
     fn credentials(&mut self, account: &mut Account, bindings: &[Binding]) -> Option<()> {
         let address = &account.address;
         if bindings.is_empty() {
-            self.note(NoteKind::Substituted, address, "no credential, so the account is locked");
+            self.note(NoteKind::Substituted, address, LOCKED);
         }
         for (i, binding) in bindings.iter().enumerate() {
             let (secret, pointer) = (

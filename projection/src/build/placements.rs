@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use plumbline_contracts::{Address, Concern, GuestPath, Username};
 
 use super::Builder;
+use super::accounts::home;
 use crate::spec::{FeaturePayload, VolumeSpec};
 use crate::{Body, Mount, NoteKind, Package, Placement, Volume};
 
@@ -42,6 +43,7 @@ impl Builder<'_> {
             if let Some(placements) = by_node.get_mut(node) {
                 self.refuse_clashes(placements);
                 give_to_home_owners(placements);
+                self.take_authorized_keys(placements);
             }
         }
         by_node
@@ -231,11 +233,7 @@ impl Builder<'_> {
 fn give_to_home_owners(placements: &mut [Placement]) {
     let homes = placements.iter().filter_map(|placement| {
         let Placement::Account(account) = placement else { return None };
-        let home = account
-            .home
-            .clone()
-            .or_else(|| GuestPath::new(format!("/home/{}", account.username)).ok())?;
-        Some((home, account.username.clone()))
+        Some((home(account)?, account.username.clone()))
     });
     let homes: HashMap<GuestPath, Username> = homes.collect();
     for placement in placements {

@@ -1,0 +1,104 @@
+//! Modes, settings and envelopes. None of this needs a daemon.
+
+use crate::user::{PAIR, User};
+
+#[test]
+fn an_unknown_mode_or_key_is_refused() {
+    let user = User::on_libvirt();
+    user.run("envelope --mode turbo")
+        .exits(2)
+        .tells("libvirt-backend.realization-envelope.unknown")
+        .tells("techvault-appliance");
+    user.run("envelope --backend xen").exits(2).tells("no backend `xen`");
+    user.run("envelope --describe-only topology").exits(2).tells("choose from");
+    user.write("plumbline.toml", "moed = 'generic'");
+    user.run("manifest").exits(2).tells("realization-envelope.unknown").tells("`moed`");
+}
+
+#[test]
+fn a_flag_wins_over_a_variable_which_wins_over_the_file() {
+    let user = User::on_libvirt();
+    let mode = |words: &str, variable: Option<&str>| {
+        let ran = crate::user::Ran::from(
+            user.command(words)
+                .envs(variable.map(|mode| ("PLUMBLINE_MODE", mode)))
+                .output()
+                .unwrap(),
+        );
+        ran.exits(0).json()["configuration"]["mode"].as_str().unwrap().to_owned()
+    };
+    user.write("plumbline.toml", "mode = 'techvault-appliance'");
+    assert_eq!(mode("envelope", None), "techvault-appliance");
+    assert_eq!(mode("envelope", Some("generic")), "generic");
+    assert_eq!(mode("--mode techvault-appliance envelope", Some("generic")), "techvault-appliance");
+}
+
+#[test]
+fn a_manifest_names_its_envelope_except_for_the_raes_command() {
+    let user = User::on_libvirt();
+    let digest = &user.ok("envelope --egress").json()["digest"];
+    assert_eq!(&user.ok("manifest --egress").json()["realization_envelope"]["digest"], digest);
+    assert_ne!(&user.ok("envelope").json()["digest"], digest);
+    assert!(user.ok("manifest --for-raes-cli").json().get("realization_envelope").is_none());
+}
+
+#[test]
+fn the_appliance_mode_refuses_images_and_large_nodes() {
+    let user = User::on_libvirt();
+    user.write(
+        "s.yaml",
+        PAIR.replace(
+            "db: {type: compute, resources: {ram: 128 MiB",
+            "db: {type: compute, source: x, resources: {ram: 5 GiB",
+        ),
+    );
+    user.run("apply s.yaml --mode techvault-appliance")
+        .exits(1)
+        .tells("unsupported-image")
+        .tells("unsupported-resource");
+    user.run("apply s.yaml").exits(1).tells("plumbline image add x FILE");
+    user.ok("plan s.yaml --describe-only image").prints("Only described: node db: its image");
+    assert_eq!(user.ok("list --json").json(), serde_json::json!([]));
+}
+
+#[test]
+fn a_range_remembers_what_is_only_described_until_it_is_rebound() {
+    let user = User::simulating();
+    user.write("s.yaml", PAIR);
+    user.ok("apply s.yaml --describe-only service");
+    user.ok("apply s.yaml").tells("Only described: node web: its services");
+    user.ok("verify pair").prints("node web its services unverified");
+    user.run("apply s.yaml --describe-only none")
+        .exits(1)
+        .tells("baseline-mismatch")
+        .tells("--rebind");
+    user.ok("apply s.yaml --describe-only none --rebind").prints("listener 80/tcp verified");
+    user.run("apply s.yaml --backend libvirt --rebind").exits(1);
+    user.ok("verify pair");
+}
+
+#[test]
+fn an_operator_secret_comes_from_a_folder_or_the_environment() {
+    let user = User::on_libvirt();
+    user.write(
+        "s.yaml",
+        PAIR.replace(
+            "secret_fixture, value: correct-horse",
+            "operator_secret, reference_id: operator-secret.alice",
+        ),
+    );
+    user.run("plan s.yaml").exits(1).tells("PLUMBLINE_SECRET_");
+    assert!(
+        user.command("plan s.yaml")
+            .env("PLUMBLINE_SECRET_OPERATOR_SECRET_ALICE", "one")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    user.write("secrets/operator-secret.alice", "one\n");
+    user.ok("apply s.yaml --secrets secrets --backend in-process");
+    user.ok("plan s.yaml --secrets secrets --backend in-process").prints("5 unchanged");
+    user.write("secrets/operator-secret.alice", "two\n");
+    user.ok("plan s.yaml --secrets secrets --backend in-process").prints("a secret has changed");
+}
