@@ -91,3 +91,59 @@ fn unless_gone<T>(result: Result<T, virt::error::Error>) -> Result<Option<T>, vi
 fn failed(action: impl Into<String>) -> impl FnOnce(virt::error::Error) -> Error {
     |error| Error::Libvirt { action: action.into(), message: error.message().to_owned() }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::images::Format;
+
+    const MARKUP: &str = r#"a"/><disk type='block'/>&"#;
+
+    fn spec() -> DomainSpec {
+        let owner = || MARKUP.to_owned();
+        DomainSpec {
+            name: "name".into(),
+            owner: Owner { state: owner(), range: owner(), address: owner(), instance: owner() },
+            kvm: false,
+            uid: 1000,
+            gid: 1000,
+            memory_mib: 954,
+            cpus: 2,
+            boot: Boot::Bios,
+            disks: vec![Disk {
+                path: format!("/{MARKUP}/root.qcow2").into(),
+                format: Format::Qcow2,
+                backing: Some(("/base.qcow2".into(), Format::Raw)),
+                serial: "root".into(),
+                read_only: false,
+            }],
+            interfaces: vec![Interface { mac: "52:54:00:11:22:33".into(), tap: "tap".into() }],
+            channels: Vec::new(),
+            console_socket: "/console.sock".into(),
+            console_log: "/console.log".into(),
+        }
+    }
+
+    #[test]
+    fn a_disk_is_a_file_whose_whole_chain_and_formats_are_stated() {
+        let xml = spec().xml();
+        let chain = "<backingStore type=\"file\"><format type=\"raw\"></format>\
+            <source file=\"/base.qcow2\"></source><backingStore></backingStore></backingStore>";
+        assert!(xml.contains("<disk type=\"file\"") && xml.contains(chain), "{xml}");
+    }
+
+    #[test]
+    fn markup_in_a_name_or_a_path_stays_data() {
+        let (spec, xml) = (spec(), spec().xml());
+        let facts = DomainFacts::parse(&xml, true).unwrap();
+        let paths: Vec<_> = facts.disks.iter().map(|disk| &disk.path).collect();
+        assert_eq!((&facts.owner, paths), (&spec.owner, vec![&spec.disks[0].path]));
+        assert_eq!(facts.interfaces, spec.interfaces);
+    }
+
+    #[test]
+    fn a_domain_without_our_tag_is_nobodys() {
+        let foreign = spec().xml().replace(OWNER_NAMESPACE, "urn:somebody:else");
+        assert!(DomainFacts::parse(&foreign, true).is_none());
+    }
+}

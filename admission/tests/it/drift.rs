@@ -1,0 +1,132 @@
+//! Repairs, drift that is left alone, and restarts that were asked for.
+
+use plumbline_admission::{AdmittedPlan, Baseline, Proposal, Report, Rule};
+use plumbline_contracts::observed::Observations;
+use plumbline_contracts::{InstanceName, Secrets};
+use plumbline_projection::Impact;
+
+use crate::fixture::{
+    SCENARIO, admit, broken, carry_out, challenge, envelope, first_plan, request, target_of,
+};
+use crate::judge::{fabric, file, guest};
+use crate::witness::observe;
+
+const MOTD: &str = "provision.content.motd";
+
+fn web() -> InstanceName {
+    "web".parse().unwrap()
+}
+
+fn deface(seen: &mut Observations) {
+    file(seen, "/etc/motd").mode = 0o666;
+}
+
+/// The accepted range, its secrets, and a report on it after `spoil`.
+fn drifted(spoil: fn(&mut Observations)) -> (Baseline, Secrets, Report) {
+    let plan = first_plan();
+    let (baseline, mut seen) =
+        (carry_out(&plan).state().clone(), observe(plan.blueprint(), plan.secrets()));
+    spoil(&mut seen);
+    let report = baseline.verify(plan.secrets(), &challenge(), &seen).unwrap();
+    (baseline, plan.secrets().clone(), report)
+}
+
+fn tolerates(plan: &AdmittedPlan, spoil: fn(&mut Observations)) -> bool {
+    let mut seen = observe(plan.blueprint(), plan.secrets());
+    spoil(&mut seen);
+    plan.review(Proposal::of(plan)).unwrap().admit(&challenge(), &seen).is_ok()
+}
+
+#[test]
+fn drift_is_a_repair_that_must_be_seen_to_be_made() {
+    let (baseline, _, report) = drifted(deface);
+    let plan = admit(SCENARIO, &baseline).unwrap().with_drift(&report, true);
+    assert_eq!(
+        plan.repairs().iter().map(|check| check.address.as_str()).collect::<Vec<_>>(),
+        [MOTD]
+    );
+    assert!(
+        plan.spared(&web()).is_empty() && plan.impacts().is_empty() && !tolerates(&plan, deface)
+    );
+    assert_eq!(plan.previous(), plan.blueprint());
+}
+
+#[test]
+fn drift_that_is_left_alone_excuses_nothing_else() {
+    let (baseline, _, report) = drifted(deface);
+    let plan = admit(SCENARIO, &baseline).unwrap().with_drift(&report, false);
+    assert!(
+        plan.repairs().is_empty() && plan.spared(&web()).contains(MOTD) && tolerates(&plan, deface)
+    );
+    assert!(!tolerates(&plan, |seen| file(seen, "/root/flag").mode = 0o666));
+}
+
+#[test]
+fn drift_is_not_left_in_what_the_plan_changes() {
+    let (baseline, _, report) = drifted(deface);
+    let without =
+        SCENARIO.lines().filter(|line| !line.contains("motd")).collect::<Vec<_>>().join("\n");
+    for edited in [SCENARIO.replace("text: hello", "text: bye"), without] {
+        assert!(
+            admit(&edited, &baseline).unwrap().with_drift(&report, false).spared(&web()).is_empty()
+        );
+    }
+    let restarted =
+        admit(&SCENARIO.replace("512 MiB", "1 GiB"), &baseline).unwrap().with_drift(&report, false);
+    assert_eq!((restarted.impacts()[&web()], restarted.spared(&web()).len()), (Impact::Restart, 1));
+
+    let mut other_image = request(&SCENARIO.replace("512 MiB", "1 GiB"), &baseline);
+    other_image
+        .inputs
+        .images
+        .values_mut()
+        .for_each(|digest| *digest = plumbline_contracts::Digest::of("newer"));
+    let replaced =
+        target_of(&envelope()).admit(&baseline, other_image).unwrap().with_drift(&report, false);
+    assert_eq!((replaced.impacts()[&web()], replaced.spared(&web()).len()), (Impact::Replace, 0));
+}
+
+#[test]
+fn drift_in_the_rules_is_never_left_alone() {
+    let both = |seen: &mut Observations| {
+        (fabric(seen).instance_rules, guest(seen).listeners) = Default::default()
+    };
+    let (baseline, _, report) = drifted(both);
+    let plan = admit(SCENARIO, &baseline).unwrap().with_drift(&report, false);
+    assert_eq!(
+        plan.repairs().iter().map(|check| check.subject.as_str()).collect::<Vec<_>>(),
+        ["rules"]
+    );
+    assert!(tolerates(&plan, |seen| guest(seen).listeners.clear()) && !tolerates(&plan, both));
+
+    let (baseline, _, report) = drifted(|seen| fabric(seen).faults.push("a foreign link".into()));
+    assert_eq!(admit(SCENARIO, &baseline).unwrap().with_drift(&report, false).repairs().len(), 1);
+}
+
+#[test]
+fn a_restart_mends_the_machine_and_keeps_what_is_on_its_disk() {
+    let (baseline, secrets, report) = drifted(|seen| {
+        deface(seen);
+        guest(seen).listeners.clear();
+    });
+    let target = target_of(&envelope());
+    let renew = |name: &str, impact| {
+        target.admit_renewal(&baseline, secrets.clone(), &name.parse().unwrap(), impact)
+    };
+    let plan = renew("web", Impact::Restart).unwrap().with_drift(&report, false);
+    assert_eq!(
+        (plan.renewal(&web()), plan.renewal(&"db".parse().unwrap())),
+        (Some(Impact::Restart), None)
+    );
+    assert_eq!(
+        plan.spared(&web()).iter().map(|address| address.as_str()).collect::<Vec<_>>(),
+        [MOTD]
+    );
+    assert_eq!(carry_out(&plan).state().stored(), baseline.stored());
+    assert_eq!(
+        renew("db", Impact::Replace).unwrap().with_drift(&report, false).spared(&web()).len(),
+        2
+    );
+    assert_eq!(broken(renew("ghost", Impact::Restart)).0, Rule::P3);
+    assert_eq!(broken(renew("web", Impact::Delete)).0, Rule::P3);
+}
