@@ -1,12 +1,12 @@
 //! What was checked, and with what verdict.
 
 use plumbline_contracts::{Address, Concern, InstanceName, Strength};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Refusal, Rule, Violation};
 
 /// What a check found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     /// What was observed is what was planned.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use plumbline_contracts::net::{Mac, Protocol};
 use plumbline_contracts::{Address, Digest, InstanceName};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Mount, Placement, Rule};
 
@@ -137,7 +137,7 @@ pub struct Lookup {
 }
 
 /// What a change costs one instance, from the least to the most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Impact {
