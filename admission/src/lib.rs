@@ -9,6 +9,7 @@
 //! [`Rule`] lists what is checked at each step. A backend takes only an [`AdmittedPlan`], a store commits
 //! only an [`AdmittedSnapshot`], and neither can be made, changed or decoded outside this crate.
 
+mod authorization;
 mod baseline;
 mod judge;
 mod leaks;
@@ -18,6 +19,7 @@ mod result;
 mod rule;
 mod target;
 
+pub use authorization::Terms;
 pub use baseline::{Baseline, Stored};
 pub use leaks::scrub;
 pub use plan::{AdmittedPlan, Request, read_plan};

@@ -32,7 +32,6 @@ macro_rules! rules {
     };
 }
 
-// P5 is reserved for the authorization of plans that arrive over a network.
 rules! {
     E1: "A mode, a setting or an envelope field is unknown.",
     E2: "An envelope is incomplete or inconsistent, or its digests do not recompute.",
@@ -45,6 +44,7 @@ rules! {
     P2: "The plan repeats an address, or has an unknown type, a missing dependency or a cycle.",
     P3: "An action does not fit the snapshot.",
     P4: "Authority rows or constraints are missing, in excess or do not recompute.",
+    P5: "A submitted plan, its inputs or the revision is not what a planner authorized.",
     P6: "The plan cannot be built.",
     R1: "The result leaves out a planned transition.",
     R2: "The result adds a resource that the plan lacks.",

@@ -10,11 +10,11 @@ use plumbline_contracts::{Address, InstanceName};
 use plumbline_fabric::Options;
 use plumbline_guest::Materials;
 use plumbline_projection::{Blueprint, Impact, Instance};
-use plumbline_runtime::{BackendError, Context, Monitor, Progress, Stage};
+use plumbline_runtime::{BackendError, Context, Monitor, Progress, Stage, fault};
 use tokio::sync::{Semaphore, watch};
 
 use crate::domain::DomainFacts;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, effect};
 use crate::host::{Host, Link, blocking};
 use crate::machines::{Machines, planned_volumes, volumes_of};
 use crate::range::Range;
@@ -75,7 +75,7 @@ pub(crate) fn converge_network(
     if wanted.networks.values().any(|network| network.egress) {
         options = options.with_egress(host.config.egress_policy.clone());
     }
-    range.fabric().converge(wanted, &options)?;
+    effect("build the network", || range.fabric().converge(wanted, &options))?;
     Ok(range.fabric().observe()?.value().cloned())
 }
 
@@ -98,7 +98,7 @@ fn finish(
         }
     }
     if wanted.networks.is_empty() {
-        range.fabric().destroy()?;
+        effect("remove the network", || range.fabric().destroy())?;
     }
     Ok(())
 }
@@ -264,7 +264,9 @@ impl<'a> Convergence<'a> {
     async fn place(&self, instance: &Instance) -> Result<bool> {
         let materials = Materials::new(self.plan.secrets(), &self.context.blobs);
         let agent = self.machines.range.node(&instance.name).agent();
+        fault::point("before", "place files and accounts")?;
         let changes = agent.converge(instance, materials, self.plan.spared(&instance.name)).await?;
+        fault::point("after", "place files and accounts")?;
         tracing::debug!(instance = %instance.name, ?changes, "converged");
         Ok(!changes.is_empty())
     }

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use plumbline_runtime::BackendError;
+use plumbline_runtime::fault::Injected;
 
 /// A failure of the libvirt backend or of the image store.
 #[derive(Debug, thiserror::Error)]
@@ -85,6 +86,20 @@ fn describe_console(console: &str) -> String {
     } else {
         format!("its console ends:{lines}")
     }
+}
+
+impl From<Injected> for Error {
+    fn from(fault: Injected) -> Self {
+        Self::System { action: "go on".to_owned(), source: fault.into() }
+    }
+}
+
+/// Runs a side effect between two fault points.
+pub(crate) fn effect<T, E: Into<Error>>(
+    name: &str,
+    run: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
+    plumbline_runtime::fault::around(name, || run().map_err(Into::into))
 }
 
 impl From<Error> for BackendError {

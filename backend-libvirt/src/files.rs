@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, Result, effect};
 
 /// The version written into every record that this crate stores.
 const FORMAT: u32 = 1;
@@ -61,6 +61,10 @@ pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Removes a file or a whole folder. What is already gone counts as removed.
 pub(crate) fn remove(path: &Path) -> Result<()> {
+    effect("remove files", || remove_now(path))
+}
+
+fn remove_now(path: &Path) -> Result<()> {
     let removed = match optional(path.symlink_metadata()).at("inspect", path)? {
         None => return Ok(()),
         Some(found) if found.is_dir() => fs::remove_dir_all(path),
@@ -109,7 +113,7 @@ struct Versioned<T> {
 
 pub(crate) fn write_record<T: Serialize>(path: &Path, record: &T) -> Result<()> {
     let bytes = serde_json::to_vec_pretty(&Versioned { format: FORMAT, record });
-    publish(path, &bytes.at("encode", path)?, 0o644)
+    effect("write a record", || publish(path, &bytes.at("encode", path)?, 0o644))
 }
 
 pub(crate) fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {

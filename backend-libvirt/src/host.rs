@@ -9,7 +9,7 @@ use crate::appliance::{self, Appliance, Kernel};
 use crate::config::{Acceleration, Config};
 use crate::daemon::{self, Daemon, Running};
 use crate::domain::{DomainFacts, Hypervisor};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, Result, effect};
 use crate::images::ImageStore;
 use crate::range::{self, Range};
 use crate::system::System;
@@ -92,13 +92,26 @@ impl Host {
         Ok(self.survey(range)?.map(|(_, domains)| domains).unwrap_or_default())
     }
 
+    /// Every domain that carries an owner's tag, whoever that is. It starts nothing.
+    pub(crate) fn tagged_domains(&self) -> Result<Vec<DomainFacts>> {
+        self.hypervisor()?.map_or(Ok(Vec::new()), |hypervisor| hypervisor.domains())
+    }
+
+    pub(crate) fn pull_the_plug(&self, domain: &DomainFacts) -> Result<()> {
+        let Some(hypervisor) = self.hypervisor()? else { return Ok(()) };
+        effect("stop a domain", || hypervisor.destroy(&domain.name))
+    }
+
+    fn hypervisor(&self) -> Result<Option<Hypervisor>> {
+        match &self.system {
+            Some(system) => Hypervisor::open(&system.uri).map(Some),
+            None => self.daemon.running()?.map(|it| Hypervisor::open(&it.uri())).transpose(),
+        }
+    }
+
     pub(crate) fn is_running(&self, domain: &str) -> Result<bool> {
-        let uri = match &self.system {
-            Some(system) => Some(system.uri.clone()),
-            None => self.daemon.running()?.map(|running| running.uri()),
-        };
-        let Some(uri) = uri else { return Ok(false) };
-        Ok(Hypervisor::open(&uri)?.is_running(domain)? == Some(true))
+        let Some(hypervisor) = self.hypervisor()? else { return Ok(false) };
+        Ok(hypervisor.is_running(domain)? == Some(true))
     }
 
     fn link_to_embedded(&self, running: &Running) -> Result<Link> {

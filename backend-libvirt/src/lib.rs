@@ -20,6 +20,7 @@ mod files;
 mod firmware;
 mod host;
 mod images;
+mod leftovers;
 mod machines;
 mod observe;
 mod preflight;

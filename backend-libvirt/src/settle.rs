@@ -8,7 +8,7 @@ use plumbline_runtime::{Ending, Monitor};
 
 use crate::apply::{converge_network, release_volumes, remove_unplanned};
 use crate::domain::DomainFacts;
-use crate::error::Result;
+use crate::error::{Result, effect};
 use crate::files;
 use crate::host::{Host, blocking};
 use crate::machines::Machines;
@@ -91,7 +91,7 @@ async fn bring_back(
 /// Deletes the files that nothing accepted needs, and with the last of them the daemon.
 fn sweep(host: &Host, range: &Range, accepted: &Blueprint) -> Result<()> {
     if accepted.networks.is_empty() {
-        range.fabric().destroy()?;
+        effect("remove the network", || range.fabric().destroy())?;
     }
     range.volumes.settle(accepted)?;
     if accepted.is_empty() {

@@ -11,6 +11,7 @@ use plumbline_contracts::{
     Address, Challenge, Digest, Envelope, Manifest, RuntimeDomain, Snapshot,
 };
 use plumbline_projection::Blueprint;
+use serde::{Deserialize, Serialize};
 
 use crate::{Access, Context};
 
@@ -76,6 +77,8 @@ pub trait Backend: Send + Sync {
     ) -> Result<Observations, BackendError>;
 
     /// Ends an operation: removes all that the range holds and `accepted` lacks. An empty blueprint leaves nothing.
+    ///
+    /// Until it is known to have succeeded, it is called again before the range's next operation.
     async fn settle(
         &self,
         context: &Context,
@@ -109,7 +112,8 @@ impl Survey {
 }
 
 /// How an operation ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Ending {
     /// Its result is state now, so what it replaced can go.
     Committed,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use plumbline_contracts::{Digest, Inputs, SourceEntry};
 use sha2::{Digest as _, Sha256};
 
-use crate::Error;
+use crate::{Error, fault};
 
 /// Where each pinned file was found.
 pub(crate) type Origins = BTreeMap<Digest, PathBuf>;
@@ -33,6 +33,7 @@ pub(crate) fn publish(
     write: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> Result<(), Error> {
     let (folder, unfinished) = (path.parent().unwrap_or(path), path.with_extension("part"));
+    let made = folder.ancestors().take_while(|folder| !folder.exists()).count();
     let attempt = || {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let mut file = File::options()
@@ -43,10 +44,18 @@ pub(crate) fn publish(
             .open(&unfinished)?;
         write(&mut file)?;
         file.sync_all()?;
+        fault::point("during", "write a private file")?;
         fs::rename(&unfinished, path)?;
-        File::open(folder)?.sync_all()
+        // A new folder lasts only once the one above it is written too.
+        let mut changed = folder.ancestors().take(made + 1).filter(|it| !it.as_os_str().is_empty());
+        changed.try_for_each(|folder| File::open(folder)?.sync_all())
     };
-    attempt().map_err(Error::file(path))
+    let outcome = fault::around("write a private file", attempt);
+    if outcome.is_err() {
+        // On a full disk it takes up room. If it stays, it goes with its range.
+        let _ = fs::remove_file(&unfinished);
+    }
+    outcome.map_err(Error::file(path))
 }
 
 pub(crate) fn import(folder: &Path, origins: &Origins) -> Result<(), Error> {
@@ -74,7 +83,7 @@ pub(crate) fn prune(folder: &Path, inputs: &Inputs) -> Result<(), Error> {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
             if !entry.file_name().to_str().is_some_and(|name| named.contains(name)) {
-                fs::remove_file(entry.path())?;
+                fault::around("remove a source file", || fs::remove_file(entry.path()))?;
             }
         }
         Ok(())

@@ -33,13 +33,13 @@ pub struct Materials {
 #[derive(Debug)]
 pub struct Draft {
     plan: Plan,
-    pinned: Pinned,
+    pub(crate) pinned: Pinned,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Pinned {
-    inputs: Inputs,
-    secrets: Secrets,
+    pub(crate) inputs: Inputs,
+    pub(crate) secrets: Secrets,
     artifacts: Vec<Artifact>,
     pub(crate) origins: Origins,
     /// Sources that cannot be used.

@@ -7,6 +7,7 @@ use plumbline_admission::Refusal;
 use plumbline_contracts::{ContractError, Diagnostic, InstanceName, RangeName};
 use plumbline_projection::Fault;
 
+use crate::fault::Injected;
 use crate::{BackendError, StoreError};
 
 /// Why a call did not do what was asked.
@@ -39,6 +40,13 @@ pub enum Error {
         #[source]
         cause: Box<Error>,
     },
+    /// The store reported a failure, and could not then say whether it had made the commit. The host is left
+    /// as it is, and the range's next operation finds out.
+    #[error("it is not known whether the change was stored; apply or destroy the range again")]
+    Unconfirmed(#[source] StoreError),
+    /// The range may hold something on a backend other than the one that was given.
+    #[error("the range belongs to {0}, which alone can clean up after it; destroy it first")]
+    OtherBackend(String),
     /// One of the runtime's own files could not be used.
     #[error("cannot use {}", path.display())]
     File {
@@ -65,6 +73,12 @@ pub enum Error {
     /// The caller asked for a stop.
     #[error("cancelled")]
     Cancelled,
+}
+
+impl From<Injected> for Error {
+    fn from(fault: Injected) -> Self {
+        Self::Backend(fault.into())
+    }
 }
 
 impl Error {

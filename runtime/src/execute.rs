@@ -5,7 +5,7 @@ use std::sync::Arc;
 use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, scrub};
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::operation::{State, Status};
-use plumbline_contracts::{Action, RuntimeDomain, Secrets, Snapshot, authorized_keys};
+use plumbline_contracts::{Action, RangeName, RuntimeDomain, Secrets, Snapshot, authorized_keys};
 use plumbline_projection::{Fault, FaultKind, Placement};
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use crate::blobs::{self, Origins};
 use crate::runtime::now;
 use crate::{
     BackendError, Binding, Commit, Context, Draft, Ending, Error, Intent, Range, Record, Setup,
-    Survey, Verification, causes, random,
+    StoreError, Survey, Verification, causes, random,
 };
 
 /// How a plan is applied.
@@ -32,6 +32,7 @@ pub struct Options {
 pub struct Admitted {
     binding: Binding,
     plan: AdmittedPlan,
+    range: RangeName,
     /// The revision that it was admitted against, if the range existed.
     revision: Option<u64>,
     origins: Origins,
@@ -43,6 +44,7 @@ impl Admitted {
         Self {
             binding,
             plan,
+            range: range.context.range.clone(),
             revision: range.revision(),
             origins: Origins::new(),
             keep_failed: false,
@@ -85,6 +87,10 @@ impl Range {
                 None => Error::Refused(refusal),
             }
         })?;
+        // An interrupted first apply leaves no entry for admission to hold against the backend.
+        if baseline.envelope().backend() != binding.target.envelope().backend() {
+            return Err(Error::OtherBackend(baseline.envelope().backend().to_owned()));
+        }
         keys_are_public(&plan)?;
         binding.backend.validate(&plan).map_err(|error| scrubbed(error, plan.secrets()))?;
         if plan.plan().domain == RuntimeDomain::Provisioning && !plan.previous().is_empty() {
@@ -100,7 +106,7 @@ impl Range {
     /// Carries out an admitted plan. Accepted state becomes what this returns, or stays exactly as it was.
     #[tracing::instrument(skip_all, fields(range = %self.context.range))]
     pub async fn apply(&mut self, admitted: Admitted) -> Result<AdmittedSnapshot, Error> {
-        if admitted.revision != self.revision() {
+        if admitted.range != self.context.range || admitted.revision != self.revision() {
             return Err(Error::Superseded);
         }
         let Admitted { binding, plan, .. } = &admitted;
@@ -109,6 +115,7 @@ impl Range {
             .preflight(&self.context, plan)
             .await
             .map_err(|error| scrubbed(error, plan.secrets()))?;
+        self.settle_earlier(&admitted).await?;
         let setup = Setup { settings: binding.settings.clone(), envelope: plan.envelope().clone() };
         let (mut status, follows) = self.begin(plan, &setup).await?;
         tracing::info!(operation = %status.operation_id, "journalled");
@@ -124,7 +131,34 @@ impl Range {
                     .map(|()| snapshot)
                     .map_err(|cause| Error::NotCleanedUp { failure: None, cause: cause.into() })
             }
+            Err(unconfirmed @ Error::Unconfirmed(_)) => Err(unconfirmed),
             Err(failure) => Err(self.fail(&admitted, &mut status, failure).await),
+        }
+    }
+
+    /// Cleans up after an operation that was cut short, so that this one cannot take the disks which that one
+    /// set aside for its own: it would bring back one that a commit has replaced, or drop one that is accepted.
+    async fn settle_earlier(&mut self, admitted: &Admitted) -> Result<(), Error> {
+        if self.in_doubt {
+            self.reload().await?;
+            if admitted.revision != self.revision() {
+                return Err(Error::Superseded);
+            }
+        }
+        match self.record().and_then(|record| record.unsettled) {
+            Some(Ending::Committed) => self.clean_up(admitted, Ending::Committed).await,
+            // Nothing is brought back only to be destroyed.
+            Some(Ending::Abandoned) if !admitted.plan.blueprint().is_empty() => {
+                // What cannot come back may be just what this plan is to mend.
+                if let Err(error) = self.clean_up(admitted, Ending::Abandoned).await {
+                    self.say(&format!(
+                        "the last operation is not wholly undone: {}",
+                        causes(&error)
+                    ));
+                }
+                Ok(())
+            }
+            _ => Ok(()),
         }
     }
 
@@ -140,13 +174,18 @@ impl Range {
             .filter(|_| plan.plan().domain == RuntimeDomain::Provisioning)
             .cloned()
             .collect();
-        let intent = Intent {
+        let mut intent = Intent {
             inputs: plan.inputs().digest()?,
-            revision: self.revision().unwrap_or_default(),
+            revision: match self.revision() {
+                Some(revision) => revision,
+                // A name's revisions go on from where its last range left them.
+                None => store.revision(name).await?,
+            },
             touched,
+            claim: None,
         };
         let commitment = plan.plan().request_commitment()?;
-        let status = Status::running(
+        let mut status = Status::running(
             random::bytes().into(),
             name,
             plan.plan().domain,
@@ -154,8 +193,12 @@ impl Range {
             commitment,
             now(),
         );
+        self.runtime.stamp(&mut status, &mut intent);
+        self.in_doubt = true;
         store.begin(name, setup, &status, &intent).await?;
+        self.runtime.announce(&status);
         let record = self.stored_record().await?;
+        self.in_doubt = false;
         let follows = record.revision;
         self.accepted = Some((record, plan.baseline().clone()));
         Ok((status, follows))
@@ -208,7 +251,9 @@ impl Range {
             status: &status,
             verification: verification.as_ref(),
         };
-        self.runtime.store().commit(&self.context.range, commit).await?;
+        if let Err(cause) = self.runtime.store().commit(&self.context.range, commit).await {
+            self.confirm(follows, cause).await?;
+        }
         tracing::info!(operation = %status.operation_id, "committed");
 
         // Nothing may fail from here on: a failure would undo on the host what the store has accepted.
@@ -218,10 +263,27 @@ impl Range {
             if let Some(verification) = verification {
                 (record.suspects, record.verification) =
                     (verification.failed.clone(), Some(verification));
+                record.unsettled = Some(Ending::Committed);
             }
         }
         self.secrets.clone_from(admitted.plan.secrets());
         Ok(snapshot)
+    }
+
+    /// Passes if the commit that failed with `cause` was made all the same.
+    async fn confirm(&mut self, follows: u64, cause: StoreError) -> Result<(), Error> {
+        match self.stored_record().await {
+            Ok(record) if record.revision == follows => Err(cause.into()),
+            // The lock is ours, so no other commit can have moved it.
+            Ok(record) if record.revision == follows + 1 => {
+                self.say(&format!("the store made the commit, but reported: {}", causes(&cause)));
+                Ok(())
+            }
+            _ => {
+                self.in_doubt = true;
+                Err(Error::Unconfirmed(cause))
+            }
+        }
     }
 
     /// Journals `failure`, removes what the operation made, and returns what the caller should hear.
@@ -254,6 +316,7 @@ impl Range {
             now(),
         );
         let ended = self.runtime.store().end(&self.context.range, status, partial.as_ref()).await;
+        self.in_doubt |= ended.is_err();
         cleaned = cleaned.and(ended.map_err(Error::from));
         if cleaned.is_ok() && !admitted.keep_failed && admitted.revision.is_none() {
             cleaned = self.vacate().await;
@@ -266,7 +329,7 @@ impl Range {
         }
     }
 
-    async fn clean_up(&self, admitted: &Admitted, ending: Ending) -> Result<(), Error> {
+    async fn clean_up(&mut self, admitted: &Admitted, ending: Ending) -> Result<(), Error> {
         let accepted = self.baseline(&admitted.binding)?;
         // With no blueprint to keep, a sweep would take the whole range.
         let Some(blueprint) = accepted.blueprint().ok().filter(|_| admitted.provisions()) else {
@@ -275,7 +338,10 @@ impl Range {
         let context = Context { monitor: self.context.monitor.renewed(), ..self.context.clone() };
         let settled = admitted.binding.backend.settle(&context, blueprint, ending).await;
         settled.map_err(|error| scrubbed(error, admitted.plan.secrets()))?;
-        blobs::prune(&context.blobs, &accepted.stored().inputs)
+        blobs::prune(&context.blobs, &accepted.stored().inputs)?;
+        self.runtime.store().settled(&context.range).await?;
+        self.accepted.iter_mut().for_each(|(record, _)| record.unsettled = None);
+        Ok(())
     }
 }
 

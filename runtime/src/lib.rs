@@ -6,26 +6,40 @@
 
 mod access;
 mod artifacts;
+mod authorization;
 mod backend;
 mod blobs;
 mod context;
 mod draft;
 mod error;
 mod execute;
+mod ledger;
+#[doc(hidden)]
+pub mod fault;
+mod parcel;
+mod prune;
 mod random;
 mod range;
 mod runtime;
 mod sources;
 mod store;
+mod ticket;
+mod tokens;
 mod vault;
 
 pub use access::{Access, Command, Streams};
 pub use async_trait::async_trait;
+pub use authorization::{Authorization, Notary, Submitted};
 pub use backend::{Backend, BackendError, Ending, Survey};
 pub use context::{Context, Monitor, Progress, Stage};
 pub use draft::{Draft, Materials, OperatorSecrets};
 pub use error::{Error, causes};
 pub use execute::{Admitted, Options};
+pub use parcel::named_sources;
+pub use prune::{Holding, Keeper, Leftover};
+pub use ledger::{AuditEntry, Ledger, Tally};
+pub use ticket::{Claim, Ticket};
+pub use tokens::{Role, Token, TokenError};
 pub use range::{Binding, Range};
 pub use runtime::Runtime;
 pub use sources::validate;

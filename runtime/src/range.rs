@@ -59,6 +59,8 @@ pub struct Range {
     pub(crate) accepted: Option<(Record, Baseline)>,
     pub(crate) secrets: Secrets,
     pub(crate) vault: Vault,
+    /// Whether a write failed in such a way that the store may be ahead of these fields.
+    pub(crate) in_doubt: bool,
     _lock: Lock,
 }
 
@@ -69,21 +71,36 @@ impl Range {
         lock: Lock,
     ) -> Result<Self, Error> {
         let vault = Vault::at(runtime.folder_of(&context.range).join("vault.key"))?;
-        let mut range =
-            Self { runtime, context, accepted: None, secrets: Secrets::new(), vault, _lock: lock };
-        let (store, name) = (range.runtime.store(), &range.context.range);
-        let Some(record) = store.record(name).await? else { return Ok(range) };
-        range.recover().await?;
+        let mut range = Self {
+            runtime,
+            context,
+            accepted: None,
+            secrets: Secrets::new(),
+            vault,
+            in_doubt: true,
+            _lock: lock,
+        };
+        range.reload().await?;
+        Ok(range)
+    }
+
+    pub(crate) async fn reload(&mut self) -> Result<(), Error> {
+        let (store, name) = (self.runtime.store(), &self.context.range);
+        let Some(record) = store.record(name).await? else {
+            (self.accepted, self.in_doubt) = (None, false);
+            return Ok(());
+        };
+        self.recover().await?;
         let contents = store.contents(name).await?;
-        range.secrets = range.vault.open(&contents.sealed_secrets).unwrap_or_else(|| {
-            range.say(
+        self.secrets = self.vault.open(&contents.sealed_secrets).unwrap_or_else(|| {
+            self.say(
                 "the key of the range's vault is lost, so the next apply places every secret anew",
             );
             Secrets::new()
         });
         let baseline = Baseline::new(contents.stored, record.setup.envelope.clone())?;
-        range.accepted = Some((record, baseline));
-        Ok(range)
+        (self.accepted, self.in_doubt) = (Some((record, baseline)), false);
+        Ok(())
     }
 
     /// The lock is ours, so an operation that is still running has lost its process.
@@ -197,8 +214,8 @@ impl Range {
     /// Erases the vault's key and the source files, and forgets the range.
     pub(crate) async fn vacate(&mut self) -> Result<(), Error> {
         let folder = self.runtime.folder_of(&self.context.range);
-        crate::blobs::unless_missing(std::fs::remove_dir_all(&folder))
-            .map_err(Error::file(&folder))?;
+        let erase = || crate::blobs::unless_missing(std::fs::remove_dir_all(&folder));
+        crate::fault::around("erase the vault", erase).map_err(Error::file(&folder))?;
         self.runtime.store().vacate(&self.context.range).await?;
         (self.accepted, self.secrets, self.vault) =
             (None, Secrets::new(), Vault::at(folder.join("vault.key"))?);

@@ -15,8 +15,9 @@ const LOCK_POLL: Duration = Duration::from_millis(50);
 #[derive(Clone)]
 pub struct Runtime {
     store: Arc<dyn Store>,
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
     pub(crate) actor: String,
+    pub(crate) ticket: Option<crate::Ticket>,
 }
 
 pub(crate) fn now() -> String {
@@ -26,7 +27,7 @@ pub(crate) fn now() -> String {
 impl Runtime {
     /// A runtime that keeps its files under `folder`, and journals its operations as those of `actor`.
     pub fn new(store: Arc<dyn Store>, folder: impl Into<PathBuf>, actor: &str) -> Self {
-        Self { store, folder: folder.into(), actor: actor.to_owned() }
+        Self { store, folder: folder.into(), actor: actor.to_owned(), ticket: None }
     }
 
     /// Its store.
@@ -44,9 +45,17 @@ impl Runtime {
 
     /// A range's accepted state, checked again. It takes no lock, so it answers while an operation runs.
     pub async fn accepted(&self, name: &RangeName) -> Result<Baseline, Error> {
-        let record =
-            self.store.record(name).await?.ok_or_else(|| Error::NoSuchRange(name.clone()))?;
-        Ok(Baseline::new(self.store.contents(name).await?.stored, record.setup.envelope)?)
+        let read =
+            async || self.store.record(name).await?.ok_or_else(|| Error::NoSuchRange(name.clone()));
+        let mut record = read().await?;
+        loop {
+            let (contents, since) = (self.store.contents(name).await?, read().await?);
+            // A commit between the reads may have moved the range to another envelope.
+            if since.setup == record.setup {
+                return Ok(Baseline::new(contents.stored, record.setup.envelope)?);
+            }
+            record = since;
+        }
     }
 
     /// The context for reaching into `instance` through a backend's [`Access`](crate::Access).

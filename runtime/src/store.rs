@@ -9,9 +9,13 @@ use plumbline_contracts::{Address, Digest, Envelope, RangeName, StateId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Ending;
+
 /// Durable state and the operation journal. Each method is one transaction.
+///
+/// A write that reports a failure may yet have been made, so the runtime reads back before it undoes anything.
 #[async_trait]
-pub trait Store: Send + Sync {
+pub trait Store: crate::Ledger {
     /// This store's identity.
     fn state_id(&self) -> &StateId;
 
@@ -54,6 +58,9 @@ pub trait Store: Send + Sync {
         range: &RangeName,
         verification: &Verification,
     ) -> Result<(), StoreError>;
+
+    /// Records that the host has been cleaned up after the last operation.
+    async fn settled(&self, range: &RangeName) -> Result<(), StoreError>;
 
     /// Records that somebody has been let in.
     async fn enter(&self, range: &RangeName) -> Result<(), StoreError>;
@@ -118,6 +125,9 @@ pub struct Record {
     pub suspects: BTreeSet<Address>,
     /// The last observation of accepted state.
     pub verification: Option<Verification>,
+    /// How the last provisioning operation ended, until [`Store::settled`]. Its [`Store::begin`] sets
+    /// this to abandoned, and its [`Store::commit`] to committed.
+    pub unsettled: Option<Ending>,
 }
 
 impl Record {
@@ -130,6 +140,7 @@ impl Record {
             entered: false,
             suspects: BTreeSet::new(),
             verification: None,
+            unsettled: None,
         }
     }
 }
@@ -182,6 +193,9 @@ pub struct Intent {
     pub revision: u64,
     /// What it may change.
     pub touched: BTreeSet<Address>,
+    /// Its idempotency key. [`Store::begin`] fails if another operation has claimed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<crate::Claim>,
 }
 
 /// One entry of the journal.

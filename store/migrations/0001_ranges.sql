@@ -12,7 +12,8 @@ CREATE TABLE ranges (
     setup        TEXT NOT NULL,    -- JSON: the backend's settings and its envelope
     entered      INTEGER NOT NULL,
     suspects     TEXT NOT NULL,    -- JSON: a list of addresses
-    verification TEXT              -- JSON: the last report, in short
+    verification TEXT,             -- JSON: the last report, in short
+    unsettled    TEXT              -- JSON: how the last operation ended, until the host is cleaned up after it
 ) STRICT;
 
 CREATE TABLE states (

@@ -1,42 +1,40 @@
 //! The store of one machine: a SQLite database and a lock file per range, in one private folder.
 
 use std::collections::BTreeSet;
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use plumbline_contracts::operation::Status;
-use plumbline_contracts::{Address, RangeName, StateId};
+use plumbline_contracts::{Address, RangeName, RuntimeDomain, StateId};
 use plumbline_runtime::{
-    Commit, Contents, Intent, Journalled, Lock, Record, Setup, Store, StoreError, Verification,
-    async_trait,
+    Commit, Contents, Ending, Intent, Journalled, Lock, Record, Setup, Store, StoreError,
+    Verification, async_trait, fault,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteRow, SqliteSynchronous};
+use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteConnection, SqlitePool, query, query_scalar};
 
+use crate::connect::{connect, failure};
 use crate::lock::FileLock;
-use crate::migrate::migrate;
-
-/// How long a write waits for another process's. A commit of the largest range takes well under this.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
+use crate::migrate::MIGRATIONS;
+use crate::reserve;
 
 /// A [`Store`] in a folder.
 #[derive(Debug)]
 pub struct SqliteStore {
-    pool: SqlitePool,
+    /// The one connection that writes.
+    pub(crate) pool: SqlitePool,
+    pub(crate) readers: SqlitePool,
     folder: PathBuf,
     state_id: StateId,
 }
 
-fn json(value: &impl Serialize) -> sqlx::Result<String> {
+pub(crate) fn json(value: &impl Serialize) -> sqlx::Result<String> {
     serde_json::to_string(value).map_err(|error| sqlx::Error::Encode(error.into()))
 }
 
-fn column<T: DeserializeOwned>(row: &SqliteRow, name: &str) -> sqlx::Result<T> {
+pub(crate) fn column<T: DeserializeOwned>(row: &SqliteRow, name: &str) -> sqlx::Result<T> {
     let text: Option<&str> = row.try_get(name)?;
     serde_json::from_str(text.unwrap_or("null"))
         .map_err(|error| sqlx::Error::ColumnDecode { index: name.to_owned(), source: error.into() })
@@ -48,7 +46,22 @@ fn record(row: &SqliteRow) -> sqlx::Result<Record> {
     (record.revision, record.entered) = (row.try_get("revision")?, row.try_get("entered")?);
     (record.suspects, record.verification) =
         (column(row, "suspects")?, column(row, "verification")?);
+    record.unsettled = column(row, "unsettled")?;
     Ok(record)
+}
+
+/// Only provisioning touches a host, so only it leaves something to settle.
+async fn leave_unsettled(
+    connection: &mut SqliteConnection,
+    range: &RangeName,
+    status: &Status,
+    ending: Ending,
+) -> sqlx::Result<()> {
+    if status.domain != RuntimeDomain::Provisioning {
+        return Ok(());
+    }
+    let update = query("UPDATE ranges SET unsettled = $1 WHERE name = $2");
+    update.bind(json(&ending)?).bind(range.as_str()).execute(connection).await.map(drop)
 }
 
 async fn end(
@@ -83,61 +96,41 @@ impl SqliteStore {
     /// The database's name in its folder.
     pub const FILE: &'static str = "plumbline.db";
 
+    /// The format that this release writes. It opens every earlier one.
+    pub const FORMAT: usize = MIGRATIONS.len();
+
     /// Opens the store in `folder`, making or migrating it as needed. One from a newer release is refused untouched.
     pub async fn open(folder: &Path) -> Result<Self, StoreError> {
-        let path = folder.join(Self::FILE);
-        let message = || format!("cannot open the store {}", path.display());
-        let create = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder.join("locks"))?;
-            // Closing any handle on a database drops this process's locks on it, so one that exists is not opened here.
-            match File::options().write(true).create_new(true).mode(0o600).open(&path) {
-                Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
-                _ => Ok(()),
-            }
+        let (pool, readers) = connect(folder).await?;
+        let identity = async {
+            let id: String = query_scalar("SELECT state_id FROM identity").fetch_one(&pool).await?;
+            StateId::new(id).map_err(sqlx::Error::decode)
         };
-        create().map_err(|cause| StoreError::caused(message(), cause))?;
-        // Erased rows are overwritten, so that a destroyed range's sealed secrets do not linger in free pages.
-        let options = SqliteConnectOptions::new()
-            .filename(&path)
-            .synchronous(SqliteSynchronous::Full)
-            .busy_timeout(BUSY_TIMEOUT)
-            .pragma("secure_delete", "FAST");
-        let connect = async {
-            let pool = SqlitePoolOptions::new()
-                .max_connections(1)
-                .test_before_acquire(false)
-                .acquire_timeout(BUSY_TIMEOUT);
-            let pool = pool.connect_with(options).await?;
-            let newer = migrate(&mut *pool.acquire().await?).await?;
-            Ok::<_, sqlx::Error>((pool, newer))
-        };
-        let (pool, newer) = connect.await.map_err(|cause| StoreError::caused(message(), cause))?;
-        if let Some(format) = newer {
-            return Err(StoreError::new(format!(
-                "{}: it has format {format}, from a newer plumbline; use that release",
-                message()
-            )));
-        }
-        let state_id: String = query_scalar("SELECT state_id FROM identity")
-            .fetch_one(&pool)
-            .await
-            .map_err(|cause| StoreError::caused(message(), cause))?;
-        let state_id =
-            StateId::new(state_id).map_err(|cause| StoreError::caused(message(), cause))?;
-        Ok(Self { pool, folder: folder.to_owned(), state_id })
+        let state_id = identity.await.map_err(|cause| failure(folder, "open the store", cause))?;
+        Ok(Self { pool, readers, folder: folder.to_owned(), state_id })
     }
 
-    async fn attempt<T>(
+    /// Waits for what is under way, and leaves all of the store in its one file unless another process has it open.
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.pool.close().await;
+    }
+
+    pub(crate) async fn attempt<T>(
         &self,
         what: &str,
         work: impl Future<Output = sqlx::Result<T>>,
     ) -> Result<T, StoreError> {
-        work.await.map_err(|cause| {
-            StoreError::caused(
-                format!("cannot {what} in {}", self.folder.join(Self::FILE).display()),
-                cause,
-            )
-        })
+        work.await.map_err(|cause| failure(&self.folder, what, cause))
+    }
+
+    /// [`Self::attempt`], for work that writes.
+    pub(crate) async fn write<T>(
+        &self,
+        what: &str,
+        work: impl Future<Output = sqlx::Result<T>>,
+    ) -> Result<T, StoreError> {
+        fault::around_async(what, self.attempt(what, work)).await
     }
 }
 
@@ -156,14 +149,14 @@ impl Store for SqliteStore {
     }
 
     async fn ranges(&self) -> Result<Vec<Record>, StoreError> {
-        let rows = query("SELECT * FROM ranges WHERE live ORDER BY name").fetch_all(&self.pool);
+        let rows = query("SELECT * FROM ranges WHERE live ORDER BY name").fetch_all(&self.readers);
         self.attempt("list the ranges", async { rows.await?.iter().map(record).collect() }).await
     }
 
     async fn record(&self, range: &RangeName) -> Result<Option<Record>, StoreError> {
         let row = query("SELECT * FROM ranges WHERE live AND name = $1")
             .bind(range.as_str())
-            .fetch_optional(&self.pool);
+            .fetch_optional(&self.readers);
         self.attempt("read the range", async { row.await?.as_ref().map(record).transpose() }).await
     }
 
@@ -172,7 +165,7 @@ impl Store for SqliteStore {
             let mut contents = Contents::default();
             let row = query("SELECT * FROM states WHERE range_name = $1")
                 .bind(range.as_str())
-                .fetch_optional(&self.pool)
+                .fetch_optional(&self.readers)
                 .await?;
             if let Some(row) = row {
                 contents.stored.snapshot = column(&row, "snapshot")?;
@@ -192,10 +185,10 @@ impl Store for SqliteStore {
         status: &Status,
         intent: &Intent,
     ) -> Result<(), StoreError> {
-        self.attempt("journal the operation", async {
+        self.write("journal the operation", async {
             let mut transaction = self.pool.begin_with("BEGIN IMMEDIATE").await?;
             let row = query(
-                "INSERT INTO ranges VALUES ($1, TRUE, 0, $2, FALSE, '[]', NULL)
+                "INSERT INTO ranges VALUES ($1, TRUE, 0, $2, FALSE, '[]', NULL, NULL)
                  ON CONFLICT (name) DO UPDATE SET live = TRUE, setup = CASE WHEN live THEN setup ELSE excluded.setup END
                  RETURNING suspects",
             );
@@ -203,6 +196,7 @@ impl Store for SqliteStore {
             let earlier: BTreeSet<Address> = column(&row, "suspects")?;
             let suspects = json(&earlier.union(&intent.touched).collect::<Vec<_>>())?;
             query("UPDATE ranges SET suspects = $1 WHERE name = $2").bind(suspects).bind(range.as_str()).execute(&mut *transaction).await?;
+            leave_unsettled(&mut transaction, range, status, Ending::Abandoned).await?;
             query("INSERT INTO operations (id, range_name, status, intent) VALUES ($1, $2, $3, $4)")
                 .bind(status.operation_id.as_str())
                 .bind(range.as_str())
@@ -216,7 +210,7 @@ impl Store for SqliteStore {
     }
 
     async fn commit(&self, range: &RangeName, commit: Commit<'_>) -> Result<(), StoreError> {
-        self.attempt("commit the range's new state", async {
+        self.write("commit the range's new state", async {
             let stored = commit.admitted.state().stored();
             let mut transaction = self.pool.begin_with("BEGIN IMMEDIATE").await?;
             let moved = query("UPDATE ranges SET revision = revision + 1, setup = $1 WHERE live AND name = $2 AND revision = $3")
@@ -236,7 +230,9 @@ impl Store for SqliteStore {
                 .bind(commit.sealed_secrets)
                 .execute(&mut *transaction)
                 .await?;
+            fault::point("during", "commit the range's new state").map_err(std::io::Error::from)?;
             end(&mut transaction, commit.status, None).await?;
+            leave_unsettled(&mut transaction, range, commit.status, Ending::Committed).await?;
             if let Some(verification) = commit.verification {
                 observed(&mut transaction, range, verification).await?;
             }
@@ -251,7 +247,7 @@ impl Store for SqliteStore {
         status: &Status,
         partial: Option<&Value>,
     ) -> Result<(), StoreError> {
-        self.attempt("end the operation", async {
+        self.write("end the operation", async {
             let mut transaction = self.pool.begin_with("BEGIN IMMEDIATE").await?;
             end(&mut transaction, status, partial).await?;
             transaction.commit().await
@@ -264,28 +260,36 @@ impl Store for SqliteStore {
         range: &RangeName,
         verification: &Verification,
     ) -> Result<(), StoreError> {
-        self.attempt("record the verification", async {
+        self.write("record the verification", async {
             observed(&mut *self.pool.acquire().await?, range, verification).await
         })
         .await
+    }
+
+    async fn settled(&self, range: &RangeName) -> Result<(), StoreError> {
+        let update =
+            query("UPDATE ranges SET unsettled = NULL WHERE name = $1").bind(range.as_str());
+        self.write("record the clean-up", update.execute(&self.pool)).await.map(drop)
     }
 
     async fn enter(&self, range: &RangeName) -> Result<(), StoreError> {
         let update =
             query("UPDATE ranges SET entered = TRUE WHERE live AND NOT entered AND name = $1")
                 .bind(range.as_str());
-        self.attempt("mark the range as entered", update.execute(&self.pool)).await.map(drop)
+        self.write("mark the range as entered", update.execute(&self.pool)).await.map(drop)
     }
 
     async fn vacate(&self, range: &RangeName) -> Result<(), StoreError> {
-        self.attempt("forget the range", async {
+        self.write("forget the range", async {
             let mut transaction = self.pool.begin_with("BEGIN IMMEDIATE").await?;
             query("DELETE FROM states WHERE range_name = $1").bind(range.as_str()).execute(&mut *transaction).await?;
-            query("UPDATE ranges SET live = FALSE, entered = FALSE, suspects = '[]', verification = NULL WHERE name = $1")
+            query("UPDATE ranges SET live = FALSE, entered = FALSE, suspects = '[]', verification = NULL, unsettled = NULL WHERE name = $1")
                 .bind(range.as_str())
                 .execute(&mut *transaction)
                 .await?;
-            transaction.commit().await
+            transaction.commit().await?;
+            reserve::keep(&self.folder);
+            Ok(())
         })
         .await
     }
@@ -301,7 +305,7 @@ impl Store for SqliteStore {
             Ok(entry)
         };
         self.attempt("read the journal", async {
-            rows.fetch_all(&self.pool).await?.iter().map(entry).collect()
+            rows.fetch_all(&self.readers).await?.iter().map(entry).collect()
         })
         .await
     }

@@ -3,8 +3,9 @@
 mod process;
 mod sandbox;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
@@ -15,7 +16,7 @@ pub(crate) use self::process::boot_id;
 pub(crate) use self::sandbox::RANGES;
 use self::sandbox::Sandbox;
 use crate::domain::Hypervisor;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, Result, effect};
 use crate::files::{self, Lock};
 
 const SOCKET: &str = "root/run/libvirt/libvirt-sock";
@@ -57,7 +58,9 @@ impl Daemon {
     /// The daemon, if it runs. If it does not, neither does any of its guests.
     pub(crate) fn running(&self) -> Result<Option<Running>> {
         match files::read_record::<Process>(&self.record())? {
-            Some(process) if self.answers(&process)? => Ok(Some(Running(process))),
+            Some(process) if self.answers(&process)? => {
+                self.refuse_if_copied(&process).map(|()| Some(Running(process)))
+            }
             _ => Ok(None),
         }
     }
@@ -68,7 +71,7 @@ impl Daemon {
         if let Some(running) = self.running()? {
             return Ok(running);
         }
-        let process = self.start(cache, kvm)?;
+        let process = effect("start libvirt", || self.start(cache, kvm))?;
         match self.answers(&process) {
             Ok(true) => Ok(Running(process)),
             Ok(false) => Err(Error::Program {
@@ -86,10 +89,35 @@ impl Daemon {
             return Ok(());
         }
         if let Some(process) = files::read_record::<Process>(&self.record())? {
-            process.end()?;
+            self.refuse_if_copied(&process)?;
+            effect("stop libvirt", || process.end())?;
         }
         files::remove(&self.record())?;
         files::remove(&self.log())
+    }
+
+    /// Whether one was started and has not been stopped. It may have died.
+    pub(crate) fn is_recorded(&self) -> bool {
+        self.record().exists()
+    }
+
+    /// A copy of a state folder names the processes of the original, which it must never end.
+    fn refuse_if_copied(&self, process: &Process) -> Result<()> {
+        let place = |path: PathBuf| path.metadata().ok().filter(|found| found.nlink() > 0);
+        let served = place(process.path(&format!("root{RANGES}"))).filter(|_| process.is_alive());
+        let identity = |found: Metadata| (found.dev(), found.ino());
+        match served.map(identity) {
+            Some(served) if place(self.ranges()).map(identity) != Some(served) => {
+                Err(Error::refused(
+                    format!(
+                        "{} is a copy of a folder whose ranges still run",
+                        self.folder.display()
+                    ),
+                    "use the original, or delete the copy",
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn record(&self) -> PathBuf {

@@ -9,7 +9,7 @@ use plumbline_runtime::Progress;
 use super::Shared;
 use crate::appliance::{Appliance, COMMAND_LINE};
 use crate::domain::{self, Disk, DomainSpec, Interface};
-use crate::error::Result;
+use crate::error::{Result, effect};
 use crate::files;
 use crate::firmware::Uefi;
 use crate::images::Firmware;
@@ -29,7 +29,7 @@ impl Shared {
             if let Some(disk) = node.usable_disk(record, instance).filter(|_| !renew) {
                 return Ok(disk);
             }
-            let disk = self.new_disk(&node, &instance.node.boot)?;
+            let disk = effect("make a disk", || self.new_disk(&node, &instance.node.boot))?;
             record.replace(Some(disk.clone()));
             Ok(disk)
         })
@@ -50,9 +50,9 @@ impl Shared {
     /// Starts the domain paused, moves its taps into the range's network, and lets it run.
     pub(crate) fn start(&self, instance: &Instance, disk: &RootDisk) -> Result<()> {
         let spec = self.spec(instance, disk)?;
-        self.link.hypervisor.create_paused(&spec)?;
-        self.plug_in(instance)?;
-        self.link.hypervisor.resume(&spec.name)
+        effect("create a domain", || self.link.hypervisor.create_paused(&spec))?;
+        effect("plug a domain in", || self.plug_in(instance))?;
+        effect("resume a domain", || self.link.hypervisor.resume(&spec.name))
     }
 
     pub(super) fn plug_in(&self, instance: &Instance) -> Result<()> {

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Machines;
 use crate::domain::DomainFacts;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, effect};
 use crate::files;
 use crate::host::blocking;
 
@@ -107,7 +107,7 @@ impl Machines {
             }
         }
         let (machines, name) = (self.clone(), domain.name.clone());
-        blocking(move || machines.link.hypervisor.destroy(&name)).await
+        blocking(move || effect("stop a domain", || machines.link.hypervisor.destroy(&name))).await
     }
 
     /// `None` once the domain is gone.

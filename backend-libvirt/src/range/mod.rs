@@ -10,6 +10,7 @@
 //!
 //! Root owns every folder. QEMU's user can enter its own range's, and write only to its disks.
 
+mod abandoned;
 mod disks;
 mod node;
 mod volumes;
@@ -23,6 +24,7 @@ use plumbline_fabric::Fabric;
 use plumbline_projection::Instance;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::abandoned::Abandoned;
 pub(crate) use self::disks::{RootDisk, blank_file_system, image_digest};
 pub(crate) use self::node::{Node, NodeRecord};
 pub(crate) use self::volumes::Volumes;
@@ -35,6 +37,7 @@ use crate::images::{Image, ImageStore};
 /// User ids are taken from here up. No distribution gives these to people or to containers.
 const FIRST_UID: u32 = 0x7000_0000;
 const RECORD: &str = "range.json";
+const ID_DIGITS: usize = 12;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Range {
@@ -54,10 +57,10 @@ pub(crate) struct RangeRecord {
 
 impl Range {
     pub(crate) fn new(state_folder: &Path, state: &StateId, name: &RangeName) -> Self {
-        let id = files::hash_parts([state.as_str(), name.as_str()])[..12].to_owned();
+        let id = id_of(state.as_str(), name.as_str());
         Self {
             folder: Daemon::new(state_folder).ranges().join(&id),
-            volumes: Volumes::new(state_folder.join("libvirt/volumes").join(name.as_str())),
+            volumes: Volumes::new(state_folder.join(volumes::FOLDER).join(name.as_str())),
             state: state.clone(),
             name: name.clone(),
             id,
@@ -155,6 +158,11 @@ impl Range {
     fn hash(&self, text: &str) -> String {
         files::hash_parts([&self.id, text])[..12].to_owned()
     }
+}
+
+/// What names the folder of the range `name` of the store `state`.
+pub(crate) fn id_of(state: &str, name: &str) -> String {
+    files::hash_parts([state, name])[..ID_DIGITS].to_owned()
 }
 
 fn nodes_in(range: &Path) -> Result<Vec<Node>> {

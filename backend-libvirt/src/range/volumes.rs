@@ -7,15 +7,18 @@ use std::path::{Path, PathBuf};
 use plumbline_contracts::observed::VolumeFacts;
 use plumbline_contracts::{Address, Digest};
 use plumbline_projection::{Blueprint, Mount};
+use plumbline_runtime::Holding;
 use serde::{Deserialize, Serialize};
 
 use super::Node;
 use super::disks::{blank_file_system, hand_over};
 use crate::domain::Disk;
-use crate::error::{Context, Result};
+use crate::error::{Context, Result, effect};
 use crate::files;
 use crate::images::Format;
 
+/// Where each range has a folder of volumes, in the state folder.
+pub(super) const FOLDER: &str = "libvirt/volumes";
 const SIZE_GIB: u32 = 16;
 const RECORD: &str = "volume.json";
 const DISK: &str = "disk.qcow2";
@@ -78,6 +81,38 @@ impl Volumes {
         Ok(())
     }
 
+    /// Every volume of every range in a state folder.
+    pub(crate) fn holdings(state_folder: &Path) -> Result<Vec<Holding>> {
+        let mut holdings = Vec::new();
+        for range in files::list(&state_folder.join(FOLDER))? {
+            let name = range.file_name().and_then(|name| name.to_str()?.parse().ok());
+            if name.is_none() || !range.is_dir() {
+                continue;
+            }
+            for folder in files::list(&range)?.into_iter().filter(|folder| is_volume(folder)) {
+                let record = files::read_record::<Record>(&folder.join(RECORD))?;
+                // With the store lost, nothing says whether an unsettled operation was committed.
+                let retained =
+                    record.filter(|it| it.retained || it.pending == Some(Pending::Retain));
+                let mut holding = Holding::new(name.clone(), folder, vec!["volume".to_owned()]);
+                holding.retained = retained.map(|Record { address, .. }| {
+                    address.as_str().trim_start_matches("provision.persistent-volume.").to_owned()
+                });
+                holdings.push(holding);
+            }
+        }
+        Ok(holdings)
+    }
+
+    /// Deletes one of [`Self::holdings`], and with the last of a range's their folder.
+    pub(crate) fn release(state_folder: &Path, volume: &Path) -> Result<()> {
+        let range =
+            volume.parent().filter(|range| range.parent() == Some(&state_folder.join(FOLDER)));
+        let range = range.ok_or(std::io::ErrorKind::InvalidInput).at("find a volume at", volume)?;
+        files::remove(volume)?;
+        if files::list(range)?.is_empty() { files::remove(range) } else { Ok(()) }
+    }
+
     pub(crate) fn observe(&self) -> Result<BTreeMap<Address, VolumeFacts>> {
         let mut found = BTreeMap::new();
         for (folder, record) in self.records()? {
@@ -125,7 +160,7 @@ impl Volumes {
             files::set_mode(&folder, 0o700)?;
             // Formatted here, because a guest that may only read it could not.
             let draft = folder.join("draft");
-            blank_file_system(&draft, SIZE_GIB)?;
+            effect("make a volume", || blank_file_system(&draft, SIZE_GIB))?;
             fs::rename(&draft, folder.join(DISK)).at("rename", &draft)?;
         }
         if !folder.join(RECORD).exists() {
@@ -155,4 +190,10 @@ impl Volumes {
         }
         Ok(())
     }
+}
+
+/// Whether `folder` has a name that [`Volumes::folder_of`] could have given it.
+fn is_volume(folder: &Path) -> bool {
+    let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    folder.is_dir() && name.len() == 16 && name.bytes().all(|digit| digit.is_ascii_hexdigit())
 }

@@ -10,8 +10,12 @@ use std::path::Path;
 use ipnet::IpNet;
 use plumbline_contracts::net::{Direction, Mac, Protocol, RuleAction};
 use plumbline_contracts::{Address, Digest, GuestPath, InstanceName, Username};
-use plumbline_runtime::BackendError;
+use plumbline_runtime::{BackendError, Ending, fault};
 use serde::{Deserialize, Serialize};
+
+/// The extensions of a host that is being written, and of the one that the unsettled operation started from.
+pub(super) const UNFINISHED: &str = "part";
+pub(super) const SET_ASIDE: &str = "before";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -101,10 +105,10 @@ impl Host {
     pub(super) fn save(&self, path: &Path) -> Result<(), BackendError> {
         let attempt = || {
             if self.switches.is_empty() && self.machines.is_empty() && self.volumes.is_empty() {
-                return if path.exists() { fs::remove_file(path) } else { Ok(()) };
+                return unless_missing(fs::remove_file(path));
             }
             DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-            let unfinished = path.with_extension("part");
+            let unfinished = path.with_extension(UNFINISHED);
             let mut file = File::options()
                 .write(true)
                 .create(true)
@@ -112,13 +116,45 @@ impl Host {
                 .mode(0o600)
                 .open(&unfinished)?;
             file.write_all(&serde_json::to_vec(self)?)?;
+            fault::point("during", "write the simulated host")?;
             fs::rename(unfinished, path)
         };
-        attempt().map_err(|cause| {
-            BackendError::caused(
-                format!("cannot write the simulated host {}", path.display()),
-                cause,
-            )
+        change("write", path, attempt)
+    }
+
+    /// Keeps the host as it is until [`Self::settle`], as a real backend keeps a disk that it replaces.
+    pub(super) fn set_aside(path: &Path) -> Result<(), BackendError> {
+        change("set aside", path, || match fs::hard_link(path, path.with_extension(SET_ASIDE)) {
+            // An earlier operation was never undone, so that one is still the accepted host.
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            linked => unless_missing(linked),
         })
     }
+
+    /// Drops the host that was set aside, or brings it back.
+    pub(super) fn settle(path: &Path, ending: Ending) -> Result<(), BackendError> {
+        change("settle", path, || {
+            unless_missing(fs::remove_file(path.with_extension(UNFINISHED)))?;
+            if ending == Ending::Abandoned {
+                unless_missing(fs::rename(path.with_extension(SET_ASIDE), path))?;
+            }
+            // Renaming does nothing while both names are one file's.
+            unless_missing(fs::remove_file(path.with_extension(SET_ASIDE)))
+        })
+    }
+}
+
+fn change(
+    verb: &str,
+    path: &Path,
+    effect: impl FnOnce() -> io::Result<()>,
+) -> Result<(), BackendError> {
+    let action = format!("{verb} the simulated host");
+    fault::around(&action, effect)
+        .map_err(|cause| BackendError::caused(format!("cannot {action} {}", path.display()), cause))
+}
+
+pub(super) fn unless_missing(result: io::Result<()>) -> io::Result<()> {
+    result
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

@@ -3,6 +3,7 @@
 mod build;
 mod envelope;
 mod host;
+mod leftovers;
 mod observe;
 
 use std::path::PathBuf;
@@ -79,6 +80,7 @@ impl Backend for InProcess {
         if domain == RuntimeDomain::Provisioning {
             let mut host = Host::load(&self.file(context))?;
             host.converge(plan, &context.blobs)?;
+            Host::set_aside(&self.file(context))?;
             host.save(&self.file(context))?;
             proposal.diagnostics.push(remark(
                 "reference-backend.simulation",
@@ -115,6 +117,7 @@ impl Backend for InProcess {
         accepted: &Arc<Blueprint>,
         ending: Ending,
     ) -> Result<(), BackendError> {
+        Host::settle(&self.file(context), ending)?;
         // A committed apply has already removed all that its blueprint lacks.
         if ending == Ending::Committed && !accepted.is_empty() {
             return Ok(());

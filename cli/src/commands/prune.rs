@@ -1,0 +1,116 @@
+//! `prune`: lists what the state folder holds for no range, and removes it.
+
+use std::sync::Arc;
+
+use clap::Args;
+use plumbline_backend_libvirt::{Config, Libvirt};
+use plumbline_backend_reference::InProcess;
+use plumbline_runtime::{Holding, Keeper, Leftover, causes};
+use plumbline_store::SqliteStore;
+use serde_json::json;
+
+use crate::failure::{DONE, FAILED, Failure, Result};
+use crate::settings::Settings;
+use crate::{app, show, terminal};
+
+#[derive(Debug, Args)]
+pub(crate) struct Prune {
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+    /// Only list
+    #[arg(long, conflicts_with = "yes")]
+    dry_run: bool,
+    /// Remove this retained volume too
+    #[arg(long = "volume", value_name = "RANGE:VOLUME")]
+    named: Vec<String>,
+    /// Remove every retained volume too
+    #[arg(long)]
+    all_volumes: bool,
+}
+
+impl Prune {
+    fn wants(&self, holding: &Holding) -> bool {
+        volume(holding).is_none_or(|name| self.all_volumes || self.named.contains(&name))
+    }
+}
+
+/// A retained volume's name, as `--volume` takes it.
+fn volume(holding: &Holding) -> Option<String> {
+    Some(format!("{}:{}", holding.range.as_ref()?, holding.retained.as_ref()?))
+}
+
+pub(super) async fn prune(settings: &Settings, prune: &Prune) -> Result<u8> {
+    let leftovers = find(settings).await?;
+    let holdings = || leftovers.iter().map(Leftover::holding);
+    if let Some(unknown) =
+        prune.named.iter().find(|name| !holdings().any(|it| volume(it).as_ref() == Some(name)))
+    {
+        return Err(Failure::failed(format!(
+            "no retained volume `{unknown}` is left over; `plumbline prune --dry-run` lists those that are"
+        )));
+    }
+    if !settings.json && !leftovers.is_empty() {
+        let rows = holdings().map(|holding| row(holding, prune.wants(holding)));
+        terminal::print(&show::table(["RANGE", "TO BE", "LEFTOVER"], rows))?;
+    }
+    let wanted = holdings().filter(|holding| prune.wants(holding)).count();
+    // With nobody to ask, listing is all that was asked for.
+    let removes =
+        wanted > 0 && !prune.dry_run && (prune.yes || terminal::can_ask() && !settings.json);
+    if removes {
+        terminal::confirm(&format!("remove {}", show::count(wanted, "leftover")), prune.yes)?;
+    }
+    let (mut listed, mut failures) = (Vec::new(), 0);
+    for leftover in &leftovers {
+        let mut entry = json!(leftover.holding());
+        entry["removed"] = false.into();
+        if removes && prune.wants(leftover.holding()) {
+            match leftover.remove().await {
+                Ok(()) => entry["removed"] = true.into(),
+                // One that cannot go must not keep the others.
+                Err(error) => {
+                    terminal::tell(&format!("error: {}", causes(&error)));
+                    (entry["error"], failures) = (causes(&error).into(), failures + 1);
+                }
+            }
+        }
+        listed.push(entry);
+    }
+    if settings.json {
+        terminal::json(&json!({"ok": failures == 0, "leftovers": listed}))?;
+    }
+    terminal::tell(&match (leftovers.len(), wanted) {
+        (0, _) => format!("nothing is left over in {}", settings.state.display()),
+        (_, 0) => {
+            "nothing was removed; a retained volume needs `--volume` or `--all-volumes`".to_owned()
+        }
+        _ if removes => format!("removed {}", show::count(wanted - failures, "leftover")),
+        _ => "nothing was removed; pass `--yes` to do so".to_owned(),
+    });
+    Ok(if failures == 0 { DONE } else { FAILED })
+}
+
+async fn find(settings: &Settings) -> Result<Vec<Leftover>> {
+    let state = &settings.state;
+    if matches!(state.join(SqliteStore::FILE).try_exists(), Ok(false)) {
+        // The locks need a store, but a folder that never had one is not given one.
+        if !["inputs", "libvirt", "simulation"].iter().any(|folder| state.join(folder).exists()) {
+            return Ok(Vec::new());
+        }
+        terminal::warn("the database is missing, so every range that it knew counts as left over");
+    }
+    let libvirt = Libvirt::new(state, Config::default()).map_err(|error| Failure::of(&error))?;
+    let keepers: [Arc<dyn Keeper>; 2] =
+        [Arc::new(libvirt), Arc::new(InProcess::new(state.join("simulation")))];
+    Ok(app::runtime(settings).await?.leftovers(&keepers).await?)
+}
+
+fn row(holding: &Holding, wanted: bool) -> [String; 3] {
+    let parts = show::some(&holding.parts);
+    [
+        holding.range.as_ref().map_or_else(|| "-".to_owned(), ToString::to_string),
+        if wanted { "removed" } else { "kept" }.to_owned(),
+        volume(holding).map_or(parts.clone(), |name| format!("retained {parts} {name}")),
+    ]
+}

@@ -1,0 +1,9 @@
+//! Whatever befalls a command, accepted state is kept, the range can go on, and nothing is left behind.
+
+mod disk;
+mod formats;
+mod guests;
+mod prune;
+mod rivals;
+mod site;
+mod sweep;

@@ -1,0 +1,152 @@
+//! What a planner has vouched for, and the way in for a plan that arrives over a network.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use plumbline_admission::Terms;
+use plumbline_contracts::{Digest, OperationId, Plan};
+use serde::{Deserialize, Serialize};
+
+use crate::{Admitted, Binding, Draft, Error, Materials, Options, Range, Runtime, random};
+
+/// No range's name starts with a dot.
+const KEY_FILE: &str = ".authorization.key";
+
+/// A planner's word for one plan.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Authorization {
+    /// What it is bound to.
+    pub terms: Terms,
+    /// Who gave it.
+    pub planner: String,
+    /// What it shares with the plans that were authorized with it. Committing one does not make the others stale.
+    pub set: Option<OperationId>,
+    /// Whether the range may move to another envelope.
+    pub rebind: bool,
+    /// Whether drift in guests is left alone.
+    pub no_repair: bool,
+    /// Whatever the embedding program needs to make the plan's [`Materials`] again. It is never read here.
+    #[serde(skip)]
+    pub attachment: Vec<u8>,
+}
+
+/// Makes fingerprints under a key that is not in the database, so that no secret can be guessed from one.
+#[derive(Clone)]
+pub struct Notary([u8; 32]);
+
+impl Notary {
+    /// The fingerprint of a whole plan, as it was received.
+    pub fn plan(&self, plan: &Plan) -> Result<Digest, Error> {
+        Ok(Digest::keyed(&self.0, plan.runtime_digest()?.as_str().as_bytes()))
+    }
+
+    /// The vault's fingerprints will not do, since a range that does not exist yet has no lasting key.
+    fn inputs(&self, draft: &Draft) -> Result<Digest, Error> {
+        let mut inputs = plumbline_contracts::Inputs::default();
+        // The other domains name nothing of their own.
+        if draft.plan().domain == plumbline_contracts::RuntimeDomain::Provisioning {
+            inputs.clone_from(&draft.pinned.inputs);
+            inputs.secrets.extend(draft.pinned.secrets.iter().map(|(id, secret)| {
+                (id.clone(), Digest::keyed(&self.0, secret.expose().as_bytes()))
+            }));
+        }
+        Ok(inputs.digest()?)
+    }
+}
+
+impl Runtime {
+    /// The notary of this runtime's folder. Its key is made when first needed; losing it voids every authorization.
+    pub fn notary(&self) -> Result<Notary, Error> {
+        let path = self.folder.join(KEY_FILE);
+        let read = || {
+            if !path.try_exists()? {
+                make_key(&self.folder, &path)?;
+            }
+            <[u8; 32]>::try_from(fs::read(&path)?)
+                .map_err(|_| io::Error::other("it is not a key; remove it, and plan again"))
+        };
+        read().map(Notary).map_err(Error::file(&path))
+    }
+}
+
+/// A link never replaces a file, so two servers that start at once agree on one key.
+fn make_key(folder: &Path, path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let draft = path.with_extension(hex::encode(random::bytes::<8>()));
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+    let written = file.write_all(&random::bytes::<32>()).and_then(|()| file.sync_all());
+    let linked = written.and_then(|()| fs::hard_link(&draft, path));
+    fs::remove_file(&draft)?;
+    match linked {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => File::open(folder)?.sync_all(),
+    }
+}
+
+impl Range {
+    /// This runtime's actor vouches for `draft`, whose plan has this fingerprint, against the range as it is now.
+    ///
+    /// It holds once [`Ledger::authorize`](crate::Ledger::authorize) has kept it.
+    pub async fn vouch(
+        &self,
+        notary: &Notary,
+        fingerprint: Digest,
+        draft: &Draft,
+        options: Options,
+    ) -> Result<Authorization, Error> {
+        let revision = self.runtime.store().revision(&self.context.range).await?;
+        Ok(Authorization {
+            terms: Terms::new(fingerprint, notary.inputs(draft)?, revision),
+            planner: self.runtime.actor.clone(),
+            set: None,
+            rebind: options.rebind,
+            no_repair: options.no_repair,
+            attachment: Vec::new(),
+        })
+    }
+
+    /// Like [`Self::admit`] for a plan that arrived over a network, after P5.
+    ///
+    /// `authorization` is what the store holds for its fingerprint, and says how it is applied.
+    pub async fn admit_submitted(
+        &self,
+        binding: &Binding,
+        submitted: Submitted,
+        authorization: Option<&Authorization>,
+        materials: &Materials,
+    ) -> Result<Admitted, Error> {
+        let Submitted { notary, plan, fingerprint, keep_failed } = submitted;
+        let draft = self.draft_plan(binding, plan, materials).await?;
+        let terms = self.vouch(&notary, fingerprint, &draft, Options::default()).await?.terms;
+        terms.require(draft.plan(), authorization.map(|granted| &granted.terms))?;
+        // A plan that needs no authorization must not be a way to rebuild a guest.
+        let granted = authorization.filter(|granted| granted.terms == terms);
+        let (rebind, no_repair) = granted.map_or((false, true), |it| (it.rebind, it.no_repair));
+        self.admit(binding, draft, Options { rebind, no_repair, keep_failed }).await
+    }
+}
+
+/// A plan that arrived over a network.
+pub struct Submitted {
+    notary: Notary,
+    plan: Plan,
+    fingerprint: Digest,
+    /// After a failure, leave what the operation made.
+    pub keep_failed: bool,
+}
+
+impl Submitted {
+    /// Takes `plan`, and its fingerprint.
+    pub fn new(notary: &Notary, plan: Plan) -> Result<Self, Error> {
+        let fingerprint = notary.plan(&plan)?;
+        Ok(Self { notary: notary.clone(), plan, fingerprint, keep_failed: false })
+    }
+
+    /// Its fingerprint.
+    pub fn fingerprint(&self) -> &Digest {
+        &self.fingerprint
+    }
+}

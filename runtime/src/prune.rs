@@ -1,0 +1,151 @@
+//! Finds what a state folder holds for no range, as after its database was lost or restored.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use async_trait::async_trait;
+use plumbline_contracts::{RangeName, StateId};
+use serde::Serialize;
+
+use crate::{BackendError, Error, Lock, Runtime, blobs};
+
+/// Something that keeps things on a host, and can find them with no help from the store.
+#[async_trait]
+pub trait Keeper: Send + Sync {
+    /// All that it holds for this state folder, in the order in which it can be removed. It changes nothing.
+    ///
+    /// It may leave out what belongs to the ranges `live` of the store `state`, and must leave out what it
+    /// cannot show to be its own.
+    async fn holdings(
+        &self,
+        state: &StateId,
+        live: &[RangeName],
+    ) -> Result<Vec<Holding>, BackendError>;
+
+    /// Removes one of those. What is already gone counts as removed.
+    async fn release(&self, holding: &Holding) -> Result<(), BackendError>;
+}
+
+/// Things that are removed together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Holding {
+    /// The range that it was made for, if that can be told.
+    pub range: Option<RangeName>,
+    /// Where it is kept.
+    pub path: PathBuf,
+    /// What it consists of, in plain words.
+    pub parts: Vec<String>,
+    /// The name of the retained volume that it is. Such a one was meant to outlive its range.
+    pub retained: Option<String>,
+    /// Whether another store made it, so that a live range of the same name has no use for it.
+    #[serde(skip)]
+    pub disowned: bool,
+}
+
+impl Holding {
+    /// A holding that is neither retained nor disowned.
+    pub fn new(range: Option<RangeName>, path: PathBuf, parts: Vec<String>) -> Self {
+        Self { range, path, parts, retained: None, disowned: false }
+    }
+}
+
+/// A holding that no range needs. No command can start on its range until this is dropped.
+pub struct Leftover {
+    holding: Holding,
+    keeper: Arc<dyn Keeper>,
+    _lock: Option<Arc<Lock>>,
+}
+
+impl Leftover {
+    /// What it is.
+    pub fn holding(&self) -> &Holding {
+        &self.holding
+    }
+
+    /// Removes it.
+    pub async fn remove(&self) -> Result<(), Error> {
+        Ok(self.keeper.release(&self.holding).await?)
+    }
+}
+
+impl Runtime {
+    /// What `keepers`, and then this runtime, hold for no live range. A range whose lock is held is passed over.
+    pub async fn leftovers(&self, keepers: &[Arc<dyn Keeper>]) -> Result<Vec<Leftover>, Error> {
+        let store = self.store();
+        let own: Arc<dyn Keeper> = Arc::new(Inputs(self.folder.clone()));
+        let (mut leftovers, mut locks) = (Vec::new(), BTreeMap::new());
+        for keeper in keepers.iter().chain([&own]) {
+            let live: Vec<_> = store.ranges().await?.into_iter().map(|range| range.name).collect();
+            for holding in keeper.holdings(store.state_id(), &live).await? {
+                let mut _lock = None;
+                if let Some(name) = &holding.range {
+                    if !holding.disowned && live.contains(name) {
+                        continue;
+                    }
+                    if let Entry::Vacant(untried) = locks.entry(name.clone()) {
+                        untried.insert(store.try_lock(name).await?.map(Arc::new));
+                    }
+                    _lock = locks[name].clone();
+                    // Asked again under the lock: the range may have been made since the list was read.
+                    if _lock.is_none() || !holding.disowned && store.record(name).await?.is_some() {
+                        continue;
+                    }
+                }
+                leftovers.push(Leftover { holding, keeper: Arc::clone(keeper), _lock });
+            }
+        }
+        Ok(leftovers)
+    }
+}
+
+/// The runtime's own folder, with each range's vault key and source files.
+struct Inputs(PathBuf);
+
+/// What a range's folder holds, unless there is anything in it that the runtime would not have put there.
+fn parts_of(folder: &Path) -> io::Result<Option<Vec<String>>> {
+    let mut parts = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        parts.push(match entry?.file_name().to_str() {
+            Some("vault.key" | "vault.part") => "vault key".to_owned(),
+            Some("blobs") => "source files".to_owned(),
+            _ => return Ok(None),
+        });
+    }
+    parts.sort();
+    parts.dedup();
+    Ok(Some(if parts.is_empty() { vec!["empty folder".to_owned()] } else { parts }))
+}
+
+#[async_trait]
+impl Keeper for Inputs {
+    async fn holdings(&self, _: &StateId, _: &[RangeName]) -> Result<Vec<Holding>, BackendError> {
+        let mut holdings = Vec::new();
+        let mut list = || {
+            for entry in fs::read_dir(&self.0)? {
+                let entry = entry?;
+                let name = entry.file_name().to_str().and_then(|name| name.parse().ok());
+                if name.is_some() && entry.file_type()?.is_dir() {
+                    blobs::unless_missing(parts_of(&entry.path()).map(|parts| {
+                        holdings.extend(parts.map(|parts| Holding::new(name, entry.path(), parts)));
+                    }))?;
+                }
+            }
+            Ok(())
+        };
+        blobs::unless_missing(list()).map_err(|cause| {
+            BackendError::caused(format!("cannot list {}", self.0.display()), cause)
+        })?;
+        holdings.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(holdings)
+    }
+
+    async fn release(&self, Holding { path, .. }: &Holding) -> Result<(), BackendError> {
+        blobs::unless_missing(fs::remove_dir_all(path)).map_err(|cause| {
+            BackendError::caused(format!("cannot remove {}", path.display()), cause)
+        })
+    }
+}

@@ -1,0 +1,7 @@
+//! The runtime, on the real store and the simulated host.
+#![allow(clippy::unwrap_used)]
+
+mod lab;
+mod recovery;
+mod sources;
+mod vault;

@@ -1,0 +1,36 @@
+//! Room that is kept for the day that the disk fills. Destroying a range makes room, but is journalled first.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::Path;
+
+use nix::fcntl::posix_fallocate;
+
+use crate::connect::code;
+
+const FILE: &str = "plumbline.reserve";
+const BYTES: i32 = 2 << 20;
+
+const SQLITE_FULL: i32 = 13;
+const SQLITE_IOERR_SHMSIZE: i32 = 4874;
+
+/// Sets the room aside, if there is that much. A store works without it.
+pub(crate) fn keep(folder: &Path) {
+    let path = folder.join(FILE);
+    if File::create_new(&path).is_ok_and(|file| posix_fallocate(&file, 0, BYTES.into()).is_err()) {
+        let _ = fs::remove_file(path);
+    }
+}
+
+/// Gives the room up if `error` says that the disk is full. Returns words to add to the error.
+pub(crate) fn release_if_full(folder: &Path, error: &sqlx::Error) -> &'static str {
+    let full = matches!(code(error), Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE))
+        || matches!(error, sqlx::Error::Io(error) if error.kind() == ErrorKind::StorageFull);
+    if !full {
+        ""
+    } else if fs::remove_file(folder.join(FILE)).is_ok() {
+        " (the disk is full: the store has given up its reserve, so that `plumbline destroy` can run)"
+    } else {
+        " (the disk is full: make room, then try again)"
+    }
+}

@@ -1,0 +1,5 @@
+//! The store, on real files.
+#![allow(clippy::unwrap_used)]
+
+mod opening;
+mod ranges;
