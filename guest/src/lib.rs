@@ -9,6 +9,7 @@
 mod client;
 mod error;
 mod seed;
+pub mod tree;
 mod wire;
 
 pub use client::{Agent, Materials, Output, Port, ports, probe};

@@ -21,6 +21,7 @@ const LADDER: &[(&str, u8)] = &[
     ("backend-reference", 5),
     ("backend-libvirt", 5),
     (THIRD_PARTY, 5),
+    ("control-plane", 6),
     ("cli", 7),
     // Beside the ladder: nothing may depend on it.
     ("xtask", u8::MAX),

@@ -1,0 +1,13 @@
+//! Serves a [`Runtime`](plumbline_runtime::Runtime) over HTTP, and calls one. This crate never holds a
+//! rule that the runtime lacks, and never names a backend.
+//!
+//! [`Server`] answers RAES's control-plane routes and plumbline's own, which [`openapi`] describes.
+//! [`api`] and [`view`] are what travels.
+
+pub mod api;
+pub mod client;
+pub mod view;
+
+mod server;
+
+pub use server::{Backends, Limits, Server, Tls, TlsError, openapi};

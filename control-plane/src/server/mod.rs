@@ -1,0 +1,147 @@
+//! The server. `routes` lists what it answers, and every request passes `guard` first.
+
+mod access;
+mod call;
+mod files;
+mod guard;
+mod job;
+mod listen;
+mod metrics;
+mod openapi;
+mod operations;
+mod pending;
+mod planning;
+mod reads;
+mod rejection;
+mod routes;
+mod summary;
+mod upload;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use listen::{Tls, TlsError};
+pub use openapi::openapi;
+use plumbline_contracts::RangeName;
+use plumbline_runtime::{BackendError, Binding, Error, Monitor, Notary, OperatorSecrets, Runtime};
+use serde_json::Value;
+use tokio::net::TcpListener;
+
+/// How the embedding program makes backends. Nothing that a remote caller sends reaches it.
+pub trait Backends: Send + Sync + 'static {
+    /// The backend for a range with these recorded settings, or for a new range.
+    fn bind(&self, recorded: Option<&Value>) -> Result<Binding, BackendError>;
+
+    /// The operator's secrets that `range` may use. A remote caller's scenario chooses which to ask for.
+    fn operator_secrets(
+        &self,
+        _range: &RangeName,
+        _recorded: Option<&Value>,
+    ) -> Option<OperatorSecrets> {
+        None
+    }
+}
+
+impl<F> Backends for F
+where
+    F: Fn(Option<&Value>) -> Result<Binding, BackendError> + Send + Sync + 'static,
+{
+    fn bind(&self, recorded: Option<&Value>) -> Result<Binding, BackendError> {
+        self(recorded)
+    }
+}
+
+/// What a server takes on.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The largest body, in bytes. Beyond it the answer is 413.
+    pub body_bytes: usize,
+    /// How long a body may take to arrive. Beyond it the answer is 503.
+    pub body_time: Duration,
+    /// How many pieces of work may run or wait. Beyond it the answer is 503.
+    pub pending: usize,
+    /// How many of them may be one token's. Beyond it the answer is 429.
+    pub pending_per_token: usize,
+    /// How long an operation may wait and run before it is cancelled.
+    pub operation_time: Duration,
+    /// How long work may go on at shutdown before it is cancelled. It then has as long again to clean up.
+    pub shutdown_time: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            body_bytes: 64 << 20,
+            body_time: Duration::from_secs(120),
+            pending: 256,
+            pending_per_token: 128,
+            operation_time: Duration::from_secs(60 * 60),
+            shutdown_time: Duration::from_secs(40),
+        }
+    }
+}
+
+/// A runtime behind HTTP.
+pub struct Server {
+    runtime: Runtime,
+    backends: Box<dyn Backends>,
+    limits: Limits,
+}
+
+/// What every request shares.
+struct Shared {
+    runtime: Runtime,
+    backends: Box<dyn Backends>,
+    limits: Limits,
+    notary: Notary,
+    pending: pending::Pending,
+    metrics: metrics::Metrics,
+}
+
+impl Server {
+    /// A server for the ranges and the tokens of `runtime`.
+    pub fn new(runtime: Runtime, backends: impl Backends, limits: Limits) -> Self {
+        Self { runtime, backends: Box::new(backends), limits }
+    }
+
+    /// Answers on `listener` until `shutdown` is ready and the work in hand has ended.
+    pub async fn serve(
+        self,
+        listener: TcpListener,
+        tls: Option<Tls>,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
+        let Self { runtime, backends, limits } = self;
+        let (notary, pending, metrics) = (runtime.notary()?, Default::default(), Default::default());
+        let shared = Arc::new(Shared { runtime, backends, limits, notary, pending, metrics });
+        for record in shared.runtime.store().ranges().await? {
+            // One range that cannot be read must not keep the others from being served.
+            if let Err(error) = shared.recover(&record.name).await {
+                tracing::error!(range = %record.name, %error, "cannot recover");
+            }
+        }
+        let drained = async {
+            shutdown.await;
+            shared.pending.drain(limits.shutdown_time).await;
+        };
+        listen::until(listener, tls, guard::router(&shared), drained).await;
+        Ok(())
+    }
+}
+
+impl Shared {
+    /// Has the runtime settle an operation that lost its process. It never waits for one that has not.
+    async fn recover(&self, range: &RangeName) -> Result<(), Error> {
+        let last = self.runtime.store().journal(range, 1).await?.pop();
+        if last.is_none_or(|last| last.status.state.is_final()) {
+            return Ok(());
+        }
+        let impatient = Monitor::default();
+        impatient.cancel();
+        match self.runtime.open(range, &impatient).await {
+            Ok(_) | Err(Error::Cancelled) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Why a call failed, in full.
+
+use plumbline_admission::{Refusal, Rule};
+use plumbline_contracts::{Address, Diagnostic};
+use plumbline_projection::{Fault, FaultKind};
+use plumbline_runtime::{Error, causes};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The most diagnostics of a first failure that stand before the news that cleaning up failed too.
+const BEFORE_CLEAN_UP: usize = 19;
+
+/// Why a call failed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Whether the request is at fault, so that no host could carry it out.
+    pub invalid: bool,
+    /// What went wrong.
+    pub diagnostics: Vec<Diagnostic>,
+    /// The same as places in the scenario's resources, if each has one.
+    pub faults: Vec<FaultView>,
+}
+
+/// A fault at a place in a resource.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FaultView {
+    /// The resource.
+    pub address: Address,
+    /// A JSON Pointer into its payload.
+    pub pointer: String,
+    /// What is wrong.
+    pub message: String,
+    /// What to do about it.
+    pub hint: String,
+    /// Whether it could be built with an image, a file or an ability that is missing.
+    pub unavailable: bool,
+}
+
+impl Failure {
+    /// A sound request that was refused, or that failed.
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self::new(false, vec![Diagnostic::error("cli.failed", "", message)])
+    }
+
+    /// A request that is at fault.
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(true, vec![Diagnostic::error("cli.usage", "", message)])
+    }
+
+    /// A failure with no place in a scenario.
+    pub fn new(invalid: bool, diagnostics: Vec<Diagnostic>) -> Self {
+        Self { invalid, diagnostics, faults: Vec::new() }
+    }
+}
+
+impl From<&Fault> for FaultView {
+    fn from(fault: &Fault) -> Self {
+        Self {
+            address: fault.address.clone(),
+            pointer: fault.pointer.clone(),
+            message: fault.message.clone(),
+            hint: fault.hint.clone(),
+            unavailable: fault.kind == FaultKind::Unavailable,
+        }
+    }
+}
+
+impl From<&Refusal> for Failure {
+    fn from(refusal: &Refusal) -> Self {
+        let faults = refusal.violations().iter().map(|v| v.fault.as_deref().map(FaultView::from));
+        Self {
+            invalid: refusal.is_unbuildable() || refusal.first().rule == Rule::E1,
+            diagnostics: refusal.diagnostics(),
+            faults: faults.collect::<Option<_>>().unwrap_or_default(),
+        }
+    }
+}
+
+impl From<&Error> for Failure {
+    fn from(error: &Error) -> Self {
+        match error {
+            Error::Refused(refusal) => refusal.into(),
+            Error::Input(fault) => Self {
+                invalid: fault.kind == FaultKind::Unbuildable,
+                diagnostics: vec![Diagnostic::error("cli.input", &fault.address, fault.to_string())],
+                faults: vec![fault.into()],
+            },
+            Error::Backend(error) => {
+                let address = error.address.as_ref().map_or("", |address| address.as_str());
+                Self::new(false, vec![Diagnostic::error("cli.backend", address, causes(error))])
+            }
+            Error::NotCleanedUp { failure: Some(first), .. } => {
+                let Self { invalid, mut diagnostics, .. } = Self::from(&**first);
+                diagnostics.truncate(BEFORE_CLEAN_UP);
+                diagnostics.extend(Self::failed(causes(error)).diagnostics);
+                Self::new(invalid, diagnostics)
+            }
+            other => Self::failed(causes(other)),
+        }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::from(&refusal)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::from(&error)
+    }
+}

@@ -1,0 +1,22 @@
+//! What a call answers with, whether it ran in this process or on a server.
+//!
+//! A view is plain data for showing. Admitted plans and snapshots cannot be decoded, and nothing
+//! here can become one.
+
+mod failure;
+mod outcome;
+mod plan;
+mod progress;
+mod range;
+
+pub use failure::{Failure, FaultView};
+pub use outcome::{CheckView, Outcome};
+pub use plan::{ChangedInput, NoteView, PlanView, Step};
+pub use progress::{ProgressView, StageView};
+pub use range::{InstanceView, NicView, OperationView, RangeView, Standing, StatusView};
+
+use plumbline_contracts::Envelope;
+
+fn is_simulation(envelope: &Envelope) -> bool {
+    envelope.configuration().mode == "in-process"
+}

@@ -1,0 +1,142 @@
+//! An admitted plan, for a person to judge before it is applied.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plumbline_admission::AdmittedPlan;
+use plumbline_contracts::authority::Kind;
+use plumbline_contracts::{Action, Address, InstanceName, Operation, RangeName, ResourceType};
+use plumbline_projection::{Impact, Note, NoteKind};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::CheckView;
+
+/// What an apply would do, and what that would cost. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PlanView {
+    /// The range.
+    pub range: RangeName,
+    /// The id of the envelope that admitted it.
+    pub envelope: String,
+    /// Its operations, in order.
+    pub steps: Vec<Step>,
+    /// What it costs each machine: `in-place`, `create`, `restart`, `replace` or `delete`.
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub impacts: BTreeMap<InstanceName, Impact>,
+    /// The volumes whose data would be lost.
+    pub lost_volumes: Vec<Address>,
+    /// The drift that it would repair.
+    pub repairs: Vec<CheckView>,
+    /// What will not be as the scenario wrote it.
+    pub notes: Vec<NoteView>,
+    /// Whether it has `runtime` inventories, whose constraint bindings were not recomputed.
+    pub unchecked_inventories: bool,
+    /// What came with it and is not provisioning.
+    pub not_executed: Vec<String>,
+}
+
+/// One operation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Step {
+    /// The resource.
+    pub address: Address,
+    /// What happens to it.
+    pub action: Action,
+    /// For an update, the redacted payload as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Value>,
+    /// For an update, the redacted payload as it would be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<Value>,
+    /// For an update, what has changed that the payload only names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_input: Option<ChangedInput>,
+}
+
+/// Something that a payload only names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ChangedInput {
+    /// The content of its image.
+    Image,
+    /// Its files under `sources/`.
+    Sources,
+    /// One of its secrets.
+    Secret,
+}
+
+/// One remark on a resource.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct NoteView {
+    /// `substituted`, `only-described` or `warning`.
+    #[schemars(with = "String")]
+    pub kind: NoteKind,
+    /// The resource.
+    pub address: Address,
+    /// The remark.
+    pub text: String,
+}
+
+impl PlanView {
+    /// The view of `plan` for `range`.
+    pub fn of(range: &RangeName, plan: &AdmittedPlan, not_executed: Vec<String>) -> Self {
+        let changed = plan.inputs().changed_from(&plan.baseline().stored().inputs);
+        let operations = &plan.plan().operations;
+        let lost_volumes = operations
+            .iter()
+            .filter(|operation| operation.action == Action::Delete)
+            .filter(|operation| operation.resource.resource_type == ResourceType::PersistentVolume)
+            .filter_map(|operation| plan.previous().volumes.get(operation.address()))
+            .filter(|volume| !volume.retain);
+        let inventory = |kind: &str| Kind::named(kind).is_some_and(Kind::is_inventory);
+        let mut grants = plan.plan().authority.runs();
+        Self {
+            range: range.clone(),
+            envelope: plan.envelope().id().to_owned(),
+            steps: operations.iter().map(|operation| Step::of(operation, plan, &changed)).collect(),
+            impacts: plan.impacts().clone(),
+            lost_volumes: lost_volumes.map(|volume| volume.address.clone()).collect(),
+            repairs: plan.repairs().iter().map(CheckView::from).collect(),
+            notes: plan.blueprint().notes.iter().map(NoteView::from).collect(),
+            unchecked_inventories: grants
+                .any(|(grant, _)| grant.binding.is_some() && inventory(&grant.kind)),
+            not_executed,
+        }
+    }
+}
+
+impl Step {
+    fn of(operation: &Operation, plan: &AdmittedPlan, changed: &BTreeSet<Address>) -> Self {
+        let (address, stored) = (operation.address(), plan.baseline().stored());
+        let updated =
+            stored.snapshot.entries.get(address).filter(|_| operation.action == Action::Update);
+        let (now, then) = (plan.inputs(), &stored.inputs);
+        let changed_input = updated.filter(|_| changed.contains(address)).map(|_| {
+            if now.images.get(address) != then.images.get(address) {
+                ChangedInput::Image
+            } else if now.sources.get(address) != then.sources.get(address) {
+                ChangedInput::Sources
+            } else {
+                ChangedInput::Secret
+            }
+        });
+        Self {
+            address: address.clone(),
+            action: operation.action,
+            before: updated.map(|entry| entry.resource.payload.to_value()),
+            after: updated.map(|_| operation.resource.payload.to_value()),
+            changed_input,
+        }
+    }
+}
+
+impl From<&Note> for NoteView {
+    fn from(note: &Note) -> Self {
+        Self { kind: note.kind, address: note.address.clone(), text: note.text.clone() }
+    }
+}
