@@ -33,8 +33,8 @@ pub(crate) async fn find(settings: &Settings, name: &RangeName) -> Result<(Runti
 
 pub(crate) fn no_such_range(settings: &Settings, name: &RangeName) -> Failure {
     Failure::failed(format!(
-        "there is no range `{name}` in {}; `plumbline list` shows those there are",
-        settings.state.display()
+        "there is no range `{name}` {}; `plumbline list` shows those there are",
+        settings.place()
     ))
 }
 

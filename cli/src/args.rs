@@ -9,6 +9,9 @@ use plumbline_contracts::{Contract, InstanceName, RangeName};
 use serde::Serialize;
 use tracing_subscriber::filter::LevelFilter;
 
+use crate::commands::serve::Serve;
+use crate::commands::token::TokenCommand;
+
 /// Builds a cyber range from a RAES scenario, and proves that what runs is what was planned.
 #[derive(Debug, Parser)]
 #[command(version, max_term_width = 110)]
@@ -30,6 +33,12 @@ pub(crate) struct Global {
     /// Where ranges are kept [default: /var/lib/plumbline for root, else ~/.local/state/plumbline]
     #[arg(long, global = true, env = "PLUMBLINE_STATE", value_name = "DIR")]
     pub(crate) state: Option<PathBuf>,
+    /// Work on this server's ranges, with the token in PLUMBLINE_TOKEN; an empty URL means this host
+    #[arg(long, global = true, env = "PLUMBLINE_SERVER", value_name = "URL")]
+    pub(crate) server: Option<String>,
+    /// Trust the certificate authorities in this PEM file for the server, and not the system's
+    #[arg(long, global = true, env = "PLUMBLINE_SERVER_CA", value_name = "FILE")]
+    pub(crate) server_ca: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long, global = true, env = "PLUMBLINE_JSON", value_parser = BoolishValueParser::new())]
     pub(crate) json: bool,
@@ -135,6 +144,8 @@ pub(crate) enum Command {
         #[arg(long, short)]
         yes: bool,
     },
+    /// List what is left of ranges that no longer exist, and remove it
+    Prune(crate::commands::Prune),
     /// List the ranges
     List,
     /// Show what is accepted of a range, without observing it
@@ -204,6 +215,22 @@ pub(crate) enum Command {
     },
     /// Say what this host has and lacks
     Doctor,
+    /// Serve this host's ranges over HTTP
+    Serve(Serve),
+    /// Create, list and revoke the tokens that a server takes
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Show who asked a server for what, the newest first
+    Audit {
+        /// Only for this range
+        #[arg(long, short)]
+        range: Option<RangeName>,
+        /// How many entries
+        #[arg(long, default_value_t = 50)]
+        limit: u32,
+    },
+    /// Print the server's API as OpenAPI 3.1
+    Openapi,
 }
 
 #[derive(Debug, Args)]

@@ -1,8 +1,8 @@
 //! How a command fails: what is said, and with which exit status.
 
-use plumbline_admission::{Refusal, Rule};
+use plumbline_admission::Refusal;
 use plumbline_contracts::Diagnostic;
-use plumbline_projection::{Fault, FaultKind};
+use plumbline_control_plane::view::{self, FaultView};
 use plumbline_runtime::{Error, causes};
 use plumbline_sdl::{Problem, Problems, SourceMap};
 use serde_json::json;
@@ -48,22 +48,18 @@ impl Failure {
     }
 
     /// `error`, with what projection found shown at its line of the scenario.
-    pub(crate) fn located(error: Error, map: Option<&SourceMap>) -> Self {
-        let faults: Option<Vec<&Fault>> = match &error {
-            Error::Input(fault) => Some(vec![fault]),
-            Error::Refused(refusal) => {
-                refusal.violations().iter().map(|violation| violation.fault.as_deref()).collect()
-            }
-            _ => None,
-        };
-        let problems = map
-            .zip(faults)
-            .map(|(map, faults)| faults.into_iter().map(|fault| problem(map, fault)).collect());
-        Self { problems: problems.unwrap_or_default(), ..error.into() }
+    pub(crate) fn located(error: impl Into<view::Failure>, map: Option<&SourceMap>) -> Self {
+        let failure = error.into();
+        let problems = map.map(|map| failure.faults.iter().map(|f| problem(map, f)).collect());
+        Self { problems: problems.unwrap_or_default(), ..failure.into() }
     }
 
     pub(crate) fn after_the_result(self) -> Self {
         Self { answered: true, ..self }
+    }
+
+    pub(crate) fn text(&self) -> String {
+        self.diagnostics.iter().map(|it| it.message.as_str()).collect::<Vec<_>>().join("; ")
     }
 
     /// Says it, and returns the exit status.
@@ -96,9 +92,9 @@ impl Failure {
     }
 }
 
-pub(crate) fn problem(map: &SourceMap, fault: &Fault) -> Problem {
+pub(crate) fn problem(map: &SourceMap, fault: &FaultView) -> Problem {
     let mut problem = map.problem_at(&fault.address, &fault.pointer, &fault.message, &fault.hint);
-    if fault.kind == FaultKind::Unavailable {
+    if fault.unavailable {
         problem.code = "sdl.unavailable".to_owned();
     }
     problem
@@ -110,37 +106,20 @@ impl From<Problems> for Failure {
     }
 }
 
+impl From<view::Failure> for Failure {
+    fn from(failure: view::Failure) -> Self {
+        Self::new(if failure.invalid { INVALID } else { FAILED }, failure.diagnostics)
+    }
+}
+
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
-        let invalid = refusal.is_unbuildable() || refusal.first().rule == Rule::E1;
-        Self::new(if invalid { INVALID } else { FAILED }, refusal.diagnostics())
+        view::Failure::from(refusal).into()
     }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        match error {
-            Error::Refused(refusal) => refusal.into(),
-            Error::Input(fault) => {
-                let status = if fault.kind == FaultKind::Unbuildable { INVALID } else { FAILED };
-                Self::new(
-                    status,
-                    vec![Diagnostic::error("cli.input", &fault.address, fault.to_string())],
-                )
-            }
-            Error::Backend(error) => {
-                let address = error.address.as_ref().map_or("", |address| address.as_str());
-                Self::new(FAILED, vec![Diagnostic::error("cli.backend", address, causes(&error))])
-            }
-            Error::NotCleanedUp { failure: Some(first), cause } => {
-                let mut failure = Self::from(*first);
-                failure.diagnostics.truncate(SHOWN - 1);
-                failure
-                    .diagnostics
-                    .extend(Self::of(&Error::NotCleanedUp { failure: None, cause }).diagnostics);
-                failure
-            }
-            other => Self::of(&other),
-        }
+        view::Failure::from(error).into()
     }
 }

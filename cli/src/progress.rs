@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use plumbline_contracts::InstanceName;
-use plumbline_runtime::{Monitor, Progress, Stage};
+use plumbline_control_plane::view::{ProgressView, StageView as Stage};
+use plumbline_runtime::{Monitor, Progress};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::terminal;
 
 const STEPS: u64 = 3;
-const INTERRUPTED: i32 = 130;
+pub(crate) const INTERRUPTED: i32 = 130;
 
 /// Shows an operation's progress until it is dropped.
 pub(crate) struct Watcher {
@@ -31,7 +32,12 @@ impl Watcher {
     pub(crate) fn new() -> Self {
         let bars = Arc::<Bars>::default();
         let listener = Arc::clone(&bars);
-        Self { monitor: Monitor::new(move |progress| listener.show(progress)), bars }
+        Self { monitor: Monitor::new(move |progress| listener.show(progress.into())), bars }
+    }
+
+    /// Shows progress that a server reported.
+    pub(crate) fn show(&self, progress: ProgressView) {
+        self.bars.show(progress);
     }
 
     /// From now on a signal asks the operation to stop and clean up. A second one ends the process at once.
@@ -70,15 +76,15 @@ impl Drop for Watcher {
 }
 
 impl Bars {
-    fn show(&self, progress: Progress) {
+    fn show(&self, progress: ProgressView) {
         match progress {
-            Progress::Message(message) => self.all.suspend(|| terminal::tell(&message)),
-            Progress::Instance(name, stage) if std::io::stderr().is_terminal() => {
-                self.advance(name, stage)
+            ProgressView::Message { message } => self.all.suspend(|| terminal::tell(&message)),
+            ProgressView::Instance { instance, stage } if std::io::stderr().is_terminal() => {
+                self.advance(instance, stage)
             }
-            Progress::Instance(_, Stage::Waiting) => {}
-            Progress::Instance(name, stage) => {
-                terminal::tell(&format!("{name}: {}", describe(stage).1))
+            ProgressView::Instance { stage: Stage::Waiting, .. } => {}
+            ProgressView::Instance { instance, stage } => {
+                terminal::tell(&format!("{instance}: {}", describe(stage).1))
             }
             _ => {}
         }

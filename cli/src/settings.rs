@@ -16,7 +16,7 @@ use crate::failure::{Failure, Result};
 
 const LIBVIRT: &str = "libvirt";
 const SIMULATION: &str = "in-process";
-const PATH_KEYS: [&str; 5] = ["state", "secrets", "kernel", "busybox", "cache"];
+const PATH_KEYS: [&str; 6] = ["state", "secrets", "server-ca", "kernel", "busybox", "cache"];
 
 type Keys = Map<String, Value>;
 
@@ -25,6 +25,8 @@ pub(crate) struct Settings {
     pub(crate) state: PathBuf,
     pub(crate) secrets: Option<PathBuf>,
     pub(crate) json: bool,
+    pub(crate) server: Option<String>,
+    pub(crate) server_ca: Option<PathBuf>,
     backend: Keys,
 }
 
@@ -50,14 +52,31 @@ impl Settings {
         }
         let mut take = |key: &str| keys.remove(key).unwrap_or_default();
         let (state, secrets, json) = (take("state"), take("secrets"), take("json"));
+        let (server, server_ca) = (take("server"), take("server-ca"));
+        let server = global.server.or(server.as_str().map(str::to_owned));
         let path = |value: Value| value.as_str().map(PathBuf::from);
         let state = global.state.or(path(state)).map_or_else(default_state, Ok)?;
         Ok(Self {
             state: absolute(&state)?,
             secrets: global.secrets.or(path(secrets)),
             json: global.json || json == true,
+            server: server.filter(|url| !url.is_empty()),
+            server_ca: global.server_ca.or(path(server_ca)),
             backend: keys,
         })
+    }
+
+    /// Where the ranges are, such as `in /var/lib/plumbline`.
+    pub(crate) fn place(&self) -> String {
+        match &self.server {
+            Some(url) => format!("at {url}"),
+            None => format!("in {}", self.state.display()),
+        }
+    }
+
+    /// The settings given here that only the host of a range can act on.
+    pub(crate) fn for_the_host(&self) -> impl Iterator<Item = &str> {
+        self.backend.keys().map(String::as_str).chain(self.secrets.as_ref().map(|_| "secrets"))
     }
 
     /// The backend for a range that remembers `recorded`, or for a new one.
@@ -132,6 +151,12 @@ impl Choice {
     }
 }
 
+impl From<Choice> for Value {
+    fn from(choice: Choice) -> Self {
+        Self::Object(choice.0)
+    }
+}
+
 fn read_file(named: Option<&Path>) -> Result<Keys> {
     let path = named.unwrap_or(Path::new("plumbline.toml"));
     let unusable = |cause: &dyn std::fmt::Display| {
@@ -146,6 +171,9 @@ fn read_file(named: Option<&Path>) -> Result<Keys> {
     let mut keys: Keys = toml::from_str(&text).map_err(|error| unusable(&error))?;
     if keys.get("json").is_some_and(|json| !json.is_boolean()) {
         return Err(unusable(&"`json` must be true or false"));
+    }
+    if keys.get("server").is_some_and(|server| !server.is_string()) {
+        return Err(unusable(&"`server` must be a URL in quotes"));
     }
     anchor(&mut keys, path.parent().unwrap_or(path))?;
     Ok(keys)

@@ -27,6 +27,11 @@ impl SourceMap {
         Self { document, sources }
     }
 
+    /// The scenario and then each file that it imports: the name that problems give it, and its text.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.sources.files()
+    }
+
     /// An error about what stands at a JSON pointer in a resource's payload.
     ///
     /// It points at the value, or at the nearest thing round it that was written out. Its code is

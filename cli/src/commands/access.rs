@@ -68,24 +68,33 @@ fn guest_path(text: &str) -> Option<(Machine, &str)> {
     ))
 }
 
-pub(super) async fn copy(settings: &Settings, from: &str, to: &str) -> Result<u8> {
-    let copied = match (guest_path(from), guest_path(to)) {
-        (None, Some((machine, to))) => {
-            let door = Door::open(settings, &machine, true).await?;
-            access(&door.binding)?
-                .copy_in(&door.context, &machine.instance, Path::new(from), to)
-                .await
-        }
-        (Some((machine, from)), None) => {
-            let door = Door::open(settings, &machine, false).await?;
-            access(&door.binding)?
-                .copy_out(&door.context, &machine.instance, from, Path::new(to))
-                .await
-        }
-        _ => {
-            return Err(Failure::usage(
+/// The two ends of a copy.
+pub(super) enum Way<'a> {
+    In { machine: Machine, from: &'a Path, to: &'a str },
+    Out { machine: Machine, from: &'a str, to: &'a Path },
+}
+
+impl<'a> Way<'a> {
+    pub(super) fn between(from: &'a str, to: &'a str) -> Result<Self> {
+        match (guest_path(from), guest_path(to)) {
+            (None, Some((machine, to))) => Ok(Self::In { machine, from: Path::new(from), to }),
+            (Some((machine, from)), None) => Ok(Self::Out { machine, from, to: Path::new(to) }),
+            _ => Err(Failure::usage(
                 "exactly one of the two paths must be in a machine, written RANGE:INSTANCE:/path",
-            ));
+            )),
+        }
+    }
+}
+
+pub(super) async fn copy(settings: &Settings, from: &str, to: &str) -> Result<u8> {
+    let copied = match Way::between(from, to)? {
+        Way::In { machine, from, to } => {
+            let door = Door::open(settings, &machine, true).await?;
+            access(&door.binding)?.copy_in(&door.context, &machine.instance, from, to).await
+        }
+        Way::Out { machine, from, to } => {
+            let door = Door::open(settings, &machine, false).await?;
+            access(&door.binding)?.copy_out(&door.context, &machine.instance, from, to).await
         }
     };
     Ok(copied.map(|()| DONE).map_err(Error::from)?)
@@ -95,7 +104,11 @@ pub(super) async fn logs(settings: &Settings, machine: &Machine) -> Result<u8> {
     let door = Door::open(settings, machine, false).await?;
     let bytes =
         access(&door.binding)?.logs(&door.context, &machine.instance).await.map_err(Error::from)?;
-    terminal::print(&String::from_utf8_lossy(&bytes).replace('\t', "    ")).map(|()| DONE)
+    print_log(&bytes)
+}
+
+pub(super) fn print_log(bytes: &[u8]) -> Result<u8> {
+    terminal::print(&String::from_utf8_lossy(bytes).replace('\t', "    ")).map(|()| DONE)
 }
 
 pub(super) async fn console(settings: &Settings, machine: &Machine) -> Result<u8> {

@@ -1,7 +1,7 @@
 //! `plan` and `apply`, which are the same up to the point of no effect.
 
-use plumbline_contracts::{Action, Plan, RangeName, ResourceType, RuntimeDomain};
-use plumbline_projection::Impact;
+use plumbline_contracts::{Envelope, Plan, RangeName, RuntimeDomain};
+use plumbline_control_plane::view::{Outcome, PlanView};
 use plumbline_runtime::{Admitted, Binding, Draft, Error, Materials, Options, Range};
 use plumbline_sdl::SourceMap;
 
@@ -71,12 +71,7 @@ impl Job {
     ) -> std::result::Result<Draft, Error> {
         let backend = self.binding.backend();
         if bind && first.domain == RuntimeDomain::Provisioning {
-            first.envelope = Some(backend.envelope().identity());
-            terminal::tell(&format!(
-                "bound to {}; the plan's digest is now {}",
-                backend.envelope().id(),
-                first.runtime_digest()?
-            ));
+            bind_to(backend.envelope(), &mut first)?;
         }
         let (taken, skipped): (Vec<_>, Vec<_>) =
             others.into_iter().partition(|plan| backend.domains().contains(&plan.domain));
@@ -96,9 +91,20 @@ impl Job {
             .await
             .map_err(|error| Failure::located(error, map.as_ref()))
     }
+
+    fn view(&self, admitted: &Admitted) -> PlanView {
+        PlanView::of(&self.name, admitted.plan(), self.not_executed.clone())
+    }
 }
 
-fn range_name(change: &Change, input: &Input) -> Result<RangeName> {
+pub(super) fn bind_to(envelope: &Envelope, plan: &mut Plan) -> std::result::Result<(), Error> {
+    plan.envelope = Some(envelope.identity());
+    let (id, digest) = (envelope.id(), plan.runtime_digest()?);
+    terminal::tell(&format!("bound to {id}; the plan's digest is now {digest}"));
+    Ok(())
+}
+
+pub(super) fn range_name(change: &Change, input: &Input) -> Result<RangeName> {
     let stem = || change.source.file.file_name()?.to_str()?.split('.').next();
     let name = match (&change.range, input) {
         (Some(name), _) => return Ok(name.clone()),
@@ -110,13 +116,10 @@ fn range_name(change: &Change, input: &Input) -> Result<RangeName> {
 }
 
 pub(super) async fn plan(settings: &Settings, change: &Change, reveal: bool) -> Result<u8> {
-    if reveal && !settings.json {
-        return Err(Failure::usage("`--reveal` goes with `--json`"));
-    }
     let (mut job, draft) = Job::start(settings, change).await?;
     if !settings.json {
         let admitted = job.admit(draft).await?;
-        terminal::print(&show::plan::whole(&job.name, admitted.plan(), &job.not_executed))?;
+        terminal::print(&show::plan::whole(&job.view(&admitted)))?;
         return Ok(DONE);
     }
     let mut shown = draft.plan().clone();
@@ -125,7 +128,7 @@ pub(super) async fn plan(settings: &Settings, change: &Change, reveal: bool) -> 
     }
     terminal::json(&shown)?;
     let admitted = job.admit(draft).await.map_err(Failure::after_the_result)?;
-    terminal::tell(&show::plan::summary(&job.name, admitted.plan(), &job.not_executed));
+    terminal::tell(&show::plan::summary(&job.view(&admitted)));
     Ok(DONE)
 }
 
@@ -138,10 +141,7 @@ pub(super) async fn apply(
     let (mut job, draft) = Job::start(settings, change).await?;
     job.options.keep_failed = keep_failed;
     let admitted = job.admit(draft).await?;
-    terminal::tell(&show::plan::summary(&job.name, admitted.plan(), &job.not_executed));
-    if let Some(loss) = loss(&admitted) {
-        terminal::confirm(&loss, yes)?;
-    }
+    agree(&job.view(&admitted), yes)?;
     job.watcher.catch_signals();
     let applied = job.range.apply(admitted).await?;
     job.watcher.clear();
@@ -156,34 +156,12 @@ pub(super) async fn apply(
             .iter()
             .for_each(|remark| terminal::tell(&remark.message));
     }
-    show::report::applied(settings, &job.range, &job.binding, &applied)?;
+    show::report::applied(settings, &Outcome::applied(&job.range, &job.binding, &applied)?)?;
     Ok(DONE)
 }
 
-/// What would be lost for good, if anything would.
-fn loss(admitted: &Admitted) -> Option<String> {
-    let plan = admitted.plan();
-    let costing = |wanted: Impact| {
-        plan.impacts()
-            .iter()
-            .filter(move |(_, impact)| **impact == wanted)
-            .map(|(name, _)| name.to_string())
-    };
-    let deletes =
-        plan.plan().operations.iter().filter(|operation| operation.action == Action::Delete);
-    let volumes = deletes
-        .filter(|operation| operation.resource.resource_type == ResourceType::PersistentVolume);
-    let volumes = volumes
-        .filter_map(|operation| plan.previous().volumes.get(operation.address()))
-        .filter(|volume| !volume.retain);
-    let deleted: Vec<_> = costing(Impact::Delete)
-        .chain(volumes.map(|volume| show::resource(&volume.address)))
-        .collect();
-    let losses = [("delete", deleted), ("replace", costing(Impact::Replace).collect())];
-    let losses: Vec<_> = losses
-        .iter()
-        .filter(|(_, names)| !names.is_empty())
-        .map(|(verb, names)| format!("{verb} {}", show::some(names)))
-        .collect();
-    (!losses.is_empty()).then(|| losses.join(" and "))
+/// Shows what `plan` will do, and passes if the user accepts what it loses.
+pub(super) fn agree(plan: &PlanView, yes: bool) -> Result<()> {
+    terminal::tell(&show::plan::summary(plan));
+    show::plan::loss(plan).map_or(Ok(()), |loss| terminal::confirm(&loss, yes))
 }

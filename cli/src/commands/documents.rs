@@ -34,6 +34,10 @@ pub(super) fn envelope(settings: &Settings) -> Result<u8> {
     terminal::json(settings.choose(None).bind(&settings.state)?.backend().envelope()).map(|()| DONE)
 }
 
+pub(super) fn openapi() -> Result<u8> {
+    terminal::json(&plumbline_control_plane::openapi()).map(|()| DONE)
+}
+
 pub(super) fn check(contract: Contract, files: &[PathBuf]) -> Result<u8> {
     let mut status = DONE;
     for file in files {

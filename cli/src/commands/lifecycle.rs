@@ -1,12 +1,12 @@
 //! `verify`, `restart`, `replace` and `destroy`: they need only the range's name.
 
 use plumbline_contracts::RangeName;
+use plumbline_control_plane::view::Outcome;
 use plumbline_projection::Impact;
 use plumbline_runtime::{Binding, Error, Range};
-use serde_json::json;
 
 use crate::args::Machine;
-use crate::failure::{DONE, FAILED, Result};
+use crate::failure::{DONE, Result};
 use crate::progress::Watcher;
 use crate::settings::Settings;
 use crate::{app, show, terminal};
@@ -26,8 +26,7 @@ async fn open(settings: &Settings, name: &RangeName) -> Result<(Range, Binding, 
 pub(super) async fn verify(settings: &Settings, name: &RangeName, all: bool) -> Result<u8> {
     let (mut range, binding, _watcher) = open(settings, name).await?;
     let report = range.verify(&binding).await?;
-    show::report::verified(settings, &range, &report, all)?;
-    Ok(if report.passed() { DONE } else { FAILED })
+    show::report::verified(settings, &Outcome::verified(&range, &report)?, all)
 }
 
 pub(super) async fn renew(
@@ -37,30 +36,35 @@ pub(super) async fn renew(
     yes: bool,
 ) -> Result<u8> {
     let (mut range, binding, watcher) = open(settings, &machine.range).await?;
-    terminal::confirm(&format!("replace {}, which loses its disk", machine.instance), yes)?;
+    confirm_replace(machine, yes)?;
     watcher.catch_signals();
     let applied = range.renew(&binding, &machine.instance, impact).await?;
     watcher.clear();
-    show::report::applied(settings, &range, &binding, &applied)?;
+    show::report::applied(settings, &Outcome::applied(&range, &binding, &applied)?)?;
     Ok(DONE)
 }
 
 pub(super) async fn destroy(settings: &Settings, name: &RangeName, yes: bool) -> Result<u8> {
-    let outcome = if is_already_gone(settings, name).await? {
-        "is already gone"
-    } else {
-        let (mut range, binding, watcher) = open(settings, name).await?;
-        terminal::confirm(&format!("destroy the range `{name}`"), yes)?;
+    let opened = match open(settings, name).await {
+        // Asked only now, since it may have gone while this waited for its lock.
+        Err(_) if is_already_gone(settings, name).await? => None,
+        opened => Some(opened?),
+    };
+    let is_there = opened.is_some();
+    if let Some((mut range, binding, watcher)) = opened {
+        confirm_destroy(name, yes)?;
         watcher.catch_signals();
         range.destroy(&binding).await?;
-        "is destroyed"
-    };
-    if settings.json {
-        terminal::json(&json!({"ok": true, "range": name}))?;
-    } else {
-        terminal::print(&format!("`{name}` {outcome}"))?;
     }
-    Ok(DONE)
+    show::report::destroyed(settings, name, is_there).map(|()| DONE)
+}
+
+pub(super) fn confirm_replace(machine: &Machine, yes: bool) -> Result<()> {
+    terminal::confirm(&format!("replace {}, which loses its disk", machine.instance), yes)
+}
+
+pub(super) fn confirm_destroy(name: &RangeName, yes: bool) -> Result<()> {
+    terminal::confirm(&format!("destroy the range `{name}`"), yes)
 }
 
 /// A name that the journal knows is no typing error, so destroying it twice succeeds.

@@ -7,16 +7,43 @@ mod documents;
 mod image;
 mod inspect;
 mod lifecycle;
+mod remote;
+pub(crate) mod serve;
+pub(crate) mod token;
+mod prune;
 mod validate;
 
 use plumbline_projection::Impact;
 
+pub(crate) use self::prune::Prune;
 use crate::args::{Cli, Command};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::settings::Settings;
 
 pub(crate) async fn run(Cli { command, global, backend }: Cli) -> Result<u8> {
     let settings = &Settings::gather(global, &backend)?;
+    if matches!(command, Command::Plan { reveal: true, .. }) && !settings.json {
+        return Err(Failure::usage("`--reveal` goes with `--json`"));
+    }
+    match &settings.server {
+        Some(url) if !needs_no_range(&command) => remote::run(settings, url, command).await,
+        _ => here(settings, command).await,
+    }
+}
+
+/// Whether it does the same whatever server is named.
+fn needs_no_range(command: &Command) -> bool {
+    matches!(
+        command,
+        Command::Validate(_)
+            | Command::Digest { .. }
+            | Command::CheckContract { .. }
+            | Command::Openapi
+            | Command::Serve(_)
+    )
+}
+
+async fn here(settings: &Settings, command: Command) -> Result<u8> {
     match command {
         Command::Validate(source) => validate::validate(settings, &source),
         Command::Plan { change, reveal } => apply::plan(settings, &change, reveal).await,
@@ -31,6 +58,7 @@ pub(crate) async fn run(Cli { command, global, backend }: Cli) -> Result<u8> {
         Command::Replace { machine, yes } => {
             lifecycle::renew(settings, &machine, Impact::Replace, yes).await
         }
+        Command::Prune(options) => prune::prune(settings, &options).await,
         Command::List => inspect::list(settings).await,
         Command::Status { range } => inspect::status(settings, &range).await,
         Command::Snapshot { range } => inspect::snapshot(settings, &range).await,
@@ -45,5 +73,9 @@ pub(crate) async fn run(Cli { command, global, backend }: Cli) -> Result<u8> {
         Command::Envelope => documents::envelope(settings),
         Command::CheckContract { contract, files } => documents::check(contract, &files),
         Command::Doctor => tokio::task::block_in_place(|| doctor::doctor(settings)),
+        Command::Serve(options) => serve::serve(settings, options).await,
+        Command::Token(command) => token::run(settings, command).await,
+        Command::Audit { range, limit } => token::audit(settings, range.as_ref(), limit).await,
+        Command::Openapi => documents::openapi(),
     }
 }

@@ -20,7 +20,7 @@ pub(super) fn validate(settings: &Settings, source: &Source) -> Result<u8> {
     let mut problems = scenario.warnings().to_vec();
     let (resources, map) = scenario.into_parts();
     for fault in plumbline_runtime::validate(&resources, Some(&input::folder_of(&source.file))) {
-        let mut problem = problem(&map, &fault);
+        let mut problem = problem(&map, &(&fault).into());
         // What is only missing here may be supplied later, or only described.
         if fault.kind == FaultKind::Unavailable {
             problem.severity = Severity::Warning;

@@ -2,6 +2,7 @@
 
 mod diff;
 pub(crate) mod plan;
+pub(crate) mod range;
 pub(crate) mod report;
 
 use plumbline_contracts::{Address, printable};

@@ -1,50 +1,35 @@
 //! An admitted plan, for a person to read before applying it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use plumbline_admission::AdmittedPlan;
-use plumbline_contracts::authority::Kind;
-use plumbline_contracts::{Action, Address, Operation, RangeName};
-use plumbline_projection::{Impact, Note, NoteKind};
+use plumbline_contracts::Action;
+use plumbline_control_plane::view::{ChangedInput, NoteView, PlanView, Step};
+use plumbline_projection::{Impact, NoteKind};
 
 use super::{count, diff, report, resource, some};
 
 /// Each operation with its changed fields, then the summary.
-pub(crate) fn whole(range: &RangeName, plan: &AdmittedPlan, not_executed: &[String]) -> String {
-    let changed_inputs = plan.inputs().changed_from(&plan.baseline().stored().inputs);
-    let steps: String = plan
-        .plan()
-        .operations
-        .iter()
-        .map(|operation| step(operation, plan, &changed_inputs))
-        .collect();
-    format!(
-        "{steps}{}{}",
-        if steps.is_empty() { "" } else { "\n" },
-        summary(range, plan, not_executed)
-    )
+pub(crate) fn whole(plan: &PlanView) -> String {
+    let steps: String = plan.steps.iter().map(step).collect();
+    format!("{steps}{}{}", if steps.is_empty() { "" } else { "\n" }, summary(plan))
 }
 
-fn step(operation: &Operation, plan: &AdmittedPlan, changed_inputs: &BTreeSet<Address>) -> String {
-    let (address, before) = (operation.address(), plan.baseline().stored());
-    let name = resource(address);
-    let existing = match (operation.action, before.snapshot.entries.get(address)) {
-        (Action::Create, _) => return format!("+ {name}\n"),
-        (Action::Delete, _) => return format!("- {name}\n"),
-        (Action::Update, Some(entry)) => &entry.resource,
+fn step(step: &Step) -> String {
+    let name = resource(&step.address);
+    let mut lines = match (step.action, &step.before, &step.after) {
+        (Action::Create, ..) => return format!("+ {name}\n"),
+        (Action::Delete, ..) => return format!("- {name}\n"),
+        (Action::Update, Some(before), Some(after)) => diff::fields(before, after),
         _ => return String::new(),
     };
-    let mut lines =
-        diff::fields(&existing.payload.to_value(), &operation.resource.payload.to_value());
-    if changed_inputs.contains(address) {
-        lines.push(if plan.inputs().images.get(address) != before.inputs.images.get(address) {
-            "its image has other content".to_owned()
-        } else if plan.inputs().sources.get(address) != before.inputs.sources.get(address) {
-            "its source files have changed".to_owned()
-        } else {
-            "a secret has changed".to_owned()
-        });
-    }
+    lines.extend(step.changed_input.map(|input| {
+        match input {
+            ChangedInput::Image => "its image has other content",
+            ChangedInput::Sources => "its source files have changed",
+            _ => "a secret has changed",
+        }
+        .to_owned()
+    }));
     if lines.is_empty() {
         return format!("~ {name} (checked again, since what it depends on changes)\n");
     }
@@ -52,13 +37,11 @@ fn step(operation: &Operation, plan: &AdmittedPlan, changed_inputs: &BTreeSet<Ad
 }
 
 /// The totals, the cost, the repairs, and all that will not be as the scenario wrote it.
-pub(crate) fn summary(range: &RangeName, plan: &AdmittedPlan, not_executed: &[String]) -> String {
-    let total = |action: Action| {
-        plan.plan().operations.iter().filter(|operation| operation.action == action).count()
-    };
+pub(crate) fn summary(plan: &PlanView) -> String {
+    let total = |action: Action| plan.steps.iter().filter(|step| step.action == action).count();
     let [create, update, delete, unchanged] =
         [Action::Create, Action::Update, Action::Delete, Action::Unchanged].map(total);
-    let envelope = plan.envelope().id();
+    let PlanView { range, envelope, repairs, not_executed, .. } = plan;
     let mut text = format!(
         "`{range}` on {envelope}: {create} to create, {update} to update, {delete} to delete, {unchanged} unchanged\n"
     );
@@ -69,31 +52,20 @@ pub(crate) fn summary(range: &RangeName, plan: &AdmittedPlan, not_executed: &[St
         (Impact::Delete, "Delete"),
     ];
     for (cost, words) in costs {
-        let names: Vec<_> = plan
-            .impacts()
-            .iter()
-            .filter(|(_, impact)| **impact == cost)
-            .map(|(name, _)| name.to_string())
-            .collect();
+        let names = costing(plan, cost);
         if !names.is_empty() {
             text += &format!("{words}: {}\n", some(&names));
         }
     }
-    if !plan.repairs().is_empty() {
+    if !repairs.is_empty() {
         text += &format!(
             "To repair, {}:\n{}",
-            count(plan.repairs().len(), "check"),
-            report::failures(plan.repairs().iter())
+            count(repairs.len(), "check"),
+            report::failures(repairs.iter())
         );
     }
-    text += &notes(&plan.blueprint().notes);
-    let inventory = |kind: &str| Kind::named(kind).is_some_and(Kind::is_inventory);
-    if plan
-        .plan()
-        .authority
-        .runs()
-        .any(|(grant, _)| grant.binding.is_some() && inventory(&grant.kind))
-    {
+    text += &notes(&plan.notes);
+    if plan.unchecked_inventories {
         text += "Not recomputed: the constraint bindings of `runtime` inventories\n";
     }
     if !not_executed.is_empty() {
@@ -102,8 +74,26 @@ pub(crate) fn summary(range: &RangeName, plan: &AdmittedPlan, not_executed: &[St
     text
 }
 
+/// What would be lost for good, if anything would.
+pub(crate) fn loss(plan: &PlanView) -> Option<String> {
+    let mut deleted = costing(plan, Impact::Delete);
+    deleted.extend(plan.lost_volumes.iter().map(resource));
+    let losses = [("delete", deleted), ("replace", costing(plan, Impact::Replace))];
+    let losses: Vec<_> = losses
+        .iter()
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(verb, names)| format!("{verb} {}", some(names)))
+        .collect();
+    (!losses.is_empty()).then(|| losses.join(" and "))
+}
+
+fn costing(plan: &PlanView, cost: Impact) -> Vec<String> {
+    let machines = plan.impacts.iter().filter(|(_, impact)| **impact == cost);
+    machines.map(|(name, _)| name.to_string()).collect()
+}
+
 /// Equal remarks are shown once, with the resources that they are about.
-pub(crate) fn notes(notes: &[Note]) -> String {
+pub(crate) fn notes(notes: &[NoteView]) -> String {
     let mut grouped: BTreeMap<(NoteKind, &str), Vec<String>> = BTreeMap::new();
     for note in notes {
         grouped.entry((note.kind, &note.text)).or_default().push(resource(&note.address));

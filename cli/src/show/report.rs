@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use plumbline_admission::{AdmittedSnapshot, Check, Report, Verdict};
-use plumbline_contracts::{Address, Concern, Strength};
-use plumbline_runtime::{Binding, Range, Record};
+use plumbline_admission::Verdict;
+use plumbline_contracts::{Address, Concern, RangeName, Strength};
+use plumbline_control_plane::view::{CheckView as Check, Outcome};
 use serde::Serialize;
+use serde_json::json;
 
 use super::{ENTERED, count, resource, table};
-use crate::failure::{Failure, Result};
-use crate::settings::{Choice, Settings};
+use crate::failure::{DONE, FAILED, Result};
+use crate::settings::Settings;
 use crate::terminal;
 
 /// Beyond this many rows a table is given by machine, and then not at all. `verify --all` has no limit.
@@ -27,88 +28,77 @@ struct Answer<'a> {
     checks: &'a [Check],
 }
 
-impl<'a> Answer<'a> {
-    fn new(range: &'a Range, report: &'a Report) -> Result<Self> {
-        let Record { name, revision, entered, setup, .. } =
-            range.record().ok_or_else(|| Failure::failed("the range is gone"))?;
-        Ok(Self {
-            ok: report.passed(),
-            range: name.as_str(),
-            revision: *revision,
-            simulation: Choice::recorded(&setup.settings).is_simulation(),
-            entered: *entered,
-            changed_addresses: None,
-            checks: report.checks(),
-        })
-    }
-
-    fn text(&self, report: &Report, all: bool) -> String {
-        let mut parts = vec![if all { rows(report.checks().iter()) } else { overview(report) }];
-        if !self.ok {
-            parts.push(failures(report.failures()));
-        }
-        let [verified, diverged, unverified] =
-            [Verdict::Verified, Verdict::Diverged, Verdict::Unverified].map(|v| report.count(v));
-        let standing = if self.ok { "is as planned" } else { "has drifted" };
-        let simulated = if self.simulation { ", in a simulation" } else { "" };
-        let totals = format!(
-            "{} verified, {diverged} diverged, {unverified} unverified",
-            count(verified, "check")
-        );
-        let entered = if self.entered { ENTERED } else { "" };
-        parts.push(format!("`{}` {standing}{simulated}: {totals}. {entered}", self.range));
-        parts.retain(|part| !part.is_empty());
-        parts.join("\n").trim_end().to_owned()
-    }
+fn json(outcome: &Outcome) -> Result<()> {
+    terminal::json(&Answer {
+        ok: outcome.ok,
+        range: outcome.range.as_str(),
+        revision: outcome.revision,
+        simulation: outcome.simulation,
+        entered: outcome.entered,
+        changed_addresses: outcome.changed_addresses.as_deref(),
+        checks: &outcome.checks,
+    })
 }
 
-pub(crate) fn verified(
-    settings: &Settings,
-    range: &Range,
-    report: &Report,
-    all: bool,
-) -> Result<()> {
-    let answer = Answer::new(range, report)?;
-    if settings.json {
-        return terminal::json(&answer);
+fn text(outcome: &Outcome, all: bool) -> String {
+    let checks = &outcome.checks;
+    let mut parts = vec![if all { rows(checks.iter()) } else { overview(checks) }];
+    if !outcome.ok {
+        parts.push(failures(checks.iter().filter(|check| check.rule.is_some())));
     }
-    let next = if answer.ok { "" } else { "\nApply its scenario again to repair it." };
-    terminal::print(&(answer.text(report, all) + next))
+    let [verified, diverged, unverified] = [Verdict::Verified, Verdict::Diverged, Verdict::Unverified]
+        .map(|verdict| checks.iter().filter(|check| check.verdict == verdict).count());
+    let standing = if outcome.ok { "is as planned" } else { "has drifted" };
+    let simulated = if outcome.simulation { ", in a simulation" } else { "" };
+    let totals = format!(
+        "{} verified, {diverged} diverged, {unverified} unverified",
+        count(verified, "check")
+    );
+    let entered = if outcome.entered { ENTERED } else { "" };
+    parts.push(format!("`{}` {standing}{simulated}: {totals}. {entered}", outcome.range));
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n").trim_end().to_owned()
 }
 
-pub(crate) fn applied(
-    settings: &Settings,
-    range: &Range,
-    binding: &Binding,
-    applied: &AdmittedSnapshot,
-) -> Result<()> {
-    let report = applied.report();
-    let answer = Answer {
-        changed_addresses: Some(applied.changed_addresses()),
-        ..Answer::new(range, report)?
-    };
+/// Shows what a verify found, and returns the exit status.
+pub(crate) fn verified(settings: &Settings, outcome: &Outcome, all: bool) -> Result<u8> {
     if settings.json {
-        return terminal::json(&answer);
+        json(outcome)?;
+    } else {
+        let next = if outcome.ok { "" } else { "\nApply its scenario again to repair it." };
+        terminal::print(&(text(outcome, all) + next))?;
     }
-    if report.checks().is_empty() {
-        return terminal::print(&format!(
-            "`{}` has recorded {}.",
-            answer.range,
-            count(applied.changed_addresses().len(), "change")
-        ));
+    Ok(if outcome.ok { DONE } else { FAILED })
+}
+
+pub(crate) fn applied(settings: &Settings, outcome: &Outcome) -> Result<()> {
+    if settings.json {
+        return json(outcome);
     }
-    let mut text = answer.text(report, false);
-    if !answer.ok {
+    let name = &outcome.range;
+    if outcome.checks.is_empty() {
+        let changes = outcome.changed_addresses.as_ref().map_or(0, Vec::len);
+        return terminal::print(&format!("`{name}` has recorded {}.", count(changes, "change")));
+    }
+    let mut text = text(outcome, false);
+    if !outcome.ok {
         text += "\nThat drift was left alone; a plain apply repairs it.";
     }
-    let first = applied.state().blueprint()?.instances.keys().next();
-    if let Some(instance) = first.filter(|_| binding.backend().access().is_some()) {
-        let name = answer.range;
-        text += &format!(
-            "\nGet in with `plumbline exec {name} {instance} -- COMMAND` or `plumbline console {name} {instance}`."
-        );
+    if let Some(instance) = &outcome.entrance {
+        text += &format!("\nGet in with `plumbline exec {name} {instance} -- COMMAND`");
+        if settings.server.is_none() {
+            text += &format!(" or `plumbline console {name} {instance}`");
+        }
+        text += ".";
     }
     terminal::print(&text)
+}
+
+pub(crate) fn destroyed(settings: &Settings, name: &RangeName, was_there: bool) -> Result<()> {
+    if settings.json {
+        return terminal::json(&json!({"ok": true, "range": name}));
+    }
+    terminal::print(&format!("`{name}` is {}", if was_there { "destroyed" } else { "already gone" }))
 }
 
 fn place(check: &Check) -> String {
@@ -159,20 +149,20 @@ fn rows<'a>(checks: impl Iterator<Item = &'a Check>) -> String {
 }
 
 /// The checks of what an author wrote, without those of the machinery under it.
-fn overview(report: &Report) -> String {
+fn overview(checks: &[Check]) -> String {
     let machinery = [Concern::ComputeSubstrate, Concern::Architecture, Concern::Topology];
     let notable = |check: &&Check| {
         check.rule.is_none()
             && check.observed != "none"
             && check.concern.is_none_or(|c| !machinery.contains(&c))
     };
-    let notable = || report.checks().iter().filter(notable);
+    let notable = || checks.iter().filter(notable);
     if notable().count() <= MOST_ROWS {
         return rows(notable());
     }
     let mut machines: BTreeMap<&str, [usize; 3]> = BTreeMap::new();
     for (instance, check) in
-        report.checks().iter().filter_map(|check| Some((check.instance.as_ref()?, check)))
+        checks.iter().filter_map(|check| Some((check.instance.as_ref()?, check)))
     {
         machines.entry(instance.as_str()).or_default()[check.verdict as usize] += 1;
     }

@@ -57,6 +57,10 @@ impl Sources {
         Span::new(file, 0, 0)
     }
 
+    pub(crate) fn files(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.files.iter().map(|file| (&*file.name, &*file.text))
+    }
+
     pub(crate) fn hide(&mut self, span: Span) {
         let file = &mut self.files[span.file as usize];
         let (start, end) = (span.start as usize, span.end as usize);

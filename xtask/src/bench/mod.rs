@@ -1,7 +1,9 @@
-//! Measures whole applies on the in-process backend, side by side with RAES, and holds them to the targets.
+//! Measures whole applies and the server on the in-process backend, side by side with RAES, and holds them to the targets.
 
 pub(crate) mod measure;
+mod planes;
 mod scenario;
+mod server;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -32,6 +34,17 @@ pub(crate) struct Options {
     /// Measure this binary in place of a new release build
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
+    /// Measure only this part
+    #[arg(long, value_name = "PART")]
+    only: Option<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// Whole applies from the command line
+    Apply,
+    /// Operations over HTTP
+    Server,
 }
 
 /// RAES on the small scenario, then plumbline on the small, the large and the huge one.
@@ -45,11 +58,24 @@ pub(crate) fn run(repo: &Repo, options: &Options) -> Result<()> {
     let folder = tempfile::tempdir_in(repo.scratch()?)?;
     let bench = Bench {
         python,
-        driver: repo.root.join("xtask/python/raes_apply.py"),
+        drivers: repo.root.join("xtask/python"),
         binary,
         folder: folder.path(),
     };
+    let wanted = |part| options.only.is_none_or(|only| only == part);
+    let mut all = Vec::new();
+    if wanted(Part::Apply) {
+        all.extend(applies(&bench, options)?);
+    }
+    if wanted(Part::Server) {
+        all.extend(server::measure(&bench)?);
+    }
+    let missed = print_targets(&all);
+    ensure!(missed == 0, "{missed} of the targets missed");
+    Ok(())
+}
 
+fn applies(bench: &Bench<'_>, options: &Options) -> Result<[Target; 5]> {
     let mut rounds = Vec::new();
     for round in 0..=options.rounds {
         eprintln!(
@@ -67,9 +93,7 @@ pub(crate) fn run(repo: &Repo, options: &Options) -> Result<()> {
     let typical = [0, 1, 2, 3]
         .map(|case| Cost::typical(&rounds[1..].iter().map(|it| it[case]).collect::<Vec<_>>()));
     print_costs(&typical);
-    let missed = print_targets(&typical);
-    ensure!(missed == 0, "{missed} of the targets missed");
-    Ok(())
+    Ok(targets(&typical))
 }
 
 fn release_build(repo: &Repo) -> Result<PathBuf> {
@@ -79,7 +103,7 @@ fn release_build(repo: &Repo) -> Result<PathBuf> {
 
 struct Bench<'a> {
     python: PathBuf,
-    driver: PathBuf,
+    drivers: PathBuf,
     binary: PathBuf,
     folder: &'a Path,
 }
@@ -94,7 +118,7 @@ impl Bench<'_> {
     fn raes(&self, nodes: u32) -> Result<Cost> {
         let expected = scenario::resources(nodes).to_string();
         cost_of(
-            Command::new(&self.python).arg(&self.driver).arg(self.scenario(nodes)?).arg(expected),
+            Command::new(&self.python).arg(self.drivers.join("raes_apply.py")).arg(self.scenario(nodes)?).arg(expected),
         )
     }
 
@@ -136,16 +160,15 @@ fn print_costs(costs: &Round) {
 }
 
 /// Returns how many are missed.
-fn print_targets(costs: &Round) -> usize {
+fn print_targets(targets: &[Target]) -> usize {
     println!("\n| Measure | Target | Measured | |\n|---|--:|--:|---|");
-    let targets = targets(costs);
-    for target in &targets {
+    for target in targets {
         let bound = match target.bound {
             Bound::AtLeast(least) => format!("at least {least}"),
             Bound::AtMost(most) => format!("at most {most}"),
         };
         let verdict = if target.is_met() { "met" } else { "MISSED" };
-        println!("| {} | {bound} | {:.1} | {verdict} |", target.measure, target.value);
+        println!("| {} | {bound} | {:.2} | {verdict} |", target.measure, target.value);
     }
     targets.iter().filter(|target| !target.is_met()).count()
 }

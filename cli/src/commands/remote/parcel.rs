@@ -1,0 +1,55 @@
+//! Gathers the files that a server needs for a plan: the scenario, its imports, and the sources that it names.
+
+use std::fs;
+use std::path::Path;
+
+use plumbline_contracts::Resource;
+use plumbline_control_plane::api::{File, Files};
+use plumbline_runtime::{Error, named_sources};
+use plumbline_sdl::SourceMap;
+
+use crate::failure::{Failure, Result};
+use crate::input::folder_of;
+
+/// Adds the scenario in `file` and its imports, and returns the scenario's name among them.
+pub(super) fn scenario(file: &Path, map: &SourceMap, files: &mut Files) -> Result<String> {
+    let mut read = map.files();
+    // The text as it was read, since a pipe cannot be read again.
+    let text = read.next().map(|(_, text)| text).unwrap_or_default();
+    let real = file.canonicalize().unwrap_or_else(|_| file.to_owned());
+    for shown in read.map(|(name, _)| Path::new(name)) {
+        let inside = file.parent().and_then(|folder| shown.strip_prefix(folder).ok());
+        let inside = inside.unwrap_or(shown);
+        // An import may be pinned by the digest of its very bytes.
+        let bytes = load(&folder_of(&real).join(inside), false)?;
+        files.insert(inside.to_string_lossy().into_owned(), bytes);
+    }
+    let name = real.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    files.insert(name.clone(), File::Text(text.to_owned()));
+    Ok(name)
+}
+
+/// Adds what `resources` name under the `sources/` beside `file`, and nothing else from there.
+pub(super) fn sources<'a>(
+    file: &Path,
+    resources: impl IntoIterator<Item = &'a Resource>,
+    map: Option<&SourceMap>,
+    files: &mut Files,
+) -> Result<()> {
+    let named = named_sources(resources, &folder_of(file))
+        .map_err(|fault| Failure::located(Error::Input(fault), map))?;
+    for (name, origin) in named {
+        let member = match origin {
+            Some((path, executable)) => load(&path, executable)?,
+            None => File::Directory,
+        };
+        files.insert(name, member);
+    }
+    Ok(())
+}
+
+fn load(path: &Path, executable: bool) -> Result<File> {
+    let bytes = fs::read(path)
+        .map_err(|error| Failure::failed(format!("cannot read {}: {error}", path.display())))?;
+    Ok(File::of(&bytes, executable))
+}

@@ -1,0 +1,125 @@
+//! What the store says of ranges: `list`, `status` and `operations`.
+
+use plumbline_contracts::operation::Status;
+use plumbline_control_plane::view::{InstanceView, OperationView, RangeView, StatusView};
+use serde_json::{Value, json};
+
+use super::{ENTERED, plan, resource, some, table};
+use crate::failure::Result;
+use crate::settings::Settings;
+use crate::terminal;
+
+pub(crate) fn list(settings: &Settings, ranges: &[RangeView]) -> Result<()> {
+    if settings.json {
+        return terminal::json(&ranges.iter().map(range_json).collect::<Vec<_>>());
+    }
+    if ranges.is_empty() {
+        terminal::tell(&format!("there is no range {}", settings.place()));
+        return Ok(());
+    }
+    let rows = ranges
+        .iter()
+        .map(|r| [r.range.to_string(), backend(r), r.state.to_string(), observed_at(r).to_owned()]);
+    terminal::print(&table(["RANGE", "BACKEND", "STATE", "LAST OBSERVED"], rows))
+}
+
+pub(crate) fn status(settings: &Settings, status: &StatusView) -> Result<()> {
+    let StatusView { range, instances, notes, .. } = status;
+    if settings.json {
+        let mut status = range_json(range);
+        status["instances"] = instances.iter().map(instance_json).collect();
+        (status["notes"], status["last_operation"]) = (json!(notes), json!(range.last_operation));
+        return terminal::json(&status);
+    }
+    let RangeView { range: name, state, suspects, last_operation: last, .. } = range;
+    let mut lines = vec![format!(
+        "`{name}` on {}: {state}; last observed: {}",
+        backend(range),
+        observed_at(range)
+    )];
+    lines.extend(
+        last.iter().map(|last| format!("Last operation: {} at {}", last.state, last.updated_at)),
+    );
+    if !suspects.is_empty() {
+        lines.push(format!("Suspect: {}", some(&suspects.iter().map(resource).collect::<Vec<_>>())));
+    }
+    lines.extend(range.entered.then(|| ENTERED.to_owned()));
+    lines.push(format!("\nAs accepted; `plumbline verify {name}` observes it now:"));
+    lines.push(table(
+        ["INSTANCE", "BOOTS", "RAM", "CPUS", "ADDRESSES"],
+        instances.iter().map(instance_row),
+    ));
+    lines.push(plan::notes(notes));
+    terminal::print(&lines.join("\n"))
+}
+
+pub(crate) fn operations(settings: &Settings, journal: &[OperationView]) -> Result<()> {
+    if settings.json {
+        return terminal::json(&json!(journal));
+    }
+    let rows = journal.iter().map(|entry| {
+        let Status { submitted_at, domain, state, changed_addresses, diagnostics, .. } =
+            &entry.status;
+        let error = diagnostics
+            .iter()
+            .find(|diagnostic| diagnostic.is_error())
+            .and_then(|error| error.message.lines().next());
+        [
+            submitted_at.clone(),
+            domain.to_string(),
+            state.to_string(),
+            changed_addresses.len().to_string(),
+            error.unwrap_or_default().to_owned(),
+        ]
+    });
+    terminal::print(&table(["STARTED", "DOMAIN", "STATE", "CHANGED", "CAUSE"], rows))
+}
+
+fn backend(range: &RangeView) -> String {
+    format!("{} ({})", range.backend, if range.simulation { "a simulation" } else { &range.mode })
+}
+
+fn observed_at(range: &RangeView) -> &str {
+    range.verification.as_ref().map_or("never", |verification| &verification.at)
+}
+
+fn range_json(range: &RangeView) -> Value {
+    json!({
+        "range": range.range,
+        "state": range.state,
+        "backend": range.backend,
+        "envelope": range.envelope,
+        "revision": range.revision,
+        "entered": range.entered,
+        "suspects": range.suspects,
+        "verification": range.verification,
+    })
+}
+
+fn instance_row(instance: &InstanceView) -> [String; 5] {
+    let boots = match (&instance.image_name, &instance.image) {
+        (Some(name), Some(digest)) => format!("{name} ({})", &digest.hex()[..12]),
+        _ => "appliance".to_owned(),
+    };
+    let addresses: Vec<_> =
+        instance.nics.iter().filter_map(|nic| nic.address.as_ref()?.split('/').next()).collect();
+    [
+        instance.name.to_string(),
+        boots,
+        format!("{} MiB", instance.memory_mib),
+        instance.cpus.to_string(),
+        addresses.join(", "),
+    ]
+}
+
+fn instance_json(instance: &InstanceView) -> Value {
+    json!({
+        "name": instance.name,
+        "hostname": instance.hostname,
+        "node": instance.node,
+        "image": instance.image,
+        "memory_mib": instance.memory_mib,
+        "cpus": instance.cpus,
+        "nics": instance.nics,
+    })
+}

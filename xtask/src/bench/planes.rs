@@ -1,0 +1,157 @@
+//! The two control planes, each a child process on loopback, and one HTTP client for both.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use ureq::Agent;
+use ureq::http::Response;
+
+use super::Bench;
+use crate::shell::Run;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A running control plane. It is ended when this is dropped.
+pub(super) struct Plane {
+    process: Child,
+    output: BufReader<ChildStdout>,
+    url: String,
+    token: String,
+}
+
+/// One connection to one range.
+pub(super) struct Caller {
+    agent: Agent,
+    base: String,
+    bearer: String,
+    /// How many operations it has had carried out.
+    done: u32,
+}
+
+impl Plane {
+    pub(super) fn raes(bench: &Bench<'_>) -> Result<Self> {
+        let token = "a-token-for-a-throwaway-store";
+        let mut serve = Command::new(&bench.python);
+        serve.arg("-B").arg(bench.drivers.join("raes_serve.py"));
+        Self::start(serve.arg(bench.folder.join("raes")).arg(token), token)
+    }
+
+    pub(super) fn plumbline(bench: &Bench<'_>, name: &str) -> Result<Self> {
+        let plumbline = |words: &str| {
+            let mut command = Command::new(&bench.binary);
+            command.env_clear().current_dir(bench.folder);
+            command.args(["--state", name]).args(words.split(' '));
+            command
+        };
+        let token = plumbline("token create bench --role operator").read()?;
+        Self::start(&mut plumbline("--backend in-process serve --listen 127.0.0.1:0"), token.trim())
+    }
+
+    fn start(command: &mut Command, token: &str) -> Result<Self> {
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let output = BufReader::new(process.stdout.take().context("the server has no output")?);
+        let mut plane = Self { process, output, url: String::new(), token: token.to_owned() };
+        plane.url = plane.line()?;
+        Ok(plane)
+    }
+
+    fn line(&mut self) -> Result<String> {
+        let mut line = String::new();
+        ensure!(self.output.read_line(&mut line)? > 0, "the server has ended");
+        Ok(line.trim().to_owned())
+    }
+
+    /// RAES plans in its own process, which its driver offers on stdin.
+    pub(super) fn plan_in_process(&mut self, scenario: &str) -> Result<String> {
+        let input = self.process.stdin.as_mut().context("the server has no input")?;
+        writeln!(input, "{}", json!(scenario))?;
+        self.line()
+    }
+
+    /// A caller of the range at `prefix`, which is empty for the one at the root.
+    pub(super) fn caller(&self, prefix: &str) -> Caller {
+        let config = Agent::config_builder().proxy(None).http_status_as_error(false);
+        Caller {
+            agent: config.timeout_global(Some(PATIENCE)).build().into(),
+            base: format!("{}{prefix}", self.url),
+            bearer: format!("Bearer {}", self.token),
+            done: 0,
+        }
+    }
+}
+
+impl Drop for Plane {
+    fn drop(&mut self) {
+        // It may have ended by itself, and its store is thrown away.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+impl Caller {
+    pub(super) fn done(&self) -> u32 {
+        self.done
+    }
+
+    /// One node, with another number of processors than the last operation left it.
+    pub(super) fn next_scenario(&self) -> String {
+        let cpus = 1 + self.done % 2;
+        format!("name: one\nnodes:\n  web: {{type: compute, resources: {{ram: 1 GiB, cpu: {cpus}}}}}\n")
+    }
+
+    /// Plans the next one-node operation and has it carried out. Only the latter is timed.
+    pub(super) fn operate(&mut self) -> Result<Duration> {
+        let plan = self.plan(&self.next_scenario())?;
+        self.submit(&plan)
+    }
+
+    pub(super) fn plan(&self, scenario: &str) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Planned {
+            plan: Box<RawValue>,
+        }
+        let files = json!({"main.sdl.yaml": {"text": scenario}});
+        let request = json!({"scenario": "main.sdl.yaml", "files": files, "reveal": true});
+        let planned: Planned = serde_json::from_str(&self.post("plans", &request.to_string())?)?;
+        Ok(planned.plan.get().to_owned())
+    }
+
+    /// Times a submission, and then makes sure that it changed something.
+    pub(super) fn submit(&mut self, plan: &str) -> Result<Duration> {
+        let started = Instant::now();
+        let receipt = self.post("operations/provisioning", plan)?;
+        let took = started.elapsed();
+        let receipt: Value = serde_json::from_str(&receipt)?;
+        let id = receipt["operation_id"].as_str().filter(|_| receipt["accepted"] == true);
+        let id = id.with_context(|| format!("an operation was refused: {receipt}"))?;
+        let status = self.get(&format!("operations/{id}"))?;
+        ensure!(
+            status["state"] == "succeeded" && status["changed_addresses"][0].is_string(),
+            "an operation did not do its work: {status}"
+        );
+        self.done += 1;
+        Ok(took)
+    }
+
+    pub(super) fn get(&self, path: &str) -> Result<Value> {
+        let request = self.agent.get(format!("{}/{path}", self.base));
+        Ok(serde_json::from_str(&body(request.header("authorization", &self.bearer).call()?)?)?)
+    }
+
+    fn post(&self, path: &str, json: &str) -> Result<String> {
+        let request = self.agent.post(format!("{}/{path}", self.base));
+        let request = request.header("authorization", &self.bearer);
+        body(request.content_type("application/json").send(json)?)
+    }
+}
+
+fn body(mut response: Response<ureq::Body>) -> Result<String> {
+    let text = response.body_mut().with_config().limit(u64::MAX).read_to_string()?;
+    ensure!(response.status().is_success(), "the server answered {}: {text}", response.status());
+    Ok(text)
+}
