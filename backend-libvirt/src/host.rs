@@ -13,7 +13,7 @@ use crate::appliance::{self, Appliance, Kernel};
 use crate::config::{Acceleration, Config};
 use crate::daemon::{self, Daemon, Running};
 use crate::domain::{DomainFacts, Hypervisor};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, Result, effect};
 use crate::images::ImageStore;
 use crate::range::{self, Range};
 use crate::system::System;
@@ -96,13 +96,26 @@ impl Host {
         Ok(self.survey(range)?.map(|(_, domains)| domains).unwrap_or_default())
     }
 
+    /// Every domain that carries an owner's tag, whoever that is. It starts nothing.
+    pub(crate) fn tagged_domains(&self) -> Result<Vec<DomainFacts>> {
+        self.hypervisor()?.map_or(Ok(Vec::new()), |hypervisor| hypervisor.domains())
+    }
+
+    pub(crate) fn pull_the_plug(&self, domain: &DomainFacts) -> Result<()> {
+        let Some(hypervisor) = self.hypervisor()? else { return Ok(()) };
+        effect("stop a domain", || hypervisor.destroy(&domain.name))
+    }
+
+    fn hypervisor(&self) -> Result<Option<Hypervisor>> {
+        match &self.system {
+            Some(system) => Hypervisor::open(&system.uri).map(Some),
+            None => self.daemon.running()?.map(|it| Hypervisor::open(&it.uri())).transpose(),
+        }
+    }
+
     fn is_running(&self, domain: &str) -> Result<bool> {
-        let uri = match &self.system {
-            Some(system) => Some(system.uri.clone()),
-            None => self.daemon.running()?.map(|running| running.uri()),
-        };
-        let Some(uri) = uri else { return Ok(false) };
-        Ok(Hypervisor::open(&uri)?.is_running(domain)? == Some(true))
+        let Some(hypervisor) = self.hypervisor()? else { return Ok(false) };
+        Ok(hypervisor.is_running(domain)? == Some(true))
     }
 
     /// A guest's agent, once it answers: an order sent during a reboot would be lost. The wait ends

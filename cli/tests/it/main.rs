@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod changes;
+mod crash;
 mod guests;
 mod images;
 mod plans;
