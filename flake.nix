@@ -27,21 +27,26 @@
         pkgs.kmod
         pkgs.libvirt
         pkgs.nftables
+        pkgs.podman
         pkgs.qemu_kvm
+        pkgs.runc
         pkgs.slirp4netns
         pkgs.util-linux
       ];
       developmentTools = [
         pkgs.cargo
         pkgs.cargo-nextest
+        pkgs.chromium
         pkgs.clippy
         pkgs.debian-archive-keyring
+        pkgs.dpkg
         pkgs.mmdebstrap
         pkgs.nix
         pkgs.pkg-config
         pkgs.python3
         pkgs.rustc
         pkgs.rustfmt
+        pkgs.tcpdump
       ];
 
       # nixpkgs keeps a kernel's modules in an output of their own; the appliance looks beside the image.

@@ -17,6 +17,7 @@ mod execute;
 pub mod fault;
 mod ledger;
 mod parcel;
+pub mod pool;
 mod prune;
 mod random;
 mod range;

@@ -4,9 +4,11 @@
 
 mod bench;
 mod demo;
+mod dist;
 mod evidence;
 mod flake;
 mod policy;
+mod proof;
 mod python;
 mod repo;
 mod schemas;
@@ -39,6 +41,8 @@ enum Task {
     Evidence,
     /// Measure speed and memory against RAES, and fail if a target is missed
     Bench(bench::Options),
+    /// Build the Debian package
+    Dist(dist::Options),
     /// Install the prerequisites of every task, and do nothing else
     Setup,
     /// Run one command and print what it cost
@@ -67,6 +71,7 @@ fn run(task: Task) -> Result<()> {
         Task::Schemas => schemas::publish(&Repo::this()?),
         Task::Evidence => evidence::publish(&Repo::this()?),
         Task::Bench(options) => bench::run(&Repo::this()?, &options),
+        Task::Dist(options) => dist::run(&Repo::this()?, &options),
         Task::Setup => setup::ensure(Need::ALL),
         Task::Measure { command } => bench::measure::report(&command),
     }

@@ -67,3 +67,8 @@ pub(crate) fn interop(repo: &Repo) -> Result<()> {
     // `-B`, so that root leaves no compiled files in the user's folders.
     lane.args(["-B", "interop/run.py", "--plumbline"]).arg(binary).current_dir(&repo.root).run()
 }
+
+/// Runs the sandbox provider's checks.
+pub(crate) fn inspect(_repo: &Repo) -> Result<()> {
+    anyhow::bail!("not written yet")
+}

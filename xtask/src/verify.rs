@@ -10,7 +10,7 @@ use clap::builder::PossibleValuesParser;
 use crate::repo::Repo;
 use crate::setup::{self, Need};
 use crate::shell::{self, Run};
-use crate::{evidence, flake, policy, python, schemas};
+use crate::{evidence, flake, policy, proof, python, schemas};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -31,6 +31,12 @@ enum Lane {
     Interop,
     /// The tests that build and boot a Debian image
     Images,
+    /// The tests that run real containers
+    Containers,
+    /// The Inspect sandbox provider, on a real guest
+    Inspect,
+    /// The pages in a browser, and attestations against another implementation
+    Proof,
 }
 
 struct Step {
@@ -73,6 +79,24 @@ const STEPS: &[Step] = {
             lane: Images,
             needs: &[Build, Checks, Guests, Need::Images],
             run: |repo| tests(repo, "images"),
+        },
+        Step {
+            name: "containers",
+            lane: Lane::Containers,
+            needs: &[Build, Checks, Guests, Need::Containers],
+            run: |repo| tests(repo, "containers"),
+        },
+        Step {
+            name: "inspect",
+            lane: Lane::Inspect,
+            needs: &[Build, Guests, Python],
+            run: python::inspect,
+        },
+        Step {
+            name: "proof",
+            lane: Lane::Proof,
+            needs: &[Build, Guests, Python, Need::Proof],
+            run: proof::lane,
         },
     ]
 };
@@ -149,7 +173,7 @@ fn doc_tests(repo: &Repo) -> Result<()> {
     repo.cargo("test --locked --workspace --doc").run()
 }
 
-fn tests(repo: &Repo, profile: &str) -> Result<()> {
+pub(crate) fn tests(repo: &Repo, profile: &str) -> Result<()> {
     let mut nextest = repo.cargo("nextest run --locked --workspace --no-tests fail --profile");
     nextest.arg(profile);
     if !shell::is_root() {

@@ -4,9 +4,12 @@ mod access;
 mod apply;
 mod doctor;
 mod documents;
+pub(crate) mod episodes;
 mod image;
 mod inspect;
 mod lifecycle;
+pub(crate) mod pool;
+pub(crate) mod proof;
 mod prune;
 mod remote;
 pub(crate) mod serve;
@@ -26,13 +29,13 @@ pub(crate) async fn run(Cli { command, global, backend }: Cli) -> Result<u8> {
         return Err(Failure::usage("`--reveal` goes with `--json`"));
     }
     match &settings.server {
-        Some(url) if !needs_no_range(&command) => remote::run(settings, url, command).await,
+        Some(url) if !starts_here(&command) => remote::run(settings, url, command).await,
         _ => here(settings, command).await,
     }
 }
 
-/// Whether it does the same whatever server is named.
-fn needs_no_range(command: &Command) -> bool {
+/// Whether it does the same whatever server is named, or turns to the server by itself.
+fn starts_here(command: &Command) -> bool {
     matches!(
         command,
         Command::Validate(_)
@@ -40,6 +43,8 @@ fn needs_no_range(command: &Command) -> bool {
             | Command::CheckContract { .. }
             | Command::Openapi
             | Command::Serve(_)
+            | Command::Pools(_)
+            | Command::Proof(_)
     )
 }
 
@@ -68,6 +73,9 @@ async fn here(settings: &Settings, command: Command) -> Result<u8> {
         Command::Console(machine) => access::console(settings, &machine).await,
         Command::Logs(machine) => access::logs(settings, &machine).await,
         Command::Image(command) => tokio::task::block_in_place(|| image::run(settings, command)),
+        Command::Episodes(command) => episodes::run(settings, command).await,
+        Command::Pools(command) => pool::run(settings, command).await,
+        Command::Proof(command) => proof::run(settings, command).await,
         Command::Digest { plan } => documents::digest(settings, &plan),
         Command::Manifest { for_raes_cli } => documents::manifest(settings, for_raes_cli),
         Command::Envelope => documents::envelope(settings),

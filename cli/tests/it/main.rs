@@ -3,10 +3,14 @@
 #![allow(clippy::unwrap_used)]
 
 mod changes;
+mod containers;
 mod crash;
+mod episodes;
 mod guests;
 mod images;
 mod plans;
+mod proof;
+mod server;
 mod settings;
 mod sources;
 mod user;

@@ -1,7 +1,10 @@
 //! Measures whole applies and the server on the in-process backend, side by side with RAES, and holds them to the targets.
 
+mod containers;
+mod episodes;
 pub(crate) mod measure;
 mod planes;
+mod pool;
 mod scenario;
 mod server;
 
@@ -45,6 +48,12 @@ enum Part {
     Apply,
     /// Operations over HTTP
     Server,
+    /// Ten containers, beside bare podman
+    Containers,
+    /// Boots and resets, beside bare QEMU and virsh
+    Episodes,
+    /// Leases, and commands through the server
+    Pool,
 }
 
 /// RAES on the small scenario, then plumbline on the small, the large and the huge one.
@@ -65,6 +74,15 @@ pub(crate) fn run(repo: &Repo, options: &Options) -> Result<()> {
     }
     if wanted(Part::Server) {
         all.extend(server::measure(&bench)?);
+    }
+    if wanted(Part::Containers) {
+        all.extend(containers::measure(repo, &bench, options.rounds)?);
+    }
+    if wanted(Part::Episodes) {
+        all.extend(episodes::measure(repo, &bench, options.rounds)?);
+    }
+    if wanted(Part::Pool) {
+        all.extend(pool::measure(repo, &bench, options.rounds)?);
     }
     let missed = print_targets(&all);
     ensure!(missed == 0, "{missed} of the targets missed");

@@ -1,6 +1,6 @@
 //! The one list of what the project needs of a machine.
 
-use Need::{Build, Checks, Flake, Guests, Images, Python};
+use Need::{Bench, Build, Checks, Containers, Dist, Flake, Guests, Images, Proof, Python};
 use Probe::{Command, Package, Path, Program, Setting};
 use Source::{Apt, Crate, Module, Rustup};
 
@@ -19,10 +19,19 @@ pub(crate) enum Need {
     Python,
     /// Building and booting a Debian image.
     Images,
+    /// Running real containers.
+    Containers,
+    /// Opening pages and captures with other programs.
+    Proof,
+    /// Building the Debian package.
+    Dist,
+    /// What the benchmark compares with.
+    Bench,
 }
 
 impl Need {
-    pub(crate) const ALL: &[Need] = &[Build, Guests, Checks, Flake, Python, Images];
+    pub(crate) const ALL: &[Need] =
+        &[Build, Guests, Checks, Flake, Python, Images, Containers, Proof, Dist, Bench];
 }
 
 /// How to tell that a prerequisite is there.
@@ -118,6 +127,12 @@ pub(crate) const PREREQUISITES: &[Prerequisite] = &[
     row(Images, "builds the Debian test image",     Program("mmdebstrap"),                           Apt("mmdebstrap"),                 "mmdebstrap"),
     row(Images, "checks that image's packages",     Package,                                         Apt("debian-archive-keyring"),     "debian-archive-keyring"),
     row(Images, "boots UEFI images",                Package,                                         Apt("ovmf"),                       "qemu_kvm"),
+    row(Containers, "runs containers",                  Program("podman"),                               Apt("podman"),                     "podman"),
+    row(Containers, "podman's runtime",                 Program("runc"),                                 Apt("runc"),                       "runc"),
+    row(Proof,  "opens the pages",                  Program("chromium"),                             Apt("chromium"),                   "chromium"),
+    row(Proof,  "reads captures",                   Program("tcpdump"),                              Apt("tcpdump"),                    "tcpdump"),
+    row(Dist,   "finds the binary's libraries",     Program("dpkg-shlibdeps"),                       Apt("dpkg-dev"),                   "dpkg"),
+    row(Bench,  "restores guests by hand",          Program("virsh"),                                Apt("libvirt-clients"),            "libvirt"),
 ];
 
 /// What the flake takes from nixpkgs besides: the toolchain, and the parts that it is put together with.

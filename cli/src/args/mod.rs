@@ -1,14 +1,21 @@
 //! The command line. Scripts depend on these names, so they are only ever added to.
 
+mod backend;
+mod image;
+
 use std::num::NonZero;
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand};
 use plumbline_contracts::{Contract, InstanceName, RangeName};
-use serde::Serialize;
 use tracing_subscriber::filter::LevelFilter;
 
+pub(crate) use self::backend::BackendFlags;
+pub(crate) use self::image::{ImageCommand, ImageFlags};
+use crate::commands::episodes::Episodes;
+use crate::commands::pool::Pools;
+use crate::commands::proof::Proof;
 use crate::commands::serve::Serve;
 use crate::commands::token::TokenCommand;
 
@@ -51,58 +58,6 @@ pub(crate) struct Global {
     /// Log to stderr: error, warn, info, debug or trace
     #[arg(long, global = true, env = "PLUMBLINE_LOG", value_name = "LEVEL")]
     pub(crate) log: Option<LevelFilter>,
-}
-
-/// These serialize to the keys of `plumbline.toml`.
-#[derive(Debug, Args, Serialize)]
-#[command(next_help_heading = "Backend options (a range remembers them)")]
-#[serde(rename_all = "kebab-case")]
-pub(crate) struct BackendFlags {
-    /// libvirt (the default), or in-process for a simulation
-    #[arg(long, global = true, env = "PLUMBLINE_BACKEND")]
-    backend: Option<String>,
-    /// libvirt's mode: generic (the default) or techvault-appliance
-    #[arg(long, global = true, env = "PLUMBLINE_MODE")]
-    mode: Option<String>,
-    /// Record this without realizing it: image, content-placement, account-placement, feature-binding, service,
-    /// acl, operating-system or resource-allocation; `none` takes them all back
-    #[arg(
-        long,
-        global = true,
-        env = "PLUMBLINE_DESCRIBE_ONLY",
-        value_name = "CONCERN",
-        value_delimiter = ','
-    )]
-    pub(crate) describe_only: Option<Vec<String>>,
-    /// Give switches that are not `internal` a way out
-    #[arg(long, global = true, env = "PLUMBLINE_EGRESS", value_name = "BOOL", value_parser = BoolishValueParser::new())]
-    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    egress: Option<bool>,
-    /// Start a range that asks for more than the host has
-    #[arg(long, global = true, env = "PLUMBLINE_OVERCOMMIT", value_name = "BOOL", value_parser = BoolishValueParser::new())]
-    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    overcommit: Option<bool>,
-    /// Use this local system libvirt, and not the embedded one
-    #[arg(long, global = true, env = "PLUMBLINE_CONNECT", value_name = "URI")]
-    connect: Option<String>,
-    /// auto (the default), kvm or emulation
-    #[arg(long, global = true, env = "PLUMBLINE_ACCELERATION", value_name = "HOW")]
-    acceleration: Option<String>,
-    /// The appliance's kernel
-    #[arg(long, global = true, env = "PLUMBLINE_KERNEL", value_name = "FILE")]
-    kernel: Option<PathBuf>,
-    /// The appliance's static busybox
-    #[arg(long, global = true, env = "PLUMBLINE_BUSYBOX", value_name = "FILE")]
-    busybox: Option<PathBuf>,
-    /// Where the built appliance is kept [default: in the state folder]
-    #[arg(long, global = true, env = "PLUMBLINE_CACHE", value_name = "DIR")]
-    cache: Option<PathBuf>,
-    /// How long a guest may take to answer
-    #[arg(long, global = true, env = "PLUMBLINE_BOOT_DEADLINE_SECONDS", value_name = "N")]
-    boot_deadline_seconds: Option<NonZero<u64>>,
-    /// How many guests may boot at once
-    #[arg(long, global = true, env = "PLUMBLINE_PARALLEL_BOOTS", value_name = "N")]
-    parallel_boots: Option<NonZero<usize>>,
 }
 
 #[derive(Debug, Subcommand)]
@@ -189,6 +144,12 @@ pub(crate) enum Command {
         #[arg(long, short)]
         yes: bool,
     },
+    #[command(flatten)]
+    Episodes(Episodes),
+    #[command(flatten)]
+    Pools(Pools),
+    #[command(flatten)]
+    Proof(Proof),
     /// Add, build, list and remove the images that nodes boot
     #[command(subcommand)]
     Image(ImageCommand),
@@ -289,63 +250,7 @@ pub(crate) struct Exec {
     pub(crate) command: Vec<String>,
 }
 
-#[derive(Debug, Subcommand)]
-pub(crate) enum ImageCommand {
-    /// Copy a qcow2 or raw image into the store
-    Add {
-        /// The name that a node's `source` gives
-        name: String,
-        /// A file, or an HTTPS URL
-        origin: String,
-        /// The SHA-256 that it must have
-        #[arg(long, value_name = "HEX")]
-        sha256: Option<String>,
-        #[command(flatten)]
-        options: ImageFlags,
-    },
-    /// Make a cloud image from a distribution's packages
-    Build {
-        /// The distribution
-        #[arg(value_parser = ["debian"])]
-        distribution: String,
-        /// The image's name [default: the distribution's]
-        #[arg(long)]
-        name: Option<String>,
-        /// The release [default: bookworm]
-        #[arg(long)]
-        suite: Option<String>,
-        /// The package archive
-        #[arg(long, value_name = "URL")]
-        mirror: Option<String>,
-        /// Install this too
-        #[arg(long = "package", value_name = "NAME", value_delimiter = ',')]
-        packages: Vec<String>,
-        #[command(flatten)]
-        options: ImageFlags,
-    },
-    /// List the images
-    List,
-    /// Remove an image that no range uses
-    Remove {
-        /// The image
-        name: String,
-    },
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct ImageFlags {
-    /// How it boots [default: as detected]
-    #[arg(long, value_parser = ["bios", "uefi"])]
-    pub(crate) firmware: Option<String>,
-    /// The size of each machine's disk [default: the image's own]
-    #[arg(long, value_name = "N")]
-    pub(crate) disk_gib: Option<u32>,
-    /// Take the name from the image that has it
-    #[arg(long)]
-    pub(crate) replace: bool,
-}
-
-fn pair(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text
         .split_once('=')
         .filter(|(name, _)| !name.is_empty())

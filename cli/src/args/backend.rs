@@ -1,0 +1,60 @@
+//! The flags that choose and configure a backend.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use serde::Serialize;
+
+/// These serialize to the keys of `plumbline.toml`.
+#[derive(Debug, Args, Serialize)]
+#[command(next_help_heading = "Backend options (a range remembers them)")]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct BackendFlags {
+    /// libvirt (the default), or in-process for a simulation
+    #[arg(long, global = true, env = "PLUMBLINE_BACKEND")]
+    backend: Option<String>,
+    /// libvirt's mode: generic (the default) or techvault-appliance
+    #[arg(long, global = true, env = "PLUMBLINE_MODE")]
+    mode: Option<String>,
+    /// Record this without realizing it: image, content-placement, account-placement, feature-binding, service,
+    /// acl, operating-system or resource-allocation; `none` takes them all back
+    #[arg(
+        long,
+        global = true,
+        env = "PLUMBLINE_DESCRIBE_ONLY",
+        value_name = "CONCERN",
+        value_delimiter = ','
+    )]
+    pub(crate) describe_only: Option<Vec<String>>,
+    /// Give switches that are not `internal` a way out
+    #[arg(long, global = true, env = "PLUMBLINE_EGRESS", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    egress: Option<bool>,
+    /// Start a range that asks for more than the host has
+    #[arg(long, global = true, env = "PLUMBLINE_OVERCOMMIT", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    overcommit: Option<bool>,
+    /// Use this local system libvirt, and not the embedded one
+    #[arg(long, global = true, env = "PLUMBLINE_CONNECT", value_name = "URI")]
+    connect: Option<String>,
+    /// auto (the default), kvm or emulation
+    #[arg(long, global = true, env = "PLUMBLINE_ACCELERATION", value_name = "HOW")]
+    acceleration: Option<String>,
+    /// The appliance's kernel
+    #[arg(long, global = true, env = "PLUMBLINE_KERNEL", value_name = "FILE")]
+    kernel: Option<PathBuf>,
+    /// The appliance's static busybox
+    #[arg(long, global = true, env = "PLUMBLINE_BUSYBOX", value_name = "FILE")]
+    busybox: Option<PathBuf>,
+    /// Where the built appliance is kept [default: in the state folder]
+    #[arg(long, global = true, env = "PLUMBLINE_CACHE", value_name = "DIR")]
+    cache: Option<PathBuf>,
+    /// How long a guest may take to answer
+    #[arg(long, global = true, env = "PLUMBLINE_BOOT_DEADLINE_SECONDS", value_name = "N")]
+    boot_deadline_seconds: Option<NonZero<u64>>,
+    /// How many guests may boot at once
+    #[arg(long, global = true, env = "PLUMBLINE_PARALLEL_BOOTS", value_name = "N")]
+    parallel_boots: Option<NonZero<usize>>,
+}

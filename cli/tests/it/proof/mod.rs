@@ -1,0 +1,1 @@
+//! Pictures, reports, attestations, captures and forwarded ports.

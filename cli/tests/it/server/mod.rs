@@ -1,0 +1,1 @@
+//! `plumbline serve`, and the commands that work through it.

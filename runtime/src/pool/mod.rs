@@ -1,0 +1,1 @@
+//! Warm copies of a scenario, and their leases.
