@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 use crate::fixture::*;
 
+type Edit<T> = fn(&mut T);
+
 const SMALL: &str = "
 name: s
 variables: {family: {type: string, default: linux}}
@@ -49,7 +51,7 @@ fn materialize(plan: &mut Value, kind: Option<&str>) {
 
 #[test]
 fn authority_must_be_exactly_what_the_payloads_call_for() {
-    let faults: [(&str, fn(&mut Value)); 14] = [
+    let faults: [(&str, Edit<Value>); 14] = [
         ("incomplete", |plan| drop_row(plan, "os-version")),
         ("incomplete", |plan| drop_row(plan, "runtime-packages")),
         ("incomplete", |plan| drop_row(plan, "persistent-volume")),
@@ -194,7 +196,7 @@ fn actions_and_dependencies_must_fit_the_snapshot() {
             .find(|operation| operation.address().as_str() == WEB)
             .unwrap()
     }
-    let faults: [(Rule, fn(&mut Request)); 8] = [
+    let faults: [(Rule, Edit<Request>); 8] = [
         (Rule::P3, |request| web(request).action = Action::Create),
         (Rule::P3, |request| web(request).resource.refresh_dependencies.clear()),
         (Rule::P3, |request| {

@@ -133,8 +133,11 @@ impl User {
 /// A failed test leaves no guest running.
 impl Drop for User {
     fn drop(&mut self) {
-        let listed =
-            (self.backend == "libvirt").then(|| self.run("list --json").stdout).unwrap_or_default();
+        let listed = if self.backend == "in-process" {
+            String::new()
+        } else {
+            self.run("list --json").stdout
+        };
         for range in serde_json::from_str::<Vec<Value>>(&listed).unwrap_or_default() {
             self.run(&format!("destroy {} --yes", range["range"].as_str().unwrap()));
         }
