@@ -1,6 +1,6 @@
 //! The ways into a running machine, which a backend may offer.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -93,6 +93,11 @@ pub trait Access: Send + Sync {
         _streams: Streams<'_>,
     ) -> Result<(), BackendError> {
         Err(lacks("show a console"))
+    }
+
+    /// The folder in which the range's `plumbline-fabric` is kept. Captures and forwarded ports go through it.
+    fn fabric_folder(&self, _context: &Context) -> Result<PathBuf, BackendError> {
+        Err(lacks("open a range's network"))
     }
 }
 
