@@ -13,7 +13,7 @@ use plumbline_contracts::{
 use plumbline_projection::Blueprint;
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Context};
+use crate::{Access, Context, Episodes};
 
 /// Something that can run ranges.
 ///
@@ -88,6 +88,11 @@ pub trait Backend: Send + Sync {
 
     /// The way into its machines, if it has one.
     fn access(&self) -> Option<&dyn Access> {
+        None
+    }
+
+    /// Its resets and checkpoints, if it has any.
+    fn episodes(&self) -> Option<&dyn Episodes> {
         None
     }
 }

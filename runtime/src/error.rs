@@ -8,7 +8,7 @@ use plumbline_contracts::{ContractError, Diagnostic, InstanceName, RangeName};
 use plumbline_projection::Fault;
 
 use crate::fault::Injected;
-use crate::{BackendError, StoreError};
+use crate::{BackendError, CheckpointName, StoreError};
 
 /// Why a call did not do what was asked.
 #[derive(Debug, thiserror::Error)]
@@ -67,12 +67,40 @@ pub enum Error {
         /// Some of those that it has.
         known: Vec<String>,
     },
+    /// The range has no such checkpoint.
+    #[error("there is no checkpoint `{wanted}`; the range has {}", or_none(known))]
+    NoSuchCheckpoint {
+        /// The one asked for.
+        wanted: CheckpointName,
+        /// Some of those that it has.
+        known: Vec<String>,
+    },
+    /// The checkpoint holds machines of an earlier plan. There was no effect.
+    #[error(
+        "the checkpoint `{name}` is from before a change of plan: {reason}; take it again, or delete it"
+    )]
+    Outdated {
+        /// The checkpoint.
+        name: CheckpointName,
+        /// What has changed.
+        reason: String,
+    },
+    /// The range is not as planned, so no reset to this moment could be verified. There was no effect.
+    #[error("the range has drifted ({0}); apply or reset it before taking a checkpoint")]
+    Drifted(String),
+    /// No apply of the range has been committed, so it has no plan to go back to.
+    #[error("no apply of `{0}` has succeeded yet; apply its scenario")]
+    NeverApplied(RangeName),
     /// The plan was admitted against a state that the range has since left.
     #[error("the range has changed since this plan was admitted; plan again")]
     Superseded,
     /// The caller asked for a stop.
     #[error("cancelled")]
     Cancelled,
+}
+
+fn or_none(names: &[String]) -> String {
+    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }
 
 impl From<Injected> for Error {

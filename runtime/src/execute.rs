@@ -10,6 +10,7 @@ use plumbline_projection::{Fault, FaultKind, Placement};
 use serde_json::Value;
 
 use crate::blobs::{self, Origins};
+use crate::episodes::Work;
 use crate::runtime::now;
 use crate::{
     BackendError, Binding, Commit, Context, Draft, Ending, Error, Intent, Range, Record, Setup,
@@ -30,13 +31,14 @@ pub struct Options {
 
 /// An admitted plan, ready for [`Range::apply`].
 pub struct Admitted {
-    binding: Binding,
-    plan: AdmittedPlan,
-    range: RangeName,
+    pub(crate) binding: Binding,
+    pub(crate) plan: AdmittedPlan,
+    pub(crate) work: Work,
+    pub(crate) range: RangeName,
     /// The revision that it was admitted against, if the range existed.
-    revision: Option<u64>,
-    origins: Origins,
-    keep_failed: bool,
+    pub(crate) revision: Option<u64>,
+    pub(crate) origins: Origins,
+    pub(crate) keep_failed: bool,
 }
 
 impl Admitted {
@@ -44,6 +46,7 @@ impl Admitted {
         Self {
             binding,
             plan,
+            work: Work::Apply,
             range: range.context.range.clone(),
             revision: range.revision(),
             origins: Origins::new(),
@@ -117,7 +120,7 @@ impl Range {
             .map_err(|error| scrubbed(error, plan.secrets()))?;
         self.settle_earlier(&admitted).await?;
         let setup = Setup { settings: binding.settings.clone(), envelope: plan.envelope().clone() };
-        let (mut status, follows) = self.begin(plan, &setup).await?;
+        let (mut status, follows) = self.begin(&admitted, &setup).await?;
         tracing::info!(operation = %status.operation_id, "journalled");
 
         let committed = match self.realize(&admitted).await {
@@ -138,7 +141,7 @@ impl Range {
 
     /// Cleans up after an operation that was cut short, so that this one cannot take the disks which that one
     /// set aside for its own: it would bring back one that a commit has replaced, or drop one that is accepted.
-    async fn settle_earlier(&mut self, admitted: &Admitted) -> Result<(), Error> {
+    pub(crate) async fn settle_earlier(&mut self, admitted: &Admitted) -> Result<(), Error> {
         if self.in_doubt {
             self.reload().await?;
             if admitted.revision != self.revision() {
@@ -163,13 +166,19 @@ impl Range {
     }
 
     /// Returns the operation, and the revision that it follows.
-    async fn begin(&mut self, plan: &AdmittedPlan, setup: &Setup) -> Result<(Status, u64), Error> {
+    async fn begin(&mut self, admitted: &Admitted, setup: &Setup) -> Result<(Status, u64), Error> {
+        let (plan, episode) = (&admitted.plan, admitted.work.episode());
         let (store, name) = (self.runtime.store(), &self.context.range);
         let changing =
             plan.plan().operations.iter().filter(|operation| operation.action != Action::Unchanged);
         let touched = changing
             .map(|operation| operation.address())
-            .chain(plan.repairs().iter().map(|check| &check.address));
+            .chain(plan.repairs().iter().map(|check| &check.address))
+            .chain(
+                episode
+                    .iter()
+                    .flat_map(|_| plan.blueprint().instances.values().map(|it| &it.node.address)),
+            );
         let touched = touched
             .filter(|_| plan.plan().domain == RuntimeDomain::Provisioning)
             .cloned()
@@ -183,6 +192,7 @@ impl Range {
             },
             touched,
             claim: None,
+            episode,
         };
         let commitment = plan.plan().request_commitment()?;
         let mut status = Status::running(
@@ -204,7 +214,7 @@ impl Range {
         Ok((status, follows))
     }
 
-    async fn stored_record(&self) -> Result<Record, Error> {
+    pub(crate) async fn stored_record(&self) -> Result<Record, Error> {
         let name = &self.context.range;
         self.runtime.store().record(name).await?.ok_or_else(|| Error::NoSuchRange(name.clone()))
     }
@@ -216,7 +226,8 @@ impl Range {
         if self.context.monitor.is_cancelled() {
             return Err(Error::Cancelled);
         }
-        let candidate = plan.review(backend.apply(&self.context, plan).await.map_err(failed)?)?;
+        let proposal = admitted.work.carry_out(&**backend, &self.context, plan).await;
+        let candidate = plan.review(proposal.map_err(failed)?)?;
         // Drawn only now, so that nothing observed before the backend had finished can answer it.
         let survey = Survey::new(
             Arc::clone(candidate.blueprint()),
@@ -239,9 +250,12 @@ impl Range {
         mut status: Status,
         follows: u64,
     ) -> Result<AdmittedSnapshot, Error> {
-        status.finish(State::Succeeded, snapshot.diagnostics(), now());
+        let remarks = snapshot.diagnostics().iter().cloned().chain(admitted.work.remark());
+        status.finish(State::Succeeded, &remarks.collect::<Vec<_>>(), now());
         status.changed_addresses = snapshot.changed_addresses().to_vec();
         let verification = admitted.provisions().then(|| Verification::of(snapshot.report()));
+        let checkpoints = self.checkpoints_after(admitted, &snapshot).await?;
+        let entered = admitted.work.entered(&admitted.plan);
         let sealed_secrets = &self.vault.seal(admitted.plan.secrets())?;
         let commit = Commit {
             admitted: &snapshot,
@@ -250,6 +264,8 @@ impl Range {
             sealed_secrets,
             status: &status,
             verification: verification.as_ref(),
+            checkpoints: &checkpoints,
+            entered,
         };
         if let Err(cause) = self.runtime.store().commit(&self.context.range, commit).await {
             self.confirm(follows, cause).await?;
@@ -257,7 +273,12 @@ impl Range {
         tracing::info!(operation = %status.operation_id, "committed");
 
         // Nothing may fail from here on: a failure would undo on the host what the store has accepted.
+        let entered = match entered {
+            Some(_) => Some(self.stored_record().await.map_or(true, |record| record.entered)),
+            None => None,
+        };
         if let Some((record, baseline)) = &mut self.accepted {
+            (record.checkpoints, record.entered) = (checkpoints, entered.unwrap_or(record.entered));
             (record.revision, record.setup, *baseline) =
                 (follows + 1, setup.clone(), snapshot.state().clone());
             if let Some(verification) = verification {
@@ -310,11 +331,9 @@ impl Range {
         } else {
             State::Failed
         };
-        status.finish(
-            state,
-            &failure.diagnostics(&format!("runtime.apply.{}", status.domain)),
-            now(),
-        );
+        let mut diagnostics = failure.diagnostics(&format!("runtime.apply.{}", status.domain));
+        diagnostics.extend(admitted.work.remark());
+        status.finish(state, &diagnostics, now());
         let ended = self.runtime.store().end(&self.context.range, status, partial.as_ref()).await;
         self.in_doubt |= ended.is_err();
         cleaned = cleaned.and(ended.map_err(Error::from));
@@ -336,8 +355,11 @@ impl Range {
             return Ok(());
         };
         let context = Context { monitor: self.context.monitor.renewed(), ..self.context.clone() };
+        // A checkpoint that cannot be removed must not keep the guests paused.
+        let swept = self.sweep_checkpoints(&admitted.binding, &context).await;
         let settled = admitted.binding.backend.settle(&context, blueprint, ending).await;
         settled.map_err(|error| scrubbed(error, admitted.plan.secrets()))?;
+        swept?;
         blobs::prune(&context.blobs, &accepted.stored().inputs)?;
         self.runtime.store().settled(&context.range).await?;
         self.accepted.iter_mut().for_each(|(record, _)| record.unsettled = None);

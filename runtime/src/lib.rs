@@ -9,8 +9,10 @@ mod artifacts;
 mod authorization;
 mod backend;
 mod blobs;
+mod checkpoint;
 mod context;
 mod draft;
+mod episodes;
 mod error;
 mod execute;
 #[doc(hidden)]
@@ -32,8 +34,12 @@ pub use access::{Access, Command, Streams};
 pub use async_trait::async_trait;
 pub use authorization::{Authorization, Notary, Submitted};
 pub use backend::{Backend, BackendError, Ending, Survey};
+pub use checkpoint::{
+    Checkpoint, CheckpointName, Checkpoints, Episode, Episodes, InvalidCheckpointName,
+};
 pub use context::{Context, Monitor, Progress, Stage};
 pub use draft::{Draft, Materials, OperatorSecrets};
+pub use episodes::Reset;
 pub use error::{Error, causes};
 pub use execute::{Admitted, Options};
 pub use ledger::{AuditEntry, Ledger, Tally};

@@ -37,7 +37,7 @@ impl Binding {
     }
 
     /// The same backend under the envelope that a range was built with, which a later release may have changed.
-    fn under(&self, envelope: &Envelope) -> Result<Self, Error> {
+    pub(crate) fn under(&self, envelope: &Envelope) -> Result<Self, Error> {
         if envelope.backend() != self.backend.envelope().backend() {
             // Another backend would find nothing of the range, and call that a clean teardown.
             return Ok(self.clone());
@@ -139,7 +139,7 @@ impl Range {
         }
     }
 
-    fn existing(&self) -> Result<&Baseline, Error> {
+    pub(crate) fn existing(&self) -> Result<&Baseline, Error> {
         self.accepted
             .as_ref()
             .map(|(_, baseline)| baseline)

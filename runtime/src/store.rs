@@ -9,7 +9,7 @@ use plumbline_contracts::{Address, Digest, Envelope, RangeName, StateId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Ending;
+use crate::{Checkpoint, Ending, Episode};
 
 /// Durable state and the operation journal. Each method is one transaction.
 ///
@@ -64,6 +64,13 @@ pub trait Store: crate::Ledger {
 
     /// Records that somebody has been let in.
     async fn enter(&self, range: &RangeName) -> Result<(), StoreError>;
+
+    /// Replaces the list of a range's checkpoints.
+    async fn set_checkpoints(
+        &self,
+        range: &RangeName,
+        checkpoints: &[Checkpoint],
+    ) -> Result<(), StoreError>;
 
     /// Forgets a range that holds nothing on a host, but for its journal and its revision.
     async fn vacate(&self, range: &RangeName) -> Result<(), StoreError>;
@@ -128,6 +135,8 @@ pub struct Record {
     /// How the last provisioning operation ended, until [`Store::settled`]. Its [`Store::begin`] sets
     /// this to abandoned, and its [`Store::commit`] to committed.
     pub unsettled: Option<Ending>,
+    /// What it can be reset to, by name.
+    pub checkpoints: Vec<Checkpoint>,
 }
 
 impl Record {
@@ -141,6 +150,7 @@ impl Record {
             suspects: BTreeSet::new(),
             verification: None,
             unsettled: None,
+            checkpoints: Vec::new(),
         }
     }
 }
@@ -196,6 +206,9 @@ pub struct Intent {
     /// Its idempotency key. [`Store::begin`] fails if another operation has claimed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<crate::Claim>,
+    /// What it does, if it is a checkpoint or a reset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub episode: Option<Episode>,
 }
 
 /// One entry of the journal.
@@ -233,4 +246,8 @@ pub struct Commit<'a> {
     pub status: &'a Status,
     /// What was observed, if the operation observed anything.
     pub verification: Option<&'a Verification>,
+    /// The range's checkpoints from now on.
+    pub checkpoints: &'a [Checkpoint],
+    /// The mark that a reset brings back. It stays set if [`Store::enter`] was called since [`Store::begin`].
+    pub entered: Option<bool>,
 }

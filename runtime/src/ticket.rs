@@ -111,6 +111,7 @@ impl Range {
             revision: runtime.store().revision(name).await?,
             touched: Default::default(),
             claim: None,
+            episode: None,
         };
         runtime.stamp(&mut status, &mut intent);
         let resolved = runtime.store().resolve(name, &status, &intent).await?;

@@ -13,7 +13,9 @@ CREATE TABLE ranges (
     entered      INTEGER NOT NULL,
     suspects     TEXT NOT NULL,    -- JSON: a list of addresses
     verification TEXT,             -- JSON: the last report, in short
-    unsettled    TEXT              -- JSON: how the last operation ended, until the host is cleaned up after it
+    unsettled    TEXT,             -- JSON: how the last operation ended, until the host is cleaned up after it
+    checkpoints  TEXT NOT NULL,    -- JSON: a list
+    clearing     INTEGER NOT NULL  -- boolean: whether nobody has been let in since the last operation began
 ) STRICT;
 
 CREATE TABLE states (

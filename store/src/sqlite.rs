@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use plumbline_contracts::operation::Status;
 use plumbline_contracts::{Address, RangeName, RuntimeDomain, StateId};
 use plumbline_runtime::{
-    Commit, Contents, Ending, Intent, Journalled, Lock, Record, Setup, Store, StoreError,
-    Verification, async_trait, fault,
+    Checkpoint, Commit, Contents, Ending, Intent, Journalled, Lock, Record, Setup, Store,
+    StoreError, Verification, async_trait, fault,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -47,6 +47,7 @@ fn record(row: &SqliteRow) -> sqlx::Result<Record> {
     (record.suspects, record.verification) =
         (column(row, "suspects")?, column(row, "verification")?);
     record.unsettled = column(row, "unsettled")?;
+    record.checkpoints = column(row, "checkpoints")?;
     Ok(record)
 }
 
@@ -188,8 +189,8 @@ impl Store for SqliteStore {
         self.write("journal the operation", async {
             let mut transaction = self.pool.begin_with("BEGIN IMMEDIATE").await?;
             let row = query(
-                "INSERT INTO ranges VALUES ($1, TRUE, 0, $2, FALSE, '[]', NULL, NULL)
-                 ON CONFLICT (name) DO UPDATE SET live = TRUE, setup = CASE WHEN live THEN setup ELSE excluded.setup END
+                "INSERT INTO ranges VALUES ($1, TRUE, 0, $2, FALSE, '[]', NULL, NULL, '[]', TRUE)
+                 ON CONFLICT (name) DO UPDATE SET live = TRUE, clearing = TRUE, setup = CASE WHEN live THEN setup ELSE excluded.setup END
                  RETURNING suspects",
             );
             let row = row.bind(range.as_str()).bind(json(setup)?).fetch_one(&mut *transaction).await?;
@@ -222,6 +223,13 @@ impl Store for SqliteStore {
             if moved.rows_affected() == 0 {
                 return Err(sqlx::Error::InvalidArgument("the range changed while the operation ran".to_owned()));
             }
+            query("UPDATE ranges SET checkpoints = $1, entered = $2 OR (entered AND NOT ($3 AND clearing)) WHERE name = $4")
+                .bind(json(&commit.checkpoints)?)
+                .bind(commit.entered == Some(true))
+                .bind(commit.entered == Some(false))
+                .bind(range.as_str())
+                .execute(&mut *transaction)
+                .await?;
             query("REPLACE INTO states VALUES ($1, $2, $3, $4, $5)")
                 .bind(range.as_str())
                 .bind(json(&stored.snapshot)?)
@@ -274,16 +282,33 @@ impl Store for SqliteStore {
 
     async fn enter(&self, range: &RangeName) -> Result<(), StoreError> {
         let update =
-            query("UPDATE ranges SET entered = TRUE WHERE live AND NOT entered AND name = $1")
+            query("UPDATE ranges SET entered = TRUE, clearing = FALSE WHERE live AND (clearing OR NOT entered) AND name = $1")
                 .bind(range.as_str());
         self.write("mark the range as entered", update.execute(&self.pool)).await.map(drop)
+    }
+
+    async fn set_checkpoints(
+        &self,
+        range: &RangeName,
+        checkpoints: &[Checkpoint],
+    ) -> Result<(), StoreError> {
+        self.write("record the checkpoints", async {
+            let update = query("UPDATE ranges SET checkpoints = $1 WHERE live AND name = $2");
+            update
+                .bind(json(&checkpoints)?)
+                .bind(range.as_str())
+                .execute(&self.pool)
+                .await
+                .map(drop)
+        })
+        .await
     }
 
     async fn vacate(&self, range: &RangeName) -> Result<(), StoreError> {
         self.write("forget the range", async {
             let mut transaction = self.pool.begin_with("BEGIN IMMEDIATE").await?;
             query("DELETE FROM states WHERE range_name = $1").bind(range.as_str()).execute(&mut *transaction).await?;
-            query("UPDATE ranges SET live = FALSE, entered = FALSE, suspects = '[]', verification = NULL, unsettled = NULL WHERE name = $1")
+            query("UPDATE ranges SET live = FALSE, entered = FALSE, suspects = '[]', verification = NULL, unsettled = NULL, checkpoints = '[]' WHERE name = $1")
                 .bind(range.as_str())
                 .execute(&mut *transaction)
                 .await?;

@@ -51,6 +51,9 @@ impl Host {
 
     /// Removes all that `blueprint` lacks, but for retained volumes.
     pub(super) fn sweep(&mut self, blueprint: &Blueprint) {
+        if blueprint.is_empty() {
+            self.checkpoints.clear();
+        }
         self.switches.retain(|address, _| blueprint.networks.contains_key(address));
         self.volumes
             .retain(|address, retained| *retained || blueprint.volumes.contains_key(address));

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub(super) const UNFINISHED: &str = "part";
 pub(super) const SET_ASIDE: &str = "before";
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Host {
     format: Format,
@@ -25,16 +25,19 @@ pub(super) struct Host {
     pub(super) machines: BTreeMap<InstanceName, Machine>,
     /// Whether each is retained.
     pub(super) volumes: BTreeMap<Address, bool>,
+    /// The host as it was, by the id of each checkpoint.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) checkpoints: BTreeMap<String, Host>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 enum Format {
     #[default]
     #[serde(rename = "plumbline-simulation/v1")]
     V1,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Switch {
     pub(super) gateway: Option<IpNet>,
     pub(super) links: BTreeSet<Address>,
@@ -46,7 +49,7 @@ pub(super) struct Switch {
 pub(super) type Filter =
     (Direction, Option<Address>, Option<Address>, Protocol, BTreeSet<u16>, RuleAction);
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Machine {
     pub(super) running: bool,
     /// How many times its present disk has booted.
@@ -65,7 +68,7 @@ pub(super) struct Machine {
     pub(super) mounts: BTreeMap<GuestPath, (String, bool)>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Inode {
     /// A folder has none.
     pub(super) content: Option<Digest>,
@@ -73,7 +76,7 @@ pub(super) struct Inode {
     pub(super) owner: Username,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct User {
     pub(super) groups: Vec<Username>,
     pub(super) shell: String,
@@ -99,6 +102,11 @@ impl Host {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
             Err(error) => Err(failed(error)),
         }
+    }
+
+    /// False spares every apply of a large range the cost of decoding its host once more.
+    pub(super) fn may_hold_checkpoints(path: &Path) -> bool {
+        fs::read_to_string(path).is_ok_and(|text| text.contains("\"checkpoints\""))
     }
 
     /// A host with nothing on it has no file. Like a real one, a host is not made to survive a power cut.

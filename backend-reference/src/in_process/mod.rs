@@ -2,6 +2,7 @@
 
 mod build;
 mod envelope;
+mod episodes;
 mod host;
 mod leftovers;
 mod observe;
@@ -16,7 +17,7 @@ use plumbline_contracts::{
     Action, Concern, ContractError, Diagnostic, Digest, Envelope, RuntimeDomain, Severity,
 };
 use plumbline_projection::Blueprint;
-use plumbline_runtime::{Backend, BackendError, Context, Ending, Survey, async_trait};
+use plumbline_runtime::{Backend, BackendError, Context, Ending, Episodes, Survey, async_trait};
 
 /// A backend that runs nothing, and always says so.
 #[derive(Clone, Debug)]
@@ -125,5 +126,9 @@ impl Backend for InProcess {
         let mut host = Host::load(&self.file(context))?;
         host.sweep(accepted);
         host.save(&self.file(context))
+    }
+
+    fn episodes(&self) -> Option<&dyn Episodes> {
+        Some(self)
     }
 }

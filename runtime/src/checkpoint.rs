@@ -1,0 +1,145 @@
+//! What is known of a checkpoint, and what a backend must do to take one or to reset a range.
+
+use std::fmt;
+use std::str::FromStr;
+
+use async_trait::async_trait;
+use plumbline_admission::AdmittedPlan;
+use plumbline_contracts::RangeName;
+use serde::{Deserialize, Serialize};
+
+use crate::{BackendError, Context};
+
+/// The name of one of a range's checkpoints. The default one is called `default`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct CheckpointName(String);
+
+/// Text that cannot name a checkpoint.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "a checkpoint's name has up to 64 lower-case letters, digits, `-` and `_`, and starts with a letter or a digit"
+)]
+#[non_exhaustive]
+pub struct InvalidCheckpointName;
+
+impl CheckpointName {
+    /// The text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Default for CheckpointName {
+    fn default() -> Self {
+        Self("default".to_owned())
+    }
+}
+
+impl TryFrom<String> for CheckpointName {
+    type Error = InvalidCheckpointName;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        RangeName::new(&text).map(|_| Self(text)).map_err(|_| InvalidCheckpointName)
+    }
+}
+
+impl FromStr for CheckpointName {
+    type Err = InvalidCheckpointName;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.to_owned().try_into()
+    }
+}
+
+impl fmt::Display for CheckpointName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// A moment that a range can be reset to. It was verified when it was taken.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// Its name. Taking another of the same name replaces it.
+    pub name: CheckpointName,
+    /// What the backend files it under: 32 hexadecimal digits that no other checkpoint has had.
+    pub id: String,
+    /// When it was taken, in RFC 3339 form.
+    pub taken_at: String,
+    /// Whether somebody had been let in by then. A reset to it brings that mark back.
+    pub entered: bool,
+    /// How the plan has changed since, if it has. It then holds nothing, and a reset to it is refused.
+    pub outdated: Option<String>,
+}
+
+/// What an operation does in place of applying a plan.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Episode {
+    /// It takes this checkpoint.
+    Checkpoint(CheckpointName),
+    /// It resets the range to this checkpoint.
+    Reset(CheckpointName),
+    /// It resets the range by building it again.
+    Rebuild,
+}
+
+impl Episode {
+    /// Whether it takes away what participants did.
+    pub fn resets(&self) -> bool {
+        !matches!(self, Self::Checkpoint(_))
+    }
+}
+
+impl fmt::Display for Episode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Checkpoint(name) => write!(f, "checkpoint `{name}`"),
+            Self::Reset(name) => write!(f, "reset to `{name}`"),
+            Self::Rebuild => f.write_str("reset by rebuilding"),
+        }
+    }
+}
+
+/// Resets, which a backend may offer.
+///
+/// Each call is given a plan that changes no entry. The runtime then observes the range, has admission judge
+/// it, and calls [`Backend::settle`](crate::Backend::settle), as after an apply. If the call failed or its
+/// process died, that must leave no machine paused.
+#[async_trait]
+pub trait Episodes: Send + Sync {
+    /// Removes every machine with its disk, every volume that is not retained, and what the network remembers
+    /// of their traffic. [`Backend::apply`](crate::Backend::apply) follows. None of it is ever wanted back.
+    async fn wipe(&self, context: &Context, plan: &AdmittedPlan) -> Result<(), BackendError>;
+
+    /// Its checkpoints. Without them, every reset is a rebuild.
+    fn checkpoints(&self) -> Option<&dyn Checkpoints> {
+        None
+    }
+}
+
+/// Checkpoints, each filed under its [`Checkpoint::id`].
+#[async_trait]
+pub trait Checkpoints: Send + Sync {
+    /// Saves the whole range as it is at one moment, but for its retained volumes, and lets it go on.
+    async fn save(
+        &self,
+        context: &Context,
+        plan: &AdmittedPlan,
+        id: &str,
+    ) -> Result<(), BackendError>;
+
+    /// Brings back what was saved, whatever state the range is in, and keeps it for the next time.
+    async fn restore(
+        &self,
+        context: &Context,
+        plan: &AdmittedPlan,
+        id: &str,
+    ) -> Result<(), BackendError>;
+
+    /// Removes every checkpoint of the range but `ids`, whole or not. It comes before each settling.
+    async fn keep_only(&self, context: &Context, ids: &[&str]) -> Result<(), BackendError>;
+}

@@ -1,0 +1,264 @@
+//! Checkpoints and resets. Each is an operation whose plan changes no entry, and so takes the path of an apply.
+
+use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, Proposal, Request};
+use plumbline_contracts::{Diagnostic, Plan, RuntimeDomain, Severity};
+
+use crate::execute::scrubbed;
+use crate::runtime::now;
+use crate::{
+    Admitted, Backend, BackendError, Binding, Checkpoint, CheckpointName, Checkpoints, Context,
+    Episode, Episodes, Error, Range, random,
+};
+
+/// What a reset came to.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Reset {
+    /// The range, verified again.
+    pub admitted: AdmittedSnapshot,
+    /// What it was reset to. With none, it was built again from its plan.
+    pub checkpoint: Option<Checkpoint>,
+}
+
+/// What an operation asks of its backend.
+pub(crate) enum Work {
+    Apply,
+    Save { name: CheckpointName, id: String },
+    Restore(Checkpoint),
+    Rebuild,
+}
+
+impl Work {
+    pub(crate) fn episode(&self) -> Option<Episode> {
+        match self {
+            Self::Apply => None,
+            Self::Save { name, .. } => Some(Episode::Checkpoint(name.clone())),
+            Self::Restore(checkpoint) => Some(Episode::Reset(checkpoint.name.clone())),
+            Self::Rebuild => Some(Episode::Rebuild),
+        }
+    }
+
+    pub(crate) async fn carry_out(
+        &self,
+        backend: &dyn Backend,
+        context: &Context,
+        plan: &AdmittedPlan,
+    ) -> Result<Proposal, BackendError> {
+        match self {
+            Self::Apply => backend.apply(context, plan).await,
+            Self::Rebuild => {
+                resets_of(backend)?.wipe(context, plan).await?;
+                backend.apply(context, plan).await
+            }
+            Self::Save { id, .. } => {
+                checkpoints_of(backend)?.save(context, plan, id).await?;
+                Ok(Proposal::of(plan))
+            }
+            Self::Restore(Checkpoint { id, .. }) => {
+                checkpoints_of(backend)?.restore(context, plan, id).await?;
+                Ok(Proposal::of(plan))
+            }
+        }
+    }
+
+    /// How the journal's status names it.
+    pub(crate) fn remark(&self) -> Option<Diagnostic> {
+        let what = self.episode()?.to_string();
+        Some(Diagnostic::new(Severity::Info, "runtime.episode", "runtime.apply.provisioning", what))
+    }
+
+    /// The mark that a range has after this, unless it keeps the one that it has.
+    pub(crate) fn entered(&self, plan: &AdmittedPlan) -> Option<bool> {
+        let blueprint = plan.blueprint();
+        let mut mounts = blueprint.instances.values().flat_map(|instance| instance.node.mounts());
+        // What a participant wrote there outlives a reset.
+        let remembers = mounts.any(|mount| {
+            !mount.read_only && blueprint.volumes.get(&mount.volume).is_some_and(|it| it.retain)
+        });
+        match self {
+            Self::Restore(checkpoint) if checkpoint.entered => Some(true),
+            Self::Restore(_) | Self::Rebuild if !remembers => Some(false),
+            _ => None,
+        }
+    }
+}
+
+fn resets_of(backend: &dyn Backend) -> Result<&dyn Episodes, BackendError> {
+    let lacking = || BackendError::new("this backend cannot reset a range; destroy and apply it");
+    backend.episodes().ok_or_else(lacking)
+}
+
+fn checkpoints_of(backend: &dyn Backend) -> Result<&dyn Checkpoints, BackendError> {
+    resets_of(backend)?.checkpoints().ok_or_else(|| {
+        BackendError::new(
+            "this backend keeps no named checkpoints; `reset` with no name builds the range again",
+        )
+    })
+}
+
+impl Range {
+    /// Takes the checkpoint `name`, or the default one, in place of any that has that name.
+    ///
+    /// A range that has drifted is refused, since no reset to that moment could be verified. A backend that
+    /// only resets by rebuilding refuses a name; with none, the range is verified and the monitor is told.
+    pub async fn checkpoint(
+        &mut self,
+        binding: &Binding,
+        name: Option<&CheckpointName>,
+    ) -> Result<AdmittedSnapshot, Error> {
+        let work = match resets_of(binding.backend())?.checkpoints() {
+            None if name.is_none() => {
+                self.say("nothing is saved: this backend resets a range by building it again");
+                Work::Apply
+            }
+            _ => {
+                checkpoints_of(binding.backend())?;
+                let id = hex(random::bytes());
+                Work::Save { name: name.cloned().unwrap_or_default(), id }
+            }
+        };
+        let admitted = self.admit_episode(binding, work)?;
+        // A checkpoint that was cut short may have left the guests paused.
+        self.settle_earlier(&admitted).await?;
+        let report = self.verify(&admitted.binding).await?;
+        if let Some(check) = report.failures().next() {
+            let on = check.instance.as_ref().map(|it| format!(" on {it}")).unwrap_or_default();
+            return Err(Error::Drifted(format!(
+                "{}{on}: expected {}, observed {}",
+                check.subject, check.expected, check.observed
+            )));
+        }
+        self.apply(admitted).await
+    }
+
+    /// Resets the range to the checkpoint `name`. With no name, that is the default one, and if that has not
+    /// been taken the range is built again from its plan.
+    ///
+    /// What the range held is not kept. After a failure it is suspect, and can be reset again.
+    pub async fn reset(
+        &mut self,
+        binding: &Binding,
+        name: Option<&CheckpointName>,
+    ) -> Result<Reset, Error> {
+        resets_of(binding.backend())?;
+        if self.in_doubt {
+            self.reload().await?;
+        }
+        let checkpoint = match name {
+            None => self.checkpoint_named(&CheckpointName::default()).ok(),
+            Some(name) => {
+                checkpoints_of(binding.backend())?;
+                Some(self.checkpoint_named(name)?)
+            }
+        };
+        if let Some(Checkpoint { name, outdated: Some(reason), .. }) = checkpoint {
+            return Err(Error::Outdated { name, reason });
+        }
+        let work = checkpoint.clone().map_or(Work::Rebuild, Work::Restore);
+        let admitted = self.admit_episode(binding, work)?;
+        if checkpoint.is_none() {
+            self.say("there is no default checkpoint, so the range is rebuilt from its plan");
+        }
+        Ok(Reset { admitted: self.apply(admitted).await?, checkpoint })
+    }
+
+    /// Deletes the checkpoint `name`, or the default one. No machine changes.
+    pub async fn forget_checkpoint(
+        &mut self,
+        binding: &Binding,
+        name: Option<&CheckpointName>,
+    ) -> Result<(), Error> {
+        self.existing()?;
+        let doomed = self.checkpoint_named(&name.cloned().unwrap_or_default())?;
+        let mut kept = self.checkpoints().to_vec();
+        kept.retain(|checkpoint| *checkpoint != doomed);
+        self.in_doubt = true;
+        self.runtime.store().set_checkpoints(&self.context.range, &kept).await?;
+        self.reload().await?;
+        self.sweep_checkpoints(binding, &self.context).await
+    }
+
+    fn checkpoints(&self) -> &[Checkpoint] {
+        self.record().map_or(&[], |record| &record.checkpoints)
+    }
+
+    fn checkpoint_named(&self, name: &CheckpointName) -> Result<Checkpoint, Error> {
+        let all = self.checkpoints();
+        all.iter().find(|it| it.name == *name).cloned().ok_or_else(|| Error::NoSuchCheckpoint {
+            wanted: name.clone(),
+            known: all.iter().take(20).map(|it| it.name.to_string()).collect(),
+        })
+    }
+
+    fn admit_episode(&self, binding: &Binding, work: Work) -> Result<Admitted, Error> {
+        let baseline = self.existing()?;
+        if baseline.stored().snapshot.envelope.is_none() {
+            return Err(Error::NeverApplied(self.context.range.clone()));
+        }
+        let binding = binding.under(baseline.envelope())?;
+        let mut request = Request::new(Plan::new(RuntimeDomain::Provisioning, Vec::new()));
+        request.plan.envelope = Some(binding.target.envelope().identity());
+        (request.inputs, request.secrets) =
+            (baseline.stored().inputs.clone(), self.secrets.clone());
+        let plan = binding.target.admit(baseline, request)?;
+        Ok(Admitted { work, ..Admitted::new(self, binding, plan) })
+    }
+
+    /// The range's checkpoints once `admitted` is committed as `snapshot`.
+    pub(crate) async fn checkpoints_after(
+        &self,
+        admitted: &Admitted,
+        snapshot: &AdmittedSnapshot,
+    ) -> Result<Vec<Checkpoint>, Error> {
+        let mut all = self.checkpoints().to_vec();
+        if let Work::Save { name, id } = &admitted.work {
+            // Read now: somebody may have been let in while it was being taken.
+            let entered = self.stored_record().await?.entered;
+            let (name, id) = (name.clone(), id.clone());
+            all.retain(|checkpoint| checkpoint.name != name);
+            all.push(Checkpoint { name, id, taken_at: now(), entered, outdated: None });
+            all.sort_by(|a, b| a.name.cmp(&b.name));
+        } else if let Some(change) = self.change_in(admitted.plan(), snapshot) {
+            let reason = format!("the apply at {} changed {change}", now());
+            for checkpoint in &mut all {
+                checkpoint.outdated.get_or_insert_with(|| reason.clone());
+            }
+        }
+        Ok(all)
+    }
+
+    /// What a machine from before `plan` would have wrong, in a few words.
+    fn change_in(&self, plan: &AdmittedPlan, snapshot: &AdmittedSnapshot) -> Option<String> {
+        if plan.plan().domain != RuntimeDomain::Provisioning {
+            return None;
+        }
+        let same_secret = |(id, new): (_, &plumbline_contracts::Secret)| {
+            self.secrets.get(id).is_some_and(|old| old.expose() == new.expose())
+        };
+        match snapshot.changed_addresses() {
+            [only] => Some(only.to_string()),
+            [first, rest @ ..] => Some(format!("{first} and {} more", rest.len())),
+            [] if plan.envelope().identity() != plan.baseline().envelope().identity() => {
+                Some("the range's envelope".to_owned())
+            }
+            [] if !plan.secrets().iter().all(same_secret) => Some("its secrets".to_owned()),
+            [] => None,
+        }
+    }
+
+    /// Has the backend drop what no checkpoint that is accepted and current needs.
+    pub(crate) async fn sweep_checkpoints(
+        &self,
+        binding: &Binding,
+        context: &Context,
+    ) -> Result<(), Error> {
+        let Ok(checkpoints) = checkpoints_of(binding.backend()) else { return Ok(()) };
+        let current = self.checkpoints().iter().filter(|it| it.outdated.is_none());
+        let ids: Vec<_> = current.map(|checkpoint| checkpoint.id.as_str()).collect();
+        checkpoints.keep_only(context, &ids).await.map_err(|error| scrubbed(error, &self.secrets))
+    }
+}
+
+fn hex(bytes: [u8; 16]) -> String {
+    format!("{:032x}", u128::from_ne_bytes(bytes))
+}
