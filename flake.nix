@@ -40,6 +40,7 @@
         pkgs.clippy
         pkgs.debian-archive-keyring
         pkgs.dpkg
+        pkgs.iptables
         pkgs.mmdebstrap
         pkgs.nix
         pkgs.pkg-config

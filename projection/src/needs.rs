@@ -250,6 +250,7 @@ fn node_needs<'a>(node: &'a NodePayload, settings: &Settings) -> impl Iterator<I
         (!node.architecture.is_empty()).then_some(Need::Architecture(&node.architecture)),
         Some(Need::MemoryMib(memory_mib)),
         Some(Need::Cpus(cpus)),
+        fields.resources.as_ref().map(|_| Need::Concern(Concern::ResourceAllocation)),
         fields.source.as_ref().map(|_| Need::Concern(Concern::Image)),
         fields.services.first().map(|_| Need::Concern(Concern::Service)),
         node.spec.infrastructure.acls.first().map(|_| Need::Concern(Concern::Acl)),

@@ -12,7 +12,7 @@ use crate::repo;
 const MAX_LINES: usize = 500;
 
 /// Where the code meets libvirt, namespaces and the system calls of the agent.
-const UNSAFE_EDGES: [&str; 3] = ["backend-libvirt/src", "fabric/src", "guest/src"];
+const UNSAFE_EDGES: [&str; 4] = ["backend-libvirt/src", "fabric/src", "guest/src", "node/src"];
 
 /// A hand-written source file.
 pub(super) struct Source {

@@ -133,6 +133,8 @@ pub(crate) const PREREQUISITES: &[Prerequisite] = &[
     row(Proof,  "reads captures",                   Program("tcpdump"),                              Apt("tcpdump"),                    "tcpdump"),
     row(Dist,   "finds the binary's libraries",     Program("dpkg-shlibdeps"),                       Apt("dpkg-dev"),                   "dpkg"),
     row(Bench,  "restores guests by hand",          Program("virsh"),                                Apt("libvirt-clients"),            "libvirt"),
+    row(Bench,  "bare podman's networks",           Package,                                         Apt("netavark"),                   "podman"),
+    row(Bench,  "bare podman's firewall",           Program("iptables"),                             Apt("iptables"),                   "iptables"),
 ];
 
 /// What the flake takes from nixpkgs besides: the toolchain, and the parts that it is put together with.

@@ -1,4 +1,4 @@
-//! A state folder of each format that a release has written still works. See `tests/formats/README.md`.
+//! A state folder of each format that a release has written still works. `tests/formats/record.sh` records one.
 
 use std::path::Path;
 

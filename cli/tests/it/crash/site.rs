@@ -92,7 +92,8 @@ pub(super) fn copy(from: &Path, to: &Path) {
 #[derive(Debug)]
 pub(super) struct Accepted {
     pub(super) live: bool,
-    /// Without the fingerprints of its secrets, which differ from one vault to another.
+    /// Without what differs between two ways to one state: the fingerprints of its secrets, whether the last
+    /// apply made an entry or found it, and the envelope of a range that is torn down.
     pub(super) stored: Stored,
     pub(super) last: Option<State>,
 }
@@ -196,6 +197,10 @@ impl Site {
                 (SqliteStore::open(&self.state).await.unwrap(), "lab".parse().unwrap());
             let mut stored = store.contents(&lab).await.unwrap().stored;
             stored.inputs.secrets.clear();
+            for entry in stored.snapshot.entries.values_mut() {
+                entry.status = entry.status.replace("unchanged", "applied");
+            }
+            stored.snapshot.envelope.take_if(|_| stored.snapshot.entries.is_empty());
             let live = store.record(&lab).await.unwrap().is_some();
             let last = store.journal(&lab, 1).await.unwrap().pop().map(|last| last.status.state);
             store.close().await;

@@ -84,7 +84,7 @@ fn a_guest_that_never_answers_fails_with_its_console_and_leaves_nothing() {
     );
     user.run("apply s.yaml --boot-deadline-seconds 10")
         .exits(1)
-        .tells("10 seconds")
+        .tells("did not answer within 10 s")
         .tells("console");
     assert_eq!(traces(&user), Vec::<String>::new());
     assert_eq!(user.ok("list --json").json(), serde_json::json!([]));
