@@ -113,7 +113,7 @@ impl Range {
             }
             _ => {
                 checkpoints_of(binding.backend())?;
-                let id = hex(random::bytes());
+                let id = hex::encode(random::bytes::<16>());
                 Work::Save { name: name.cloned().unwrap_or_default(), id }
             }
         };
@@ -257,8 +257,4 @@ impl Range {
         let ids: Vec<_> = current.map(|checkpoint| checkpoint.id.as_str()).collect();
         checkpoints.keep_only(context, &ids).await.map_err(|error| scrubbed(error, &self.secrets))
     }
-}
-
-fn hex(bytes: [u8; 16]) -> String {
-    format!("{:032x}", u128::from_ne_bytes(bytes))
 }

@@ -53,3 +53,7 @@ pub use store::{
 };
 pub use ticket::{Claim, Ticket};
 pub use tokens::{Role, Token, TokenError};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
