@@ -2,11 +2,12 @@
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use plumbline_contracts::InstanceName;
-use plumbline_guest::{Agent, Copied};
-use plumbline_runtime::{Access, BackendError, Command, Context, Progress, Streams, async_trait};
+use plumbline_guest::Agent;
+use plumbline_node::access;
+use plumbline_runtime::{Access, BackendError, Command, Context, Streams, async_trait};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
@@ -25,12 +26,7 @@ impl Access for Libvirt {
         command: &Command,
         streams: Streams<'_>,
     ) -> Result<u8, BackendError> {
-        let mut order = plumbline_guest::Command::new(&command.argv);
-        (order.user, order.cwd) = (command.user.clone(), command.cwd.clone());
-        (order.env, order.timeout) = (command.env.iter().cloned().collect(), command.timeout);
-        let agent = self.answering(context, instance).await?;
-        let exit = agent.exec(&order, streams.stdin, streams.stdout, streams.stderr).await;
-        Ok(exit.map_err(Error::from)?.status())
+        Ok(access::exec(&self.answering(context, instance).await?, command, streams).await?)
     }
 
     async fn copy_in(
@@ -40,7 +36,7 @@ impl Access for Libvirt {
         from: &Path,
         to: &str,
     ) -> Result<(), BackendError> {
-        report(context, self.answering(context, instance).await?.copy_in(from, to).await)
+        access::copied(context, self.answering(context, instance).await?.copy_in(from, to).await)
     }
 
     async fn copy_out(
@@ -50,7 +46,7 @@ impl Access for Libvirt {
         from: &str,
         to: &Path,
     ) -> Result<(), BackendError> {
-        report(context, self.answering(context, instance).await?.copy_out(from, to).await)
+        access::copied(context, self.answering(context, instance).await?.copy_out(from, to).await)
     }
 
     async fn logs(
@@ -100,6 +96,11 @@ impl Access for Libvirt {
         };
         Ok(ended.doing("relay the console")?)
     }
+
+    fn fabric_folder(&self, context: &Context) -> Result<PathBuf, BackendError> {
+        programs::require_root("the libvirt backend")?;
+        Ok(self.range(context).folder.join("fabric"))
+    }
 }
 
 impl Libvirt {
@@ -107,8 +108,7 @@ impl Libvirt {
         programs::require_root("the libvirt backend")?;
         let node = self.range(context).node(instance);
         if node.record()?.is_none() {
-            let problem = format!("range {} has no machine {instance} on this host", context.range);
-            return Err(Error::refused(problem, "`plumbline status` shows those that it has"));
+            return Err(access::no_machine(&context.range, instance));
         }
         Ok(node)
     }
@@ -118,13 +118,4 @@ impl Libvirt {
         let patience = self.host.boot_deadline(record.and_then(|it| it.disk?.image).is_some());
         self.host.answering(&self.range(context), instance, patience).await
     }
-}
-
-fn report(
-    context: &Context,
-    copied: Result<Copied, plumbline_guest::Error>,
-) -> Result<(), BackendError> {
-    let skipped = copied.map_err(Error::from)?.skipped;
-    skipped.into_iter().for_each(|entry| context.monitor.report(Progress::Message(entry)));
-    Ok(())
 }

@@ -2,22 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use plumbline_admission::AdmittedPlan;
+use plumbline_contracts::InstanceName;
 use plumbline_contracts::observed::FabricFacts;
-use plumbline_contracts::{Address, InstanceName};
-use plumbline_fabric::Options;
-use plumbline_guest::Materials;
+use plumbline_guest::Agent;
+use plumbline_node::converge::{self, Nodes, Turn};
 use plumbline_projection::{Blueprint, Impact, Instance};
-use plumbline_runtime::{BackendError, Context, Monitor, Progress, Stage, fault};
-use tokio::sync::{Semaphore, watch};
+use plumbline_runtime::{BackendError, Context, Monitor, Progress, Stage};
 
 use crate::domain::DomainFacts;
-use crate::error::{Error, Result, effect};
+use crate::error::{Result, effect};
 use crate::host::{Host, Link, blocking};
 use crate::machines::{Machines, planned_volumes, volumes_of};
 use crate::range::Range;
+
+/// How long an image's services get to start after its agent has.
+const TO_LISTEN: Duration = Duration::from_secs(180);
 
 pub(crate) async fn apply(
     host: &Arc<Host>,
@@ -32,7 +35,10 @@ pub(crate) async fn apply(
     if let Some((link, domains)) = found {
         let machines = Machines::new(host, range, link, &context.monitor);
         let domains = release_volumes(&machines, domains, plan.blueprint()).await?;
-        Convergence::new(&machines, context, plan, &domains, fabric.as_ref()).run().await?;
+        let named = |domain| Some((range.instance_of(domain)?, domain));
+        let (found, fabric) = (domains.iter().filter_map(named).collect(), fabric.as_ref());
+        let guests = Guests { machines: &machines, plan, domains: found, fabric };
+        converge::instances(&guests, context, plan, host.parallel_boots()).await?;
         // When the whole range goes, no root disk is worth the wait for a clean stop.
         let (wanted, disks_matter) = (plan.blueprint(), !plan.blueprint().is_empty());
         remove_unplanned(&machines, &domains, wanted, disks_matter).await?;
@@ -70,15 +76,7 @@ pub(crate) fn converge_network(
     range: &Range,
     wanted: &Blueprint,
 ) -> Result<Option<FabricFacts>> {
-    if wanted.networks.is_empty() {
-        return Ok(None);
-    }
-    let mut options = Options::default();
-    if wanted.networks.values().any(|network| network.egress) {
-        options = options.with_egress(host.config.egress_policy.clone());
-    }
-    effect("build the network", || range.fabric().converge(wanted, &options))?;
-    Ok(range.fabric().observe()?.value().cloned())
+    converge::network(&range.fabric(), wanted, &host.config.egress_policy)
 }
 
 /// Sets aside the disks of deleted instances, and takes down a network that nothing is left on.
@@ -155,74 +153,22 @@ pub(crate) async fn remove_unplanned(
     join_all(domains.iter().map(remove)).await.into_iter().collect()
 }
 
-/// Every planned instance at once, each after those that it depends on, and few booting together.
-struct Convergence<'a> {
+/// The range's machines, with what was found of them before the operation.
+struct Guests<'a> {
     machines: &'a Machines,
-    context: &'a Context,
     plan: &'a AdmittedPlan,
     domains: BTreeMap<InstanceName, &'a DomainFacts>,
     fabric: Option<&'a FabricFacts>,
-    /// How many instances of each node are not up yet.
-    pending: BTreeMap<&'a Address, watch::Sender<usize>>,
-    boots: Semaphore,
-    /// Set by the first failure. The others stop at their next wait, and never within an effect.
-    failed: watch::Sender<bool>,
 }
 
-impl<'a> Convergence<'a> {
-    fn new(
-        machines: &'a Machines,
-        context: &'a Context,
-        plan: &'a AdmittedPlan,
-        domains: &'a [DomainFacts],
-        fabric: Option<&'a FabricFacts>,
-    ) -> Self {
-        let mut pending = BTreeMap::<_, watch::Sender<usize>>::new();
-        for instance in plan.blueprint().instances.values() {
-            pending.entry(&instance.node.address).or_default().send_modify(|count| *count += 1);
-        }
-        let named = |domain| Some((machines.range.instance_of(domain)?, domain));
-        let domains = domains.iter().filter_map(named).collect();
-        let (boots, failed) = (Semaphore::new(machines.host.parallel_boots()), Default::default());
-        Self { machines, context, plan, domains, fabric, pending, boots, failed }
+impl Nodes for Guests<'_> {
+    fn was_running(&self, name: &InstanceName) -> bool {
+        self.domains.get(name).is_some_and(|domain| domain.running)
     }
 
-    async fn run(self) -> Result<(), BackendError> {
-        let instances = self.plan.blueprint().instances.values();
-        let outcomes = join_all(instances.map(|instance| self.attempt(instance))).await;
-        // The failure that stopped the others says more than their having been stopped.
-        let failures = outcomes.into_iter().filter_map(Result::err);
-        match failures.min_by_key(|(_, error)| matches!(error, Error::Cancelled)) {
-            None => Ok(()),
-            Some((_, Error::Cancelled)) => Err(Error::Cancelled.into()),
-            Some((instance, error)) => {
-                let message = format!("cannot bring up {}", instance.name);
-                Err(BackendError::caused(message, error).at(&instance.node.address))
-            }
-        }
-    }
-
-    async fn attempt(&self, instance: &'a Instance) -> Result<(), (&'a Instance, Error)> {
-        let outcome = self.converge(instance).await;
-        match outcome {
-            Ok(()) => self.pending[&instance.node.address].send_modify(|count| *count -= 1),
-            Err(_) => drop(self.failed.send_replace(true)),
-        }
-        outcome.map_err(|error| (instance, error))
-    }
-
-    async fn converge(&self, instance: &Instance) -> Result<()> {
+    async fn bring_up(&self, instance: &Instance, turn: &Turn<'_>) -> Result<bool> {
         let (machines, name) = (self.machines, &instance.name);
-        let report = |stage| self.context.monitor.report(Progress::Instance(name.clone(), stage));
         let (domain, renewal) = (self.domains.get(name).copied(), self.plan.renewal(name));
-        let left_alone = self.plan.spared(name).contains(&instance.node.address);
-        if left_alone && renewal.is_none() && !domain.is_some_and(|domain| domain.running) {
-            return Ok(());
-        }
-        report(Stage::Waiting);
-        self.unless_stopped(self.dependencies(instance)).await?;
-        let turn = self.unless_stopped(self.boots.acquire()).await?;
-
         let accepted = self.plan.previous().instances.get(name).map(|old| old.node.boot.clone());
         let renew = renewal == Some(Impact::Replace);
         let disk = machines
@@ -233,7 +179,7 @@ impl<'a> Convergence<'a> {
             None => false,
         };
         if !kept {
-            report(Stage::Booting);
+            turn.report(Stage::Booting);
         }
         if let Some(domain) = domain.filter(|_| !kept) {
             displace(machines, domain, true).await?;
@@ -242,43 +188,15 @@ impl<'a> Convergence<'a> {
         if !kept {
             machines.with(instance, move |it, instance| it.start(instance, &disk)).await?;
         }
-        self.unless_stopped(machines.until_ready(instance, mark)).await??;
-        drop(turn);
-
-        report(Stage::Placing);
-        let changed = self.unless_stopped(self.place(instance)).await??;
-        if (changed || !kept) && !left_alone {
-            self.unless_stopped(machines.until_listening(instance)).await??;
-        }
-        report(Stage::Ready);
-        Ok(())
+        turn.unless_stopped(machines.until_ready(instance, mark)).await??;
+        Ok(!kept)
     }
 
-    async fn dependencies(&self, instance: &Instance) {
-        for node in instance.node.after.iter().filter_map(|address| self.pending.get(address)) {
-            // The sender is ours, so the channel cannot close.
-            let _ = node.subscribe().wait_for(|pending| *pending == 0).await;
-        }
+    fn agent(&self, name: &InstanceName) -> Agent {
+        self.machines.range.node(name).agent()
     }
 
-    /// Has the agent place what the instance holds. Returns whether it had anything to do.
-    async fn place(&self, instance: &Instance) -> Result<bool> {
-        let materials = Materials::new(self.plan.secrets(), &self.context.blobs);
-        let agent = self.machines.range.node(&instance.name).agent();
-        fault::point("before", "place files and accounts")?;
-        let changes = agent.converge(instance, materials, self.plan.spared(&instance.name)).await?;
-        fault::point("after", "place files and accounts")?;
-        tracing::debug!(instance = %instance.name, ?changes, "converged");
-        Ok(!changes.is_empty())
-    }
-
-    async fn unless_stopped<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
-        let mut failed = self.failed.subscribe();
-        tokio::select! {
-            biased;
-            () = self.context.monitor.cancelled() => Err(Error::Cancelled),
-            _ = failed.wait_for(|failed| *failed) => Err(Error::Cancelled),
-            done = wait => Ok(done),
-        }
+    fn time_to_listen(&self) -> Duration {
+        TO_LISTEN.min(self.machines.host.boot_deadline(true))
     }
 }

@@ -10,11 +10,10 @@ use plumbline_projection::Blueprint;
 use plumbline_runtime::{Access, Backend, BackendError, Context, Ending, Survey, async_trait};
 
 use crate::config::Config;
-use crate::doctor::{self, Finding};
 use crate::error::Error;
 use crate::host::{Host, blocking};
 use crate::range::Range;
-use crate::{apply, envelope, observe, preflight, programs, settle};
+use crate::{Finding, apply, doctor, envelope, observe, preflight, programs, settle};
 
 /// Runs each instance of a range as a QEMU guest.
 #[derive(Clone, Debug)]

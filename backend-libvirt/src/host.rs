@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use plumbline_contracts::InstanceName;
 use plumbline_guest::Agent;
+use plumbline_node::access;
+pub(crate) use plumbline_node::blocking;
 
 use crate::acceleration;
 use crate::appliance::{self, Appliance, Kernel};
@@ -126,20 +128,8 @@ impl Host {
         instance: &InstanceName,
         patience: Duration,
     ) -> Result<Agent> {
-        let agent = range.node(instance).agent();
-        let stopped = async {
-            loop {
-                if let Err(error) = self.require_running(range, instance).await {
-                    return error;
-                }
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
-        };
-        tokio::select! {
-            answer = agent.wait_ready(patience) => answer?,
-            error = stopped => return Err(error),
-        };
-        Ok(agent)
+        let running = || self.require_running(range, instance);
+        access::answering(range.node(instance).agent(), patience, running).await
     }
 
     pub(crate) async fn require_running(
@@ -151,8 +141,7 @@ impl Host {
         if blocking(move || host.is_running(&domain)).await? {
             return Ok(());
         }
-        let remedy = format!("start it with `plumbline restart {} {instance}`", range.name);
-        Err(Error::refused(format!("{instance} is not running"), remedy))
+        Err(access::not_running(&range.name, instance))
     }
 
     fn link_to_embedded(&self, running: &Running) -> Result<Link> {
@@ -219,12 +208,4 @@ impl Host {
 fn link_to_system(system: &System) -> Result<Link> {
     let hypervisor = Hypervisor::open(&system.uri)?;
     Ok(Link { hypervisor, network_namespace: system.network_namespace()?, moved: None })
-}
-
-/// Runs blocking work off the async threads. Callers always await it, so no effect outlives a call.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(result) => result,
-        Err(stopped) => std::panic::resume_unwind(stopped.into_panic()),
-    }
 }

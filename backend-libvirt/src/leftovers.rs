@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use plumbline_contracts::{RangeName, StateId};
+use plumbline_node::Volumes;
 use plumbline_runtime::{BackendError, Holding, Keeper, async_trait};
 
 use crate::Libvirt;
@@ -15,7 +16,7 @@ use crate::daemon::Daemon;
 use crate::domain::DomainFacts;
 use crate::error::Result;
 use crate::host::{Host, blocking};
-use crate::range::{self, Abandoned, Volumes};
+use crate::range::{self, Abandoned, DISKS};
 use crate::{files, programs};
 
 #[async_trait]
@@ -66,7 +67,7 @@ fn holdings(folder: &Path, state: &StateId, live: &[RangeName]) -> Result<Vec<Ho
         holding.disowned = range.name.as_ref().is_some_and(|name| !has_id(name, &range.id));
         holdings.push(holding);
     }
-    holdings.extend(Volumes::holdings(folder)?);
+    holdings.extend(Volumes::holdings(folder, DISKS)?);
     Ok(holdings)
 }
 
@@ -80,7 +81,7 @@ fn release(folder: &Path, holding: &Holding) -> Result<()> {
     programs::require_root("the libvirt backend")?;
     let ranges = Daemon::new(folder).ranges();
     if !holding.path.starts_with(&ranges) {
-        return Volumes::release(folder, &holding.path);
+        return Volumes::release(folder, DISKS, &holding.path);
     }
     // With no name there was no lock to take, so a range may have moved in since the folder was listed.
     if let Some(range) =

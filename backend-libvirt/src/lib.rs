@@ -16,7 +16,6 @@ mod doctor;
 mod domain;
 mod envelope;
 mod error;
-mod files;
 mod firmware;
 mod host;
 mod images;
@@ -32,6 +31,7 @@ mod system;
 
 pub use backend::Libvirt;
 pub use config::{Acceleration, Config, Mode};
-pub use doctor::{Finding, Health};
 pub use error::Error;
-pub use images::{DebianRecipe, Firmware, Format, Image, ImageOptions, ImageProgress, ImageStore};
+pub use images::{DebianRecipe, Firmware, Format, Image, ImageOptions, ImageStore};
+use plumbline_node::files;
+pub use plumbline_node::{Finding, Health, ImageProgress};

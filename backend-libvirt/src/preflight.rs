@@ -1,16 +1,16 @@
 //! Refusals that come before any effect: what no libvirt host can build, and what this one cannot now.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use plumbline_contracts::Address;
-use plumbline_projection::{Blueprint, Boot, Instance, Node, Placement};
+use plumbline_node::doctor::{require_network, require_room};
+use plumbline_node::envelope::beyond_the_appliance;
+use plumbline_projection::{Blueprint, Boot, Instance};
 use plumbline_runtime::BackendError;
 
 use crate::acceleration;
 use crate::domain::DomainFacts;
-use crate::envelope::APPLIANCE_OS;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::firmware::Uefi;
 use crate::host::Host;
 use crate::images::Firmware;
@@ -24,7 +24,6 @@ const MOST_DEVICES: usize = 25;
 const QEMU_MIB: u64 = 128;
 const APPLIANCE_DISK_MIB: u64 = 32;
 const IMAGE_DISK_MIB: u64 = 256;
-const OVERCOMMIT: &str = "make room or ask for less, or pass --overcommit to try anyway";
 
 pub(crate) fn validate(blueprint: &Blueprint) -> Result<(), BackendError> {
     let mut mounted = BTreeMap::<&Address, (usize, bool)>::new();
@@ -49,22 +48,13 @@ pub(crate) fn validate(blueprint: &Blueprint) -> Result<(), BackendError> {
 }
 
 fn fault_of(instance: &Instance) -> Option<String> {
-    let Node { boot, os, placements, .. } = &*instance.node;
     let devices = instance.nics.len() + instance.node.mounts().count();
     if devices > MOST_DEVICES {
         return Some(format!(
             "has {devices} links and volumes, and a machine takes {MOST_DEVICES}"
         ));
     }
-    let package = placements.iter().find_map(|placement| match placement {
-        Placement::Package(package) => Some(format!("install the package {}", package.name)),
-        _ => None,
-    });
-    let distribution = os.distribution.as_ref().filter(|wanted| *wanted != APPLIANCE_OS);
-    let beyond = distribution.map(|wanted| format!("be {wanted}")).or(package);
-    beyond.filter(|_| *boot == Boot::Appliance).map(|beyond| {
-        format!("would boot the appliance, which cannot {beyond}; name an image in its `source`")
-    })
+    beyond_the_appliance(instance)
 }
 
 pub(crate) fn preflight(host: &Host, range: &Range, wanted: &Blueprint) -> Result<()> {
@@ -74,11 +64,7 @@ pub(crate) fn preflight(host: &Host, range: &Range, wanted: &Blueprint) -> Resul
         let problem = format!("range {} runs on {home}, and cannot move", range.name);
         return Err(Error::refused(problem, "keep that setting, or destroy the range first"));
     }
-    let egress = wanted.networks.values().any(|network| network.egress);
-    let missing = plumbline_fabric::missing_prerequisites(egress).into_iter().next();
-    if let Some(missing) = missing.filter(|_| !wanted.networks.is_empty()) {
-        return Err(missing.into());
-    }
+    require_network(wanted)?;
     if wanted.instances.is_empty() {
         return Ok(());
     }
@@ -129,26 +115,5 @@ fn check_capacity(
             disk += if is_image { IMAGE_DISK_MIB } else { APPLIANCE_DISK_MIB };
         }
     }
-    let needs = [("RAM", memory, free_memory_mib()?), ("disk", disk, free_disk_mib(&host.state)?)];
-    match needs.into_iter().find(|(_, needed, free)| needed > free) {
-        Some((what, needed, free)) => Err(Error::refused(
-            format!("the range needs {needed} MiB more {what}, and the host has {free} MiB free"),
-            OVERCOMMIT,
-        )),
-        None => Ok(()),
-    }
-}
-
-pub(crate) fn free_memory_mib() -> Result<u64> {
-    const PATH: &str = "/proc/meminfo";
-    let table = std::fs::read_to_string(PATH).at("read", PATH)?;
-    let field = table.lines().find_map(|line| line.strip_prefix("MemAvailable:"));
-    let kib = field.and_then(|field| field.split_whitespace().next()?.parse::<u64>().ok());
-    kib.map(|kib| kib / 1024).ok_or(std::io::ErrorKind::InvalidData).at("understand", PATH)
-}
-
-pub(crate) fn free_disk_mib(state: &Path) -> Result<u64> {
-    let folder = state.ancestors().find(|folder| folder.exists()).unwrap_or(state);
-    let space = nix::sys::statvfs::statvfs(folder).at("measure", folder)?;
-    Ok(space.blocks_available().saturating_mul(space.fragment_size()) >> 20)
+    require_room(&host.state, memory, disk)
 }

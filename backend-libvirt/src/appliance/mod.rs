@@ -1,18 +1,19 @@
 //! The built-in appliance: the distribution's kernel, busybox and the agent, cached by content.
 
 mod compression;
-mod elf;
 mod kernel;
 
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use plumbline_node::elf;
+pub(crate) use plumbline_node::programs::read_busybox;
+
 pub(crate) use self::kernel::Kernel;
 use self::kernel::Module;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::files::{self, Lock};
-use crate::programs::BUSYBOX;
 use crate::range::blank_file_system;
 
 /// Raised whenever the same ingredients would be put together differently.
@@ -67,19 +68,6 @@ impl Kernel {
         self.modules(&DRIVERS, &OPTIONAL_DRIVERS)?;
         Ok(format!("{} at {}", self.version, self.path.display()))
     }
-}
-
-/// The busybox that the setting names, or else the host's. It must be static.
-pub(crate) fn read_busybox(setting: Option<&Path>) -> Result<Vec<u8>> {
-    let path = setting.map_or_else(|| BUSYBOX.find(), |path| Ok(path.to_owned()))?;
-    let bytes = fs::read(&path).at("read busybox at", &path)?;
-    if !elf::is_static(&bytes) {
-        return Err(Error::refused(
-            format!("{} is not a static x86-64 program", path.display()),
-            "install busybox-static, or name a static busybox with --busybox",
-        ));
-    }
-    Ok(bytes)
 }
 
 /// The cache's file of that name. One process builds it, and the others wait and use it.

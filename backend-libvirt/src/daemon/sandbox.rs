@@ -1,40 +1,25 @@
-//! The namespaces that the embedded libvirt lives in, and their first process.
+//! What the embedded libvirt sees of the host.
 //!
-//! libvirt's folders are fixed at build time, so each is covered by a private one. The process
-//! namespace makes clean-up one act: when its first process ends, the kernel ends all the rest.
-#![allow(unsafe_code)]
+//! libvirt's folders are fixed at build time, so each is covered by a private one.
 
-use std::fs::{self, File};
-use std::os::fd::AsRawFd;
+use std::fs;
 use std::os::unix::fs::symlink;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::path::Path;
 
-use nix::libc;
 use nix::mount::{MsFlags, mount};
-use nix::sched::{CloneFlags, unshare};
-use nix::sys::stat::{Mode, SFlag, makedev, mknod, umask};
+use nix::sys::stat::{Mode, SFlag, makedev, mknod};
+use plumbline_node::daemon::{Sandbox, cover};
 
 use crate::error::{Context, Result};
 use crate::files;
-use crate::programs::{self, LIBVIRTD, VIRTLOGD};
-
-/// Where the ranges' folders are inside: a short path that any user may walk.
-pub(crate) const RANGES: &str = "/run/plumbline";
+use crate::programs::{LIBVIRTD, VIRTLOGD};
 
 const NONE: Option<&str> = None;
 
-/// It starts nothing until told that it has been recorded. A daemon that crashes is started again
-/// and finds its guests; one that keeps crashing ends everything.
-const SUPERVISOR: &str = r#"
-read -r recorded || exit
-exec </dev/null
-trap exit TERM
-keep() { for try in 1 2 3 4 5 6 7 8 9 10; do "$@"; done; kill 1; }
+/// A daemon that crashes finds its guests when it is started again.
+const SCRIPT: &str = r#"
 keep "$1" --config /run/virtlogd.conf &
 keep "$2" --config /run/libvirtd.conf &
-wait
 "#;
 
 const LIBVIRTD_CONF: &str = r#"auth_unix_rw = "none"
@@ -77,80 +62,22 @@ const SETTINGS: [(&str, &str); 7] = [
     ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"),
 ];
 
-/// The host's files that the daemon may use.
-pub(super) struct Sandbox {
-    pub(super) ranges: PathBuf,
-    pub(super) capabilities: PathBuf,
-    pub(super) log: File,
-    pub(super) kvm: bool,
-}
-
-impl Sandbox {
-    /// Starts the first process. The calling thread enters the namespaces for good.
-    pub(super) fn enter_and_spawn(self) -> Result<Child> {
-        let mut command = self.supervisor()?;
-        let spaces = CloneFlags::CLONE_NEWNS
-            | CloneFlags::CLONE_NEWNET
-            | CloneFlags::CLONE_NEWIPC
-            | CloneFlags::CLONE_NEWPID;
-        unshare(spaces).doing("make namespaces for libvirt (it needs root with CAP_SYS_ADMIN)")?;
-        mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE).at("detach", "/")?;
-        umask(Mode::from_bits_truncate(0o022));
-        self.mount_folders()?;
-        make_devices(self.kvm)?;
-        write_settings()?;
-        command.spawn().doing("start the embedded libvirt")
-    }
-
-    fn supervisor(&self) -> Result<Command> {
-        let path = programs::search_path().into_iter().filter_map(|dir| dir.canonicalize().ok());
-        let log = || self.log.try_clone().doing("open the daemon's log");
-        let mut command = Command::new("/bin/sh");
-        command
-            .args(["-c", SUPERVISOR, "plumbline-libvirt"])
-            .args([VIRTLOGD.find()?, LIBVIRTD.find()?])
-            .env_clear()
-            .env("PATH", std::env::join_paths(path).unwrap_or_default())
-            .env("TMPDIR", "/run")
-            .current_dir("/")
-            .stdin(Stdio::piped())
-            .stdout(log()?)
-            .stderr(log()?);
-        // SAFETY: between fork and exec the closure only makes system calls, on constant strings.
-        unsafe { command.pre_exec(detach) };
-        Ok(command)
-    }
-
-    fn mount_folders(&self) -> Result<()> {
-        // Opened first, because they may lie in a folder that is about to be covered.
-        let open = |path: &Path| File::open(path).at("open", path);
-        let shared =
-            [(open(&self.ranges)?, RANGES), (open(&self.capabilities)?, "/var/cache/libvirt")];
+pub(super) fn for_libvirt(cache: &Path, kvm: bool) -> Result<Sandbox> {
+    // What libvirt learns of QEMU depends on whether it sees KVM.
+    let capabilities = cache.join(if kvm { "libvirt-kvm" } else { "libvirt-emulation" });
+    let furnish = move || {
         // A fresh sysfs shows this namespace's interfaces, and none of the host's control groups.
         mount(Some("sysfs"), "/sys", Some("sysfs"), MsFlags::empty(), NONE).at("mount", "/sys")?;
-        let private = ["/run", "/dev", "/var/lib", "/var/log", "/var/cache"];
-        private.into_iter().filter(|folder| Path::new(folder).is_dir()).try_for_each(cover)?;
-        for (source, target) in shared {
-            files::create_dir(Path::new(target))?;
-            let source = format!("/proc/self/fd/{}", source.as_raw_fd());
-            mount(Some(&*source), target, NONE, MsFlags::MS_BIND, NONE).at("mount", target)?;
-        }
-        Ok(())
-    }
-}
-
-fn cover(folder: &str) -> Result<()> {
-    mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::MS_NOSUID, Some("mode=755"))
-        .at("cover", folder)
-}
-
-/// Leaves the caller's terminal and descriptors behind, and shows the new process namespace.
-fn detach() -> std::io::Result<()> {
-    nix::unistd::setsid()?;
-    mount(Some(c"proc"), c"/proc", Some(c"proc"), MsFlags::empty(), NONE)?;
-    // SAFETY: close_range takes no pointer, and with this flag closes nothing before exec.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
-    Ok(())
+        make_devices(kvm)?;
+        write_settings()
+    };
+    Ok(Sandbox {
+        script: SCRIPT,
+        arguments: vec![VIRTLOGD.find()?, LIBVIRTD.find()?],
+        covered: &["/dev", "/var/lib", "/var/log", "/var/cache"],
+        shared: vec![(capabilities, "/var/cache/libvirt")],
+        furnish: Box::new(furnish),
+    })
 }
 
 /// Only what QEMU needs. A `/dev/kvm` that it cannot use makes libvirt probe at every start.

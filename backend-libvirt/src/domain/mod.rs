@@ -89,7 +89,11 @@ fn unless_gone<T>(result: Result<T, virt::error::Error>) -> Result<Option<T>, vi
 }
 
 fn failed(action: impl Into<String>) -> impl FnOnce(virt::error::Error) -> Error {
-    |error| Error::Libvirt { action: action.into(), message: error.message().to_owned() }
+    |error| Error::Daemon {
+        daemon: "libvirt",
+        action: action.into(),
+        message: error.message().to_owned(),
+    }
 }
 
 #[cfg(test)]

@@ -67,7 +67,7 @@ impl Shared {
         let (node, uid) = (self.range.node(&instance.name), self.range.uid());
         let view = |path: &Path| self.link.view(path);
         let mut disks = disk.devices(&node)?;
-        disks.extend(self.range.volumes.lend(&node, instance.node.mounts(), uid)?);
+        disks.extend(node.borrow(&self.range.volumes, instance.node.mounts(), uid)?);
         let as_seen = |disk: Disk| Disk {
             path: view(&disk.path),
             backing: disk.backing.map(|(path, format)| (view(&path), format)),

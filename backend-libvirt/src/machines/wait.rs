@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use plumbline_contracts::{Challenge, InstanceName};
-use plumbline_projection::{Boot, Instance};
+use plumbline_contracts::InstanceName;
+use plumbline_projection::Instance;
 use tokio::time::{Instant, sleep};
 
 use super::{Machines, volumes_of};
@@ -17,8 +17,6 @@ const CONSOLE_LINES: usize = 20;
 /// How long a guest gets to agree to power off, and then to do so.
 const TO_AGREE: Duration = Duration::from_secs(20);
 const TO_POWER_OFF: Duration = Duration::from_secs(120);
-/// How long an image's services get to start after its agent has.
-const TO_LISTEN: Duration = Duration::from_secs(180);
 
 /// What a kernel, SeaBIOS and OVMF print when waiting longer cannot help.
 const LAST_WORDS: [(&str, &str); 3] = [
@@ -72,24 +70,6 @@ impl Machines {
                 None => return Ok("its machine stopped"),
             }
         }
-    }
-
-    /// Gives an image's own services time to start. Whether they did is for admission to say.
-    pub(crate) async fn until_listening(&self, instance: &Instance) -> Result<()> {
-        if instance.node.boot == Boot::Appliance || instance.node.services.is_empty() {
-            return Ok(());
-        }
-        let deadline = Instant::now()
-            + TO_LISTEN.min(self.host.boot_deadline(instance.node.boot.digest().is_some()));
-        let agent = self.range.node(&instance.name).agent();
-        while Instant::now() < deadline {
-            let seen = agent.observe(instance, None, &Challenge::from([0; 16])).await?.listeners;
-            if instance.node.services.iter().all(|it| seen.contains(&(it.protocol, it.port))) {
-                break;
-            }
-            sleep(5 * PAUSE).await;
-        }
-        Ok(())
     }
 
     /// Stops a domain. The guest is first asked to power off by itself if it has a volume, or if

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use plumbline_contracts::RangeName;
 use plumbline_fabric::Fabric;
+use plumbline_node::names::id_at;
 
-use super::{FIRST_UID, ID_DIGITS, RECORD, RangeRecord, id_of, nodes_in};
+use super::{FIRST_UID, RECORD, RangeRecord, id_of, nodes_in};
 use crate::domain::Owner;
 use crate::error::Result;
 use crate::files;
@@ -22,11 +23,7 @@ pub(crate) struct Abandoned {
 impl Abandoned {
     /// The range at `folder`, which need not exist; `None` if no range's folder could have that name.
     pub(crate) fn at(folder: &Path) -> Result<Option<Self>> {
-        let is_id =
-            |name: &&str| name.len() == ID_DIGITS && name.bytes().all(|it| it.is_ascii_hexdigit());
-        let Some(id) = folder.file_name().and_then(|name| name.to_str()).filter(is_id) else {
-            return Ok(None);
-        };
+        let Some(id) = id_at(folder) else { return Ok(None) };
         let record = files::read_record::<RangeRecord>(&folder.join(RECORD))?;
         let (name, connect) = record.map_or((None, None), |it| (Some(it.name), it.connect));
         Ok(Some(Self { id: id.to_owned(), folder: folder.to_owned(), name, connect }))

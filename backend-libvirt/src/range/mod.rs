@@ -21,23 +21,23 @@ use std::path::{Path, PathBuf};
 use plumbline_contracts::net::Mac;
 use plumbline_contracts::{Digest, InstanceName, RangeName, StateId};
 use plumbline_fabric::Fabric;
+use plumbline_node::Volumes;
+pub(crate) use plumbline_node::names::id_of;
+use plumbline_node::names::{self, FIRST_UID};
 use plumbline_projection::Instance;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::abandoned::Abandoned;
 pub(crate) use self::disks::{RootDisk, blank_file_system, image_digest};
 pub(crate) use self::node::{Node, NodeRecord};
-pub(crate) use self::volumes::Volumes;
+pub(crate) use self::volumes::DISKS;
 use crate::daemon::Daemon;
 use crate::domain::{DomainFacts, Owner};
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::images::{Image, ImageStore};
 
-/// User ids are taken from here up. No distribution gives these to people or to containers.
-const FIRST_UID: u32 = 0x7000_0000;
 const RECORD: &str = "range.json";
-const ID_DIGITS: usize = 12;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Range {
@@ -60,18 +60,16 @@ impl Range {
         let id = id_of(state.as_str(), name.as_str());
         Self {
             folder: Daemon::new(state_folder).ranges().join(&id),
-            volumes: Volumes::new(state_folder.join(volumes::FOLDER).join(name.as_str())),
+            volumes: Volumes::new(state_folder, DISKS, name),
             state: state.clone(),
             name: name.clone(),
             id,
         }
     }
 
-    /// The user of its QEMU and dnsmasq processes. State folders cannot consult each other, so it
-    /// comes from a hash: two ranges share one with a chance of 1 in 2^27.
+    /// The user of its QEMU and dnsmasq processes.
     pub(crate) fn uid(&self) -> u32 {
-        let hash = self.id.chars().filter_map(|digit| digit.to_digit(16)).take(7);
-        FIRST_UID + (hash.fold(0, |sum, digit| sum << 4 | digit) >> 1)
+        names::uid_of(&self.id)
     }
 
     pub(crate) fn record(&self) -> Result<Option<RangeRecord>> {
@@ -158,11 +156,6 @@ impl Range {
     fn hash(&self, text: &str) -> String {
         files::hash_parts([&self.id, text])[..12].to_owned()
     }
-}
-
-/// What names the folder of the range `name` of the store `state`.
-pub(crate) fn id_of(state: &str, name: &str) -> String {
-    files::hash_parts([state, name])[..ID_DIGITS].to_owned()
 }
 
 fn nodes_in(range: &Path) -> Result<Vec<Node>> {

@@ -11,16 +11,16 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Context, Error, Result, effect};
 
-/// The version written into every record that this crate stores.
+/// The version written into every record that a backend stores.
 const FORMAT: u32 = 1;
 
 /// An exclusive lock, released when dropped or when its process dies.
 #[derive(Debug)]
-pub(crate) struct Lock(File);
+pub struct Lock(File);
 
 impl Lock {
     /// Waits for the lock on a folder, which is made if it is missing.
-    pub(crate) fn folder(path: &Path) -> Result<Self> {
+    pub fn folder(path: &Path) -> Result<Self> {
         create_dir(path)?;
         let folder = File::open(path).at("open", path)?;
         folder.lock().at("lock", path)?;
@@ -35,8 +35,8 @@ impl Drop for Lock {
     }
 }
 
-/// Makes a folder and those above it. QEMU's user must be able to walk them, whatever the umask.
-pub(crate) fn create_dir(path: &Path) -> Result<()> {
+/// Makes a folder and those above it. A range's own user must be able to walk them, whatever the umask.
+pub fn create_dir(path: &Path) -> Result<()> {
     if path.is_dir() || path.as_os_str().is_empty() {
         return Ok(());
     }
@@ -47,12 +47,13 @@ pub(crate) fn create_dir(path: &Path) -> Result<()> {
     }
 }
 
-pub(crate) fn set_mode(path: &Path, mode: u32) -> Result<()> {
+/// Sets permission bits.
+pub fn set_mode(path: &Path, mode: u32) -> Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode)).at("set the mode of", path)
 }
 
 /// Turns "not found" into `None`.
-pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
@@ -60,7 +61,7 @@ pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// Removes a file or a whole folder. What is already gone counts as removed.
-pub(crate) fn remove(path: &Path) -> Result<()> {
+pub fn remove(path: &Path) -> Result<()> {
     effect("remove files", || remove_now(path))
 }
 
@@ -74,7 +75,7 @@ fn remove_now(path: &Path) -> Result<()> {
 }
 
 /// A folder's entries in order of name; none if the folder is missing.
-pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = optional(fs::read_dir(folder)).at("list", folder)?.into_iter().flatten();
     let paths = entries.map(|entry| entry.map(|entry| entry.path()));
     let mut paths = paths.collect::<io::Result<Vec<_>>>().at("list", folder)?;
@@ -83,7 +84,7 @@ pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Replaces a file in one step, so that a reader sees all of the old or all of the new.
-pub(crate) fn publish(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+pub fn publish(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let mut file = tempfile::NamedTempFile::new_in(folder).at("write in", folder)?;
     file.write_all(bytes).and_then(|()| file.as_file().sync_all()).at("write", path)?;
@@ -92,7 +93,7 @@ pub(crate) fn publish(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
 }
 
 /// Gives `source` a second name, or copies it when the two lie on different file systems.
-pub(crate) fn link_or_copy(source: &Path, target: &Path) -> Result<()> {
+pub fn link_or_copy(source: &Path, target: &Path) -> Result<()> {
     match fs::hard_link(source, target) {
         Err(_) if !target.exists() => {
             let folder = target.parent().unwrap_or(Path::new("."));
@@ -111,12 +112,14 @@ struct Versioned<T> {
     record: T,
 }
 
-pub(crate) fn write_record<T: Serialize>(path: &Path, record: &T) -> Result<()> {
+/// Stores a record with the version of its format.
+pub fn write_record<T: Serialize>(path: &Path, record: &T) -> Result<()> {
     let bytes = serde_json::to_vec_pretty(&Versioned { format: FORMAT, record });
     effect("write a record", || publish(path, &bytes.at("encode", path)?, 0o644))
 }
 
-pub(crate) fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+/// Reads what [`write_record`] stored, if it is there.
+pub fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = optional(fs::read(path)).at("read", path)? else { return Ok(None) };
     let stored: Versioned<serde_json::Value> = serde_json::from_slice(&bytes).at("decode", path)?;
     if stored.format != FORMAT {
@@ -129,7 +132,7 @@ pub(crate) fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>>
 }
 
 /// The SHA-256 of several parts, in hexadecimal. Moving a boundary between parts changes it.
-pub(crate) fn hash_parts<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
+pub fn hash_parts<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
     let mut hash = Sha256::new();
     for part in parts {
         hash.update((part.as_ref().len() as u64).to_le_bytes());
@@ -139,12 +142,12 @@ pub(crate) fn hash_parts<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> 
 }
 
 /// The last lines of a log, safe to print on a terminal; empty if there is no log.
-pub(crate) fn tail(path: &Path, lines: usize) -> String {
+pub fn tail(path: &Path, lines: usize) -> String {
     last_lines(&end_of(path, 0), lines)
 }
 
 /// The last few KiB of a log, from `mark` on unless the log has been started anew since.
-pub(crate) fn end_of(path: &Path, mark: u64) -> Vec<u8> {
+pub fn end_of(path: &Path, mark: u64) -> Vec<u8> {
     const WINDOW: u64 = 16 * 1024;
     let mut bytes = Vec::new();
     let _ = File::open(path).and_then(|mut file| {
@@ -157,7 +160,7 @@ pub(crate) fn end_of(path: &Path, mark: u64) -> Vec<u8> {
 }
 
 /// The last lines that hold anything, without control characters.
-pub(crate) fn last_lines(bytes: &[u8], lines: usize) -> String {
+pub fn last_lines(bytes: &[u8], lines: usize) -> String {
     let text = String::from_utf8_lossy(bytes).replace(|c: char| c.is_control() && c != '\n', "");
     let all: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     all[all.len().saturating_sub(lines)..].join("\n")

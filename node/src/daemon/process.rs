@@ -10,15 +10,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Error, Result};
 
+/// The first process of a daemon.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Process {
+pub struct Process {
     pid: u32,
     start_ticks: u64,
     boot: String,
 }
 
 /// What tells this boot of the host from any other.
-pub(crate) fn boot_id() -> Option<String> {
+pub fn boot_id() -> Option<String> {
     Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
 }
 
@@ -38,7 +39,7 @@ impl Process {
     }
 
     /// A path under the process's folder in `/proc`.
-    pub(super) fn path(&self, rest: &str) -> PathBuf {
+    pub fn path(&self, rest: &str) -> PathBuf {
         format!("/proc/{}/{rest}", self.pid).into()
     }
 

@@ -1,10 +1,10 @@
-//! The two things that the appliance needs to know of an x86-64 ELF file.
+//! The two things that an appliance needs to know of an x86-64 ELF file.
 
 const INTERPRETER: usize = 3;
 const NOTE: usize = 4;
 
 /// A little-endian number of `width` bytes.
-pub(super) fn number(bytes: &[u8], at: usize, width: usize) -> Option<usize> {
+pub fn number(bytes: &[u8], at: usize, width: usize) -> Option<usize> {
     let field = bytes.get(at..at.checked_add(width)?)?;
     Some(field.iter().rev().fold(0, |sum, byte| sum << 8 | usize::from(*byte)))
 }
@@ -24,12 +24,12 @@ fn segments(file: &[u8]) -> Option<Vec<(usize, &[u8])>> {
 }
 
 /// Whether the program runs with no library beside it.
-pub(super) fn is_static(file: &[u8]) -> bool {
+pub fn is_static(file: &[u8]) -> bool {
     segments(file).is_some_and(|all| all.iter().all(|(kind, _)| *kind != INTERPRETER))
 }
 
 /// Whether QEMU can start this kernel directly, by the PVH entry that its notes give.
-pub(super) fn has_pvh_entry(file: &[u8]) -> bool {
+pub fn has_pvh_entry(file: &[u8]) -> bool {
     const ENTRY_NOTE: &[u8] = b"\x12\0\0\0Xen\0";
     let notes = segments(file).into_iter().flatten().filter(|(kind, _)| *kind == NOTE);
     notes.flat_map(|(_, bytes)| bytes.windows(ENTRY_NOTE.len())).any(|note| note == ENTRY_NOTE)

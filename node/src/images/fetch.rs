@@ -49,7 +49,7 @@ pub(super) fn fetch(
 }
 
 /// An origin without the parts of a URL that may hold a credential.
-pub(super) fn public(origin: &str) -> String {
+pub fn public(origin: &str) -> String {
     match reqwest::Url::parse(origin) {
         Ok(url) if url.has_host() => {
             format!("{}{}", url.origin().ascii_serialization(), url.path())

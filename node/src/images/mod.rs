@@ -1,0 +1,202 @@
+//! Image files kept by digest and never written to, and the names given to them.
+
+mod fetch;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::fetch::public;
+use crate::error::{Context, Error, Result};
+use crate::files::{self, Lock};
+
+/// How far an image has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum ImageProgress<'a> {
+    /// Bytes were copied.
+    Copied {
+        /// The bytes so far.
+        done: u64,
+        /// All bytes, if known.
+        total: Option<u64>,
+    },
+    /// A step of a build began.
+    Step(&'a str),
+}
+
+/// What a backend records of one image.
+pub trait Shelved: Clone + Serialize + DeserializeOwned {
+    /// The name by which a node's `source` asks for it.
+    fn name(&self) -> &str;
+    /// Its file's SHA-256, in hexadecimal.
+    fn sha256(&self) -> &str;
+    /// Whether the two differ in nothing but where they came from.
+    fn is_same(&self, other: &Self) -> bool;
+}
+
+/// The images in one folder. Every method blocks.
+#[derive(Clone, Debug)]
+pub struct Shelf<T> {
+    folder: PathBuf,
+    kind: PhantomData<T>,
+}
+
+type Index<T> = BTreeMap<String, T>;
+
+impl<T: Shelved> Shelf<T> {
+    /// The shelf in `folder`. Nothing is read or written yet.
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, kind: PhantomData }
+    }
+
+    /// Every image, in order of name.
+    pub fn list(&self) -> Result<Vec<T>> {
+        Ok(self.index()?.into_values().collect())
+    }
+
+    /// The image that a `source` means: `NAME@VERSION` if there is one, and otherwise `NAME`.
+    pub fn resolve(&self, name: &str, version: Option<&str>) -> Result<Option<T>> {
+        let mut index = self.index()?;
+        let versioned = version.and_then(|version| index.remove(&format!("{name}@{version}")));
+        Ok(versioned.or_else(|| index.remove(name)))
+    }
+
+    /// The read-only file with this digest.
+    pub fn path(&self, sha256: &str) -> PathBuf {
+        self.folder.join("sha256").join(sha256)
+    }
+
+    /// Refuses a name that is taken, before long work is done for nothing.
+    pub fn require_free(&self, name: &str) -> Result<()> {
+        if self.index()?.contains_key(name) { Err(name_taken(name)) } else { Ok(()) }
+    }
+
+    /// Takes in `file` as `image`.
+    pub fn publish(&self, image: T, file: &Path, replace: bool) -> Result<T> {
+        let _lock = Lock::folder(&self.folder)?;
+        let mut index = self.index()?;
+        if !replace && index.get(image.name()).is_some_and(|old| !old.is_same(&image)) {
+            return Err(name_taken(image.name()));
+        }
+        files::create_dir(&self.folder.join("sha256"))?;
+        files::set_mode(file, 0o444)?;
+        files::link_or_copy(file, &self.path(image.sha256()))?;
+        index.insert(image.name().to_owned(), image.clone());
+        self.commit(&index)?;
+        Ok(image)
+    }
+
+    /// Removes an image, unless `users` names a range that uses it.
+    pub fn remove(&self, name: &str, users: impl FnOnce(&T) -> Result<Vec<String>>) -> Result<T> {
+        let _lock = Lock::folder(&self.folder)?;
+        let mut index = self.index()?;
+        let image = index.remove(name).ok_or_else(|| {
+            let remedy = "`plumbline image list` shows the names";
+            Error::refused(format!("there is no image named `{name}`"), remedy)
+        })?;
+        let users = users(&image)?;
+        if !users.is_empty() {
+            return Err(Error::refused(
+                format!("image `{name}` is in use by range {}", users.join(", ")),
+                "destroy the range, or give its nodes another image, first",
+            ));
+        }
+        self.commit(&index)?;
+        Ok(image)
+    }
+
+    fn index(&self) -> Result<Index<T>> {
+        Ok(files::read_record(&self.folder.join("index.json"))?.unwrap_or_default())
+    }
+
+    /// Records the index, and deletes the files that no name is left for. A range keeps its own
+    /// link to each file that it uses. The caller holds the lock.
+    fn commit(&self, index: &Index<T>) -> Result<()> {
+        files::write_record(&self.folder.join("index.json"), index)?;
+        let stored = files::list(&self.folder.join("sha256"))?;
+        let unnamed =
+            |file: &&PathBuf| !index.values().any(|image| self.path(image.sha256()) == **file);
+        stored.iter().filter(unnamed).try_for_each(|file| files::remove(file))
+    }
+
+    /// A new scratch folder for the image `name`. Those of imports that were killed are swept up here.
+    pub fn work_folder(&self, name: &str) -> Result<Work> {
+        check_name(name)?;
+        let _lock = Lock::folder(&self.folder)?;
+        let all = self.folder.join("incoming");
+        files::create_dir(&all)?;
+        for old in files::list(&all)? {
+            if fs::File::open(&old).is_ok_and(|folder| folder.try_lock().is_ok()) {
+                files::remove(&old)?;
+            }
+        }
+        let folder = tempfile::tempdir_in(&all).at("write in", &all)?;
+        files::set_mode(folder.path(), 0o700)?;
+        Ok(Work { _lock: Lock::folder(folder.path())?, folder })
+    }
+}
+
+/// A scratch folder, locked for as long as it is in use.
+pub struct Work {
+    folder: tempfile::TempDir,
+    _lock: Lock,
+}
+
+impl Work {
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+/// Copies the file or URL `source`, which the user knows as `origin`, to `target`. Returns its
+/// SHA-256, which must be the `expected` one.
+pub fn obtain(
+    source: &str,
+    origin: &str,
+    expected: Option<&str>,
+    target: &Path,
+    progress: &dyn Fn(ImageProgress<'_>),
+) -> Result<String> {
+    let expected = expected.map(parse_sha256).transpose()?;
+    let sha256 = fetch::fetch(source, expected.is_some(), target, progress)?;
+    match expected.filter(|expected| *expected != sha256) {
+        None => Ok(sha256),
+        Some(expected) => Err(Error::refused(
+            format!("{origin} has SHA-256 {sha256}, not {expected}"),
+            "nothing was added: check the digest and the source",
+        )),
+    }
+}
+
+fn name_taken(name: &str) -> Error {
+    let remedy = "choose another name, or pass --replace";
+    Error::refused(format!("another image is already named `{name}`"), remedy)
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "._-+:/@".contains(c);
+    if name.len() <= 200
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(plain)
+    {
+        return Ok(());
+    }
+    Err(Error::refused(
+        format!("{name:?} cannot name an image"),
+        "use up to 200 letters, digits and `._-+:/@`, starting with a letter or a digit",
+    ))
+}
+
+fn parse_sha256(text: &str) -> Result<String> {
+    let digits = text.strip_prefix("sha256:").unwrap_or(text).to_ascii_lowercase();
+    if digits.len() == 64 && digits.chars().all(|c| c.is_ascii_hexdigit()) {
+        return Ok(digits);
+    }
+    Err(Error::refused(format!("`{text}` is not a SHA-256"), "give 64 hexadecimal digits"))
+}

@@ -1,0 +1,194 @@
+//! A range's volumes. They are found by the range's name, so a retained one waits for its next life.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use plumbline_contracts::observed::VolumeFacts;
+use plumbline_contracts::{Address, Digest, RangeName};
+use plumbline_projection::Blueprint;
+use plumbline_runtime::Holding;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Context, Result, effect};
+use crate::files;
+
+const RECORD: &str = "volume.json";
+
+/// How a backend keeps its volumes.
+#[derive(Clone, Copy, Debug)]
+pub struct Medium {
+    /// Where each range has a folder of volumes, in the state folder.
+    pub folder: &'static str,
+    /// The name of the file or folder that holds a volume's data.
+    pub content: &'static str,
+    /// Makes an empty volume at a path, where an earlier try may have left part of one.
+    pub make: fn(&Path) -> Result<()>,
+}
+
+/// The volumes of one range.
+#[derive(Clone, Debug)]
+pub struct Volumes {
+    medium: Medium,
+    folder: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Record {
+    address: Address,
+    /// Whether the accepted state retains it. Until an operation is committed, nothing does.
+    retained: bool,
+    /// What the unsettled operation makes of it.
+    pending: Option<Pending>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Pending {
+    Retain,
+    DoNotRetain,
+    Delete,
+}
+
+impl Volumes {
+    /// The volumes of the range `name`, whether or not it has any.
+    pub fn new(state_folder: &Path, medium: Medium, name: &RangeName) -> Self {
+        Self { folder: state_folder.join(medium.folder).join(name.as_str()), medium }
+    }
+
+    /// The file or folder that holds a volume's data.
+    pub fn content(&self, address: &Address) -> PathBuf {
+        self.folder_of(address).join(self.medium.content)
+    }
+
+    /// Makes the volumes that `wanted` has and the host lacks, and marks those that it lacks.
+    pub fn converge(&self, wanted: &Blueprint, accepted: &Blueprint) -> Result<()> {
+        for volume in wanted.volumes.values() {
+            self.create(&volume.address)?;
+        }
+        self.rewrite(accepted, |record| {
+            record.pending = match wanted.volumes.get(&record.address) {
+                Some(volume) if volume.retain == record.retained => None,
+                Some(volume) if volume.retain => Some(Pending::Retain),
+                Some(_) => Some(Pending::DoNotRetain),
+                None => (!record.retained).then_some(Pending::Delete),
+            };
+        })
+    }
+
+    /// Deletes every volume that `accepted` lacks and that was not retained.
+    pub fn settle(&self, accepted: &Blueprint) -> Result<()> {
+        self.rewrite(accepted, |record| record.pending = None)?;
+        for folder in files::list(&self.folder)? {
+            let kept =
+                |record: Record| record.retained || accepted.volumes.contains_key(&record.address);
+            if !files::read_record(&folder.join(RECORD))?.is_some_and(kept) {
+                files::remove(&folder)?;
+            }
+        }
+        if files::list(&self.folder)?.is_empty() {
+            files::remove(&self.folder)?;
+        }
+        Ok(())
+    }
+
+    /// Empties every volume that `accepted` does not retain.
+    pub fn wipe(&self, accepted: &Blueprint) -> Result<()> {
+        let mut ephemeral = accepted.volumes.values().filter(|volume| !volume.retain);
+        ephemeral.try_for_each(|volume| files::remove(&self.content(&volume.address)))
+    }
+
+    /// Every volume of every range in a state folder.
+    pub fn holdings(state_folder: &Path, medium: Medium) -> Result<Vec<Holding>> {
+        let mut holdings = Vec::new();
+        for range in files::list(&state_folder.join(medium.folder))? {
+            let name = range.file_name().and_then(|name| name.to_str()?.parse().ok());
+            if name.is_none() || !range.is_dir() {
+                continue;
+            }
+            for folder in files::list(&range)?.into_iter().filter(|folder| is_volume(folder)) {
+                let record = files::read_record::<Record>(&folder.join(RECORD))?;
+                // With the store lost, nothing says whether an unsettled operation was committed.
+                let retained =
+                    record.filter(|it| it.retained || it.pending == Some(Pending::Retain));
+                let mut holding = Holding::new(name.clone(), folder, vec!["volume".to_owned()]);
+                holding.retained = retained.map(|Record { address, .. }| {
+                    address.as_str().trim_start_matches("provision.persistent-volume.").to_owned()
+                });
+                holdings.push(holding);
+            }
+        }
+        Ok(holdings)
+    }
+
+    /// Deletes one of [`Self::holdings`], and with the last of a range's their folder.
+    pub fn release(state_folder: &Path, medium: Medium, volume: &Path) -> Result<()> {
+        let range = volume
+            .parent()
+            .filter(|range| range.parent() == Some(&state_folder.join(medium.folder)));
+        let range = range.ok_or(std::io::ErrorKind::InvalidInput).at("find a volume at", volume)?;
+        files::remove(volume)?;
+        if files::list(range)?.is_empty() { files::remove(range) } else { Ok(()) }
+    }
+
+    /// Those that are on the host, but for the ones that an unsettled operation deletes.
+    pub fn observe(&self) -> Result<BTreeMap<Address, VolumeFacts>> {
+        let mut found = BTreeMap::new();
+        for (folder, record) in self.records()? {
+            let mut facts = VolumeFacts::default();
+            facts.retained = record.pending.map_or(record.retained, |to| to == Pending::Retain);
+            if record.pending != Some(Pending::Delete) && folder.join(self.medium.content).exists()
+            {
+                found.insert(record.address, facts);
+            }
+        }
+        Ok(found)
+    }
+
+    fn folder_of(&self, address: &Address) -> PathBuf {
+        self.folder.join(&Digest::of(address.as_str()).hex()[..16])
+    }
+
+    fn create(&self, address: &Address) -> Result<()> {
+        let folder = self.folder_of(address);
+        if !folder.join(self.medium.content).exists() {
+            files::create_dir(&folder)?;
+            files::set_mode(&folder, 0o700)?;
+            let draft = folder.join("draft");
+            effect("make a volume", || (self.medium.make)(&draft))?;
+            fs::rename(&draft, folder.join(self.medium.content)).at("rename", &draft)?;
+        }
+        if !folder.join(RECORD).exists() {
+            let record = Record { address: address.clone(), retained: false, pending: None };
+            files::write_record(&folder.join(RECORD), &record)?;
+        }
+        Ok(())
+    }
+
+    fn records(&self) -> Result<Vec<(PathBuf, Record)>> {
+        let read = |folder: &Path| files::read_record::<Record>(&folder.join(RECORD)).transpose();
+        let with_record = |folder: PathBuf| Some(read(&folder)?.map(|record| (folder, record)));
+        files::list(&self.folder)?.into_iter().filter_map(with_record).collect()
+    }
+
+    /// Brings each record up to the accepted state, which a crash may have left ahead, and changes it.
+    fn rewrite(&self, accepted: &Blueprint, change: impl Fn(&mut Record)) -> Result<()> {
+        for (folder, before) in self.records()? {
+            let mut record = before.clone();
+            if let Some(volume) = accepted.volumes.get(&record.address) {
+                record.retained = volume.retain;
+            }
+            change(&mut record);
+            if record != before {
+                files::write_record(&folder.join(RECORD), &record)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether `folder` has a name that [`Volumes::folder_of`] could have given it.
+fn is_volume(folder: &Path) -> bool {
+    let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    folder.is_dir() && name.len() == 16 && name.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
