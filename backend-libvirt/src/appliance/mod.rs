@@ -128,7 +128,7 @@ mod tests {
         let cache = tempfile::tempdir().unwrap();
         let failed = cached(cache.path(), "entry", |path| {
             fs::write(path, "half").unwrap();
-            Err(Error::refused("no", "never"))
+            Err(crate::Error::refused("no", "never"))
         });
         assert!(failed.is_err());
         let builds = AtomicU32::new(0);
