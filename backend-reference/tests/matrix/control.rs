@@ -80,14 +80,16 @@ async fn a_failed_first_apply_leaves_nothing_unless_it_is_kept() {
 async fn verify_tells_the_truth_after_a_failed_update() {
     let lab = Lab::before(Column::Update).await;
     lab.apply(&second(), &lab.liar(Lie::Fails(out_of_room))).await.unwrap_err();
+    assert!(lab.open().await.verify(&lab.honest()).await.unwrap().passed(), "it is undone");
+
+    let mut keep = Options::default();
+    keep.keep_failed = true;
+    lab.apply_with(&second(), &lab.liar(Lie::Fails(out_of_room)), keep).await.unwrap_err();
     let report = lab.open().await.verify(&lab.honest()).await.unwrap();
     let failures: Vec<_> =
         report.failures().map(|check| (check.subject.as_str(), check.observed.as_str())).collect();
     assert!(failures.contains(&("RAM", "384 MiB")), "{failures:?}");
-    assert!(
-        !failures.iter().any(|(subject, _)| subject.contains("new")),
-        "what it made is removed: {failures:?}"
-    );
+    assert!(failures.contains(&("machine new", "that it is there")), "{failures:?}");
 
     lab.apply(FIRST, &lab.honest()).await.unwrap();
     assert!(lab.open().await.record().unwrap().suspects.is_empty());
