@@ -15,7 +15,7 @@ CREATE TABLE authorizations (
     revision      INTEGER NOT NULL,
     plan_set      TEXT,
     expires       INTEGER NOT NULL, -- in seconds since 1970
-    authorization TEXT NOT NULL,    -- JSON, but for the revision above
+    terms         TEXT NOT NULL,    -- JSON, but for the revision above
     attachment    BLOB NOT NULL,
     UNIQUE (range_name, plan)
 ) STRICT;
@@ -30,9 +30,3 @@ CREATE TABLE audit (
 ) STRICT;
 
 CREATE INDEX audit_by_target ON audit (target, sequence);
-
-CREATE UNIQUE INDEX operations_by_key ON operations (intent ->> '$.claim.key')
-    WHERE intent ->> '$.claim.key' IS NOT NULL;
-
-CREATE UNIQUE INDEX operations_by_parent ON operations (status ->> '$.context.parent_operation_id')
-    WHERE status ->> '$.context.parent_operation_id' IS NOT NULL;

@@ -1,4 +1,5 @@
 -- Format 1. A released migration is never edited: a change of format is a new file.
+-- PostgreSQL runs these too, in its own words for the types: see `postgres/schema.rs`. A flag is 0 or 1.
 
 CREATE TABLE identity (
     state_id TEXT NOT NULL
@@ -30,8 +31,11 @@ CREATE TABLE operations (
     sequence   INTEGER PRIMARY KEY,
     id         TEXT NOT NULL UNIQUE,
     range_name TEXT NOT NULL REFERENCES ranges (name),
+    state      TEXT NOT NULL, -- as in its status
     status     TEXT NOT NULL, -- operation-status-v1
     intent     TEXT NOT NULL,
+    claim      TEXT UNIQUE,   -- its idempotency key, as in its intent
+    parent     TEXT UNIQUE,   -- the operation that it resolves, as in its status
     partial    TEXT           -- the snapshot that a failed backend had reached
 ) STRICT;
 

@@ -11,7 +11,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{Connection, SqliteConnection, SqlitePool};
 
 use crate::migrate::{MIGRATIONS, format_of, migrate};
-use crate::{SqliteStore, reserve};
+use crate::{SqlStore, reserve};
 
 /// How long a write waits for another process's. A commit of the largest range takes well under this.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
@@ -38,13 +38,13 @@ pub(crate) fn failure(folder: &Path, what: &str, cause: sqlx::Error) -> StoreErr
         }
         _ => reserve::release_if_full(folder, &cause),
     };
-    let path = folder.join(SqliteStore::FILE);
+    let path = folder.join(SqlStore::FILE);
     StoreError::caused(format!("cannot {what} in {}{advice}", path.display()), cause)
 }
 
 /// The writer and the readers.
 pub(crate) async fn connect(folder: &Path) -> Result<(SqlitePool, SqlitePool), StoreError> {
-    let path = folder.join(SqliteStore::FILE);
+    let path = folder.join(SqlStore::FILE);
     let failed = |cause| failure(folder, "open the store", cause);
     let refuse_newer = |format: usize| {
         if format <= MIGRATIONS.len() {

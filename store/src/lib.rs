@@ -1,10 +1,18 @@
-//! Keeps accepted state and the operation journal in SQLite. This crate never judges anything.
+//! Keeps accepted state and the operation journal in SQLite or PostgreSQL. This crate never judges anything.
+//!
+//! Both databases run the same statements. PostgreSQL needs the feature `postgres`, and can be shared by many hosts.
 
 mod connect;
+mod fence;
 mod ledger;
 mod lock;
 mod migrate;
+mod ranges;
 mod reserve;
-mod sqlite;
+mod sql;
+mod store;
 
-pub use sqlite::SqliteStore;
+pub use store::SqlStore;
+
+/// A [`SqlStore`] that [`SqlStore::open`] made.
+pub type SqliteStore = SqlStore;

@@ -1,0 +1,95 @@
+//! The handle on a database, and how its failures are told.
+
+use std::path::{Path, PathBuf};
+
+use plumbline_contracts::StateId;
+use plumbline_runtime::{StoreError, fault};
+
+use crate::connect::{connect, failure};
+use crate::migrate::MIGRATIONS;
+use crate::sql::{Pool, query};
+
+/// A [`Store`](plumbline_runtime::Store) in SQLite or in PostgreSQL, as one host sees it. Cloning it is cheap.
+#[derive(Clone, Debug)]
+pub struct SqlStore {
+    /// On SQLite, the one connection that writes.
+    pub(crate) pool: Pool,
+    pub(crate) readers: Pool,
+    /// The host's state folder. Without one, the store sees every host's ranges and can change none.
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) state_id: StateId,
+}
+
+impl SqlStore {
+    /// The SQLite database's name in its folder.
+    pub const FILE: &'static str = "plumbline.db";
+
+    /// The file that says that a folder's ranges are recorded in PostgreSQL, and as which host's.
+    pub const HOST_FILE: &'static str = "plumbline.host";
+
+    /// The format that this release writes. It opens every earlier one.
+    pub const FORMAT: usize = MIGRATIONS.len();
+
+    /// Opens the SQLite store in `folder`, making or migrating it as needed. One from a newer release is refused untouched.
+    pub async fn open(folder: &Path) -> Result<Self, StoreError> {
+        // An empty store would take all that the folder's ranges hold for leftovers.
+        if folder.join(Self::HOST_FILE).exists() {
+            return Err(StoreError::new(format!(
+                "the ranges of {} are recorded in PostgreSQL; pass its `--database URL`",
+                folder.display()
+            )));
+        }
+        Self::open_sqlite(folder).await
+    }
+
+    pub(crate) async fn open_sqlite(folder: &Path) -> Result<Self, StoreError> {
+        let (pool, readers) = connect(folder).await?;
+        let (pool, readers) = (Pool::Sqlite(pool), Pool::Sqlite(readers));
+        let state_id = identity(&pool).await;
+        let state_id = state_id.map_err(|cause| failure(folder, "open the store", cause))?;
+        Ok(Self { pool, readers, folder: Some(folder.to_owned()), state_id })
+    }
+
+    /// Waits for what is under way. All of a SQLite store is then in its one file, unless another process has it open.
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.pool.close().await;
+    }
+
+    /// Whether other hosts keep their ranges in the same database.
+    pub(crate) fn is_shared(&self) -> bool {
+        !matches!(self.pool, Pool::Sqlite(_))
+    }
+
+    pub(crate) fn sqlite_folder(&self) -> Option<&Path> {
+        self.folder.as_deref().filter(|_| !self.is_shared())
+    }
+
+    pub(crate) async fn attempt<T>(
+        &self,
+        what: &str,
+        work: impl Future<Output = sqlx::Result<T>>,
+    ) -> Result<T, StoreError> {
+        work.await.map_err(|cause| match (self.sqlite_folder(), cause) {
+            (Some(folder), cause) => failure(folder, what, cause),
+            (None, sqlx::Error::InvalidArgument(reason)) => {
+                StoreError::new(format!("cannot {what}: {reason}"))
+            }
+            (None, cause) => StoreError::caused(format!("cannot {what} in PostgreSQL"), cause),
+        })
+    }
+
+    /// [`Self::attempt`], for work that writes.
+    pub(crate) async fn write<T>(
+        &self,
+        what: &str,
+        work: impl Future<Output = sqlx::Result<T>>,
+    ) -> Result<T, StoreError> {
+        fault::around_async(what, self.attempt(what, work)).await
+    }
+}
+
+/// What tells this database from every other.
+pub(crate) async fn identity(pool: &Pool) -> sqlx::Result<StateId> {
+    query("SELECT state_id FROM identity").fetch_one(pool).await?.parsed("state_id")
+}
