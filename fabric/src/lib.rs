@@ -8,6 +8,7 @@
 //! [`Fabric::attach`]. Calls to `converge` and `destroy` on one folder must not
 //! overlap each other or any other call; the rest may run at once.
 
+mod connections;
 mod daemon;
 mod dns;
 mod egress;
@@ -20,6 +21,7 @@ mod program;
 mod record;
 mod ruleset;
 mod sysctl;
+mod traffic;
 mod wiring;
 
 use std::collections::BTreeMap;
@@ -40,6 +42,7 @@ use error::{Context, Result};
 use namespace::Namespace;
 use record::Record;
 use ruleset::Listing;
+pub use traffic::Traffic;
 use wiring::Wiring;
 
 /// The operator's choices, which no scenario can make.

@@ -93,7 +93,7 @@ fn plug(port: &str, bridge: &str) -> String {
 /// Tells the bridges where each NIC starts out. A frame for an unknown address
 /// is flooded, and its connection could then be noted against the wrong port.
 /// The entries still follow an address that moves: no rule depends on them.
-fn teach<'a>(ports: impl IntoIterator<Item = &'a Port>) -> Result<()> {
+pub(crate) fn teach<'a>(ports: impl IntoIterator<Item = &'a Port>) -> Result<()> {
     let entry = |port: &Port| format!("fdb replace {} dev {} master static\n", port.mac, port.link);
     let script: String = ports.into_iter().map(entry).collect();
     if !script.is_empty() {

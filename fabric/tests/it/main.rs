@@ -5,6 +5,7 @@
 
 mod drift;
 mod egress;
+mod episodes;
 mod impostors;
 mod interrupted;
 mod lifecycle;

@@ -1,0 +1,52 @@
+//! What the network has learnt from its guests' traffic: connections, neighbours, and where each address is.
+
+use serde::{Deserialize, Serialize};
+
+use crate::connections::{self, Connections};
+use crate::error::{Context, Result};
+use crate::program::IP;
+use crate::record::Record;
+use crate::{Fabric, links};
+
+/// The connections that were open inside a range at one moment. The default is none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    connections: Connections,
+}
+
+impl Fabric {
+    /// The connections that the rules now know, whose replies pass. Those to the outside are left out.
+    pub fn traffic(&self) -> Result<Traffic> {
+        let read = || connections::read().doing("read the range's connections");
+        let connections = self.open()?.map(|range| range.within(read)).transpose()?;
+        Ok(Traffic { connections: connections.unwrap_or_default() })
+    }
+
+    /// Forgets every connection, and every address that a gateway or a switch has learnt.
+    pub fn forget_traffic(&self) -> Result<()> {
+        self.reset_traffic(&Traffic::default())
+    }
+
+    /// [`Self::forget_traffic`], but that the connections of `traffic` are known again. No guest should be running.
+    pub fn reset_traffic(&self, traffic: &Traffic) -> Result<()> {
+        let (Some(range), Some(Record { wiring, .. })) = (self.open()?, Record::read(&self.dir)?)
+        else {
+            return Ok(());
+        };
+        range.within(|| {
+            connections::replace(&traffic.connections)
+                .doing("reset the range's connections (the kernel needs nf_conntrack_netlink)")?;
+            let is_here = |link: &str| nix::net::if_::if_nametoindex(link).is_ok();
+            let bridges = wiring.switches.iter().map(|it| it.bridge()).filter(|it| is_here(it));
+            let script: String =
+                bridges.map(|it| format!("link set dev {it} type bridge fdb_flush\n")).collect();
+            IP.run(
+                "forget learnt addresses",
+                &["-batch", "-"],
+                &(script + "neighbour flush all\n"),
+            )?;
+            // An entry follows its address to whichever port last claimed it.
+            links::teach(wiring.ports.iter().filter(|port| is_here(&port.link)))
+        })
+    }
+}
