@@ -59,10 +59,11 @@ impl fmt::Display for CheckpointName {
 }
 
 /// A moment that a range can be reset to. It was verified when it was taken.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Checkpoint {
     /// Its name. Taking another of the same name replaces it.
+    #[schemars(with = "String")]
     pub name: CheckpointName,
     /// What the backend files it under: 32 hexadecimal digits that no other checkpoint has had.
     pub id: String,

@@ -1,13 +1,159 @@
 //! `checkpoint` and `reset`.
 
 use clap::Subcommand;
+use plumbline_contracts::RangeName;
+use plumbline_control_plane::view::Outcome;
+use plumbline_runtime::{Checkpoint, CheckpointName};
+use serde_json::json;
 
-use crate::failure::Result;
+use super::lifecycle::open;
+use crate::failure::{DONE, Result};
 use crate::settings::Settings;
+use crate::{app, show, terminal};
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Episodes {}
+pub(crate) enum Episodes {
+    /// Save a whole range as it is now, to be reset to later
+    Checkpoint {
+        /// The range
+        range: RangeName,
+        /// The checkpoint; one that has this name is replaced [default: default]
+        name: Option<CheckpointName>,
+        /// List the range's checkpoints, and take none
+        #[arg(long, conflicts_with_all = ["name", "delete"])]
+        list: bool,
+        /// Delete the checkpoint
+        #[arg(long)]
+        delete: bool,
+    },
+    /// Bring a range back to a checkpoint, and verify it
+    Reset {
+        /// The range
+        range: RangeName,
+        /// The checkpoint [default: default, or if that was never taken, a rebuild from the plan]
+        name: Option<CheckpointName>,
+    },
+}
 
-pub(super) async fn run(_settings: &Settings, command: Episodes) -> Result<u8> {
-    match command {}
+pub(super) async fn run(settings: &Settings, command: Episodes) -> Result<u8> {
+    match command {
+        Episodes::Checkpoint { range, list: true, .. } => {
+            show_list(settings, &range, &app::find(settings, &range).await?.1.checkpoints)?;
+        }
+        Episodes::Checkpoint { range: of, name, delete: true, .. } => {
+            let (mut range, binding, _watcher) = open(settings, &of).await?;
+            range.forget_checkpoint(&binding, name.as_ref()).await?;
+            show_deleted(settings, &of, &name.unwrap_or_default())?;
+        }
+        Episodes::Checkpoint { range, name, .. } => {
+            let (mut range, binding, watcher) = open(settings, &range).await?;
+            watcher.catch_signals();
+            let admitted = range.checkpoint(&binding, name.as_ref()).await?;
+            watcher.clear();
+            let name = name.unwrap_or_default();
+            let saved =
+                range.record().is_some_and(|it| it.checkpoints.iter().any(|it| it.name == name));
+            let outcome = Outcome::applied(&range, &binding, &admitted)?;
+            show_taken(settings, &outcome, saved.then_some(&name))?;
+        }
+        Episodes::Reset { range, name } => {
+            let (mut range, binding, watcher) = open(settings, &range).await?;
+            watcher.catch_signals();
+            let reset = range.reset(&binding, name.as_ref()).await?;
+            watcher.clear();
+            let outcome = Outcome::applied(&range, &binding, &reset.admitted)?;
+            show_reset(settings, &outcome, reset.checkpoint.as_ref().map(|it| &it.name))?;
+        }
+    }
+    Ok(DONE)
+}
+
+/// `checkpoint` is the one that was taken, unless the backend keeps none.
+pub(super) fn show_taken(
+    settings: &Settings,
+    outcome: &Outcome,
+    checkpoint: Option<&CheckpointName>,
+) -> Result<()> {
+    let done = checkpoint.map_or("needs no checkpoint".to_owned(), |it| {
+        format!("is saved as the checkpoint `{it}`")
+    });
+    show_outcome(settings, outcome, checkpoint, &done)
+}
+
+/// `checkpoint` is the one that the range was reset to, unless it was rebuilt.
+pub(super) fn show_reset(
+    settings: &Settings,
+    outcome: &Outcome,
+    checkpoint: Option<&CheckpointName>,
+) -> Result<()> {
+    let done = checkpoint.map_or("is rebuilt from its plan".to_owned(), |it| {
+        format!("is reset to the checkpoint `{it}`")
+    });
+    show_outcome(settings, outcome, checkpoint, &done)
+}
+
+fn show_outcome(
+    settings: &Settings,
+    outcome: &Outcome,
+    checkpoint: Option<&CheckpointName>,
+    done: &str,
+) -> Result<()> {
+    let Outcome { ok, range, revision, simulation, entered, checks, .. } = outcome;
+    if settings.json {
+        return terminal::json(&json!({
+            "ok": ok,
+            "range": range,
+            "checkpoint": checkpoint,
+            "revision": revision,
+            "simulation": simulation,
+            "entered": entered,
+            "checks": checks,
+        }));
+    }
+    let verified =
+        checks.iter().filter(|it| it.verdict == plumbline_admission::Verdict::Verified).count();
+    let simulated = if *simulation { ", in a simulation" } else { "" };
+    let entered = if *entered { show::ENTERED } else { "" };
+    let (verified, unverified) = (show::count(verified, "check"), checks.len() - verified);
+    let line = format!(
+        "`{range}` {done}{simulated}: {verified} verified, {unverified} unverified. {entered}"
+    );
+    terminal::print(line.trim_end())
+}
+
+pub(super) fn show_deleted(
+    settings: &Settings,
+    range: &RangeName,
+    name: &CheckpointName,
+) -> Result<()> {
+    if settings.json {
+        return terminal::json(&json!({"ok": true, "range": range, "checkpoint": name}));
+    }
+    terminal::print(&format!("the checkpoint `{name}` of `{range}` is deleted"))
+}
+
+pub(super) fn show_list(
+    settings: &Settings,
+    range: &RangeName,
+    checkpoints: &[Checkpoint],
+) -> Result<()> {
+    if settings.json {
+        return terminal::json(&checkpoints);
+    }
+    if checkpoints.is_empty() {
+        terminal::tell(&format!("`{range}` has no checkpoint"));
+        return Ok(());
+    }
+    let rows = checkpoints.iter().map(|checkpoint| {
+        [
+            checkpoint.name.to_string(),
+            checkpoint.taken_at.clone(),
+            if checkpoint.entered { "yes" } else { "no" }.to_owned(),
+            checkpoint
+                .outdated
+                .as_ref()
+                .map_or("usable".to_owned(), |why| format!("outdated: {why}")),
+        ]
+    });
+    terminal::print(&show::table(["CHECKPOINT", "TAKEN", "ENTERED", "STATE"], rows))
 }

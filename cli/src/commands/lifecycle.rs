@@ -11,7 +11,10 @@ use crate::progress::Watcher;
 use crate::settings::Settings;
 use crate::{app, show, terminal};
 
-async fn open(settings: &Settings, name: &RangeName) -> Result<(Range, Binding, Watcher)> {
+pub(super) async fn open(
+    settings: &Settings,
+    name: &RangeName,
+) -> Result<(Range, Binding, Watcher)> {
     let (runtime, _) = app::find(settings, name).await?;
     let watcher = Watcher::new();
     let range = runtime.open(name, &watcher.monitor).await?;
