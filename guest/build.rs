@@ -22,7 +22,7 @@ edition = "2024"
 
 [dependencies]
 memchr = "2"
-nix = { version = "0.31", features = ["event", "feature", "fs", "hostname", "kmod", "mount", "net", "poll", "process", "reboot", "signal", "socket", "user"] }
+nix = { version = "0.31", features = ["event", "feature", "fs", "hostname", "kmod", "mount", "net", "poll", "process", "reboot", "signal", "socket", "time", "user"] }
 serde = { version = "1", features = ["derive"] }
 serde_json = "1"
 sha2 = { version = "0.11", default-features = false }

@@ -30,6 +30,8 @@ pub struct Config {
     pub boot_deadline_seconds: Option<NonZero<u64>>,
     /// How many guests may be booting at once: by default one more than the host has CPUs.
     pub parallel_boots: Option<NonZero<usize>>,
+    /// Whether every appliance boots, in place of being cloned from a template.
+    pub plain_boots: bool,
     /// Whether a range may ask for more than the host has.
     pub overcommit: bool,
     /// Whether switches that are not `internal` get a way out.

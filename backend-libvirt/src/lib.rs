@@ -35,3 +35,7 @@ pub use error::Error;
 pub use images::{DebianRecipe, Firmware, Format, Image, ImageOptions, ImageStore};
 use plumbline_node::files;
 pub use plumbline_node::{Finding, Health, ImageProgress};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -19,3 +19,7 @@ pub use wire::{Command, Copied, Exit, ROOT_DISK_SERIAL};
 
 /// The agent: a static x86-64 Linux program.
 pub static AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plumbline-agent"));
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -10,9 +10,9 @@ use nix::kmod::{ModuleInitFlags, finit_module};
 use nix::mount::{MsFlags, mount};
 use nix::unistd::{chdir, chroot, syncfs};
 
-use crate::failure::{Context, Result};
+use crate::failure::{Context, Result, log};
 use crate::wire::ROOT_DISK_SERIAL;
-use crate::{disk, process, volumes};
+use crate::{disk, episode, process, volumes};
 
 pub(crate) const BUSYBOX: &str = "/bin/busybox";
 const NEW_ROOT: &str = "/newroot";
@@ -71,7 +71,10 @@ pub(crate) fn boot() -> Result {
     for (number, name) in ["stdin", "stdout", "stderr"].iter().enumerate() {
         symlink(format!("/proc/self/fd/{number}"), format!("/dev/{name}"))?;
     }
-    furnish()
+    furnish()?;
+    // A full disk must not keep it from booting.
+    log(episode::ensure_machine_id());
+    Ok(())
 }
 
 fn mount_new(kind: &str, path: &str, options: &str) -> Result {

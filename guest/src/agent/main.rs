@@ -5,6 +5,7 @@ mod accounts;
 mod appliance;
 mod converge;
 mod disk;
+mod episode;
 mod exec;
 mod failure;
 mod init;

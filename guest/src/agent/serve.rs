@@ -16,7 +16,7 @@ use crate::failure::{Context, Result, log};
 use crate::line::{self, Caller, Input, Medium};
 use crate::wire::frame::CHUNK;
 use crate::wire::{PORTS, Reply, Request, port_name, tree};
-use crate::{converge, disk, exec, init, ledger, observe, probe, process, sys};
+use crate::{converge, disk, episode, exec, init, ledger, observe, probe, process, sys};
 
 /// The host is answered only after this, so that an agent that answers is one that is ready.
 fn prepare() {
@@ -100,6 +100,7 @@ fn carry_out(request: Request, caller: &Caller, mut input: Input) -> Result<Repl
         Request::Attempt(attempts) => Reply::Answered(probe::attempt_all(&attempts, caller)?),
         Request::PowerOff => stop(init::POWER_OFF, "poweroff", caller)?,
         Request::Reboot => stop(init::REBOOT, "reboot", caller)?,
+        Request::Episode(order) => episode::carry_out(order).map(|()| Reply::Done)?,
     })
 }
 

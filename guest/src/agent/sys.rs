@@ -87,6 +87,14 @@ pub(crate) fn unread(pipe: BorrowedFd<'_>) -> io::Result<u64> {
     Ok(count.unsigned_abs().into())
 }
 
+/// Has the kernel draw new keys from its pool at once, in place of within a minute.
+pub(crate) fn reseed(urandom: &std::fs::File) -> io::Result<()> {
+    const RNDRESEEDCRNG: libc::c_ulong = 0x5207;
+    // SAFETY: this request takes no argument.
+    Errno::result(unsafe { libc::ioctl(urandom.as_raw_fd(), RNDRESEEDCRNG, 0) })?;
+    Ok(())
+}
+
 /// Keeps name lookups to /etc/hosts and DNS. For any other source in nsswitch.conf, the C library
 /// would load one of the image's shared libraries, which a static program cannot survive.
 pub(crate) fn use_built_in_resolver() {

@@ -3,6 +3,7 @@
 mod call;
 mod converge;
 mod copy;
+mod episode;
 mod exec;
 mod facts;
 mod probe;
@@ -59,12 +60,23 @@ impl Agent {
 
     /// Waits until the agent answers, and returns the id of the guest's current boot.
     pub async fn wait_ready(&self, within: Duration) -> Result<String, Error> {
+        match self.insist(|| Ok(Request::Hello), within).await? {
+            Reply::Hello { boot_id } => Ok(tame(&boot_id)),
+            _ => Err(call::OUT_OF_TURN),
+        }
+    }
+
+    /// Asks until the agent answers. The request is made anew each time, and must be safe to repeat.
+    async fn insist(
+        &self,
+        request: impl Fn() -> Result<Request, Error>,
+        within: Duration,
+    ) -> Result<Reply, Error> {
         let ask_until_answered = async {
             let mut wait = ASK_AGAIN_AFTER;
             loop {
-                match self.clone().with_patience(wait).ask(&Request::Hello, within).await {
-                    Ok(Reply::Hello { boot_id }) => return Ok(tame(&boot_id)),
-                    Ok(_) => return Err(call::OUT_OF_TURN),
+                match self.clone().with_patience(wait).ask(&request()?, within).await {
+                    Ok(reply) => return Ok(reply),
                     Err(Error::Silent(_)) => wait += Duration::from_secs(1),
                     Err(Error::Unreachable { .. } | Error::Interrupted | Error::Busy) => {}
                     Err(error) => return Err(error),

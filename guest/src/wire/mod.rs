@@ -58,6 +58,22 @@ pub(crate) enum Request {
     Attempt(Vec<Attempt>),
     PowerOff,
     Reboot,
+    Episode(Episode),
+}
+
+/// What a guest is told before its memory is saved, and after that is loaded.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Episode {
+    /// Unmounts the volumes with these serial numbers.
+    Release(Vec<String>),
+    /// Gives up what a clone must not share.
+    Anonymize,
+    Wake {
+        /// The time since 1970.
+        now: Duration,
+        seed: [u8; 32],
+        is_clone: bool,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

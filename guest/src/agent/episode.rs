@@ -1,0 +1,111 @@
+//! What a guest does before its memory is saved, and after that has been loaded.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use nix::mount::umount;
+use nix::time::{ClockId, clock_settime};
+use nix::unistd::syncfs;
+
+use crate::disk::{self, Access};
+use crate::failure::{Context, Result};
+use crate::ledger::{self, Ledger};
+use crate::wire::Episode;
+use crate::{sys, volumes};
+
+const MACHINE_ID: &str = "/etc/machine-id";
+const NIC_DRIVER: &str = "/sys/bus/virtio/drivers/virtio_net";
+const VIRTIO_DEVICES: &str = "/sys/bus/virtio/devices";
+
+pub(crate) fn carry_out(order: Episode) -> Result {
+    match order {
+        Episode::Release(serials) => release(&serials),
+        Episode::Anonymize => anonymize(),
+        Episode::Wake { now, seed, is_clone } => {
+            clock_settime(ClockId::CLOCK_REALTIME, now.into()).context("set the clock")?;
+            reseed(&seed).context("renew the random state")?;
+            if is_clone { take_identity() } else { mount_again() }
+        }
+    }
+}
+
+/// Unmounts these volumes, and any that lies inside one. Their disks may then change unseen.
+fn release(serials: &[String]) -> Result {
+    let _changing = ledger::lock();
+    let mounted = volumes::mounted()?;
+    let wanted = || mounted.iter().filter(|volume| serials.contains(&volume.serial));
+    // First of all, so that what was written is kept even if a volume is busy.
+    wanted().try_for_each(|volume| syncfs(File::open(&volume.path)?).context(&volume.path))?;
+    for volume in mounted.iter().rev() {
+        if wanted().any(|outer| Path::new(&volume.path).starts_with(&outer.path)) {
+            umount(volume.path.as_str())
+                .context(format_args!("unmount the volume at {}", volume.path))?;
+        }
+    }
+    // It may still be mounted in another namespace, or lazily.
+    for serial in serials {
+        let device = volumes::find_disk(serial, Duration::ZERO)?;
+        let alone = File::options().read(true).custom_flags(nix::libc::O_EXCL).open(&device);
+        alone.context(format_args!("let go of {}", device.display()))?;
+    }
+    Ok(())
+}
+
+fn mount_again() -> Result {
+    let _changing = ledger::lock();
+    let mut wanted = Ledger::load()?.wanted.volumes;
+    wanted.sort_by(|a, b| a.path.cmp(&b.path));
+    wanted.iter().try_for_each(|volume| volumes::ensure(volume, Duration::ZERO, &mut Vec::new()))
+}
+
+fn reseed(seed: &[u8]) -> std::io::Result<()> {
+    let mut pool = File::options().write(true).open("/dev/urandom")?;
+    pool.write_all(seed)?;
+    sys::reseed(&pool)
+}
+
+/// Gives up all that a clone must not share. A NIC that is probed again reads its own address.
+fn anonymize() -> Result {
+    for nic in nics()? {
+        if Path::new(NIC_DRIVER).join(&nic).exists() {
+            fs::write(Path::new(NIC_DRIVER).join("unbind"), &nic).context("let go of a NIC")?;
+        }
+    }
+    if disk::inspect(Path::new(MACHINE_ID))?.is_some() {
+        fs::remove_file(MACHINE_ID).context(MACHINE_ID)?;
+    }
+    Ok(syncfs(File::open("/")?)?)
+}
+
+fn take_identity() -> Result {
+    for nic in nics()? {
+        if !Path::new(NIC_DRIVER).join(&nic).exists() {
+            fs::write(Path::new(NIC_DRIVER).join("bind"), &nic).context("take up a NIC")?;
+        }
+    }
+    ensure_machine_id()
+}
+
+/// In the order in which a boot would find them, so that they get the same names.
+fn nics() -> Result<Vec<String>> {
+    let mut nics = Vec::new();
+    for device in fs::read_dir(VIRTIO_DEVICES).context(VIRTIO_DEVICES)?.flatten() {
+        if fs::read_to_string(device.path().join("device"))?.trim() == "0x0001" {
+            nics.push(device.file_name().to_string_lossy().into_owned());
+        }
+    }
+    nics.sort_by_key(|name| (name.len(), name.clone()));
+    Ok(nics)
+}
+
+/// Gives an appliance a machine id, unless it has one.
+pub(crate) fn ensure_machine_id() -> Result {
+    if disk::inspect(Path::new(MACHINE_ID))?.is_some() {
+        return Ok(());
+    }
+    let id = fs::read_to_string("/proc/sys/kernel/random/uuid")?.replace('-', "");
+    disk::ensure(Path::new(MACHINE_ID), id.as_bytes(), Access::root(0o444)).map(drop)
+}
