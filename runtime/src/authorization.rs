@@ -5,9 +5,12 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
+use chacha20poly1305::aead::Aead;
+use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 use plumbline_admission::Terms;
 use plumbline_contracts::{Digest, OperationId, Plan};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 
 use crate::{Admitted, Binding, Draft, Error, Materials, Options, Range, Runtime, random};
 
@@ -41,6 +44,29 @@ impl Notary {
     /// The fingerprint of a whole plan, as it was received.
     pub fn plan(&self, plan: &Plan) -> Result<Digest, Error> {
         Ok(Digest::keyed(&self.0, plan.runtime_digest()?.as_str().as_bytes()))
+    }
+
+    /// The fingerprint of a plan with all that it names.
+    pub(crate) fn whole(&self, draft: &Draft) -> Result<Digest, Error> {
+        Ok(Digest::of([self.plan(draft.plan())?.as_str(), self.inputs(draft)?.as_str()].concat()))
+    }
+
+    /// Encrypts what the store must keep and must not be able to read. The nonce comes first.
+    pub(crate) fn seal(&self, clear: &[u8]) -> Vec<u8> {
+        let nonce: [u8; 24] = random::bytes();
+        let sealed = self.cipher().encrypt(&nonce.into(), clear);
+        [&nonce[..], &sealed.expect("the cipher takes up to 256 GiB")].concat()
+    }
+
+    /// `None` if this key did not seal it.
+    pub(crate) fn unseal(&self, sealed: &[u8]) -> Option<Vec<u8>> {
+        let (nonce, sealed) = sealed.split_first_chunk::<24>()?;
+        self.cipher().decrypt(nonce.into(), sealed).ok()
+    }
+
+    fn cipher(&self) -> XChaCha20Poly1305 {
+        let key: [u8; 32] = Sha256::new().chain_update(self.0).chain_update("seal").finalize().into();
+        XChaCha20Poly1305::new(&key.into())
     }
 
     /// The vault's fingerprints will not do, since a range that does not exist yet has no lasting key.

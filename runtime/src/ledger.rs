@@ -12,7 +12,7 @@ use crate::{Authorization, Intent, Journalled, StoreError, Token};
 
 /// The part of a [`Store`](crate::Store) that a server needs. Each method is one transaction.
 #[async_trait]
-pub trait Ledger: Send + Sync {
+pub trait Ledger: crate::pool::PoolStore {
     /// Keeps a token, and `entry` with it. Returns false, and keeps neither, if the name is taken.
     async fn add_token(
         &self,

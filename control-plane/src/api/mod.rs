@@ -1,6 +1,7 @@
 //! What travels between the server and its clients, beyond the contracts and the views.
 
 mod access;
+mod pool;
 
 use std::collections::BTreeMap;
 
@@ -9,6 +10,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use plumbline_contracts::operation::{Receipt, Status};
 use plumbline_contracts::{Digest, OperationId, RuntimeDomain};
+pub use pool::{LeaseRequest, PoolRequest};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -2,6 +2,7 @@
 
 mod access;
 mod lines;
+mod pools;
 mod work;
 
 use std::time::Duration;
@@ -83,6 +84,7 @@ pub struct Client {
 
 impl Client {
     /// A client of the server at `url`. Given `authorities` in PEM form, it trusts those and not the system's.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, and builds in seconds")]
     pub fn new(url: &str, token: &str, authorities: Option<&[u8]>) -> Result<Self, Error> {
         let unusable = |why: &str| Error::Unusable(why.to_owned());
         let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));

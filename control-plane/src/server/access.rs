@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -26,7 +26,8 @@ use crate::view::Failure;
 pub(super) const BYTES: &str = "application/octet-stream";
 pub(super) const LINES: &str = "application/x-ndjson";
 const CHUNK: usize = 64 << 10;
-const LONGEST_REQUEST: u64 = 1 << 20;
+/// Linux lets a program have 2 MiB of arguments.
+const LONGEST_REQUEST: u64 = 4 << 20;
 
 /// One machine, on a backend that has a way in.
 pub(super) struct Door {
@@ -67,7 +68,10 @@ pub(super) async fn logs(mut call: Call) -> Answer {
 
 pub(super) async fn exec(mut call: Call) -> Answer {
     let (hold, patience) = (call.hold(), call.limits().body_time);
-    let mut input = StreamReader::new(call.stream().into_data_stream().map_err(io::Error::other));
+    // Most clients send all before they read, and would wait for ever on a program that answers as it reads.
+    let is_declared = call.parts.headers.contains_key(CONTENT_LENGTH);
+    let body = if is_declared { call.bytes().await?.into() } else { call.stream() };
+    let mut input = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
     let ready = match command(&mut input, patience).await {
         Ok(command) => Door::open(&mut call, true, &hold.monitor).await.map(|door| (door, command)),
         Err(rejection) => Err(rejection),

@@ -11,6 +11,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use futures_util::StreamExt;
 use plumbline_contracts::{InstanceName, OperationId, RangeName};
+use plumbline_runtime::pool::PoolError;
 use plumbline_runtime::{AuditEntry, Binding, Record, Role, Runtime, Ticket, causes};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
@@ -24,6 +25,7 @@ pub(super) struct Call {
     pub(super) shared: Arc<Shared>,
     /// The route's name.
     pub(super) action: &'static str,
+    /// The range, or the pool.
     pub(super) range: RangeName,
     /// Who calls. On a public route it has no role.
     pub(super) ticket: Ticket,
@@ -59,6 +61,10 @@ impl Call {
 
     pub(super) fn operation(&self) -> Result<OperationId, Rejection> {
         OperationId::new(self.parameter("operation")).map_err(|_| Rejection::no_such_operation())
+    }
+
+    pub(super) fn lease(&self) -> Result<OperationId, Rejection> {
+        OperationId::new(self.parameter("lease")).map_err(|_| PoolError::NoSuchLease.into())
     }
 
     fn parameter(&self, name: &str) -> &str {
@@ -131,7 +137,8 @@ impl Call {
 
     /// Records that the caller is let do this, to whatever its path names.
     pub(super) async fn allow(&self) -> Result<(), Rejection> {
-        let named = [self.parameter("instance"), self.parameter("operation")].concat();
+        let named = ["instance", "operation", "lease"].map(|name| self.parameter(name)).join(" ");
+        let named = named.split_whitespace().collect::<Vec<_>>().join(" ");
         self.audit(true, named.chars().take(256).collect()).await
     }
 

@@ -118,7 +118,8 @@ async fn identify(
     let raw = raw.map_err(|error| missing(error.body_text()))?;
     let parameters: HashMap<_, _> =
         raw.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    let range = RangeName::new(parameters.get("range").map_or(DEFAULT_RANGE, String::as_str));
+    let named = parameters.get("range").or(parameters.get("pool"));
+    let range = RangeName::new(named.map_or(DEFAULT_RANGE, String::as_str));
     Ok((caller, range.map_err(|error| missing(error.to_string()))?, parameters))
 }
 
@@ -137,12 +138,15 @@ async fn let_in(route: &Route, call: &mut Call) -> Result<(), Rejection> {
         return Err(call.deny(Rejection::forbidden(), "the token lacks the role").await);
     }
     let reaches = match route.scope {
-        Scope::Range => call.ticket.caller.reaches(&call.range),
+        Scope::Range | Scope::Pool => call.ticket.caller.reaches(&call.range),
         Scope::EveryRange => call.ticket.caller.ranges.is_none(),
         Scope::Server => true,
     };
     if !reaches {
         return Err(call.deny(Rejection::forbidden(), "the token is for other ranges").await);
+    }
+    if route.leasable && call.parameters.contains_key("lease") {
+        call.follow_lease().await?;
     }
     if route.class == Class::Work {
         call.hold = Some(Arc::new(call.shared.pending.take(call)?));

@@ -5,12 +5,14 @@ mod call;
 mod files;
 mod guard;
 mod job;
+mod keeper;
 mod listen;
 mod metrics;
 mod openapi;
 mod operations;
 mod pending;
 mod planning;
+mod pools;
 mod reads;
 mod rejection;
 mod routes;
@@ -97,6 +99,7 @@ struct Shared {
     notary: Notary,
     pending: pending::Pending,
     metrics: metrics::Metrics,
+    keeper: keeper::Keeper,
 }
 
 impl Server {
@@ -113,20 +116,26 @@ impl Server {
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), Error> {
         let Self { runtime, backends, limits } = self;
-        let (notary, pending, metrics) =
-            (runtime.notary()?, Default::default(), Default::default());
-        let shared = Arc::new(Shared { runtime, backends, limits, notary, pending, metrics });
+        let (notary, (pending, metrics, keeper)) = (runtime.notary()?, Default::default());
+        let shared = Arc::new(Shared { runtime, backends, limits, notary, pending, metrics, keeper });
         for record in shared.runtime.store().ranges().await? {
             // One range that cannot be read must not keep the others from being served.
             if let Err(error) = shared.recover(&record.name).await {
                 tracing::error!(range = %record.name, %error, "cannot recover");
             }
         }
+        // The host may have restarted since a pool's copies were last verified.
+        if let Err(error) = shared.runtime.pools().doubt().await {
+            tracing::error!(%error, "cannot have the pools verified again");
+        }
+        let stop = Monitor::default();
         let drained = async {
             shutdown.await;
+            stop.cancel();
             shared.pending.drain(limits.shutdown_time).await;
         };
-        listen::until(listener, tls, guard::router(&shared), drained).await;
+        let listening = listen::until(listener, tls, guard::router(&shared), drained);
+        tokio::join!(listening, keeper::keep(&shared, &stop));
         Ok(())
     }
 }

@@ -41,9 +41,13 @@ pub fn openapi() -> Value {
 }
 
 fn operation(route: &Route, path: &str, types: &mut SchemaGenerator) -> Value {
-    let at_root = route.scope == Scope::Range && !path.starts_with("/ranges/");
+    let place = match route.scope {
+        Scope::Range if path.starts_with("/pools/") => "_leased",
+        Scope::Range if !path.starts_with("/ranges/") => "_default",
+        _ => "",
+    };
     let mut operation = json!({
-        "operationId": format!("{}{}", route.name, if at_root { "_default" } else { "" }),
+        "operationId": format!("{}{place}", route.name),
         "summary": route.summary,
         "parameters": parameters(route, path, types),
         "responses": responses(route, types),
@@ -59,6 +63,8 @@ fn operation(route: &Route, path: &str, types: &mut SchemaGenerator) -> Value {
 fn parameters(route: &Route, path: &str, types: &mut SchemaGenerator) -> Vec<Value> {
     let in_path = [
         ("range", types.subschema_for::<RangeName>()),
+        ("pool", types.subschema_for::<RangeName>()),
+        ("lease", types.subschema_for::<OperationId>()),
         ("instance", types.subschema_for::<InstanceName>()),
         ("operation", types.subschema_for::<OperationId>()),
     ];
@@ -88,7 +94,7 @@ fn responses(route: &Route, types: &mut SchemaGenerator) -> Value {
         ("400", route.method != Method::GET, "The body broke off"),
         ("401", guarded, "The token is missing or unknown"),
         ("403", guarded, "The token lacks the role or the range, or the plan is not authorized"),
-        ("404", true, "There is no such range, operation or machine"),
+        ("404", true, "There is no such range, operation, machine, pool or lease"),
         ("409", guarded, "The request conflicts with the range's state, or with its key"),
         ("413", true, "The body is over the limit"),
         ("422", guarded, "The request is not valid, or admission or the backend refused it"),
@@ -99,7 +105,9 @@ fn responses(route: &Route, types: &mut SchemaGenerator) -> Value {
     for (status, _, description) in problems.into_iter().filter(|(_, possible, _)| *possible) {
         responses[status] = json!({"description": description, "content": problem});
     }
-    if route.gives.is_empty() {
+    if route.gives.is_empty() && route.method == Method::DELETE {
+        responses["204"] = json!({"description": "Done"});
+    } else if route.gives.is_empty() {
         responses["202"] = json!({"description": "It is asked for"});
     } else {
         responses["200"] = json!({"description": "Done", "content": content(&route.gives, types)});

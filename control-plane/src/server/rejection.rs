@@ -5,6 +5,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use plumbline_admission::{Refusal, Rule, Terms};
 use plumbline_contracts::printable;
+use plumbline_runtime::pool::PoolError;
 use plumbline_runtime::{Error, StoreError, causes};
 
 use crate::api::Problem;
@@ -78,6 +79,19 @@ impl From<Error> for Rejection {
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, causes(&error)).of(error.into())
+    }
+}
+
+impl From<PoolError> for Rejection {
+    fn from(error: PoolError) -> Self {
+        let status = match error {
+            PoolError::Runtime(error) => return error.into(),
+            PoolError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            PoolError::NoSuchPool(_) | PoolError::NoSuchLease => StatusCode::NOT_FOUND,
+            PoolError::Conflict(_) | PoolError::Stuck(..) => StatusCode::CONFLICT,
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, causes(&error)).of((&error).into())
     }
 }
 

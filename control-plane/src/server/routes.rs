@@ -5,17 +5,18 @@ use futures_util::future::BoxFuture;
 use plumbline_contracts::{Contract, RuntimeDomain};
 use plumbline_projection::Impact;
 use plumbline_runtime::Role::{Auditor, Backend, Operator, Planner};
+use plumbline_runtime::pool::Lease;
 use plumbline_runtime::{AuditEntry, Role};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::call::Call;
 use super::rejection::Answer;
-use super::{access, files, operations, planning, reads, summary};
+use super::{access, files, operations, planning, pools, reads, summary};
 use crate::api::{
-    AuthorizationRequest, Authorized, Copied, ExecRequest, FileQuery, Health, PlanRequest, Planned,
-    Resolution,
+    AuthorizationRequest, Authorized, Copied, ExecRequest, FileQuery, Health, LeaseRequest, PlanRequest, Planned,
+    PoolRequest, Resolution,
 };
-use crate::view::{OperationView, Outcome, RangeView, StatusView};
+use crate::view::{OperationView, Outcome, PoolView, RangeView, StatusView};
 
 const PUBLIC: &[Role] = &[];
 const SUBMITTERS: &[Role] = &[Backend, Operator];
@@ -23,7 +24,7 @@ const READERS: &[Role] = &[Auditor, Backend, Operator];
 const OVERSEERS: &[Role] = &[Auditor, Operator];
 
 pub(super) fn routes() -> Vec<Route> {
-    [of_raes(), of_plans(), of_ranges(), of_machines(), of_the_server()]
+    [of_raes(), of_plans(), of_ranges(), of_machines(), of_pools(), of_the_server()]
         .into_iter()
         .flatten()
         .collect()
@@ -108,7 +109,8 @@ fn of_ranges() -> Vec<Route> {
     vec![
         Route::get("/status", "get_status", READERS, reads::status)
             .says("The range's machines, as accepted")
-            .gives(json::<StatusView>()),
+            .gives(json::<StatusView>())
+            .leasable(),
         Route::post("/verify", "verify", OVERSEERS, operations::verify)
             .says("Observes the range again, and reports drift")
             .gives(json::<Outcome>())
@@ -147,6 +149,38 @@ fn of_machines() -> Vec<Route> {
             .class(Class::Audited)
             .gives(Content::Raw(access::BYTES)),
     ]
+    .into_iter()
+    .map(Route::leasable)
+    .collect()
+}
+
+fn of_pools() -> Vec<Route> {
+    let (pool, lease) = ("/pools/{pool}", "/pools/{pool}/leases/{lease}");
+    let of_one = [
+        Route::get(pool, "get_pool", OVERSEERS, pools::get)
+            .says("A pool's copies and their leases")
+            .gives(json::<PoolView>()),
+        Route::new(Method::PUT, pool, "create_pool", &[Operator], pools::create)
+            .says("Records a pool, or its new size. Its copies are built afterwards")
+            .takes(json::<PoolRequest>())
+            .gives(json::<PoolView>()),
+        Route::new(Method::DELETE, pool, "destroy_pool", &[Operator], pools::destroy)
+            .says("Removes a pool and its copies")
+            .query::<pools::DestroyQuery>(),
+        Route::post("/pools/{pool}/leases", "lease", &[Operator], pools::lease)
+            .says("Leases a verified copy")
+            .takes(json::<LeaseRequest>())
+            .gives(json::<Lease>()),
+        // Not work, so that requests which wait for a copy cannot crowd out the one that frees it.
+        Route::new(Method::DELETE, lease, "return_lease", &[Operator], pools::give_back)
+            .says("Ends a lease. Its copy is reset afterwards")
+            .class(Class::Audited),
+    ];
+    let list = Route::get("/pools", "list_pools", OVERSEERS, pools::list)
+        .says("The pools that the token may reach")
+        .scope(Scope::Server)
+        .gives(json::<Vec<PoolView>>());
+    of_one.into_iter().map(|route| route.scope(Scope::Pool)).chain([list]).collect()
 }
 
 fn of_the_server() -> Vec<Route> {
@@ -176,6 +210,8 @@ fn of_the_server() -> Vec<Route> {
 pub(super) enum Scope {
     /// One range: `default` at the root, and any under `/ranges/{range}`.
     Range,
+    /// The name of the pool in the path.
+    Pool,
     EveryRange,
     Server,
 }
@@ -216,6 +252,8 @@ pub(super) struct Route {
     pub(super) class: Class,
     /// Whether it journals an operation, and so takes `Idempotency-Key` and `Prefer`.
     pub(super) journals: bool,
+    /// Whether it is also served under a lease, for its holder and on its range.
+    pub(super) leasable: bool,
     pub(super) query: Option<fn(&mut SchemaGenerator) -> Schema>,
     pub(super) takes: Option<Content>,
     pub(super) gives: Vec<Content>,
@@ -240,6 +278,7 @@ impl Route {
             roles,
             scope: Scope::Range,
             journals: false,
+            leasable: false,
             query: None,
             takes: None,
             gives: Vec::new(),
@@ -290,6 +329,10 @@ impl Route {
         self
     }
 
+    fn leasable(self) -> Self {
+        Self { leasable: true, ..self }
+    }
+
     fn operation(self) -> Self {
         let route = Self { journals: true, ..self };
         route.gives(Content::Contract(Contract::Receipt)).gives(Content::Events)
@@ -299,6 +342,7 @@ impl Route {
     pub(super) fn paths(&self) -> Vec<String> {
         let nested =
             (self.scope == Scope::Range).then(|| format!("/ranges/{{range}}{}", self.path));
-        [self.path.clone()].into_iter().chain(nested).collect()
+        let leased = self.leasable.then(|| format!("/pools/{{pool}}/leases/{{lease}}{}", self.path));
+        [self.path.clone()].into_iter().chain(nested).chain(leased).collect()
     }
 }

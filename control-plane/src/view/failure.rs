@@ -3,6 +3,7 @@
 use plumbline_admission::{Refusal, Rule};
 use plumbline_contracts::{Address, Diagnostic};
 use plumbline_projection::{Fault, FaultKind};
+use plumbline_runtime::pool::PoolError;
 use plumbline_runtime::{Error, causes};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -101,6 +102,16 @@ impl From<&Error> for Failure {
                 diagnostics.extend(Self::failed(causes(error)).diagnostics);
                 Self::new(invalid, diagnostics)
             }
+            other => Self::failed(causes(other)),
+        }
+    }
+}
+
+impl From<&PoolError> for Failure {
+    fn from(error: &PoolError) -> Self {
+        match error {
+            PoolError::Runtime(error) => error.into(),
+            PoolError::Invalid(reason) => Self::usage(reason),
             other => Self::failed(causes(other)),
         }
     }

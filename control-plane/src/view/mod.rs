@@ -6,12 +6,14 @@
 mod failure;
 mod outcome;
 mod plan;
+mod pool;
 mod progress;
 mod range;
 
 pub use failure::{Failure, FaultView};
 pub use outcome::{CheckView, Outcome};
 pub use plan::{ChangedInput, NoteView, PlanView, Step};
+pub use pool::{CopyState, CopyView, PoolView};
 pub use progress::{ProgressView, StageView};
 pub use range::{InstanceView, NicView, OperationView, RangeView, Standing, StatusView};
 

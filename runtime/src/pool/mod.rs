@@ -1,1 +1,231 @@
-//! Warm copies of a scenario, and their leases.
+//! Warm copies of a scenario, each an ordinary range, which are leased one at a time and reset in between.
+//!
+//! A [`Pool`] is one record in the store. Every change to it is a rule in `state`, and is written only if
+//! nobody else has changed the record meanwhile. Nothing here runs by itself: whoever keeps a pool asks for
+//! its [`Pools::chores`], and has [`Pools::tend`] do each.
+
+mod recipe;
+mod state;
+mod tend;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use plumbline_contracts::{OperationId, RangeName, ResourceSet};
+
+use self::recipe::Recipe;
+pub use self::state::{Lease, Phase, Pool};
+use crate::{Binding, Error, Materials, Monitor, Options, Record, Runtime, StoreError, random};
+
+/// The most copies that a pool may have.
+pub const MOST_COPIES: u32 = 256;
+/// The longest lease: a week.
+pub const LONGEST_LEASE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+/// A copy's name is its pool's with nine characters more, and must be a range's name too.
+const LONGEST_NAME: usize = 55;
+
+/// The part of a [`Store`](crate::Store) that pools need. Each method is one transaction.
+#[async_trait]
+pub trait PoolStore: Send + Sync {
+    /// Every pool by name, or just the one that is named.
+    async fn pools(&self, only: Option<&RangeName>) -> Result<Vec<Pool>, StoreError>;
+
+    /// Keeps a new pool with its sealed recipe. Returns false if the name is taken.
+    async fn add_pool(&self, pool: &Pool, recipe: &[u8]) -> Result<bool, StoreError>;
+
+    /// The sealed recipe of a pool.
+    async fn recipe(&self, pool: &RangeName) -> Result<Option<Vec<u8>>, StoreError>;
+
+    /// Puts `new` in the place of `old`, or removes `old`. Returns false if the stored [`Pool::stamp`] is another.
+    async fn replace_pool(&self, old: &Pool, new: Option<&Pool>) -> Result<bool, StoreError>;
+}
+
+/// Why a pool did not do what was asked.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum PoolError {
+    /// The request cannot be met on any host.
+    #[error("{0}")]
+    Invalid(String),
+    /// The store holds no such pool.
+    #[error("there is no pool `{0}`; `plumbline pool list` shows those there are")]
+    NoSuchPool(RangeName),
+    /// The lease has ended, or never was.
+    #[error("there is no such lease: it has expired or was returned; take another")]
+    NoSuchLease,
+    /// No copy was ready in time.
+    #[error("no copy of `{0}` is ready; wait longer, return a lease, or make the pool larger")]
+    Exhausted(RangeName),
+    /// The request does not fit the pool as it is now.
+    #[error("{0}")]
+    Conflict(String),
+    /// The pool's last attempt to make or remove a copy failed.
+    #[error("the pool `{0}` is stuck: {1}")]
+    Stuck(RangeName, String),
+    /// The runtime failed, or refused the scenario.
+    #[error(transparent)]
+    Runtime(#[from] Error),
+}
+
+impl From<StoreError> for PoolError {
+    fn from(error: StoreError) -> Self {
+        Self::Runtime(error.into())
+    }
+}
+
+/// The pools of one runtime. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Pools(Runtime);
+
+impl Runtime {
+    /// Its pools. This runtime's actor holds the leases that are taken through them.
+    pub fn pools(&self) -> Pools {
+        Pools(self.clone())
+    }
+}
+
+impl Pools {
+    /// Records a pool of `size` copies of `scenario`, once admission has taken it. No copy is built yet.
+    ///
+    /// If the pool exists and is of the same scenario, files, images and secrets, it only takes the new size.
+    pub async fn create(
+        &self,
+        name: &RangeName,
+        size: u32,
+        binding: &Binding,
+        scenario: ResourceSet,
+        materials: &Materials,
+    ) -> Result<Pool, PoolError> {
+        if name.as_str().len() > LONGEST_NAME || !(1..=MOST_COPIES).contains(&size) {
+            return Err(PoolError::Invalid(format!(
+                "a pool has 1 to {MOST_COPIES} copies, and a name of at most {LONGEST_NAME} characters"
+            )));
+        }
+        let (notary, (materials, secrets)) = (self.0.notary()?, recipe::recording(materials));
+        // A name that no range has stands for every copy to come.
+        let model = self.0.open(&state::copy_name(name), &Monitor::default()).await?;
+        let draft = model.draft(binding, scenario, &materials).await?;
+        let (fingerprint, plan) = (notary.whole(&draft)?, draft.plan().clone());
+        let admitted = model.admit(binding, draft, Options::default()).await?;
+        if let Some(volume) = admitted.plan().blueprint().volumes.values().find(|it| it.retain) {
+            return Err(PoolError::Invalid(format!(
+                "{} is retained, so it would carry one lease's data into the next; make it `ephemeral`",
+                volume.address
+            )));
+        }
+        let recipe = Recipe::gather(&plan, materials.folder.as_deref(), &secrets)?;
+        let pool = Pool::new(name.clone(), size, binding.settings.clone(), fingerprint);
+        if self.0.store().add_pool(&pool, &notary.seal(&recipe.into_bytes())).await? {
+            return Ok(pool);
+        }
+        self.change(name, |known| known.resize(&pool).map(|()| known.clone())).await
+    }
+
+    /// Every pool, by name.
+    pub async fn list(&self) -> Result<Vec<Pool>, PoolError> {
+        Ok(self.0.store().pools(None).await?)
+    }
+
+    /// One pool.
+    pub async fn get(&self, name: &RangeName) -> Result<Pool, PoolError> {
+        let pool = self.0.store().pools(Some(name)).await?.pop();
+        pool.ok_or_else(|| PoolError::NoSuchPool(name.clone()))
+    }
+
+    /// Leases a copy for `time`, and marks its range as entered. `None` means that no copy is ready now.
+    pub async fn lease(
+        &self,
+        name: &RangeName,
+        time: Duration,
+    ) -> Result<Option<Lease>, PoolError> {
+        if time.is_zero() || time > LONGEST_LEASE {
+            let longest = LONGEST_LEASE.as_secs();
+            return Err(PoolError::Invalid(format!("a lease lasts 1 to {longest} seconds")));
+        }
+        let (store, pool) = (self.0.store(), self.get(name).await?);
+        for copy in pool.offers(Timestamp::now())? {
+            // Whoever has the lock may be changing the copy, or finding fault with it.
+            let Some(_lock) = store.try_lock(&copy).await? else { continue };
+            let record = store.record(&copy).await?;
+            let lease = Lease::new(copy.clone(), &self.0.actor, time);
+            let take = |pool: &mut Pool| Ok(pool.lease(&lease, record.as_ref(), Timestamp::now()));
+            if self.change(name, take).await? {
+                store.enter(&copy).await?;
+                return Ok(Some(lease));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The lease with this id, while it lasts.
+    pub async fn leased(&self, name: &RangeName, id: &OperationId) -> Result<Lease, PoolError> {
+        self.get(name).await?.running_lease(id, Timestamp::now()).cloned()
+    }
+
+    /// Ends a lease, and returns its copy, which now waits for its reset.
+    pub async fn give_back(
+        &self,
+        name: &RangeName,
+        id: &OperationId,
+    ) -> Result<RangeName, PoolError> {
+        self.change(name, |pool| pool.give_back(id, Timestamp::now())).await
+    }
+
+    /// Gives up every copy. The pool goes once its chores are done. Only `force` ends a lease that still runs.
+    pub async fn close(&self, name: &RangeName, force: bool) -> Result<(), PoolError> {
+        self.change(name, |pool| pool.close(force, Timestamp::now())).await
+    }
+
+    /// Forgets when each ready copy was verified, so that none is leased before it is verified again.
+    pub async fn doubt(&self) -> Result<(), PoolError> {
+        for Pool { name, .. } in self.list().await? {
+            let doubt = |pool: &mut Pool| {
+                pool.doubt();
+                Ok(())
+            };
+            self.change(&name, doubt).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the leases that have expired, makes up the pool's number, and returns the copies that need tending.
+    pub async fn chores(&self, name: &RangeName) -> Result<Vec<RangeName>, PoolError> {
+        self.change(name, |pool| Ok(pool.review(Timestamp::now()))).await
+    }
+
+    /// Applies `rule` to the stored pool, again if somebody else got in between.
+    async fn change<T>(
+        &self,
+        name: &RangeName,
+        rule: impl Fn(&mut Pool) -> Result<T, PoolError>,
+    ) -> Result<T, PoolError> {
+        loop {
+            let old = self.get(name).await?;
+            let mut new = old.clone();
+            let answer = rule(&mut new)?;
+            if new == old {
+                return Ok(answer);
+            }
+            new.stamp = stamp();
+            let new = Some(&new).filter(|new| !new.is_closed());
+            if self.0.store().replace_pool(&old, new).await? {
+                return Ok(answer);
+            }
+        }
+    }
+}
+
+fn stamp() -> String {
+    hex::encode(random::bytes::<16>())
+}
+
+/// Whether a range is still as it was when it reached `revision`: untouched, and with no fault found since.
+fn is_pristine(record: Option<&Record>, revision: u64) -> bool {
+    record.is_some_and(|record| {
+        record.revision == revision
+            && !record.entered
+            && record.suspects.is_empty()
+            && record.verification.as_ref().is_some_and(|last| last.failed.is_empty())
+    })
+}

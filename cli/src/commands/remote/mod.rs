@@ -3,6 +3,7 @@
 mod access;
 mod apply;
 mod parcel;
+mod pool;
 
 use std::{env, fs};
 
@@ -12,6 +13,7 @@ use plumbline_control_plane::view::{Outcome, StatusView};
 use plumbline_runtime::causes;
 use plumbline_sdl::SourceMap;
 
+pub(super) use self::pool::pool;
 use super::lifecycle::{confirm_destroy, confirm_replace};
 use super::token;
 use crate::args::{Command, Machine};

@@ -1,0 +1,49 @@
+//! A server's pools and their leases.
+
+use plumbline_contracts::{OperationId, RangeName};
+use plumbline_runtime::pool::Lease;
+use reqwest::{Method, RequestBuilder};
+
+use super::{Client, Error, read, send};
+use crate::api::{LeaseRequest, PoolRequest};
+use crate::view::PoolView;
+
+impl Client {
+    /// The pools that the token may see.
+    pub async fn pools(&self) -> Result<Vec<PoolView>, Error> {
+        read(self.request(Method::GET, None, "pools")).await
+    }
+
+    /// One pool.
+    pub async fn pool(&self, pool: &RangeName) -> Result<PoolView, Error> {
+        read(self.of_pool(Method::GET, pool, "")).await
+    }
+
+    /// Records a pool, or its new size. The server builds the copies afterwards.
+    pub async fn create_pool(
+        &self,
+        pool: &RangeName,
+        request: &PoolRequest,
+    ) -> Result<PoolView, Error> {
+        read(self.of_pool(Method::PUT, pool, "").json(request)).await
+    }
+
+    /// Removes a pool and its copies. Only `force` ends a lease that still runs.
+    pub async fn destroy_pool(&self, pool: &RangeName, force: bool) -> Result<(), Error> {
+        send(self.of_pool(Method::DELETE, pool, &format!("?force={force}"))).await.map(drop)
+    }
+
+    /// Leases one of a pool's copies.
+    pub async fn lease(&self, pool: &RangeName, request: &LeaseRequest) -> Result<Lease, Error> {
+        read(self.of_pool(Method::POST, pool, "/leases").json(request)).await
+    }
+
+    /// Ends a lease. The server resets its copy afterwards.
+    pub async fn give_back(&self, pool: &RangeName, lease: &OperationId) -> Result<(), Error> {
+        send(self.of_pool(Method::DELETE, pool, &format!("/leases/{lease}"))).await.map(drop)
+    }
+
+    fn of_pool(&self, method: Method, pool: &RangeName, rest: &str) -> RequestBuilder {
+        self.request(method, None, &format!("pools/{pool}{rest}"))
+    }
+}

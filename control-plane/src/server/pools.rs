@@ -1,0 +1,130 @@
+//! The routes of pools and their leases. They change only the pool's record; `keeper` does the work.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use plumbline_runtime::Error;
+use plumbline_runtime::pool::{PoolError, Pools};
+use plumbline_sdl::Reader;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::time::{Instant, timeout};
+
+use super::call::{Call, apart};
+use super::rejection::{Answer, Rejection};
+use super::upload::Upload;
+use crate::api::{LeaseRequest, PoolRequest};
+use crate::view::PoolView;
+
+/// Another process on the same store may change a pool too, and tells nobody.
+const LOOK_AGAIN: Duration = Duration::from_millis(500);
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct DestroyQuery {
+    /// End the leases that still run.
+    force: bool,
+}
+
+impl Call {
+    fn pools(&self) -> Pools {
+        self.runtime().with_ticket(self.ticket.clone()).pools()
+    }
+
+    /// Turns a call that names a lease into one on the lease's range. Only its holder learns that it exists.
+    pub(super) async fn follow_lease(&mut self) -> Result<(), Rejection> {
+        let lease = self.pools().leased(&self.range, &self.lease()?).await?;
+        if lease.holder != self.ticket.caller.name {
+            return Err(self.deny(PoolError::NoSuchLease.into(), "the lease is another's").await);
+        }
+        self.range = lease.range;
+        Ok(())
+    }
+
+    /// Asks `attempt` each time that the pools may have changed, until it has an answer or `time` is up.
+    async fn await_pool<T, F: Future<Output = Result<Option<T>, PoolError>>>(
+        &self,
+        time: Duration,
+        attempt: impl Fn() -> F,
+    ) -> Result<Option<T>, Rejection> {
+        let deadline = Instant::now() + time.min(self.limits().operation_time);
+        let mut tended = self.shared.keeper.tended();
+        loop {
+            if let Some(answer) = attempt().await? {
+                return Ok(Some(answer));
+            }
+            self.shared.keeper.wake();
+            if self.shared.pending.is_draining() {
+                return Err(Rejection::unavailable("the server is shutting down"));
+            } else if self.hold().monitor.is_cancelled() {
+                return Err(Error::Cancelled.into());
+            } else if Instant::now() >= deadline {
+                return Ok(None);
+            }
+            drop(timeout(LOOK_AGAIN, tended.changed()).await);
+        }
+    }
+}
+
+pub(super) async fn list(call: Call) -> Answer {
+    let all = call.pools().list().await?.into_iter();
+    let reached = all.filter(|pool| call.ticket.caller.reaches(&pool.name));
+    Ok(Json(reached.map(PoolView::from).collect::<Vec<_>>()).into_response())
+}
+
+pub(super) async fn get(call: Call) -> Answer {
+    Ok(Json(PoolView::from(call.pools().get(&call.range).await?)).into_response())
+}
+
+pub(super) async fn create(call: Call) -> Answer {
+    let body = call.bytes().await?;
+    apart(async move || {
+        let request: PoolRequest = serde_json::from_slice(&body).map_err(Rejection::invalid)?;
+        let (upload, variables) = (Upload::new(&call, request.files)?, request.variables.iter());
+        let reader = variables.fold(Reader::new(), |it, (name, text)| it.var(name, text));
+        let scenario = upload.scenario(&request.scenario, &reader)?.0.into();
+        let (binding, materials) = (call.binding(None)?, upload.materials(&call, None));
+        let pools = call.pools();
+        let pool = pools.create(&call.range, request.size, &binding, scenario, &materials).await?;
+        call.shared.keeper.wake();
+        Ok(Json(PoolView::from(pool)).into_response())
+    })
+    .await
+}
+
+pub(super) async fn destroy(call: Call) -> Answer {
+    let (DestroyQuery { force }, pools) = (call.query()?, call.pools());
+    pools.close(&call.range, force).await?;
+    let is_gone = || async {
+        match pools.get(&call.range).await {
+            Ok(pool) if pool.size == 0 => pool.require_no_fault().map(|()| None),
+            // One that has a size is a new pool of the same name.
+            Ok(_) | Err(PoolError::NoSuchPool(_)) => Ok(Some(())),
+            Err(error) => Err(error),
+        }
+    };
+    match call.await_pool(Duration::MAX, is_gone).await? {
+        Some(()) => Ok(StatusCode::NO_CONTENT.into_response()),
+        None => Err(Rejection::unavailable("the pool is still being removed")),
+    }
+}
+
+pub(super) async fn lease(call: Call) -> Answer {
+    let LeaseRequest { seconds, wait_seconds } =
+        serde_json::from_slice(&call.bytes().await?).map_err(Rejection::invalid)?;
+    let pools = call.pools();
+    let lease = || pools.lease(&call.range, Duration::from_secs(seconds));
+    match call.await_pool(Duration::from_secs(wait_seconds), lease).await? {
+        Some(lease) => Ok(Json(lease).into_response()),
+        None => Err(PoolError::Exhausted(call.range.clone()).into()),
+    }
+}
+
+pub(super) async fn give_back(call: Call) -> Answer {
+    call.no_body().await?;
+    call.pools().give_back(&call.range, &call.lease()?).await?;
+    call.shared.keeper.wake();
+    Ok(StatusCode::NO_CONTENT.into_response())
+}

@@ -1,0 +1,106 @@
+//! The work on one copy: building, resetting, verifying and destroying it. Each is an ordinary operation.
+
+use jiff::Timestamp;
+use plumbline_contracts::RangeName;
+
+use super::recipe::Recipe;
+use super::{Phase, Pool, PoolError, Pools, is_pristine};
+use crate::{BackendError, Binding, Error, Monitor, Options, Range, causes};
+
+impl Pools {
+    /// Does the next thing that `copy` needs, if it still needs one. `binding` is made from [`Pool::settings`].
+    ///
+    /// A copy that fails is given up, and a later chore replaces it; only the pool's own failures are errors.
+    /// A chore that is cancelled, or whose process dies, is due again.
+    pub async fn tend(
+        &self,
+        name: &RangeName,
+        copy: &RangeName,
+        binding: Result<Binding, BackendError>,
+        monitor: &Monitor,
+    ) -> Result<(), PoolError> {
+        let mut runtime = self.0.clone();
+        (runtime.actor, runtime.ticket) = (format!("pool:{name}"), None);
+        let mut range = runtime.open(copy, monitor).await?;
+        // Read only now: whoever held the lock may have done the work.
+        let Some(pool) = self.0.store().pools(Some(name)).await?.pop() else { return Ok(()) };
+        let Some(phase) = pool.copies.get(copy).filter(|it| pool.is_due(it, Timestamp::now()))
+        else {
+            return Ok(());
+        };
+        let done = match &binding {
+            Ok(binding) => self.work(&pool, phase, &mut range, binding).await,
+            Err(error) => Err(BackendError::new(causes(error)).into()),
+        };
+        let next = match done {
+            Ok(next) => next,
+            Err(_) if monitor.is_cancelled() => return Err(Error::Cancelled.into()),
+            Err(error) if matches!(phase, Phase::Building | Phase::Removing) => {
+                let reason = causes(&error);
+                tracing::warn!(pool = %name, %copy, reason, "a copy cannot be made or removed");
+                let fail = |pool: &mut Pool| {
+                    pool.fail(copy, &reason, Timestamp::now());
+                    Ok(())
+                };
+                return self.change(name, fail).await;
+            }
+            Err(error) => {
+                range.say(&format!("`{copy}` is replaced: {}", causes(&error)));
+                Some(Phase::Removing)
+            }
+        };
+        self.change(name, |pool| {
+            pool.advance(copy, phase, next.as_ref());
+            Ok(())
+        })
+        .await
+    }
+
+    /// Returns the copy's next phase, or none if it is gone.
+    async fn work(
+        &self,
+        pool: &Pool,
+        phase: &Phase,
+        range: &mut Range,
+        binding: &Binding,
+    ) -> Result<Option<Phase>, Error> {
+        match (phase, range.record()) {
+            (Phase::Building, None) => self.build(pool, range, binding).await?,
+            (Phase::Removing, None) => return Ok(None),
+            (Phase::Removing, Some(_)) => return range.destroy(binding).await.map(|()| None),
+            (&Phase::Resetting { revision }, Some(record)) if record.revision == revision => {
+                range.reset(binding, None).await?;
+            }
+            (&Phase::Ready { revision, .. }, record) if is_pristine(record, revision) => {
+                if !range.verify(binding).await?.passed() {
+                    return Err(BackendError::new("it has drifted").into());
+                }
+            }
+            (&Phase::Ready { revision, .. }, record) => return Ok(Some(Phase::spoiled(record, revision))),
+            // Its building was cut short, or somebody has changed or destroyed it.
+            _ => return Ok(Some(Phase::Removing)),
+        }
+        let record = self.0.store().record(&range.context.range).await?;
+        let revision = record.as_ref().map_or(0, |record| record.revision);
+        if !is_pristine(record.as_ref(), revision) {
+            let reason = "it is not verified, or somebody was let in before its checkpoint";
+            return Err(BackendError::new(reason).into());
+        }
+        Ok(Some(Phase::Ready { revision, verified_at: Timestamp::now() }))
+    }
+
+    async fn build(&self, pool: &Pool, range: &mut Range, binding: &Binding) -> Result<(), Error> {
+        let again = |why| BackendError::new(format!("{why}; destroy the pool and create it again"));
+        let (notary, sealed) = (self.0.notary()?, self.0.store().recipe(&pool.name).await?);
+        let recipe = sealed.and_then(|sealed| Recipe::from_bytes(notary.unseal(&sealed)?));
+        let recipe = recipe.ok_or_else(|| again("the key that sealed its scenario is lost"))?;
+        let (plan, materials, _files) = recipe.unpack()?;
+        let draft = range.draft_plan(binding, plan, &materials).await?;
+        if notary.whole(&draft)? != pool.fingerprint {
+            return Err(again("an image has changed since the pool was made").into());
+        }
+        let admitted = range.admit(binding, draft, Options::default()).await?;
+        range.apply(admitted).await?;
+        range.checkpoint(binding, None).await.map(drop)
+    }
+}
