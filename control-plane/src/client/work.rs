@@ -1,12 +1,13 @@
 //! Calls that take a while, report progress, and can be cancelled.
 
 use plumbline_contracts::{InstanceName, OperationId, RangeName, RuntimeDomain};
+use plumbline_runtime::{Checkpoint, CheckpointName};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, RequestBuilder};
 use serde_json::value::RawValue;
 
 use super::lines::Lines;
-use super::{Client, Error, send};
+use super::{Client, Error, read, send};
 use crate::api::Event;
 use crate::view::{Outcome, ProgressView};
 
@@ -51,6 +52,27 @@ impl Client {
     /// Makes a machine anew, with a fresh disk.
     pub async fn replace(&self, range: &RangeName, instance: &InstanceName) -> Result<Work, Error> {
         self.start(range, self.post(range, &format!("instances/{instance}/replace"))).await
+    }
+
+    /// Takes the checkpoint `name`, or the default one.
+    pub async fn checkpoint(&self, range: &RangeName, name: Option<&CheckpointName>) -> Result<Work, Error> {
+        self.start(range, self.post(range, "checkpoints").query(&[("name", name)])).await
+    }
+
+    /// Resets a range to the checkpoint `name`, or to the default one, or failing that from its plan.
+    pub async fn reset(&self, range: &RangeName, name: Option<&CheckpointName>) -> Result<Work, Error> {
+        self.start(range, self.post(range, "reset").query(&[("name", name)])).await
+    }
+
+    /// A range's checkpoints, by name.
+    pub async fn checkpoints(&self, range: &RangeName) -> Result<Vec<Checkpoint>, Error> {
+        read(self.request(Method::GET, Some(range), "checkpoints")).await
+    }
+
+    /// Deletes the checkpoint `name`, or the default one.
+    pub async fn forget_checkpoint(&self, range: &RangeName, name: Option<&CheckpointName>) -> Result<(), Error> {
+        let request = self.request(Method::DELETE, Some(range), "checkpoints");
+        send(request.query(&[("name", name)])).await.map(drop)
     }
 
     /// Asks an operation to stop and clean up.

@@ -2,6 +2,7 @@
 
 mod access;
 mod call;
+mod episodes;
 mod files;
 mod guard;
 mod job;

@@ -91,7 +91,7 @@ fn declined(call: &Call, mut plan: Plan, rejection: &Rejection) -> Receipt {
     receipt
 }
 
-fn recorded_backend(call: &Call, range: &Range) -> Result<Binding, Rejection> {
+pub(super) fn recorded_backend(call: &Call, range: &Range) -> Result<Binding, Rejection> {
     call.binding(Some(range.record().ok_or_else(|| Error::NoSuchRange(call.range.clone()))?))
 }
 

@@ -6,12 +6,12 @@ use plumbline_contracts::{Contract, RuntimeDomain};
 use plumbline_projection::Impact;
 use plumbline_runtime::Role::{Auditor, Backend, Operator, Planner};
 use plumbline_runtime::pool::Lease;
-use plumbline_runtime::{AuditEntry, Role};
+use plumbline_runtime::{AuditEntry, Checkpoint, Role};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::call::Call;
 use super::rejection::Answer;
-use super::{access, files, operations, planning, pools, reads, summary};
+use super::{access, episodes, files, operations, planning, pools, reads, summary};
 use crate::api::{
     AuthorizationRequest, Authorized, Copied, ExecRequest, FileQuery, Health, LeaseRequest, PlanRequest, Planned,
     PoolRequest, Resolution,
@@ -24,7 +24,7 @@ const READERS: &[Role] = &[Auditor, Backend, Operator];
 const OVERSEERS: &[Role] = &[Auditor, Operator];
 
 pub(super) fn routes() -> Vec<Route> {
-    [of_raes(), of_plans(), of_ranges(), of_machines(), of_pools(), of_the_server()]
+    [of_raes(), of_plans(), of_ranges(), of_episodes(), of_machines(), of_pools(), of_the_server()]
         .into_iter()
         .flatten()
         .collect()
@@ -124,6 +124,25 @@ fn of_ranges() -> Vec<Route> {
             .says("The range's audit log")
             .query::<reads::Page>()
             .gives(json::<Vec<AuditEntry>>()),
+    ]
+}
+
+fn of_episodes() -> Vec<Route> {
+    vec![
+        Route::post("/checkpoints", "checkpoint", &[Operator], episodes::checkpoint)
+            .says("Saves the whole range as it is now")
+            .query::<episodes::Named>()
+            .operation(),
+        Route::get("/checkpoints", "list_checkpoints", READERS, episodes::list)
+            .says("The range's checkpoints")
+            .gives(json::<Vec<Checkpoint>>()),
+        Route::new(Method::DELETE, "/checkpoints", "forget_checkpoint", &[Operator], episodes::forget)
+            .says("Deletes one checkpoint")
+            .query::<episodes::Named>(),
+        Route::post("/reset", "reset", &[Operator], episodes::reset)
+            .says("Brings the range back to a checkpoint, and verifies it")
+            .query::<episodes::Named>()
+            .operation(),
     ]
 }
 

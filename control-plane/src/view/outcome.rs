@@ -2,7 +2,7 @@
 
 use plumbline_admission::{AdmittedSnapshot, Check, Report, Verdict};
 use plumbline_contracts::{Address, Concern, Diagnostic, InstanceName, RangeName, Strength};
-use plumbline_runtime::{Binding, Error, Range};
+use plumbline_runtime::{Binding, CheckpointName, Error, Range};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,10 @@ pub struct Outcome {
     pub remarks: Vec<Diagnostic>,
     /// After an apply, a machine that can be entered.
     pub entrance: Option<InstanceName>,
+    /// The checkpoint that was taken, or that the range was reset to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub checkpoint: Option<CheckpointName>,
 }
 
 /// One planned value beside what was observed.
@@ -69,6 +73,7 @@ impl Outcome {
             checks: report.checks().iter().map(CheckView::from).collect(),
             remarks: Vec::new(),
             entrance: None,
+            checkpoint: None,
         })
     }
 

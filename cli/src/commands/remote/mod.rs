@@ -2,6 +2,7 @@
 
 mod access;
 mod apply;
+mod episodes;
 mod parcel;
 mod pool;
 
@@ -40,6 +41,7 @@ pub(super) async fn run(settings: &Settings, url: &str, command: Command) -> Res
         Command::Destroy { range, yes } => remote()?.destroy(&range, yes).await,
         Command::Restart(machine) => remote()?.restart(&machine).await,
         Command::Replace { machine, yes } => remote()?.replace(&machine, yes).await,
+        Command::Episodes(command) => remote()?.episodes(command).await.map(|()| DONE),
         Command::Exec(exec) => remote()?.exec(exec).await,
         Command::Cp { from, to } => remote()?.copy(&from, &to).await,
         Command::Logs(machine) => remote()?.logs(&machine).await,
@@ -139,10 +141,7 @@ impl<'a> Remote<'a> {
         &self,
         start: impl Future<Output = std::result::Result<Work, Error>>,
     ) -> Result<u8> {
-        let watcher = Watcher::new();
-        watcher.catch_signals();
-        let outcome = observed(&watcher, start.await?).await?;
-        show::report::applied(self.settings, &outcome).map(|()| DONE)
+        show::report::applied(self.settings, &watched(start).await?).map(|()| DONE)
     }
 
     async fn destroy(&self, name: &RangeName, yes: bool) -> Result<u8> {
@@ -171,6 +170,13 @@ async fn follow(watcher: &Watcher, work: Work) -> Result<Option<Outcome>> {
         )),
         other => other.into(),
     })
+}
+
+/// Starts work that a signal cancels, and returns what it observed.
+async fn watched(start: impl Future<Output = std::result::Result<Work, Error>>) -> Result<Outcome> {
+    let watcher = Watcher::new();
+    watcher.catch_signals();
+    observed(&watcher, start.await?).await
 }
 
 async fn observed(watcher: &Watcher, work: Work) -> Result<Outcome> {

@@ -1,0 +1,30 @@
+//! `checkpoint` and `reset` through a server.
+
+use super::Remote;
+use crate::commands::episodes::{Episodes, show_deleted, show_list, show_reset, show_taken};
+use crate::failure::Result;
+
+impl Remote<'_> {
+    pub(super) async fn episodes(&self, command: Episodes) -> Result<()> {
+        let (Self { settings, client }, (Episodes::Checkpoint { range, .. } | Episodes::Reset { range, .. })) =
+            (self, &command);
+        self.find(range).await?;
+        match &command {
+            Episodes::Checkpoint { list: true, .. } => {
+                show_list(settings, range, &client.checkpoints(range).await?)
+            }
+            Episodes::Checkpoint { name, delete: true, .. } => {
+                client.forget_checkpoint(range, name.as_ref()).await?;
+                show_deleted(settings, range, &name.clone().unwrap_or_default())
+            }
+            Episodes::Checkpoint { name, .. } => {
+                let outcome = super::watched(client.checkpoint(range, name.as_ref())).await?;
+                show_taken(settings, &outcome, outcome.checkpoint.as_ref())
+            }
+            Episodes::Reset { name, .. } => {
+                let outcome = super::watched(client.reset(range, name.as_ref())).await?;
+                show_reset(settings, &outcome, outcome.checkpoint.as_ref())
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The simulation, behind a gate that can hold an apply up or make it fail.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use plumbline_admission::{AdmittedPlan, Proposal};
+use plumbline_backend_reference::InProcess;
+use plumbline_contracts::observed::Observations;
+use plumbline_contracts::{Digest, Envelope, RuntimeDomain};
+use plumbline_projection::Blueprint;
+use plumbline_runtime::{
+    Backend, BackendError, Context, Ending, Episodes, Progress, Survey, async_trait,
+};
+use tokio::sync::watch;
+
+pub(crate) struct Gate {
+    simulation: InProcess,
+    /// While it is true, an apply waits once it has built the range.
+    pub(crate) shut: watch::Sender<bool>,
+    pub(crate) broken: AtomicBool,
+    /// What every image's digest is made from.
+    pub(crate) image: AtomicUsize,
+    applies: watch::Sender<usize>,
+}
+
+impl Gate {
+    pub(crate) fn new(simulation: InProcess) -> Self {
+        let (shut, broken, image, applies) = Default::default();
+        Self { simulation, shut, broken, image, applies }
+    }
+
+    /// How many applies have come to it.
+    pub(crate) fn applies(&self) -> usize {
+        *self.applies.borrow()
+    }
+
+    pub(crate) async fn until_applies(&self, count: usize) {
+        self.applies.subscribe().wait_for(|applies| *applies >= count).await.unwrap();
+    }
+}
+
+#[async_trait]
+impl Backend for Gate {
+    fn envelope(&self) -> &Envelope {
+        self.simulation.envelope()
+    }
+
+    fn domains(&self) -> &[RuntimeDomain] {
+        self.simulation.domains()
+    }
+
+    async fn image(&self, _: &str, _: Option<&str>) -> Result<Option<Digest>, BackendError> {
+        Ok(Some(Digest::of(self.image.load(Ordering::SeqCst).to_string())))
+    }
+
+    async fn apply(
+        &self,
+        context: &Context,
+        plan: &AdmittedPlan,
+    ) -> Result<Proposal, BackendError> {
+        let proposal = self.simulation.apply(context, plan).await?;
+        context.monitor.report(Progress::Message("at the gate".to_owned()));
+        self.applies.send_modify(|applies| *applies += 1);
+        let mut shut = self.shut.subscribe();
+        tokio::select! {
+            () = context.monitor.cancelled() => return Err(BackendError::new("told to stop")),
+            () = async { drop(shut.wait_for(|shut| !shut).await) } => {}
+        }
+        match self.broken.load(Ordering::SeqCst) {
+            true => Err(BackendError::new("the host is out of room")),
+            false => Ok(proposal),
+        }
+    }
+
+    async fn observe(
+        &self,
+        context: &Context,
+        survey: &Survey,
+    ) -> Result<Observations, BackendError> {
+        self.simulation.observe(context, survey).await
+    }
+
+    async fn settle(
+        &self,
+        context: &Context,
+        accepted: &Arc<Blueprint>,
+        ending: Ending,
+    ) -> Result<(), BackendError> {
+        self.simulation.settle(context, accepted, ending).await
+    }
+
+    fn episodes(&self) -> Option<&dyn Episodes> {
+        self.simulation.episodes()
+    }
+}
