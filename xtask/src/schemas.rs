@@ -54,6 +54,7 @@ fn generate(repo: &Repo) -> Result<Files> {
             files.insert(format!("envelopes/{name}.{command}.json").into(), json);
         }
     }
+    files.insert("openapi.json".into(), with_no_settings(&binary, "openapi")?);
     Ok(files)
 }
 

@@ -1,9 +1,11 @@
 //! Runs one row of the matrix, and writes down its cells for the published evidence.
 
 use plumbline_admission::{Refusal, Rule};
+use plumbline_contracts::RuntimeDomain;
 use plumbline_runtime::Error;
 use serde_json::{Value, json};
 
+use crate::http::assert_refused_alike;
 use crate::lab::{Column, Lab};
 use crate::liar::Lie;
 
@@ -58,6 +60,9 @@ impl Row {
         self.refused(rule, column, (code, address), &refusal);
         assert_eq!(lab.accepted().await, before, "{column:?} changed accepted state");
         lab.assert_journalled_as_failed(code).await;
+        let plan = (RuntimeDomain::Provisioning, json!(lab.plan_for(column).await));
+        assert_refused_alike(&lab, lab.liar(lie), plan, &refusal).await;
+        assert_eq!(lab.accepted().await, before, "{column:?} changed accepted state over HTTP");
         lab.assert_honesty_works(column).await;
     }
 

@@ -6,6 +6,7 @@ use plumbline_contracts::{Plan, RuntimeDomain};
 use serde_json::json;
 
 use crate::cells::{Row, refusal, row};
+use crate::http::assert_refused_alike;
 use crate::lab::{Column, Lab, STORY, WEB, plan_of};
 use crate::liar::Lie;
 
@@ -55,6 +56,8 @@ async fn tell_on_evaluation(mut row: Row, rule: Rule, address: &str, lie: Lie) {
     let before = lab.accepted().await;
     let refusal = refusal(lab.submit(objective(), &lab.liar(lie)).await);
     row.refused(rule, Column::Apply, ("runtime.backend-contract-invalid", address), &refusal);
+    let plan = (RuntimeDomain::Evaluation, json!(objective()));
+    assert_refused_alike(&lab, lab.liar(lie), plan, &refusal).await;
     assert_eq!(lab.accepted().await, before);
     lab.submit(objective(), &lab.honest()).await.unwrap();
 }

@@ -9,6 +9,7 @@ use plumbline_runtime::{Backend, Binding, Materials, Options};
 use serde_json::{Value, json};
 
 use crate::cells::{Row, refusal, row};
+use crate::http::assert_refused_alike;
 use crate::lab::{Column, FIRST, Lab, bind, scenario};
 use crate::liar::{Liar, Lie};
 
@@ -100,7 +101,9 @@ async fn refuses_a_range_that_was_built_under_another_envelope() {
             (reconfigured(&lab), lab.accepted().await, lab.plan_for(column).await);
         let calls = backend.calls.clone();
         plan.envelope = Some(backend.envelope().identity());
-        let refusal = refusal(lab.submit(plan, &bind(backend)).await);
+        let (binding, relayed) = (bind(backend), (plan.domain, json!(plan)));
+        let refusal = refusal(lab.submit(plan, &binding).await);
+        assert_refused_alike(&lab, binding, relayed, &refusal).await;
         row.refused(Rule::E6, column, (&code("baseline-mismatch"), ADDRESS), &refusal);
         assert_eq!((calls.load(Ordering::SeqCst), lab.accepted().await), (0, before));
         lab.assert_honesty_works(column).await;

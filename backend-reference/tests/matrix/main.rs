@@ -1,5 +1,6 @@
 //! The falsification matrix: every lie that admission must refuse, told on apply, update and destroy.
 //!
+//! What can be submitted is refused twice: in process, and through the server.
 //! `cargo xtask evidence` replays it and publishes each cell.
 
 #![allow(clippy::unwrap_used)]
@@ -8,6 +9,7 @@ mod cells;
 mod control;
 mod domains;
 mod envelopes;
+mod http;
 mod lab;
 mod liar;
 mod observations;

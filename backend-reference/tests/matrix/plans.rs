@@ -8,6 +8,7 @@ use plumbline_runtime::Error;
 use serde_json::{Value, json};
 
 use crate::cells::{Row, refusal, row};
+use crate::http::assert_refused_alike;
 use crate::lab::{ALICE, Column, DB, LAN, Lab, WEB, bind};
 use crate::liar::{Liar, Lie};
 
@@ -30,12 +31,14 @@ async fn try_edited(
     let mut json = serde_json::to_value(lab.plan_for(column).await).unwrap();
     edit(&mut json);
     let backend = Liar::new(&lab, Lie::Honest);
-    let calls = backend.calls.clone();
+    let (calls, binding) = (backend.calls.clone(), bind(backend));
     let outcome = match read_plan(RuntimeDomain::Provisioning, json.to_string().as_bytes()) {
-        Ok(plan) => lab.submit(plan, &bind(backend)).await,
+        Ok(plan) => lab.submit(plan, &binding).await,
         Err(refusal) => Err(Error::Refused(refusal)),
     };
-    row.refused(rule, column, expected, &refusal(outcome));
+    let refusal = refusal(outcome);
+    row.refused(rule, column, expected, &refusal);
+    assert_refused_alike(&lab, binding, (RuntimeDomain::Provisioning, json), &refusal).await;
     assert_eq!(calls.load(Ordering::SeqCst), 0, "the driver was called");
     assert_eq!(lab.accepted().await, before);
     assert_eq!(lab.runtime().await.store().journal(&lab.name, 9).await.unwrap(), journal);

@@ -190,6 +190,7 @@ pub(super) async fn cancel(call: Call) -> Answer {
         && may(&work.ticket.caller.name)
     {
         work.monitor.cancel();
+        tracing::info!(cancelled = %work.ticket.id, "asked to stop");
         return Ok(StatusCode::ACCEPTED.into_response());
     }
     let reason = match journalled(&call).await? {

@@ -1,1 +1,88 @@
-//! `plumbline serve`, and the commands that work through it.
+//! `serve`, `token`, `pool`, and the ordinary commands with `--server`.
+
+mod guests;
+mod pools;
+mod same;
+mod serving;
+
+use std::fs::{self, File};
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::user::{Ran, User};
+
+#[track_caller]
+fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(280);
+    while !holds() {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A server on a user's state folder. It is killed when dropped.
+struct Served<'a> {
+    user: &'a User,
+    process: Child,
+    url: String,
+    token: String,
+}
+
+impl<'a> Served<'a> {
+    fn start(user: &'a User) -> Self {
+        Self::with(user, "", &[])
+    }
+
+    /// With more flags and variables for `serve`. Its callers are an operator, `ann`.
+    fn with(user: &'a User, flags: &str, variables: &[(&str, &str)]) -> Self {
+        user.run("token revoke ann");
+        let token = user.ok("token create ann --role operator").stdout.trim().to_owned();
+        let output = |name| File::create(user.path(name)).unwrap();
+        let mut serve = user.command(&format!("serve --listen 127.0.0.1:0 {flags}"));
+        serve.envs(variables.iter().copied()).stdout(output("serve.out")).stderr(output("serve.err"));
+        let mut served = Self { user, process: serve.spawn().unwrap(), url: String::new(), token };
+        eventually("the server listens", || {
+            assert_eq!(served.process.try_wait().unwrap(), None, "{}", served.told());
+            served.url = fs::read_to_string(user.path("serve.out")).unwrap();
+            served.url.pop() == Some('\n')
+        });
+        served
+    }
+
+    fn told(&self) -> String {
+        fs::read_to_string(self.user.path("serve.err")).unwrap()
+    }
+
+    /// The binary as on another host: it has the user's files, but neither their state nor their backend.
+    fn command(&self, words: &str) -> Command {
+        let mut command = self.user.command(words);
+        for name in ["BACKEND", "CACHE", "KERNEL", "BUSYBOX"] {
+            command.env_remove(format!("PLUMBLINE_{name}"));
+        }
+        command.env("PLUMBLINE_STATE", self.user.path("no-state"));
+        command.env("PLUMBLINE_SERVER", &self.url).env("PLUMBLINE_TOKEN", &self.token);
+        command
+    }
+
+    fn run(&self, words: &str) -> Ran {
+        self.command(words).output().unwrap().into()
+    }
+
+    #[track_caller]
+    fn ok(&self, words: &str) -> Ran {
+        self.run(words).exits(0)
+    }
+}
+
+impl Drop for Served<'_> {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+fn signal(process: &Child, signal: Signal) {
+    kill(Pid::from_raw(process.id().try_into().unwrap()), signal).unwrap();
+}

@@ -1,0 +1,79 @@
+//! `pool`, on its own host and through a server.
+
+use std::fs;
+
+use super::{Served, eventually};
+use crate::user::{PAIR, Ran, User, files_below};
+
+/// The range and the lease that `pool lease` printed.
+fn leased(ran: Ran) -> (String, String) {
+    let (range, lease) = ran.stdout.trim().split_once(' ').unwrap();
+    (range.to_owned(), lease.to_owned())
+}
+
+fn a_pool_s_life(user: &User, run: impl Fn(&str) -> Ran) {
+    let ok = |words: &str| run(words).exits(0);
+    user.write("pair.yaml", PAIR);
+    user.write("bad.yaml", PAIR.replace("web: {links: [lan]}", "web: {links: [lan], properties: [{lan: 10.0.0.1}]}"));
+    run("pool create lab bad.yaml").exits(2).tells("bad.yaml:");
+    run("pool lease lab").exits(1).tells("there is no pool `lab`");
+    ok("pool create lab pair.yaml --size 2").prints("keeps 2 ranges");
+    ok("pool list").prints("lab 2 2 0");
+
+    let (range, lease) = leased(ok("pool lease lab"));
+    let (other, _) = leased(ok("pool lease lab --seconds 1"));
+    assert_eq!(leased(ok("pool lease lab")).0, other);
+    run("pool lease lab --wait-seconds 0").exits(1).tells("no copy of `lab` is ready");
+    ok("pool status lab").prints(&format!("{range} leased {lease}"));
+    fs::remove_file(user.state().join(format!("simulation/{range}.json"))).unwrap();
+    run(&format!("verify {range}")).exits(1);
+    ok(&format!("pool return lab {lease}"));
+    run(&format!("pool return lab {lease}")).exits(1).tells("no such lease");
+    assert_eq!(leased(ok("pool lease lab")).0, range);
+    ok(&format!("verify {range}"));
+
+    run("pool destroy lab --force").exits(1).tells("--yes");
+    run("pool destroy lab --yes").exits(1).tells("has a lease");
+    ok("pool destroy lab --yes --force");
+    assert_eq!([ok("pool list --json").stdout, ok("list --json").stdout], ["[]\n"; 2]);
+    assert_eq!(files_below(&user.state().join("simulation")), [] as [std::path::PathBuf; 0]);
+}
+
+#[test]
+fn commands_keep_a_pool_by_themselves() {
+    let user = User::simulating();
+    a_pool_s_life(&user, |words| user.run(words));
+}
+
+#[test]
+fn a_server_keeps_a_pool() {
+    let user = User::simulating();
+    let server = Served::start(&user);
+    a_pool_s_life(&user, |words| server.run(words));
+}
+
+/// Runs `words`, and kills it at `point`.
+fn kill_at(user: &User, words: &str, point: &str) {
+    let mut command = user.command(words);
+    command.env("PLUMBLINE_FAULT", format!("hold:{point}")).env("PLUMBLINE_FAULT_LOG", "points");
+    let mut process = command.spawn().unwrap();
+    eventually(point, || user.path("points.held").exists() || process.try_wait().unwrap().is_some());
+    process.kill().and_then(|()| process.wait()).unwrap();
+    fs::remove_file(user.path("points.held")).unwrap();
+}
+
+#[test]
+fn a_copy_whose_building_or_reset_was_cut_short_is_not_leased_as_it_is() {
+    for point in ["after journal the operation", "after commit the range's new state", "before change the pool"] {
+        let user = User::simulating();
+        user.write("pair.yaml", PAIR);
+        kill_at(&user, "pool create lab pair.yaml", point);
+        let (range, lease) = leased(user.ok("pool lease lab"));
+        user.ok(&format!("checkpoint {range} --list")).prints("default");
+        fs::remove_file(user.state().join(format!("simulation/{range}.json"))).unwrap();
+        kill_at(&user, &format!("pool return lab {lease}"), &point.replace("before", "after"));
+        let (range, _) = leased(user.ok("pool lease lab"));
+        user.ok(&format!("verify {range}"));
+        assert_eq!(user.ok("list --json").json().as_array().unwrap().len(), 1, "{point}");
+    }
+}
