@@ -43,6 +43,12 @@ def same(ours: Json, theirs: Json, where: str) -> None:
         raise Mismatch(f"{where}: {ours!r:.200}, expected {theirs!r:.200}")
 
 
+def settings() -> dict[str, str]:
+    """The environment, but for what could send a test to a server or to another libvirt."""
+    kept = ("PLUMBLINE_KERNEL", "PLUMBLINE_BUSYBOX", "PLUMBLINE_CACHE")
+    return {k: v for k, v in os.environ.items() if k in kept or not k.startswith("PLUMBLINE_")}
+
+
 @dataclass
 class Product:
     """The binary, with one state folder and one backend."""
@@ -51,18 +57,17 @@ class Product:
     state: Path
     backend: str
 
+    def command(self, *words: str | Path) -> list[str]:
+        chosen = (self.binary, "--state", self.state, "--backend", self.backend)
+        return [str(word) for word in (*chosen, *words)]
+
     def run(
         self, *words: str | Path, codes: tuple[int, ...] = (0,)
     ) -> subprocess.CompletedProcess[str]:
-        command = [self.binary, "--state", self.state, "--backend", self.backend, *words]
-        # The user's own settings must not send a test to a server or to another libvirt.
-        kept = ("PLUMBLINE_KERNEL", "PLUMBLINE_BUSYBOX", "PLUMBLINE_CACHE")
         done = subprocess.run(
-            [str(word) for word in command],
+            self.command(*words),
             cwd=self.state.parent,
-            env={
-                k: v for k, v in os.environ.items() if k in kept or not k.startswith("PLUMBLINE_")
-            },
+            env=settings(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",

@@ -10,6 +10,7 @@ import contracts
 import corpus
 import raes_plans
 import sampled
+import transcript
 from lane import Lane
 
 SUITES = {
@@ -17,6 +18,7 @@ SUITES = {
     "corpus": corpus.run,
     "sampled": sampled.run,
     "raes-plans": raes_plans.run,
+    "transcript": transcript.run,
     "guest": raes_plans.run_guest,
 }
 

@@ -1,4 +1,4 @@
-//! Python environments under the target folder, and the interop lane that runs in one.
+//! Python environments under the target folder, and the lanes that run in them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,12 @@ use anyhow::Result;
 use crate::repo::{self, Repo};
 use crate::shell::{Run, as_root};
 
-const INTEROP: &[&str] = &["raes==8.1.0", "ruff==0.17.8", "mypy==2.5.0"];
+const RUFF: &str = "ruff==0.17.8";
+const MYPY: &str = "mypy==2.5.0";
+const INTEROP: &[&str] = &["raes==8.1.0", RUFF, MYPY];
+const INSPECT: &[&str] = &["inspect-ai==0.3.298", "pytest==9.2.0", "flit_core==4.2.0", RUFF, MYPY];
+/// The sandbox provider. Its own lane checks its types, where Inspect's are installed.
+const PROVIDER: &str = "integrations/inspect";
 
 /// Makes the environment `name` unless it already holds just these requirements, and returns its interpreter.
 pub(crate) fn environment(repo: &Repo, name: &str, requirements: &[&str]) -> Result<PathBuf> {
@@ -25,14 +30,16 @@ pub(crate) fn environment(repo: &Repo, name: &str, requirements: &[&str]) -> Res
     Ok(python)
 }
 
-/// Runs ruff and mypy on every Python file.
+fn module(python: &Path, folder: &Path, words: &str) -> Command {
+    let mut command = Command::new(python);
+    command.arg("-m").args(words.split(' ')).current_dir(folder);
+    command
+}
+
+/// Runs ruff and mypy on every Python file but the sandbox provider's.
 pub(crate) fn lint(repo: &Repo) -> Result<()> {
     let python = environment(repo, "interop", INTEROP)?;
-    let module = |words: &str| {
-        let mut command = Command::new(&python);
-        command.arg("-m").args(words.split(' ')).current_dir(&repo.root);
-        command
-    };
+    let module = |words| module(&python, &repo.root, words);
     for (folder, files) in sources_by_top_folder(&repo.root)? {
         module("ruff format --no-cache --check").args(&files).run()?;
         module("ruff check --no-cache").args(&files).run()?;
@@ -51,9 +58,8 @@ pub(crate) fn lint(repo: &Repo) -> Result<()> {
 
 fn sources_by_top_folder(root: &Path) -> Result<BTreeMap<PathBuf, Vec<PathBuf>>> {
     let mut groups = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
-    for file in
-        repo::files(root)?.into_iter().filter(|file| file.extension().is_some_and(|it| it == "py"))
-    {
+    let files = repo::files(root)?.into_iter().filter(|file| !file.starts_with(PROVIDER));
+    for file in files.filter(|file| file.extension().is_some_and(|it| it == "py")) {
         groups.entry(file.components().take(1).collect()).or_default().push(file);
     }
     Ok(groups)
@@ -68,7 +74,16 @@ pub(crate) fn interop(repo: &Repo) -> Result<()> {
     lane.args(["-B", "interop/run.py", "--plumbline"]).arg(binary).current_dir(&repo.root).run()
 }
 
-/// Runs the sandbox provider's checks.
-pub(crate) fn inspect(_repo: &Repo) -> Result<()> {
-    anyhow::bail!("not written yet")
+/// Lints the sandbox provider, and runs Inspect's checks and the example task on real guests.
+pub(crate) fn inspect(repo: &Repo) -> Result<()> {
+    let (python, folder) = (environment(repo, "inspect", INSPECT)?, repo.root.join(PROVIDER));
+    let module = |words| module(&python, &folder, words);
+    module("pip install --quiet --disable-pip-version-check --no-index --no-build-isolation --editable .").run()?;
+    module("ruff format --no-cache --check").run()?;
+    module("ruff check --no-cache").run()?;
+    module("mypy --strict src --cache-dir").arg(repo.scratch()?.join("mypy-inspect")).run()?;
+    let binary = format!("PLUMBLINE_BINARY={}", repo.build_all()?.display());
+    let mut tests = as_root("env");
+    tests.arg(binary).arg(python).args("-B -m pytest -p no:cacheprovider --durations 5".split(' '));
+    tests.current_dir(folder).run()
 }

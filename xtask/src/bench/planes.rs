@@ -41,15 +41,17 @@ impl Plane {
         Self::start(serve.arg(bench.folder.join("raes")).arg(token), token)
     }
 
-    pub(super) fn plumbline(bench: &Bench<'_>, name: &str) -> Result<Self> {
+    pub(super) fn plumbline(bench: &Bench<'_>, name: &str, backend: &str) -> Result<Self> {
         let plumbline = |words: &str| {
             let mut command = Command::new(&bench.binary);
-            command.env_clear().current_dir(bench.folder);
-            command.args(["--state", name]).args(words.split(' '));
+            let kept = ["PATH", "PLUMBLINE_KERNEL", "PLUMBLINE_BUSYBOX"];
+            let kept = std::env::vars_os().filter(|(key, _)| kept.iter().any(|kept| key == kept));
+            command.env_clear().envs(kept).current_dir(bench.folder);
+            command.args(["--state", name, "--backend", backend]).args(words.split(' '));
             command
         };
         let token = plumbline("token create bench --role operator").read()?;
-        Self::start(&mut plumbline("--backend in-process serve --listen 127.0.0.1:0"), token.trim())
+        Self::start(&mut plumbline("serve --listen 127.0.0.1:0"), token.trim())
     }
 
     fn start(command: &mut Command, token: &str) -> Result<Self> {
@@ -71,6 +73,11 @@ impl Plane {
         let input = self.process.stdin.as_mut().context("the server has no input")?;
         writeln!(input, "{}", json!(scenario))?;
         self.line()
+    }
+
+    /// The variables with which the command line turns to it.
+    pub(super) fn variables(&self) -> [(&str, &str); 2] {
+        [("PLUMBLINE_SERVER", &self.url), ("PLUMBLINE_TOKEN", &self.token)]
     }
 
     /// A caller of the range at `prefix`, which is empty for the one at the root.
@@ -145,7 +152,12 @@ impl Caller {
         Ok(serde_json::from_str(&body(request.header("authorization", &self.bearer).call()?)?)?)
     }
 
-    fn post(&self, path: &str, json: &str) -> Result<String> {
+    pub(super) fn delete(&self, path: &str) -> Result<()> {
+        let request = self.agent.delete(format!("{}/{path}", self.base));
+        body(request.header("authorization", &self.bearer).call()?).map(drop)
+    }
+
+    pub(super) fn post(&self, path: &str, json: &str) -> Result<String> {
         let request = self.agent.post(format!("{}/{path}", self.base));
         let request = request.header("authorization", &self.bearer);
         body(request.content_type("application/json").send(json)?)

@@ -1,10 +1,253 @@
-//! Leases, and commands through the server.
+//! Leases beside resets, and commands through the server beside qemu-guest-agent in the same guest.
 
-use anyhow::Result;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
-use super::{Bench, Target};
-use crate::repo::Repo;
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
 
-pub(super) fn measure(_repo: &Repo, _bench: &Bench<'_>, _rounds: u16) -> Result<Vec<Target>> {
-    anyhow::bail!("not written yet")
+use super::planes::{Caller, Plane};
+use super::server::Times;
+use super::{Bench, Bound, Target};
+use crate::repo::{self, Repo};
+use crate::setup::{self, Need};
+use crate::shell::{Run, find_program, is_root};
+
+const SCENARIO: &str =
+    "name: one\nnodes:\n  web: {type: compute, resources: {ram: 128 MiB, cpu: 1}}\n";
+const EXECS_PER_ROUND: usize = 20;
+const PATIENCE: Duration = Duration::from_secs(120);
+const CHANNEL: &str =
+    "<channel type='unix'><target type='virtio' name='org.qemu.guest_agent.0'/></channel>";
+/// Its programs and libraries are all in one folder, and its port has only a number.
+const START_AGENT: &str = "until name=$(grep -l guest_agent /sys/class/virtio-ports/*/name); do sleep 0.1; done
+    port=${name%/name}; cd /opt/agent; ./ld-linux* --library-path . ./qemu-ga -d -t /tmp -f /tmp/pid -p /dev/${port##*/}";
+
+/// A server with real guests, whose pool is destroyed when this is dropped.
+struct Host<'a> {
+    bench: &'a Bench<'a>,
+    plane: Plane,
+}
+
+impl Host<'_> {
+    /// The binary, as a client of the server.
+    fn client(&self, words: &str) -> Command {
+        let mut command = Command::new(&self.bench.binary);
+        command.env_clear().envs(self.plane.variables()).current_dir(self.bench.folder);
+        command.args(words.split(' '));
+        command
+    }
+}
+
+impl Drop for Host<'_> {
+    fn drop(&mut self) {
+        if let Err(error) = self.client("pool destroy warm --force --yes").read() {
+            eprintln!("{error:#}");
+        }
+    }
+}
+
+pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec<Target>> {
+    ensure!(is_root(), "real guests need root; run this part through sudo");
+    setup::ensure(&[Need::Guests])?;
+    let agent = gather_agent(repo, &bench.folder.join("agent"));
+    agent.context("cannot get qemu-guest-agent; put `qemu-ga` on the search path")?;
+    let host = Host { bench, plane: Plane::plumbline(bench, "pool", "libvirt")? };
+    repo::write(&bench.folder.join("one.sdl.yaml"), SCENARIO)?;
+    host.client("pool create warm one.sdl.yaml").read()?;
+
+    let [leases, resets] = leases(&host, rounds)?;
+    let [ours, our_command, theirs, their_command] = execs(&host, rounds)?;
+    println!("\n| Work | Times | A second | Median ms |\n|---|--:|--:|--:|");
+    println!("{}", leases.row("Lease from a warm pool"));
+    println!("{}", resets.row("Reset and verify the same range"));
+    println!("{}", ours.row("`true` through the server, one request"));
+    println!("{}", our_command.row("The same by `plumbline --server URL exec`"));
+    println!("{}", theirs.row("`guest-exec` and its status, in one `virsh` that stays"));
+    println!("{}", their_command.row("The same by a `virsh` for each call"));
+    let faster = |measure: &str, slow: &Times, fast: &Times, least| Target {
+        measure: measure.to_owned(),
+        value: slow.median().div_duration_f64(fast.median()),
+        bound: Bound::AtLeast(least),
+    };
+    Ok(vec![
+        faster("Times faster a lease is than a reset", &resets, &leases, 20.0),
+        faster("Times faster `exec true` is than qemu-guest-agent, as commands", &their_command, &our_command, 5.0),
+        faster("Times faster `exec true` is than qemu-guest-agent, on kept connections", &theirs, &ours, 5.0),
+    ])
+}
+
+fn timed<T>(times: &mut Times, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let started = Instant::now();
+    let done = work()?;
+    times.0.push(started.elapsed());
+    Ok(done)
+}
+
+fn until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    let started = Instant::now();
+    while !holds()? {
+        ensure!(started.elapsed() < PATIENCE, "never happened: {what}");
+        thread::sleep(Duration::from_millis(50));
+    }
+    Ok(())
+}
+
+/// Waits until the pool's copy is ready, and returns its range.
+fn ready_copy(caller: &Caller) -> Result<String> {
+    let copy = || Ok::<_, anyhow::Error>(caller.get("pools/warm")?["copies"][0].take());
+    until("the pool is warm", || Ok(copy()?["state"] == "ready"))?;
+    Ok(text(&copy()?["range"])?.to_owned())
+}
+
+fn text(value: &Value) -> Result<&str> {
+    value.as_str().with_context(|| format!("{value} is not text"))
+}
+
+fn lease(caller: &Caller) -> Result<String> {
+    let lease: Value = serde_json::from_str(&caller.post("pools/warm/leases", r#"{"seconds": 600}"#)?)?;
+    Ok(format!("pools/warm/leases/{}", text(&lease["lease"])?))
+}
+
+/// Both are one request. A range that its holder has reset is not leased again, so each round has a new one.
+fn leases(host: &Host<'_>, rounds: u16) -> Result<[Times; 2]> {
+    let (caller, [mut leases, mut resets]) = (host.plane.caller(""), <[Times; 2]>::default());
+    for _ in 0..rounds {
+        let range = ready_copy(&caller)?;
+        let lease = timed(&mut leases, || lease(&caller))?;
+        timed(&mut resets, || caller.post(&format!("ranges/{range}/reset"), ""))?;
+        let last = caller.get(&format!("ranges/{range}/operations?limit=1"))?[0]["status"].take();
+        ensure!(last["state"] == "succeeded", "the reset failed: {last}");
+        caller.delete(&lease)?;
+    }
+    Ok([leases, resets])
+}
+
+fn execs(host: &Host<'_>, rounds: u16) -> Result<[Times; 4]> {
+    let caller = host.plane.caller("");
+    let range = ready_copy(&caller)?;
+    let exec = format!("{}/instances/web/exec", lease(&caller)?);
+    let mut virsh = Virsh::of(&host.bench.folder.join("pool"))?;
+    let channel = host.bench.folder.join("channel.xml");
+    repo::write(&channel, CHANNEL)?;
+    virsh.command().args(["attach-device", &virsh.domain]).arg(channel).read()?;
+    host.client(&format!("cp agent {range}:web:/opt")).read()?;
+    host.client(&format!("exec {range} web --timeout 60 -- sh -c")).arg(START_AGENT).read()?;
+    until("qemu-guest-agent answers", || Ok(virsh.ask_anew(&json!({"execute": "guest-ping"})).is_ok()))?;
+
+    let mut all = <[Times; 4]>::default();
+    for turn in 0..=usize::from(rounds) * EXECS_PER_ROUND {
+        let [ours, our_command, theirs, their_command] = &mut all;
+        let answer = timed(ours, || caller.post(&exec, r#"{"argv": ["/bin/true"]}"#))?;
+        ensure!(answer.trim() == r#"{"exit":0}"#, "`true` failed: {answer}");
+        timed(theirs, || guest_exec(|request| virsh.ask(request)))?;
+        timed(our_command, || host.client(&format!("exec {range} web -- /bin/true")).read())?;
+        timed(their_command, || guest_exec(|request| virsh.ask_anew(request)))?;
+        if turn == 0 {
+            all = Default::default();
+        }
+    }
+    Ok(all)
+}
+
+/// Asks for the status again and again, with no pause.
+fn guest_exec(mut ask: impl FnMut(&Value) -> Result<Value>) -> Result<()> {
+    let started = ask(&json!({"execute": "guest-exec", "arguments": {"path": "/bin/true"}}))?;
+    loop {
+        let status = ask(&json!({"execute": "guest-exec-status", "arguments": started}))?;
+        if status["exited"] == true {
+            ensure!(status["exitcode"] == 0, "`true` failed: {status}");
+            return Ok(());
+        }
+    }
+}
+
+/// The one domain of a state folder's embedded libvirt.
+struct Virsh {
+    uri: String,
+    domain: String,
+    shell: Option<(std::process::Child, std::io::BufReader<std::process::ChildStdout>)>,
+}
+
+impl Virsh {
+    fn of(state: &Path) -> Result<Self> {
+        let daemon: Value = serde_json::from_str(&repo::read(&state.join("libvirt/daemon.json"))?)?;
+        let socket = format!("/proc/{}/root/run/libvirt/libvirt-sock", daemon["pid"]);
+        let uri = format!("qemu+unix:///system?socket={socket}");
+        let mut virsh = Self { uri, domain: String::new(), shell: None };
+        virsh.domain = virsh.command().args(["list", "--name"]).read()?.trim().to_owned();
+        Ok(virsh)
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new("virsh");
+        command.args(["--quiet", "--connect", &self.uri]);
+        command
+    }
+
+    fn ask_anew(&self, request: &Value) -> Result<Value> {
+        returned(&self.command().args(["qemu-agent-command", &self.domain, &request.to_string()]).read()?)
+    }
+
+    fn ask(&mut self, request: &Value) -> Result<Value> {
+        use std::io::{BufRead, BufReader, Write};
+        use std::process::Stdio;
+        if self.shell.is_none() {
+            let mut shell = self.command();
+            // It keeps a history in its home.
+            shell.env("HOME", "/nonexistent").env_remove("XDG_CACHE_HOME");
+            let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+            let output = BufReader::new(shell.stdout.take().context("virsh has no output")?);
+            self.shell = Some((shell, output));
+        }
+        let (shell, output) = self.shell.as_mut().context("virsh does not run")?;
+        let line = format!("qemu-agent-command {} '{request}'; echo\n", self.domain);
+        shell.stdin.as_mut().context("virsh has no input")?.write_all(line.as_bytes())?;
+        for line in output.lines() {
+            let line = line?;
+            if let Some(start) = line.find(r#"{"return""#) {
+                return returned(&line[start..]);
+            }
+        }
+        anyhow::bail!("virsh has ended")
+    }
+}
+
+impl Drop for Virsh {
+    fn drop(&mut self) {
+        if let Some((mut shell, _)) = self.shell.take() {
+            let _ = shell.kill().and_then(|()| shell.wait());
+        }
+    }
+}
+
+fn returned(answer: &str) -> Result<Value> {
+    Ok(serde_json::from_str::<Value>(answer)?["return"].take())
+}
+
+/// Copies `qemu-ga` and its libraries into `folder`.
+fn gather_agent(repo: &Repo, folder: &Path) -> Result<()> {
+    let program = find_program("qemu-ga").map_or_else(|| unpack_agent(repo), Ok)?;
+    let libraries = Command::new("ldd").arg(&program).read()?;
+    let libraries = libraries.split_whitespace().filter(|word| word.starts_with('/'));
+    fs::create_dir_all(folder)?;
+    for file in libraries.map(Path::new).chain([program.as_path()]) {
+        fs::copy(file, folder.join(file.file_name().unwrap_or_default()))?;
+    }
+    Ok(())
+}
+
+/// It is not installed: on a host that is itself a guest, that would let its hypervisor in.
+fn unpack_agent(repo: &Repo) -> Result<PathBuf> {
+    let folder = repo.scratch()?.join("qemu-guest-agent");
+    let program = folder.join("usr/sbin/qemu-ga");
+    if !program.exists() {
+        let download = tempfile::tempdir()?;
+        Command::new("apt-get").args(["download", "qemu-guest-agent"]).current_dir(&download).read()?;
+        let package = fs::read_dir(&download)?.next().context("apt fetched nothing")??.path();
+        Command::new("dpkg-deb").arg("--extract").arg(package).arg(&folder).run()?;
+    }
+    Ok(program)
 }

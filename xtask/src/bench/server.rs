@@ -21,22 +21,22 @@ const LONG_APPLY: u32 = 500;
 /// Two equal servers differ by about this much from run to run.
 const NOISE: f64 = 1.1;
 
-/// How long each submission took.
+/// How long each request took.
 #[derive(Default)]
-struct Times(Vec<Duration>);
+pub(super) struct Times(pub(super) Vec<Duration>);
 
 impl Times {
     fn per_second(&self) -> f64 {
         self.0.len() as f64 / self.0.iter().sum::<Duration>().as_secs_f64()
     }
 
-    fn median(&self) -> Duration {
+    pub(super) fn median(&self) -> Duration {
         let mut sorted = self.0.clone();
         sorted.sort();
         sorted.get(sorted.len() / 2).copied().unwrap_or_default()
     }
 
-    fn row(&self, name: &str) -> String {
+    pub(super) fn row(&self, name: &str) -> String {
         let median = self.median().as_secs_f64() * 1e3;
         format!("| {name} | {} | {:.1} | {median:.2} |", self.0.len(), self.per_second())
     }
@@ -55,7 +55,7 @@ struct Figures {
 
 pub(super) fn measure(bench: &Bench<'_>) -> Result<[Target; 5]> {
     let mut figures = Figures::default();
-    let aged = Plane::plumbline(bench, "aged")?;
+    let aged = Plane::plumbline(bench, "aged", "in-process")?;
     let (mut old, started) = (aged.caller(""), Instant::now());
     eprintln!("Giving one range a history of {HISTORY} operations");
     while old.done() < HISTORY && started.elapsed() < HISTORY_WITHIN {
@@ -84,7 +84,7 @@ pub(super) fn measure(bench: &Bench<'_>) -> Result<[Target; 5]> {
 
 /// The three take turns, so that they see the same load. The first round warms them, and is not counted.
 fn side_by_side(bench: &Bench<'_>, old: &mut Caller, figures: &mut Figures) -> Result<()> {
-    let (mut raes, fresh) = (Plane::raes(bench)?, Plane::plumbline(bench, "fresh")?);
+    let (mut raes, fresh) = (Plane::raes(bench)?, Plane::plumbline(bench, "fresh", "in-process")?);
     let (mut theirs, mut new) = (raes.caller(""), fresh.caller(""));
     for round in 0..=ROUNDS {
         let plan = raes.plan_in_process(&theirs.next_scenario())?;

@@ -1,0 +1,7 @@
+"""The Inspect sandbox `plumbline`: each sample leases a range, and each machine is a sandbox."""
+
+from .config import PlumblineConfig
+from .sandbox import PlumblineSandbox
+from .server import ServerError
+
+__all__ = ["PlumblineConfig", "PlumblineSandbox", "ServerError"]

@@ -1,0 +1,137 @@
+"""The few calls to a plumbline server that the sandbox needs."""
+
+import base64
+import json
+import os
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import anyio
+import httpx
+
+# How long one request waits for a range. It is made again until there is one.
+_WAIT_SECONDS = 30
+
+
+class ServerError(RuntimeError):
+    """The server turned a request down, could not carry it out, or was not reached."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass
+class Ran:
+    """What a program wrote, and how it ended."""
+
+    stdout: bytearray = field(default_factory=bytearray)
+    stderr: bytearray = field(default_factory=bytearray)
+    status: int | None = None
+    """None if it was ended for writing more than its limit."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    """One sample's hold on one range."""
+
+    path: str
+    range: str
+
+
+class Server:
+    """The server that PLUMBLINE_SERVER, PLUMBLINE_TOKEN and PLUMBLINE_SERVER_CA name."""
+
+    def __init__(self) -> None:
+        self.url = os.environ.get("PLUMBLINE_SERVER", "")
+        token = os.environ.get("PLUMBLINE_TOKEN", "").strip()
+        if not self.url or not token:
+            raise ServerError(
+                "set PLUMBLINE_SERVER to what `plumbline serve` printed, and PLUMBLINE_TOKEN to "
+                "what `plumbline token create NAME --role operator` printed"
+            )
+        is_secure = self.url.startswith("https:")
+        authority = os.environ.get("PLUMBLINE_SERVER_CA")
+        self._http = httpx.AsyncClient(
+            base_url=self.url,
+            headers={"authorization": f"Bearer {token}"},
+            # With no TLS there are no authorities to load, and a proxy would read the token.
+            verify=ssl.create_default_context(cafile=authority) if is_secure else False,
+            trust_env=is_secure,
+            # A program may be silent for as long as it likes.
+            timeout=httpx.Timeout(None, connect=15),
+        )
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    @asynccontextmanager
+    async def _stream(self, method: str, path: str, **body: Any) -> AsyncIterator[httpx.Response]:
+        try:
+            async with self._http.stream(method, path, **body) as response:
+                if not response.is_success:
+                    await response.aread()
+                    raise ServerError(_explain(response), response.status_code)
+                yield response
+        except httpx.TransportError as error:
+            raise ServerError(f"cannot talk to {self.url}: {error!r}") from error
+
+    async def call(self, method: str, path: str, body: object = None) -> Any:
+        """The answer as JSON, or None if it has no body."""
+        async with self._stream(method, path, json=body) as response:
+            return json.loads(await response.aread() or b"null")
+
+    async def delete(self, path: str) -> None:
+        """What is gone already counts as deleted."""
+        try:
+            await self.call("DELETE", path)
+        except ServerError as error:
+            if error.status != httpx.codes.NOT_FOUND:
+                raise
+
+    async def lease(self, pool: str, seconds: int) -> Lease:
+        """Waits for one of the pool's ranges, for as long as the pool can hope to have one."""
+        leases = f"/pools/{pool}/leases"
+        while True:
+            try:
+                body = {"seconds": seconds, "wait_seconds": _WAIT_SECONDS}
+                granted = await self.call("POST", leases, body)
+                return Lease(f"{leases}/{granted['lease']}", granted["range"])
+            except ServerError as error:
+                if error.status not in (429, 503):
+                    raise
+            await anyio.sleep(1)
+
+    async def exec(self, machine: str, request: object, stdin: bytes, limit: int) -> Ran:
+        """Runs a program in the machine at this path. Leaving early ends all that it started."""
+        ran, body = Ran(), json.dumps(request).encode() + b"\n" + stdin
+        async with self._stream("POST", f"{machine}/exec", content=body) as response:
+            async for line in response.aiter_lines():
+                ((kind, value),) = json.loads(line).items()
+                if kind == "exit":
+                    ran.status = value
+                elif kind == "failed":
+                    raise ServerError("; ".join(it["message"] for it in value["diagnostics"]))
+                elif kind in ("stdout", "stderr"):
+                    stream = ran.stdout if kind == "stdout" else ran.stderr
+                    stream += base64.b64decode(value)
+                    if len(stream) > limit:
+                        del stream[limit:]
+                        return ran
+        if ran.status is None:
+            raise ServerError("the server's answer ended before the program did")
+        return ran
+
+
+def _explain(response: httpx.Response) -> str:
+    try:
+        problem = response.json()
+        lines = [problem["detail"]]
+    except (ValueError, KeyError, TypeError):
+        return f"the answer is {response.status_code}, and not from a plumbline server"
+    lines += [it["message"] for it in problem.get("failure", {}).get("diagnostics", [])]
+    lines += [f"{it['file']}:{it['line']}: {it['message']}" for it in problem.get("problems", [])]
+    return f"the server answered {response.status_code}: " + "\n".join(dict.fromkeys(lines))

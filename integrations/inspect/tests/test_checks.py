@@ -1,0 +1,93 @@
+"""Inspect's own checks of a sandbox provider, and a few more, on one real guest."""
+
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import anyio
+import pytest
+from inspect_ai.util import (
+    OutputLimitExceededError,
+    SandboxEnvironment,
+    SandboxUnavailableError,
+)
+from inspect_ai.util._sandbox import self_check
+from inspect_ai.util._sandbox.self_check import *  # noqa: F403
+
+from plumbline_inspect import PlumblineConfig, PlumblineSandbox, ServerError
+
+SCENARIO = Path(__file__).with_name("checks.sdl.yaml")
+CONFIG = PlumblineConfig(scenario=str(SCENARIO), user="agent", size=1)
+
+
+@pytest.fixture(scope="module")
+async def sandbox_env(plumbline: object) -> AsyncIterator[SandboxEnvironment]:
+    await PlumblineSandbox.task_init("checks", CONFIG)
+    machines = await PlumblineSandbox.sample_init("checks", CONFIG, {})
+    yield machines["box"]
+    await PlumblineSandbox.sample_cleanup("checks", CONFIG, machines, False)
+    await PlumblineSandbox.task_cleanup("checks", CONFIG, True)
+
+
+def test_inspect_has_as_many_checks_as_are_claimed() -> None:
+    assert len(self_check.__all__) == 50
+
+
+async def until_none_runs(sandbox_env: SandboxEnvironment, program: str) -> None:
+    with anyio.fail_after(120):
+        while (await sandbox_env.exec(["pidof", program])).success:  # noqa: ASYNC110
+            await anyio.sleep(0.1)
+
+
+async def test_a_timeout_ends_a_process_that_left_its_session(
+    sandbox_env: SandboxEnvironment,
+) -> None:
+    with pytest.raises(TimeoutError):
+        await sandbox_env.exec(["sh", "-c", "(setsid sleep 600 &); sleep 600"], timeout=2)
+    assert not (await sandbox_env.exec(["pidof", "sleep"])).success
+
+
+async def test_a_program_that_writes_too_much_is_ended(sandbox_env: SandboxEnvironment) -> None:
+    with pytest.raises(OutputLimitExceededError):
+        await sandbox_env.exec(["yes"])
+    await until_none_runs(sandbox_env, "yes")
+
+
+async def test_a_cancelled_call_ends_its_program(sandbox_env: SandboxEnvironment) -> None:
+    async with anyio.create_task_group() as group:
+        group.start_soon(sandbox_env.exec, ["sleep", "600"])
+        while not (await sandbox_env.exec(["pidof", "sleep"])).success:  # noqa: ASYNC110
+            await anyio.sleep(0.1)
+        group.cancel_scope.cancel()
+    await until_none_runs(sandbox_env, "sleep")
+
+
+async def test_a_program_may_answer_while_it_reads(sandbox_env: SandboxEnvironment) -> None:
+    text = "0123456789abcde\n" * (1 << 19)
+    assert (await sandbox_env.exec(["cat"], input=text, timeout=120)).stdout == text
+
+
+async def test_a_missing_folder_is_the_command_s_failure(sandbox_env: SandboxEnvironment) -> None:
+    result = await sandbox_env.exec(["true"], cwd="missing")
+    assert not result.success and "/home/agent/missing" in result.stderr
+
+
+async def test_a_bad_scenario_is_shown_at_its_line(plumbline: object, tmp_path: Path) -> None:
+    scenario = tmp_path / "bad.sdl.yaml"
+    scenario.write_text("name: bad\nnodes:\n  box: {type: computer}\n")
+    with pytest.raises(ServerError, match=r"bad\.sdl\.yaml:3"):
+        await PlumblineSandbox.task_init("checks", str(scenario))
+
+
+def test_a_link_out_of_the_sources_is_not_sent(tmp_path: Path) -> None:
+    (tmp_path / "sources").mkdir()
+    (tmp_path / "sources/link").symlink_to(SCENARIO)
+    with pytest.raises(ValueError, match="leaves the sources folder"):
+        PlumblineConfig(scenario=str(tmp_path / "any.sdl.yaml")).pool_request()
+
+
+# This one gives the lease up, so it comes last.
+async def test_an_ended_lease_reaches_nothing(sandbox_env: SandboxEnvironment) -> None:
+    assert isinstance(sandbox_env, PlumblineSandbox)
+    await sandbox_env._server.delete(sandbox_env._lease.path)
+    with pytest.raises(SandboxUnavailableError, match="no such lease"):
+        await sandbox_env.exec(["true"])
