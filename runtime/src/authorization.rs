@@ -65,7 +65,8 @@ impl Notary {
     }
 
     fn cipher(&self) -> XChaCha20Poly1305 {
-        let key: [u8; 32] = Sha256::new().chain_update(self.0).chain_update("seal").finalize().into();
+        let key: [u8; 32] =
+            Sha256::new().chain_update(self.0).chain_update("seal").finalize().into();
         XChaCha20Poly1305::new(&key.into())
     }
 

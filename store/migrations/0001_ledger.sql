@@ -30,3 +30,20 @@ CREATE TABLE audit (
 ) STRICT;
 
 CREATE INDEX audit_by_target ON audit (target, sequence);
+
+CREATE TABLE pools (
+    host  TEXT NOT NULL, -- the state id of the host that keeps it
+    name  TEXT NOT NULL,
+    stamp TEXT NOT NULL, -- new with each change
+    pool  TEXT NOT NULL, -- JSON: its size, its copies and their leases
+    PRIMARY KEY (host, name)
+) STRICT;
+
+-- Apart from its pool, so that a lease does not write the source files again.
+CREATE TABLE pool_recipes (
+    host   TEXT NOT NULL,
+    name   TEXT NOT NULL,
+    sealed BLOB NOT NULL,
+    PRIMARY KEY (host, name),
+    FOREIGN KEY (host, name) REFERENCES pools (host, name) ON DELETE CASCADE
+) STRICT;

@@ -7,6 +7,7 @@ mod fence;
 mod ledger;
 mod lock;
 mod migrate;
+mod pools;
 mod ranges;
 mod reserve;
 mod sql;

@@ -18,8 +18,11 @@ impl SqlStore {
 impl PoolStore for SqlStore {
     async fn pools(&self, only: Option<&RangeName>) -> Result<Vec<Pool>, StoreError> {
         let select = match only {
-            Some(name) => self.of_pool("SELECT pool FROM pools WHERE host = $1 AND name = $2", name),
-            None => query("SELECT pool FROM pools WHERE host = $1 ORDER BY name").bind(self.state_id.as_str()),
+            Some(name) => {
+                self.of_pool("SELECT pool FROM pools WHERE host = $1 AND name = $2", name)
+            }
+            None => query("SELECT pool FROM pools WHERE host = $1 ORDER BY name")
+                .bind(self.state_id.as_str()),
         };
         self.attempt("read the pools", async {
             select.fetch_all(&self.readers).await?.iter().map(|row| row.json("pool")).collect()
@@ -43,7 +46,8 @@ impl PoolStore for SqlStore {
     }
 
     async fn recipe(&self, pool: &RangeName) -> Result<Option<Vec<u8>>, StoreError> {
-        let select = self.of_pool("SELECT sealed FROM pool_recipes WHERE host = $1 AND name = $2", pool);
+        let select =
+            self.of_pool("SELECT sealed FROM pool_recipes WHERE host = $1 AND name = $2", pool);
         self.attempt("read the pool's scenario", async {
             select.fetch_optional(&self.readers).await?.map(|row| row.bytes("sealed")).transpose()
         })
@@ -57,7 +61,9 @@ impl PoolStore for SqlStore {
         };
         self.write("change the pool", async {
             let change = match new {
-                Some(new) => unchanged("UPDATE pools SET stamp = $4, pool = $5").bind(new.stamp.as_str()).bind(json(new)?),
+                Some(new) => unchanged("UPDATE pools SET stamp = $4, pool = $5")
+                    .bind(new.stamp.as_str())
+                    .bind(json(new)?),
                 None => unchanged("DELETE FROM pools"),
             };
             Ok(change.execute(&self.pool).await? == 1)

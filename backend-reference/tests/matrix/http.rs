@@ -22,8 +22,10 @@ pub(crate) async fn assert_refused_alike(
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let base = format!("http://{}/ranges/{}", listener.local_addr().unwrap(), lab.name);
     let caller = tokio::task::spawn_blocking(move || submit(&base, &bearer, domain, &plan));
-    let (server, mut answer) =
-        (Server::new(runtime, move |_: Option<&Value>| Ok(binding.clone()), Limits::default()), None);
+    let (server, mut answer) = (
+        Server::new(runtime, move |_: Option<&Value>| Ok(binding.clone()), Limits::default()),
+        None,
+    );
     server.serve(listener, None, async { answer = Some(caller.await) }).await.unwrap();
 
     let (heard, expected) = (answer.unwrap().unwrap(), refusal.first().diagnostic.portable());
@@ -62,6 +64,9 @@ fn submit(base: &str, bearer: &str, domain: RuntimeDomain, plan: &Value) -> Diag
         assert_eq!(found, 404, "a plan that was not accepted has no operation");
         return first(&receipt).unwrap();
     }
-    assert_eq!((&operation["state"], &operation["changed_addresses"]), (&json!("failed"), &json!([])));
+    assert_eq!(
+        (&operation["state"], &operation["changed_addresses"]),
+        (&json!("failed"), &json!([]))
+    );
     first(&operation).unwrap()
 }

@@ -110,7 +110,8 @@ pub(super) fn scenario(source: &Source) -> Result<Scenario> {
 pub(super) fn is_built(view: &PoolView) -> Result<bool> {
     match &view.fault {
         Some(fault) => Err(PoolError::Stuck(view.pool.clone(), fault.clone()).into()),
-        None => Ok(view.count(CopyState::Ready) + view.count(CopyState::Leased) == view.copies.len()
+        None => Ok(view.count(CopyState::Ready) + view.count(CopyState::Leased)
+            == view.copies.len()
             && view.copies.len() >= view.size as usize),
     }
 }
@@ -118,7 +119,8 @@ pub(super) fn is_built(view: &PoolView) -> Result<bool> {
 async fn here(settings: &Settings, verb: Verb) -> Result<Answer> {
     Ok(match verb {
         Verb::Create { pool, source, size } => {
-            let ((resources, map), choice) = (scenario(&source)?.into_parts(), settings.choose(None));
+            let ((resources, map), choice) =
+                (scenario(&source)?.into_parts(), settings.choose(None));
             let (binding, mut materials) = (choice.bind(&settings.state)?, Materials::default());
             materials.folder = Some(input::folder_of(&source.file));
             materials.operator_secrets =
@@ -238,8 +240,10 @@ fn show(settings: &Settings, answer: Answer) -> Result<()> {
         }
         (Answer::Pools(views), false) => {
             let rows = views.iter().map(|view| {
-                let [ready, leased] = [CopyState::Ready, CopyState::Leased].map(|it| view.count(it));
-                let [size, ready, leased] = [view.size as usize, ready, leased].map(|n| n.to_string());
+                let [ready, leased] =
+                    [CopyState::Ready, CopyState::Leased].map(|it| view.count(it));
+                let [size, ready, leased] =
+                    [view.size as usize, ready, leased].map(|n| n.to_string());
                 [view.pool.to_string(), size, ready, leased, view.fault.clone().unwrap_or_default()]
             });
             terminal::print(&table(["POOL", "SIZE", "READY", "LEASED", "FAULT"], rows))
@@ -252,9 +256,13 @@ fn show(settings: &Settings, answer: Answer) -> Result<()> {
             terminal::print(&format!("{range} {lease}"))
         }
         (Answer::Returned(lease), true) => terminal::json(&json!({"ok": true, "lease": lease})),
-        (Answer::Returned(lease), false) => terminal::print(&format!("the lease {lease} has ended")),
+        (Answer::Returned(lease), false) => {
+            terminal::print(&format!("the lease {lease} has ended"))
+        }
         (Answer::Destroyed(pool), true) => terminal::json(&json!({"ok": true, "pool": pool})),
-        (Answer::Destroyed(pool), false) => terminal::print(&format!("the pool `{pool}` is destroyed")),
+        (Answer::Destroyed(pool), false) => {
+            terminal::print(&format!("the pool `{pool}` is destroyed"))
+        }
     }
 }
 

@@ -55,12 +55,20 @@ impl Client {
     }
 
     /// Takes the checkpoint `name`, or the default one.
-    pub async fn checkpoint(&self, range: &RangeName, name: Option<&CheckpointName>) -> Result<Work, Error> {
+    pub async fn checkpoint(
+        &self,
+        range: &RangeName,
+        name: Option<&CheckpointName>,
+    ) -> Result<Work, Error> {
         self.start(range, self.post(range, "checkpoints").query(&[("name", name)])).await
     }
 
     /// Resets a range to the checkpoint `name`, or to the default one, or failing that from its plan.
-    pub async fn reset(&self, range: &RangeName, name: Option<&CheckpointName>) -> Result<Work, Error> {
+    pub async fn reset(
+        &self,
+        range: &RangeName,
+        name: Option<&CheckpointName>,
+    ) -> Result<Work, Error> {
         self.start(range, self.post(range, "reset").query(&[("name", name)])).await
     }
 
@@ -70,7 +78,11 @@ impl Client {
     }
 
     /// Deletes the checkpoint `name`, or the default one.
-    pub async fn forget_checkpoint(&self, range: &RangeName, name: Option<&CheckpointName>) -> Result<(), Error> {
+    pub async fn forget_checkpoint(
+        &self,
+        range: &RangeName,
+        name: Option<&CheckpointName>,
+    ) -> Result<(), Error> {
         let request = self.request(Method::DELETE, Some(range), "checkpoints");
         send(request.query(&[("name", name)])).await.map(drop)
     }

@@ -94,7 +94,8 @@ impl Chores {
                 {
                     let span = tracing::info_span!("chore", pool = %pool.name, range = %copy);
                     let chore = tend(Arc::clone(shared), pool.clone(), copy.clone(), stop.clone());
-                    self.copies.insert(self.tasks.spawn(chore.instrument(span)).id(), (copy, builds));
+                    self.copies
+                        .insert(self.tasks.spawn(chore.instrument(span)).id(), (copy, builds));
                 }
             }
         }

@@ -118,7 +118,8 @@ impl Server {
     ) -> Result<(), Error> {
         let Self { runtime, backends, limits } = self;
         let (notary, (pending, metrics, keeper)) = (runtime.notary()?, Default::default());
-        let shared = Arc::new(Shared { runtime, backends, limits, notary, pending, metrics, keeper });
+        let shared =
+            Arc::new(Shared { runtime, backends, limits, notary, pending, metrics, keeper });
         for record in shared.runtime.store().ranges().await? {
             // One range that cannot be read must not keep the others from being served.
             if let Err(error) = shared.recover(&record.name).await {

@@ -74,8 +74,15 @@ impl From<Error> for Rejection {
             Error::Refused(_) | Error::Input(_) | Error::Backend(_) | Error::Contract(_) => {
                 StatusCode::UNPROCESSABLE_ENTITY
             }
-            Error::NoSuchRange(_) | Error::NoSuchInstance { .. } | Error::NoSuchCheckpoint { .. } => StatusCode::NOT_FOUND,
-            Error::Superseded | Error::Cancelled | Error::OtherBackend(_) | Error::Outdated { .. } | Error::Drifted(_) | Error::NeverApplied(_) => StatusCode::CONFLICT,
+            Error::NoSuchRange(_)
+            | Error::NoSuchInstance { .. }
+            | Error::NoSuchCheckpoint { .. } => StatusCode::NOT_FOUND,
+            Error::Superseded
+            | Error::Cancelled
+            | Error::OtherBackend(_)
+            | Error::Outdated { .. }
+            | Error::Drifted(_)
+            | Error::NeverApplied(_) => StatusCode::CONFLICT,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, causes(&error)).of(error.into())

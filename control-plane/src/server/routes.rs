@@ -13,8 +13,8 @@ use super::call::Call;
 use super::rejection::Answer;
 use super::{access, episodes, files, operations, planning, pools, reads, summary};
 use crate::api::{
-    AuthorizationRequest, Authorized, Copied, ExecRequest, FileQuery, Health, LeaseRequest, PlanRequest, Planned,
-    PoolRequest, Resolution,
+    AuthorizationRequest, Authorized, Copied, ExecRequest, FileQuery, Health, LeaseRequest,
+    PlanRequest, Planned, PoolRequest, Resolution,
 };
 use crate::view::{OperationView, Outcome, PoolView, RangeView, StatusView};
 
@@ -136,9 +136,15 @@ fn of_episodes() -> Vec<Route> {
         Route::get("/checkpoints", "list_checkpoints", READERS, episodes::list)
             .says("The range's checkpoints")
             .gives(json::<Vec<Checkpoint>>()),
-        Route::new(Method::DELETE, "/checkpoints", "forget_checkpoint", &[Operator], episodes::forget)
-            .says("Deletes one checkpoint")
-            .query::<episodes::Named>(),
+        Route::new(
+            Method::DELETE,
+            "/checkpoints",
+            "forget_checkpoint",
+            &[Operator],
+            episodes::forget,
+        )
+        .says("Deletes one checkpoint")
+        .query::<episodes::Named>(),
         Route::post("/reset", "reset", &[Operator], episodes::reset)
             .says("Brings the range back to a checkpoint, and verifies it")
             .query::<episodes::Named>()
@@ -361,7 +367,8 @@ impl Route {
     pub(super) fn paths(&self) -> Vec<String> {
         let nested =
             (self.scope == Scope::Range).then(|| format!("/ranges/{{range}}{}", self.path));
-        let leased = self.leasable.then(|| format!("/pools/{{pool}}/leases/{{lease}}{}", self.path));
+        let leased =
+            self.leasable.then(|| format!("/pools/{{pool}}/leases/{{lease}}{}", self.path));
         [self.path.clone()].into_iter().chain(nested).chain(leased).collect()
     }
 }

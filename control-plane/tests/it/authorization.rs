@@ -62,7 +62,8 @@ async fn an_authorization_outlives_the_server_but_not_its_inputs_or_its_revision
 #[tokio::test(flavor = "multi_thread")]
 async fn only_a_planner_vouches_for_a_plan_made_elsewhere() {
     let plane = Plane::new().await;
-    let (ann, planner) = (plane.operator("ann").await, plane.caller("pat", &[Role::Planner], None).await);
+    let (ann, planner) =
+        (plane.operator("ann").await, plane.caller("pat", &[Role::Planner], None).await);
     let backend = plane.caller("relay", &[Role::Backend], None).await;
     let unauthorized = with(upload(LAB), json!({"reveal": true, "authorize": false}));
     let plan = ann.post("/plans", &unauthorized).await.is(200)["plan"].take();
@@ -84,10 +85,13 @@ async fn plans_that_are_authorized_together_can_be_submitted_in_turn() {
     let plane = Plane::new().await;
     let pat = plane.caller("pat", &[Role::Planner, Role::Backend], None).await;
     let address = "orchestration.story.opening";
-    let create = json!({"action": "create", "address": address, "resource_type": "story", "payload": {}});
+    let create =
+        json!({"action": "create", "address": address, "resource_type": "story", "payload": {}});
     let story = json!({"operations": [create], "startup_order": [address]});
     let plans = json!({"provisioning": pat.plan("", LAB).await, "orchestration": story});
-    pat.post("/authorizations", &json!({"plans": plans, "files": upload(LAB)["files"]})).await.is(200);
+    pat.post("/authorizations", &json!({"plans": plans, "files": upload(LAB)["files"]}))
+        .await
+        .is(200);
 
     assert_eq!(pat.submit(&plans["provisioning"]).await, "succeeded");
     let receipt = pat.post("/operations/orchestration", &story).await.is(200);

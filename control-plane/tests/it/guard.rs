@@ -160,7 +160,10 @@ async fn a_caller_cannot_name_a_file_on_the_server() {
         ];
         for request in requests {
             let answer = ann.post("/plans", &request).await.is(422).to_string();
-            assert!(!answer.contains("kept-private") && !answer.contains("plumbline-upload"), "{answer}");
+            assert!(
+                !answer.contains("kept-private") && !answer.contains("plumbline-upload"),
+                "{answer}"
+            );
         }
     }
     assert_eq!(std::fs::read_to_string(file).unwrap(), module);

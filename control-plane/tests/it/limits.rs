@@ -13,7 +13,8 @@ use crate::plane::{Caller, LAB, Plane, Reply, SUBMIT, upload};
 async fn a_body_over_the_limit_is_413_whether_or_not_it_says_its_length() {
     let plane = Plane::limited(|limits| limits.body_bytes = 1000).await;
     let (ann, nobody) = (plane.operator("ann").await, plane.bearing(""));
-    let send = |caller: &Caller, body: Body| Reply::to(caller.request(Method::POST, SUBMIT).body(body));
+    let send =
+        |caller: &Caller, body: Body| Reply::to(caller.request(Method::POST, SUBMIT).body(body));
     let chunks = futures_util::stream::iter([" "; 1001].map(std::io::Result::Ok));
 
     send(&nobody, " ".repeat(4 << 20).into()).await.says(413, "request too large");

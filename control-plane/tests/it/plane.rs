@@ -79,7 +79,8 @@ impl Plane {
         let runtime = Runtime::new(store, folder.path().join("inputs"), "test");
         let gate = Arc::new(Gate::new(InProcess::new(folder.path().join("simulation"))));
         let binding = Binding::new(Arc::clone(&gate) as _, Value::Null).unwrap();
-        let server = Server::new(runtime.clone(), move |_: Option<&Value>| Ok(binding.clone()), limits);
+        let server =
+            Server::new(runtime.clone(), move |_: Option<&Value>| Ok(binding.clone()), limits);
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (address, (stop, stopped)) = (listener.local_addr().unwrap(), oneshot::channel());
         let serving = server.serve(listener, None, async { drop(stopped.await) });
@@ -213,7 +214,9 @@ impl Caller {
 
     /// The status of a receipt's operation on the range `default`.
     pub(crate) async fn status(&self, receipt: &Value) -> Value {
-        self.get(&format!("/operations/{}", receipt["operation_id"].as_str().unwrap())).await.is(200)
+        self.get(&format!("/operations/{}", receipt["operation_id"].as_str().unwrap()))
+            .await
+            .is(200)
     }
 
     /// Submits a plan to the range `default`, and returns how its operation ended.

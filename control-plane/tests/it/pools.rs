@@ -52,7 +52,8 @@ async fn lease(caller: &Caller, seconds: u32) -> (String, String) {
 }
 
 fn files(plane: &Plane, range: &str) -> Value {
-    let host: Value = serde_json::from_slice(&std::fs::read(plane.host_file(range)).unwrap()).unwrap();
+    let host: Value =
+        serde_json::from_slice(&std::fs::read(plane.host_file(range)).unwrap()).unwrap();
     host["machines"]["web"]["files"].clone()
 }
 
@@ -167,7 +168,10 @@ async fn a_pool_grows_shrinks_and_goes_without_a_trace() {
     lease(&ann, 600).await;
     ann.delete(POOL).await.says(409, "`ann` has a lease");
     ann.delete(&format!("{POOL}?force=true")).await.is(204);
-    assert_eq!((ann.get("/pools").await.is(200), ann.get("/ranges").await.is(200)), (json!([]), json!([])));
+    assert_eq!(
+        (ann.get("/pools").await.is(200), ann.get("/ranges").await.is(200)),
+        (json!([]), json!([]))
+    );
     assert_eq!(std::fs::read_dir(plane.folder.path().join("simulation")).unwrap().count(), 0);
 }
 

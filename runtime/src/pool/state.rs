@@ -163,7 +163,11 @@ impl Pool {
         let Some(phase) = self.copies.get_mut(&lease.range) else { return false };
         let Some(revision) = phase.trusted(now) else { return false };
         let granted = is_pristine(record, revision);
-        *phase = if granted { Phase::Leased { revision, lease: lease.clone() } } else { Phase::spoiled(record, revision) };
+        *phase = if granted {
+            Phase::Leased { revision, lease: lease.clone() }
+        } else {
+            Phase::spoiled(record, revision)
+        };
         granted
     }
 
@@ -295,7 +299,9 @@ impl Phase {
     /// What becomes of a ready copy that is no longer pristine. One that was only entered can be reset.
     pub(super) fn spoiled(record: Option<&Record>, revision: u64) -> Self {
         match record {
-            Some(record) if record.entered && record.suspects.is_empty() => Self::Resetting { revision },
+            Some(record) if record.entered && record.suspects.is_empty() => {
+                Self::Resetting { revision }
+            }
             _ => Self::Removing,
         }
     }

@@ -76,7 +76,9 @@ impl Pools {
                     return Err(BackendError::new("it has drifted").into());
                 }
             }
-            (&Phase::Ready { revision, .. }, record) => return Ok(Some(Phase::spoiled(record, revision))),
+            (&Phase::Ready { revision, .. }, record) => {
+                return Ok(Some(Phase::spoiled(record, revision)));
+            }
             // Its building was cut short, or somebody has changed or destroyed it.
             _ => return Ok(Some(Phase::Removing)),
         }

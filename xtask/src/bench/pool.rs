@@ -74,8 +74,18 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
     };
     Ok(vec![
         faster("Times faster a lease is than a reset", &resets, &leases, 20.0),
-        faster("Times faster `exec true` is than qemu-guest-agent, as commands", &their_command, &our_command, 5.0),
-        faster("Times faster `exec true` is than qemu-guest-agent, on kept connections", &theirs, &ours, 5.0),
+        faster(
+            "Times faster `exec true` is than qemu-guest-agent, as commands",
+            &their_command,
+            &our_command,
+            5.0,
+        ),
+        faster(
+            "Times faster `exec true` is than qemu-guest-agent, on kept connections",
+            &theirs,
+            &ours,
+            5.0,
+        ),
     ])
 }
 
@@ -107,7 +117,8 @@ fn text(value: &Value) -> Result<&str> {
 }
 
 fn lease(caller: &Caller) -> Result<String> {
-    let lease: Value = serde_json::from_str(&caller.post("pools/warm/leases", r#"{"seconds": 600}"#)?)?;
+    let lease: Value =
+        serde_json::from_str(&caller.post("pools/warm/leases", r#"{"seconds": 600}"#)?)?;
     Ok(format!("pools/warm/leases/{}", text(&lease["lease"])?))
 }
 
@@ -135,7 +146,9 @@ fn execs(host: &Host<'_>, rounds: u16) -> Result<[Times; 4]> {
     virsh.command().args(["attach-device", &virsh.domain]).arg(channel).read()?;
     host.client(&format!("cp agent {range}:web:/opt")).read()?;
     host.client(&format!("exec {range} web --timeout 60 -- sh -c")).arg(START_AGENT).read()?;
-    until("qemu-guest-agent answers", || Ok(virsh.ask_anew(&json!({"execute": "guest-ping"})).is_ok()))?;
+    until("qemu-guest-agent answers", || {
+        Ok(virsh.ask_anew(&json!({"execute": "guest-ping"})).is_ok())
+    })?;
 
     let mut all = <[Times; 4]>::default();
     for turn in 0..=usize::from(rounds) * EXECS_PER_ROUND {
@@ -188,7 +201,12 @@ impl Virsh {
     }
 
     fn ask_anew(&self, request: &Value) -> Result<Value> {
-        returned(&self.command().args(["qemu-agent-command", &self.domain, &request.to_string()]).read()?)
+        returned(
+            &self
+                .command()
+                .args(["qemu-agent-command", &self.domain, &request.to_string()])
+                .read()?,
+        )
     }
 
     fn ask(&mut self, request: &Value) -> Result<Value> {
@@ -245,7 +263,10 @@ fn unpack_agent(repo: &Repo) -> Result<PathBuf> {
     let program = folder.join("usr/sbin/qemu-ga");
     if !program.exists() {
         let download = tempfile::tempdir()?;
-        Command::new("apt-get").args(["download", "qemu-guest-agent"]).current_dir(&download).read()?;
+        Command::new("apt-get")
+            .args(["download", "qemu-guest-agent"])
+            .current_dir(&download)
+            .read()?;
         let package = fs::read_dir(&download)?.next().context("apt fetched nothing")??.path();
         Command::new("dpkg-deb").arg("--extract").arg(package).arg(&folder).run()?;
     }

@@ -6,8 +6,8 @@ use crate::failure::Result;
 
 impl Remote<'_> {
     pub(super) async fn episodes(&self, command: Episodes) -> Result<()> {
-        let (Self { settings, client }, (Episodes::Checkpoint { range, .. } | Episodes::Reset { range, .. })) =
-            (self, &command);
+        let Self { settings, client } = self;
+        let (Episodes::Checkpoint { range, .. } | Episodes::Reset { range, .. }) = &command;
         self.find(range).await?;
         match &command {
             Episodes::Checkpoint { list: true, .. } => {

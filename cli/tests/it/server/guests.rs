@@ -31,7 +31,8 @@ fn applies_runs_copies_resets_and_destroys() {
     server.ok("checkpoint solo");
 
     let script = "cat /srv/page; echo $(id -un) $PWD $WORD >&2; exit 7";
-    let ran = run("--user nobody --cwd /tmp --env WORD=given", "echo $(id -un) $PWD $WORD").exits(0);
+    let ran =
+        run("--user nobody --cwd /tmp --env WORD=given", "echo $(id -un) $PWD $WORD").exits(0);
     assert_eq!(ran.stdout, "nobody /tmp given\n");
     run("", script).exits(7).prints("sent with the plan").tells("root /root");
     run("--timeout 1", "sleep 600 & sleep 600").exits(124);

@@ -42,7 +42,10 @@ impl<'a> Served<'a> {
         let token = user.ok("token create ann --role operator").stdout.trim().to_owned();
         let output = |name| File::create(user.path(name)).unwrap();
         let mut serve = user.command(&format!("serve --listen 127.0.0.1:0 {flags}"));
-        serve.envs(variables.iter().copied()).stdout(output("serve.out")).stderr(output("serve.err"));
+        serve
+            .envs(variables.iter().copied())
+            .stdout(output("serve.out"))
+            .stderr(output("serve.err"));
         let mut served = Self { user, process: serve.spawn().unwrap(), url: String::new(), token };
         eventually("the server listens", || {
             assert_eq!(served.process.try_wait().unwrap(), None, "{}", served.told());

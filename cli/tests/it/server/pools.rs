@@ -14,7 +14,10 @@ fn leased(ran: Ran) -> (String, String) {
 fn a_pool_s_life(user: &User, run: impl Fn(&str) -> Ran) {
     let ok = |words: &str| run(words).exits(0);
     user.write("pair.yaml", PAIR);
-    user.write("bad.yaml", PAIR.replace("web: {links: [lan]}", "web: {links: [lan], properties: [{lan: 10.0.0.1}]}"));
+    user.write(
+        "bad.yaml",
+        PAIR.replace("web: {links: [lan]}", "web: {links: [lan], properties: [{lan: 10.0.0.1}]}"),
+    );
     run("pool create lab bad.yaml").exits(2).tells("bad.yaml:");
     run("pool lease lab").exits(1).tells("there is no pool `lab`");
     ok("pool create lab pair.yaml --size 2").prints("keeps 2 ranges");
@@ -57,14 +60,20 @@ fn kill_at(user: &User, words: &str, point: &str) {
     let mut command = user.command(words);
     command.env("PLUMBLINE_FAULT", format!("hold:{point}")).env("PLUMBLINE_FAULT_LOG", "points");
     let mut process = command.spawn().unwrap();
-    eventually(point, || user.path("points.held").exists() || process.try_wait().unwrap().is_some());
+    eventually(point, || {
+        user.path("points.held").exists() || process.try_wait().unwrap().is_some()
+    });
     process.kill().and_then(|()| process.wait()).unwrap();
     fs::remove_file(user.path("points.held")).unwrap();
 }
 
 #[test]
 fn a_copy_whose_building_or_reset_was_cut_short_is_not_leased_as_it_is() {
-    for point in ["after journal the operation", "after commit the range's new state", "before change the pool"] {
+    for point in [
+        "after journal the operation",
+        "after commit the range's new state",
+        "before change the pool",
+    ] {
         let user = User::simulating();
         user.write("pair.yaml", PAIR);
         kill_at(&user, "pool create lab pair.yaml", point);

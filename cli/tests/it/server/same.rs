@@ -8,7 +8,8 @@ fn comparable(Ran { status, stdout, stderr }: Ran, place: &str) -> (Option<i32>,
     let blank = |text: String| {
         let is_unique = |word: &str| {
             let is_time = word.starts_with("20") && word.ends_with('Z');
-            let is_id = word.len() >= 17 && word.chars().all(|c| c.is_ascii_hexdigit() || ":-".contains(c));
+            let is_id =
+                word.len() >= 17 && word.chars().all(|c| c.is_ascii_hexdigit() || ":-".contains(c));
             is_time || is_id || word.starts_with("uid:") || word == "ann"
         };
         let word = |part: &str| {
@@ -28,9 +29,18 @@ fn each_command_has_the_same_output_and_status() {
     let first = PAIR.replace("content:\n", source);
     for user in [&here, &there] {
         user.write("first.yaml", &first);
-        user.write("second.yaml", first.replace("text: first", "text: second").replace("  db: {links: [lan]}\n", ""));
+        user.write(
+            "second.yaml",
+            first.replace("text: first", "text: second").replace("  db: {links: [lan]}\n", ""),
+        );
         user.write("invalid.yaml", first.replace("target: web", "target: nobody"));
-        user.write("unbuildable.yaml", first.replace("web: {links: [lan]}", "web: {links: [lan], properties: [{lan: 10.0.0.1}]}"));
+        user.write(
+            "unbuildable.yaml",
+            first.replace(
+                "web: {links: [lan]}",
+                "web: {links: [lan], properties: [{lan: 10.0.0.1}]}",
+            ),
+        );
         user.write("unsourced.yaml", first.replace("source: logo", "source: missing"));
         user.write("sources/logo", [0, 159, 146, 150]);
     }
@@ -40,7 +50,14 @@ fn each_command_has_the_same_output_and_status() {
     let same = |words: &str, status| {
         let local = comparable(here.run(words).exits(status), &places.0);
         let remote = comparable(server.run(words), &places.1);
-        assert!(local == remote, "`{words}` here:\n{}{}\nthere:\n{}{}", local.1, local.2, remote.1, remote.2);
+        assert!(
+            local == remote,
+            "`{words}` here:\n{}{}\nthere:\n{}{}",
+            local.1,
+            local.2,
+            remote.1,
+            remote.2
+        );
     };
     let in_both_forms = |words: &str, status| {
         same(words, status);
@@ -48,7 +65,9 @@ fn each_command_has_the_same_output_and_status() {
     };
 
     in_both_forms("list", 0);
-    for words in ["status pair", "verify pair", "destroy pair --yes", "operations pair", "reset pair"] {
+    for words in
+        ["status pair", "verify pair", "destroy pair --yes", "operations pair", "reset pair"]
+    {
         in_both_forms(words, 1);
     }
     for file in ["invalid", "unbuildable", "unsourced"] {
@@ -57,21 +76,42 @@ fn each_command_has_the_same_output_and_status() {
         same(&format!("apply {file}.yaml"), status);
     }
     for words in [
-        "manifest", "envelope", "plan first.yaml", "apply first.yaml", "plan second.yaml", "list", "status pair",
-        "snapshot pair", "verify pair --all", "restart pair web", "replace pair db --yes", "checkpoint pair clean",
-        "reset pair clean", "reset pair", "operations pair",
+        "manifest",
+        "envelope",
+        "plan first.yaml",
+        "apply first.yaml",
+        "plan second.yaml",
+        "list",
+        "status pair",
+        "snapshot pair",
+        "verify pair --all",
+        "restart pair web",
+        "replace pair db --yes",
+        "checkpoint pair clean",
+        "reset pair clean",
+        "reset pair",
+        "operations pair",
     ] {
         in_both_forms(words, 0);
     }
     same("checkpoint pair --list", 0);
-    for words in ["restart pair nobody", "replace pair db", "destroy pair", "reset pair missing", "logs pair web"] {
+    for words in [
+        "restart pair nobody",
+        "replace pair db",
+        "destroy pair",
+        "reset pair missing",
+        "logs pair web",
+    ] {
         let status = here.run(words).status.filter(|it| *it != 0).unwrap();
         in_both_forms(words, status);
     }
     same("exec pair web -- true", 1);
     for user in [&here, &there] {
         let host = std::fs::read_to_string(user.state().join("simulation/pair.json")).unwrap();
-        user.write("state/simulation/pair.json", host.replace("\"running\":true", "\"running\":false"));
+        user.write(
+            "state/simulation/pair.json",
+            host.replace("\"running\":true", "\"running\":false"),
+        );
     }
     in_both_forms("verify pair", 1);
     same("checkpoint pair", 1);

@@ -39,7 +39,9 @@ fn speaks_tls_to_a_client_that_trusts_its_certificate() {
         user.write(&format!("{name}.pem"), made.cert.pem());
         user.write(&format!("{name}.key"), made.signing_key.serialize_pem());
     }
-    user.run("serve --listen 127.0.0.1:0 --tls-cert own.pem --tls-key other.key").exits(2).tells("cannot be used");
+    user.run("serve --listen 127.0.0.1:0 --tls-cert own.pem --tls-key other.key")
+        .exits(2)
+        .tells("cannot be used");
     let mut server = Served::with(&user, "--tls-cert own.pem --tls-key own.key", &[]);
     user.write("pair.yaml", PAIR);
     server.ok("apply pair.yaml --server-ca own.pem");
@@ -52,7 +54,10 @@ fn speaks_tls_to_a_client_that_trusts_its_certificate() {
 /// A server that is held in the middle of an apply, and the command that waits for it.
 fn held(user: &User) -> (Served<'_>, Child) {
     user.write("pair.yaml", PAIR);
-    let fault = [("PLUMBLINE_FAULT", "hold:after journal the operation"), ("PLUMBLINE_FAULT_LOG", "points")];
+    let fault = [
+        ("PLUMBLINE_FAULT", "hold:after journal the operation"),
+        ("PLUMBLINE_FAULT_LOG", "points"),
+    ];
     let server = Served::with(user, "--log info", &fault);
     let mut apply = server.command("apply pair.yaml");
     let apply = apply.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
