@@ -1,5 +1,10 @@
-//! The reference backend: a simulated host that needs no privilege. It never gives a verdict.
+//! The reference backend: real containers, or a simulated host that needs no privilege. It never
+//! gives a verdict.
 
 mod in_process;
+mod oci;
 
 pub use in_process::InProcess;
+pub use oci::{
+    ArchiveFormat, ContainerImage, ContainerImageOptions, ContainerImages, Oci, OciConfig,
+};

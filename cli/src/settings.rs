@@ -6,17 +6,22 @@ use std::{env, fs, io};
 
 use plumbline_admission::unknown_setting;
 use plumbline_backend_libvirt::{Config, Libvirt};
-use plumbline_backend_reference::InProcess;
+use plumbline_backend_reference::{InProcess, Oci, OciConfig};
 use plumbline_runtime::{Backend, Binding};
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::args::{BackendFlags, Global};
 use crate::failure::{Failure, Result};
 
 const LIBVIRT: &str = "libvirt";
+const CONTAINERS: &str = "oci";
 const SIMULATION: &str = "in-process";
-const PATH_KEYS: [&str; 6] = ["state", "secrets", "server-ca", "kernel", "busybox", "cache"];
+const PATH_KEYS: [&str; 7] =
+    ["state", "secrets", "server-ca", "kernel", "busybox", "cache", "socket"];
+/// Each backend passes over the tuning of the other, so that one settings file serves both.
+const FOR_MACHINES: [&str; 4] = ["acceleration", "kernel", "cache", "plain-boots"];
+const FOR_CONTAINERS: [&str; 1] = ["process-limit"];
 
 type Keys = Map<String, Value>;
 
@@ -108,30 +113,51 @@ impl Choice {
         self.name() == SIMULATION
     }
 
-    /// Both backends take libvirt's keys, so that one settings file serves a dry run and the real one.
-    fn config(&self) -> Result<Config> {
+    pub(crate) fn is_containers(&self) -> bool {
+        self.name() == CONTAINERS
+    }
+
+    /// The simulation takes the keys of the others, so that one settings file serves a dry run and the real one.
+    fn config<T: DeserializeOwned>(&self) -> Result<T> {
         let mut keys = self.0.clone();
         keys.remove("backend");
-        let backend = if self.is_simulation() { "reference-backend" } else { "libvirt-backend" };
+        let is_reference = self.is_simulation() || self.is_containers();
+        let backend = if is_reference { "reference-backend" } else { "libvirt-backend" };
         let unknown =
             |cause: &dyn std::fmt::Display| Failure::from(unknown_setting(backend, cause));
+        let passed_over = if self.is_containers() { &FOR_MACHINES[..] } else { &FOR_CONTAINERS };
+        keys.retain(|key, _| !passed_over.contains(&key.as_str()));
         match self.name() {
-            LIBVIRT => {}
+            LIBVIRT if keys.contains_key("socket") => {
+                return Err(unknown(&"`--socket` is for containers; add `--backend oci`"));
+            }
+            CONTAINERS if keys.remove("mode").is_some_and(|mode| mode != CONTAINERS) => {
+                return Err(unknown(&"containers have no other mode; leave `--mode` out"));
+            }
+            CONTAINERS if keys.contains_key("connect") => {
+                return Err(unknown(&"`--connect` is for libvirt; name an engine with `--socket`"));
+            }
+            LIBVIRT | CONTAINERS => {}
             SIMULATION if keys.remove("mode").is_some_and(|mode| mode != SIMULATION) => {
                 return Err(unknown(&"the simulation has no other mode; leave `--mode` out"));
             }
             SIMULATION if keys.get("egress").is_some_and(|egress| egress == true) => {
                 return Err(unknown(&"the simulation has no way out; leave `--egress` out"));
             }
-            SIMULATION => {}
+            SIMULATION => drop(keys.remove("socket")),
             other => {
                 return Err(unknown(&format_args!(
-                    "there is no backend `{other}`; use `{LIBVIRT}` or `{SIMULATION}`"
+                    "there is no backend `{other}`; use `{LIBVIRT}`, `{CONTAINERS}` or `{SIMULATION}`"
                 )));
             }
         }
-        Config::deserialize(Value::Object(keys))
+        T::deserialize(Value::Object(keys))
             .map_err(|error| unknown(&format_args!("a setting is not understood: {error}")))
+    }
+
+    pub(crate) fn containers(&self, state: &Path) -> Result<Oci> {
+        Oci::new(state, self.config::<OciConfig>()?)
+            .map_err(|error| Failure::usage(plumbline_runtime::causes(&error)))
     }
 
     pub(crate) fn libvirt(&self, state: &Path) -> Result<Libvirt> {
@@ -142,8 +168,10 @@ impl Choice {
     pub(crate) fn bind(&self, state: &Path) -> Result<Binding> {
         let backend: Arc<dyn Backend> = if self.is_simulation() {
             let simulation = InProcess::new(state.join("simulation"))
-                .describing_only(self.config()?.describe_only);
+                .describing_only(self.config::<Config>()?.describe_only);
             Arc::new(simulation.map_err(|error| Failure::usage(error.to_string()))?)
+        } else if self.is_containers() {
+            Arc::new(self.containers(state)?)
         } else {
             Arc::new(self.libvirt(state)?)
         };

@@ -12,7 +12,7 @@ use serde::Serialize;
 #[command(next_help_heading = "Backend options (a range remembers them)")]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct BackendFlags {
-    /// libvirt (the default), or in-process for a simulation
+    /// libvirt (the default), oci for containers, or in-process for a simulation
     #[arg(long, global = true, env = "PLUMBLINE_BACKEND")]
     backend: Option<String>,
     /// libvirt's mode: generic (the default) or techvault-appliance
@@ -39,6 +39,12 @@ pub(crate) struct BackendFlags {
     /// Use this local system libvirt, and not the embedded one
     #[arg(long, global = true, env = "PLUMBLINE_CONNECT", value_name = "URI")]
     connect: Option<String>,
+    /// Run containers on the podman or Docker at this unix socket, and not on the embedded podman
+    #[arg(long, global = true, env = "PLUMBLINE_SOCKET", value_name = "FILE")]
+    socket: Option<PathBuf>,
+    /// How many processes and threads a new container may have [default: 1024]
+    #[arg(long, global = true, env = "PLUMBLINE_PROCESS_LIMIT", value_name = "N")]
+    process_limit: Option<NonZero<u32>>,
     /// auto (the default), kvm or emulation
     #[arg(long, global = true, env = "PLUMBLINE_ACCELERATION", value_name = "HOW")]
     acceleration: Option<String>,

@@ -4,11 +4,11 @@ use clap::{Args, Subcommand};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum ImageCommand {
-    /// Copy a qcow2 or raw image into the store
+    /// Copy a disk image (qcow2, raw) or a container image (OCI, Docker or rootfs tar) into the store
     Add {
         /// The name that a node's `source` gives
         name: String,
-        /// A file, or an HTTPS URL
+        /// A file, an HTTPS URL, or docker://REGISTRY/NAME:TAG
         origin: String,
         /// The SHA-256 that it must have
         #[arg(long, value_name = "HEX")]

@@ -10,8 +10,13 @@ use crate::terminal;
 pub(super) fn doctor(settings: &Settings) -> Result<u8> {
     let choice = settings.choose(None);
     choice.bind(&settings.state)?;
-    let findings =
-        if choice.is_simulation() { Vec::new() } else { choice.libvirt(&settings.state)?.doctor() };
+    let findings = if choice.is_simulation() {
+        Vec::new()
+    } else if choice.is_containers() {
+        choice.containers(&settings.state)?.doctor()
+    } else {
+        choice.libvirt(&settings.state)?.doctor()
+    };
     if settings.json {
         terminal::json(&findings)?;
     } else if choice.is_simulation() {

@@ -2,8 +2,10 @@
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use plumbline_backend_libvirt::{
-    DebianRecipe, Firmware, Image, ImageOptions, ImageProgress, ImageStore,
+    DebianRecipe, Error, Firmware, Image, ImageOptions, ImageProgress, ImageStore,
 };
+use plumbline_backend_reference::{ContainerImage, ContainerImageOptions, ContainerImages};
+use serde::Serialize;
 
 use crate::args::{ImageCommand, ImageFlags};
 use crate::failure::{DONE, Failure, Result};
@@ -11,8 +13,18 @@ use crate::settings::Settings;
 use crate::show::table;
 use crate::terminal;
 
+/// An image of either store. One name may be in both, so that a scenario runs on either backend.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Stored {
+    Disk(Image),
+    Container(ContainerImage),
+}
+
 pub(super) fn run(settings: &Settings, command: ImageCommand) -> Result<u8> {
     let store = ImageStore::new(&settings.state);
+    let containers = ContainerImages::new(&settings.state);
+    let for_containers = settings.choose(None).is_containers();
     let style = ProgressStyle::with_template("[{bar:40}] {bytes} of {total_bytes}, {eta} left")
         .expect("a valid template");
     let bar = ProgressBar::no_length().with_style(style.progress_chars("=> "));
@@ -26,10 +38,28 @@ pub(super) fn run(settings: &Settings, command: ImageCommand) -> Result<u8> {
     };
     let listing = matches!(command, ImageCommand::List);
     let images = match command {
+        ImageCommand::Add { name, origin, sha256, options }
+            if for_containers || ContainerImages::recognizes(&origin) =>
+        {
+            if options.firmware.is_some() || options.disk_gib.is_some() {
+                return Err(Failure::usage(
+                    "a container image has no firmware and no disk; leave `--firmware` and `--disk-gib` out",
+                ));
+            }
+            let mut given = ContainerImageOptions::default();
+            (given.sha256, given.replace) = (sha256, options.replace);
+            let added = containers.add(&name, &origin, &given, &progress);
+            added.map(|image| vec![Stored::Container(image)])
+        }
+        ImageCommand::Build { .. } if for_containers => {
+            return Err(Failure::usage(
+                "`image build` makes disk images, which containers cannot use; add a container image with `image add`",
+            ));
+        }
         ImageCommand::Add { name, origin, sha256, options } => {
             let mut options = options_of(&options);
             options.sha256 = sha256;
-            store.add(&name, &origin, &options, &progress).map(|image| vec![image])
+            store.add(&name, &origin, &options, &progress).map(|image| vec![Stored::Disk(image)])
         }
         ImageCommand::Build { distribution, name, suite, mirror, packages, options } => {
             let mut recipe = DebianRecipe::default();
@@ -42,12 +72,12 @@ pub(super) fn run(settings: &Settings, command: ImageCommand) -> Result<u8> {
                     &options_of(&options),
                     &progress,
                 )
-                .map(|image| vec![image])
+                .map(|image| vec![Stored::Disk(image)])
         }
-        ImageCommand::List => store.list(),
-        ImageCommand::Remove { name } => {
-            store.remove(&name).map(|image| vec![image]).inspect(|_| terminal::tell("removed:"))
-        }
+        ImageCommand::List => list(&store, &containers),
+        ImageCommand::Remove { name } => remove(&store, &containers, &name, for_containers)
+            .map(|image| vec![image])
+            .inspect(|_| terminal::tell("removed:")),
     };
     bar.finish_and_clear();
     match (images.map_err(|error| Failure::of(&error))?.as_slice(), settings.json) {
@@ -64,6 +94,29 @@ pub(super) fn run(settings: &Settings, command: ImageCommand) -> Result<u8> {
     Ok(DONE)
 }
 
+fn list(
+    disks: &ImageStore,
+    containers: &ContainerImages,
+) -> std::result::Result<Vec<Stored>, Error> {
+    let disks = disks.list()?.into_iter().map(Stored::Disk);
+    Ok(disks.chain(containers.list()?.into_iter().map(Stored::Container)).collect())
+}
+
+/// The backend decides only when both stores have the name.
+fn remove(
+    disks: &ImageStore,
+    containers: &ContainerImages,
+    name: &str,
+    for_containers: bool,
+) -> std::result::Result<Stored, Error> {
+    let is_container = containers.list()?.iter().any(|image| image.name == name);
+    if is_container && (for_containers || disks.list()?.iter().all(|image| image.name != name)) {
+        containers.remove(name).map(Stored::Container)
+    } else {
+        disks.remove(name).map(Stored::Disk)
+    }
+}
+
 fn options_of(flags: &ImageFlags) -> ImageOptions {
     let mut options = ImageOptions::default();
     options.firmware = flags
@@ -75,14 +128,24 @@ fn options_of(flags: &ImageFlags) -> ImageOptions {
     options
 }
 
-fn row(image: &Image) -> [String; 7] {
+fn row(image: &Stored) -> [String; 7] {
+    let (name, sha256, format, file_bytes, origin) = match image {
+        Stored::Disk(it) => (&it.name, &it.sha256, it.format.as_str(), it.file_bytes, &it.origin),
+        Stored::Container(it) => {
+            (&it.name, &it.sha256, it.format.as_str(), it.file_bytes, &it.origin)
+        }
+    };
+    let (firmware, disk) = match image {
+        Stored::Disk(it) => (it.firmware.as_str(), HumanBytes(it.disk_bytes).to_string()),
+        Stored::Container(_) => ("-", "-".to_owned()),
+    };
     [
-        image.name.clone(),
-        image.sha256.chars().take(12).collect(),
-        image.format.as_str().to_owned(),
-        image.firmware.as_str().to_owned(),
-        HumanBytes(image.file_bytes).to_string(),
-        HumanBytes(image.disk_bytes).to_string(),
-        image.origin.clone(),
+        name.clone(),
+        sha256.chars().take(12).collect(),
+        format.to_owned(),
+        firmware.to_owned(),
+        HumanBytes(file_bytes).to_string(),
+        disk,
+        origin.clone(),
     ]
 }

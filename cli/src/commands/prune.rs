@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use clap::Args;
 use plumbline_backend_libvirt::{Config, Libvirt};
-use plumbline_backend_reference::InProcess;
+use plumbline_backend_reference::{InProcess, Oci, OciConfig};
 use plumbline_runtime::{Holding, Keeper, Leftover, causes};
 use plumbline_store::SqliteStore;
 use serde_json::json;
@@ -95,14 +95,18 @@ async fn find(settings: &Settings) -> Result<Vec<Leftover>> {
     let state = &settings.state;
     if matches!(state.join(SqliteStore::FILE).try_exists(), Ok(false)) {
         // The locks need a store, but a folder that never had one is not given one.
-        if !["inputs", "libvirt", "simulation"].iter().any(|folder| state.join(folder).exists()) {
+        if !["inputs", "libvirt", "oci", "simulation"]
+            .iter()
+            .any(|folder| state.join(folder).exists())
+        {
             return Ok(Vec::new());
         }
         terminal::warn("the database is missing, so every range that it knew counts as left over");
     }
     let libvirt = Libvirt::new(state, Config::default()).map_err(|error| Failure::of(&error))?;
-    let keepers: [Arc<dyn Keeper>; 2] =
-        [Arc::new(libvirt), Arc::new(InProcess::new(state.join("simulation")))];
+    let oci = Oci::new(state, OciConfig::default()).map_err(|error| Failure::of(&error))?;
+    let keepers: [Arc<dyn Keeper>; 3] =
+        [Arc::new(libvirt), Arc::new(oci), Arc::new(InProcess::new(state.join("simulation")))];
     Ok(app::runtime(settings).await?.leftovers(&keepers).await?)
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::kmod::{ModuleInitFlags, finit_module};
 use nix::mount::{MsFlags, mount};
-use nix::unistd::{chdir, chroot, syncfs};
+use nix::unistd::{chdir, chroot};
 
 use crate::failure::{Context, Result, log};
 use crate::wire::ROOT_DISK_SERIAL;
@@ -142,5 +142,5 @@ pub(crate) fn furnish() -> Result {
         fs::write(path, text).context(path)?;
         disk::set_mode(Path::new(path), *mode)?;
     }
-    Ok(syncfs(File::open("/")?)?)
+    disk::flush_all(&File::open("/")?)
 }

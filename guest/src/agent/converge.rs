@@ -4,13 +4,11 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::time::Duration;
 
-use nix::unistd::syncfs;
-
 use crate::failure::{Failure, Result, log};
 use crate::ledger::{self, Ledger};
 use crate::line::{Caller, Input};
 use crate::wire::{Leave, Placement, Plan, Reply, Step, Volume};
-use crate::{accounts, network, packages, paths, stand_in, volumes};
+use crate::{accounts, disk, network, packages, paths, stand_in, volumes};
 
 /// How long a NIC or a disk that was only just plugged in may take to show.
 pub(crate) const DEVICE_WAIT: Duration = Duration::from_secs(10);
@@ -139,7 +137,7 @@ fn still_wanted(caller: &Caller) -> Result {
 fn flush(plan: &Plan) -> Result {
     let volumes = plan.volumes.iter().map(|volume| volume.path.as_str());
     let folders = ["/", "/etc", "/home", "/var"].into_iter().chain(volumes);
-    Ok(folders.filter_map(|folder| File::open(folder).ok()).try_for_each(syncfs)?)
+    folders.filter_map(|folder| File::open(folder).ok()).try_for_each(|it| disk::flush_all(&it))
 }
 
 /// Brings back what a reboot loses. Files and accounts are on the disk, edits and all.

@@ -8,6 +8,7 @@ use std::path::Path;
 use nix::libc;
 use sha2::{Digest, Sha256};
 
+use crate::container;
 use crate::failure::{Context, Result};
 use crate::wire::draft_name;
 
@@ -126,7 +127,16 @@ pub(crate) fn replace<T>(
         let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
         let filled = fill(&mut file)?;
         access.apply(&file)?;
-        fs::rename(&draft, path)?;
+        match fs::rename(&draft, path) {
+            // A container's engine mounts a few files, such as /etc/hosts, which cannot be replaced.
+            Err(error) if error.kind() == ErrorKind::ResourceBusy && container::is_inside() => {
+                let mut mounted = File::create(path)?;
+                access.apply(&mounted)?;
+                io::copy(&mut File::open(&draft)?, &mut mounted)?;
+                fs::remove_file(&draft)?;
+            }
+            renamed => renamed?,
+        }
         Ok(filled)
     };
     write().inspect_err(|_| drop(fs::remove_file(&draft))).context(path.display())
@@ -138,6 +148,15 @@ pub(crate) fn ensure(path: &Path, bytes: &[u8], access: Access) -> Result<bool> 
     if is_file && read(path).ok().flatten().as_deref() == Some(bytes) {
         return Ok(false);
     }
-    replace(path, access, |file| Ok(file.write_all(bytes).and_then(|()| file.sync_data())?))?;
+    replace(path, access, |file| {
+        file.write_all(bytes)?;
+        Ok(if container::is_inside() { Ok(()) } else { file.sync_data() }?)
+    })?;
     Ok(true)
+}
+
+/// Writes out the file system that holds `file`, since the host may cut the power at any time. A
+/// container's is the host's own, which outlives it.
+pub(crate) fn flush_all(file: &File) -> Result {
+    if container::is_inside() { Ok(()) } else { Ok(nix::unistd::syncfs(file)?) }
 }

@@ -41,7 +41,7 @@ pub(crate) fn run_container(socket: &str) -> Result {
 }
 
 /// Anywhere else, booting and ending every process would wreck the machine.
-fn require_process_one() -> Result {
+pub(crate) fn require_process_one() -> Result {
     if std::process::id() == 1 { Ok(()) } else { Err(Failure("this is not process 1".into())) }
 }
 
@@ -51,18 +51,22 @@ pub(crate) fn is_ours() -> bool {
     identity("/proc/1/exe").is_some_and(|first| Some(first) == identity("/proc/self/exe"))
 }
 
-struct Supervised {
+pub(crate) struct Supervised {
     command: Box<dyn Fn() -> Result<Command>>,
     pid: Option<Pid>,
     started: Option<Instant>,
 }
 
 impl Supervised {
-    fn new(command: impl Fn() -> Result<Command> + 'static) -> Self {
+    pub(crate) fn new(command: impl Fn() -> Result<Command> + 'static) -> Self {
         Self { command: Box::new(command), pid: None, started: None }
     }
 
-    fn keep_running(&mut self) {
+    pub(crate) fn note_end(&mut self, ended: Pid) {
+        self.pid.take_if(|pid| *pid == ended);
+    }
+
+    pub(crate) fn keep_running(&mut self) {
         if self.pid.is_some() {
             return;
         }
@@ -94,16 +98,12 @@ fn supervise(server: &[&str], with_console: bool) -> Result<RebootMode> {
             Ok(Signal::SIGCHLD) | Err(_) => {}
             Ok(_) => return Ok(RebootMode::RB_POWER_OFF),
         }
-        reap(|ended| {
-            for child in &mut children {
-                child.pid.take_if(|pid| *pid == ended);
-            }
-        });
+        reap(|ended| children.iter_mut().for_each(|child| child.note_end(ended)));
     }
 }
 
 /// Collects every child that has ended, and says whether any is left.
-fn reap(mut ended: impl FnMut(Pid)) -> bool {
+pub(crate) fn reap(mut ended: impl FnMut(Pid)) -> bool {
     loop {
         match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
             Ok(WaitStatus::StillAlive) => return true,
@@ -126,7 +126,7 @@ fn console_shell() -> Result<Command> {
     Ok(shell)
 }
 
-fn end_processes() {
+pub(crate) fn end_processes() {
     // An interactive shell ignores the first, and ends on the second.
     for signals in [&[Signal::SIGTERM, Signal::SIGHUP][..], &[Signal::SIGKILL]] {
         for signal in signals {

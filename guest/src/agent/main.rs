@@ -3,6 +3,7 @@
 
 mod accounts;
 mod appliance;
+mod container;
 mod converge;
 mod disk;
 mod episode;
@@ -30,6 +31,7 @@ mod wire;
 use std::process::ExitCode;
 
 use failure::Failure;
+use serve::Prepare;
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().collect();
@@ -42,7 +44,10 @@ fn main() -> ExitCode {
         // The kernel passes on every word of its command line that it does not know.
         ["/init", ..] => init::run_machine(),
         [_, "serve"] => serve::on_ports(),
-        [_, "serve", socket] => serve::on_socket(socket),
+        [_, "serve", socket] => serve::on_socket(socket, Prepare::Now),
+        [_, "serve-when-called", socket] => serve::on_socket(socket, Prepare::WhenCalled),
+        [_, "container", ref entry @ ..] => container::run(entry),
+        [_, "entry", user, program, ref rest @ ..] => container::enter(user, program, rest),
         [_, "install", instance] => install::as_service(instance),
         [_, "restore"] => converge::restore_machine(),
         [_, stand_in::COMMAND, transport, _port, name] => stand_in::run(transport, name),

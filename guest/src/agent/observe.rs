@@ -13,7 +13,7 @@ use crate::ledger::Ledger;
 use crate::netlink::Netlink;
 use crate::users::Users;
 use crate::wire::{Login, PathKind, Prefix, Report, SeenPath, Survey, Transport, Volume};
-use crate::{packages, volumes};
+use crate::{container, packages, volumes};
 
 const LOOKUP_THREADS: usize = 8;
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
@@ -32,8 +32,12 @@ pub(crate) fn report(survey: Survey) -> Result<Report> {
         kernel: system.sysname().to_string_lossy().into(),
         architecture: system.machine().to_string_lossy().into(),
         release: release(),
-        memory_bytes: memory_bytes(),
-        cpus: cpus(),
+        memory_bytes: if container::is_inside() {
+            container::memory_bytes()
+        } else {
+            memory_bytes()
+        },
+        cpus: if container::is_inside() { container::cpus() } else { cpus() },
         interfaces: interfaces(&netlink)?,
         default_routes: defaults.map(|route| route.via).collect(),
         listeners: listeners()?,

@@ -10,15 +10,22 @@ use std::process::{Child, Command, Stdio};
 
 use nix::unistd::Pid;
 
+use crate::container;
 use crate::failure::{Context, Failure, Result};
 
 pub(crate) const AGENT_NAME: &str = "plumbline-agent";
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// A command that inherits neither the agent's environment nor its input.
+/// A command that does not inherit the agent's input. It inherits the environment only in a
+/// container, where that is the image's own.
 pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", PATH).stdin(Stdio::null());
+    match std::env::var("PATH").ok().filter(|_| container::is_inside()) {
+        Some(own) if own.contains(PATH) => &mut command,
+        Some(own) => command.env("PATH", format!("{own}:{PATH}")),
+        None => command.env_clear().env("PATH", PATH),
+    }
+    .stdin(Stdio::null());
     command
 }
 

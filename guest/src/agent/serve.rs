@@ -6,23 +6,34 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
+use std::sync::Once;
 use std::thread;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, syncfs};
+use nix::unistd::Pid;
 
 use crate::failure::{Context, Result, log};
 use crate::line::{self, Caller, Input, Medium};
 use crate::wire::frame::CHUNK;
 use crate::wire::{PORTS, Reply, Request, port_name, tree};
-use crate::{converge, disk, episode, exec, init, ledger, observe, probe, process, sys};
+use crate::{container, converge, disk, episode, exec, init, ledger, observe, probe, process, sys};
 
 /// The host is answered only after this, so that an agent that answers is one that is ready.
 fn prepare() {
     sys::use_built_in_resolver();
     log(converge::restore_machine());
     log(converge::restore_stand_ins());
+    if ledger::Ledger::load().is_ok_and(|ledger| !ledger.wanted.hostname.is_empty()) {
+        container::release();
+    }
+}
+
+/// When what a reboot lost is brought back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Prepare {
+    Now,
+    WhenCalled,
 }
 
 pub(crate) fn on_ports() -> Result {
@@ -55,8 +66,11 @@ pub(crate) fn on_ports() -> Result {
     }
 }
 
-pub(crate) fn on_socket(path: &str) -> Result {
-    prepare();
+pub(crate) fn on_socket(path: &str, when: Prepare) -> Result {
+    let prepared = Once::new();
+    if when == Prepare::Now {
+        prepared.call_once(prepare);
+    }
     let _ = fs::remove_file(path);
     // Whoever can connect is root here, so the socket must never be open to others.
     let draft = format!("{path}.new");
@@ -66,6 +80,7 @@ pub(crate) fn on_socket(path: &str) -> Result {
     fs::rename(draft, path)?;
     loop {
         let (stream, _) = listener.accept()?;
+        prepared.call_once(prepare);
         stream.set_nonblocking(true)?;
         let file = File::from(OwnedFd::from(stream));
         thread::Builder::new().spawn(move || log(line::serve(file, Medium::Socket)))?;
@@ -87,7 +102,9 @@ fn carry_out(request: Request, caller: &Caller, mut input: Input) -> Result<Repl
         }
         Request::Salt => Reply::Salt(ledger::salt()?),
         Request::Converge { plan, leave } => {
-            Reply::Converged(converge::to(&plan, &leave, caller, &mut input)?)
+            let changes = converge::to(&plan, &leave, caller, &mut input)?;
+            container::release();
+            Reply::Converged(changes)
         }
         Request::Observe(survey) => Reply::Observed(Box::new(observe::report(survey)?)),
         Request::Exec(command) => Reply::Exited(exec::run(&command, caller, input)?),
@@ -108,7 +125,7 @@ fn copy_in(source: &str, destination: &str, input: impl Read) -> Result<Reply> {
     let landing = tree::landing(source.as_ref(), destination.as_ref())?;
     let mut input = BufReader::with_capacity(CHUNK, input);
     let copied = tree::unpack(&mut input, &landing, tree::Sender::Host)?;
-    syncfs(File::open(&landing)?)?;
+    disk::flush_all(&File::open(&landing)?)?;
     Ok(Reply::Copied(copied))
 }
 

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use nix::mount::{MsFlags, mount, umount};
 
+use crate::container;
 use crate::converge::Work;
 use crate::failure::{Context, Result};
 use crate::process::{self, command, run};
@@ -23,14 +24,27 @@ pub(crate) struct Mounted {
     pub(crate) path: PathBuf,
     /// `major:minor`.
     device: String,
+    /// Which folder of its file system it shows.
+    root: PathBuf,
     read_only: bool,
 }
 
 impl Mounted {
     fn volume(&self) -> Option<Volume> {
-        let serial = serial(&Path::new("/sys/dev/block").join(&self.device))?;
+        let serial = if container::is_inside() {
+            self.serial_of_folder()?
+        } else {
+            serial(&Path::new("/sys/dev/block").join(&self.device))?
+        };
         let path = self.path.to_str()?.into();
         (serial != ROOT_DISK_SERIAL).then_some(Volume { serial, path, read_only: self.read_only })
+    }
+
+    /// A container's volume is the folder `DIGITS/data` on the host, named after its serial number.
+    fn serial_of_folder(&self) -> Option<String> {
+        let digits = self.root.to_str()?.strip_suffix("/data")?.rsplit('/').next()?;
+        let is_serial = digits.len() == 16 && digits.bytes().all(|it| it.is_ascii_hexdigit());
+        is_serial.then(|| format!("vol-{digits}"))
     }
 }
 
@@ -52,6 +66,7 @@ fn parse_mount(line: &str) -> Option<Mounted> {
     Some(Mounted {
         source: unescape(filesystem.get(1)?),
         path: unescape(mount.get(4)?),
+        root: unescape(mount.get(3)?),
         device: (*mount.get(2)?).into(),
         read_only: is_read_only(mount.get(5)?) || is_read_only(filesystem.get(2)?),
     })

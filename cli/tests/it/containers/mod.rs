@@ -1,1 +1,121 @@
-//! Ranges of real containers.
+//! The main job, with real containers.
+
+mod archives;
+mod changes;
+mod engines;
+mod images;
+mod lab;
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::user::{Ran, User, files_below};
+
+/// A user whose backend is `oci`.
+struct Lab(User);
+
+impl std::ops::Deref for Lab {
+    type Target = User;
+
+    fn deref(&self) -> &User {
+        &self.0
+    }
+}
+
+impl Lab {
+    fn new() -> Self {
+        Self(User::simulating())
+    }
+
+    fn command(&self, words: &str) -> Command {
+        let mut command = self.0.command(words);
+        command.env("PLUMBLINE_BACKEND", "oci");
+        command
+    }
+
+    fn run(&self, words: &str) -> Ran {
+        self.command(words).output().unwrap().into()
+    }
+
+    #[track_caller]
+    fn ok(&self, words: &str) -> Ran {
+        self.run(words).exits(0)
+    }
+
+    /// What a script prints in a machine, which is named as `RANGE INSTANCE`.
+    #[track_caller]
+    fn sh(&self, machine: &str, script: &str) -> String {
+        self.shell(machine, script).exits(0).stdout.trim().to_owned()
+    }
+
+    /// When the machine's first process started, which only a restart changes.
+    #[track_caller]
+    fn started(&self, machine: &str) -> String {
+        self.sh(machine, "cut -d' ' -f22 /proc/1/stat")
+    }
+
+    #[track_caller]
+    fn assert_clean(&self) {
+        assert_eq!(traces(&self.state()), Vec::<String>::new());
+    }
+}
+
+/// A failed test leaves no container running.
+impl Drop for Lab {
+    fn drop(&mut self) {
+        let listed = self.run("list --json").stdout;
+        for range in serde_json::from_str::<Vec<Value>>(&listed).unwrap_or_default() {
+            self.run(&format!("destroy {} --yes", range["range"].as_str().unwrap()));
+        }
+        self.run("prune --yes");
+    }
+}
+
+#[track_caller]
+fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !holds() {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+/// The processes that name a state folder in their arguments or their mounts, its control groups, the files
+/// of its ranges, and the containers in its podman's storage.
+pub(crate) fn traces(state: &Path) -> Vec<String> {
+    let name = state.to_string_lossy();
+    let read =
+        |path: PathBuf| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+    let entries =
+        |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
+    let processes = entries(Path::new("/proc")).filter(|process| {
+        ["cmdline", "mountinfo"].iter().any(|file| read(process.join(file)).contains(&*name))
+    });
+    let group =
+        state.join("oci").metadata().map(|it| format!("plumbline-{:x}-{:x}", it.dev(), it.ino()));
+    let root = Path::new("/sys/fs/cgroup");
+    let hierarchies = entries(root).chain([root.to_owned()]);
+    let groups =
+        hierarchies.filter_map(|it| Some(it.join(group.as_ref().ok()?))).filter(|it| it.exists());
+    let files = ["oci/ranges", "oci/volumes", "inputs"]
+        .into_iter()
+        .flat_map(|it| files_below(&state.join(it)));
+    let containers =
+        entries(&state.join("oci/storage/podman/overlay-containers")).filter(|it| it.is_dir());
+    let record = Some(state.join("oci/daemon.json")).filter(|it| it.exists());
+    let paths =
+        groups.chain(files).chain(containers).chain(record).map(|it| it.display().to_string());
+    processes.map(|process| read(process.join("cmdline"))).chain(paths).collect()
+}
+
+/// The first process of the embedded podman.
+fn supervisor(lab: &Lab) -> i32 {
+    let record: Value =
+        serde_json::from_slice(&fs::read(lab.state().join("oci/daemon.json")).unwrap()).unwrap();
+    record["record"]["pid"].as_i64().unwrap().try_into().unwrap()
+}

@@ -1,5 +1,6 @@
 //! Whatever befalls a command, accepted state is kept, the range can go on, and nothing is left behind.
 
+mod containers;
 mod disk;
 mod formats;
 mod guests;

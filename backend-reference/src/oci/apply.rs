@@ -1,0 +1,183 @@
+//! Brings a range to a plan's blueprint from whatever state it is in. No container is removed here.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use plumbline_admission::AdmittedPlan;
+use plumbline_contracts::observed::FabricFacts;
+use plumbline_contracts::{Concern, InstanceName};
+use plumbline_guest::Agent;
+use plumbline_node::blocking;
+use plumbline_node::converge::{self, Nodes, Turn};
+use plumbline_node::error::{Result, effect};
+use plumbline_projection::{Blueprint, Boot, Impact, Instance};
+use plumbline_runtime::{BackendError, Context, Progress, Stage};
+
+use super::container::Container;
+use super::crew::Crew;
+use super::images::Loader;
+use super::range::Mark;
+use super::{Host, Range};
+
+pub(super) async fn apply(
+    host: &Arc<Host>,
+    range: &Range,
+    context: &Context,
+    plan: &AdmittedPlan,
+) -> Result<(), BackendError> {
+    let wanted = plan.blueprint();
+    if !wanted.is_empty() {
+        range.record(host, &[wanted, plan.previous()])?;
+    }
+    let engine = async {
+        let engine = if !wanted.instances.is_empty() {
+            Some(host.engine().await?)
+        } else if range.folder.exists() {
+            host.running_engine().await?
+        } else {
+            None
+        };
+        let Some(engine) = engine else { return Ok(None) };
+        engine.containers(Some(&range.id)).await.map(|found| Some((engine, found)))
+    };
+    let (fabric, engine) = tokio::join!(prepare(host, range, wanted, plan.previous()), engine);
+    let fabric = fabric?;
+    if let Some((engine, found)) = &engine? {
+        let loader = &Loader::new(host, engine);
+        let crew = Crew { host, range, engine, loader, fabric: fabric.as_ref() };
+        let containers = Containers { crew, plan, found };
+        converge::instances(&containers, context, plan, host.parallel_boots()).await?;
+        containers.stop_unplanned(context).await?;
+    }
+    for node in range.nodes()? {
+        if let Some(name) = node.instance().filter(|name| !wanted.instances.contains_key(name)) {
+            node.mark(Mark::Deleted)?;
+            context.monitor.report(Progress::Instance(name, Stage::Removed));
+        }
+    }
+    if wanted.networks.is_empty() {
+        let fabric = range.fabric();
+        blocking(move || effect("remove the network", || fabric.destroy())).await?;
+    }
+    Ok(())
+}
+
+/// Everything on the host that must stand before a container starts.
+pub(super) async fn prepare(
+    host: &Arc<Host>,
+    range: &Range,
+    wanted: &Arc<Blueprint>,
+    accepted: &Arc<Blueprint>,
+) -> Result<Option<FabricFacts>> {
+    let (host, range) = (Arc::clone(host), range.clone());
+    let (wanted, accepted) = (Arc::clone(wanted), Arc::clone(accepted));
+    blocking(move || {
+        range.volumes.converge(&wanted, &accepted)?;
+        if !wanted.instances.is_empty() {
+            range.supply_agent()?;
+        }
+        converge::network(&range.fabric(), &wanted, &host.config.egress_policy)
+    })
+    .await
+}
+
+/// The range's containers, as they were found before the operation.
+struct Containers<'a> {
+    crew: Crew<'a>,
+    plan: &'a AdmittedPlan,
+    found: &'a [Container],
+}
+
+impl Containers<'_> {
+    fn newest(&self, name: &InstanceName) -> Option<&Container> {
+        self.found.iter().rfind(|it| it.instance_in(self.crew.range) == Some(name))
+    }
+
+    /// Whether a service of its image has died, which only its entry point can start again.
+    fn has_lost_a_service(&self, instance: &Instance) -> bool {
+        let is_lost = |subject: String| {
+            self.plan.repairs().iter().any(|check| {
+                check.concern == Some(Concern::Service)
+                    && check.instance.as_ref() == Some(&instance.name)
+                    && check.subject == subject
+            })
+        };
+        let mut services = instance.node.services.iter();
+        instance.node.boot != Boot::Appliance
+            && services.any(|it| is_lost(format!("listener {}/{}", it.port, it.protocol)))
+    }
+
+    async fn can_keep(&self, container: &Container, instance: &Instance) -> bool {
+        let left_alone = self.plan.spared(&instance.name).contains(&instance.node.address);
+        self.plan.renewal(&instance.name).is_none()
+            && !self.has_lost_a_service(instance)
+            && (left_alone && container.running || self.crew.is_wired(container, instance).await)
+    }
+
+    /// Stops each container that was running and is not its planned instance's newest.
+    async fn stop_unplanned(&self, context: &Context) -> Result<()> {
+        let (crew, wanted) = (&self.crew, self.plan.blueprint());
+        let mut stops = Vec::new();
+        for container in self.found {
+            match container.instance_in(crew.range) {
+                Some(name) if !wanted.instances.contains_key(name) => {
+                    crew.range.node(name).create(name)?;
+                    context.monitor.report(Progress::Instance(name.clone(), Stage::Removing));
+                }
+                Some(name) if self.newest(name).is_some_and(|it| it.name == container.name) => {
+                    continue;
+                }
+                _ => {}
+            }
+            // When the whole range goes, only what it writes to a volume is worth a clean stop.
+            let gently = !wanted.is_empty() || !self.plan.previous().volumes.is_empty();
+            stops.push(crew.displace(container, gently));
+        }
+        join_all(stops).await.into_iter().collect()
+    }
+}
+
+impl Nodes for Containers<'_> {
+    fn was_running(&self, name: &InstanceName) -> bool {
+        self.newest(name).is_some_and(|container| container.running)
+    }
+
+    async fn bring_up(&self, instance: &Instance, turn: &Turn<'_>) -> Result<bool> {
+        let crew = &self.crew;
+        let (node, newest) = (crew.range.node(&instance.name), self.newest(&instance.name));
+        node.create(&instance.name)?;
+        node.unmark(Mark::Deleted)?;
+        let replace = self.plan.renewal(&instance.name) == Some(Impact::Replace);
+        let with_its_files = newest.filter(|it| !replace && it.boots(&instance.node.boot));
+        let fitting = with_its_files.filter(|it| it.fits(crew.engine, crew.range, instance));
+        if let Some(container) = fitting
+            && self.can_keep(container, instance).await
+        {
+            turn.unless_stopped(crew.until_ready(&container.name, instance)).await??;
+            return Ok(false);
+        }
+        turn.report(Stage::Booting);
+        if let Some(old) = newest {
+            crew.displace(old, true).await?;
+        }
+        let name = match fitting {
+            Some(container) => container.name.clone(),
+            None => {
+                let generation = newest.map_or(1, |old| old.generation.saturating_add(1));
+                crew.create(instance, generation, with_its_files).await?
+            }
+        };
+        crew.start(&name, instance).await?;
+        turn.unless_stopped(crew.until_ready(&name, instance)).await??;
+        Ok(true)
+    }
+
+    fn agent(&self, name: &InstanceName) -> Agent {
+        self.crew.range.node(name).agent()
+    }
+
+    fn time_to_listen(&self) -> Duration {
+        self.crew.host.boot_deadline()
+    }
+}

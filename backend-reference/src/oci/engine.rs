@@ -1,0 +1,214 @@
+//! The Docker-compatible API of podman or Docker, as far as containers go.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bollard::errors::Error as ApiError;
+use bollard::models::ContainerCreateBody;
+use bollard::query_parameters::{
+    CreateContainerOptions, ListContainersOptions, LogsOptions, RemoveContainerOptions,
+    RemoveVolumeOptions, StopContainerOptions,
+};
+use bollard::{API_DEFAULT_VERSION, Docker};
+use futures_util::TryStreamExt;
+use futures_util::future::join_all;
+use plumbline_node::daemon::Process;
+use plumbline_node::error::{Error, Result, chain};
+use plumbline_runtime::fault::around_async;
+use tokio::time::{Instant, sleep};
+
+use super::container::{Container, RANGE_LABEL};
+use super::service::{self, Service};
+
+/// Unpacking a large image is one call.
+const TIMEOUT_SECONDS: u64 = 1800;
+/// How long a container's processes get to end by themselves.
+const GRACE_SECONDS: i32 = 10;
+
+/// An engine that has answered. Cloning it is cheap.
+#[derive(Clone, Debug)]
+pub(super) struct Engine {
+    pub(super) api: Docker,
+    /// Where its process ids mean something.
+    processes: PathBuf,
+    embedded: Option<Service>,
+}
+
+/// Says what the engine was asked to do.
+pub(super) fn failed(action: impl Into<String>) -> impl FnOnce(ApiError) -> Error {
+    |error| {
+        let message = match error {
+            ApiError::DockerResponseServerError { message, .. }
+            | ApiError::DockerStreamError { error: message } => message,
+            other => chain(&other),
+        };
+        Error::Daemon { daemon: "the container engine", action: action.into(), message }
+    }
+}
+
+/// Turns an answer with one of these statuses into `None`.
+pub(super) fn unless<T>(
+    statuses: &[u16],
+    answer: Result<T, ApiError>,
+) -> Result<Option<T>, ApiError> {
+    match answer {
+        Err(ApiError::DockerResponseServerError { status_code, .. })
+            if statuses.contains(&status_code) =>
+        {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+pub(super) const GONE: u16 = 404;
+pub(super) const IN_USE: u16 = 409;
+
+/// Between two states, podman answers with a state that the API does not have, or loses a container
+/// that it has just listed.
+async fn once_steady<T, F: Future<Output = Result<T, ApiError>>>(
+    ask: impl Fn() -> F,
+) -> Result<T, ApiError> {
+    let deadline = Instant::now() + Duration::from_secs(20);
+    loop {
+        let answer = ask().await;
+        let passing = match &answer {
+            Err(ApiError::JsonDataError { .. } | ApiError::JsonSerdeError { .. }) => true,
+            Err(ApiError::DockerResponseServerError { status_code: 500, message }) => {
+                message.contains("no such container")
+                    || message.contains("has already been removed")
+            }
+            _ => false,
+        };
+        if !passing || Instant::now() >= deadline {
+            return answer;
+        }
+        sleep(Duration::from_millis(25)).await;
+    }
+}
+
+fn connect(socket: &Path) -> Result<Docker> {
+    let api =
+        Docker::connect_with_unix(&socket.to_string_lossy(), TIMEOUT_SECONDS, API_DEFAULT_VERSION);
+    api.map_err(|error| unreachable(socket, &error))
+}
+
+pub(super) fn unreachable(socket: &Path, cause: &dyn std::error::Error) -> Error {
+    let problem = format!("no container engine answers at {}: {}", socket.display(), chain(cause));
+    Error::refused(problem, "start it, or correct --socket")
+}
+
+impl Engine {
+    pub(super) fn embedded(service: &Service, process: &Process) -> Result<Self> {
+        let api = connect(&service::socket(process))?;
+        Ok(Self { api, processes: process.path("root/proc"), embedded: Some(service.clone()) })
+    }
+
+    pub(super) async fn external(socket: &Path) -> Result<Self> {
+        let api = connect(socket)?.negotiate_version().await;
+        let api = api.map_err(|error| unreachable(socket, &error))?;
+        Ok(Self { api, processes: "/proc".into(), embedded: None })
+    }
+
+    /// The name by which the engine knows a folder of the host's.
+    pub(super) fn view(&self, path: &Path) -> PathBuf {
+        self.embedded.as_ref().map_or_else(|| path.to_owned(), |service| service.view(path))
+    }
+
+    /// Where its containers' control groups go, unless that is its own affair.
+    pub(super) fn control_group(&self) -> Result<Option<String>> {
+        self.embedded.as_ref().map(|it| Ok(format!("/{}", it.control_group()?))).transpose()
+    }
+
+    pub(super) fn network_namespace(&self, pid: i64) -> PathBuf {
+        self.processes.join(format!("{pid}/ns/net"))
+    }
+
+    /// The containers of the range with this id, or of any range, oldest generation first.
+    pub(super) async fn containers(&self, range: Option<&str>) -> Result<Vec<Container>> {
+        let label = range.map_or(RANGE_LABEL.to_owned(), |id| format!("{RANGE_LABEL}={id}"));
+        let filters = Some(HashMap::from([("label".to_owned(), vec![label])]));
+        let options = ListContainersOptions { all: true, filters, ..Default::default() };
+        let listed = once_steady(|| self.api.list_containers(Some(options.clone()))).await;
+        let listed = listed.map_err(failed("list the containers"))?;
+        let inspected = listed.iter().filter_map(|it| it.id.as_deref()).map(|id| self.inspect(id));
+        let inspected = join_all(inspected.collect::<Vec<_>>()).await;
+        let mut found =
+            inspected.into_iter().filter_map(Result::transpose).collect::<Result<Vec<_>>>()?;
+        found.sort_by_key(|container| container.generation);
+        Ok(found)
+    }
+
+    pub(super) async fn inspect(&self, name: &str) -> Result<Option<Container>> {
+        let answer = unless(&[GONE], once_steady(|| self.api.inspect_container(name, None)).await);
+        Ok(answer.map_err(failed(format!("inspect {name}")))?.map(Container::from))
+    }
+
+    pub(super) async fn create(&self, name: &str, spec: ContainerCreateBody) -> Result<()> {
+        let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
+        around_async("create a container", async {
+            let created = self.api.create_container(Some(options), spec).await;
+            created.map(drop).map_err(failed("create the container"))
+        })
+        .await
+    }
+
+    pub(super) async fn start(&self, name: &str) -> Result<()> {
+        around_async("start a container", async {
+            self.api.start_container(name, None).await.map_err(failed("start the container"))
+        })
+        .await
+    }
+
+    /// With `gently`, its processes are first asked to end.
+    pub(super) async fn stop(&self, container: &Container, gently: bool) -> Result<()> {
+        let (name, t) = (&container.name, Some(if gently { GRACE_SECONDS } else { 0 }));
+        around_async("stop a container", async {
+            if container.paused {
+                self.api.unpause_container(name).await.map_err(failed(format!("resume {name}")))?;
+            }
+            let stopped =
+                self.api.stop_container(name, Some(StopContainerOptions { signal: None, t }));
+            unless(&[GONE], stopped.await).map(drop).map_err(failed(format!("stop {name}")))
+        })
+        .await
+    }
+
+    /// Removes a container with its layer, and the volumes of its image that no other container has.
+    pub(super) async fn remove(&self, container: &Container) -> Result<()> {
+        if container.is_up() {
+            self.stop(container, false).await?;
+        }
+        let name = &container.name;
+        around_async("remove a container", async {
+            let options = RemoveContainerOptions { force: true, ..Default::default() };
+            let removed = self.api.remove_container(name, Some(options)).await;
+            unless(&[GONE], removed).map_err(failed(format!("remove {name}")))?;
+            for (volume, _) in &container.image_volumes {
+                let removed = self.api.remove_volume(volume, None::<RemoveVolumeOptions>).await;
+                unless(&[GONE, IN_USE], removed)
+                    .map_err(failed(format!("remove a volume of {name}")))?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub(super) async fn remove_all(&self, containers: &[Container]) -> Result<()> {
+        let removals: Vec<_> = containers.iter().map(|container| self.remove(container)).collect();
+        join_all(removals).await.into_iter().collect()
+    }
+
+    /// The end of what the container's processes have printed.
+    pub(super) async fn logs(&self, name: &str, lines: usize) -> Result<Vec<u8>> {
+        let options = LogsOptions {
+            stdout: true,
+            stderr: true,
+            tail: lines.to_string(),
+            ..Default::default()
+        };
+        let chunks = self.api.logs(name, Some(options)).map_ok(|it| it.into_bytes().to_vec());
+        chunks.try_concat().await.map_err(failed("read the container's log"))
+    }
+}

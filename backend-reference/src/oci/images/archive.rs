@@ -1,0 +1,97 @@
+//! What kind of archive a file is, judged by its entries and never by its name.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Component, Path};
+
+use flate2::bufread::MultiGzDecoder;
+use plumbline_node::error::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+/// What a tar archive holds. It may be compressed with gzip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ArchiveFormat {
+    /// An image in the OCI layout.
+    Oci,
+    /// An image as `docker save` writes it.
+    Docker,
+    /// A root file system, which has no entry point.
+    Rootfs,
+}
+
+impl ArchiveFormat {
+    /// Its name in listings.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Oci => "oci",
+            Self::Docker => "docker",
+            Self::Rootfs => "rootfs",
+        }
+    }
+}
+
+fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    let mut file = BufReader::new(File::open(path)?);
+    let compressed = file.fill_buf()?.starts_with(b"\x1f\x8b");
+    Ok(if compressed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
+}
+
+/// Only a regular file is looked into: what is read from a pipe would be lost.
+pub(super) fn is_tar(path: &Path) -> bool {
+    let mut header = [0; 512];
+    path.is_file()
+        && open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
+        && header[257..].starts_with(b"ustar")
+}
+
+/// Inspects the file at `path`, which the user knows as `origin`.
+pub(super) fn inspect(path: &Path, origin: &str) -> Result<ArchiveFormat> {
+    const MAKE: &str =
+        "give what `podman save` or `podman export` writes, plain or compressed with gzip";
+    if !is_tar(path) {
+        return Err(Error::refused(format!("{origin} is not a tar archive"), MAKE));
+    }
+    let top = top_level(path).map_err(|error| {
+        Error::refused(format!("{origin} is damaged or cut short ({error})"), "fetch it again")
+    })?;
+    let has = |name: &str| top.contains(name);
+    if ["bin", "etc", "lib", "sbin", "usr"].into_iter().any(has) {
+        Ok(ArchiveFormat::Rootfs)
+    } else if has("oci-layout") && has("index.json") {
+        Ok(ArchiveFormat::Oci)
+    } else if has("manifest.json") {
+        Ok(ArchiveFormat::Docker)
+    } else {
+        Err(Error::refused(format!("{origin} holds neither an image nor a root file system"), MAKE))
+    }
+}
+
+fn top_level(path: &Path) -> io::Result<BTreeSet<String>> {
+    let mut names = BTreeSet::new();
+    for entry in tar::Archive::new(open(path)?).entries()? {
+        let entry = entry?;
+        let path = entry.path()?;
+        let first = path.components().find(|part| matches!(part, Component::Normal(_)));
+        names.extend(first.map(|name| name.as_os_str().to_string_lossy().into_owned()));
+    }
+    Ok(names)
+}
+
+/// The appliance's root file system. The agent furnishes the rest when it first starts.
+pub(super) fn of_busybox(busybox: &[u8]) -> io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (path, kind, bytes) in [
+        ("bin/", tar::EntryType::Directory, &[][..]),
+        ("bin/busybox", tar::EntryType::Regular, busybox),
+    ] {
+        let mut header = tar::Header::new_ustar();
+        header.set_entry_type(kind);
+        header.set_mode(0o755);
+        header.set_size(bytes.len() as u64);
+        archive.append_data(&mut header, path, bytes)?;
+    }
+    archive.into_inner()
+}

@@ -1,0 +1,256 @@
+//! The engine's copies of images: loaded from the store when first needed, and tagged with their digests.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use bollard::models::{ContainerConfig, ImageConfig, ImageInspect};
+use bollard::query_parameters::{
+    CommitContainerOptions, CreateImageOptions, ImportImageOptions, ListImagesOptions,
+    RemoveImageOptions, TagImageOptions,
+};
+use bollard::{body_full, body_try_stream};
+use futures_util::{Stream, TryStreamExt, stream};
+use plumbline_contracts::Digest;
+use plumbline_node::blocking;
+use plumbline_node::error::{Context, Error, Result};
+use plumbline_node::files::Lock;
+use plumbline_node::programs::read_busybox;
+use plumbline_projection::Boot;
+use plumbline_runtime::fault::around_async;
+use tokio::io::AsyncReadExt;
+use tokio::sync::{Mutex, OnceCell};
+
+use super::{ArchiveFormat, ContainerImages, archive};
+use crate::oci::Host;
+use crate::oci::container::Container;
+use crate::oci::engine::{Engine, GONE, IN_USE, failed, unless};
+
+const STORED: &str = "localhost/plumbline";
+const LAYERS: &str = "localhost/plumbline-layer";
+const APPLIANCE: &str = "busybox-";
+
+/// What an image is called in the engine: its archive's digest, or the appliance's name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::oci) struct Tag(pub(in crate::oci) String);
+
+impl Tag {
+    /// `None` for the appliance.
+    pub(in crate::oci) fn digest(&self) -> Option<Digest> {
+        Digest::new(format!("sha256:{}", self.0)).ok()
+    }
+
+    pub(in crate::oci) fn reference(&self) -> String {
+        format!("{STORED}:{}", self.0)
+    }
+}
+
+/// An engine's images during one call. It asks about each only once.
+pub(in crate::oci) struct Loader<'a> {
+    host: &'a Host,
+    engine: &'a Engine,
+    known: Mutex<BTreeMap<String, ImageInspect>>,
+    busybox: OnceCell<(Tag, Vec<u8>)>,
+    loading: Mutex<()>,
+}
+
+impl<'a> Loader<'a> {
+    pub(in crate::oci) fn new(host: &'a Host, engine: &'a Engine) -> Self {
+        Self {
+            host,
+            engine,
+            known: Mutex::default(),
+            busybox: OnceCell::new(),
+            loading: Mutex::default(),
+        }
+    }
+
+    pub(in crate::oci) async fn inspect(&self, name: &str) -> Result<Option<ImageInspect>> {
+        let mut known = self.known.lock().await;
+        if !known.contains_key(name) {
+            let answer = unless(&[GONE], self.engine.api.inspect_image(name).await);
+            known.extend(
+                answer.map_err(failed("inspect an image"))?.map(|it| (name.to_owned(), it)),
+            );
+        }
+        Ok(known.get(name).cloned())
+    }
+
+    /// The entry point and user of an image that the engine has.
+    pub(in crate::oci) async fn settings(&self, tag: &Tag) -> Result<ImageConfig> {
+        let image = self.inspect(&tag.reference()).await?.ok_or_else(|| {
+            let problem = format!("the engine has lost the image {}", tag.reference());
+            Error::refused(problem, "`plumbline replace` makes the node anew")
+        })?;
+        match (image.os.as_deref(), image.architecture.as_deref()) {
+            (Some("linux"), Some("amd64")) => Ok(image.config.unwrap_or_default()),
+            (os, architecture) => Err(Error::refused(
+                format!("its image is for {}/{}", os.unwrap_or("?"), architecture.unwrap_or("?")),
+                "add one for linux/amd64",
+            )),
+        }
+    }
+
+    /// Sees to it that the engine has what `boot` names.
+    pub(in crate::oci) async fn load(&self, boot: &Boot) -> Result<(Tag, ImageConfig)> {
+        let tag = match boot {
+            Boot::Appliance => self.busybox().await?.0.clone(),
+            Boot::Image { digest, .. } => Tag(digest.hex().to_owned()),
+        };
+        let _turn = self.loading.lock().await;
+        if self.inspect(&tag.reference()).await?.is_none() {
+            // Two imports of one root file system would make two images.
+            let ranges = self.host.service.ranges();
+            let _lock = blocking(move || Lock::folder(&ranges)).await?;
+            if self.inspect(&tag.reference()).await?.is_none() {
+                around_async("load an image", self.send(boot, &tag)).await?;
+            }
+        }
+        self.settings(&tag).await.map(|settings| (tag, settings))
+    }
+
+    async fn busybox(&self) -> Result<&(Tag, Vec<u8>)> {
+        let read = || async {
+            let bytes = read_busybox(self.host.config.busybox.as_deref())?;
+            Ok((Tag(format!("{APPLIANCE}{}", &Digest::of(&bytes).hex()[..16])), bytes))
+        };
+        self.busybox.get_or_try_init(read).await
+    }
+
+    async fn send(&self, boot: &Boot, tag: &Tag) -> Result<()> {
+        let api = &self.engine.api;
+        let (body, format) = match boot {
+            Boot::Appliance => {
+                let root =
+                    archive::of_busybox(&self.busybox().await?.1).doing("pack the appliance")?;
+                (body_full(root.into()), ArchiveFormat::Rootfs)
+            }
+            Boot::Image { name, digest } => {
+                let (path, format) = self.host.images.archive(&tag.0)?.ok_or_else(|| {
+                    Error::refused(
+                        format!("image `{name}` ({digest}) is not in the store"),
+                        format!("add it with `plumbline image add {name} FILE|URL`"),
+                    )
+                })?;
+                (body_try_stream(chunks(&path).await?.map_ok(Into::into)), format)
+            }
+        };
+        if format == ArchiveFormat::Rootfs {
+            let (from_src, repo) = (Some("-".to_owned()), Some(tag.reference()));
+            let options = CreateImageOptions { from_src, repo, ..Default::default() };
+            let answers = api.create_image(Some(options), Some(body), None).try_collect::<Vec<_>>();
+            return answers.await.map(drop).map_err(failed("import the image"));
+        }
+        let options = ImportImageOptions { quiet: true, ..Default::default() };
+        let answers = api.import_image(options, body, None).try_collect::<Vec<_>>().await;
+        let said: String = answers
+            .map_err(failed("load the image"))?
+            .into_iter()
+            .filter_map(|it| it.stream)
+            .collect();
+        // An archive may give its one image several names.
+        let mut ids = Vec::new();
+        for name in loaded_names(&said) {
+            ids.extend(api.inspect_image(name).await.map_err(failed("inspect the image"))?.id);
+        }
+        ids.dedup();
+        let [id] = &ids[..] else {
+            let problem = format!("the archive holds {} images", ids.len());
+            return Err(Error::refused(problem, "save one image to each archive"));
+        };
+        let options = TagImageOptions { repo: Some(STORED.to_owned()), tag: Some(tag.0.clone()) };
+        api.tag_image(id, Some(options)).await.map_err(failed("name the image"))
+    }
+}
+
+/// The names or ids in what an engine says after a load.
+fn loaded_names(said: &str) -> impl Iterator<Item = &str> {
+    let lists = said.lines().filter_map(|line| line.strip_prefix("Loaded image")?.split_once(": "));
+    lists.flat_map(|(_, names)| names.split(',')).map(str::trim)
+}
+
+async fn chunks(path: &Path) -> Result<impl Stream<Item = std::io::Result<Vec<u8>>> + use<>> {
+    let file = tokio::fs::File::open(path).await.at("open", path)?;
+    Ok(stream::try_unfold(file, |mut file| async {
+        let mut chunk = Vec::with_capacity(1 << 20);
+        Ok((file.read_buf(&mut chunk).await? > 0).then_some((chunk, file)))
+    }))
+}
+
+/// Saves the files of a stopped container as an image for the container `heir`, and returns its name.
+pub(in crate::oci) async fn save_layer(
+    engine: &Engine,
+    old: &Container,
+    heir: &str,
+) -> Result<String> {
+    let options = CommitContainerOptions {
+        container: Some(old.name.clone()),
+        repo: Some(LAYERS.to_owned()),
+        tag: Some(heir.to_owned()),
+        pause: false,
+        ..Default::default()
+    };
+    around_async("save a container's files", async {
+        let saved = engine.api.commit_container(options, ContainerConfig::default()).await;
+        saved.map(|_| format!("{LAYERS}:{heir}")).map_err(failed("save the container's files"))
+    })
+    .await
+}
+
+/// Each image's id and tags, the newest first.
+async fn listed(engine: &Engine) -> Result<Vec<(String, Vec<String>)>> {
+    let images = engine.api.list_images(None::<ListImagesOptions>).await;
+    let mut images = images.map_err(failed("list the images"))?;
+    images.sort_by_key(|image| std::cmp::Reverse(image.created));
+    Ok(images.into_iter().map(|image| (image.id, image.repo_tags)).collect())
+}
+
+/// Removes the layers that were saved for the range with this id, but for those of the `kept` containers.
+pub(in crate::oci) async fn remove_layers(
+    engine: &Engine,
+    range: &str,
+    kept: &[&Container],
+) -> Result<()> {
+    let prefix = format!("{LAYERS}:plumbline-{range}-");
+    for (id, tags) in listed(engine).await? {
+        let unused = kept.iter().all(|container| container.image != id);
+        for tag in tags.into_iter().filter(|tag| unused && tag.starts_with(&prefix)) {
+            around_async("remove a saved layer", async {
+                let removed = engine.api.remove_image(&tag, None::<RemoveImageOptions>, None).await;
+                // One that a later layer stands on goes with that.
+                unless(&[GONE, IN_USE], removed).map_err(failed("remove a saved layer"))
+            })
+            .await?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether the engine holds nothing but one appliance and images that are still in the store.
+pub(in crate::oci) async fn is_tidy(engine: &Engine, store: &ContainerImages) -> Result<bool> {
+    let stored: Vec<_> = store.list()?.into_iter().map(|it| Tag(it.sha256).reference()).collect();
+    let mut others = listed(engine).await?;
+    others.retain(|(_, tags)| !tags.iter().any(|tag| stored.contains(tag)));
+    let appliance = Tag(APPLIANCE.to_owned()).reference();
+    let volumes =
+        engine.api.list_volumes(None::<bollard::query_parameters::ListVolumesOptions>).await;
+    Ok(others.len() <= 1
+        && others.iter().all(|(_, tags)| tags.iter().any(|tag| tag.starts_with(&appliance)))
+        && volumes.map_err(failed("list the volumes"))?.volumes.unwrap_or_default().is_empty()
+        && engine.containers(None).await?.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_what_podman_and_docker_say_after_a_load() {
+        let names = |said| loaded_names(said).collect::<Vec<_>>();
+        assert_eq!(
+            names("Loaded image: localhost/a:1,localhost/b:2"),
+            ["localhost/a:1", "localhost/b:2"]
+        );
+        assert_eq!(names("Loaded image: a:1\nLoaded image ID: sha256:ab\n"), ["a:1", "sha256:ab"]);
+        assert!(names("no space left\n").is_empty());
+    }
+}

@@ -1,0 +1,153 @@
+//! Container images: archives kept by digest, and the names given to them.
+
+mod archive;
+mod loaded;
+mod pull;
+
+use std::path::{Path, PathBuf};
+
+use plumbline_node::error::{Context, Error, Result};
+use plumbline_node::images::{self, Shelf, Shelved};
+use plumbline_node::{ImageProgress, files};
+use serde::{Deserialize, Serialize};
+
+pub use self::archive::ArchiveFormat;
+pub(super) use self::loaded::{Loader, Tag, is_tidy, remove_layers, save_layer};
+use super::range::{Record, is_embedded};
+use super::service::Service;
+
+/// What comes before the name of an image in a registry.
+const REGISTRY: &str = "docker://";
+
+/// A container image in the store.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ContainerImage {
+    /// The name by which a node's `source` asks for it.
+    pub name: String,
+    /// The archive's SHA-256, in hexadecimal.
+    pub sha256: String,
+    /// The archive's format, as detected.
+    pub format: ArchiveFormat,
+    /// The archive's length.
+    pub file_bytes: u64,
+    /// Where it came from.
+    pub origin: String,
+}
+
+impl Shelved for ContainerImage {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn sha256(&self) -> &str {
+        &self.sha256
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        self.sha256 == other.sha256
+    }
+}
+
+/// How a container image is added.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ContainerImageOptions {
+    /// The SHA-256 that the archive must have, with or without `sha256:`.
+    pub sha256: Option<String>,
+    /// Whether the name may be taken from another image.
+    pub replace: bool,
+}
+
+/// The container images of one state folder. Every method blocks: call it outside an async task.
+#[derive(Clone, Debug)]
+pub struct ContainerImages {
+    service: Service,
+    shelf: Shelf<ContainerImage>,
+}
+
+impl ContainerImages {
+    /// The store of a state folder. Nothing is read or written yet.
+    pub fn new(state: &Path) -> Self {
+        Self { service: Service::new(state), shelf: Shelf::new(state.join("oci/images")) }
+    }
+
+    /// Whether `origin` names an image in a registry, or a file that starts as a tar archive does.
+    pub fn recognizes(origin: &str) -> bool {
+        origin.starts_with(REGISTRY) || archive::is_tar(Path::new(origin))
+    }
+
+    /// Every image, in order of name.
+    pub fn list(&self) -> Result<Vec<ContainerImage>> {
+        self.shelf.list()
+    }
+
+    /// Copies an archive into the store from a path or a URL, or pulls `docker://NAME` with podman.
+    pub fn add(
+        &self,
+        name: &str,
+        origin: &str,
+        options: &ContainerImageOptions,
+        progress: &(dyn Fn(ImageProgress<'_>) + Sync),
+    ) -> Result<ContainerImage> {
+        let work = self.shelf.work_folder(name)?;
+        let (source, origin) = match origin.strip_prefix(REGISTRY) {
+            None => (origin.to_owned(), images::public(origin)),
+            Some(_) if options.sha256.is_some() => {
+                let problem = "--sha256 is for files, and a registry has digests of its own";
+                return Err(Error::refused(
+                    problem,
+                    "pin the image as docker://NAME@sha256:DIGEST",
+                ));
+            }
+            Some(reference) => {
+                if !options.replace {
+                    self.shelf.require_free(name)?;
+                }
+                progress(ImageProgress::Step(&format!("pulling {reference}")));
+                let (archive, pinned) = pull::pull(reference, work.path())?;
+                (archive.to_string_lossy().into_owned(), format!("{REGISTRY}{pinned}"))
+            }
+        };
+        let file = work.path().join("image");
+        let sha256 = images::obtain(&source, &origin, options.sha256.as_deref(), &file, progress)?;
+        let format = archive::inspect(&file, &origin)?;
+        let file_bytes = file.metadata().at("inspect", &file)?.len();
+        let image = ContainerImage { name: name.to_owned(), sha256, format, file_bytes, origin };
+        self.shelf.publish(image, &file, options.replace)
+    }
+
+    /// Removes an image, unless a range uses it.
+    pub fn remove(&self, name: &str) -> Result<ContainerImage> {
+        let image = self.shelf.remove(name, |image| self.users(image))?;
+        // Otherwise its unpacked copy goes with the last range.
+        if self.service.storage().exists() && !self.service.is_recorded() {
+            self.service.stop_unless(is_embedded, || files::remove(&self.service.storage()))?;
+        }
+        Ok(image)
+    }
+
+    fn users(&self, image: &ContainerImage) -> Result<Vec<String>> {
+        let mut users = Vec::new();
+        for folder in files::list(&self.service.ranges())? {
+            let record = Record::of(&folder)?.filter(|it| it.images.contains(&image.sha256));
+            users.extend(record.map(|record| record.name.to_string()));
+        }
+        users.sort();
+        Ok(users)
+    }
+
+    pub(super) fn resolve(
+        &self,
+        name: &str,
+        version: Option<&str>,
+    ) -> Result<Option<ContainerImage>> {
+        self.shelf.resolve(name, version)
+    }
+
+    /// The archive with this digest, under whichever name.
+    fn archive(&self, sha256: &str) -> Result<Option<(PathBuf, ArchiveFormat)>> {
+        let image = self.list()?.into_iter().find(|image| image.sha256 == sha256);
+        Ok(image.map(|image| (self.shelf.path(sha256), image.format)))
+    }
+}

@@ -1,0 +1,46 @@
+//! Fetches an image from a registry. The embedded podman has no route outside, so this runs one of
+//! its own on the caller's network, with the caller's logins and with storage that is thrown away.
+
+use std::path::{Path, PathBuf};
+
+use plumbline_node::error::{Context, Error, Result};
+use plumbline_node::programs;
+
+use crate::oci::service::{PODMAN, Settings};
+
+/// Saves the image `reference` in the empty folder `work`. Returns its archive, and the reference
+/// with the digest that the registry gave.
+pub(super) fn pull(reference: &str, work: &Path) -> Result<(PathBuf, String)> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "._-:/@".contains(c);
+    if !reference.starts_with(|c: char| c.is_ascii_alphanumeric()) || !reference.chars().all(plain)
+    {
+        let problem = format!("{reference:?} is not the name of an image in a registry");
+        return Err(Error::refused(problem, "write it as docker://REGISTRY/NAME:TAG"));
+    }
+    programs::require_root("pulling an image")?;
+    // podman takes only a short path for this.
+    let run =
+        tempfile::Builder::new().prefix("plumbline-").tempdir_in("/run").at("write in", "/run")?;
+    let work = std::path::absolute(work).at("find", work)?;
+    Settings::new(&work, &work, run.path())?.write(run.path())?;
+    let podman = |arguments: &[&str]| {
+        let mut podman = PODMAN.command()?;
+        podman.env("CONTAINERS_CONF", run.path().join("containers.conf"));
+        podman.env("CONTAINERS_STORAGE_CONF", run.path().join("storage.conf"));
+        // Either would send the command to some other podman.
+        podman.env_remove("CONTAINER_HOST").env_remove("CONTAINER_CONNECTION");
+        let printed =
+            programs::run(podman.env("TMPDIR", &work).current_dir(&work).args(arguments))?;
+        Ok::<_, Error>(String::from_utf8_lossy(&printed).trim().to_owned())
+    };
+    let id =
+        podman(&["pull", "--quiet", "--platform=linux/amd64", &format!("docker://{reference}")])?;
+    let digest = podman(&["image", "inspect", "--format={{.Digest}}", &id])?;
+    podman(&["save", "--quiet", "--format=oci-archive", "--output=pulled.tar", &id])?;
+    let pinned = if reference.contains('@') {
+        reference.to_owned()
+    } else {
+        format!("{reference}@{digest}")
+    };
+    Ok((work.join("pulled.tar"), pinned))
+}

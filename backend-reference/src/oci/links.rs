@@ -1,0 +1,75 @@
+//! A container's NICs: veth pairs between its network namespace and the range's. Everything here blocks.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use nix::sched::{CloneFlags, setns};
+use plumbline_contracts::net::Mac;
+use plumbline_fabric::Fabric;
+use plumbline_node::error::{Context, Error, Result};
+use plumbline_node::files;
+use plumbline_node::programs::{self, Program};
+use plumbline_projection::Nic;
+use serde::Deserialize;
+
+pub(super) const IP: Program = Program::new("ip", "iproute2");
+
+/// A container cannot change these itself. Its namespace would copy the host's forwarding, and an
+/// IPv6 address would be unusable until it had been checked.
+const SETTINGS: [&str; 2] = ["ipv4/ip_forward", "ipv6/conf/default/accept_dad"];
+
+/// Gives the container with this first process its NICs, each plugged into its switch.
+pub(super) fn plug_in(fabric: &Fabric, namespace: &Path, pid: i64, nics: &[Nic]) -> Result<()> {
+    // Not yet the port's own name, which the last container's may hold for a moment longer.
+    let port = |index: usize| format!("pl{pid:x}-{index:x}");
+    within(namespace, || {
+        for setting in SETTINGS.map(|name| Path::new("/proc/sys/net").join(name)) {
+            files::optional(fs::write(&setting, "0")).at("write", &setting)?;
+        }
+        for (index, nic) in nics.iter().enumerate() {
+            let mut ip = IP.command()?;
+            ip.args(["link", "add", &format!("eth{index}"), "address", &nic.mac.to_string()]);
+            ip.args(["type", "veth", "peer", "name", &port(index), "netns"]);
+            programs::run(ip.arg(fabric.namespace()))?;
+        }
+        Ok(())
+    })?;
+    nics.iter().enumerate().try_for_each(|(index, nic)| {
+        let attach = || fabric.attach(&fabric.namespace(), &port(index), nic);
+        // The kernel may remove that last port between its being seen and its being replaced.
+        Ok(attach().or_else(|_| attach())?)
+    })
+}
+
+/// The address of each link that leads out of the namespace.
+pub(super) fn macs(namespace: &Path) -> Result<BTreeSet<Mac>> {
+    #[derive(Deserialize)]
+    struct Link {
+        address: Option<String>,
+        link_netnsid: Option<i64>,
+    }
+    let listing = within(namespace, || programs::run(IP.command()?.args(["-json", "link"])))?;
+    let links: Vec<Link> = serde_json::from_slice(&listing).doing("read a container's links")?;
+    let outward = links.into_iter().filter(|link| link.link_netnsid.is_some());
+    Ok(outward.filter_map(|link| link.address?.parse().ok()).collect())
+}
+
+/// Runs `work` in a container's network namespace. The calling thread stays where it is.
+fn within<T: Send>(namespace: &Path, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let handle = File::open(namespace).at("open the container's network at", namespace)?;
+    let own = fs::metadata("/proc/thread-self/ns/net").doing("find this network namespace")?;
+    if handle.metadata().at("inspect", namespace)?.ino() == own.ino() {
+        return Err(Error::refused(
+            "the engine names a process that is on the host's own network",
+            "use an engine that runs on this host, in the same process namespace as plumbline",
+        ));
+    }
+    let entered = || {
+        setns(&handle, CloneFlags::CLONE_NEWNET).doing("enter the container's network")?;
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(entered).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

@@ -1,0 +1,184 @@
+//! The embedded podman: a service with storage of its own, in namespaces with no route outside.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
+use plumbline_node::daemon::{Daemon, Process, RANGES, Sandbox};
+use plumbline_node::error::{Context, Result};
+use plumbline_node::files;
+use plumbline_node::programs::Program;
+
+use super::range::FOLDERS;
+
+pub(super) const PODMAN: Program = Program::new("podman", "podman");
+/// crun refuses a host whose control groups are partly of version 1.
+pub(super) const RUNC: Program = Program::new("runc", "runc");
+
+const SOCKET: &str = "root/run/podman.sock";
+const VOLUMES: &str = "/run/volumes";
+const CONTROL_GROUPS: &str = "/sys/fs/cgroup";
+
+const SCRIPT: &str = r#"
+export CONTAINERS_CONF=/run/containers.conf CONTAINERS_STORAGE_CONF=/run/storage.conf
+export TMPDIR=/run/storage/scratch
+keep "$1" system service --time 0 unix:///run/podman.sock &
+"#;
+
+/// The embedded podman of one state folder, whether or not it runs.
+#[derive(Clone, Debug)]
+pub(super) struct Service {
+    daemon: Daemon,
+    state: PathBuf,
+    folder: PathBuf,
+}
+
+impl Service {
+    pub(super) fn new(state: &Path) -> Self {
+        let (folder, is_ready) =
+            (state.join("oci"), |it: &_| UnixStream::connect(socket(it)).is_ok());
+        Self {
+            daemon: Daemon::new("podman", folder.clone(), is_ready),
+            state: state.into(),
+            folder,
+        }
+    }
+
+    pub(super) fn ranges(&self) -> PathBuf {
+        self.daemon.ranges()
+    }
+
+    /// Its images and containers. With no range, this is only a cache of unpacked images.
+    pub(super) fn storage(&self) -> PathBuf {
+        self.folder.join("storage")
+    }
+
+    pub(super) fn running(&self) -> Result<Option<Process>> {
+        self.daemon.running()
+    }
+
+    pub(super) fn is_recorded(&self) -> bool {
+        self.daemon.is_recorded()
+    }
+
+    /// The service, started if need be. The caller's range must have its folder already.
+    pub(super) fn ensure(&self) -> Result<Process> {
+        self.daemon.ensure(|| {
+            let storage = self.storage();
+            for (private, mode) in [(&storage, 0o700), (&self.state.join(FOLDERS.folder), 0o755)] {
+                files::create_dir(private)?;
+                files::set_mode(private, mode)?;
+            }
+            let settings = Settings::new(&storage, Path::new("/run/storage"), Path::new("/run"))?;
+            let furnish = move || {
+                let scratch = Path::new("/run/storage/scratch");
+                files::optional(fs::remove_dir_all(scratch)).at("empty", scratch)?;
+                files::create_dir(scratch)?;
+                settings.write(Path::new("/run"))
+            };
+            Ok(Sandbox {
+                script: SCRIPT,
+                arguments: vec![PODMAN.find()?],
+                covered: &["/dev/shm", "/var/lib", "/var/cache"],
+                shared: vec![(storage, "/run/storage"), (self.state.join(FOLDERS.folder), VOLUMES)],
+                furnish: Box::new(furnish),
+            })
+        })
+    }
+
+    /// Stops it unless `needs` says of some range's folder that it needs it. `then` runs once it has.
+    pub(super) fn stop_unless(
+        &self,
+        needs: impl Fn(&Path) -> bool,
+        then: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.daemon.stop_unless(needs, || {
+            let group = self.control_group()?;
+            let mut hierarchies = files::list(Path::new(CONTROL_GROUPS))?;
+            hierarchies.push(CONTROL_GROUPS.into());
+            hierarchies.iter().try_for_each(|it| remove_group(&it.join(&group)))?;
+            // podman leaves a copy of each archive that it was sent.
+            files::remove(&self.storage().join("scratch"))?;
+            then()
+        })
+    }
+
+    /// The name under which its containers' control groups are made. It stays if the folder is renamed.
+    pub(super) fn control_group(&self) -> Result<String> {
+        let folder = self.folder.metadata().at("inspect", &self.folder)?;
+        Ok(format!("plumbline-{:x}-{:x}", folder.dev(), folder.ino()))
+    }
+
+    /// The name by which the service knows a range's folder, or a volume.
+    pub(super) fn view(&self, path: &Path) -> PathBuf {
+        let moved = [(self.ranges(), RANGES), (self.state.join(FOLDERS.folder), VOLUMES)];
+        let inside =
+            |(from, to): &(PathBuf, &str)| Some(Path::new(to).join(path.strip_prefix(from).ok()?));
+        moved.iter().find_map(inside).unwrap_or_else(|| path.to_owned())
+    }
+}
+
+pub(super) fn socket(service: &Process) -> PathBuf {
+    service.path(SOCKET)
+}
+
+/// The texts of podman's two files of settings, which keep it from every folder of the host's own.
+pub(super) struct Settings {
+    containers: String,
+    storage: String,
+}
+
+impl Settings {
+    /// podman sees the folder `storage` as `seen_as`, and keeps what need not outlive it in `run`.
+    pub(super) fn new(storage: &Path, seen_as: &Path, run: &Path) -> Result<Self> {
+        // JSON's strings are TOML's too.
+        let text = |path: PathBuf| serde_json::Value::from(path.to_string_lossy());
+        let (networks, scratch) = (text(run.join("networks")), text(run.join("libpod")));
+        let (root, run) = (text(seen_as.join("podman")), text(run.join("runroot")));
+        let runc = text(RUNC.find()?);
+        let kind = statfs(storage).at("examine", storage)?.filesystem_type();
+        let driver = if kind == OVERLAYFS_SUPER_MAGIC { "vfs" } else { "overlay" };
+        let containers = format!(
+            "[containers]\ndefault_ulimits = []\nbase_hosts_file = \"image\"\nno_hosts = true\n\
+             log_driver = \"k8s-file\"\nlog_size_max = 2097152\n\
+             [network]\nnetwork_config_dir = {networks}\n\
+             [engine]\nruntime = \"runc\"\ncgroup_manager = \"cgroupfs\"\nevents_logger = \"none\"\n\
+             lock_type = \"file\"\ntmp_dir = {scratch}\n\
+             [engine.runtimes]\nrunc = [{runc}]\n"
+        );
+        let storage = format!(
+            "[storage]\ndriver = \"{driver}\"\ngraphroot = {root}\nrunroot = {run}\n\
+             [storage.options.overlay]\nskip_mount_home = \"true\"\n"
+        );
+        Ok(Self { containers, storage })
+    }
+
+    /// Writes `containers.conf` and `storage.conf`.
+    pub(super) fn write(&self, folder: &Path) -> Result<()> {
+        let files = [("containers.conf", &self.containers), ("storage.conf", &self.storage)];
+        files
+            .iter()
+            .try_for_each(|(name, text)| fs::write(folder.join(name), text).at("write in", folder))
+    }
+}
+
+/// Removes a control group and those below it. Its processes have ended, but may not have left yet.
+fn remove_group(group: &Path) -> Result<()> {
+    if !group.is_dir() {
+        return Ok(());
+    }
+    files::list(group)?.iter().try_for_each(|below| remove_group(below))?;
+    let deadline = Instant::now() + Duration::from_secs(30);
+    loop {
+        match files::optional(fs::remove_dir(group)) {
+            Err(error) if error.kind() == ErrorKind::ResourceBusy && Instant::now() < deadline => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            removed => return removed.map(drop).at("remove the control group", group),
+        }
+    }
+}

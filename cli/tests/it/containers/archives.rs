@@ -1,0 +1,86 @@
+//! Container images made from the host's busybox.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use plumbline_contracts::Digest;
+use serde_json::json;
+
+use super::Lab;
+
+pub(super) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+
+/// It serves what it found when it started, and says who it is.
+const ENTRY: &str = r#"cp /etc/greeting /tmp/index.html; echo "$(id -un) $FLAVOUR in $PWD"; exec httpd -f -p 8080 -h /tmp"#;
+
+fn pack(folder: &Path, archive: &Path) {
+    let packed =
+        Command::new("tar").arg("-C").arg(folder).arg("-caf").arg(archive).arg(".").status();
+    assert!(packed.unwrap().success());
+}
+
+/// Writes the archive `name`, of a system that calls itself Debian 12.
+pub(super) fn rootfs(lab: &Lab, name: &str) -> PathBuf {
+    let on_path = || {
+        let folders = std::env::split_paths(&std::env::var_os("PATH").unwrap()).collect::<Vec<_>>();
+        folders.iter().map(|it| it.join("busybox")).find(|it| it.exists()).unwrap()
+    };
+    let busybox = std::env::var_os("PLUMBLINE_BUSYBOX").map_or_else(on_path, PathBuf::from);
+    let root = lab.path(&format!("{name}.root"));
+    for folder in ["bin", "etc", "srv", "tmp"] {
+        fs::create_dir_all(root.join(folder)).unwrap();
+    }
+    fs::set_permissions(root.join("tmp"), fs::Permissions::from_mode(0o1777)).unwrap();
+    fs::copy(busybox, root.join("bin/busybox")).unwrap();
+    for applet in ["sh", "cat", "cp", "cut", "httpd", "id", "kill", "pidof", "wget"] {
+        symlink("busybox", root.join("bin").join(applet)).unwrap();
+    }
+    let users = "root:x:0:0::/:/bin/sh\napp:x:1500:1500::/srv:/bin/sh\n";
+    let texts = [
+        ("passwd", users),
+        ("group", "root:x:0:\napp:x:1500:\n"),
+        ("os-release", "ID=debian\nVERSION_ID=12\n"),
+    ];
+    texts.iter().for_each(|(file, text)| fs::write(root.join("etc").join(file), text).unwrap());
+    pack(&root, &lab.path(name));
+    lab.path(name)
+}
+
+/// Writes the OCI archive `name`. Returns its folder of blobs, and the digest of its manifest.
+pub(super) fn oci(lab: &Lab, name: &str, flavour: &str) -> (PathBuf, Digest) {
+    let layout = format!("{name}.layout");
+    let blob = |kind: &str, bytes: Vec<u8>| {
+        let digest = Digest::of(&bytes);
+        lab.write(&format!("{layout}/blobs/sha256/{}", digest.hex()), &bytes);
+        json!({"mediaType": kind, "digest": digest, "size": bytes.len()})
+    };
+    let root = fs::read(rootfs(lab, &format!("{name}.layer.tar"))).unwrap();
+    let layer = blob("application/vnd.oci.image.layer.v1.tar", root);
+    let config = json!({
+        "architecture": "amd64",
+        "os": "linux",
+        "config": {
+            "User": "app",
+            "Env": ["PATH=/bin", format!("FLAVOUR={flavour}")],
+            "WorkingDir": "/srv",
+            "Entrypoint": ["sh", "-c"],
+            "Cmd": [ENTRY],
+            "Volumes": {"/var/own": {}},
+        },
+        "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
+        "history": [{"created_by": "a test"}],
+    });
+    let config = blob("application/vnd.oci.image.config.v1+json", config.to_string().into());
+    let manifest =
+        json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]});
+    let manifest = blob(MANIFEST, manifest.to_string().into());
+    lab.write(
+        &format!("{layout}/index.json"),
+        json!({"schemaVersion": 2, "manifests": [manifest]}).to_string(),
+    );
+    lab.write(&format!("{layout}/oci-layout"), r#"{"imageLayoutVersion": "1.0.0"}"#);
+    pack(&lab.path(&layout), &lab.path(name));
+    (lab.path(&layout).join("blobs/sha256"), manifest["digest"].as_str().unwrap().parse().unwrap())
+}
