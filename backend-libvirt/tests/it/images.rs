@@ -73,7 +73,7 @@ fn clones_of_a_used_raw_image_boot_by_bios_and_uefi_with_their_own_identity_and_
     }
     lab.sh("uefi", "test -d /sys/firmware/efi");
     lab.sh("bios", "test ! -d /sys/firmware/efi && getent hosts localhost");
-    let gib: u32 = lab.sh("bios", "df -BG --output=size / | tr -dc 0-9").parse().unwrap();
+    let gib: u32 = lab.sh("bios", "df -BG --output=size / | tail -1 | tr -dc 0-9").parse().unwrap();
     assert_eq!(gib, 8);
     assert_eq!(written(), before);
     let seeds: Vec<_> =

@@ -86,11 +86,7 @@ pub(crate) fn applied(settings: &Settings, outcome: &Outcome) -> Result<()> {
         text += "\nThat drift was left alone; a plain apply repairs it.";
     }
     if let Some(instance) = &outcome.entrance {
-        text += &format!("\nGet in with `plumbline exec {name} {instance} -- COMMAND`");
-        if settings.server.is_none() {
-            text += &format!(" or `plumbline console {name} {instance}`");
-        }
-        text += ".";
+        text += &format!("\nGet in with `plumbline exec {name} {instance} -- COMMAND`.");
     }
     terminal::print(&text)
 }
