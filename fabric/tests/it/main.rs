@@ -7,6 +7,7 @@ mod drift;
 mod egress;
 mod episodes;
 mod impostors;
+mod inside;
 mod interrupted;
 mod lifecycle;
 mod model;
