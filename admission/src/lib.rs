@@ -27,3 +27,7 @@ pub use report::{Check, Report, Verdict};
 pub use result::{AdmittedSnapshot, Candidate, Proposal};
 pub use rule::{Refusal, Rule, Violation};
 pub use target::{Target, read_envelope, unknown_setting};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -8,3 +8,7 @@ pub use in_process::InProcess;
 pub use oci::{
     ArchiveFormat, ContainerImage, ContainerImageOptions, ContainerImages, Oci, OciConfig,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

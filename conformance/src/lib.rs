@@ -75,3 +75,7 @@ pub async fn run(backend: Arc<dyn Backend>, folder: &Path) -> Result<Vec<Case>, 
     }
     Err(Failure { case: tried.pop().unwrap_or(Case::Apply), reason: reason.0 })
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

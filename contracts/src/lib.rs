@@ -35,3 +35,7 @@ pub use plan::{Action, MAX_OPERATIONS, Operation, Plan};
 pub use resource::{Resource, ResourceSet, ResourceType, RuntimeDomain};
 pub use secret::{Credential, Secret, SecretId, Secrets, authorized_keys};
 pub use snapshot::{Entry, Snapshot};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -11,3 +11,7 @@ pub mod view;
 mod server;
 
 pub use server::{Backends, Limits, Server, Tls, TlsError, openapi};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

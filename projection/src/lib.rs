@@ -22,3 +22,7 @@ pub use needs::{Artifact, ArtifactOutput, Generator, Need, Reference};
 pub use order::order;
 pub use reconcile::{plan, teardown};
 pub use spec::Reading;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -38,3 +38,7 @@ mod yaml;
 pub use locate::SourceMap;
 pub use reader::{Reader, Scenario};
 pub use report::{Problem, Problems, Severity};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

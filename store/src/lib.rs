@@ -17,3 +17,7 @@ pub use store::SqlStore;
 
 /// A [`SqlStore`] that [`SqlStore::open`] made.
 pub type SqliteStore = SqlStore;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
