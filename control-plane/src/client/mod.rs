@@ -3,6 +3,7 @@
 mod access;
 mod lines;
 mod pools;
+mod report;
 mod work;
 
 use std::time::Duration;

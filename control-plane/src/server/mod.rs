@@ -11,6 +11,7 @@ mod listen;
 mod metrics;
 mod openapi;
 mod operations;
+mod pages;
 mod pending;
 mod planning;
 mod pools;

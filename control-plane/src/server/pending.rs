@@ -66,6 +66,10 @@ impl Pending {
         self.0.borrow().work.get(id).filter(|work| work.range == *range).cloned()
     }
 
+    pub(super) fn of(&self, range: &RangeName) -> Vec<Arc<Work>> {
+        self.0.borrow().work.values().filter(|work| work.range == *range).cloned().collect()
+    }
+
     pub(super) fn count(&self) -> usize {
         self.0.borrow().work.len()
     }

@@ -11,12 +11,12 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::call::Call;
 use super::rejection::Answer;
-use super::{access, episodes, files, operations, planning, pools, reads, summary};
+use super::{access, episodes, files, operations, pages, planning, pools, reads, summary};
 use crate::api::{
     AuthorizationRequest, Authorized, Copied, ExecRequest, FileQuery, Health, LeaseRequest,
     PlanRequest, Planned, PoolRequest, Resolution,
 };
-use crate::view::{OperationView, Outcome, PoolView, RangeView, StatusView};
+use crate::view::{OperationView, Outcome, PoolView, ProgressView, RangeView, StatusView};
 
 const PUBLIC: &[Role] = &[];
 const SUBMITTERS: &[Role] = &[Backend, Operator];
@@ -24,10 +24,19 @@ const READERS: &[Role] = &[Auditor, Backend, Operator];
 const OVERSEERS: &[Role] = &[Auditor, Operator];
 
 pub(super) fn routes() -> Vec<Route> {
-    [of_raes(), of_plans(), of_ranges(), of_episodes(), of_machines(), of_pools(), of_the_server()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        of_raes(),
+        of_plans(),
+        of_ranges(),
+        of_episodes(),
+        of_machines(),
+        of_pools(),
+        of_pages(),
+        of_the_server(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn of_raes() -> Vec<Route> {
@@ -206,6 +215,22 @@ fn of_pools() -> Vec<Route> {
         .scope(Scope::Server)
         .gives(json::<Vec<PoolView>>());
     of_one.into_iter().map(|route| route.scope(Scope::Pool)).chain([list]).collect()
+}
+
+fn of_pages() -> Vec<Route> {
+    vec![
+        Route::get("/ui", "get_ui", PUBLIC, pages::page)
+            .says("A page that asks for a token, and shows the ranges that it may reach")
+            .scope(Scope::Server)
+            .gives(Content::Raw(pages::HTML)),
+        Route::post("/report", "report", OVERSEERS, pages::report)
+            .says("Observes the range again, and gives its report as data or as a page")
+            .gives(json::<serde_json::Value>())
+            .gives(Content::Raw(pages::HTML)),
+        Route::get("/progress", "get_progress", OVERSEERS, pages::progress)
+            .says("What this server's work on the range has said so far")
+            .gives(json::<Vec<ProgressView>>()),
+    ]
 }
 
 fn of_the_server() -> Vec<Route> {

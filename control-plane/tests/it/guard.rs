@@ -96,12 +96,12 @@ async fn every_route_wants_a_token_with_its_role_and_its_range() {
 /// The walk holds the server to its document, and this holds the document to what is promised.
 #[test]
 fn only_an_operator_changes_a_range_by_itself_or_gets_into_a_machine() {
-    assert_eq!(names(|route| route.roles.is_empty()), ["get_openapi", "live", "ready"]);
+    assert_eq!(names(|route| route.roles.is_empty()), ["get_openapi", "get_ui", "live", "ready"]);
     let powers = |role| {
         let enters = |route: &Documented| route.path.contains("/instances/");
         names(|route| route.roles.contains(&role) && (route.method != Method::GET || enters(route)))
     };
-    assert_eq!(powers(Role::Auditor), ["verify"]);
+    assert_eq!(powers(Role::Auditor), ["report", "verify"]);
     assert_eq!(powers(Role::Planner), ["authorize", "plan"]);
     assert_eq!(
         powers(Role::Backend),

@@ -85,7 +85,17 @@ async fn read<'a>(
     }
 }
 
-fn only_on_the_host(command: &str) -> Failure {
+pub(super) async fn report(
+    settings: &Settings,
+    url: &str,
+    range: &RangeName,
+) -> Result<plumbline_report::Report> {
+    let remote = Remote::new(settings, url)?;
+    remote.find(range).await?;
+    Ok(remote.client.report(range).await?)
+}
+
+pub(super) fn only_on_the_host(command: &str) -> Failure {
     Failure::usage(format!(
         "`{command}` does not work through a server; run it on the server's host, with `--server ''` \
          if a setting there names a server"

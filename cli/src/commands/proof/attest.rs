@@ -1,0 +1,141 @@
+//! `attest`: signs what a range was observed to be, and checks such a signature with no range at hand.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use clap::{ArgGroup, Args};
+use plumbline_admission::Verdict;
+use plumbline_contracts::RangeName;
+use plumbline_report::attest::{Error, PrivateKey, PublicKey, Statement};
+use plumbline_report::scenario_digest;
+use serde_json::json;
+
+use super::output::{Out, draft, unwritable};
+use super::show;
+use crate::args::{Source, pair};
+use crate::failure::{DONE, FAILED, Failure, Result};
+use crate::input::{self, Input};
+use crate::settings::Settings;
+use crate::show::{ENTERED, count};
+use crate::terminal;
+
+const KEY_FILE: &str = "attest.key";
+
+#[derive(Debug, Args)]
+#[command(group(ArgGroup::new("job").required(true).args(["range", "check", "public_key"])))]
+pub(crate) struct Attest {
+    /// The range
+    range: Option<RangeName>,
+    /// Check this attestation, with no range, state folder or network
+    #[arg(long, value_name = "FILE", requires = "key", conflicts_with = "out")]
+    check: Option<PathBuf>,
+    /// Print the public half of the signing key
+    #[arg(long)]
+    public_key: bool,
+    /// An Ed25519 key in PEM form: the public one with --check, and else the private one
+    /// [default: attest.key in the state folder, made on first use]
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// With --check, require that the range was built from this scenario
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["range", "public_key"])]
+    scenario: Option<PathBuf>,
+    /// Set one of that scenario's variables
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair, requires = "scenario")]
+    #[arg(conflicts_with_all = ["range", "public_key"])]
+    variables: Vec<(String, String)>,
+    #[command(flatten)]
+    out: Out,
+}
+
+pub(super) async fn run(settings: &Settings, options: Attest) -> Result<u8> {
+    let Attest { range, check: file, key, scenario, variables, out, .. } = options;
+    if let (Some(file), Some(key)) = (&file, &key) {
+        let scenario = scenario.map(|file| Source { file, variables });
+        return check(settings, file, &read_key(key, PublicKey::from_pem)?, scenario.as_ref());
+    }
+    let named = key.map(|file| read_key(&file, PrivateKey::from_pem)).transpose()?;
+    let key = || named.map_or_else(|| own_key(&settings.state), Ok);
+    let Some(range) = range else {
+        return out.write(&key()?.public().to_pem()).map(|()| DONE);
+    };
+    let (report, key) = (show::observe(settings, &range).await?, key()?);
+    out.write(&Statement::of(&report).sign(&key))?;
+    terminal::tell(&format!("signed with the key {}", key.public().id()));
+    Ok(show::status(&range, &report))
+}
+
+fn read_key<K>(file: &Path, parse: fn(&str) -> std::result::Result<K, Error>) -> Result<K> {
+    parse(&String::from_utf8_lossy(&input::read_bytes(file)?))
+        .map_err(|error| Failure::usage(format!("cannot use {}: {error}", file.display())))
+}
+
+fn own_key(state: &Path) -> Result<PrivateKey> {
+    let file = state.join(KEY_FILE);
+    if !file.exists() {
+        let pem = PrivateKey::generate().map_err(|error| Failure::of(&error))?.to_pem();
+        let made = fs::create_dir_all(state).and_then(|()| draft(&file, pem.expose(), 0o600));
+        match made.and_then(|draft| Ok(draft.persist_noclobber(&file)?)) {
+            Ok(_) => terminal::tell(&format!(
+                "made the signing key {}; `plumbline attest --public-key` prints what a checker needs",
+                file.display()
+            )),
+            // Another command was first, and its key stands.
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(unwritable(&file, &error)),
+        }
+    }
+    read_key(&file, PrivateKey::from_pem)
+}
+
+fn check(
+    settings: &Settings,
+    file: &Path,
+    key: &PublicKey,
+    scenario: Option<&Source>,
+) -> Result<u8> {
+    let statement = Statement::check(&input::read_bytes(file)?, key)
+        .map_err(|error| Failure::failed(format!("{} is refused: {error}", file.display())))?;
+    if let Some(source) = scenario {
+        built_from(&statement, source)?;
+    }
+    let ok = statement.is_as_planned();
+    if settings.json {
+        terminal::json(&json!({"ok": ok, "key": key.id(), "statement": statement}))?;
+    } else {
+        let mut lines = vec![format!("Signed with the key {}.", key.id()), summary(&statement)];
+        lines.extend(scenario.map(|it| format!("It was built from {}.", it.file.display())));
+        lines.extend(statement.is_entered().then(|| ENTERED.to_owned()));
+        terminal::print(&lines.join("\n"))?;
+    }
+    Ok(if ok { DONE } else { FAILED })
+}
+
+fn summary(statement: &Statement) -> String {
+    format!(
+        "At {} `{}` {}{}: {} verified, {} diverged, {} unverified.",
+        statement.observed_at(),
+        statement.range(),
+        if statement.is_as_planned() { "was as planned" } else { "had drifted" },
+        if statement.is_simulation() { ", in a simulation" } else { "" },
+        count(statement.count(Verdict::Verified), "check"),
+        statement.count(Verdict::Diverged),
+        statement.count(Verdict::Unverified),
+    )
+}
+
+fn built_from(statement: &Statement, source: &Source) -> Result<()> {
+    let digest = match input::read(source)? {
+        Input::Scenario(scenario) => scenario_digest(&scenario.resources().resources),
+        Input::Plans(plans) => scenario_digest(plans.first.resources()),
+    };
+    let (digest, signed) = (digest.map_err(|it| Failure::of(&it))?, &statement.digests().scenario);
+    if digest == *signed {
+        return Ok(());
+    }
+    Err(Failure::failed(format!(
+        "the signature holds, but the range was built from another scenario or with other `--var` \
+         values: {} is {digest}, and {signed} was signed",
+        source.file.display()
+    )))
+}

@@ -1,0 +1,53 @@
+//! Where a document goes: to stdout, or to the file that `--out` names.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use tempfile::NamedTempFile;
+
+use crate::failure::{Failure, Result};
+use crate::{input, terminal};
+
+#[derive(Debug, Args)]
+pub(crate) struct Out {
+    /// Write to this file, and not to stdout
+    #[arg(long, short, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+impl Out {
+    pub(super) fn file(&self) -> Option<&Path> {
+        self.out.as_deref().filter(|file| *file != Path::new("-"))
+    }
+
+    /// A file that is there stays whole until the new one is. A link, a pipe or a device is written through.
+    pub(super) fn write(&self, text: &str) -> Result<()> {
+        let Some(file) = self.file() else {
+            return terminal::write(|out| out.write_all(text.as_bytes()));
+        };
+        let written = match file.symlink_metadata() {
+            Ok(there) if !there.is_file() => fs::write(file, text),
+            there => {
+                let mode = there.map_or(0o666, |there| there.permissions().mode());
+                draft(file, text, mode).and_then(|draft| Ok(draft.persist(file).map(drop)?))
+            }
+        };
+        written.map_err(|error| unwritable(file, &error))
+    }
+}
+
+/// `text` in a file of its own beside `file`, to be renamed to that.
+pub(super) fn draft(file: &Path, text: &str, mode: u32) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    builder.permissions(Permissions::from_mode(mode));
+    let mut draft = builder.tempfile_in(input::folder_of(file))?;
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().sync_all().map(|()| draft)
+}
+
+pub(super) fn unwritable(file: &Path, error: &io::Error) -> Failure {
+    Failure::failed(format!("cannot write {}: {error}", file.display()))
+}

@@ -1,0 +1,233 @@
+//! `capture` and `forward`: the ways into a range's network. Both run until they are interrupted.
+
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZero;
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use plumbline_contracts::{InstanceName, RangeName};
+use plumbline_fabric::Fabric;
+use plumbline_runtime::{Error, Monitor, causes};
+use serde_json::json;
+use tokio::net::{TcpListener, TcpStream};
+
+use super::output::{Out, unwritable};
+use crate::args::Machine;
+use crate::commands::remote::only_on_the_host;
+use crate::failure::{DONE, Failure, Result};
+use crate::progress::Watcher;
+use crate::settings::Settings;
+use crate::show::{count, some};
+use crate::{app, terminal};
+
+#[derive(Debug, Args)]
+pub(crate) struct Capture {
+    /// The range
+    range: RangeName,
+    /// The switch
+    switch: String,
+    /// Stop after this many frames
+    #[arg(long, value_name = "N")]
+    count: Option<NonZero<usize>>,
+    /// Stop after this long
+    #[arg(long, value_name = "N")]
+    seconds: Option<NonZero<u64>>,
+    #[command(flatten)]
+    out: Out,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Forward {
+    #[command(flatten)]
+    machine: Machine,
+    /// The machine's TCP port
+    port: NonZero<u16>,
+    /// The port on 127.0.0.1 [default: a free one]
+    #[arg(long, value_name = "PORT")]
+    local_port: Option<u16>,
+}
+
+/// A range on this host, whose network can be opened.
+struct Site {
+    runtime: plumbline_runtime::Runtime,
+    binding: plumbline_runtime::Binding,
+    range: RangeName,
+    watcher: Watcher,
+}
+
+impl Site {
+    async fn find(settings: &Settings, range: &RangeName, command: &str) -> Result<Self> {
+        if settings.server.is_some() {
+            return Err(only_on_the_host(command));
+        }
+        let (runtime, record) = app::find(settings, range).await?;
+        let binding = app::recorded_backend(settings, &record)?;
+        Ok(Self { runtime, binding, range: range.clone(), watcher: Watcher::new() })
+    }
+
+    async fn fabric(&self, instance: &InstanceName, enter: bool) -> Result<Fabric> {
+        let access = self.binding.backend().access().ok_or_else(|| {
+            Failure::failed("this range is a simulation, so it has no network to get into")
+        })?;
+        let context =
+            self.runtime.reach(&self.range, instance, enter, &self.watcher.monitor).await?;
+        // With uid 0 a fabric can be looked into, and refuses to be built.
+        Ok(Fabric::new(access.fabric_folder(&context).map_err(Error::from)?, 0))
+    }
+
+    /// Read for each connection, since a reset clears the range's mark and an apply may move a machine.
+    async fn target(&self, instance: &InstanceName, port: u16) -> Result<SocketAddr> {
+        let accepted = self.runtime.accepted(&self.range).await?;
+        let nics =
+            accepted.blueprint()?.instances.get(instance).into_iter().flat_map(|it| &it.nics);
+        let address = nics.filter_map(|nic| nic.address).next().ok_or_else(|| {
+            Failure::failed(format!(
+                "{instance} has no address to forward to; link it to a switch that has a `cidr`"
+            ))
+        })?;
+        Ok(SocketAddr::new(address.addr(), port))
+    }
+
+    async fn relay(&self, mut outer: TcpStream, instance: &InstanceName, port: u16) -> Result<()> {
+        let (fabric, target) =
+            (self.fabric(instance, true).await?, self.target(instance, port).await?);
+        let inner = tokio::task::spawn_blocking(move || fabric.connect(target)).await;
+        let inner = inner.map_err(|it| Failure::of(&it))?.map_err(|it| Failure::of(&it))?;
+        let relayed = async {
+            inner.set_nonblocking(true)?;
+            let mut inner = TcpStream::from_std(inner)?;
+            inner.set_nodelay(true).and(outer.set_nodelay(true))?;
+            tokio::io::copy_bidirectional(&mut outer, &mut inner).await
+        };
+        match relayed.await {
+            Err(error) if !is_hang_up(&error) => Err(Failure::of(&error)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn is_hang_up(error: &io::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
+    matches!(error.kind(), BrokenPipe | ConnectionReset | NotConnected)
+}
+
+pub(super) async fn forward(settings: &Settings, options: Forward) -> Result<u8> {
+    let (Machine { range, instance }, port) = (options.machine, options.port.get());
+    let site = Arc::new(Site::find(settings, &range, "forward").await?);
+    let fabric = site.fabric(&instance, false).await?;
+    let target = site.target(&instance, port).await?;
+    // Says now, and not at the first connection, that there is no network or no right to enter it.
+    tokio::task::block_in_place(|| fabric.counters()).map_err(|error| Failure::of(&error))?;
+    let local = SocketAddr::from((Ipv4Addr::LOCALHOST, options.local_port.unwrap_or(0)));
+    let unusable = |error| {
+        Failure::failed(format!("cannot listen on {local}: {error}; choose another `--local-port`"))
+    };
+    let listener = TcpListener::bind(local).await.map_err(unusable)?;
+    let address = listener.local_addr().map_err(unusable)?.to_string();
+    site.fabric(&instance, true).await?;
+    site.watcher.catch_signals();
+    terminal::tell(&format!("forwarding to {instance} at {target}; Ctrl-C stops"));
+    // On one line, since whoever reads it cannot wait for the output to end.
+    terminal::print(&if settings.json {
+        json!({"ok": true, "address": address}).to_string()
+    } else {
+        address
+    })?;
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = site.watcher.monitor.cancelled() => return Ok(DONE),
+        };
+        let (site, instance) = (Arc::clone(&site), instance.clone());
+        match accepted {
+            Ok((outer, _)) => drop(tokio::spawn(async move {
+                if let Err(failure) = site.relay(outer, &instance, port).await {
+                    terminal::warn(&failure.text());
+                }
+            })),
+            // Such as for lack of descriptors, which open connections will give back.
+            Err(error) => {
+                terminal::warn(&format!("cannot take a connection: {error}"));
+                tokio::time::sleep(Duration::from_millis(500)).await;
+            }
+        }
+    }
+}
+
+pub(super) async fn capture(settings: &Settings, options: Capture) -> Result<u8> {
+    let site = Site::find(settings, &options.range, "capture").await?;
+    if options.out.file().is_none() && io::stdout().is_terminal() {
+        return Err(Failure::usage(
+            "a capture is not text; give `--out FILE`, or pipe it into `wireshark -k -i -`",
+        ));
+    }
+    let accepted = site.runtime.accepted(&options.range).await?;
+    let (blueprint, name) = (accepted.blueprint()?, &options.switch);
+    let switch = blueprint.networks.values().find(|it| it.name == *name).ok_or_else(|| {
+        let names: Vec<_> = blueprint.networks.values().map(|it| it.name.clone()).collect();
+        let known = if names.is_empty() { "none".to_owned() } else { some(&names) };
+        Failure::failed(format!("there is no switch `{name}`; the range has {known}"))
+    })?;
+    let machine = blueprint.instances.keys().next();
+    let machine =
+        machine.ok_or_else(|| Failure::failed("the range has no machine, so no traffic"))?;
+    let fabric = site.fabric(machine, false).await?;
+    let mut source = fabric.capture(&switch.address).map_err(|error| Failure::of(&error))?;
+    let sink: Box<dyn Write> = match options.out.file() {
+        None => Box::new(io::stdout()),
+        // Passwords cross a range's network in the clear.
+        Some(file) => {
+            let opened =
+                File::options().write(true).create(true).truncate(true).mode(0o600).open(file);
+            Box::new(opened.map_err(|error| unwritable(file, &error))?)
+        }
+    };
+    site.watcher.catch_signals();
+    terminal::tell(&format!("capturing on {name}; Ctrl-C stops"));
+    let mut frames = 0;
+    let copied = tokio::task::block_in_place(|| {
+        copy(&mut source, BufWriter::new(sink), &options, &site.watcher.monitor, &mut frames)
+    });
+    terminal::tell(&format!("captured {}", count(frames, "frame")));
+    if source.lost() > 0 {
+        terminal::warn(&format!(
+            "{} of the range's frames came too fast to be read",
+            source.lost()
+        ));
+    }
+    match copied {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Failure::failed(format!("the capture broke off: {}", causes(&error)))
+                .after_the_result())
+        }
+        _ => Ok(DONE),
+    }
+}
+
+/// Each frame is flushed, so that a reader shows it at once.
+fn copy(
+    source: &mut plumbline_fabric::Capture,
+    mut sink: impl Write,
+    options: &Capture,
+    monitor: &Monitor,
+    frames: &mut usize,
+) -> io::Result<()> {
+    let started = Instant::now();
+    let mut write = |bytes: &[u8]| sink.write_all(bytes).and_then(|()| sink.flush());
+    write(&plumbline_fabric::Capture::header())?;
+    while options.count.is_none_or(|most| *frames < most.get()) {
+        let is_late = options.seconds.is_some_and(|most| started.elapsed().as_secs() >= most.get());
+        if is_late || monitor.is_cancelled() {
+            break;
+        }
+        if let Some(record) = source.record().map_err(io::Error::other)? {
+            write(&record)?;
+            *frames += 1;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,177 @@
+//! The report as one HTML page. It has no script, and loads nothing.
+
+mod checks;
+mod matrix;
+
+use std::collections::BTreeMap;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use plumbline_admission::Verdict;
+use plumbline_contracts::operation::State;
+use plumbline_contracts::{Address, printable};
+use plumbline_projection::{Note, NoteKind};
+
+use crate::Report;
+use crate::report::{Findings, HISTORY, Operation};
+use crate::topology::{count, word};
+
+const STYLE: &str = include_str!("style.css");
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'";
+
+impl Report {
+    /// As a page that needs no other file.
+    pub fn html(&self) -> String {
+        let findings = &self.findings;
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (findings.range) " " (standing(findings)) " · plumbline" }
+                    style { (PreEscaped(STYLE)) }
+                }
+                body {
+                    (header(self))
+                    (checks::failures(&findings.checks))
+                    section #topology { h2 { "Topology" } .picture { (self.topology.picture()) } }
+                    (matrix::section(self))
+                    (checks::all(&findings.checks))
+                    (notes(&findings.notes))
+                    (history(&self.operations))
+                    (digests(findings))
+                }
+            }
+        };
+        page.into_string() + "\n"
+    }
+}
+
+fn standing(findings: &Findings) -> &'static str {
+    match (findings.ok, findings.simulation) {
+        (true, false) => "is as planned",
+        (true, true) => "is as planned, in a simulation",
+        (false, false) => "has drifted",
+        (false, true) => "has drifted, in a simulation",
+    }
+}
+
+fn header(Report { findings, connections, .. }: &Report) -> Markup {
+    let total = |verdict| findings.checks.iter().filter(|it| it.verdict == verdict).count();
+    html! {
+        header.(if findings.ok { "verified" } else { "diverged" }) {
+            div {
+                h1 { (findings.range) " " span { (standing(findings)) } }
+                p.quiet {
+                    "Observed " (time(&findings.observed_at)) " · revision " (findings.revision)
+                    " · " (findings.envelope) " · " (findings.verifier)
+                }
+            }
+            dl.totals {
+                @for verdict in [Verdict::Verified, Verdict::Diverged, Verdict::Unverified] {
+                    div.(if total(verdict) > 0 { word(verdict) } else { "quiet" }) {
+                        dt { (word(verdict)) } dd { (total(verdict)) }
+                    }
+                }
+                div { dt { "connections" } dd { (connections.len()) } }
+            }
+        }
+        @if findings.simulation {
+            p.caveat { "This range is a simulation. No machine runs, so this page proves nothing about one." }
+        }
+        @if findings.entered {
+            p.caveat { "Somebody has been let in, so what the guests say may be a participant's word." }
+        }
+    }
+}
+
+fn notes(notes: &[Note]) -> Markup {
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    for note in notes {
+        alike.entry((note.kind, &note.text)).or_default().push(resource(&note.address));
+    }
+    let kind = |kind| match kind {
+        NoteKind::Substituted => "substituted",
+        NoteKind::OnlyDescribed => "only described",
+        _ => "warning",
+    };
+    html! {
+        section #notes {
+            h2 { "Substituted or only described" }
+            @if alike.is_empty() {
+                p.quiet { "Nothing: every resource is built as it is written." }
+            } @else {
+                .scroll { table {
+                    thead { tr { th { "Kind" } th { "What" } th { "Where" } } }
+                    @for ((of, text), places) in &alike {
+                        tr {
+                            td { span.tag.unverified { (kind(*of)) } }
+                            td { (printable(text)) }
+                            td.code { (places.join(", ")) }
+                        }
+                    }
+                } }
+            }
+        }
+    }
+}
+
+fn history(operations: &[Operation]) -> Markup {
+    let tone = |state| match state {
+        State::Succeeded => "verified",
+        State::Failed => "diverged",
+        _ => "unverified",
+    };
+    html! {
+        section #operations {
+            h2 { "Operations" }
+            @if operations.len() >= HISTORY as usize { p.quiet { "The newest " (HISTORY) "." } }
+            .scroll { table {
+                thead { tr { @for name in ["Started", "By", "Kind", "State", "Changed", "Said"] { th { (name) } } } }
+                @for it in operations {
+                    tr {
+                        td.whole { (time(&it.started_at)) }
+                        td.whole { (printable(&it.actor)) }
+                        td.whole { (it.kind) }
+                        td { span.tag.(tone(it.state)) { (it.state) } }
+                        td.whole { (count(it.changed, "resource", "resources")) }
+                        td { @for said in &it.said { div { (printable(said)) } } }
+                    }
+                }
+            } }
+        }
+    }
+}
+
+fn digests(findings: &Findings) -> Markup {
+    html! {
+        section #digests {
+            h2 { "Digests" }
+            p.quiet { "This page is not signed. " code { "plumbline attest" } " signs these digests with every verdict." }
+            .scroll { table {
+                @for (name, digest) in findings.digests.named() {
+                    tr { th scope="row" { (name) } td.code { (digest) } }
+                }
+            } }
+        }
+    }
+}
+
+/// An RFC 3339 time in UTC, to the second.
+fn time(at: &str) -> Markup {
+    let shown = match at.strip_suffix('Z').and_then(|at| at.get(..19)) {
+        Some(seconds) => seconds.replace('T', " ") + " UTC",
+        None => at.to_owned(),
+    };
+    html! { time datetime=(at) { (shown) } }
+}
+
+/// Such as `node web`.
+fn resource(address: &Address) -> String {
+    match address.as_str().strip_prefix("provision.").and_then(|rest| rest.split_once('.')) {
+        Some(("network", name)) => format!("switch {name}"),
+        Some((kind, name)) => format!("{} {name}", kind.replace('-', " ")),
+        None => address.as_str().replace("runtime.range", "the range"),
+    }
+}

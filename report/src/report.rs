@@ -1,0 +1,296 @@
+//! One observation of a range, with all that a page or a statement says of it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use plumbline_admission::{Baseline, Verdict};
+use plumbline_contracts::net::Protocol;
+use plumbline_contracts::operation::{Kind, State};
+use plumbline_contracts::{
+    Address, ContractError, Digest, InstanceName, RangeName, Resource, RuntimeDomain, Strength,
+    printable,
+};
+use plumbline_projection::{Blueprint, Expectation, Note, Probe};
+use plumbline_runtime::{Binding, Error, Journalled, Range, Runtime};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::Topology;
+use crate::topology::{Verdicts, worse};
+
+/// How many of a range's newest operations a report lists.
+pub(crate) const HISTORY: u32 = 100;
+/// What the subject of a tried connection's check starts with.
+pub(crate) const CONNECTION: &str = "connection ";
+
+/// A range as it was observed once. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub(crate) findings: Findings,
+    pub(crate) topology: Topology,
+    pub(crate) connections: Vec<Connection>,
+    /// The newest first.
+    pub(crate) operations: Vec<Operation>,
+}
+
+/// What is signed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Findings {
+    pub(crate) range: RangeName,
+    pub(crate) revision: u64,
+    pub(crate) observed_at: String,
+    pub(crate) ok: bool,
+    pub(crate) simulation: bool,
+    pub(crate) entered: bool,
+    pub(crate) envelope: String,
+    /// The program that judged, with its version.
+    pub(crate) verifier: String,
+    pub(crate) digests: Digests,
+    pub(crate) checks: Vec<Check>,
+    pub(crate) notes: Vec<Note>,
+}
+
+/// What the verdicts are about.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Digests {
+    /// The [`scenario_digest`] of what is accepted.
+    pub scenario: Digest,
+    /// The request commitment of the last provisioning plan that was committed, unless none was.
+    pub plan: Option<Digest>,
+    /// The envelope that the range was admitted under.
+    pub envelope: Digest,
+    /// The images, the source files and the keyed fingerprints of the secrets, together.
+    pub inputs: Digest,
+    /// The RFC 8785 form of the snapshot.
+    pub snapshot: Digest,
+    /// The image of each node that boots one.
+    pub images: BTreeMap<Address, Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Check {
+    pub(crate) address: Address,
+    pub(crate) instance: Option<InstanceName>,
+    pub(crate) subject: String,
+    pub(crate) expected: String,
+    pub(crate) observed: String,
+    pub(crate) verdict: Verdict,
+    pub(crate) strength: Strength,
+    /// The rule of admission that it breaks.
+    pub(crate) rule: Option<String>,
+}
+
+/// A connection that a guest was to try.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Connection {
+    pub(crate) from: InstanceName,
+    pub(crate) from_switch: String,
+    pub(crate) to: InstanceName,
+    pub(crate) to_switch: String,
+    /// Such as `tcp/80`.
+    pub(crate) traffic: String,
+    pub(crate) should_pass: bool,
+    pub(crate) observed: String,
+    pub(crate) verdict: Verdict,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Operation {
+    pub(crate) started_at: String,
+    pub(crate) actor: String,
+    /// Such as `provisioning`, or what a checkpoint or a reset did.
+    pub(crate) kind: String,
+    pub(crate) state: State,
+    /// How many resources it changed.
+    pub(crate) changed: usize,
+    /// The first lines of its first diagnostics.
+    pub(crate) said: Vec<String>,
+}
+
+/// The digest of a scenario as it compiles, without its secrets. Comments and layout do not count.
+pub fn scenario_digest<'a>(
+    resources: impl IntoIterator<Item = &'a Resource>,
+) -> Result<Digest, ContractError> {
+    let mut payloads = Map::new();
+    for resource in resources {
+        let mut resource = resource.clone();
+        resource.redact()?;
+        payloads.insert(resource.address.to_string(), resource.payload.to_value());
+    }
+    Digest::of_json(&Value::Object(payloads))
+}
+
+impl Report {
+    /// Observes `range`, which is one of `runtime`'s, as a verify does.
+    pub async fn observe(
+        runtime: &Runtime,
+        range: &mut Range,
+        binding: &Binding,
+    ) -> Result<Self, Error> {
+        let judged = range.verify(binding).await?;
+        let (store, name) = (runtime.store(), &range.record().ok_or(Error::Superseded)?.name);
+        // Read afterwards: somebody may have been let in while the guests answered.
+        let record = store.record(name).await?.ok_or(Error::Superseded)?;
+        let accepted = runtime.accepted(name).await?;
+        let (blueprint, envelope) = (accepted.blueprint()?, accepted.envelope());
+        let checks: Vec<_> = judged.checks().iter().map(Check::from).collect();
+        let probes = blueprint.probes();
+        let probes = probes.iter().map(|it| (format!("{CONNECTION}{}", it.id), it)).collect();
+        let simulation = envelope.configuration().mode == "in-process";
+        let verdicts = verdicts(blueprint, &checks, &probes);
+        let tried = checks
+            .iter()
+            .filter_map(|check| Connection::of(blueprint, probes.get(&check.subject)?, check));
+        let journal = store.journal(name, HISTORY).await?;
+        Ok(Self {
+            topology: Topology {
+                simulation,
+                ..Topology::of(name.as_str(), blueprint, Some(&verdicts))
+            },
+            connections: tried.collect(),
+            operations: journal.into_iter().map(Operation::from).collect(),
+            findings: Findings {
+                range: record.name,
+                revision: record.revision,
+                observed_at: record.verification.ok_or(Error::Superseded)?.at,
+                ok: judged.passed(),
+                simulation,
+                entered: record.entered,
+                envelope: envelope.id().to_owned(),
+                verifier: concat!("plumbline ", env!("CARGO_PKG_VERSION")).to_owned(),
+                digests: Digests::of(&accepted, last_plan(runtime, name).await?)?,
+                checks,
+                notes: blueprint.notes.clone(),
+            },
+        })
+    }
+
+    /// Whether no check breaks a rule.
+    pub fn is_as_planned(&self) -> bool {
+        self.findings.ok
+    }
+
+    /// The picture, with a verdict on each switch and machine.
+    pub fn topology(&self) -> &Topology {
+        &self.topology
+    }
+}
+
+/// Failed operations may have buried it, so the journal is read until it is found.
+async fn last_plan(runtime: &Runtime, name: &RangeName) -> Result<Option<Digest>, Error> {
+    let commits = |Journalled { status, intent, .. }: &Journalled| {
+        let is_plan = status.context.operation_kind == Kind::Provisioning;
+        is_plan && intent.episode.is_none() && status.state == State::Succeeded
+    };
+    for limit in [HISTORY, u32::MAX] {
+        let journal = runtime.store().journal(name, limit).await?;
+        if let Some(entry) = journal.into_iter().find(commits) {
+            return Ok(Some(entry.status.context.request_commitment));
+        }
+    }
+    Ok(None)
+}
+
+/// A connection counts for the switch or the node whose rule it proves, and not for whoever tried it.
+fn verdicts(blueprint: &Blueprint, checks: &[Check], probes: &HashMap<String, &Probe>) -> Verdicts {
+    let mut verdicts = Verdicts::default();
+    for check in checks {
+        let is_ruled = |name: &&InstanceName| {
+            blueprint.instances.get(*name).is_some_and(|it| it.node.address == check.address)
+        };
+        let instance = match probes.get(&check.subject) {
+            Some(probe) => [&probe.from, &probe.to].into_iter().find(is_ruled),
+            None => check.instance.as_ref(),
+        };
+        let worst = match instance {
+            Some(name) => verdicts.instances.entry(name.to_string()).or_insert(check.verdict),
+            None => verdicts.switches.entry(check.address.clone()).or_insert(check.verdict),
+        };
+        *worst = worse(*worst, check.verdict);
+    }
+    verdicts
+}
+
+impl Digests {
+    fn of(accepted: &Baseline, plan: Option<Digest>) -> Result<Self, ContractError> {
+        let stored = accepted.stored();
+        Ok(Self {
+            scenario: scenario_digest(stored.snapshot.resources(RuntimeDomain::Provisioning))?,
+            // The journal outlives a range, so an empty one has no plan whatever the journal says.
+            plan: plan.filter(|_| !stored.snapshot.entries.is_empty()),
+            envelope: accepted.envelope().identity().digest,
+            inputs: stored.inputs.digest()?,
+            snapshot: Digest::of_json(&json!(stored.snapshot))?,
+            images: stored.inputs.images.clone(),
+        })
+    }
+
+    /// Each of them, by name.
+    pub(crate) fn named(&self) -> Vec<(String, &Digest)> {
+        let single = [
+            ("scenario", Some(&self.scenario)),
+            ("plan", self.plan.as_ref()),
+            ("envelope", Some(&self.envelope)),
+            ("inputs", Some(&self.inputs)),
+            ("snapshot", Some(&self.snapshot)),
+        ];
+        let single = single.into_iter().filter_map(|(name, it)| Some((name.to_owned(), it?)));
+        single.chain(self.images.iter().map(|(node, it)| (format!("image/{node}"), it))).collect()
+    }
+}
+
+impl From<&plumbline_admission::Check> for Check {
+    fn from(check: &plumbline_admission::Check) -> Self {
+        Self {
+            address: check.address.clone(),
+            instance: check.instance.clone(),
+            subject: check.subject.clone(),
+            expected: check.expected.clone(),
+            observed: check.observed.clone(),
+            verdict: check.verdict,
+            strength: check.strength,
+            rule: check.rule.map(|rule| rule.id().to_owned()),
+        }
+    }
+}
+
+impl From<Journalled> for Operation {
+    fn from(Journalled { status, intent, .. }: Journalled) -> Self {
+        let said = status.diagnostics.iter().filter_map(|it| it.message.lines().next());
+        let kind = status.context.operation_kind;
+        Self {
+            started_at: status.submitted_at,
+            actor: status.context.actor_id,
+            kind: intent.episode.map_or_else(|| kind.to_string(), |episode| episode.to_string()),
+            state: status.state,
+            changed: status.changed_addresses.len(),
+            said: said.take(3).map(str::to_owned).collect(),
+        }
+    }
+}
+
+impl Connection {
+    fn of(blueprint: &Blueprint, probe: &Probe, check: &Check) -> Option<Self> {
+        let nics = |name| blueprint.instances.get(name).into_iter().flat_map(|it| &it.nics);
+        let far =
+            nics(&probe.to).find(|it| it.address.is_some_and(|it| it.addr() == probe.target))?;
+        let is_default = |gateway: std::net::IpAddr| gateway.is_ipv4() == probe.target.is_ipv4();
+        let near = (nics(&probe.from).find(|it| it.network == far.network))
+            .or_else(|| nics(&probe.from).find(|it| it.gateway.is_some_and(is_default)))?;
+        let name = |switch| blueprint.networks.get(switch).map(|it| printable(&it.name));
+        Some(Self {
+            from: probe.from.clone(),
+            from_switch: name(&near.network)?,
+            to: probe.to.clone(),
+            to_switch: name(&far.network)?,
+            traffic: match probe.protocol {
+                Protocol::Icmp => "icmp".to_owned(),
+                protocol => format!("{protocol}/{}", probe.port),
+            },
+            should_pass: probe.expect == Expectation::Pass,
+            observed: check.observed.clone(),
+            verdict: check.verdict,
+        })
+    }
+}
