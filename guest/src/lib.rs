@@ -12,7 +12,7 @@ mod seed;
 pub mod tree;
 mod wire;
 
-pub use client::{Agent, Materials, Output, Port, ports, probe};
+pub use client::{Agent, Materials, Output, Port, ports, probe, probe_briefly};
 pub use error::Error;
 pub use seed::seed_files;
 pub use wire::{Command, Copied, Exit, ROOT_DISK_SERIAL};

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use self::call::{Call, Limit};
 pub use self::converge::Materials;
 pub use self::exec::Output;
-pub use self::probe::probe;
+pub use self::probe::{probe, probe_briefly};
 use self::transport::{Length, Transport};
 pub use self::transport::{Port, ports};
 use crate::Error;

@@ -15,7 +15,9 @@ use super::transport::Length;
 use crate::Error;
 use crate::wire::{Attempt, Reply, Request, Target};
 
-/// A dropped packet is only known by waiting, so this is what every denial costs.
+/// Too short for a second packet to be sent.
+const ONE_PACKET: Duration = Duration::from_millis(200);
+/// Long enough for silence to mean something by itself.
 const FIRST_TRY: Duration = Duration::from_secs(2);
 /// For a probe that should pass and has not, in case the host was merely busy.
 const SECOND_TRY: Duration = Duration::from_secs(10);
@@ -32,14 +34,25 @@ pub async fn probe<'a>(
     probes: impl IntoIterator<Item = &'a Probe>,
 ) -> BTreeMap<String, Observed<ProbeFacts>> {
     let probes: Vec<&Probe> = probes.into_iter().collect();
-    let mut outcomes = round(agents, &probes, FIRST_TRY).await;
+    let mut outcomes = round(agents, &probes, |_| FIRST_TRY).await;
     let is_missed = |probe: &&Probe| {
         let facts = outcomes.get(&probe.id).and_then(Observed::value);
         probe.expect == Expectation::Pass && facts.is_some_and(|f| f.listening && !f.reached)
     };
     let missed: Vec<&Probe> = probes.into_iter().filter(is_missed).collect();
-    outcomes.extend(round(agents, &missed, SECOND_TRY).await);
+    outcomes.extend(round(agents, &missed, |_| SECOND_TRY).await);
     outcomes
+}
+
+/// [`probe`] in a moment: each probe that should be denied sends one packet, and hardly waits for an answer.
+/// Its silence means nothing unless the caller can show where that packet was dropped.
+pub async fn probe_briefly<'a>(
+    agents: &BTreeMap<InstanceName, Agent>,
+    probes: impl IntoIterator<Item = &'a Probe>,
+) -> BTreeMap<String, Observed<ProbeFacts>> {
+    let timeout =
+        |probe: &Probe| if probe.expect == Expectation::Pass { FIRST_TRY } else { ONE_PACKET };
+    round(agents, &probes.into_iter().collect::<Vec<_>>(), timeout).await
 }
 
 struct Trial<'a> {
@@ -51,7 +64,7 @@ struct Trial<'a> {
 async fn round(
     agents: &Agents,
     probes: &[&Probe],
-    timeout: Duration,
+    timeout: fn(&Probe) -> Duration,
 ) -> BTreeMap<String, Observed<ProbeFacts>> {
     let (mut outcomes, mut trials) = (BTreeMap::new(), Vec::new());
     for probe in probes {
@@ -155,9 +168,13 @@ impl Listener {
 async fn attempt(
     agent: &Agent,
     trials: &[&Trial<'_>],
-    timeout: Duration,
+    timeout: fn(&Probe) -> Duration,
 ) -> Result<BTreeSet<u64>, Error> {
-    let attempts = trials.iter().map(|t| Attempt { target: t.target, token: t.token, timeout });
+    let attempts = trials.iter().map(|t| Attempt {
+        target: t.target,
+        token: t.token,
+        timeout: timeout(t.probe),
+    });
     match agent.ask(&Request::Attempt(attempts.collect()), DEADLINE).await? {
         Reply::Answered(answered) => chosen(trials.iter().map(|trial| trial.token), &answered),
         _ => Err(OUT_OF_TURN),
