@@ -184,11 +184,13 @@ impl Nodes for Guests<'_> {
         if let Some(domain) = domain.filter(|_| !kept) {
             displace(machines, domain, true).await?;
         }
-        let mark = machines.console_mark(name);
-        if !kept {
-            machines.with(instance, move |it, instance| it.start(instance, &disk)).await?;
+        if kept {
+            turn.unless_stopped(machines.until_ready(instance, machines.console_mark(name)))
+                .await??;
+        } else {
+            // Once a participant may have been in the range, nothing of it is shared with others.
+            machines.boot(instance, disk, self.plan.previous().is_empty(), turn).await?;
         }
-        turn.unless_stopped(machines.until_ready(instance, mark)).await??;
         Ok(!kept)
     }
 

@@ -7,7 +7,9 @@ use plumbline_admission::{AdmittedPlan, Proposal};
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::{Digest, Envelope};
 use plumbline_projection::Blueprint;
-use plumbline_runtime::{Access, Backend, BackendError, Context, Ending, Survey, async_trait};
+use plumbline_runtime::{
+    Access, Backend, BackendError, Context, Ending, Episodes, Survey, async_trait,
+};
 
 use crate::config::Config;
 use crate::error::Error;
@@ -41,7 +43,7 @@ impl Libvirt {
         Range::new(&self.host.state, &context.state, &context.range)
     }
 
-    fn range_as_root(&self, context: &Context) -> Result<Range, Error> {
+    pub(crate) fn range_as_root(&self, context: &Context) -> Result<Range, Error> {
         programs::require_root("the libvirt backend").map(|()| self.range(context))
     }
 }
@@ -104,6 +106,10 @@ impl Backend for Libvirt {
     }
 
     fn access(&self) -> Option<&dyn Access> {
+        Some(self)
+    }
+
+    fn episodes(&self) -> Option<&dyn Episodes> {
         Some(self)
     }
 }

@@ -26,7 +26,7 @@ pub(crate) struct Host {
     pub(crate) config: Config,
     pub(crate) system: Option<System>,
     pub(crate) images: ImageStore,
-    cache: PathBuf,
+    pub(crate) cache: PathBuf,
     daemon: Daemon,
 }
 

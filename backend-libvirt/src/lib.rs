@@ -15,6 +15,7 @@ mod daemon;
 mod doctor;
 mod domain;
 mod envelope;
+mod episodes;
 mod error;
 mod firmware;
 mod host;

@@ -2,6 +2,7 @@
 
 mod compression;
 mod kernel;
+mod template;
 
 use std::fs;
 use std::io::{self, Write};
@@ -12,6 +13,7 @@ pub(crate) use plumbline_node::programs::read_busybox;
 
 pub(crate) use self::kernel::Kernel;
 use self::kernel::Module;
+pub(crate) use self::template::Template;
 use crate::error::{Context, Result};
 use crate::files::{self, Lock};
 use crate::range::blank_file_system;

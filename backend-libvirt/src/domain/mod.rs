@@ -2,6 +2,7 @@
 
 mod element;
 mod facts;
+mod monitor;
 mod spec;
 
 use virt::connect::Connect;
@@ -9,6 +10,7 @@ use virt::domain::{Domain, DomainState};
 use virt::error::ErrorNumber;
 
 pub(crate) use self::facts::{DiskFacts, DomainFacts};
+pub(crate) use self::monitor::Qemu;
 pub(crate) use self::spec::{Boot, Disk, DomainSpec, Interface};
 use crate::error::{Error, Result};
 

@@ -1,9 +1,11 @@
 //! A range's machines during one operation: each is observed, compared and only then acted on.
 
+mod clone;
+mod snapshot;
 mod start;
 mod wait;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use plumbline_contracts::InstanceName;
@@ -12,11 +14,11 @@ use plumbline_guest::ROOT_DISK_SERIAL;
 use plumbline_projection::Instance;
 use plumbline_runtime::Monitor;
 
-use crate::appliance::Appliance;
+use crate::appliance::{Appliance, Template};
 use crate::domain::{DiskFacts, DomainFacts};
 use crate::error::Result;
 use crate::host::{Host, Link, blocking};
-use crate::range::{Range, RootDisk};
+use crate::range::{Mark, Range, RootDisk};
 use crate::seed;
 
 /// Cloning it is cheap.
@@ -31,6 +33,8 @@ pub(crate) struct Shared {
     /// Found out when the first guest boots, so that an apply that changes nothing pays for neither.
     kvm: Mutex<Option<bool>>,
     appliance: Mutex<Option<Appliance>>,
+    /// Each is held while its template is made, so that the machines which could use it wait for it.
+    templates: Mutex<BTreeMap<Template, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 impl std::ops::Deref for Machines {
@@ -50,6 +54,7 @@ impl Machines {
             monitor: monitor.clone(),
             kvm: Mutex::default(),
             appliance: Mutex::default(),
+            templates: Mutex::default(),
         }))
     }
 
@@ -63,7 +68,7 @@ impl Machines {
         blocking(move || work(&machines, &instance)).await
     }
 
-    /// Whether `domain` can go on as `instance`, after its NICs are plugged in and it is resumed.
+    /// Whether `domain` can go on as `instance`, after its NICs are plugged in and it is resumed and woken.
     pub(crate) async fn can_keep(
         &self,
         domain: &DomainFacts,
@@ -71,25 +76,30 @@ impl Machines {
         disk: &RootDisk,
         fabric: Option<&FabricFacts>,
     ) -> Result<bool> {
-        if !self.fits(domain, instance, disk) {
+        let node = self.range.node(&instance.name);
+        if node.is_marked(Mark::Torn) || !self.fits(domain, instance, disk) {
             return Ok(false);
         }
-        let is_plugged = |network| {
-            let facts = fabric.and_then(|fabric| fabric.networks.get(network));
-            facts.is_some_and(|facts| facts.ports.contains(&instance.name))
-        };
-        let plugged = instance.nics.iter().all(|nic| is_plugged(&nic.network));
+        let plugged = is_plugged(instance, fabric);
         let (name, running) = (domain.name.clone(), domain.running);
-        self.with(instance, move |shared, instance| {
+        let kept = self.with(instance, move |shared, instance| {
             // A tap that was deleted cannot be given back to a running QEMU.
             if !plugged && shared.plug_in(instance).is_err() {
                 return Ok(false);
             }
             Ok(running || shared.link.hypervisor.resume(&name).is_ok())
-        })
-        .await
+        });
+        let kept = kept.await?;
+        if kept && node.is_marked(Mark::Asleep) {
+            // Tried once: the next apply then deals with the guest as it is.
+            let woken = self.wake(instance).await;
+            node.mark(None).and(woken)?;
+        }
+        Ok(kept)
     }
+}
 
+impl Shared {
     /// Whether the domain runs on a disk that its instance has or may get back.
     fn is_on_record(&self, domain: &DomainFacts, name: &InstanceName) -> bool {
         let record = self.range.node(name).record().ok().flatten();
@@ -109,6 +119,13 @@ impl Machines {
             && self.runs_on(domain, &instance.name, disk)
             && volumes_of(domain) == planned_volumes(instance)
     }
+}
+
+pub(crate) fn is_plugged(instance: &Instance, fabric: Option<&FabricFacts>) -> bool {
+    instance.nics.iter().all(|nic| {
+        let facts = fabric.and_then(|fabric| fabric.networks.get(&nic.network));
+        facts.is_some_and(|facts| facts.ports.contains(&instance.name))
+    })
 }
 
 /// The serial number of each volume, and whether it is read-only.

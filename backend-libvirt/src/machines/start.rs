@@ -49,13 +49,18 @@ impl Shared {
 
     /// Starts the domain paused, moves its taps into the range's network, and lets it run.
     pub(crate) fn start(&self, instance: &Instance, disk: &RootDisk) -> Result<()> {
-        let spec = self.spec(instance, disk)?;
-        effect("create a domain", || self.link.hypervisor.create_paused(&spec))?;
+        self.range.node(&instance.name).mark(None)?;
+        self.create(instance, disk)?;
         effect("plug a domain in", || self.plug_in(instance))?;
-        effect("resume a domain", || self.link.hypervisor.resume(&spec.name))
+        self.resume(instance)
     }
 
-    pub(super) fn plug_in(&self, instance: &Instance) -> Result<()> {
+    pub(super) fn create(&self, instance: &Instance, disk: &RootDisk) -> Result<()> {
+        let spec = self.spec(instance, disk)?;
+        effect("create a domain", || self.link.hypervisor.create_paused(&spec))
+    }
+
+    pub(crate) fn plug_in(&self, instance: &Instance) -> Result<()> {
         let fabric = self.range.fabric();
         for nic in &instance.nics {
             fabric.attach(&self.link.network_namespace, &self.range.tap_name(nic.mac), nic)?;
@@ -86,7 +91,7 @@ impl Shared {
             gid: self.host.group(&self.range),
             memory_mib: instance.node.memory_mib,
             cpus: instance.node.cpus,
-            boot: self.boot(&node, disk)?,
+            boot: self.how_to_boot(&node, disk)?,
             disks: disks.into_iter().map(as_seen).collect(),
             interfaces: interfaces.collect(),
             channels: ports.into_iter().map(|port| (port.name, port.socket)).collect(),
@@ -95,7 +100,7 @@ impl Shared {
         })
     }
 
-    fn boot(&self, node: &Node, disk: &RootDisk) -> Result<domain::Boot> {
+    fn how_to_boot(&self, node: &Node, disk: &RootDisk) -> Result<domain::Boot> {
         Ok(match disk.image.as_ref().map(|image| image.firmware) {
             Some(Firmware::Bios) => domain::Boot::Bios,
             Some(Firmware::Uefi) => domain::Boot::Uefi {
@@ -113,7 +118,7 @@ impl Shared {
         })
     }
 
-    fn kvm(&self) -> Result<bool> {
+    pub(super) fn kvm(&self) -> Result<bool> {
         once(&self.kvm, || {
             let emulation = self.host.emulation()?;
             self.monitor.report(Progress::Message(match &emulation {
@@ -125,7 +130,7 @@ impl Shared {
     }
 
     /// The appliance, linked into the range's folder: QEMU cannot see the cache.
-    fn appliance(&self) -> Result<Appliance> {
+    pub(super) fn appliance(&self) -> Result<Appliance> {
         once(&self.appliance, || {
             let cached = self.host.appliance()?;
             let folder = self.range.folder.join("appliance");

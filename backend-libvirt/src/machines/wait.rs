@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use plumbline_contracts::InstanceName;
 use plumbline_projection::Instance;
+use plumbline_runtime::fault;
 use tokio::time::{Instant, sleep};
 
 use super::{Machines, volumes_of};
@@ -33,13 +34,34 @@ impl Machines {
 
     /// Waits until the guest's agent answers. A failure shows the end of its console.
     pub(crate) async fn until_ready(&self, instance: &Instance, mark: u64) -> Result<()> {
+        let agent = self.range.node(&instance.name).agent();
+        self.until(instance, mark, agent.wait_ready(self.deadline(instance))).await
+    }
+
+    /// Has a guest that was paused or loaded set its clock, renew its random state and mount its volumes.
+    pub(crate) async fn wake(&self, instance: &Instance) -> Result<()> {
+        let (node, mark) = (self.range.node(&instance.name), self.console_mark(&instance.name));
+        fault::point("before", "wake a guest")?;
+        self.until(instance, mark, node.agent().wake(self.deadline(instance))).await?;
+        node.mark(None)
+    }
+
+    fn deadline(&self, instance: &Instance) -> Duration {
+        self.host.boot_deadline(instance.node.boot.digest().is_some())
+    }
+
+    /// Waits for the agent's `answer`, for as long as the guest may still give one.
+    pub(super) async fn until<T>(
+        &self,
+        instance: &Instance,
+        mark: u64,
+        answer: impl Future<Output = Result<T, plumbline_guest::Error>>,
+    ) -> Result<()> {
         let node = self.range.node(&instance.name);
-        let (agent, deadline) =
-            (node.agent(), self.host.boot_deadline(instance.node.boot.digest().is_some()));
         let problem = tokio::select! {
-            answer = agent.wait_ready(deadline) => match answer {
+            answer = answer => match answer {
                 Ok(_) => return Ok(()),
-                Err(plumbline_guest::Error::Silent(_)) => format!(
+                Err(plumbline_guest::Error::Silent(deadline)) => format!(
                     "it did not answer within {} s (on a slow host, raise --boot-deadline-seconds)",
                     deadline.as_secs()
                 ),

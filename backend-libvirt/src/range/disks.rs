@@ -18,6 +18,7 @@ use crate::programs::{self, MKE2FS, QEMU_IMG};
 use crate::{files, seed};
 
 const BASE_PREFIX: &str = "sha256-";
+const UNUSED: &str = "unused";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RootDisk {
@@ -32,7 +33,21 @@ impl RootDisk {
     pub(crate) fn blank(node: &Node, blank: &Path, uid: u32) -> Result<Self> {
         let disk = Self::create(node, None)?;
         own_copy(blank, &disk.file(node), uid)?;
+        let unused = disk.folder(node).join(UNUSED);
+        fs::write(&unused, "").at("write", &unused)?;
         Ok(disk)
+    }
+
+    /// Whether it is an appliance's that no machine has been given yet.
+    pub(crate) fn is_unused(&self, node: &Node) -> bool {
+        self.folder(node).join(UNUSED).exists()
+    }
+
+    /// Makes it a copy of `source`, in one step.
+    pub(crate) fn copy_from(&self, node: &Node, source: &Path, uid: u32) -> Result<()> {
+        let draft = self.folder(node).join("draft");
+        own_copy(source, &draft, uid)?;
+        fs::rename(&draft, self.file(node)).at("rename", &draft)
     }
 
     /// An overlay on the image whose file is `base`. The disk keeps a link of its own to that file.
@@ -51,9 +66,7 @@ impl RootDisk {
     }
 
     fn create(node: &Node, image: Option<Image>) -> Result<Self> {
-        let mut random = [0; 8];
-        getrandom::fill(&mut random).map_err(std::io::Error::other).doing("name a disk")?;
-        let disk = Self { id: hex::encode(random), image };
+        let disk = Self { id: random_name()?, image };
         files::create_dir(&disk.folder(node))?;
         Ok(disk)
     }
@@ -84,7 +97,10 @@ impl RootDisk {
     }
 
     /// The disk itself, then an image's seed. That is written anew, so it holds today's agent.
+    /// From now on the disk counts as used.
     pub(crate) fn devices(&self, node: &Node) -> Result<Vec<Disk>> {
+        let unused = self.folder(node).join(UNUSED);
+        files::optional(fs::remove_file(&unused)).at("remove", &unused)?;
         let mut devices = vec![Disk {
             path: self.file(node),
             format: Format::Qcow2,
@@ -103,6 +119,12 @@ impl RootDisk {
     }
 }
 
+pub(crate) fn random_name() -> Result<String> {
+    let mut random = [0; 8];
+    getrandom::fill(&mut random).map_err(std::io::Error::other).doing("draw a name")?;
+    Ok(hex::encode(random))
+}
+
 fn base_name(image: &Image) -> String {
     format!("{BASE_PREFIX}{}", image.sha256)
 }
@@ -119,7 +141,7 @@ fn own_copy(source: &Path, target: &Path, uid: u32) -> Result<()> {
 }
 
 /// Makes a file QEMU's to write, and nobody else's to read.
-pub(super) fn hand_over(path: &Path, uid: u32) -> Result<()> {
+pub(crate) fn hand_over(path: &Path, uid: u32) -> Result<()> {
     files::set_mode(path, 0o600)?;
     chown(path, Some(uid), Some(uid)).at("set the owner of", path)
 }

@@ -5,12 +5,14 @@
 //!                   fabric/             the network's
 //!                   appliance/          links to the cached kernel and initramfs
 //!                   nodes/ID/           sockets, console.log, node.json and disk-*/
+//!                   checkpoints/ID/     links to the disks that hold a checkpoint
 //! libvirt/volumes/RANGE/SERIAL/         outside, because a volume may outlive its range
 //! ```
 //!
 //! Root owns every folder. QEMU's user can enter its own range's, and write only to its disks.
 
 mod abandoned;
+mod checkpoints;
 mod disks;
 mod node;
 mod volumes;
@@ -28,8 +30,9 @@ use plumbline_projection::Instance;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::abandoned::Abandoned;
-pub(crate) use self::disks::{RootDisk, blank_file_system, image_digest};
-pub(crate) use self::node::{Node, NodeRecord};
+pub(crate) use self::checkpoints::{Checkpoint, CheckpointRecord, is_retained, lost};
+pub(crate) use self::disks::{RootDisk, blank_file_system, hand_over, image_digest, random_name};
+pub(crate) use self::node::{Mark, Node, NodeRecord};
 pub(crate) use self::volumes::DISKS;
 use crate::daemon::Daemon;
 use crate::domain::{DomainFacts, Owner};

@@ -1,5 +1,6 @@
 //! One instance's folder, and the record of which disk is its own.
 
+use std::fs;
 use std::path::PathBuf;
 
 use plumbline_contracts::InstanceName;
@@ -8,7 +9,7 @@ use plumbline_projection::{Boot, Instance};
 use serde::{Deserialize, Serialize};
 
 use super::RootDisk;
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::files;
 
 #[derive(Clone, Debug)]
@@ -26,6 +27,24 @@ pub(crate) struct NodeRecord {
     pub(crate) set_aside: Option<RootDisk>,
     /// Whether the unsettled operation stopped it.
     pub(crate) displaced: bool,
+}
+
+/// Why a machine that is there cannot simply go on. It need not outlast the host, as no machine does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mark {
+    /// It may be paused, behind the time, and without its retained volumes. Waking it mends that.
+    Asleep,
+    /// Its memory may not go with its disks or its identity. It must boot again.
+    Torn,
+}
+
+impl Mark {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Asleep => "asleep",
+            Self::Torn => "torn",
+        }
+    }
 }
 
 impl NodeRecord {
@@ -97,9 +116,28 @@ impl Node {
         let entries = files::list(&self.folder)?;
         entries
             .iter()
-            .filter(|path| path.is_dir())
+            .filter(|path| path.is_dir() || **path == self.memory_file())
             .filter(unnamed)
             .try_for_each(|p| files::remove(p))
+    }
+
+    pub(crate) fn is_marked(&self, mark: Mark) -> bool {
+        self.folder.join(mark.name()).exists()
+    }
+
+    /// Gives it this mark and no other.
+    pub(crate) fn mark(&self, mark: Option<Mark>) -> Result<()> {
+        let path = |mark: Mark| self.folder.join(mark.name());
+        mark.into_iter().try_for_each(|it| fs::write(path(it), "").at("write", path(it)))?;
+        let mut others = [Mark::Asleep, Mark::Torn].into_iter().filter(|it| Some(*it) != mark);
+        others.try_for_each(|it| {
+            files::optional(fs::remove_file(path(it))).map(drop).at("remove", path(it))
+        })
+    }
+
+    /// Where a template's memory lies while its QEMU saves or loads it.
+    pub(crate) fn memory_file(&self) -> PathBuf {
+        self.folder.join("memory")
     }
 
     pub(crate) fn agent(&self) -> Agent {

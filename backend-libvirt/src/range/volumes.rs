@@ -33,13 +33,18 @@ impl Node {
         self.give_back()?;
         let lend = |mount: &Mount| {
             let source = volumes.content(&mount.volume);
-            let path = self.folder.join(mount.serial()).with_extension("qcow2");
+            let path = self.volume_file(mount);
             hand_over(&source, uid)?;
             fs::hard_link(&source, &path).at("link", &source)?;
             let (serial, read_only) = (mount.serial(), mount.read_only);
             Ok(Disk { path, format: Format::Qcow2, backing: None, serial, read_only })
         };
         mounts.map(lend).collect()
+    }
+
+    /// The link by which its QEMU knows a volume.
+    pub(crate) fn volume_file(&self, mount: &Mount) -> std::path::PathBuf {
+        self.folder.join(mount.serial()).with_extension("qcow2")
     }
 
     fn give_back(&self) -> Result<()> {

@@ -65,15 +65,16 @@ pub(crate) fn operations(settings: &Settings, journal: &[OperationView]) -> Resu
             .iter()
             .find(|diagnostic| diagnostic.is_error())
             .and_then(|error| error.message.lines().next());
+        let episode = diagnostics.iter().find(|diagnostic| diagnostic.code == "runtime.episode");
         [
             submitted_at.clone(),
-            domain.to_string(),
+            episode.map_or_else(|| domain.to_string(), |episode| episode.message.clone()),
             state.to_string(),
             changed_addresses.len().to_string(),
             error.unwrap_or_default().to_owned(),
         ]
     });
-    terminal::print(&table(["STARTED", "DOMAIN", "STATE", "CHANGED", "CAUSE"], rows))
+    terminal::print(&table(["STARTED", "KIND", "STATE", "CHANGED", "CAUSE"], rows))
 }
 
 fn backend(range: &RangeView) -> String {

@@ -67,13 +67,8 @@ fn reseed(seed: &[u8]) -> std::io::Result<()> {
     sys::reseed(&pool)
 }
 
-/// Gives up all that a clone must not share. A NIC that is probed again reads its own address.
+/// Gives up what is on the disk and that a clone must not share.
 fn anonymize() -> Result {
-    for nic in nics()? {
-        if Path::new(NIC_DRIVER).join(&nic).exists() {
-            fs::write(Path::new(NIC_DRIVER).join("unbind"), &nic).context("let go of a NIC")?;
-        }
-    }
     if disk::inspect(Path::new(MACHINE_ID))?.is_some() {
         fs::remove_file(MACHINE_ID).context(MACHINE_ID)?;
     }
@@ -81,10 +76,14 @@ fn anonymize() -> Result {
 }
 
 fn take_identity() -> Result {
-    for nic in nics()? {
-        if !Path::new(NIC_DRIVER).join(&nic).exists() {
-            fs::write(Path::new(NIC_DRIVER).join("bind"), &nic).context("take up a NIC")?;
-        }
+    let _changing = ledger::lock();
+    let (driver, nics) = (Path::new(NIC_DRIVER), nics()?);
+    // A NIC was loaded with the template's address. Letting go of it resets it to its own.
+    for nic in nics.iter().filter(|nic| driver.join(nic).exists()) {
+        fs::write(driver.join("unbind"), nic).context("let go of a NIC")?;
+    }
+    for nic in &nics {
+        fs::write(driver.join("bind"), nic).context("take up a NIC")?;
     }
     ensure_machine_id()
 }

@@ -27,7 +27,7 @@ impl Agent {
         self.wake_as(false, within).await
     }
 
-    /// Waits until a new appliance answers, and has it give up its NICs and its machine id, so that it
+    /// Waits until a new appliance answers, and has it give up its machine id, so that it
     /// can be cloned. Nothing else must have been asked of it.
     pub async fn anonymize(&self, within: Duration) -> Result<(), Error> {
         done(self.insist(|| Ok(Request::Episode(Episode::Anonymize)), within).await?)
