@@ -13,9 +13,10 @@ use crate::setup::{self, Need};
 use crate::shell::Run;
 
 /// Each governed configuration, and the flags that select it.
-const CONFIGURATIONS: [(&str, &str); 3] = [
+const CONFIGURATIONS: [(&str, &str); 4] = [
     ("generic", "--backend libvirt --mode generic"),
     ("techvault-appliance", "--backend libvirt --mode techvault-appliance"),
+    ("oci", "--backend oci"),
     ("in-process", "--backend in-process"),
 ];
 

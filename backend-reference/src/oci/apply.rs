@@ -33,7 +33,7 @@ pub(super) async fn apply(
     let engine = async {
         let engine = if !wanted.instances.is_empty() {
             Some(host.engine().await?)
-        } else if range.folder.exists() {
+        } else if range.folder.exists() || host.config.socket.is_none() {
             host.running_engine().await?
         } else {
             None

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use plumbline_contracts::Digest;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Lab;
 
@@ -83,4 +83,17 @@ pub(super) fn oci(lab: &Lab, name: &str, flavour: &str) -> (PathBuf, Digest) {
     lab.write(&format!("{layout}/oci-layout"), r#"{"imageLayoutVersion": "1.0.0"}"#);
     pack(&lab.path(&layout), &lab.path(name));
     (lab.path(&layout).join("blobs/sha256"), manifest["digest"].as_str().unwrap().parse().unwrap())
+}
+
+/// Writes the same image as the archive `name`, in the form that `docker save` has.
+pub(super) fn docker(lab: &Lab, name: &str, flavour: &str) {
+    let (blobs, manifest) = oci(lab, name, flavour);
+    let manifest: Value =
+        serde_json::from_slice(&fs::read(blobs.join(manifest.hex())).unwrap()).unwrap();
+    let file = |blob: &Value| blob["digest"].as_str().unwrap().replace("sha256:", "");
+    let (config, layer) = (file(&manifest["config"]), file(&manifest["layers"][0]));
+    let listing =
+        json!([{"Config": config, "Layers": [layer], "RepoTags": ["app:1", "app:latest"]}]);
+    fs::write(blobs.join("manifest.json"), listing.to_string()).unwrap();
+    pack(&blobs, &lab.path(name));
 }

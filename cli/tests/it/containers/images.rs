@@ -60,9 +60,9 @@ fn an_entry_point_runs_as_its_image_says_once_its_files_are_there() {
         ["placed first", "plain"]
     );
 
-    archives::oci(&lab, "next.tar", "spicy");
+    archives::docker(&lab, "next.tar", "spicy");
     lab.run("image add app next.tar").exits(1).tells("--replace");
-    lab.ok("image add app next.tar --replace");
+    lab.ok("image add app next.tar --replace").prints("docker");
     lab.ok("verify lab").prints(&pinned);
     lab.ok("apply s.yaml --yes");
     lab.ok("logs lab web").prints("app spicy");
