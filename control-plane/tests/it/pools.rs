@@ -51,17 +51,21 @@ async fn lease(caller: &Caller, seconds: u32) -> (String, String) {
     (text(&lease["range"]), format!("{POOL}/leases/{}", text(&lease["lease"])))
 }
 
+fn host(plane: &Plane, range: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(plane.host_file(range)).unwrap()).unwrap()
+}
+
 fn files(plane: &Plane, range: &str) -> Value {
-    let host: Value =
-        serde_json::from_slice(&std::fs::read(plane.host_file(range)).unwrap()).unwrap();
-    host["machines"]["web"]["files"].clone()
+    host(plane, range)["machines"]["web"]["files"].clone()
 }
 
 /// Does what a participant might: moves a planned file.
 fn meddle(plane: &Plane, range: &str) {
-    let host = std::fs::read_to_string(plane.host_file(range)).unwrap();
-    assert!(host.contains("/srv/page"));
-    std::fs::write(plane.host_file(range), host.replace("/srv/page", "/tmp/loot")).unwrap();
+    let mut host = host(plane, range);
+    let files = host["machines"]["web"]["files"].as_object_mut().unwrap();
+    let page = files.remove("/srv/page").unwrap();
+    files.insert("/tmp/loot".to_owned(), page);
+    std::fs::write(plane.host_file(range), host.to_string()).unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]

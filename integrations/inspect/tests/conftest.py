@@ -20,7 +20,10 @@ def plumbline() -> Iterator[Callable[[str], Any]]:
     """Starts the server, and gives a way to run a command on its host and read the JSON."""
     kept = ("PLUMBLINE_KERNEL", "PLUMBLINE_BUSYBOX", "PLUMBLINE_CACHE")
     settings = {k: v for k, v in os.environ.items() if k in kept or not k.startswith("PLUMBLINE_")}
-    with tempfile.TemporaryDirectory(prefix="inspect-") as folder, pytest.MonkeyPatch.context() as m:
+    with (
+        tempfile.TemporaryDirectory(prefix="inspect-") as folder,
+        pytest.MonkeyPatch.context() as m,
+    ):
         program = [os.environ["PLUMBLINE_BINARY"], "--state", "state", "--json"]
 
         def run(words: str) -> Any:

@@ -102,6 +102,11 @@ impl Pools {
                 "a pool has 1 to {MOST_COPIES} copies, and a name of at most {LONGEST_NAME} characters"
             )));
         }
+        if binding.backend().episodes().is_none() {
+            return Err(PoolError::Conflict(
+                "this backend cannot reset a range, so it can keep no pool".to_owned(),
+            ));
+        }
         let (notary, (materials, secrets)) = (self.0.notary()?, recipe::recording(materials));
         // A name that no range has stands for every copy to come.
         let model = self.0.open(&state::copy_name(name), &Monitor::default()).await?;

@@ -187,7 +187,7 @@ struct Virsh {
 impl Virsh {
     fn of(state: &Path) -> Result<Self> {
         let daemon: Value = serde_json::from_str(&repo::read(&state.join("libvirt/daemon.json"))?)?;
-        let socket = format!("/proc/{}/root/run/libvirt/libvirt-sock", daemon["pid"]);
+        let socket = format!("/proc/{}/root/run/libvirt/libvirt-sock", daemon["record"]["pid"]);
         let uri = format!("qemu+unix:///system?socket={socket}");
         let mut virsh = Self { uri, domain: String::new(), shell: None };
         virsh.domain = virsh.command().args(["list", "--name"]).read()?.trim().to_owned();

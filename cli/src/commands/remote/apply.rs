@@ -125,7 +125,12 @@ fn slot(plans: &mut api::Plans, domain: RuntimeDomain) -> &mut Option<Box<RawVal
     }
 }
 
-/// Indents the server's JSON, and keeps its order.
+/// Prints the plan as this host would have. One that is refused even by the decoder is only indented.
 fn print(plan: &RawValue) -> Result<()> {
-    terminal::json(&Transcoder::new(&mut serde_json::Deserializer::from_str(plan.get())))
+    match input::plans(plan.get().as_bytes()) {
+        Ok(decoded) => terminal::json(&decoded.first),
+        Err(_) => {
+            terminal::json(&Transcoder::new(&mut serde_json::Deserializer::from_str(plan.get())))
+        }
+    }
 }

@@ -86,6 +86,14 @@ impl Drop for Served<'_> {
     }
 }
 
+/// Stops a machine of a simulated range.
+fn switch_off(user: &User, range: &str) {
+    let file = user.state().join(format!("simulation/{range}.json"));
+    let mut host: serde_json::Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    host["machines"]["db"]["running"] = false.into();
+    fs::write(file, host.to_string()).unwrap();
+}
+
 fn signal(process: &Child, signal: Signal) {
     kill(Pid::from_raw(process.id().try_into().unwrap()), signal).unwrap();
 }

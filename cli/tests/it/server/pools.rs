@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Served, eventually};
+use super::{Served, eventually, switch_off};
 use crate::user::{PAIR, Ran, User, files_below};
 
 /// The range and the lease that `pool lease` printed.
@@ -28,7 +28,7 @@ fn a_pool_s_life(user: &User, run: impl Fn(&str) -> Ran) {
     assert_eq!(leased(ok("pool lease lab")).0, other);
     run("pool lease lab --wait-seconds 0").exits(1).tells("no copy of `lab` is ready");
     ok("pool status lab").prints(&format!("{range} leased {lease}"));
-    fs::remove_file(user.state().join(format!("simulation/{range}.json"))).unwrap();
+    switch_off(user, &range);
     run(&format!("verify {range}")).exits(1);
     ok(&format!("pool return lab {lease}"));
     run(&format!("pool return lab {lease}")).exits(1).tells("no such lease");
@@ -79,7 +79,7 @@ fn a_copy_whose_building_or_reset_was_cut_short_is_not_leased_as_it_is() {
         kill_at(&user, "pool create lab pair.yaml", point);
         let (range, lease) = leased(user.ok("pool lease lab"));
         user.ok(&format!("checkpoint {range} --list")).prints("default");
-        fs::remove_file(user.state().join(format!("simulation/{range}.json"))).unwrap();
+        switch_off(&user, &range);
         kill_at(&user, &format!("pool return lab {lease}"), &point.replace("before", "after"));
         let (range, _) = leased(user.ok("pool lease lab"));
         user.ok(&format!("verify {range}"));

@@ -1,6 +1,8 @@
 //! A command says the same through a server as on its own host.
 
-use super::Served;
+use std::cell::RefCell;
+
+use super::{Served, switch_off};
 use crate::user::{PAIR, Ran, User};
 
 /// What must differ between two stores, or cannot be had through a server.
@@ -47,17 +49,17 @@ fn each_command_has_the_same_output_and_status() {
     here.ok("token create ann --role operator");
     let server = Served::start(&there);
     let places = (format!("in {}", here.state().display()), format!("at {}", server.url));
+    let differences = RefCell::new(Vec::new());
     let same = |words: &str, status| {
         let local = comparable(here.run(words).exits(status), &places.0);
         let remote = comparable(server.run(words), &places.1);
-        assert!(
-            local == remote,
-            "`{words}` here:\n{}{}\nthere:\n{}{}",
-            local.1,
-            local.2,
-            remote.1,
-            remote.2
-        );
+        if local != remote {
+            let (local, remote) = (format!("{local:?}"), format!("{remote:?}"));
+            let shared = local.chars().zip(remote.chars()).take_while(|(a, b)| a == b).count();
+            let near =
+                |text: &str| text.chars().skip(shared.saturating_sub(80)).take(400).collect();
+            differences.borrow_mut().push([words.to_owned(), near(&local), near(&remote)]);
+        }
     };
     let in_both_forms = |words: &str, status| {
         same(words, status);
@@ -106,19 +108,14 @@ fn each_command_has_the_same_output_and_status() {
         in_both_forms(words, status);
     }
     same("exec pair web -- true", 1);
-    for user in [&here, &there] {
-        let host = std::fs::read_to_string(user.state().join("simulation/pair.json")).unwrap();
-        user.write(
-            "state/simulation/pair.json",
-            host.replace("\"running\":true", "\"running\":false"),
-        );
-    }
+    [&here, &there].into_iter().for_each(|user| switch_off(user, "pair"));
     in_both_forms("verify pair", 1);
     same("checkpoint pair", 1);
     in_both_forms("apply second.yaml --yes", 0);
     same("reset pair clean", 1);
     same("checkpoint pair clean --delete", 0);
     in_both_forms("destroy pair --yes", 0);
+    assert!(differences.borrow().is_empty(), "here, and there: {differences:#?}");
     assert!(!there.path("no-state").exists());
 }
 
