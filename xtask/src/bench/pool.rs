@@ -107,7 +107,7 @@ fn until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
 
 /// Waits until the pool's copy is ready, and returns its range.
 fn ready_copy(caller: &Caller) -> Result<String> {
-    let copy = || Ok::<_, anyhow::Error>(caller.get("pools/warm")?["copies"][0].take());
+    let copy = || Ok::<_, anyhow::Error>(caller.get("pools/warm")?["copies"][0].clone());
     until("the pool is warm", || Ok(copy()?["state"] == "ready"))?;
     Ok(text(&copy()?["range"])?.to_owned())
 }
@@ -129,7 +129,7 @@ fn leases(host: &Host<'_>, rounds: u16) -> Result<[Times; 2]> {
         let range = ready_copy(&caller)?;
         let lease = timed(&mut leases, || lease(&caller))?;
         timed(&mut resets, || caller.post(&format!("ranges/{range}/reset"), ""))?;
-        let last = caller.get(&format!("ranges/{range}/operations?limit=1"))?[0]["status"].take();
+        let last = caller.get(&format!("ranges/{range}/operations?limit=1"))?[0]["status"].clone();
         ensure!(last["state"] == "succeeded", "the reset failed: {last}");
         caller.delete(&lease)?;
     }
