@@ -1,10 +1,288 @@
-//! Boots and resets, beside bare QEMU and virsh.
+//! First boots beside bare QEMU, and resets beside virsh and beside a Debian node's first apply.
 
-use anyhow::Result;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+use std::{fs, thread};
 
-use super::{Bench, Target};
-use crate::repo::Repo;
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
-pub(super) fn measure(_repo: &Repo, _bench: &Bench<'_>, _rounds: u16) -> Result<Vec<Target>> {
-    anyhow::bail!("not written yet")
+use super::{Bench, Bound, Target};
+use crate::repo::{self, Repo};
+use crate::setup::{self, Need};
+use crate::shell::{Run, is_root};
+
+const GUESTS: usize = 10;
+const MEMORY_MIB: u32 = 128;
+
+/// A state folder with one range, which is destroyed when this is dropped.
+struct Site<'a> {
+    bench: &'a Bench<'a>,
+    state: PathBuf,
+    /// How many guests boot at once, here and under bare QEMU: the product's own default.
+    parallel: usize,
+}
+
+impl Site<'_> {
+    fn plumbline(&self, words: &str) -> Command {
+        let mut command = Command::new(&self.bench.binary);
+        command.arg("--state").arg(&self.state).args(words.split(' '));
+        command.current_dir(self.bench.folder).stdin(Stdio::null());
+        command
+    }
+
+    /// In seconds. Each of these commands fails unless the range is verified.
+    fn time(&self, words: &str) -> Result<f64> {
+        timed(|| self.plumbline(words).read().map(drop))
+    }
+
+    fn apply(&self, node: &str, count: usize, flags: &str) -> Result<f64> {
+        let scenario = format!(
+            "name: timed\nnodes:\n  lan: {{type: switch}}\n  host: {{type: compute, {node}}}\n\
+             infrastructure:\n  lan: {{properties: {{cidr: 10.0.0.0/24, gateway: 10.0.0.1, internal: true}}}}\n  \
+             host: {{count: {count}, links: [lan]}}\n\
+             content:\n  note: {{type: file, target: host, path: /srv/note.txt, text: note}}\n"
+        );
+        repo::write(&self.bench.folder.join("timed.sdl.yaml"), &scenario)?;
+        let parallel = self.parallel;
+        self.time(&format!(
+            "apply timed.sdl.yaml --backend libvirt --parallel-boots {parallel}{flags}"
+        ))
+    }
+
+    fn apply_appliances(&self, count: usize, flags: &str) -> Result<f64> {
+        self.apply(&format!("resources: {{ram: {MEMORY_MIB} MiB, cpu: 1}}"), count, flags)
+    }
+
+    fn destroy(&self) -> Result<()> {
+        self.plumbline("destroy timed --yes").read().map(drop)
+    }
+
+    /// Runs one line of commands on the embedded libvirt.
+    fn virsh(&self, line: &str) -> Result<String> {
+        let daemon: Value =
+            serde_json::from_str(&repo::read(&self.state.join("libvirt/daemon.json"))?)?;
+        let socket = format!("/proc/{}/root/run/libvirt/libvirt-sock", daemon["record"]["pid"]);
+        let uri = format!("qemu+unix:///system?socket={socket}");
+        Command::new("virsh").args(["--quiet", "--connect", &uri, line]).read()
+    }
+
+    fn domains(&self) -> Result<Vec<String>> {
+        Ok(self
+            .virsh("list --name --state-running")?
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect())
+    }
+}
+
+impl Drop for Site<'_> {
+    fn drop(&mut self) {
+        if let Err(error) = self.destroy() {
+            eprintln!("{error:#}");
+        }
+    }
+}
+
+pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec<Target>> {
+    ensure!(is_root(), "real guests need root; run this part through sudo");
+    setup::ensure(&[Need::Guests, Need::Bench, Need::Images])?;
+    let parallel = thread::available_parallelism()?.get() + 1;
+    let site = Site { bench, state: bench.folder.join("episodes"), parallel };
+    let [bare, plain, cloned] = boots(&site, rounds)?;
+    let [by_hand, reset] = resets(&site, rounds)?;
+    let [debian_apply, debian_reset] = debian(repo, &site, rounds)?;
+
+    println!("\n| Work | Median s |\n|---|--:|");
+    for (work, seconds) in [
+        (format!("Bare QEMU boots {GUESTS} appliances, {parallel} at a time"), bare),
+        (format!("Apply and verify {GUESTS} appliances, no template"), plain),
+        ("The same, template warm".to_owned(), cloned),
+        (format!("`virsh destroy` and `virsh restore` of those {GUESTS}, all at once"), by_hand),
+        (format!("Reset and verify those {GUESTS}"), reset),
+        ("First apply of a Debian node (one run)".to_owned(), debian_apply),
+        ("Reset and verify that node".to_owned(), debian_reset),
+    ] {
+        println!("| {work} | {seconds:.2} |");
+    }
+    let targets = [
+        ("Apply with no template over bare QEMU", plain / bare, Bound::AtMost(1.25)),
+        ("Apply with a warm template over bare QEMU", cloned / bare, Bound::AtMost(0.5)),
+        ("Reset over virsh destroy and restore", reset / by_hand, Bound::AtMost(1.25)),
+        (
+            "Times faster a Debian reset is than its first apply",
+            debian_apply / debian_reset,
+            Bound::AtLeast(25.0),
+        ),
+    ];
+    Ok(targets
+        .map(|(measure, value, bound)| Target { measure: measure.to_owned(), value, bound })
+        .into())
+}
+
+/// Bare QEMU, plain boots and clones, in turn. The last range is left running.
+fn boots(site: &Site<'_>, rounds: u16) -> Result<[f64; 3]> {
+    eprintln!("Building the appliance and its template");
+    site.apply_appliances(1, "")?;
+    let bare = Bare::like(site)?;
+    medians(rounds, "boots", || {
+        site.destroy()?;
+        let alone = bare.time(site)?;
+        let plain = site.apply_appliances(GUESTS, " --plain-boots")?;
+        site.destroy()?;
+        Ok([alone, plain, site.apply_appliances(GUESTS, "")?])
+    })
+}
+
+/// virsh only has to return: it neither plugs its guests in nor waits for them to answer.
+fn resets(site: &Site<'_>, rounds: u16) -> Result<[f64; 2]> {
+    site.time("checkpoint timed")?;
+    let domains = site.domains()?;
+    ensure!(domains.len() == GUESTS, "the range has {} running domains", domains.len());
+    // Where the embedded libvirt sees the range's folder, which goes when the range does.
+    let folder = fs::read_dir(site.state.join("libvirt/ranges"))?.next().context("no range")??;
+    let file = |name: &str| format!("/run/plumbline/{}/{name}.saved", folder.file_name().display());
+    let with_each = |line: &(dyn Fn(&str) -> String + Sync)| {
+        in_parallel(GUESTS, |index| site.virsh(&line(&domains[index])).map(drop))?;
+        ensure!(site.domains()?.len() == GUESTS, "virsh did not restore every guest");
+        Ok(())
+    };
+    with_each(&|name| format!("save {name} {0}; restore {0}", file(name)))?;
+    let times = medians(rounds, "resets", || {
+        let by_hand =
+            timed(|| with_each(&|name| format!("destroy {name}; restore {}", file(name))))?;
+        // This one mends what virsh left.
+        site.time("reset timed")?;
+        Ok([by_hand, site.time("reset timed")?])
+    })?;
+    site.destroy().map(|()| times)
+}
+
+fn debian(repo: &Repo, site: &Site<'_>, rounds: u16) -> Result<[f64; 2]> {
+    // Shared with the tests that need it.
+    let shared = repo.target.join("tmp/debian");
+    let built = || Some(fs::read_dir(shared.join("images/sha256")).ok()?.next()?.ok()?.path());
+    if built().is_none() {
+        Command::new(&site.bench.binary)
+            .args(["image", "build", "debian", "--state"])
+            .arg(&shared)
+            .run()?;
+    }
+    site.plumbline("image add debian").arg(built().context("no image was built")?).read()?;
+    eprintln!("Booting Debian");
+    let first = site.apply("source: debian, resources: {ram: 512 MiB, cpu: 1}", 1, "")?;
+    site.time("checkpoint timed")?;
+    let [reset] = medians(rounds, "Debian's resets", || {
+        site.plumbline("exec timed host -- rm /srv/note.txt").read()?;
+        Ok([site.time("reset timed")?])
+    })?;
+    Ok([first, reset])
+}
+
+/// The appliance under QEMU alone: the same kernel, initramfs, command line and disk, but no NIC and no
+/// port for the agent. It is up when its console shows a prompt.
+struct Bare {
+    arguments: Vec<String>,
+    blank_disk: PathBuf,
+}
+
+/// Ended when dropped.
+struct Guest(Child);
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+impl Bare {
+    fn like(site: &Site<'_>) -> Result<Self> {
+        let xml =
+            site.virsh(&format!("dumpxml {}", site.domains()?.first().context("no domain")?))?;
+        let line = xml.split_once("<cmdline>").and_then(|(_, rest)| rest.split_once("</cmdline>"));
+        let line = line.context("the appliance's domain has no command line")?.0;
+        let accelerator = if xml.contains("<domain type='kvm'") { "kvm" } else { "tcg,tb-size=64" };
+        let cached = repo::files(&site.state.join("cache/appliance"))?;
+        let part = |prefix: &str| {
+            let is_it = |path: &&PathBuf| {
+                path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(prefix))
+            };
+            let found =
+                cached.iter().find(is_it).with_context(|| format!("the cache has no {prefix}"))?;
+            anyhow::Ok(site.state.join("cache/appliance").join(found))
+        };
+        let fixed = format!(
+            "--net qemu-system-x86_64 -accel {accelerator} -m {MEMORY_MIB} -nodefaults -no-user-config -no-reboot \
+             -display none -serial stdio -device virtio-rng-pci -device virtio-blk-pci,drive=root,serial=plumbline-root"
+        );
+        let mut arguments: Vec<_> = fixed.split_whitespace().map(str::to_owned).collect();
+        arguments.extend(["-append".to_owned(), line.to_owned()]);
+        for (flag, prefix) in [("-kernel", "kernel-"), ("-initrd", "initramfs-")] {
+            arguments.extend([flag.to_owned(), part(prefix)?.display().to_string()]);
+        }
+        Ok(Self { arguments, blank_disk: part("blank-")? })
+    }
+
+    fn time(&self, site: &Site<'_>) -> Result<f64> {
+        let disks = tempfile::tempdir_in(site.bench.folder)?;
+        let started = Instant::now();
+        let _running = in_parallel(site.parallel, |index| self.boot(disks.path(), index))?;
+        Ok(started.elapsed().as_secs_f64())
+    }
+
+    fn boot(&self, folder: &Path, index: usize) -> Result<Guest> {
+        fs::write(folder.join(index.to_string()), fs::read(&self.blank_disk)?)?;
+        let mut qemu = Command::new("unshare");
+        qemu.args(&self.arguments)
+            .args(["-drive", &format!("if=none,id=root,format=qcow2,file={index}")]);
+        let mut guest =
+            Guest(qemu.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
+        let (mut console, mut buffer) = (String::new(), [0; 4096]);
+        while !console.contains("root@") {
+            let count = guest.0.stdout.as_mut().context("no console")?.read(&mut buffer)?;
+            ensure!(count > 0, "a bare guest ended as it booted:\n{console}");
+            console += &String::from_utf8_lossy(&buffer[..count]);
+        }
+        Ok(guest)
+    }
+}
+
+/// Does `work` once for each guest, on this many threads.
+fn in_parallel<T: Send>(
+    threads: usize,
+    work: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<Vec<T>>> {
+    let next = AtomicUsize::new(0);
+    let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < GUESTS);
+    let worker = || std::iter::from_fn(take).map(&work).collect::<Result<Vec<T>>>();
+    thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(worker)).collect();
+        workers.into_iter().map(|it| it.join().ok().context("a worker panicked")?).collect()
+    })
+}
+
+fn timed(work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let started = Instant::now();
+    work().map(|()| started.elapsed().as_secs_f64())
+}
+
+/// The median of each of the times that `round` takes in turn.
+fn medians<const N: usize>(
+    rounds: u16,
+    what: &str,
+    round: impl Fn() -> Result<[f64; N]>,
+) -> Result<[f64; N]> {
+    let mut all = Vec::new();
+    for number in 1..=rounds {
+        all.push(round()?);
+        eprintln!("Round {number} of {rounds} of {what}: {:.2?} s", all[all.len() - 1]);
+    }
+    Ok(std::array::from_fn(|case| {
+        let mut times: Vec<f64> = all.iter().map(|round| round[case]).collect();
+        times.sort_by(f64::total_cmp);
+        f64::midpoint(times[(times.len() - 1) / 2], times[times.len() / 2])
+    }))
 }
