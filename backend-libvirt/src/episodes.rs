@@ -165,7 +165,10 @@ impl Checkpoints for Libvirt {
             node.mark(Some(Mark::Asleep))?;
             let mounts: Vec<_> =
                 instance.node.mounts().filter(|it| is_retained(&wanted, it)).collect();
-            Ok(if mounts.is_empty() { () } else { node.agent().release(mounts).await? })
+            if !mounts.is_empty() {
+                node.agent().release(mounts).await?;
+            }
+            Ok(())
         };
         episode.each("unmount the retained volumes of", release).await?;
         episode.each_blocking("pause", Shared::pause).await?;

@@ -32,6 +32,11 @@ pub enum Error {
     /// It went away in the middle of the call.
     #[error("the guest or its agent stopped before it had finished; try again once it is up")]
     Interrupted,
+    /// The guest was reset while the call waited for it.
+    #[error(
+        "the guest was reset before it could take this order; give it again if it is still wanted"
+    )]
+    Reset,
     /// It speaks this other version of the protocol.
     #[error(
         "the guest's agent speaks protocol {0}, and this plumbline {VERSION}; restart the node"

@@ -2,13 +2,14 @@
 
 use std::fs::File;
 
+use plumbline_node::error::chain;
 use plumbline_projection::{Blueprint, Instance, Mount};
 
 use super::Shared;
 use crate::domain::{DomainFacts, Qemu};
 use crate::error::{Context, Error, Result, effect};
 use crate::files;
-use crate::range::{Checkpoint, Mark, RootDisk, is_retained};
+use crate::range::{Checkpoint, Mark, RootDisk, START_OVER, is_retained};
 
 impl Shared {
     pub(super) fn qemu(&self, instance: &Instance) -> Result<Qemu> {
@@ -55,7 +56,7 @@ impl Shared {
         let volumes = instance.node.mounts().filter(|mount| !is_retained(wanted, mount));
         let reusable = domain.is_some_and(|domain| self.fits(domain, instance, disk))
             && checkpoint.is_held_by(&node, disk, volumes);
-        files::create_dir(&node.folder)?;
+        node.end_episode()?;
         node.mark(Some(Mark::Torn))?;
         let in_place = || {
             let qemu = self.qemu(instance)?;
@@ -77,7 +78,8 @@ impl Shared {
         checkpoint.bring_back_disk(&node, &instance.name, disk)?;
         if is_new {
             self.create(instance, disk)?;
-            load(&self.qemu(instance)?)?;
+            load(&self.qemu(instance)?)
+                .map_err(|error| Error::refused(chain(&error), START_OVER))?;
         }
         self.clear_console(instance).map(|()| is_new)
     }
@@ -93,6 +95,7 @@ impl Shared {
     /// Stops the machine and gives it a new disk. The old one goes at once, unless a checkpoint holds it.
     pub(crate) fn wipe(&self, instance: &Instance) -> Result<()> {
         let node = self.range.node(&instance.name);
+        node.end_episode()?;
         self.pull_the_plug(instance)?;
         self.choose_disk(instance, Some(&instance.node.boot), true)?;
         node.update(&instance.name, |record| {
@@ -103,13 +106,18 @@ impl Shared {
         self.clear_console(instance)
     }
 
-    /// Deletes the domain's snapshots but for those named `kept`.
+    /// Deletes the domain's snapshots but for those named `kept`, and those that no checkpoint could have made.
     pub(crate) fn drop_snapshots(&self, domain: &DomainFacts, kept: &[String]) -> Result<()> {
         let hypervisor = &self.link.hypervisor;
         let drop_all = || {
             let qemu = hypervisor.qemu(&domain.name)?;
             for drive in qemu.drives()?.iter().filter(|drive| !drive.read_only) {
-                let mut doomed = drive.snapshots().filter(|tag| !kept.iter().any(|id| id == tag));
+                let is_ours =
+                    |tag: &&str| tag.len() == 32 && tag.bytes().all(|it| it.is_ascii_hexdigit());
+                let mut doomed = drive
+                    .snapshots()
+                    .filter(is_ours)
+                    .filter(|tag| !kept.iter().any(|id| id == tag));
                 doomed.try_for_each(|tag| {
                     effect("delete a snapshot", || qemu.delete_snapshot(drive, tag))
                 })?;

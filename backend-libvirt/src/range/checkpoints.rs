@@ -16,6 +16,8 @@ use crate::error::{Context, Error, Result};
 use crate::files;
 
 const RECORD: &str = "checkpoint.json";
+pub(crate) const START_OVER: &str =
+    "if that cannot be mended, delete the checkpoint and run `reset` to rebuild the range";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Checkpoint {
@@ -122,9 +124,7 @@ impl Checkpoint {
 }
 
 pub(crate) fn lost() -> Error {
-    let remedy =
-        "delete it with `plumbline checkpoint RANGE --delete`; `reset` then rebuilds the range";
-    Error::refused("the checkpoint's files are not all on this host", remedy)
+    Error::refused("the checkpoint's files are not all on this host", START_OVER)
 }
 
 pub(crate) fn is_retained(wanted: &Blueprint, mount: &Mount) -> bool {

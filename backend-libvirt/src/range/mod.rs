@@ -30,7 +30,7 @@ use plumbline_projection::Instance;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::abandoned::Abandoned;
-pub(crate) use self::checkpoints::{Checkpoint, CheckpointRecord, is_retained, lost};
+pub(crate) use self::checkpoints::{Checkpoint, CheckpointRecord, START_OVER, is_retained, lost};
 pub(crate) use self::disks::{RootDisk, blank_file_system, hand_over, image_digest, random_name};
 pub(crate) use self::node::{Mark, Node, NodeRecord};
 pub(crate) use self::volumes::DISKS;

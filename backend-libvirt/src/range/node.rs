@@ -12,6 +12,8 @@ use super::RootDisk;
 use crate::error::{Context, Result};
 use crate::files;
 
+const EPISODE: &str = "episode";
+
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
     pub(crate) folder: PathBuf,
@@ -141,7 +143,14 @@ impl Node {
     }
 
     pub(crate) fn agent(&self) -> Agent {
-        Agent::over_ports(&self.folder)
+        Agent::over_ports(&self.folder).for_episode(self.folder.join(EPISODE))
+    }
+
+    /// Turns away whoever has been waiting for its agent until now.
+    pub(crate) fn end_episode(&self) -> Result<()> {
+        let file = self.folder.join(EPISODE);
+        files::create_dir(&self.folder)?;
+        fs::write(&file, super::random_name()?).at("write", &file)
     }
 
     pub(crate) fn console_log(&self) -> PathBuf {

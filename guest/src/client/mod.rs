@@ -34,6 +34,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(25);
 pub struct Agent {
     transport: Transport,
     patience: Duration,
+    /// The file that names the guest's episode, and what it held when this handle was made.
+    episode: Option<(PathBuf, Option<Vec<u8>>)>,
 }
 
 impl Agent {
@@ -48,7 +50,15 @@ impl Agent {
     }
 
     fn over(transport: Transport) -> Self {
-        Self { transport, patience: Duration::from_secs(60) }
+        Self { transport, patience: Duration::from_secs(60), episode: None }
+    }
+
+    /// Has every call fail once `file` has changed, as it must before the guest is reset. An order that was
+    /// waiting for a port or for a broken agent then cannot reach the next episode.
+    #[must_use]
+    pub fn for_episode(self, file: PathBuf) -> Self {
+        let now = std::fs::read(&file).ok();
+        Self { episode: Some((file, now)), ..self }
     }
 
     /// Sets how long to wait for a free port, and for the agent's next frame: a minute by default.
@@ -112,6 +122,9 @@ impl Agent {
 
     async fn call(&self, request: &Request, length: Length, limit: Limit) -> Result<Call, Error> {
         let line = self.transport.open(length, self.patience).await?;
+        if self.episode.as_ref().is_some_and(|(file, then)| std::fs::read(file).ok() != *then) {
+            return Err(Error::Reset);
+        }
         Call::start(line, request, self.patience, limit).await
     }
 }

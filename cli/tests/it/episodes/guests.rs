@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 use std::time::SystemTime;
 
 use super::{eventually, fail_at, kill_at, points_of};
@@ -70,6 +70,11 @@ fn sh(user: &User, machine: &str, script: &str) -> String {
     user.shell(machine, script).exits(0).stdout.trim_end().to_owned()
 }
 
+fn start(user: &User, machine: &str, script: &str) -> Child {
+    let mut command = user.command(&format!("exec {machine} -- sh -c"));
+    command.arg(script).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+}
+
 /// Its clock is set from the host's during `work`, however busy the host is.
 #[track_caller]
 fn assert_sets_the_clock(user: &User, machine: &str, work: impl FnOnce()) {
@@ -108,28 +113,35 @@ fn nothing_that_a_participant_did_outlives_a_reset_but_on_a_retained_volume() {
     let boot = user.boot_id(web);
 
     // Closing the connection makes the network forget it.
-    sh(&user, client, "killall nc; echo secret >/dev/ttyS0");
+    sh(&user, client, "killall nc");
     sh(
         &user,
         web,
         "echo later | tee /root/note /run/note /scratch/note /kept/note /srv/www/index.html",
     );
     sh(&user, web, "adduser -D intruder; setsid sleep 7777 >/dev/null 2>&1 &");
-    let mut lingering = user.command("exec site web -- sh -c");
-    lingering.arg("touch /run/lingers; sleep 7777").stdout(Stdio::null()).stderr(Stdio::null());
-    let mut lingering = lingering.spawn().unwrap();
+    let lingering = start(&user, web, "touch /run/lingers; sleep 7777");
     sh(&user, web, "until test -e /run/lingers; do sleep .1; done");
-    sh(&user, client, "date -s 2002-02-02; dd if=/dev/zero of=/dev/vda bs=1M count=8 conv=fsync");
-    user.shell(client, "(sleep .2; killall -STOP plumbline-agent) >/dev/null 2>&1 &");
-    user.ok("logs site client").prints("secret");
+    let wreck = "date -s 2002-02-02; dd if=/dev/zero of=/dev/vda bs=1M count=8 conv=fsync; \
+                 killall -STOP plumbline-agent; echo secret >/dev/ttyS0";
+    let wrecking = start(&user, client, wreck);
+    eventually("the agent is stopped", || user.ok("logs site client").stdout.contains("secret"));
+    let waiting = start(&user, client, "touch /run/late");
+    eventually("a command waits for it", || {
+        let open = fs::read_dir(format!("/proc/{}/fd", waiting.id())).unwrap().flatten();
+        let mut open = open.filter_map(|entry| fs::read_link(entry.path()).ok());
+        open.any(|file| file.to_string_lossy().contains("/agent-"))
+    });
 
     assert_sets_the_clock(&user, client, || drop(user.ok("reset site open")));
-    assert!(!lingering.wait().unwrap().success());
+    for mut command in [lingering, wrecking, waiting] {
+        assert!(!command.wait().unwrap().success());
+    }
     assert!(!user.ok("logs site client").stdout.contains("secret"));
     let notes = "sync; echo 3 >/proc/sys/vm/drop_caches; echo $(cat /root/note /run/note /scratch/note /kept/note)";
     assert_eq!(sh(&user, web, notes), "saved saved saved later");
     sh(&user, web, "! id intruder && ! ps | grep 'slee[p] 7777'");
-    sh(&user, client, "echo 3 >/proc/sys/vm/drop_caches; test -s /etc/passwd");
+    sh(&user, client, "echo 3 >/proc/sys/vm/drop_caches; test -s /etc/passwd -a ! -e /run/late");
     assert_eq!(user.boot_id(web), boot);
     sh(&user, web, "echo still open >/run/say");
     eventually("the server speaks first", || sh(&user, client, "cat /run/heard") == "still open");
