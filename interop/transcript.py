@@ -95,7 +95,7 @@ class Replay:
         held = self.product.state.with_name("points.held")
         fault = "hold:after journal the operation"
         with self.serving(PLUMBLINE_FAULT=fault, PLUMBLINE_FAULT_LOG="points") as server:
-            body = {"realization_authority": []}
+            body: Json = {"realization_authority": []}
             waiting = self.send(post("/operations/provisioning", "example-operator-token", body))
             while not held.exists():
                 require(server.poll() is None, "the server ended before its operation began")
