@@ -11,6 +11,7 @@ mod backend;
 mod blobs;
 mod checkpoint;
 mod context;
+mod dispatch;
 mod draft;
 mod episodes;
 mod error;
@@ -38,6 +39,7 @@ pub use checkpoint::{
     Checkpoint, CheckpointName, Checkpoints, Episode, Episodes, InvalidCheckpointName,
 };
 pub use context::{Context, Monitor, Progress, Stage};
+pub use dispatch::{Dispatcher, Order};
 pub use draft::{Draft, Materials, OperatorSecrets};
 pub use episodes::Reset;
 pub use error::{Error, causes};

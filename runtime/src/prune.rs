@@ -91,7 +91,11 @@ impl Runtime {
                     }
                     _lock = locks[name].clone();
                     // Asked again under the lock: the range may have been made since the list was read.
-                    if _lock.is_none() || !holding.disowned && store.record(name).await?.is_some() {
+                    // Only this host's ranges are listed, so a name that is now another host's is free here.
+                    if _lock.is_none()
+                        || !holding.disowned
+                            && store.ranges().await?.iter().any(|it| it.name == *name)
+                    {
                         continue;
                     }
                 }

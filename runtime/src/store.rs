@@ -135,6 +135,8 @@ pub struct Record {
     /// How the last provisioning operation ended, until [`Store::settled`]. Its [`Store::begin`] sets
     /// this to abandoned, and its [`Store::commit`] to committed.
     pub unsettled: Option<Ending>,
+    /// Whether it is on another host, which has not been heard from.
+    pub unreachable: bool,
     /// What it can be reset to, by name.
     pub checkpoints: Vec<Checkpoint>,
 }
@@ -150,6 +152,7 @@ impl Record {
             suspects: BTreeSet::new(),
             verification: None,
             unsettled: None,
+            unreachable: false,
             checkpoints: Vec::new(),
         }
     }

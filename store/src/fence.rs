@@ -39,7 +39,10 @@ impl SqlStore {
     }
 
     fn placed(&self, row: &Row) -> sqlx::Result<Record> {
-        record(row)
+        let mut record = record(row)?;
+        // A host knows that it is there.
+        record.unreachable = self.folder.is_none() && !row.flag("heard")?;
+        Ok(record)
     }
 
     pub(crate) async fn placed_records(&self) -> sqlx::Result<Vec<Record>> {

@@ -8,11 +8,15 @@ mod ledger;
 mod lock;
 mod migrate;
 mod pools;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod ranges;
 mod reserve;
 mod sql;
 mod store;
 
+#[cfg(feature = "postgres")]
+pub use postgres::{Host, HostReport, Moved, OrderRecord, Taken};
 pub use store::SqlStore;
 
 /// A [`SqlStore`] that [`SqlStore::open`] made.

@@ -1,91 +1,182 @@
-//! What the store keeps of a range, from its first operation to its last.
+//! What the store keeps of a range, from its first operation to its last. PostgreSQL passes the same tests.
 
+use std::any::Any;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use plumbline_backend_reference::InProcess;
+use plumbline_contracts::Digest;
 use plumbline_contracts::operation::State;
-use plumbline_runtime::{Binding, Error, Materials, Monitor, Options, Range, Runtime, causes};
-use plumbline_store::SqliteStore;
+use plumbline_runtime::{
+    Binding, Claim, Draft, Error, Materials, Monitor, Options, Range, Role, Runtime, Ticket, Token,
+    causes,
+};
+use plumbline_store::SqlStore;
 use serde_json::{Value, json};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{Connection, SqliteConnection};
 use tempfile::TempDir;
 
-struct Lab {
-    folder: TempDir,
-    runtime: Runtime,
-    binding: Binding,
+pub(crate) struct Lab {
+    pub(crate) folder: TempDir,
+    pub(crate) runtime: Runtime,
+    pub(crate) binding: Binding,
 }
 
 impl Lab {
-    async fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let store = Arc::new(SqliteStore::open(folder.path()).await.unwrap());
+    pub(crate) fn on(folder: TempDir, store: SqlStore) -> Self {
         let backend = Arc::new(InProcess::new(folder.path().join("simulation")));
-        let runtime = Runtime::new(store, folder.path().join("inputs"), "test");
+        let runtime = Runtime::new(Arc::new(store), folder.path().join("inputs"), "test");
         Self { runtime, binding: Binding::new(backend, Value::Null).unwrap(), folder }
     }
 
-    async fn open(&self) -> Range {
+    pub(crate) async fn open(&self) -> Range {
         self.runtime.open(&"lab".parse().unwrap(), &Monitor::default()).await.unwrap()
     }
 
-    async fn apply(&self, range: &mut Range, node: &str) -> Result<(), Error> {
+    pub(crate) async fn draft(&self, range: &Range, node: &str) -> Draft {
         let scenario = json!({"name": "lab", "nodes": {node: {"type": "compute", "os": "linux"}}});
         let read = plumbline_sdl::Reader::new().read_str("lab.sdl.yaml", &scenario.to_string());
-        let draft = range.draft(&self.binding, read.unwrap().into(), &Materials::default()).await?;
-        range.apply(range.admit(&self.binding, draft, Options::default()).await?).await.map(drop)
+        range.draft(&self.binding, read.unwrap().into(), &Materials::default()).await.unwrap()
     }
 
-    /// Runs SQL through a connection of its own, and returns that.
-    async fn behind_its_back(&self, script: &'static str) -> SqliteConnection {
-        let options =
-            SqliteConnectOptions::new().filename(self.folder.path().join(SqliteStore::FILE));
+    pub(crate) async fn apply(&self, range: &mut Range, node: &str) -> Result<(), Error> {
+        let draft = self.draft(range, node).await;
+        range.apply(range.admit(&self.binding, draft, Options::default()).await?).await.map(drop)
+    }
+}
+
+/// What another process does to the database, behind the store's back.
+pub(crate) trait Meddling {
+    /// Has each change to a range's verification fail with `broken`.
+    async fn break_verifications(&self);
+
+    /// Deletes every state, in a transaction that stays open until this is dropped.
+    async fn begin_deleting(&self) -> Box<dyn Any>;
+}
+
+struct Sqlite(PathBuf);
+
+impl Sqlite {
+    async fn lab() -> (Lab, Self) {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, file) =
+            (SqlStore::open(folder.path()).await, folder.path().join(SqlStore::FILE));
+        (Lab::on(folder, store.unwrap()), Self(file))
+    }
+
+    async fn run(&self, script: &'static str) -> SqliteConnection {
+        let options = SqliteConnectOptions::new().filename(&self.0);
         let mut connection = SqliteConnection::connect_with(&options).await.unwrap();
         sqlx::raw_sql(script).execute(&mut connection).await.unwrap();
         connection
     }
 }
 
-#[tokio::test]
-async fn a_destroyed_range_keeps_its_journal_and_its_revisions_never_repeat() {
-    let (lab, name) = (Lab::new().await, "lab".parse().unwrap());
-    let (store, mut range) = (lab.runtime.store(), lab.open().await);
-    lab.apply(&mut range, "a").await.unwrap();
-    store.enter(&name).await.unwrap();
-    assert!(store.record(&name).await.unwrap().unwrap().entered);
-    range.destroy(&lab.binding).await.unwrap();
-    assert_eq!(store.ranges().await.unwrap(), []);
-    assert_eq!(store.contents(&name).await.unwrap(), Default::default());
+impl Meddling for Sqlite {
+    async fn break_verifications(&self) {
+        self.run(
+            "CREATE TRIGGER broken BEFORE UPDATE OF verification ON ranges BEGIN SELECT RAISE(ABORT, 'broken'); END",
+        )
+        .await;
+    }
 
-    lab.apply(&mut range, "b").await.unwrap();
-    let record = store.record(&name).await.unwrap().unwrap();
-    assert_eq!((record.revision, record.entered, record.unsettled), (3, false, None));
-    let journal = store.journal(&name, 2).await.unwrap();
-    assert_eq!(journal.iter().map(|entry| entry.intent.revision).collect::<Vec<_>>(), [2, 1]);
+    async fn begin_deleting(&self) -> Box<dyn Any> {
+        Box::new(self.run("BEGIN EXCLUSIVE; DELETE FROM states").await)
+    }
 }
 
-#[tokio::test]
-async fn a_commit_whose_last_statement_fails_changes_nothing() {
-    let (lab, name) = (Lab::new().await, "lab".parse().unwrap());
-    let (store, mut range) = (lab.runtime.store(), lab.open().await);
-    lab.apply(&mut range, "a").await.unwrap();
-    let before = store.contents(&name).await.unwrap();
-    lab.behind_its_back(
-        "CREATE TRIGGER broken BEFORE UPDATE OF verification ON ranges BEGIN SELECT RAISE(ABORT, 'broken'); END",
-    )
-    .await;
-    assert!(causes(&lab.apply(&mut range, "b").await.unwrap_err()).contains("broken"));
-    assert_eq!(store.contents(&name).await.unwrap(), before);
-    assert_eq!(store.record(&name).await.unwrap().unwrap().revision, 1);
-    assert_eq!(store.journal(&name, 1).await.unwrap()[0].status.state, State::Failed);
+/// Makes a test of each case below, on the lab that `$store::lab` gives.
+macro_rules! on_each_store {
+    ($store:ident) => {
+        on_each_store!(
+            $store: a_destroyed_range_keeps_its_journal_and_its_revisions_never_repeat,
+            a_commit_whose_last_statement_fails_changes_nothing,
+            accepted_state_is_read_while_another_process_writes,
+            a_key_is_claimed_once_and_history_is_counted
+        );
+    };
+    ($store:ident: $($case:ident),*) => {$(
+        #[tokio::test]
+        async fn $case() {
+            let (lab, other) = $store::lab().await;
+            $crate::ranges::cases::$case(lab, &other).await;
+        }
+    )*};
 }
 
-#[tokio::test]
-async fn accepted_state_is_read_while_another_process_writes() {
-    let lab = Lab::new().await;
-    lab.apply(&mut lab.open().await, "a").await.unwrap();
-    let _writer = lab.behind_its_back("BEGIN EXCLUSIVE; DELETE FROM states").await;
-    let accepted = lab.runtime.accepted(&"lab".parse().unwrap()).await.unwrap();
-    assert_eq!(accepted.stored().snapshot.entries.len(), 1);
+#[cfg(feature = "postgres")]
+pub(crate) use on_each_store;
+
+on_each_store!(Sqlite);
+
+pub(crate) mod cases {
+    use super::*;
+
+    pub(crate) async fn a_destroyed_range_keeps_its_journal_and_its_revisions_never_repeat(
+        lab: Lab,
+        _: &impl Meddling,
+    ) {
+        let name = "lab".parse().unwrap();
+        let (store, mut range) = (lab.runtime.store(), lab.open().await);
+        lab.apply(&mut range, "a").await.unwrap();
+        store.enter(&name).await.unwrap();
+        assert!(store.record(&name).await.unwrap().unwrap().entered);
+        range.destroy(&lab.binding).await.unwrap();
+        assert_eq!(store.ranges().await.unwrap(), []);
+        assert_eq!(store.contents(&name).await.unwrap(), Default::default());
+
+        lab.apply(&mut range, "b").await.unwrap();
+        let record = store.record(&name).await.unwrap().unwrap();
+        assert_eq!((record.revision, record.entered, record.unsettled), (3, false, None));
+        let journal = store.journal(&name, 2).await.unwrap();
+        assert_eq!(journal.iter().map(|entry| entry.intent.revision).collect::<Vec<_>>(), [2, 1]);
+    }
+
+    pub(crate) async fn a_commit_whose_last_statement_fails_changes_nothing(
+        lab: Lab,
+        other: &impl Meddling,
+    ) {
+        let name = "lab".parse().unwrap();
+        let (store, mut range) = (lab.runtime.store(), lab.open().await);
+        lab.apply(&mut range, "a").await.unwrap();
+        let before = store.contents(&name).await.unwrap();
+        other.break_verifications().await;
+        assert!(causes(&lab.apply(&mut range, "b").await.unwrap_err()).contains("broken"));
+        assert_eq!(store.contents(&name).await.unwrap(), before);
+        assert_eq!(store.record(&name).await.unwrap().unwrap().revision, 1);
+        assert_eq!(store.journal(&name, 1).await.unwrap()[0].status.state, State::Failed);
+    }
+
+    pub(crate) async fn accepted_state_is_read_while_another_process_writes(
+        lab: Lab,
+        other: &impl Meddling,
+    ) {
+        lab.apply(&mut lab.open().await, "a").await.unwrap();
+        let _writer = other.begin_deleting().await;
+        let accepted = lab.runtime.accepted(&"lab".parse().unwrap()).await.unwrap();
+        assert_eq!(accepted.stored().snapshot.entries.len(), 1);
+    }
+
+    pub(crate) async fn a_key_is_claimed_once_and_history_is_counted(lab: Lab, _: &impl Meddling) {
+        let (name, caller) = ("lab".parse().unwrap(), Token::new("ann", [Role::Operator], None));
+        let text = lab.runtime.create_token(caller.clone()).await.unwrap();
+        assert_eq!(lab.runtime.authenticate(text.expose()).await.unwrap().as_ref(), Some(&caller));
+        lab.runtime.create_token(Token::new("ann", [Role::Auditor], None)).await.unwrap_err();
+
+        let (claim, mut ended) =
+            (Claim::new(&caller, &name, "apply", "once", Digest::of("")), Vec::new());
+        for node in ["a", "b"] {
+            let mut ticket = Ticket::new(caller.clone());
+            ticket.claim = Some(claim.clone());
+            let (id, runtime) = (ticket.id.clone(), lab.runtime.with_ticket(ticket));
+            let mut range = runtime.open(&name, &Monitor::default()).await.unwrap();
+            ended.push(lab.apply(&mut range, node).await.ok().map(|()| id));
+        }
+        let store = lab.runtime.store();
+        let claimant = store.claimant(&claim.key).await.unwrap().unwrap().status.operation_id;
+        assert_eq!(ended, [Some(claimant), None]);
+        assert_eq!(store.tally(&name).await.unwrap().operations, [(State::Succeeded, 1)].into());
+        assert_eq!(store.audit(None, 9).await.unwrap()[0].action, "create_token");
+    }
 }

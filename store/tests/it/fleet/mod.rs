@@ -1,0 +1,131 @@
+//! The store on PostgreSQL: the same tests as on SQLite, and what only a shared database has.
+
+mod postgres;
+
+use std::any::Any;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use plumbline_backend_reference::InProcess;
+use plumbline_contracts::RangeName;
+use plumbline_runtime::{Backend, Options, Store, causes};
+use plumbline_store::{HostReport, SqlStore};
+use sqlx::{Connection, PgConnection};
+
+use self::postgres::{Database, Postgres};
+use crate::ranges::{Lab, Meddling, on_each_store};
+
+async fn host_of(database: &Database) -> (Lab, SqlStore) {
+    let folder = tempfile::tempdir().unwrap();
+    let store = SqlStore::connect(&database.url(), folder.path()).await.unwrap();
+    (Lab::on(folder, store.clone()), store)
+}
+
+async fn report(store: &SqlStore, name: &str, seconds: u64) {
+    let envelope = InProcess::new("").envelope().identity();
+    let report = HostReport::new(name.to_owned(), String::new(), 1024, envelope);
+    store.report(&report, Duration::from_secs(seconds)).await.unwrap();
+}
+
+struct Shared(Database);
+
+impl Shared {
+    async fn lab() -> (Lab, Self) {
+        let database = Postgres::start(None).database();
+        (host_of(&database).await.0, Self(database))
+    }
+}
+
+impl Meddling for Shared {
+    async fn break_verifications(&self) {
+        self.0.sql(
+            "CREATE FUNCTION broken() RETURNS trigger AS 'BEGIN RAISE ''broken''; END' LANGUAGE plpgsql;
+             CREATE TRIGGER broken BEFORE UPDATE OF verification ON ranges EXECUTE FUNCTION broken()",
+        );
+    }
+
+    async fn begin_deleting(&self) -> Box<dyn Any> {
+        let mut connection = PgConnection::connect(&self.0.url()).await.unwrap();
+        sqlx::raw_sql("BEGIN; DELETE FROM states").execute(&mut connection).await.unwrap();
+        Box::new(connection)
+    }
+}
+
+on_each_store!(Shared);
+
+#[tokio::test]
+async fn racers_make_one_store_and_a_newer_one_or_another_one_is_refused() {
+    let (server, folder) = (Postgres::start(None), tempfile::tempdir().unwrap());
+    let (database, another) = (server.database(), server.database());
+    let (url, folder) = (database.url(), folder.path());
+    let racers = join_all((0..8).map(|_| SqlStore::connect(&url, folder))).await;
+    let hosts: BTreeSet<_> = racers.into_iter().map(|it| it.unwrap().state_id().clone()).collect();
+    assert_eq!(hosts.len(), 1);
+
+    let refusal = |opened: Result<SqlStore, _>| causes(&opened.unwrap_err());
+    assert!(refusal(SqlStore::open(folder).await).contains("--database"));
+    assert!(refusal(SqlStore::connect(&another.url(), folder).await).contains("another database"));
+    assert!(!refusal(SqlStore::oversee("mysql://ann:hunter2@x/y").await).contains("hunter2"));
+    database.sql("UPDATE format SET migrations = migrations + 1");
+    assert!(refusal(SqlStore::oversee(&url).await).contains("from a newer plumbline"));
+}
+
+#[tokio::test]
+async fn a_range_is_one_hosts_until_it_is_destroyed() {
+    let (database, name) = (Postgres::start(None).database(), "lab".parse().unwrap());
+    let ((one, store), (other, _)) = (host_of(&database).await, host_of(&database).await);
+    report(&store, "first", 600).await;
+    let mut early = other.open().await;
+    one.apply(&mut one.open().await, "a").await.unwrap();
+
+    assert!(causes(&other.apply(&mut early, "b").await.unwrap_err()).contains("host `first`"));
+    let foreign = other.runtime.store();
+    assert!(causes(&foreign.record(&name).await.unwrap_err()).contains("host `first`"));
+    assert_eq!(foreign.ranges().await.unwrap(), []);
+    foreign.vacate(&name).await.unwrap_err();
+    assert!(!other.folder.path().join("simulation").exists());
+
+    one.open().await.destroy(&one.binding).await.unwrap();
+    drop(early);
+    other.apply(&mut other.open().await, "b").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_plan_that_was_admitted_before_its_range_was_given_up_has_no_effect() {
+    let (database, name) = (Postgres::start(None).database(), "lab".parse().unwrap());
+    let (lab, store) = host_of(&database).await;
+    let mut range = lab.open().await;
+    lab.apply(&mut range, "a").await.unwrap();
+    let admitted =
+        range.admit(&lab.binding, lab.draft(&range, "b").await, Options::default()).await;
+    let host = || std::fs::read(lab.folder.path().join("simulation/lab.json")).unwrap();
+    let before = host();
+
+    report(&store, "first", 600).await;
+    assert!(causes(&store.abandon("first", "").await.unwrap_err()).contains("is reachable"));
+    report(&store, "first", 0).await;
+    assert_eq!(store.abandon("first", "").await.unwrap(), [name]);
+    assert!(causes(&range.apply(admitted.unwrap()).await.unwrap_err()).contains("superseded"));
+    assert!(host() == before);
+}
+
+#[tokio::test]
+async fn ranges_that_are_placed_at_once_never_take_more_room_than_there_is() {
+    let (database, mut hosts) = (Postgres::start(None).database(), Vec::new());
+    for (name, seconds) in [("a", 600), ("b", 600), ("drained", 600), ("gone", 0)] {
+        let (_, store) = host_of(&database).await;
+        report(&store, name, seconds).await;
+        hosts.push(store.state_id().clone());
+    }
+    let store = SqlStore::oversee(&database.url()).await.unwrap();
+    store.drain("drained", true).await.unwrap();
+    let names: Vec<RangeName> = (0..20).map(|it| format!("r{it}").parse().unwrap()).collect();
+    let placed = join_all(names.iter().map(|name| store.place(name, 300, &hosts, true))).await;
+    assert_eq!(placed.into_iter().filter_map(Result::unwrap).count(), 6);
+    let used =
+        async || store.hosts().await.unwrap().iter().map(|it| it.used_mib).collect::<Vec<_>>();
+    assert_eq!(used().await, [900, 900, 0, 0]);
+    database.sql("UPDATE placements SET wanted_until = now()");
+    assert_eq!(used().await, [0; 4]);
+}
