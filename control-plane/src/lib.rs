@@ -10,7 +10,7 @@ pub mod view;
 
 mod server;
 
-pub use server::{Backends, Limits, Server, Tls, TlsError, openapi};
+pub use server::{Backends, Door, Limits, Relay, Relayed, Server, Subject, Tls, TlsError, openapi};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

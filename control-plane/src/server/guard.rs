@@ -20,6 +20,7 @@ use tracing::field::{Empty, display};
 use super::Shared;
 use super::call::Call;
 use super::rejection::{Answer, Rejection};
+use super::relay::Pass;
 use super::routes::{Class, Route, Scope, routes};
 
 /// The range that is served at the root.
@@ -82,14 +83,19 @@ async fn pass(shared: &Arc<Shared>, route: &Route, request: Request) -> Answer {
             return Err(rejection);
         }
     };
-    let (shared, ticket, body) = (Arc::clone(shared), Ticket::new(caller), body.into());
+    let passed = parts.extensions.get::<Pass>().map(|pass| pass.ticket.clone());
+    let ticket = passed.unwrap_or_else(|| Ticket::new(caller));
+    let (shared, body) = (Arc::clone(shared), body.into());
     let span = tracing::Span::current();
     span.record("range", display(&range)).record("actor", display(&ticket.caller.name));
     span.record("operation", display(&ticket.id));
     let action = route.name;
     let mut call = Call { shared, action, range, ticket, parts, parameters, body, hold: None };
     match let_in(route, &mut call).await {
-        Ok(()) => (route.handler)(call).await,
+        Ok(()) => match call.relay(route) {
+            Some(relay) => Ok(relay.relay(call.relayed(route)).await),
+            None => (route.handler)(call).await,
+        },
         Err(rejection) => {
             discard(call.stream());
             Err(rejection)
@@ -104,6 +110,8 @@ async fn identify(
 ) -> Result<(Token, RangeName, HashMap<String, String>), Rejection> {
     let caller = if route.roles.is_empty() {
         Token::new("anonymous", [], None)
+    } else if let Some(pass) = parts.extensions.get::<Pass>() {
+        Token::clone(&pass.ticket.caller)
     } else {
         let token = shared.runtime.authenticate(bearer(parts).unwrap_or_default()).await;
         // The caller is nobody yet, so the cause, which names the server's files, goes only to the log.
@@ -144,6 +152,9 @@ async fn let_in(route: &Route, call: &mut Call) -> Result<(), Rejection> {
     };
     if !reaches {
         return Err(call.deny(Rejection::forbidden(), "the token is for other ranges").await);
+    }
+    if call.relay(route).is_some() {
+        return Ok(());
     }
     if route.leasable && call.parameters.contains_key("lease") {
         call.follow_lease().await?;

@@ -17,6 +17,7 @@ mod planning;
 mod pools;
 mod reads;
 mod rejection;
+mod relay;
 mod routes;
 mod summary;
 mod upload;
@@ -28,8 +29,10 @@ pub use listen::{Tls, TlsError};
 pub use openapi::openapi;
 use plumbline_contracts::RangeName;
 use plumbline_runtime::{BackendError, Binding, Error, Monitor, Notary, OperatorSecrets, Runtime};
+pub use relay::{Door, Relay, Relayed, Subject};
 use serde_json::Value;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 /// How the embedding program makes backends. Nothing that a remote caller sends reaches it.
 pub trait Backends: Send + Sync + 'static {
@@ -91,6 +94,8 @@ pub struct Server {
     runtime: Runtime,
     backends: Box<dyn Backends>,
     limits: Limits,
+    relay: Option<Arc<dyn Relay>>,
+    door: watch::Sender<Option<axum::Router>>,
 }
 
 /// What every request shares.
@@ -102,12 +107,25 @@ struct Shared {
     pending: pending::Pending,
     metrics: metrics::Metrics,
     keeper: keeper::Keeper,
+    relay: Option<Arc<dyn Relay>>,
 }
 
 impl Server {
     /// A server for the ranges and the tokens of `runtime`.
     pub fn new(runtime: Runtime, backends: impl Backends, limits: Limits) -> Self {
-        Self { runtime, backends: Box::new(backends), limits }
+        let door = watch::Sender::new(None);
+        Self { runtime, backends: Box::new(backends), limits, relay: None, door }
+    }
+
+    /// The same, with `relay` answering the routes that it takes.
+    #[must_use]
+    pub fn relaying(self, relay: impl Relay) -> Self {
+        Self { relay: Some(Arc::new(relay)), ..self }
+    }
+
+    /// A way in from this process. A call through it waits until the server answers.
+    pub fn door(&self) -> Door {
+        Door(self.door.subscribe())
     }
 
     /// Answers on `listener` until `shutdown` is ready and the work in hand has ended.
@@ -117,10 +135,10 @@ impl Server {
         tls: Option<Tls>,
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), Error> {
-        let Self { runtime, backends, limits } = self;
+        let Self { runtime, backends, limits, relay, door } = self;
         let (notary, (pending, metrics, keeper)) = (runtime.notary()?, Default::default());
         let shared =
-            Arc::new(Shared { runtime, backends, limits, notary, pending, metrics, keeper });
+            Arc::new(Shared { runtime, backends, limits, notary, pending, metrics, keeper, relay });
         for record in shared.runtime.store().ranges().await? {
             // One range that cannot be read must not keep the others from being served.
             if let Err(error) = shared.recover(&record.name).await {
@@ -137,7 +155,9 @@ impl Server {
             stop.cancel();
             shared.pending.drain(limits.shutdown_time).await;
         };
-        let listening = listen::until(listener, tls, guard::router(&shared), drained);
+        let router = guard::router(&shared);
+        door.send_replace(Some(router.clone()));
+        let listening = listen::until(listener, tls, router, drained);
         tokio::join!(listening, keeper::keep(&shared, &stop));
         Ok(())
     }

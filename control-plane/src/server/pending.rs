@@ -12,6 +12,7 @@ use tokio::sync::watch;
 
 use super::call::Call;
 use super::rejection::Rejection;
+use super::relay::Pass;
 use crate::api::Event;
 
 #[derive(Default)]
@@ -45,7 +46,8 @@ impl Default for Pending {
 
 impl Pending {
     pub(super) fn take(&self, call: &Call) -> Result<Hold, Rejection> {
-        let events = watch::Sender::new(Vec::new());
+        let passed = call.parts.extensions.get::<Pass>().map(|pass| pass.events.clone());
+        let events = passed.unwrap_or_default();
         let heard = events.clone();
         let monitor = Monitor::new(move |progress| {
             heard.send_modify(|events| events.push(Event::Progress(progress.into())));

@@ -35,6 +35,8 @@ pub struct PlanView {
     pub unchecked_inventories: bool,
     /// What came with it and is not provisioning.
     pub not_executed: Vec<String>,
+    /// The RAM of all the range's machines afterwards.
+    pub memory_mib: u64,
 }
 
 /// One operation.
@@ -94,6 +96,7 @@ impl PlanView {
             .filter_map(|operation| plan.previous().volumes.get(operation.address()))
             .filter(|volume| !volume.retain);
         let inventory = |kind: &str| Kind::named(kind).is_some_and(Kind::is_inventory);
+        let machines = plan.blueprint().instances.values();
         let mut grants = plan.plan().authority.runs();
         Self {
             range: range.clone(),
@@ -106,6 +109,7 @@ impl PlanView {
             unchecked_inventories: grants
                 .any(|(grant, _)| grant.binding.is_some() && inventory(&grant.kind)),
             not_executed,
+            memory_mib: machines.fold(0, |sum, it| sum.saturating_add(it.node.memory_mib)),
         }
     }
 }

@@ -30,6 +30,8 @@ pub enum Standing {
     Unverified,
     /// It was as planned when it was last observed.
     Verified,
+    /// Its host, in a fleet, has not been heard from. Nothing is known of how it is now.
+    Unreachable,
 }
 
 impl fmt::Display for Standing {
@@ -129,10 +131,12 @@ pub struct OperationView {
 impl RangeView {
     /// The view of `record`, which is one of `runtime`'s.
     pub async fn of(runtime: &Runtime, record: Record) -> Result<Self, Error> {
-        let Record { name, setup, revision, entered, suspects, verification, .. } = record;
+        let Record { name, setup, revision, entered, suspects, verification, unreachable, .. } =
+            record;
         let store = runtime.store();
         let last_operation = store.journal(&name, 1).await?.pop().map(|entry| entry.status);
         let state = match (last_operation.as_ref().map(|status| status.state), &verification) {
+            _ if unreachable => Standing::Unreachable,
             (Some(State::Running), _) if store.try_lock(&name).await?.is_none() => Standing::Busy,
             (Some(State::Running), _) => Standing::Interrupted,
             (_, Some(verification)) if !verification.failed.is_empty() => Standing::Drifted,
