@@ -4,24 +4,48 @@ use std::sync::Arc;
 
 use plumbline_contracts::RangeName;
 use plumbline_runtime::{Binding, Error, Record, Runtime};
-use plumbline_store::SqliteStore;
+use plumbline_store::SqlStore;
 
 use crate::failure::{Failure, Result};
 use crate::settings::{Choice, Settings};
 
 /// Opens the store, and makes it if there is none.
 pub(crate) async fn runtime(settings: &Settings) -> Result<Runtime> {
-    let store = SqliteStore::open(&settings.state).await.map_err(Error::from)?;
-    let actor = format!("uid:{}", nix::unistd::getuid());
-    Ok(Runtime::new(Arc::new(store), settings.state.join("inputs"), &actor))
+    let store = match &settings.database {
+        None => SqlStore::open(&settings.state).await,
+        #[cfg(feature = "fleet")]
+        Some(url) => SqlStore::connect(url, &settings.state).await,
+        #[cfg(not(feature = "fleet"))]
+        Some(_) => return Err(no_fleet()),
+    };
+    Ok(runtime_on(settings, store.map_err(Error::from)?))
 }
 
-/// Opens the store, if there is one. A command that only reads leaves no state folder behind.
+pub(crate) fn runtime_on(settings: &Settings, store: SqlStore) -> Runtime {
+    Runtime::new(Arc::new(store), settings.state.join("inputs"), &actor())
+}
+
+/// Who runs this command, in the journal and the audit log.
+pub(crate) fn actor() -> String {
+    format!("uid:{}", nix::unistd::getuid())
+}
+
+#[cfg(not(feature = "fleet"))]
+pub(crate) fn no_fleet() -> Failure {
+    Failure::usage(
+        "this plumbline was built for one machine; for PostgreSQL and fleets, build it with `--features fleet`",
+    )
+}
+
+/// Whether a store was named, or has been made.
+pub(crate) fn has_store(settings: &Settings) -> bool {
+    let lacks = |file| matches!(settings.state.join(file).try_exists(), Ok(false));
+    settings.database.is_some() || !lacks(SqlStore::FILE) || !lacks(SqlStore::HOST_FILE)
+}
+
+/// Opens the store, if there is one. A command that only reads leaves no SQLite store behind.
 pub(crate) async fn existing_runtime(settings: &Settings) -> Result<Option<Runtime>> {
-    match settings.state.join(SqliteStore::FILE).try_exists() {
-        Ok(false) => Ok(None),
-        _ => runtime(settings).await.map(Some),
-    }
+    if has_store(settings) { runtime(settings).await.map(Some) } else { Ok(None) }
 }
 
 /// The runtime that holds the range `name`, and its record.

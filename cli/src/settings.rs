@@ -28,6 +28,7 @@ type Keys = Map<String, Value>;
 /// What the user gave for this command.
 pub(crate) struct Settings {
     pub(crate) state: PathBuf,
+    pub(crate) database: Option<String>,
     pub(crate) secrets: Option<PathBuf>,
     pub(crate) json: bool,
     pub(crate) server: Option<String>,
@@ -59,10 +60,12 @@ impl Settings {
         let (state, secrets, json) = (take("state"), take("secrets"), take("json"));
         let (server, server_ca) = (take("server"), take("server-ca"));
         let server = global.server.or(server.as_str().map(str::to_owned));
+        let database = global.database.or(take("database").as_str().map(str::to_owned));
         let path = |value: Value| value.as_str().map(PathBuf::from);
         let state = global.state.or(path(state)).map_or_else(default_state, Ok)?;
         Ok(Self {
             state: absolute(&state)?,
+            database: database.filter(|url| !url.is_empty()),
             secrets: global.secrets.or(path(secrets)),
             json: global.json || json == true,
             server: server.filter(|url| !url.is_empty()),
@@ -200,8 +203,10 @@ fn read_file(named: Option<&Path>) -> Result<Keys> {
     if keys.get("json").is_some_and(|json| !json.is_boolean()) {
         return Err(unusable(&"`json` must be true or false"));
     }
-    if keys.get("server").is_some_and(|server| !server.is_string()) {
-        return Err(unusable(&"`server` must be a URL in quotes"));
+    for key in ["server", "database"] {
+        if keys.get(key).is_some_and(|url| !url.is_string()) {
+            return Err(unusable(&format_args!("`{key}` must be a URL in quotes")));
+        }
     }
     anchor(&mut keys, path.parent().unwrap_or(path))?;
     Ok(keys)

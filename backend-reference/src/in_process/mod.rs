@@ -9,6 +9,7 @@ mod observe;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use host::Host;
 use plumbline_admission::{AdmittedPlan, Proposal};
@@ -16,7 +17,7 @@ use plumbline_contracts::observed::Observations;
 use plumbline_contracts::{
     Action, Concern, ContractError, Diagnostic, Digest, Envelope, RuntimeDomain, Severity,
 };
-use plumbline_projection::Blueprint;
+use plumbline_projection::{Blueprint, Impact};
 use plumbline_runtime::{Backend, BackendError, Context, Ending, Episodes, Survey, async_trait};
 
 /// A backend that runs nothing, and always says so.
@@ -24,12 +25,19 @@ use plumbline_runtime::{Backend, BackendError, Context, Ending, Episodes, Survey
 pub struct InProcess {
     folder: PathBuf,
     envelope: Envelope,
+    boot: Duration,
 }
 
 impl InProcess {
     /// A simulation that keeps each range's host as a file in `folder`.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), envelope: envelope::governed() }
+        Self { folder: folder.into(), envelope: envelope::governed(), boot: Duration::ZERO }
+    }
+
+    /// The same, with an apply that makes a machine taking this long.
+    #[must_use]
+    pub fn booting_for(self, boot: Duration) -> Self {
+        Self { boot, ..self }
     }
 
     /// The same, with these concerns recorded and not simulated.
@@ -83,6 +91,9 @@ impl Backend for InProcess {
             host.converge(plan, &context.blobs)?;
             Host::set_aside(&self.file(context))?;
             host.save(&self.file(context))?;
+            if !self.boot.is_zero() && plan.impacts().values().any(|it| *it == Impact::Create) {
+                drop(tokio::time::timeout(self.boot, context.monitor.cancelled()).await);
+            }
             proposal.diagnostics.push(remark(
                 "reference-backend.simulation",
                 "this is a simulation: no machine runs".to_owned(),

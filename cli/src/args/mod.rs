@@ -14,6 +14,7 @@ use tracing_subscriber::filter::LevelFilter;
 pub(crate) use self::backend::BackendFlags;
 pub(crate) use self::image::{ImageCommand, ImageFlags};
 use crate::commands::episodes::Episodes;
+use crate::commands::fleet::Fleet;
 use crate::commands::pool::Pools;
 use crate::commands::proof::Proof;
 use crate::commands::serve::Serve;
@@ -40,6 +41,10 @@ pub(crate) struct Global {
     /// Where ranges are kept [default: /var/lib/plumbline for root, else ~/.local/state/plumbline]
     #[arg(long, global = true, env = "PLUMBLINE_STATE", value_name = "DIR")]
     pub(crate) state: Option<PathBuf>,
+    /// Keep the records in this PostgreSQL database, and not in the state folder
+    #[arg(long, global = true, env = "PLUMBLINE_DATABASE", value_name = "URL")]
+    #[arg(hide_env_values = true)]
+    pub(crate) database: Option<String>,
     /// Work on this server's ranges, with the token in PLUMBLINE_TOKEN; an empty URL means this host
     #[arg(long, global = true, env = "PLUMBLINE_SERVER", value_name = "URL")]
     pub(crate) server: Option<String>,
@@ -178,6 +183,8 @@ pub(crate) enum Command {
     Doctor,
     /// Serve this host's ranges over HTTP
     Serve(Serve),
+    #[command(flatten)]
+    Fleet(Fleet),
     /// Create, list and revoke the tokens that a server takes
     #[command(subcommand)]
     Token(TokenCommand),

@@ -5,6 +5,7 @@ mod apply;
 mod doctor;
 mod documents;
 pub(crate) mod episodes;
+pub(crate) mod fleet;
 mod image;
 mod inspect;
 mod lifecycle;
@@ -43,6 +44,7 @@ fn starts_here(command: &Command) -> bool {
             | Command::CheckContract { .. }
             | Command::Openapi
             | Command::Serve(_)
+            | Command::Fleet(_)
             | Command::Pools(_)
             | Command::Proof(_)
     )
@@ -82,6 +84,7 @@ async fn here(settings: &Settings, command: Command) -> Result<u8> {
         Command::CheckContract { contract, files } => documents::check(contract, &files),
         Command::Doctor => tokio::task::block_in_place(|| doctor::doctor(settings)),
         Command::Serve(options) => serve::serve(settings, options).await,
+        Command::Fleet(command) => fleet::run(settings, command).await,
         Command::Token(command) => token::run(settings, command).await,
         Command::Audit { range, limit } => token::audit(settings, range.as_ref(), limit).await,
         Command::Openapi => documents::openapi(),

@@ -1,12 +1,12 @@
 //! `prune`: lists what the state folder holds for no range, and removes it.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use clap::Args;
 use plumbline_backend_libvirt::{Config, Libvirt};
 use plumbline_backend_reference::{InProcess, Oci, OciConfig};
 use plumbline_runtime::{Holding, Keeper, Leftover, causes};
-use plumbline_store::SqliteStore;
 use serde_json::json;
 
 use crate::failure::{DONE, FAILED, Failure, Result};
@@ -93,7 +93,7 @@ pub(super) async fn prune(settings: &Settings, prune: &Prune) -> Result<u8> {
 
 async fn find(settings: &Settings) -> Result<Vec<Leftover>> {
     let state = &settings.state;
-    if matches!(state.join(SqliteStore::FILE).try_exists(), Ok(false)) {
+    if !app::has_store(settings) {
         // The locks need a store, but a folder that never had one is not given one.
         if !["inputs", "libvirt", "oci", "simulation"]
             .iter()
@@ -103,11 +103,14 @@ async fn find(settings: &Settings) -> Result<Vec<Leftover>> {
         }
         terminal::warn("the database is missing, so every range that it knew counts as left over");
     }
+    Ok(app::runtime(settings).await?.leftovers(&keepers(state)?).await?)
+}
+
+/// All that may keep something of a range in `state`.
+pub(super) fn keepers(state: &Path) -> Result<Vec<Arc<dyn Keeper>>> {
     let libvirt = Libvirt::new(state, Config::default()).map_err(|error| Failure::of(&error))?;
     let oci = Oci::new(state, OciConfig::default()).map_err(|error| Failure::of(&error))?;
-    let keepers: [Arc<dyn Keeper>; 3] =
-        [Arc::new(libvirt), Arc::new(oci), Arc::new(InProcess::new(state.join("simulation")))];
-    Ok(app::runtime(settings).await?.leftovers(&keepers).await?)
+    Ok(vec![Arc::new(libvirt), Arc::new(oci), Arc::new(InProcess::new(state.join("simulation")))])
 }
 
 fn row(holding: &Holding, wanted: bool) -> [String; 3] {

@@ -54,6 +54,8 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "N", value_parser = seconds())]
     #[arg(default_value_t = Limits::default().shutdown_time.as_secs())]
     shutdown_seconds: u64,
+    #[command(flatten)]
+    pub(super) link: super::fleet::Link,
 }
 
 fn count() -> RangedU64ValueParser<usize> {
@@ -65,7 +67,7 @@ fn seconds() -> RangedU64ValueParser<u64> {
 }
 
 impl Serve {
-    fn limits(&self) -> Limits {
+    pub(super) fn limits(&self) -> Limits {
         let (mut limits, time) = (Limits::default(), Duration::from_secs);
         limits.body_bytes = self.max_body_mib << 20;
         limits.pending = self.max_pending;
@@ -74,6 +76,18 @@ impl Serve {
         limits.operation_time = time(self.operation_seconds);
         limits.shutdown_time = time(self.shutdown_seconds);
         limits
+    }
+
+    pub(super) async fn listen(&self) -> Result<(TcpListener, SocketAddr, Option<Tls>)> {
+        let (tls, listen) = (self.tls()?, &self.listen);
+        let unusable = |error| {
+            Failure::failed(format!(
+                "cannot listen on {listen}: {error}; choose another `--listen`"
+            ))
+        };
+        let listener = TcpListener::bind(listen).await.map_err(unusable)?;
+        let address = listener.local_addr().map_err(unusable)?;
+        Ok((listener, address, tls))
     }
 
     fn tls(&self) -> Result<Option<Tls>> {
@@ -88,15 +102,27 @@ impl Serve {
 }
 
 /// New ranges get the backend that `serve` was given, and the others the one that they remember.
-struct Host {
+#[derive(Clone)]
+pub(super) struct Host {
     state: PathBuf,
     secrets: Option<PathBuf>,
     new: Value,
     /// The backend of new ranges, if it is a simulation. A real one is made for each call, as a command makes it.
-    simulation: Option<Binding>,
+    pub(super) simulation: Option<Binding>,
 }
 
 impl Host {
+    pub(super) fn new(settings: &Settings) -> Result<Self> {
+        let choice = settings.choose(None);
+        Ok(Self {
+            state: settings.state.clone(),
+            secrets: settings.secrets.clone(),
+            // A setting that is not understood is refused now, and not at the first request.
+            simulation: Some(choice.bind(&settings.state)?).filter(|_| choice.is_simulation()),
+            new: choice.into(),
+        })
+    }
+
     fn choice(&self, recorded: Option<&Value>) -> Choice {
         Choice::recorded(recorded.unwrap_or(&self.new))
     }
@@ -121,30 +147,22 @@ impl Backends for Host {
 }
 
 pub(super) async fn serve(settings: &Settings, options: Serve) -> Result<u8> {
-    let (tls, choice) = (options.tls()?, settings.choose(None));
-    let host = Host {
-        state: settings.state.clone(),
-        secrets: settings.secrets.clone(),
-        // A setting that is not understood is refused now, and not at the first request.
-        simulation: Some(choice.bind(&settings.state)?).filter(|_| choice.is_simulation()),
-        new: choice.into(),
-    };
-    let unusable = |error| {
-        let listen = &options.listen;
-        Failure::failed(format!("cannot listen on {listen}: {error}; choose another `--listen`"))
-    };
-    let listener = TcpListener::bind(&options.listen).await.map_err(unusable)?;
+    if options.link.temporal.is_some() {
+        return super::fleet::replica(settings, options).await;
+    }
+    let host = Host::new(settings)?;
+    let (listener, address, tls) = options.listen().await?;
     let runtime = app::runtime(settings).await?;
     if runtime.tokens().await?.is_empty() {
         terminal::warn("there is no token yet; make one with `plumbline token create`");
     }
     let stop = stop().map_err(|error| Failure::of(&error))?;
-    announce(settings, listener.local_addr().map_err(unusable)?, tls.is_some())?;
+    announce(settings, address, tls.is_some())?;
     let served = Server::new(runtime, host, options.limits()).serve(listener, tls, stop).await;
     served.map(|()| DONE).map_err(|error| Failure::from(error).after_the_result())
 }
 
-fn announce(settings: &Settings, address: SocketAddr, tls: bool) -> Result<()> {
+pub(super) fn announce(settings: &Settings, address: SocketAddr, tls: bool) -> Result<()> {
     if !tls && !address.ip().is_loopback() {
         terminal::warn(
             "tokens will cross the network in the clear; give `--tls-cert` and `--tls-key`",
@@ -156,7 +174,7 @@ fn announce(settings: &Settings, address: SocketAddr, tls: bool) -> Result<()> {
 }
 
 /// Ready at the first SIGTERM or SIGINT. A second one ends the process at once.
-fn stop() -> std::io::Result<impl Future<Output = ()>> {
+pub(super) fn stop() -> std::io::Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let (asked, heard) = tokio::sync::oneshot::channel();

@@ -6,6 +6,8 @@ mod changes;
 mod containers;
 mod crash;
 mod episodes;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod guests;
 mod images;
 mod plans;

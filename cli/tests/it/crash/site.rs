@@ -104,6 +104,9 @@ pub(super) struct Site {
     /// The variables that every command gets.
     pub(super) environment: Vec<(&'static str, String)>,
     started: AtomicUsize,
+    /// Where the records are, unless they are in the state folder.
+    #[cfg(feature = "fleet")]
+    database: Option<crate::fleet::postgres::Database>,
 }
 
 impl Site {
@@ -118,14 +121,37 @@ impl Site {
 
     pub(super) fn empty(environment: Vec<(&'static str, String)>) -> Self {
         let home = tempfile::Builder::new().prefix("plumbline-crash-").tempdir().unwrap();
-        Self { state: home.path().join("state"), home, environment, started: AtomicUsize::new(0) }
+        Self {
+            state: home.path().join("state"),
+            home,
+            environment,
+            started: AtomicUsize::new(0),
+            #[cfg(feature = "fleet")]
+            database: None,
+        }
     }
 
     /// A simulated site whose state folder is a copy of this one's.
     pub(super) fn twin(&self) -> Self {
         let twin = Self::simulated();
+        #[cfg(feature = "fleet")]
+        let twin = Self { database: self.database.as_ref().map(|it| it.twin()), ..twin };
         copy(&self.state, &twin.state);
         twin
+    }
+
+    #[cfg(feature = "fleet")]
+    pub(super) fn on_postgres() -> Self {
+        let database = Some(crate::fleet::postgres::Postgres::start(None).database());
+        Self { database, ..Self::simulated() }
+    }
+
+    async fn store(&self) -> SqliteStore {
+        #[cfg(feature = "fleet")]
+        if let Some(database) = &self.database {
+            return SqliteStore::connect(&database.url(), &self.state).await.unwrap();
+        }
+        SqliteStore::open(&self.state).await.unwrap()
     }
 
     pub(super) fn write(&self, name: &str, scenario: &Value) {
@@ -150,6 +176,8 @@ impl Site {
             .stdin(Stdio::null())
             .stdout(output("out"))
             .stderr(output("err"));
+        #[cfg(feature = "fleet")]
+        command.envs(self.database.as_ref().map(|it| ("PLUMBLINE_DATABASE", it.url())));
         Process { child: command.spawn().unwrap(), stem }
     }
 
@@ -193,8 +221,7 @@ impl Site {
     pub(super) fn accepted(&self) -> Accepted {
         let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         tokio.block_on(async {
-            let (store, lab) =
-                (SqliteStore::open(&self.state).await.unwrap(), "lab".parse().unwrap());
+            let (store, lab) = (self.store().await, "lab".parse().unwrap());
             let mut stored = store.contents(&lab).await.unwrap().stored;
             stored.inputs.secrets.clear();
             for entry in stored.snapshot.entries.values_mut() {

@@ -46,8 +46,7 @@ fn contents(site: &Site) -> BTreeMap<PathBuf, Vec<u8>> {
 }
 
 impl Change {
-    fn new(first: Option<&str>, line: &'static str, served: bool) -> Self {
-        let start = Site::simulated();
+    fn new(start: Site, first: Option<&str>, line: &'static str, served: bool) -> Self {
         start.ok("apply old.sdl.yaml --range lab-2");
         put(&start.state.join("simulation/lab.txt"), "somebody's notes");
         put(&start.state.join("inputs/lab.txt"), "somebody's notes");
@@ -197,22 +196,32 @@ macro_rules! sweeps {
         mod $name {
             use super::*;
 
-            #[test]
-            fn at_every_point_of_an_apply() {
-                Change::new(None, APPLY_OLD, $served).sweep($case);
-            }
+            sweeps!(Site::simulated(), $case, $served);
 
-            #[test]
-            fn at_every_point_of_an_update() {
-                Change::new(Some(APPLY_OLD), APPLY_NEW, $served).sweep($case);
-            }
+            #[cfg(feature = "fleet")]
+            mod fleet {
+                use super::*;
 
-            #[test]
-            fn at_every_point_of_a_destroy() {
-                Change::new(Some(APPLY_OLD), DESTROY, $served).sweep($case);
+                sweeps!(Site::on_postgres(), $case, $served);
             }
         }
     )*};
+    ($site:expr, $case:ident, $served:literal) => {
+        #[test]
+        fn at_every_point_of_an_apply() {
+            Change::new($site, None, APPLY_OLD, $served).sweep($case);
+        }
+
+        #[test]
+        fn at_every_point_of_an_update() {
+            Change::new($site, Some(APPLY_OLD), APPLY_NEW, $served).sweep($case);
+        }
+
+        #[test]
+        fn at_every_point_of_a_destroy() {
+            Change::new($site, Some(APPLY_OLD), DESTROY, $served).sweep($case);
+        }
+    };
 }
 
 sweeps! {

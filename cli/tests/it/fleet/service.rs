@@ -1,0 +1,109 @@
+//! A fleet in good health.
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use super::cluster::{Cluster, SIMULATING, eventually};
+use crate::user::PAIR;
+
+const WORKERS: [&str; 2] = ["a", "b"];
+
+/// Each worker has room for two copies of [`PAIR`].
+fn small_fleet() -> Cluster {
+    let fleet = Cluster::start();
+    fleet.through("one", "apply pair.sdl.yaml").exits(1).tells("no host is reachable");
+    WORKERS
+        .into_iter()
+        .for_each(|name| fleet.worker(name, &format!("{SIMULATING} --memory-mib 600")));
+    fleet
+}
+
+#[test]
+fn ranges_go_where_there_is_room_and_no_secret_leaves_their_hosts() {
+    let fleet = small_fleet();
+    let apply =
+        |range: &str| fleet.through("one", &format!("apply pair.sdl.yaml --yes --range {range}"));
+    fleet.through("two", "plan pair.sdl.yaml").exits(0);
+    assert_eq!([&fleet.host("a")["used_mib"], &fleet.host("b")["used_mib"]], [0, 0]);
+    fleet.admin("hosts drain a").exits(0);
+    fleet.admin("hosts drain nobody").exits(1).tells("there is no host");
+    apply("r1").exits(0);
+    apply("r2").exits(0);
+    apply("r3").exits(1).tells("no room for `r3`, which needs 256 MiB");
+    fleet
+        .admin("hosts list")
+        .exits(0)
+        .prints("a draining 0 0 of 600")
+        .prints("b ready 2 512 of 600");
+    fleet.admin("hosts drain a --undo").exits(0);
+    apply("r3").exits(0);
+    assert_eq!(["r1", "r2", "r3"].map(|it| fleet.holders(&WORKERS, it)), [["b"], ["b"], ["a"]]);
+
+    // A range grows only on its own host.
+    fleet.user.write("pair.sdl.yaml", PAIR.replace("128 MiB", "256 MiB"));
+    apply("r1").exits(1).tells("no room for `r1`, which needs 512 MiB");
+    apply("r3").exits(0);
+    for words in
+        ["verify r1", "checkpoint r1", "reset r1", "restart r1 web", "snapshot r1", "audit"]
+    {
+        fleet.through("two", words).exits(0);
+    }
+    fleet.through("two", "restart r1 nothing").exits(1).tells("nothing");
+    fleet.through("two", "list").exits(0).prints("r3 in-process (a simulation) verified");
+
+    // A key that is sent again, to another replica, does not run its operation again.
+    let restart = |replica, machine: &str| {
+        let request = format!("POST /ranges/r2/instances/{machine}/restart");
+        fleet.http(replica, &request, "Idempotency-Key: once\r\n")
+    };
+    let (first, second) = (restart("one", "web"), restart("two", "web"));
+    assert_eq!((first.0, &first), (200, &second));
+    assert_eq!(restart("two", "db").0, 409);
+    assert_eq!(fleet.through("one", "status r2 --json").exits(0).json()["revision"], 2);
+
+    let workflows = fleet.ask_temporal("workflow list --output json").exits(0).json();
+    let show = |workflow: &serde_json::Value| {
+        let id = workflow["execution"]["workflowId"].as_str().unwrap();
+        let plain = format!("workflow show --detailed --workflow-id {id}");
+        fleet.ask_temporal(&plain).exits(0).stdout
+    };
+    let histories: String = workflows.as_array().unwrap().iter().map(show).collect();
+    assert!(histories.contains("range: r3"), "{histories}");
+    let dump = fleet.database.dump();
+    let hex = |text: &str| text.bytes().map(|byte| format!("{byte:02x}")).collect::<String>();
+    for secret in ["correct-horse", &fleet.token] {
+        assert!(
+            !histories.contains(secret) && !dump.contains(secret) && !dump.contains(&hex(secret))
+        );
+    }
+
+    fleet.signal("a", Signal::SIGTERM);
+    assert_eq!(fleet.take("a").wait(), Some(0));
+    assert_eq!(fleet.host("a")["reachable"], false);
+}
+
+#[test]
+fn a_pool_spreads_over_the_hosts() {
+    let fleet = small_fleet();
+    fleet.through("one", "pool create class pair.sdl.yaml --size 5").exits(1).tells("no room");
+    fleet.through("one", "pool create class pair.sdl.yaml --size 4").exits(0);
+    assert_eq!(WORKERS.map(|name| fleet.host(name)["used_mib"].clone()), [512, 512]);
+    let leases = ["one", "two", "one", "two"]
+        .map(|replica| fleet.through(replica, "pool lease class --json").exits(0).json());
+    let mut holders =
+        leases.each_ref().map(|it| fleet.holders(&WORKERS, it["range"].as_str().unwrap()));
+    holders.sort();
+    assert_eq!(holders, [["a"], ["a"], ["b"], ["b"]]);
+    fleet.through("one", "pool lease class --wait-seconds 0").exits(1);
+    fleet.through("one", "pool destroy class --yes").exits(1).tells("has a lease");
+
+    let lease = leases[3]["lease"].as_str().unwrap();
+    assert_eq!(fleet.http("one", &format!("GET /pools/class/leases/{lease}/status"), "").0, 200);
+    fleet.through("one", &format!("pool return class {lease}")).exits(0);
+    assert_eq!(
+        fleet.through("two", "pool lease class --json").exits(0).json()["range"],
+        leases[3]["range"]
+    );
+    fleet.through("two", "pool destroy class --yes --force").exits(0);
+    eventually("nothing is left", || fleet.through("one", "list --json").json() == json!([]));
+}

@@ -1,0 +1,131 @@
+//! Passes a call on to a worker, in both directions as it arrives. The worker checks the caller's token again.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method, header};
+use axum::response::Response;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use plumbline_contracts::StateId;
+use plumbline_runtime::causes;
+use reqwest::{Certificate, redirect};
+
+use super::{Answered, Replica};
+use crate::Cause;
+use crate::letter::Answer;
+
+const CONNECT_WITHIN: Duration = Duration::from_secs(10);
+/// How often a call that waits on a host looks whether the host is still there.
+const WATCH: Duration = Duration::from_secs(2);
+
+#[allow(deprecated, reason = "the server uses ring too")]
+pub(super) fn client(authorities: Option<&[u8]>) -> Result<reqwest::Client, Cause> {
+    // This fails only if a provider has been chosen already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let trusted = authorities.map(Certificate::from_pem_bundle).transpose()?;
+    if trusted.as_ref().is_some_and(Vec::is_empty) {
+        return Err("it is not in PEM form".into());
+    }
+    let builder = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
+    Ok(builder
+        .connect_timeout(CONNECT_WITHIN)
+        .tls_certs_only(trusted.unwrap_or_default())
+        .build()?)
+}
+
+/// Without the headers that are about one connection.
+fn end_to_end(headers: &HeaderMap) -> HeaderMap {
+    let mut headers = headers.clone();
+    for name in [header::HOST, header::CONNECTION, header::TRANSFER_ENCODING, header::EXPECT] {
+        headers.remove(name);
+    }
+    headers
+}
+
+impl Replica {
+    pub(super) async fn forward(&self, host: &StateId, parts: &Parts, body: Body) -> Answered {
+        let target = parts.uri.path_and_query().map_or("/", |it| it.as_str());
+        let body =
+            (!body.is_end_stream()).then(|| reqwest::Body::wrap_stream(body.into_data_stream()));
+        self.send(host, parts.method.clone(), target, end_to_end(&parts.headers), body).await
+    }
+
+    /// Makes another request for the caller of `parts`, and returns the whole answer.
+    pub(super) async fn ask(
+        &self,
+        host: &StateId,
+        parts: &Parts,
+        (method, target): (Method, &str),
+        body: impl Into<Bytes>,
+    ) -> Result<Answer, Answer> {
+        let mut headers = end_to_end(&parts.headers);
+        headers.remove(header::CONTENT_LENGTH);
+        Answer::of(self.send(host, method, target, headers, Some(body.into().into())).await?).await
+    }
+
+    async fn send(
+        &self,
+        host: &StateId,
+        method: Method,
+        target: &str,
+        headers: HeaderMap,
+        body: Option<reqwest::Body>,
+    ) -> Answered {
+        let Some((_, report)) = self.store.reachable(Some(host)).await?.pop_first() else {
+            return Err(self.unreachable(host).await);
+        };
+        let mut request =
+            self.http.request(method, format!("{}{target}", report.url)).headers(headers);
+        if let Some(body) = body {
+            request = request.body(body);
+        }
+        let mut gone = Box::pin(self.clone().until_gone(host.clone()));
+        let sent = tokio::select! {
+            sent = request.send() => sent,
+            () = &mut gone => return Err(self.unreachable(host).await),
+        };
+        let answer = sent.map_err(|error| {
+            Answer::unavailable(format!(
+                "the host `{}` does not answer: {}",
+                report.name,
+                causes(&error)
+            ))
+        })?;
+        let (status, headers) = (answer.status(), end_to_end(answer.headers()));
+        // The body must break, and not end, if the host goes: the caller would take a part for the whole.
+        let chunks = answer.bytes_stream().map_err(Cause::from).boxed();
+        let chunks = stream::unfold(Some((chunks, gone)), async |state| {
+            let (mut chunks, mut gone) = state?;
+            tokio::select! {
+                chunk = chunks.next() => Some((chunk?, Some((chunks, gone)))),
+                () = &mut gone => Some((Err("the host is unreachable".into()), None)),
+            }
+        });
+        let mut response = Response::new(Body::from_stream(chunks));
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        Ok(response)
+    }
+
+    /// A host that is paused or cut off closes no connection, so only its silence tells.
+    pub(super) async fn until_gone(self, host: StateId) {
+        loop {
+            tokio::time::sleep(WATCH).await;
+            if self.store.reachable(Some(&host)).await.is_ok_and(|found| found.is_empty()) {
+                return;
+            }
+        }
+    }
+
+    pub(super) async fn name_of(&self, host: &StateId) -> String {
+        let hosts = self.store.hosts().await.unwrap_or_default();
+        hosts.into_iter().find(|it| it.id == *host).map_or(host.to_string(), |it| it.report.name)
+    }
+
+    async fn unreachable(&self, host: &StateId) -> Answer {
+        Answer::unavailable(format!(
+            "the host `{}` is unreachable; start its worker, or give its ranges up with `plumbline hosts abandon`",
+            self.name_of(host).await
+        ))
+    }
+}

@@ -1,0 +1,121 @@
+//! Places a range when it is planned.
+//!
+//! Whether a host's envelope and images will do is for admission on that host to say, so the plan is
+//! made there. Its answer gives the range's RAM, which is then reserved.
+
+use axum::body::Bytes;
+use axum::http::{Method, StatusCode};
+use axum::response::IntoResponse;
+use plumbline_contracts::StateId;
+use plumbline_control_plane::Relayed;
+use plumbline_store::HostReport;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{Answered, Replica, no_host};
+use crate::letter::{Answer, text};
+
+#[derive(Deserialize)]
+struct Asked {
+    authorize: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Sized {
+    view: Size,
+}
+
+#[derive(Deserialize)]
+struct Size {
+    memory_mib: u64,
+}
+
+/// The RAM of the range that a host has planned.
+pub(super) fn memory_mib(planned: &Answer) -> Result<u64, Answer> {
+    let read = serde_json::from_str::<Sized>(&planned.body);
+    let unreadable =
+        |error| Answer::unavailable(format!("the host's plan cannot be read: {error}"));
+    Ok(read.map_err(unreadable)?.view.memory_mib)
+}
+
+/// Whether two hosts admit the same plans.
+pub(super) fn are_alike(one: &HostReport, other: &HostReport) -> bool {
+    (&one.envelope, &one.images) == (&other.envelope, &other.images)
+}
+
+/// A request to authorize plans, as one to judge them. One that cannot be read is left for the host to refuse.
+fn for_sizing(body: &Bytes) -> Bytes {
+    let Ok(mut request) = serde_json::from_slice::<Map<String, Value>>(body) else {
+        return body.clone();
+    };
+    request.remove("revision");
+    request.insert("authorize".to_owned(), false.into());
+    text(&request).into()
+}
+
+impl Replica {
+    pub(super) async fn plan(&self, call: Relayed) -> Answered {
+        let (body, only_authorizes) = (self.body(&call).await?, call.route == "authorize");
+        let reserves = only_authorizes
+            || serde_json::from_slice::<Asked>(&body).is_ok_and(|it| it.authorize != Some(false));
+        let sizing = if only_authorizes { for_sizing(&body) } else { body.clone() };
+        let placed = self.place(&call, sizing, reserves).await;
+        if reserves && placed.is_err() {
+            self.store.unplace(&call.range).await?;
+        }
+        let (host, planned) = placed?;
+        if !only_authorizes {
+            return Ok(planned.into_response());
+        }
+        let target = format!("/ranges/{}/authorizations", call.range);
+        Ok(self.ask(&host, &call.parts, (Method::POST, &target), body).await?.into_response())
+    }
+
+    /// The host that admits the plan which `body` asks for and has room for it, with its answer.
+    async fn place(
+        &self,
+        call: &Relayed,
+        body: Bytes,
+        reserves: bool,
+    ) -> Result<(StateId, Answer), Answer> {
+        let (range, target) = (&call.range, format!("/ranges/{}/plans", call.range));
+        let mut hosts = self.store.reachable(None).await?;
+        let (mut failure, mut plan) = (None, None::<(StateId, Answer)>);
+        // Each round rules a host out or learns the size, so this bound is met only in a race for the last room.
+        for _ in 0..2 * hosts.len() + 2 {
+            let memory = plan.as_ref().map_or(Ok(0), |(_, planned)| memory_mib(planned))?;
+            let ids: Vec<_> = hosts.keys().cloned().collect();
+            let Some(host) = self.store.place(range, memory, &ids, reserves).await? else { break };
+            if let Some(plan) = plan.take_if(|(planner, _)| *planner == host) {
+                return Ok(plan);
+            }
+            let asked = self.ask(&host, &call.parts, (Method::POST, &target), body.clone()).await;
+            let answer = asked.unwrap_or_else(|failure| failure);
+            if answer.is_success() {
+                plan = Some((host, answer));
+                continue;
+            }
+            let is_bound = matches!(self.store.host_of(range).await?, Some((_, true)));
+            match (StatusCode::from_u16(answer.status), hosts.remove(&host)) {
+                (Ok(StatusCode::UNPROCESSABLE_ENTITY), Some(refuser)) if !is_bound => {
+                    hosts.retain(|_, other| !are_alike(other, &refuser));
+                }
+                (Ok(StatusCode::SERVICE_UNAVAILABLE), Some(_)) if !is_bound => {}
+                _ => return Err(answer),
+            }
+            failure.get_or_insert(answer);
+        }
+        Err(match (plan, failure) {
+            (Some((_, planned)), _) => Answer::unavailable(format!(
+                "there is no room for `{range}`, which needs {} MiB of RAM on one host; \
+                 destroy a range or add a host, and see `plumbline hosts list`",
+                memory_mib(&planned)?
+            )),
+            (None, Some(failure)) => failure,
+            (None, None) if hosts.is_empty() => no_host(),
+            (None, None) => Answer::unavailable(
+                "no host takes a new range, since each is draining or full; see `plumbline hosts list`",
+            ),
+        })
+    }
+}

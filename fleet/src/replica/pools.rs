@@ -1,0 +1,220 @@
+//! A pool across hosts. Each host keeps a share of it as a pool of its own, and a replica adds them up.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use axum::Json;
+use axum::http::{Method, StatusCode};
+use axum::response::IntoResponse;
+use futures_util::future::join_all;
+use plumbline_contracts::{RangeName, StateId};
+use plumbline_control_plane::Relayed;
+use plumbline_control_plane::api::{LeaseRequest, PlanRequest, PoolRequest};
+use plumbline_control_plane::view::{CopyState, PoolView};
+use plumbline_runtime::pool::MOST_COPIES;
+use plumbline_store::Host;
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+
+use super::planning::{are_alike, memory_mib};
+use super::{Answered, Replica, no_host};
+use crate::letter::{Answer, text};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(250);
+
+fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, Answer> {
+    let invalid = |error| format!("request validation failed: {error}");
+    let read = serde_json::from_slice(body).map_err(invalid);
+    read.map_err(|reason| Answer::refusal(StatusCode::UNPROCESSABLE_ENTITY, reason))
+}
+
+fn no_such_pool(name: &RangeName) -> Answer {
+    let reason = format!("there is no pool `{name}`; `plumbline pool list` shows those there are");
+    Answer::refusal(StatusCode::NOT_FOUND, reason)
+}
+
+impl Replica {
+    pub(super) async fn of_pools(&self, call: Relayed) -> Answered {
+        match call.route {
+            "list_pools" => {
+                let mut pools = self.pools(None).await?;
+                pools.retain(|pool| call.ticket.caller.reaches(&pool.pool));
+                Ok(Json(pools).into_response())
+            }
+            "get_pool" => self.pool(&call.range).await,
+            "create_pool" => self.create_pool(call).await,
+            "destroy_pool" => self.destroy_pool(call).await,
+            "lease" => self.lease(call).await,
+            _ => self.under_lease(call).await,
+        }
+    }
+
+    async fn shares(&self, name: &RangeName) -> Result<Vec<(StateId, PoolView)>, Answer> {
+        let shares = self.store.shares(Some(name)).await?.into_iter();
+        let shares: Vec<_> = shares.map(|(host, pool)| (host, pool.into())).collect();
+        if shares.is_empty() { Err(no_such_pool(name)) } else { Ok(shares) }
+    }
+
+    /// The copies on a host that is unreachable are left out, and the pool's fault says so.
+    async fn pools(&self, only: Option<&RangeName>) -> Result<Vec<PoolView>, Answer> {
+        let (reachable, mut pools) = (self.store.reachable(None).await?, Vec::<PoolView>::new());
+        for (host, share) in self.store.shares(only).await? {
+            let mut share = PoolView::from(share);
+            if !reachable.contains_key(&host) {
+                share.copies.clear();
+                share.fault =
+                    Some(format!("the host `{}` is unreachable", self.name_of(&host).await));
+            }
+            match pools.last_mut().filter(|whole| whole.pool == share.pool) {
+                Some(whole) => {
+                    (whole.size, whole.fault) =
+                        (whole.size + share.size, whole.fault.take().or(share.fault));
+                    whole.copies.append(&mut share.copies);
+                }
+                None => pools.push(share),
+            }
+        }
+        Ok(pools)
+    }
+
+    async fn pool(&self, name: &RangeName) -> Answered {
+        let pool = self.pools(Some(name)).await?.pop().ok_or_else(|| no_such_pool(name))?;
+        Ok(Json(pool).into_response())
+    }
+
+    async fn create_pool(&self, call: Relayed) -> Answered {
+        let mut request: PoolRequest = read(&self.body(&call).await?)?;
+        if request.size == 0 {
+            let reason = "a pool has at least one copy";
+            return Err(Answer::refusal(StatusCode::UNPROCESSABLE_ENTITY, reason));
+        }
+        let now = self.store.shares(Some(&call.range)).await?.into_iter();
+        let now: BTreeMap<_, _> = now.map(|(host, pool)| (host, pool.size)).collect();
+        let (hosts, memory) = self.hosts_for(&call, &request).await?;
+        let target = format!("/pools/{}", call.range);
+        let shares = spread(request.size, memory, &now, &hosts).ok_or_else(|| {
+            Answer::unavailable(format!(
+                "there is no room for {} copies of {memory} MiB each; see `plumbline hosts list`",
+                request.size
+            ))
+        })?;
+        // A host that keeps its share refuses another scenario, before any other has taken it.
+        let (kept, new): (Vec<_>, Vec<_>) =
+            shares.into_iter().partition(|it| now.contains_key(&it.0));
+        let (dropped, kept): (Vec<_>, Vec<_>) = kept.into_iter().partition(|it| it.1 == 0);
+        for (host, size) in [kept, new, dropped].concat() {
+            request.size = size;
+            let (method, body) = if size == 0 {
+                (Method::DELETE, String::new())
+            } else {
+                (Method::PUT, text(&request))
+            };
+            let answer = self.ask(&host, &call.parts, (method, &target), body).await?;
+            if !answer.is_success() {
+                return Err(answer);
+            }
+        }
+        self.pool(&call.range).await
+    }
+
+    /// The hosts that can take more copies, all of one kind, and the RAM of a copy.
+    async fn hosts_for(
+        &self,
+        call: &Relayed,
+        request: &PoolRequest,
+    ) -> Result<(Vec<Host>, u64), Answer> {
+        let mut plan = PlanRequest::default();
+        (plan.scenario, plan.authorize) = (Some(request.scenario.clone()), false);
+        (plan.variables, plan.files) = (request.variables.clone(), request.files.clone());
+        let (target, mut failure) = (format!("/ranges/{}/plans", call.range), None);
+        let mut hosts = self.store.hosts().await?;
+        hosts.retain(|host| host.reachable && !host.draining);
+        while let Some(first) = hosts.first().cloned() {
+            let answer =
+                self.ask(&first.id, &call.parts, (Method::POST, &target), text(&plan)).await?;
+            hosts.retain(|host| are_alike(&host.report, &first.report) == answer.is_success());
+            if answer.is_success() {
+                return Ok((hosts, memory_mib(&answer)?));
+            }
+            failure.get_or_insert(answer);
+        }
+        Err(failure.unwrap_or_else(no_host))
+    }
+
+    async fn destroy_pool(&self, call: Relayed) -> Answered {
+        let target = call.parts.uri.path_and_query().map_or("/", |it| it.as_str());
+        let shares = self.shares(&call.range).await?;
+        // Each host would refuse only for its own leases, after the others had gone ahead.
+        let is_leased = |(_, share): &&(_, PoolView)| share.count(CopyState::Leased) > 0;
+        let (leased, idle): (Vec<_>, Vec<_>) = shares.iter().partition(is_leased);
+        for group in [leased, idle] {
+            let asked =
+                group.iter().map(|it| self.ask(&it.0, &call.parts, (Method::DELETE, target), ""));
+            for answer in join_all(asked.collect::<Vec<_>>()).await {
+                let answer = answer?;
+                if !answer.is_success() {
+                    return Err(answer);
+                }
+            }
+        }
+        Ok(StatusCode::NO_CONTENT.into_response())
+    }
+
+    async fn lease(&self, call: Relayed) -> Answered {
+        let mut request: LeaseRequest = read(&self.body(&call).await?)?;
+        let wait = Duration::from_secs(std::mem::take(&mut request.wait_seconds));
+        let deadline = Instant::now() + wait.min(self.limits.operation_time);
+        let target = format!("/pools/{}/leases", call.range);
+        loop {
+            let (mut shares, reachable) =
+                (self.shares(&call.range).await?, self.store.reachable(None).await?);
+            shares.retain(|(host, _)| reachable.contains_key(host));
+            shares.sort_by_key(|(_, it)| (it.count(CopyState::Ready), it.fault.is_none()));
+            let (host, best) = shares.pop().ok_or_else(no_host)?;
+            let is_late = Instant::now() >= deadline;
+            if is_late || best.count(CopyState::Ready) > 0 || best.fault.is_some() || best.size == 0
+            {
+                let answer =
+                    self.ask(&host, &call.parts, (Method::POST, &target), text(&request)).await?;
+                if is_late || answer.status != StatusCode::SERVICE_UNAVAILABLE {
+                    return Ok(answer.into_response());
+                }
+            }
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+    }
+
+    /// A lease that no host has is for any of them to refuse.
+    async fn under_lease(&self, call: Relayed) -> Answered {
+        let (shares, wanted) = (self.shares(&call.range).await?, call.parameters.get("lease"));
+        let has_it = |(_, share): &&(_, PoolView)| {
+            let mut leases = share.copies.iter().flat_map(|copy| &copy.lease);
+            leases.any(|it| wanted.is_some_and(|wanted| it.lease.as_str() == wanted))
+        };
+        self.forward(&shares.iter().find(has_it).unwrap_or(&shares[0]).0, &call.parts, call.body())
+            .await
+    }
+}
+
+/// Each host's share of `size` copies. A copy stays where it is, and a new one goes where most RAM is free.
+fn spread(
+    size: u32,
+    memory: u64,
+    now: &BTreeMap<StateId, u32>,
+    hosts: &[Host],
+) -> Option<BTreeMap<StateId, u32>> {
+    let mut shares = now.clone();
+    let total: u32 = shares.values().sum();
+    for _ in size..total {
+        *shares.values_mut().max()? -= 1;
+    }
+    let free = |host: &Host| host.report.memory_mib.saturating_sub(host.used_mib);
+    let mut free: Vec<_> = hosts.iter().map(|host| (free(host), &host.id)).collect();
+    for _ in total..size {
+        free.retain(|(_, host)| shares.get(*host).is_none_or(|share| *share < MOST_COPIES));
+        let (room, host) = free.iter_mut().max()?;
+        *room = room.checked_sub(memory.max(1))?;
+        *shares.entry((*host).clone()).or_default() += 1;
+    }
+    Some(shares)
+}
