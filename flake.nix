@@ -44,10 +44,12 @@
         pkgs.mmdebstrap
         pkgs.nix
         pkgs.pkg-config
+        pkgs.postgresql
         pkgs.python3
         pkgs.rustc
         pkgs.rustfmt
         pkgs.tcpdump
+        pkgs.temporal-cli
       ];
 
       # nixpkgs keeps a kernel's modules in an output of their own; the appliance looks beside the image.

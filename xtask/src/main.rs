@@ -7,6 +7,7 @@ mod demo;
 mod dist;
 mod evidence;
 mod flake;
+mod fleet;
 mod policy;
 mod proof;
 mod python;

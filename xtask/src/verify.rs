@@ -10,7 +10,7 @@ use clap::builder::PossibleValuesParser;
 use crate::repo::Repo;
 use crate::setup::{self, Need};
 use crate::shell::{self, Run};
-use crate::{evidence, flake, policy, proof, python, schemas};
+use crate::{evidence, flake, fleet, policy, proof, python, schemas};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -37,6 +37,8 @@ enum Lane {
     Inspect,
     /// The pages in a browser, and attestations against another implementation
     Proof,
+    /// Many hosts, on PostgreSQL and Temporal
+    Fleet,
 }
 
 struct Step {
@@ -97,6 +99,12 @@ const STEPS: &[Step] = {
             lane: Lane::Proof,
             needs: &[Build, Guests, Python, Need::Proof],
             run: proof::lane,
+        },
+        Step {
+            name: "fleet",
+            lane: Lane::Fleet,
+            needs: &[Build, Checks, Guests, Need::Fleet],
+            run: fleet::lane,
         },
     ]
 };
@@ -174,7 +182,13 @@ fn doc_tests(repo: &Repo) -> Result<()> {
 }
 
 pub(crate) fn tests(repo: &Repo, profile: &str) -> Result<()> {
-    let mut nextest = repo.cargo("nextest run --locked --workspace --no-tests fail --profile");
+    nextest(repo, "--workspace", profile)?.run()
+}
+
+/// The command that runs, as root, the tests of `profile` in the targets that `selection` names.
+pub(crate) fn nextest(repo: &Repo, selection: &str, profile: &str) -> Result<Command> {
+    let mut nextest =
+        repo.cargo(&format!("nextest run --locked {selection} --no-tests fail --profile"));
     nextest.arg(profile);
     if !shell::is_root() {
         // Cargo builds as the user, and starts each test through sudo, where no test can ask for a password.
@@ -182,5 +196,5 @@ pub(crate) fn tests(repo: &Repo, profile: &str) -> Result<()> {
         let runner = serde_json::to_string(&shell::sudo_prefix())?;
         nextest.arg("--config").arg(format!("target.'cfg(unix)'.runner={runner}"));
     }
-    nextest.run()
+    Ok(nextest)
 }

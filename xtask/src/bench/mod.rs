@@ -2,6 +2,7 @@
 
 mod containers;
 mod episodes;
+mod fleet;
 pub(crate) mod measure;
 mod planes;
 mod pool;
@@ -54,6 +55,8 @@ enum Part {
     Episodes,
     /// Leases, and commands through the server
     Pool,
+    /// A thousand simulated ranges over twenty workers, in a debug build of its own
+    Fleet,
 }
 
 /// RAES on the small scenario, then plumbline on the small, the large and the huge one.
@@ -83,6 +86,9 @@ pub(crate) fn run(repo: &Repo, options: &Options) -> Result<()> {
     }
     if wanted(Part::Pool) {
         all.extend(pool::measure(repo, &bench, options.rounds)?);
+    }
+    if wanted(Part::Fleet) {
+        all.extend(fleet::measure(repo)?);
     }
     let missed = print_targets(&all);
     ensure!(missed == 0, "{missed} of the targets missed");

@@ -23,13 +23,22 @@ const PERMISSIVE: &[&str] = &[
     "Zlib",
 ];
 
-/// libvirt's bindings are under libvirt's own licence.
-const EXCEPTIONS: &[(&str, &str)] = &[("virt", "LGPL-2.1"), ("virt-sys", "LGPL-2.1")];
+/// libvirt's bindings are under libvirt's own licence. Temporal's SDK brings `option-ext`.
+const EXCEPTIONS: &[(&str, &str)] =
+    &[("virt", "LGPL-2.1"), ("virt-sys", "LGPL-2.1"), ("option-ext", "MPL-2.0")];
+
+/// Temporal's crates name their licence only in a file.
+fn is_temporal_under_mit(package: &Package) -> bool {
+    let text = || package.license_file().and_then(|file| std::fs::read_to_string(file).ok());
+    package.name.starts_with("temporalio-")
+        && text().is_some_and(|text| text.starts_with("The MIT License"))
+}
 
 pub(super) fn licences(tree: &Tree<'_>) -> Result<Vec<String>> {
     let breach = |package: &Package| {
         let licence = package.license.as_deref().unwrap_or("no stated licence");
-        let is_excepted = EXCEPTIONS.contains(&(package.name.as_str(), licence));
+        let is_excepted = EXCEPTIONS.contains(&(package.name.as_str(), licence))
+            || is_temporal_under_mit(package);
         (!is_excepted && !is_permissive(licence))
             .then(|| format!("{} {} is under {licence}", package.name, package.version))
     };

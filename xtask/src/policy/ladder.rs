@@ -25,8 +25,8 @@ const LADDER: &[(&str, u8)] = &[
     ("backend-libvirt", 6),
     (THIRD_PARTY, 6),
     ("control-plane", 7),
-    ("fleet", 7),
-    ("cli", 8),
+    ("fleet", 8),
+    ("cli", 9),
     // Beside the ladder: nothing may depend on it.
     ("xtask", u8::MAX),
 ];

@@ -61,7 +61,10 @@ fn listed(prerequisites: &[&Prerequisite]) -> String {
         let name = match it.source {
             Source::Module(name) => format!("modprobe {name}"),
             _ if under_nix() => it.nixpkgs.to_owned(),
-            Source::Apt(name) | Source::Rustup(name) | Source::Crate(name, _) => name.to_owned(),
+            Source::Apt(name)
+            | Source::Rustup(name)
+            | Source::Crate(name, _)
+            | Source::Conda(name, _) => name.to_owned(),
             Source::Kernel => kernel::FOLDER.to_owned(),
         };
         let setting = it
@@ -83,6 +86,7 @@ fn install(missing: &[&Prerequisite]) -> Result<()> {
             Source::Apt(name) => packages.push(name),
             Source::Module(name) => modules.push(name),
             Source::Kernel => wants_kernel = true,
+            Source::Conda(package, program) => from_conda_forge(package, program)?,
             Source::Rustup(name) => {
                 Command::new("rustup")
                     .args(["component", "add", name])
@@ -106,4 +110,19 @@ fn install(missing: &[&Prerequisite]) -> Result<()> {
         kernel::unpack()?;
     }
     modules.into_iter().try_for_each(|name| as_root("modprobe").arg(name).run())
+}
+
+fn from_conda_forge(package: &str, program: &str) -> Result<()> {
+    ensure!(
+        find_program("micromamba").is_some(),
+        "put `{program}` on the search path, or install micromamba to have it taken from conda-forge"
+    );
+    let folder = tempfile::tempdir()?;
+    let prefix = folder.path().join(package);
+    Command::new("micromamba")
+        .args(["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge"])
+        .args([package, "--prefix"])
+        .arg(&prefix)
+        .run()?;
+    as_root("install").arg(prefix.join("bin").join(program)).arg("/usr/local/bin").run()
 }

@@ -1,8 +1,8 @@
 //! The one list of what the project needs of a machine.
 
-use Need::{Bench, Build, Checks, Containers, Dist, Flake, Guests, Images, Proof, Python};
+use Need::{Bench, Build, Checks, Containers, Dist, Flake, Fleet, Guests, Images, Proof, Python};
 use Probe::{Command, Package, Path, Program, Setting};
-use Source::{Apt, Crate, Module, Rustup};
+use Source::{Apt, Conda, Crate, Module, Rustup};
 
 /// The work that needs a prerequisite.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -23,6 +23,8 @@ pub(crate) enum Need {
     Containers,
     /// Opening pages and captures with other programs.
     Proof,
+    /// Running a fleet.
+    Fleet,
     /// Building the Debian package.
     Dist,
     /// What the benchmark compares with.
@@ -31,7 +33,7 @@ pub(crate) enum Need {
 
 impl Need {
     pub(crate) const ALL: &[Need] =
-        &[Build, Guests, Checks, Flake, Python, Images, Containers, Proof, Dist, Bench];
+        &[Build, Guests, Checks, Flake, Python, Images, Containers, Proof, Fleet, Dist, Bench];
 }
 
 /// How to tell that a prerequisite is there.
@@ -75,6 +77,8 @@ pub(crate) enum Source {
     Rustup(&'static str),
     /// A crate that neither distribution packages, and its version.
     Crate(&'static str, &'static str),
+    /// A package of conda-forge that neither distribution has, and the one static program that is taken from it.
+    Conda(&'static str, &'static str),
 }
 
 /// One thing that the project needs of a machine.
@@ -131,6 +135,8 @@ pub(crate) const PREREQUISITES: &[Prerequisite] = &[
     row(Containers, "podman's runtime",                 Program("runc"),                                 Apt("runc"),                       "runc"),
     row(Proof,  "opens the pages",                  Program("chromium"),                             Apt("chromium"),                   "chromium"),
     row(Proof,  "reads captures",                   Program("tcpdump"),                              Apt("tcpdump"),                    "tcpdump"),
+    row(Fleet,  "holds a fleet's state",            Package,                                         Apt("postgresql"),                 "postgresql"),
+    row(Fleet,  "carries a fleet's work",           Program("temporal"),                             Conda("temporalio-cli", "temporal"), "temporal-cli"),
     row(Dist,   "finds the binary's libraries",     Program("dpkg-shlibdeps"),                       Apt("dpkg-dev"),                   "dpkg"),
     row(Bench,  "restores guests by hand",          Program("virsh"),                                Apt("libvirt-clients"),            "libvirt"),
     row(Bench,  "bare podman's networks",           Package,                                         Apt("netavark"),                   "podman"),

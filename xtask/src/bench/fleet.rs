@@ -1,0 +1,33 @@
+//! How throughput grows with workers. It measures the fleet lane's own build, since no other has the feature.
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::{Bound, Target};
+use crate::repo::{self, Repo};
+use crate::setup::{self, Need};
+use crate::shell::Run;
+
+#[derive(Deserialize)]
+struct Row {
+    workers: u32,
+    ranges: u32,
+    per_second: f64,
+}
+
+pub(super) fn measure(repo: &Repo) -> Result<Vec<Target>> {
+    setup::ensure(&[Need::Checks, Need::Guests, Need::Fleet])?;
+    crate::fleet::tests(repo)?.args(["--run-ignored", "only", "fleet::bench::"]).run()?;
+    let rows = repo::read(&repo.target.join("tmp/fleet-bench.json"))?;
+    let rows: Vec<Row> = serde_json::from_str(&rows)?;
+    println!("\n| Workers | Ranges | Ranges a second |\n|--:|--:|--:|");
+    for Row { workers, ranges, per_second } in &rows {
+        println!("| {workers} | {ranges} | {per_second:.2} |");
+    }
+    let at = |workers| {
+        let row = rows.iter().find(|row| row.workers == workers);
+        row.map(|row| row.per_second).with_context(|| format!("no run had {workers} workers"))
+    };
+    let measure = "Throughput at 8 workers over that at one".to_owned();
+    Ok(vec![Target { measure, value: at(8)? / at(1)?, bound: Bound::AtLeast(6.0) }])
+}

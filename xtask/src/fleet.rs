@@ -1,0 +1,28 @@
+//! The fleet's lane: the one build with Temporal's SDK, and the tests that need PostgreSQL or Temporal.
+
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::repo::Repo;
+use crate::shell::{Run, find_program};
+use crate::verify;
+
+const PACKAGES: &str = "--package plumbline --package plumbline-store --features plumbline/fleet";
+
+/// Makes clippy the compiler of the workspace's crates. A `cargo clippy` would go through the SDK a second time.
+fn linting(mut cargo: Command) -> Result<Command> {
+    let clippy =
+        find_program("clippy-driver").context("clippy-driver is not on the search path")?;
+    cargo.env("RUSTC_WORKSPACE_WRAPPER", clippy).env("CLIPPY_ARGS", "-Dwarnings");
+    Ok(cargo)
+}
+
+pub(crate) fn tests(repo: &Repo) -> Result<Command> {
+    linting(verify::nextest(repo, &format!("{PACKAGES} --test it"), "fleet")?)
+}
+
+pub(crate) fn lane(repo: &Repo) -> Result<()> {
+    tests(repo)?.run()?;
+    linting(repo.cargo(&format!("test --locked --doc {PACKAGES} --package plumbline-fleet")))?.run()
+}
