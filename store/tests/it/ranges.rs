@@ -18,6 +18,7 @@ use sqlx::{Connection, SqliteConnection};
 use tempfile::TempDir;
 
 pub(crate) struct Lab {
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "it is only kept"))]
     pub(crate) folder: TempDir,
     pub(crate) runtime: Runtime,
     pub(crate) binding: Binding,
