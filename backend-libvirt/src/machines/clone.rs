@@ -24,6 +24,9 @@ const RECIPE: &str = "1";
 /// A clone has no boot to wait for.
 const TO_WAKE: Duration = Duration::from_secs(60);
 
+/// A failure that may be the template's fault, as against one that a plain boot would meet too.
+type Fit = Result<()>;
+
 impl Machines {
     /// Starts the machine, and waits until its agent answers. With `may_save`, it may become a template.
     pub(crate) async fn boot(
@@ -44,19 +47,12 @@ impl Machines {
             let making = turn.unless_stopped(lock.lock()).await?;
             if template.claim() {
                 drop(making);
-                match self.start_clone(instance, &disk, &template, turn).await {
-                    Err(error) if !matches!(error, Error::Cancelled) => {
-                        self.say(
-                            instance,
-                            "boots plainly, since its template does not fit",
-                            &error,
-                        );
-                        let disk = disk.clone();
-                        self.with(instance, move |it, new| it.undo_clone(new, &disk, &template))
-                            .await?;
-                    }
-                    cloned => return cloned,
-                }
+                let Err(misfit) = self.start_clone(instance, &disk, &template, turn).await? else {
+                    return Ok(());
+                };
+                self.say(instance, "boots plainly, since its template does not fit", &misfit);
+                let disk = disk.clone();
+                self.with(instance, move |it, new| it.undo_clone(new, &disk, &template)).await?;
             } else if may_save {
                 let mark = self.start_and_mark(instance, disk.clone(), Some(Mark::Torn)).await?;
                 let agent = self.range.node(&instance.name).agent();
@@ -94,12 +90,16 @@ impl Machines {
         disk: &RootDisk,
         template: &Template,
         turn: &Turn<'_>,
-    ) -> Result<()> {
+    ) -> Result<Fit> {
         let (mark, disk, template) =
             (self.console_mark(&instance.name), disk.clone(), template.clone());
-        self.with(instance, move |it, new| it.load_template(new, &disk, &template)).await?;
+        let loaded =
+            self.with(instance, move |it, new| it.load_template(new, &disk, &template)).await?;
+        if loaded.is_err() {
+            return Ok(loaded);
+        }
         let within = TO_WAKE.min(self.host.boot_deadline(false));
-        turn.unless_stopped(self.wake_clone(instance, mark, within)).await?
+        turn.unless_stopped(self.wake_clone(instance, mark, within)).await
     }
 
     async fn wake_clone(&self, instance: &Instance, mark: u64, within: Duration) -> Result<()> {
@@ -167,21 +167,31 @@ impl Shared {
         instance: &Instance,
         disk: &RootDisk,
         template: &Template,
-    ) -> Result<()> {
+    ) -> Result<Fit> {
         let (node, uid) = (self.range.node(&instance.name), self.range.uid());
         let memory = self.memory_file(instance);
         node.mark(Some(Mark::Torn))?;
-        disk.copy_from(&node, &template.disk(), uid)?;
         // QEMU loads only from a file that it can write to, and it must not be able to write to the cache.
-        fs::copy(template.memory(), &memory).at("copy", template.memory())?;
+        let copied = fs::copy(template.memory(), &memory).at("copy", template.memory());
+        if let Err(misfit) = copied.and_then(|_| disk.copy_from(&node, &template.disk(), uid)) {
+            return Ok(Err(misfit));
+        }
         hand_over(&memory, uid)?;
-        self.create(instance, disk)?;
+        // QEMU does not start on a damaged disk.
+        match self.create(instance, disk) {
+            Err(misfit @ Error::Daemon { .. }) => return Ok(Err(misfit)),
+            created => created?,
+        }
         let qemu = self.qemu(instance)?;
         let load = |node: &str| qemu.load(Template::TAG, &[node]);
-        effect("load a domain", || qemu.with_file(&self.link.view(&memory), load))?;
+        if let Err(misfit) =
+            effect("load a domain", || qemu.with_file(&self.link.view(&memory), load))
+        {
+            return Ok(Err(misfit));
+        }
         files::remove(&memory)?;
         effect("plug a domain in", || self.plug_in(instance))?;
-        effect("resume a domain", || qemu.resume())
+        effect("resume a domain", || qemu.resume()).map(Ok)
     }
 
     fn undo_clone(&self, instance: &Instance, disk: &RootDisk, template: &Template) -> Result<()> {
