@@ -99,6 +99,12 @@ impl Cluster {
     pub(super) fn start_temporal(&mut self) {
         // Its services call each other on loopback. This namespace has no other address than that and the hub's.
         let mut server = temporal("server start-dev --headless --ip 0.0.0.0 --port 7233");
+        // On a loaded machine, a server with its database in memory was seen to lose its namespace.
+        let data = self.user.path("temporal");
+        let _ = fs::remove_dir_all(&data);
+        fs::create_dir(&data).unwrap();
+        server.arg("--db-filename").arg(data.join("db"));
+        server.args(["--sqlite-pragma", "synchronous=OFF", "--sqlite-pragma", "journal_mode=WAL"]);
         let log = File::create(self.user.path("temporal.log")).unwrap();
         self.temporal = Some(Process(server.stdout(Stdio::null()).stderr(log).spawn().unwrap()));
         eventually("Temporal answers", || self.ask_temporal("workflow count").status == Some(0));
