@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod authorization;
 mod drift;
 mod envelopes;
 mod fixture;
