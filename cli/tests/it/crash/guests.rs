@@ -222,7 +222,7 @@ fn prune_ends_what_a_lost_database_left_running_and_spares_every_other_range() {
         retaining["persistent_volumes"][name] = json!({"lifecycle": lifecycle, "access_mode": "read_write_once", "consumers": [consumer]});
     }
     host.write("retaining", &retaining);
-    host.kill("apply retaining.sdl.yaml", "after plug a domain in");
+    host.ok("apply retaining.sdl.yaml");
     neighbour.kill(APPLY_OLD, "after plug a domain in");
     let (theirs, lost) = (neighbour.processes(), host.processes());
     says(&host.ok("prune --yes").err, "nothing is left over");
@@ -245,7 +245,7 @@ fn prune_ends_what_a_lost_database_left_running_and_spares_every_other_range() {
     assert!(host.processes().is_superset(&lost));
 
     // A new range of the same name has nothing to do with the lost one.
-    host.kill("apply retaining.sdl.yaml", "after plug a domain in");
+    host.kill(APPLY_OLD, "after plug a domain in");
     let (both, folders) = (host.processes().len(), host.ranges().len());
     host.ok("prune --yes");
     assert_eq!((folders, host.ranges().len()), (2, 1));
