@@ -10,7 +10,7 @@ use plumbline_runtime::{
     Backend, Binding, Command, Context, Draft, Materials, Monitor, Options, Progress, Range,
     Runtime, Stage, Streams, Survey, causes,
 };
-use plumbline_store::SqliteStore;
+use plumbline_store::SqlStore;
 use serde_json::Value;
 
 use crate::scenario::{FIRST, RANGE};
@@ -48,7 +48,7 @@ pub(crate) struct Lab {
 
 impl Lab {
     pub(crate) async fn open(backend: Arc<dyn Backend>, folder: &Path) -> Result<Self> {
-        let store = Arc::new(SqliteStore::open(folder).await?);
+        let store = Arc::new(SqlStore::open(folder).await?);
         let booted = Arc::<Mutex<Vec<String>>>::default();
         let heard = Arc::clone(&booted);
         let monitor = Monitor::new(move |progress| {

@@ -19,9 +19,6 @@ mod store;
 pub use postgres::{Host, HostReport, Moved, OrderRecord, Taken};
 pub use store::SqlStore;
 
-/// A [`SqlStore`] that [`SqlStore::open`] made.
-pub type SqliteStore = SqlStore;
-
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;

@@ -13,7 +13,7 @@ use plumbline_runtime::{
     Access, Binding, Command, Context, Error, Materials, Monitor, Options, Progress, Runtime,
     Stage, Streams, causes,
 };
-use plumbline_store::SqliteStore;
+use plumbline_store::SqlStore;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -73,7 +73,7 @@ impl Lab {
     pub(crate) fn at(state: PathBuf, home: Arc<TempDir>, range: &str) -> Self {
         let tokio = tokio::runtime::Runtime::new().unwrap();
         fs::create_dir_all(&state).unwrap();
-        let store = Arc::new(tokio.block_on(SqliteStore::open(&state)).unwrap());
+        let store = Arc::new(tokio.block_on(SqlStore::open(&state)).unwrap());
         let runtime = Runtime::new(store, state.join("ranges"), "test");
         let mut config = Config::default();
         let setting = |key| std::env::var_os(key).map(PathBuf::from);

@@ -10,7 +10,7 @@ use plumbline_contracts::{Plan, RangeName, ResourceSet, RuntimeDomain};
 use plumbline_runtime::{
     Backend, Binding, Contents, Error, Materials, Monitor, Options, Range, Runtime,
 };
-use plumbline_store::SqliteStore;
+use plumbline_store::SqlStore;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -125,7 +125,7 @@ impl Lab {
 
     /// Every call opens the store anew, so nothing is ever read from memory.
     pub(crate) async fn runtime(&self) -> Runtime {
-        let store = SqliteStore::open(self.folder.path()).await.unwrap();
+        let store = SqlStore::open(self.folder.path()).await.unwrap();
         Runtime::new(Arc::new(store), self.folder.path().join("inputs"), "test")
     }
 

@@ -25,10 +25,12 @@ YAML
 "$plumbline" apply lab.sdl.yaml --range gone
 "$plumbline" destroy gone --yes
 "$plumbline" apply lab.sdl.yaml
+"$plumbline" checkpoint lab
 if PLUMBLINE_FAULT="fail:before commit the range's new state" "$plumbline" restart lab web; then
     echo "the restart was to fail; use a debug build" >&2
     exit 1
 fi
+"$plumbline" pool create warm lab.sdl.yaml --size 1
 "$plumbline" token create keeper --role operator > /dev/null
 "$plumbline" snapshot lab > snapshot.json
 rm -rf state/locks state/plumbline.reserve

@@ -9,7 +9,7 @@ use plumbline_backend_reference::InProcess;
 use plumbline_control_plane::client::Client;
 use plumbline_control_plane::{Limits, Server};
 use plumbline_runtime::{Binding, Role, Runtime, Token};
-use plumbline_store::SqliteStore;
+use plumbline_store::SqlStore;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::{Value, json};
@@ -75,7 +75,7 @@ impl Plane {
     }
 
     pub(crate) async fn start(folder: TempDir, limits: Limits) -> Self {
-        let store = Arc::new(SqliteStore::open(folder.path()).await.unwrap());
+        let store = Arc::new(SqlStore::open(folder.path()).await.unwrap());
         let runtime = Runtime::new(store, folder.path().join("inputs"), "test");
         let gate = Arc::new(Gate::new(InProcess::new(folder.path().join("simulation"))));
         let binding = Binding::new(Arc::clone(&gate) as _, Value::Null).unwrap();

@@ -5,7 +5,7 @@ use std::fs;
 use std::sync::Arc;
 
 use plumbline_runtime::{Binding, Materials, Monitor, Options, Range, Runtime};
-use plumbline_store::SqliteStore;
+use plumbline_store::SqlStore;
 use third_party_backend::Folders;
 
 const SCENARIO: &str = "
@@ -28,7 +28,7 @@ async fn apply(range: &mut Range, binding: &Binding, text: &str) -> Result<(), B
 async fn main() -> Result<(), Box<dyn Error>> {
     let home = tempfile::tempdir()?;
     let (state, ranges) = (home.path().join("state"), home.path().join("ranges"));
-    let store = Arc::new(SqliteStore::open(&state).await?);
+    let store = Arc::new(SqlStore::open(&state).await?);
     let runtime = Runtime::new(store, state.join("inputs"), "example");
     let binding = Binding::new(Arc::new(Folders::new(&ranges)?), Default::default())?;
     let mut range = runtime.open(&"lab".parse()?, &Monitor::default()).await?;

@@ -8,7 +8,7 @@ use plumbline_backend_reference::InProcess;
 use plumbline_runtime::{
     Admitted, Binding, Error, Materials, Monitor, Options, Progress, Range, Runtime,
 };
-use plumbline_store::SqliteStore;
+use plumbline_store::SqlStore;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -31,7 +31,7 @@ impl Lab {
     pub(crate) async fn new() -> Self {
         let home = tempfile::tempdir().unwrap();
         let state = home.path().join("state");
-        let store = Arc::new(SqliteStore::open(&state).await.unwrap());
+        let store = Arc::new(SqlStore::open(&state).await.unwrap());
         let backend = Arc::new(InProcess::new(state.join("simulation")));
         let messages = Arc::<Mutex<String>>::default();
         let heard = Arc::clone(&messages);

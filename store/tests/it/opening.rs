@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use plumbline_runtime::Store;
-use plumbline_store::SqliteStore;
+use plumbline_store::SqlStore;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 
@@ -19,12 +19,12 @@ fn data(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 }
 
 async fn newer_store(folder: &Path, journal: &str) -> SqliteConnection {
-    let options = SqliteConnectOptions::new().filename(folder.join(SqliteStore::FILE));
+    let options = SqliteConnectOptions::new().filename(folder.join(SqlStore::FILE));
     let mut connection =
         SqliteConnection::connect_with(&options.create_if_missing(true)).await.unwrap();
     let script = format!(
         "PRAGMA journal_mode = {journal}; CREATE TABLE novelty (n); PRAGMA user_version = {};",
-        SqliteStore::FORMAT + 1
+        SqlStore::FORMAT + 1
     );
     sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut connection).await.unwrap();
     connection
@@ -32,7 +32,7 @@ async fn newer_store(folder: &Path, journal: &str) -> SqliteConnection {
 
 async fn assert_refused_untouched(folder: &Path) {
     let before = data(folder);
-    let refusal = SqliteStore::open(folder).await.unwrap_err().to_string();
+    let refusal = SqlStore::open(folder).await.unwrap_err().to_string();
     assert!(refusal.contains("from a newer plumbline"), "{refusal}");
     assert!(data(folder) == before);
     assert!(!folder.join("locks").exists());
@@ -61,9 +61,9 @@ async fn so_is_one_whose_process_died_with_the_format_still_in_its_log() {
 #[tokio::test]
 async fn a_file_that_is_no_database_is_refused_and_kept() {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join(SqliteStore::FILE), "my notes\n".repeat(100)).unwrap();
+    fs::write(folder.path().join(SqlStore::FILE), "my notes\n".repeat(100)).unwrap();
     let before = data(folder.path());
-    let refusal = SqliteStore::open(folder.path()).await.unwrap_err().to_string();
+    let refusal = SqlStore::open(folder.path()).await.unwrap_err().to_string();
     assert!(refusal.contains("restore a backup"), "{refusal}");
     assert!(data(folder.path()) == before);
 }
@@ -74,20 +74,20 @@ async fn those_who_race_to_make_a_store_get_the_same_one() {
     for _ in 0..8 {
         let path = folder.path().to_owned();
         let tokio = tokio::runtime::Handle::current();
-        racers.push(std::thread::spawn(move || tokio.block_on(SqliteStore::open(&path)).unwrap()));
+        racers.push(std::thread::spawn(move || tokio.block_on(SqlStore::open(&path)).unwrap()));
     }
     let identity =
-        |racer: std::thread::JoinHandle<SqliteStore>| racer.join().unwrap().state_id().to_string();
+        |racer: std::thread::JoinHandle<SqlStore>| racer.join().unwrap().state_id().to_string();
     let identities: BTreeSet<_> = racers.into_iter().map(identity).collect();
     assert_eq!(identities.len(), 1);
-    let another = SqliteStore::open(&folder.path().join("another")).await.unwrap();
+    let another = SqlStore::open(&folder.path().join("another")).await.unwrap();
     assert!(!identities.contains(another.state_id().as_str()));
 }
 
 #[tokio::test]
 async fn only_its_owner_can_read_it() {
     let home = tempfile::tempdir().unwrap();
-    let _store = SqliteStore::open(&home.path().join("state")).await.unwrap();
+    let _store = SqlStore::open(&home.path().join("state")).await.unwrap();
     for name in ["state", "state/plumbline.db", "state/plumbline.db-wal"] {
         assert_eq!(
             home.path().join(name).metadata().unwrap().permissions().mode() & 0o77,
@@ -101,8 +101,8 @@ async fn only_its_owner_can_read_it() {
 async fn a_range_has_one_holder_at_a_time_across_handles() {
     let folder = tempfile::tempdir().unwrap();
     let (one, other) = (
-        SqliteStore::open(folder.path()).await.unwrap(),
-        SqliteStore::open(folder.path()).await.unwrap(),
+        SqlStore::open(folder.path()).await.unwrap(),
+        SqlStore::open(folder.path()).await.unwrap(),
     );
     let (lab, another) = ("lab".parse().unwrap(), "another".parse().unwrap());
     let lock = one.try_lock(&lab).await.unwrap().unwrap();

@@ -93,7 +93,7 @@ fn two_copies_share_their_addresses_and_nothing_else() {
     lab.ok("destroy a --yes");
     lab.ok("verify b");
 
-    fs::remove_file(lab.state().join(plumbline_store::SqliteStore::FILE)).unwrap();
+    fs::remove_file(lab.state().join(plumbline_store::SqlStore::FILE)).unwrap();
     lab.ok("prune --dry-run").prints("container web");
     lab.ok("prune --yes");
     lab.assert_clean();

@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use plumbline_store::SqliteStore;
+use plumbline_store::SqlStore;
 use serde_json::Value;
 
 use super::site::{DESTROY, Site, copy, says};
 
 #[test]
 fn a_store_of_every_format_opens_whole() {
-    for format in 1..=SqliteStore::FORMAT {
+    for format in 1..=SqlStore::FORMAT {
         let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/formats/{format}"));
-        let database = std::fs::read(fixture.join("state").join(SqliteStore::FILE));
+        let database = std::fs::read(fixture.join("state").join(SqlStore::FILE));
         let database =
             database.unwrap_or_else(|_| panic!("format {format} has no store in {fixture:?}"));
         // Where SQLite's header keeps `user_version`.
@@ -30,12 +30,13 @@ fn assert_whole(site: &Site) {
     let journal = site.json("operations lab");
     let states: Vec<_> =
         journal.as_array().unwrap().iter().map(|it| &it["status"]["state"]).collect();
-    assert_eq!(states, ["failed", "succeeded"]);
+    assert_eq!(states, ["failed", "succeeded", "succeeded"]);
     says(&site.ok("destroy gone --yes").out, "already gone");
     says(&site.ok("token list").out, "keeper");
 
     // This holds the vault's secrets against the host, and the next needs them and the source file.
     site.ok("verify lab");
+    assert_eq!(site.json("reset lab")["checkpoint"], "default");
     site.ok("replace lab web --yes");
     site.ok("apply lab.sdl.yaml --rebind");
     let now = site.accepted().stored;
@@ -44,6 +45,8 @@ fn assert_whole(site: &Site) {
         site.json("operations lab")[0]["status"]["changed_addresses"],
         Value::Array(Vec::new())
     );
+    says(&site.ok("pool lease warm").out, "warm");
+    site.ok("pool destroy warm --force --yes");
     site.ok(DESTROY);
     assert_eq!(site.holdings(), [].into());
 }

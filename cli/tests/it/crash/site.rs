@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 use plumbline_admission::Stored;
 use plumbline_contracts::operation::State;
 use plumbline_runtime::Store;
-use plumbline_store::SqliteStore;
+use plumbline_store::SqlStore;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -146,12 +146,12 @@ impl Site {
         Self { database, ..Self::simulated() }
     }
 
-    async fn store(&self) -> SqliteStore {
+    async fn store(&self) -> SqlStore {
         #[cfg(feature = "fleet")]
         if let Some(database) = &self.database {
-            return SqliteStore::connect(&database.url(), &self.state).await.unwrap();
+            return SqlStore::connect(&database.url(), &self.state).await.unwrap();
         }
-        SqliteStore::open(&self.state).await.unwrap()
+        SqlStore::open(&self.state).await.unwrap()
     }
 
     pub(super) fn write(&self, name: &str, scenario: &Value) {
@@ -250,7 +250,7 @@ impl Site {
     }
 
     pub(super) fn lose_the_database(&self) {
-        fs::remove_file(self.state.join(SqliteStore::FILE)).unwrap();
+        fs::remove_file(self.state.join(SqlStore::FILE)).unwrap();
     }
 }
 

@@ -11,7 +11,7 @@ use plumbline_runtime::{
     Backend, BackendError, Binding, Command, Context, Ending, Error, Materials, Monitor, Options,
     Runtime, Streams, Survey, async_trait,
 };
-use plumbline_store::SqliteStore;
+use plumbline_store::SqlStore;
 
 use super::{SOLO, traces};
 use crate::user::{User, cache};
@@ -76,7 +76,7 @@ async fn apply(user: &User, scenario: &str, lie: Lie) -> Result<AdmittedSnapshot
     let liar = Liar(Libvirt::new(&user.state(), config).unwrap(), lie);
     let binding = Binding::new(Arc::new(liar), serde_json::json!({"backend": "libvirt"}))?;
     let runtime = Runtime::new(
-        Arc::new(SqliteStore::open(&user.state()).await?),
+        Arc::new(SqlStore::open(&user.state()).await?),
         user.state().join("inputs"),
         "test",
     );
