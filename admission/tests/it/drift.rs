@@ -1,7 +1,7 @@
 //! Repairs, drift that is left alone, and restarts that were asked for.
 
 use plumbline_admission::{AdmittedPlan, Baseline, Proposal, Report, Rule};
-use plumbline_contracts::observed::Observations;
+use plumbline_contracts::observed::{Observations, Observed, PowerState};
 use plumbline_contracts::{InstanceName, Secrets};
 use plumbline_projection::Impact;
 
@@ -129,4 +129,19 @@ fn a_restart_mends_the_machine_and_keeps_what_is_on_its_disk() {
     );
     assert_eq!(broken(renew("ghost", Impact::Restart)).0, Rule::P3);
     assert_eq!(broken(renew("web", Impact::Delete)).0, Rule::P3);
+}
+
+#[test]
+fn what_a_participant_could_have_caused_is_left_alone_whoever_saw_it() {
+    let stopped: fn(&mut Observations) = |seen| {
+        let web = seen.instances.value_mut().unwrap().get_mut("web").unwrap();
+        web.machine.power = Observed::by_daemon(PowerState::Stopped);
+    };
+    let leftover: fn(&mut Observations) =
+        |seen| drop(guest(seen).files.insert("/old".parse().unwrap(), Some(Default::default())));
+    for spoil in [stopped, leftover] {
+        let (baseline, _, report) = drifted(spoil);
+        let plan = admit(SCENARIO, &baseline).unwrap().with_drift(&report, false);
+        assert!(!report.passed() && plan.repairs().is_empty(), "{:#?}", plan.repairs());
+    }
 }

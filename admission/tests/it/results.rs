@@ -294,3 +294,29 @@ fn a_plan_of_another_domain_changes_only_its_own() {
             && !refusal.to_string().contains(PASSWORD)
     );
 }
+
+#[test]
+fn an_honest_proposal_drops_what_is_deleted_and_says_what_is_unchanged() {
+    let before =
+        admit("name: s\nnodes: {a: {type: compute}, b: {type: compute}}", &empty(&envelope()));
+    let after = "name: s\nnodes: {a: {type: compute}, c: {type: compute}}";
+    let proposal = Proposal::of(&admit(after, carry_out(&before.unwrap()).state()).unwrap());
+    let entries = proposal.snapshot.entries.iter();
+    assert_eq!(
+        entries.map(|(address, entry)| format!("{address} {}", entry.status)).collect::<Vec<_>>(),
+        ["provision.node.a unchanged", "provision.node.c applied"]
+    );
+}
+
+#[test]
+fn provenance_records_a_value_that_the_author_left_open_in_so_many_words() {
+    let envelope = envelope_with(|configuration, claims| {
+        configuration.widen(plumbline_contracts::Concern::OperatingSystem);
+        let concern = plumbline_contracts::Concern::OperatingSystem;
+        set_claim(claims, plumbline_contracts::envelope::Disclosure::unsupported(concern));
+    });
+    let plan = admit("name: s\nnodes: {web: {type: compute, os: other}}", &empty(&envelope));
+    let accepted = carry_out(&plan.unwrap());
+    let records = &accepted.state().stored().snapshot.provenance;
+    assert!(records.iter().any(|record| record.field_path == "nodes.web.os"), "{records:#?}");
+}

@@ -5,6 +5,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod authorizations;
 mod cells;
 mod control;
 mod domains;

@@ -33,4 +33,5 @@ fi
 "$plumbline" pool create warm lab.sdl.yaml --size 1
 "$plumbline" token create keeper --role operator > /dev/null
 "$plumbline" snapshot lab > snapshot.json
-rm -rf state/locks state/plumbline.reserve
+python3 -c "import sqlite3; sqlite3.connect('state/plumbline.db').execute('pragma wal_checkpoint(truncate)')"
+rm -rf state/locks state/plumbline.reserve state/plumbline.db-*
