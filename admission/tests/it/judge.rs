@@ -442,3 +442,9 @@ fn a_lost_secret_leaves_its_checks_unverified() {
         [("account alice", Verdict::Unverified), ("file /root/flag", Verdict::Unverified)]
     );
 }
+
+#[test]
+fn an_account_that_was_not_looked_at_is_not_blamed_on_the_vault() {
+    let report = judge_of(SCENARIO, &envelope())(|seen| drop(guest(seen).accounts.remove("alice")));
+    assert_eq!(report.failures().map(|it| it.observed.as_str()).collect::<Vec<_>>(), ["nothing"]);
+}

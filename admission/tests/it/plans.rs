@@ -249,3 +249,9 @@ fn every_rule_has_an_id_and_a_summary() {
             .all(|rule| rule.to_string() == format!("{rule:?}") && rule.summary().ends_with('.'))
     );
 }
+
+#[test]
+fn what_does_not_exist_cannot_be_updated() {
+    let outcome = admit_edited(SMALL, |plan| plan["operations"][0]["action"] = json!("update"));
+    assert_eq!(broken(outcome).0, Rule::P3);
+}

@@ -320,3 +320,11 @@ fn provenance_records_a_value_that_the_author_left_open_in_so_many_words() {
     let records = &accepted.state().stored().snapshot.provenance;
     assert!(records.iter().any(|record| record.field_path == "nodes.web.os"), "{records:#?}");
 }
+
+#[test]
+fn a_first_result_must_bind_the_plans_envelope() {
+    assert_eq!(
+        verdict(&first_plan(), |proposal| proposal.snapshot.envelope = None),
+        Some(Rule::R9)
+    );
+}

@@ -18,6 +18,7 @@ use crate::shell::{Run, find_program, is_root};
 const SCENARIO: &str =
     "name: one\nnodes:\n  web: {type: compute, resources: {ram: 128 MiB, cpu: 1}}\n";
 const EXECS_PER_ROUND: usize = 20;
+const IN_A_LOOP: u32 = 300;
 const PATIENCE: Duration = Duration::from_secs(120);
 const CHANNEL: &str =
     "<channel type='unix'><target type='virtio' name='org.qemu.guest_agent.0'/></channel>";
@@ -59,7 +60,7 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
     host.client("pool create warm one.sdl.yaml").read()?;
 
     let [leases, resets] = leases(&host, rounds)?;
-    let [ours, our_command, theirs, their_command] = execs(&host, rounds)?;
+    let [ours, our_command, theirs, their_command, floor] = execs(&host, rounds)?;
     println!("\n| Work | Times | A second | Median ms |\n|---|--:|--:|--:|");
     println!("{}", leases.row("Lease from a warm pool"));
     println!("{}", resets.row("Reset and verify the same range"));
@@ -67,6 +68,7 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
     println!("{}", our_command.row("The same by `plumbline --server URL exec`"));
     println!("{}", theirs.row("`guest-exec` and its status, in one `virsh` that stays"));
     println!("{}", their_command.row("The same by a `virsh` for each call"));
+    println!("{}", floor.row("`true` started by a shell inside the guest, with no call"));
     let faster = |measure: &str, slow: &Times, fast: &Times, least| Target {
         measure: measure.to_owned(),
         value: slow.median().div_duration_f64(fast.median()),
@@ -136,7 +138,7 @@ fn leases(host: &Host<'_>, rounds: u16) -> Result<[Times; 2]> {
     Ok([leases, resets])
 }
 
-fn execs(host: &Host<'_>, rounds: u16) -> Result<[Times; 4]> {
+fn execs(host: &Host<'_>, rounds: u16) -> Result<[Times; 5]> {
     let caller = host.plane.caller("");
     let range = ready_copy(&caller)?;
     let exec = format!("{}/instances/web/exec", lease(&caller)?);
@@ -150,9 +152,9 @@ fn execs(host: &Host<'_>, rounds: u16) -> Result<[Times; 4]> {
         Ok(virsh.ask_anew(&json!({"execute": "guest-ping"})).is_ok())
     })?;
 
-    let mut all = <[Times; 4]>::default();
+    let mut all = <[Times; 5]>::default();
     for turn in 0..=usize::from(rounds) * EXECS_PER_ROUND {
-        let [ours, our_command, theirs, their_command] = &mut all;
+        let [ours, our_command, theirs, their_command, _] = &mut all;
         let answer = timed(ours, || caller.post(&exec, r#"{"argv": ["/bin/true"]}"#))?;
         ensure!(answer.trim() == r#"{"exit":0}"#, "`true` failed: {answer}");
         timed(theirs, || guest_exec(|request| virsh.ask(request)))?;
@@ -161,6 +163,13 @@ fn execs(host: &Host<'_>, rounds: u16) -> Result<[Times; 4]> {
         if turn == 0 {
             all = Default::default();
         }
+    }
+    // What no agent can go below. The one call is spread over the whole loop.
+    let script = format!("for i in $(seq {IN_A_LOOP}); do /bin/true; done");
+    for _ in 0..rounds {
+        let started = Instant::now();
+        host.client(&format!("exec {range} web -- sh -c")).arg(&script).read()?;
+        all[4].0.push(started.elapsed() / IN_A_LOOP);
     }
     Ok(all)
 }
