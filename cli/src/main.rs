@@ -31,5 +31,5 @@ fn main() {
         }
         Err(error) => Err(Failure::failed(format!("cannot start: {error}"))),
     };
-    std::process::exit(outcome.unwrap_or_else(|failure| failure.show(json)).into());
+    terminal::leave(outcome.unwrap_or_else(|failure| failure.show(json)).into());
 }

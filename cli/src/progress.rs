@@ -49,7 +49,7 @@ impl Watcher {
             tokio::spawn(async move {
                 while signals.recv().await.is_some() {
                     if monitor.is_cancelled() {
-                        std::process::exit(INTERRUPTED);
+                        terminal::leave(INTERRUPTED);
                     }
                     monitor.report(Progress::Message(
                         "stopping and cleaning up; interrupt again to leave at once".to_owned(),

@@ -7,6 +7,14 @@ use serde::Serialize;
 
 use crate::failure::{Failure, Result};
 
+/// Ends the process with no exit handler run, so whoever writes to stdout must have flushed it.
+///
+/// The C libraries under libvirt free their state in such handlers, and so does each thread that used them as it
+/// ends. Threads are still ending now, and the two would free the same memory.
+pub(crate) fn leave(status: i32) -> ! {
+    signal_hook::low_level::exit(status)
+}
+
 /// Writes a result.
 pub(crate) fn write(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());

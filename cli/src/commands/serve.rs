@@ -183,7 +183,7 @@ pub(super) fn stop() -> std::io::Result<impl Future<Output = ()>> {
         terminal::tell("stopping once the work in hand has ended; signal again to leave at once");
         let _ = asked.send(());
         tokio::select! { _ = terminate.recv() => {} _ = interrupt.recv() => {} }
-        std::process::exit(INTERRUPTED);
+        terminal::leave(INTERRUPTED);
     });
     Ok(async move { drop(heard.await) })
 }
