@@ -23,6 +23,10 @@ pub(crate) fn tests(repo: &Repo) -> Result<Command> {
 }
 
 pub(crate) fn lane(repo: &Repo) -> Result<()> {
-    tests(repo)?.run()?;
+    let mut tests = tests(repo)?;
+    if std::env::var("PLUMBLINE_SWEEP").is_ok_and(|it| it == "all") {
+        tests.args(["--ignore-default-filter", "--filterset", "test(fleet::)"]);
+    }
+    tests.run()?;
     linting(repo.cargo(&format!("test --locked --doc {PACKAGES} --package plumbline-fleet")))?.run()
 }

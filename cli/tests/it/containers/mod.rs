@@ -3,8 +3,8 @@
 mod archives;
 mod changes;
 mod engines;
-mod images;
 mod lab;
+mod sources;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
