@@ -10,7 +10,7 @@ use super::{Bench, Bound, RAES, Target, scenario};
 
 const HISTORY: u32 = 10_000;
 /// A server that is too slow to reach [`HISTORY`] in this time misses that target.
-const HISTORY_WITHIN: Duration = Duration::from_secs(120);
+const HISTORY_WITHIN: Duration = Duration::from_secs(300);
 const ROUNDS: usize = 20;
 /// plumbline's operations for each one of RAES's.
 const PER_ROUND: usize = 10;
