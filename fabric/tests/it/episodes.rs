@@ -56,18 +56,23 @@ fn an_address_that_a_guest_took_goes_back_to_its_owner() {
     let lab = one_way("10.0.N.0/24");
     let (own, stolen) = (lab.nic("client").mac, lab.nic("near").mac);
     lab.host("client").ip(&format!("link set dev eth0 address {stolen}"));
-    lab.passes("client", "far", PING);
+    let address = lab.address("client").to_string();
     let learnt = || {
         let run = |program: &str, words: &[&str]| {
             let output =
                 lab.inside().within(|| std::process::Command::new(program).args(words).output());
             String::from_utf8(output.unwrap().stdout).unwrap()
         };
-        run("bridge", &["fdb", "show"]) + &run("ip", &["neighbour"])
+        run("bridge", &["fdb", "show"]) + &run("ip", &["neighbour", "show", &address])
     };
     let misplaced = format!("{stolen} dev p{}", own.to_string().replace(':', ""));
     let poisoned = format!("lladdr {stolen}");
-    assert!(learnt().contains(&misplaced) && learnt().contains(&poisoned), "{}", learnt());
+    // Any frame of the owner's, such as a router solicitation, takes the address back.
+    eventually("the switch and the gateway are misled", || {
+        lab.passes("client", "far", PING);
+        let learnt = learnt();
+        learnt.contains(&misplaced) && learnt.contains(&poisoned)
+    });
     lab.host("client").ip(&format!("link set dev eth0 address {own}"));
 
     lab.fabric.forget_traffic().unwrap();
