@@ -39,11 +39,13 @@ fn a_saved_connection_goes_on_after_a_reset_and_a_later_one_does_not() {
         lab.fabric.forget_traffic().unwrap();
         lab.fabric.reset_traffic(&saved).unwrap();
 
+        // The denial also counts the neighbours' multicast, so only arrival shows that a reply passed.
+        let mut reply = [0; 5];
+        early.1.write_all(b"reply").unwrap();
+        early.0.read_exact(&mut reply).unwrap();
+        assert_eq!(&reply, b"reply");
         let denial = lab.counter("client", 0);
         let before = lab.count(&denial);
-        early.1.write_all(b"reply").unwrap();
-        early.0.read_exact(&mut [0; 5]).unwrap();
-        assert_eq!(lab.count(&denial), before);
         late.1.write_all(b"reply").unwrap();
         eventually("the forgotten connection is denied", || lab.count(&denial) > before);
         late.0.set_nonblocking(true).unwrap();
