@@ -4,36 +4,25 @@ use std::fs::{DirBuilder, File};
 use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use plumbline_runtime::StoreError;
-use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{Connection, SqliteConnection, SqlitePool};
+use rusqlite::{ErrorCode, OpenFlags};
 
+use crate::error::Error;
 use crate::migrate::{MIGRATIONS, format_of, migrate};
+use crate::sqlite::Connections;
 use crate::{SqlStore, reserve};
 
-/// How long a write waits for another process's. A commit of the largest range takes well under this.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 const READERS: u32 = 4;
-
-const SQLITE_BUSY: i32 = 5;
-const SQLITE_CORRUPT: i32 = 11;
-const SQLITE_NOTADB: i32 = 26;
-
-/// SQLite's extended result code, whose low byte is the primary one.
-pub(crate) fn code(error: &sqlx::Error) -> Option<i32> {
-    error.as_database_error()?.code()?.parse().ok()
-}
-
-fn primary_code(error: &sqlx::Error) -> Option<i32> {
-    code(error).map(|code| code & 0xff)
-}
+/// Erased rows are overwritten, so that nothing of a destroyed range lingers in free pages.
+const WRITING: &str =
+    "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;";
 
 /// The error for a failure to do `what`, with what to do next where that is known.
-pub(crate) fn failure(folder: &Path, what: &str, cause: sqlx::Error) -> StoreError {
-    let advice = match primary_code(&cause) {
-        Some(SQLITE_CORRUPT | SQLITE_NOTADB) => {
+pub(crate) fn failure(folder: &Path, what: &str, cause: Error) -> StoreError {
+    let advice = match cause.sqlite().map(|it| it.code) {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
             " (it is damaged: restore a backup, or move it away and run `plumbline prune`)"
         }
         _ => reserve::release_if_full(folder, &cause),
@@ -43,7 +32,9 @@ pub(crate) fn failure(folder: &Path, what: &str, cause: sqlx::Error) -> StoreErr
 }
 
 /// The writer and the readers.
-pub(crate) async fn connect(folder: &Path) -> Result<(SqlitePool, SqlitePool), StoreError> {
+pub(crate) async fn connect(
+    folder: &Path,
+) -> Result<(Arc<Connections>, Arc<Connections>), StoreError> {
     let path = folder.join(SqlStore::FILE);
     let failed = |cause| failure(folder, "open the store", cause);
     let refuse_newer = |format: usize| {
@@ -55,34 +46,28 @@ pub(crate) async fn connect(folder: &Path) -> Result<(SqlitePool, SqlitePool), S
             path.display()
         )))
     };
-    let options = SqliteConnectOptions::new().filename(&path).busy_timeout(BUSY_TIMEOUT);
     // A connection that can write may fold the log into the database, so one that cannot looks first.
     // Whatever stops this one is met again, and reported, by the next.
-    refuse_newer(peek(options.clone().read_only(true)).await.unwrap_or_default())?;
+    let peek = async {
+        let reader = Connections::new(&path, OpenFlags::SQLITE_OPEN_READ_ONLY, "", 1);
+        reader.take().await?.run(format_of).await
+    };
+    refuse_newer(peek.await.unwrap_or_default())?;
     create(folder, &path).map_err(|cause| failed(cause.into()))?;
 
-    let pool = || SqlitePoolOptions::new().test_before_acquire(false).acquire_timeout(BUSY_TIMEOUT);
-    // Erased rows are overwritten, so that a destroyed range's sealed secrets do not linger in free pages.
-    let writing =
-        options.clone().synchronous(SqliteSynchronous::Full).pragma("secure_delete", "FAST");
-    let writer = pool().max_connections(1).connect_with(writing).await.map_err(failed)?;
-    let mut connection = writer.acquire().await.map_err(failed)?;
-    let found = format_of(&mut connection).await.map_err(failed)?;
+    let pool =
+        |pragmas, most| Connections::new(&path, OpenFlags::SQLITE_OPEN_READ_WRITE, pragmas, most);
+    let writer = pool(WRITING, 1);
+    let mut connection = writer.take().await.map_err(failed)?;
+    let found = connection.run(format_of).await.map_err(failed)?;
     refuse_newer(found)?;
-    write_ahead(&mut connection).await.map_err(failed)?;
-    refuse_newer(migrate(&mut connection, &MIGRATIONS).await.map_err(failed)?)?;
+    let write_ahead = connection.run(|it| Ok(it.pragma_update(None, "journal_mode", "WAL")?));
+    write_ahead.await.map_err(failed)?;
+    refuse_newer(connection.run(|it| migrate(it, &MIGRATIONS)).await.map_err(failed)?)?;
     if found == 0 {
         reserve::keep(folder);
     }
-    let readers =
-        pool().max_connections(READERS).connect_lazy_with(options.pragma("query_only", "ON"));
-    Ok((writer, readers))
-}
-
-async fn peek(options: SqliteConnectOptions) -> sqlx::Result<usize> {
-    let mut connection = SqliteConnection::connect_with(&options).await?;
-    let format = format_of(&mut connection).await;
-    connection.close().await.and(format)
+    Ok((writer, pool("PRAGMA query_only = ON", READERS)))
 }
 
 fn create(folder: &Path, database: &Path) -> std::io::Result<()> {
@@ -91,21 +76,5 @@ fn create(folder: &Path, database: &Path) -> std::io::Result<()> {
     match File::options().write(true).create_new(true).mode(0o600).open(database) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
-    }
-}
-
-/// SQLite does not wait for other connections when it changes its journal mode, so this does.
-async fn write_ahead(connection: &mut SqliteConnection) -> sqlx::Result<()> {
-    let started = Instant::now();
-    loop {
-        match sqlx::query("PRAGMA journal_mode = WAL").execute(&mut *connection).await {
-            Err(error)
-                if primary_code(&error) == Some(SQLITE_BUSY)
-                    && started.elapsed() < BUSY_TIMEOUT =>
-            {
-                tokio::time::sleep(Duration::from_millis(5)).await;
-            }
-            outcome => return outcome.map(drop),
-        }
     }
 }

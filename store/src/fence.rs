@@ -9,6 +9,7 @@ use plumbline_contracts::operation::Status;
 use plumbline_runtime::{Intent, Record};
 
 use crate::SqlStore;
+use crate::error::{Error, Result};
 use crate::ranges::record;
 use crate::sql::{Row, Transaction, query};
 
@@ -18,11 +19,11 @@ const PLACED: &str = "
     FROM ranges JOIN placements ON range_name = ranges.name LEFT JOIN hosts ON hosts.id = placements.host
     WHERE live = 1";
 
-fn refusal(reason: String) -> sqlx::Error {
-    sqlx::Error::InvalidArgument(reason)
+fn refusal(reason: String) -> Error {
+    Error::Refused(reason)
 }
 
-fn elsewhere(range: &RangeName, row: &Row) -> sqlx::Result<sqlx::Error> {
+fn elsewhere(range: &RangeName, row: &Row) -> Result<Error> {
     let host: String = row.parsed("host_name")?;
     Ok(refusal(format!("`{range}` is on the host `{host}`; work on it there, or through a server")))
 }
@@ -34,25 +35,25 @@ pub(crate) fn memory_mib(state: &Baseline) -> u64 {
 }
 
 impl SqlStore {
-    fn sees(&self, row: &Row) -> sqlx::Result<bool> {
+    fn sees(&self, row: &Row) -> Result<bool> {
         Ok(self.folder.is_none() || row.optional_text("host")? == Some(self.state_id.as_str()))
     }
 
-    fn placed(&self, row: &Row) -> sqlx::Result<Record> {
+    fn placed(&self, row: &Row) -> Result<Record> {
         let mut record = record(row)?;
         // A host knows that it is there.
         record.unreachable = self.folder.is_none() && !row.flag("heard")?;
         Ok(record)
     }
 
-    pub(crate) async fn placed_records(&self) -> sqlx::Result<Vec<Record>> {
+    pub(crate) async fn placed_records(&self) -> Result<Vec<Record>> {
         let own = self.folder.as_ref().map(|_| self.state_id.as_str());
         let select = query(format!("{PLACED} AND host = coalesce($1, host) ORDER BY ranges.name"));
         select.bind(own).fetch_all(&self.readers).await?.iter().map(|it| self.placed(it)).collect()
     }
 
     /// Another host's range is an error, since a command that found none would take it for destroyed.
-    pub(crate) async fn placed_record(&self, range: &RangeName) -> sqlx::Result<Option<Record>> {
+    pub(crate) async fn placed_record(&self, range: &RangeName) -> Result<Option<Record>> {
         let select = query(format!("{PLACED} AND ranges.name = $1")).bind(range.as_str());
         match select.fetch_optional(&self.readers).await? {
             Some(row) if !self.sees(&row)? => Err(elsewhere(range, &row)?),
@@ -61,7 +62,7 @@ impl SqlStore {
     }
 
     /// Begins a change to a range that is this host's.
-    pub(crate) async fn begin_on_own(&self, range: &RangeName) -> sqlx::Result<Transaction> {
+    pub(crate) async fn begin_on_own(&self, range: &RangeName) -> Result<Transaction> {
         let mut transaction = self.pool.begin(Some(range.as_str())).await?;
         if self.is_shared() {
             let select = query("SELECT host FROM placements WHERE range_name = $1 AND host = $2");
@@ -79,7 +80,7 @@ impl SqlStore {
         range: &RangeName,
         status: &Status,
         intent: &Intent,
-    ) -> sqlx::Result<Transaction> {
+    ) -> Result<Transaction> {
         let mut transaction = self.pool.begin(Some(range.as_str())).await?;
         if !self.is_shared() {
             return Ok(transaction);
@@ -115,7 +116,7 @@ impl SqlStore {
         transaction: &mut Transaction,
         range: &RangeName,
         state: Option<&Baseline>,
-    ) -> sqlx::Result<()> {
+    ) -> Result<()> {
         if self.is_shared() {
             let update = query(
                 "UPDATE placements SET held_mib = $1, wanted_mib = coalesce($2, wanted_mib), wanted_until = NULL

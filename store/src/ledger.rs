@@ -9,6 +9,7 @@ use plumbline_runtime::{
 };
 
 use crate::SqlStore;
+use crate::error::Result;
 use crate::ranges::{add_operation, journalled};
 use crate::sql::{Query, json, query};
 
@@ -22,7 +23,7 @@ fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
-fn note(entry: &AuditEntry) -> sqlx::Result<Query> {
+fn note(entry: &AuditEntry) -> Result<Query> {
     let insert = query("INSERT INTO audit (target, allowed, entry) VALUES ($1, $2, $3)");
     Ok(insert.bind(entry.target.as_str()).bind(entry.allowed).bind(json(entry)?))
 }

@@ -3,6 +3,7 @@
 //! Both databases run the same statements. PostgreSQL needs the feature `postgres`, and can be shared by many hosts.
 
 mod connect;
+mod error;
 mod fence;
 mod ledger;
 mod lock;
@@ -13,6 +14,7 @@ mod postgres;
 mod ranges;
 mod reserve;
 mod sql;
+mod sqlite;
 mod store;
 
 #[cfg(feature = "postgres")]

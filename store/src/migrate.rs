@@ -1,7 +1,9 @@
 //! Brings a database to this release's format. SQLite's `user_version` counts the migrations that it has had.
 
 use plumbline_runtime::fault;
-use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+use crate::error::Result;
 
 /// A new one needs a store of its own under `cli/tests/formats/`.
 pub(crate) const MIGRATIONS: [&str; 1] = [concat!(
@@ -10,31 +12,28 @@ pub(crate) const MIGRATIONS: [&str; 1] = [concat!(
 )];
 
 /// Runs those of `migrations` that the database has not had, all or none, and returns the format that it had.
-pub(crate) async fn migrate(
-    connection: &mut SqliteConnection,
-    migrations: &[&str],
-) -> sqlx::Result<usize> {
-    let format = format_of(connection).await?;
+pub(crate) fn migrate(connection: &Connection, migrations: &[&str]) -> Result<usize> {
+    let format = format_of(connection)?;
     if format >= migrations.len() {
         return Ok(format);
     }
     let point = |moment| fault::point(moment, "migrate the store").map_err(std::io::Error::from);
     point("before")?;
-    let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
+    let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
     // Another process may have got here first.
-    let format = format_of(&mut transaction).await?;
+    let format = format_of(&transaction)?;
     for (done, migration) in migrations.iter().enumerate().skip(format) {
         let script = format!("{migration}\nPRAGMA user_version = {};", done + 1);
-        sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut *transaction).await?;
+        transaction.execute_batch(&script)?;
     }
     point("during")?;
-    transaction.commit().await?;
+    transaction.commit()?;
     point("after")?;
     Ok(format)
 }
 
-pub(crate) async fn format_of(connection: &mut SqliteConnection) -> sqlx::Result<usize> {
-    let version: u32 = sqlx::query_scalar("PRAGMA user_version").fetch_one(connection).await?;
+pub(crate) fn format_of(connection: &Connection) -> Result<usize> {
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     Ok(version as usize)
 }
 
@@ -45,31 +44,30 @@ mod tests {
     const FIRST: &str = "CREATE TABLE t (n INTEGER); INSERT INTO t VALUES (1);";
     const DOUBLE: &str = "UPDATE t SET n = n * 2;";
 
-    async fn at_format_one() -> SqliteConnection {
-        let mut connection = SqliteConnection::connect("sqlite::memory:").await.unwrap();
-        assert_eq!(migrate(&mut connection, &[FIRST]).await.unwrap(), 0);
+    fn at_format_one() -> Connection {
+        let connection = Connection::open_in_memory().unwrap();
+        assert_eq!(migrate(&connection, &[FIRST]).unwrap(), 0);
         connection
     }
 
-    async fn format_and_value(connection: &mut SqliteConnection) -> (usize, i64) {
-        let value =
-            sqlx::query_scalar("SELECT n FROM t").fetch_one(&mut *connection).await.unwrap();
-        (format_of(connection).await.unwrap(), value)
+    fn format_and_value(connection: &Connection) -> (usize, i64) {
+        let value = connection.query_one("SELECT n FROM t", [], |row| row.get(0)).unwrap();
+        (format_of(connection).unwrap(), value)
     }
 
-    #[tokio::test]
-    async fn each_missing_migration_runs_once_and_in_order() {
-        let mut connection = at_format_one().await;
+    #[test]
+    fn each_missing_migration_runs_once_and_in_order() {
+        let connection = at_format_one();
         for _ in 0..2 {
-            migrate(&mut connection, &[FIRST, "UPDATE t SET n = n + 2;", DOUBLE]).await.unwrap();
-            assert_eq!(format_and_value(&mut connection).await, (3, 6));
+            migrate(&connection, &[FIRST, "UPDATE t SET n = n + 2;", DOUBLE]).unwrap();
+            assert_eq!(format_and_value(&connection), (3, 6));
         }
     }
 
-    #[tokio::test]
-    async fn a_migration_that_fails_undoes_those_before_it() {
-        let mut connection = at_format_one().await;
-        migrate(&mut connection, &[FIRST, DOUBLE, "UPDATE missing SET n = 0;"]).await.unwrap_err();
-        assert_eq!(format_and_value(&mut connection).await, (1, 1));
+    #[test]
+    fn a_migration_that_fails_undoes_those_before_it() {
+        let connection = at_format_one();
+        migrate(&connection, &[FIRST, DOUBLE, "UPDATE missing SET n = 0;"]).unwrap_err();
+        assert_eq!(format_and_value(&connection), (1, 1));
     }
 }

@@ -1,6 +1,7 @@
 //! Accepted state and the operation journal.
 
 use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
 
 use plumbline_contracts::operation::Status;
 use plumbline_contracts::{Address, OperationId, RangeName, RuntimeDomain, StateId};
@@ -10,19 +11,31 @@ use plumbline_runtime::{
 };
 use serde_json::Value;
 
+use crate::error::{Error, Result};
 use crate::lock::FileLock;
 use crate::sql::{Query, Row, Transaction, json, query};
 use crate::{SqlStore, reserve};
 
-pub(crate) fn record(row: &Row) -> sqlx::Result<Record> {
-    let mut record = Record::new(row.parsed("name")?, row.json("setup")?);
+/// Reading a setup hashes its envelope, and a server reads the same one many times for each request.
+fn setup(row: &Row) -> Result<Setup> {
+    static LAST: Mutex<Option<(String, Setup)>> = Mutex::new(None);
+    let text = row.optional_text("setup")?.unwrap_or_default();
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    match &*last {
+        Some((known, setup)) if known == text => Ok(setup.clone()),
+        _ => Ok(last.insert((text.to_owned(), row.json("setup")?)).1.clone()),
+    }
+}
+
+pub(crate) fn record(row: &Row) -> Result<Record> {
+    let mut record = Record::new(row.parsed("name")?, setup(row)?);
     (record.revision, record.entered) = (row.count("revision")?, row.flag("entered")?);
     (record.suspects, record.verification) = (row.json("suspects")?, row.json("verification")?);
     (record.unsettled, record.checkpoints) = (row.json("unsettled")?, row.json("checkpoints")?);
     Ok(record)
 }
 
-pub(crate) fn journalled(row: &Row) -> sqlx::Result<Journalled> {
+pub(crate) fn journalled(row: &Row) -> Result<Journalled> {
     let mut entry = Journalled::new(row.json("status")?, row.json("intent")?);
     entry.partial = row.json("partial")?;
     Ok(entry)
@@ -34,7 +47,7 @@ pub(crate) fn add_operation(
     status: &Status,
     intent: &Intent,
     ending: &str,
-) -> sqlx::Result<Query> {
+) -> Result<Query> {
     let columns = "id, range_name, state, status, intent, claim, parent";
     Ok(query(format!(
         "INSERT INTO operations ({columns}) VALUES ($1, $2, $3, $4, $5, $6, $7) {ending}"
@@ -54,7 +67,7 @@ async fn leave_unsettled(
     range: &RangeName,
     status: &Status,
     ending: Ending,
-) -> sqlx::Result<()> {
+) -> Result<()> {
     if status.domain != RuntimeDomain::Provisioning {
         return Ok(());
     }
@@ -66,7 +79,7 @@ pub(crate) async fn end(
     transaction: &mut Transaction,
     status: &Status,
     partial: Option<&Value>,
-) -> sqlx::Result<()> {
+) -> Result<()> {
     query("UPDATE operations SET state = $1, status = $2, partial = $3 WHERE id = $4 RETURNING id")
         .bind(status.state.to_string())
         .bind(json(status)?)
@@ -77,13 +90,13 @@ pub(crate) async fn end(
         .map(drop)
 }
 
-fn observed(range: &RangeName, verification: &Verification) -> sqlx::Result<Query> {
+fn observed(range: &RangeName, verification: &Verification) -> Result<Query> {
     let update = query("UPDATE ranges SET verification = $1, suspects = $2 WHERE name = $3");
     Ok(update.bind(json(verification)?).bind(json(&verification.failed)?).bind(range.as_str()))
 }
 
 /// Forgets all of a range but its journal and its revision.
-pub(crate) async fn vacate(transaction: &mut Transaction, range: &RangeName) -> sqlx::Result<()> {
+pub(crate) async fn vacate(transaction: &mut Transaction, range: &RangeName) -> Result<()> {
     let delete = query("DELETE FROM states WHERE range_name = $1");
     delete.bind(range.as_str()).execute(&mut *transaction).await?;
     let update = query(
@@ -100,7 +113,7 @@ impl SqlStore {
         &self,
         what: &str,
         range: &RangeName,
-        statement: sqlx::Result<Query>,
+        statement: Result<Query>,
     ) -> Result<(), StoreError> {
         self.write(what, async {
             let mut transaction = self.begin_on_own(range).await?;
@@ -210,7 +223,7 @@ impl Store for SqlStore {
             .bind(commit.follows);
             if moved.execute(&mut transaction).await? == 0 {
                 let reason = "the range changed while the operation ran";
-                return Err(sqlx::Error::InvalidArgument(reason.to_owned()));
+                return Err(Error::Refused(reason.to_owned()));
             }
             let delete = query("DELETE FROM states WHERE range_name = $1");
             delete.bind(range.as_str()).execute(&mut transaction).await?;

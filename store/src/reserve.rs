@@ -5,14 +5,12 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use nix::fcntl::posix_fallocate;
+use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_SHMSIZE};
 
-use crate::connect::code;
+use crate::error::Error;
 
 const FILE: &str = "plumbline.reserve";
 const BYTES: i32 = 2 << 20;
-
-const SQLITE_FULL: i32 = 13;
-const SQLITE_IOERR_SHMSIZE: i32 = 4874;
 
 /// Sets the room aside, if there is that much. A store works without it.
 pub(crate) fn keep(folder: &Path) {
@@ -23,9 +21,11 @@ pub(crate) fn keep(folder: &Path) {
 }
 
 /// Gives the room up if `error` says that the disk is full. Returns words to add to the error.
-pub(crate) fn release_if_full(folder: &Path, error: &sqlx::Error) -> &'static str {
-    let full = matches!(code(error), Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE))
-        || matches!(error, sqlx::Error::Io(error) if error.kind() == ErrorKind::StorageFull);
+pub(crate) fn release_if_full(folder: &Path, error: &Error) -> &'static str {
+    let full = matches!(
+        error.sqlite().map(|it| it.extended_code),
+        Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE)
+    ) || matches!(error, Error::Io(error) if error.kind() == ErrorKind::StorageFull);
     if !full {
         ""
     } else if fs::remove_file(folder.join(FILE)).is_ok() {

@@ -1,8 +1,14 @@
 //! One way to run a statement on either database. A value is a whole number, text or bytes; a flag is 0 or 1.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::{AssertSqlSafe, Column, ColumnIndex, Decode, SqlitePool, Type, TypeInfo, ValueRef};
+
+use crate::error::{Error, Result};
+#[cfg(feature = "postgres")]
+use crate::postgres::driver;
+use crate::sqlite::{Connections, Held};
 
 /// A value on its way to or from the database. PostgreSQL wants to know the type of a null too.
 #[derive(Clone, Debug)]
@@ -36,44 +42,37 @@ values! {
     &[u8]: |it| Self::Bytes(Some(it.to_vec()));
 }
 
-pub(crate) fn json(value: &(impl Serialize + ?Sized)) -> sqlx::Result<String> {
-    serde_json::to_string(value).map_err(|error| sqlx::Error::Encode(error.into()))
+pub(crate) fn json(value: &(impl Serialize + ?Sized)) -> Result<String> {
+    Ok(serde_json::to_string(value)?)
 }
 
 /// Connections to one database.
 #[derive(Clone, Debug)]
 pub(crate) enum Pool {
-    Sqlite(SqlitePool),
+    Sqlite(Arc<Connections>),
     #[cfg(feature = "postgres")]
     Postgres(sqlx::PgPool),
 }
 
 /// It is rolled back if it is dropped.
 pub(crate) enum Transaction {
-    Sqlite(sqlx::SqliteTransaction<'static>),
+    Sqlite(Held),
     #[cfg(feature = "postgres")]
     Postgres(sqlx::PgTransaction<'static>),
 }
 
 impl Pool {
     /// A transaction that runs beside no other that writes. With a `scope`, those of other scopes may run.
-    pub(crate) async fn begin(&self, scope: Option<&str>) -> sqlx::Result<Transaction> {
+    pub(crate) async fn begin(&self, scope: Option<&str>) -> Result<Transaction> {
         match (self, scope) {
             (Self::Sqlite(pool), _) => {
-                pool.begin_with("BEGIN IMMEDIATE").await.map(Transaction::Sqlite)
+                let mut connection = pool.take().await?;
+                connection.execute(&query("BEGIN IMMEDIATE")).await?;
+                Ok(Transaction::Sqlite(connection))
             }
             #[cfg(feature = "postgres")]
             (Self::Postgres(pool), scope) => {
-                let mut transaction = Transaction::Postgres(pool.begin().await?);
-                let lock = match scope {
-                    None => query("SELECT pg_advisory_xact_lock(0, 0)"),
-                    Some(scope) => query(
-                        "SELECT pg_advisory_xact_lock_shared(0, 0), pg_advisory_xact_lock(1, hashtext($1))",
-                    )
-                    .bind(scope),
-                };
-                lock.execute(&mut transaction).await?;
-                Ok(transaction)
+                driver::begin(pool, scope).await.map(Transaction::Postgres)
             }
         }
     }
@@ -88,11 +87,11 @@ impl Pool {
 }
 
 impl Transaction {
-    pub(crate) async fn commit(self) -> sqlx::Result<()> {
+    pub(crate) async fn commit(self) -> Result<()> {
         match self {
-            Self::Sqlite(transaction) => transaction.commit().await,
+            Self::Sqlite(mut connection) => connection.execute(&query("COMMIT")).await.map(drop),
             #[cfg(feature = "postgres")]
-            Self::Postgres(transaction) => transaction.commit().await,
+            Self::Postgres(transaction) => Ok(transaction.commit().await?),
         }
     }
 }
@@ -117,8 +116,8 @@ impl<'a> From<&'a mut Transaction> for On<'a> {
 
 /// One statement, with the values of `$1`, `$2` and so on.
 pub(crate) struct Query {
-    sql: String,
-    values: Vec<Value>,
+    pub(crate) sql: String,
+    pub(crate) values: Vec<Value>,
 }
 
 /// `sql` holds nothing that came from outside: that is bound.
@@ -126,38 +125,17 @@ pub(crate) fn query(sql: impl Into<String>) -> Query {
     Query { sql: sql.into(), values: Vec::new() }
 }
 
-/// Calls sqlx's `$method` on whichever database `$on` is of, and makes `$then` of the answer.
+/// Calls `$method` of whichever database `$on` is of.
 macro_rules! run {
-    ($query:ident, $on:ident, $method:ident, |$answer:ident| $then:expr) => {
+    ($query:ident, $on:ident, $method:ident) => {
         match $on.into() {
-            On::Pool(Pool::Sqlite(it)) => {
-                let $answer = run!($query).$method(it).await?;
-                $then
-            }
-            On::Transaction(Transaction::Sqlite(it)) => {
-                let $answer = run!($query).$method(&mut **it).await?;
-                $then
-            }
+            On::Pool(Pool::Sqlite(it)) => it.take().await?.$method(&$query).await,
+            On::Transaction(Transaction::Sqlite(it)) => it.$method(&$query).await,
             #[cfg(feature = "postgres")]
-            On::Pool(Pool::Postgres(it)) => {
-                let $answer = run!($query).$method(it).await?;
-                $then
-            }
+            On::Pool(Pool::Postgres(it)) => driver::$method($query, it).await,
             #[cfg(feature = "postgres")]
-            On::Transaction(Transaction::Postgres(it)) => {
-                let $answer = run!($query).$method(&mut **it).await?;
-                $then
-            }
+            On::Transaction(Transaction::Postgres(it)) => driver::$method($query, &mut **it).await,
         }
-    };
-    ($query:ident) => {
-        $query.values.into_iter().fold(sqlx::query(AssertSqlSafe($query.sql)), |query, value| {
-            match value {
-                Value::Int(it) => query.bind(it),
-                Value::Text(it) => query.bind(it),
-                Value::Bytes(it) => query.bind(it),
-            }
-        })
     };
 }
 
@@ -168,88 +146,68 @@ impl Query {
     }
 
     /// Returns how many rows it changed.
-    pub(crate) async fn execute(self, on: impl Into<On<'_>>) -> sqlx::Result<u64> {
-        run!(self, on, execute, |done| Ok(done.rows_affected()))
+    pub(crate) async fn execute(self, on: impl Into<On<'_>>) -> Result<u64> {
+        run!(self, on, execute)
     }
 
-    pub(crate) async fn fetch_all(self, on: impl Into<On<'_>>) -> sqlx::Result<Vec<Row>> {
-        run!(self, on, fetch_all, |rows| copied(rows))
+    pub(crate) async fn fetch_all(self, on: impl Into<On<'_>>) -> Result<Vec<Row>> {
+        run!(self, on, fetch_all)
     }
 
-    pub(crate) async fn fetch_optional(self, on: impl Into<On<'_>>) -> sqlx::Result<Option<Row>> {
+    pub(crate) async fn fetch_optional(self, on: impl Into<On<'_>>) -> Result<Option<Row>> {
         Ok(self.fetch_all(on).await?.pop())
     }
 
-    pub(crate) async fn fetch_one(self, on: impl Into<On<'_>>) -> sqlx::Result<Row> {
-        self.fetch_optional(on).await?.ok_or(sqlx::Error::RowNotFound)
+    pub(crate) async fn fetch_one(self, on: impl Into<On<'_>>) -> Result<Row> {
+        self.fetch_optional(on).await?.ok_or(Error::NoRow)
     }
-}
-
-fn copied<R: sqlx::Row>(rows: Vec<R>) -> sqlx::Result<Vec<Row>>
-where
-    usize: ColumnIndex<R>,
-    for<'r> Option<i64>: Decode<'r, R::Database> + Type<R::Database>,
-    for<'r> Option<String>: Decode<'r, R::Database> + Type<R::Database>,
-    for<'r> Option<Vec<u8>>: Decode<'r, R::Database> + Type<R::Database>,
-{
-    let cell = |row: &R, index: usize| {
-        let value = match row.try_get_raw(index)?.type_info().name() {
-            "INTEGER" | "INT8" => Value::Int(row.try_get(index)?),
-            "BLOB" | "BYTEA" => Value::Bytes(row.try_get(index)?),
-            _ => Value::Text(row.try_get(index)?),
-        };
-        Ok((row.column(index).name().to_owned(), value))
-    };
-    let copy = |row: R| (0..row.len()).map(|index| cell(&row, index)).collect::<sqlx::Result<_>>();
-    rows.into_iter().map(|row| copy(row).map(Row)).collect()
 }
 
 /// Values by the names of their columns.
 pub(crate) struct Row(pub(crate) Vec<(String, Value)>);
 
-fn undecodable(name: &str, cause: impl Into<sqlx::error::BoxDynError>) -> sqlx::Error {
-    sqlx::Error::ColumnDecode { index: name.to_owned(), source: cause.into() }
-}
-
 impl Row {
-    fn value(&self, name: &str) -> sqlx::Result<&Value> {
+    fn value(&self, name: &str) -> Result<&Value> {
         let found = self.0.iter().find(|(column, _)| column == name);
-        found.map(|(_, value)| value).ok_or_else(|| sqlx::Error::ColumnNotFound(name.to_owned()))
+        found.map(|(_, value)| value).ok_or_else(|| Error::unreadable(name, "there is none"))
     }
 
-    pub(crate) fn count(&self, name: &str) -> sqlx::Result<u64> {
+    pub(crate) fn count(&self, name: &str) -> Result<u64> {
         match self.value(name)? {
-            Value::Int(Some(it)) => u64::try_from(*it).map_err(|cause| undecodable(name, cause)),
-            _ => Err(undecodable(name, "it is no number")),
+            Value::Int(Some(it)) => {
+                u64::try_from(*it).map_err(|cause| Error::unreadable(name, cause))
+            }
+            _ => Err(Error::unreadable(name, "it is no number")),
         }
     }
 
-    pub(crate) fn flag(&self, name: &str) -> sqlx::Result<bool> {
+    pub(crate) fn flag(&self, name: &str) -> Result<bool> {
         Ok(self.count(name)? != 0)
     }
 
-    pub(crate) fn bytes(&self, name: &str) -> sqlx::Result<Vec<u8>> {
+    pub(crate) fn bytes(&self, name: &str) -> Result<Vec<u8>> {
         match self.value(name)? {
             Value::Bytes(Some(it)) => Ok(it.clone()),
-            _ => Err(undecodable(name, "it is no string of bytes")),
+            _ => Err(Error::unreadable(name, "it is no string of bytes")),
         }
     }
 
-    pub(crate) fn optional_text(&self, name: &str) -> sqlx::Result<Option<&str>> {
+    pub(crate) fn optional_text(&self, name: &str) -> Result<Option<&str>> {
         match self.value(name)? {
             Value::Text(it) => Ok(it.as_deref()),
-            _ => Err(undecodable(name, "it is no text")),
+            _ => Err(Error::unreadable(name, "it is no text")),
         }
     }
 
     /// Text, as a name, an id or a digest.
-    pub(crate) fn parsed<T: DeserializeOwned>(&self, name: &str) -> sqlx::Result<T> {
-        serde_json::from_value(self.optional_text(name)?.into()).map_err(|it| undecodable(name, it))
+    pub(crate) fn parsed<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        serde_json::from_value(self.optional_text(name)?.into())
+            .map_err(|it| Error::unreadable(name, it))
     }
 
     /// Text that holds JSON. SQL's null is JSON's.
-    pub(crate) fn json<T: DeserializeOwned>(&self, name: &str) -> sqlx::Result<T> {
+    pub(crate) fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         let text = self.optional_text(name)?.unwrap_or("null");
-        serde_json::from_str(text).map_err(|cause| undecodable(name, cause))
+        serde_json::from_str(text).map_err(|cause| Error::unreadable(name, cause))
     }
 }

@@ -6,6 +6,7 @@ use plumbline_contracts::StateId;
 use plumbline_runtime::{StoreError, fault};
 
 use crate::connect::{connect, failure};
+use crate::error::{Error, Result};
 use crate::migrate::MIGRATIONS;
 use crate::sql::{Pool, query};
 
@@ -68,13 +69,11 @@ impl SqlStore {
     pub(crate) async fn attempt<T>(
         &self,
         what: &str,
-        work: impl Future<Output = sqlx::Result<T>>,
+        work: impl Future<Output = Result<T>>,
     ) -> Result<T, StoreError> {
         work.await.map_err(|cause| match (self.sqlite_folder(), cause) {
             (Some(folder), cause) => failure(folder, what, cause),
-            (None, sqlx::Error::InvalidArgument(reason)) => {
-                StoreError::new(format!("cannot {what}: {reason}"))
-            }
+            (None, Error::Refused(reason)) => StoreError::new(format!("cannot {what}: {reason}")),
             (None, cause) => StoreError::caused(format!("cannot {what} in PostgreSQL"), cause),
         })
     }
@@ -83,13 +82,13 @@ impl SqlStore {
     pub(crate) async fn write<T>(
         &self,
         what: &str,
-        work: impl Future<Output = sqlx::Result<T>>,
+        work: impl Future<Output = Result<T>>,
     ) -> Result<T, StoreError> {
         fault::around_async(what, self.attempt(what, work)).await
     }
 }
 
 /// What tells this database from every other.
-pub(crate) async fn identity(pool: &Pool) -> sqlx::Result<StateId> {
+pub(crate) async fn identity(pool: &Pool) -> Result<StateId> {
     query("SELECT state_id FROM identity").fetch_one(pool).await?.parsed("state_id")
 }

@@ -10,6 +10,7 @@ use plumbline_runtime::pool::Pool;
 use serde::{Deserialize, Serialize};
 
 use crate::SqlStore;
+use crate::error::{Error, Result};
 use crate::ranges::{end, vacate};
 use crate::sql::{Row, Transaction, json, query};
 
@@ -59,7 +60,7 @@ pub struct Host {
 const HOSTS: &str = "
     SELECT id, report, draining, CAST(CAST(heard_until > now() AS INT) AS BIGINT) AS heard";
 
-fn host(row: &Row) -> sqlx::Result<Host> {
+fn host(row: &Row) -> Result<Host> {
     Ok(Host {
         id: row.parsed("id")?,
         report: row.json("report")?,
@@ -70,9 +71,9 @@ fn host(row: &Row) -> sqlx::Result<Host> {
     })
 }
 
-fn no_such_host(name: &str) -> sqlx::Error {
+fn no_such_host(name: &str) -> Error {
     let reason = format!("there is no host `{name}`; `plumbline hosts list` shows those there are");
-    sqlx::Error::InvalidArgument(reason)
+    Error::Refused(reason)
 }
 
 impl SqlStore {
@@ -88,11 +89,11 @@ impl SqlStore {
             let upsert = upsert.bind(self.state_id.as_str()).bind(report.name.as_str());
             let upsert = upsert.bind(report.memory_mib).bind(json(report)?).bind(time.as_secs());
             upsert.execute(&self.pool).await.map(drop).map_err(|error| {
-                if !error.as_database_error().is_some_and(|it| it.is_unique_violation()) {
+                if error.duplicate().is_none() {
                     return error;
                 }
                 let name = &report.name;
-                sqlx::Error::InvalidArgument(format!(
+                Error::Refused(format!(
                     "another state folder is the host `{name}`; choose another `--name`"
                 ))
             })
@@ -149,7 +150,7 @@ impl SqlStore {
             let row = select.fetch_optional(&mut transaction).await?;
             let row = row.ok_or_else(|| no_such_host(name))?;
             if row.flag("heard")? {
-                return Err(sqlx::Error::InvalidArgument(format!(
+                return Err(Error::Refused(format!(
                     "`{name}` is reachable; destroy its ranges instead"
                 )));
             }
@@ -158,7 +159,7 @@ impl SqlStore {
                 query("SELECT range_name FROM claims WHERE host = $1 AND bound ORDER BY 1");
             let rows = select.bind(id.as_str()).fetch_all(&mut transaction).await?;
             let ranges: Vec<RangeName> =
-                rows.iter().map(|row| row.parsed("range_name")).collect::<sqlx::Result<_>>()?;
+                rows.iter().map(|row| row.parsed("range_name")).collect::<Result<_>>()?;
             let reason = format!("its host `{name}` was unreachable, and the range was given up");
             let reason = Diagnostic::error("fleet.abandoned", "runtime.apply", reason);
             for range in &ranges {
@@ -208,9 +209,9 @@ async fn give_up(
     range: &RangeName,
     reason: &Diagnostic,
     now: &str,
-) -> sqlx::Result<()> {
+) -> Result<()> {
     let of_range = |sql: &str| query(sql).bind(range.as_str());
-    let ended = |row: &Row, state| -> sqlx::Result<Status> {
+    let ended = |row: &Row, state| -> Result<Status> {
         let mut status: Status = row.json("status")?;
         status.finish(state, std::slice::from_ref(reason), now.to_owned());
         Ok(status)

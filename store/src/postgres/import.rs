@@ -8,10 +8,10 @@ use std::path::Path;
 
 use plumbline_admission::Baseline;
 use plumbline_runtime::{Store, StoreError, fault};
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Connection};
+use rusqlite::{Connection, OpenFlags};
 
 use crate::SqlStore;
+use crate::error::{Error, Result};
 use crate::fence::memory_mib;
 use crate::sql::{Pool, Query, Transaction, query};
 
@@ -70,7 +70,7 @@ impl SqlStore {
     }
 
     async fn copy(&self, folder: &Path) -> Result<(), StoreError> {
-        require_unused(&folder.join(Self::FILE)).await.map_err(|cause| {
+        require_unused(&folder.join(Self::FILE)).map_err(|cause| {
             let advice = "stop every command and server that uses it, then try again";
             StoreError::caused(format!("cannot move the SQLite store: {advice}"), cause)
         })?;
@@ -113,18 +113,16 @@ impl SqlStore {
 }
 
 /// SQLite gives up its write-ahead log only when nobody else has the database open.
-async fn require_unused(file: &Path) -> sqlx::Result<()> {
-    let mut connection = SqliteConnectOptions::new().filename(file).connect().await?;
-    let left = sqlx::raw_sql("PRAGMA journal_mode = DELETE").execute(&mut connection).await;
-    connection.close().await.and(left).map(drop)
+fn require_unused(file: &Path) -> Result<()> {
+    let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    Ok(connection.pragma_update(None, "journal_mode", "DELETE")?)
 }
 
-async fn copy_table(from: &Pool, table: &str, to: &mut Transaction) -> sqlx::Result<()> {
+async fn copy_table(from: &Pool, table: &str, to: &mut Transaction) -> Result<()> {
     // PostgreSQL numbers the rows anew, in the same order.
     let columns = query("SELECT name FROM pragma_table_info($1) WHERE name != 'sequence'");
     let columns = columns.bind(table).fetch_all(from).await?;
-    let columns =
-        columns.iter().map(|it| it.parsed("name")).collect::<sqlx::Result<Vec<String>>>()?;
+    let columns = columns.iter().map(|it| it.parsed("name")).collect::<Result<Vec<String>>>()?;
     let marks: Vec<_> = (1..=columns.len()).map(|number| format!("${number}")).collect();
     let (columns, marks) = (columns.join(", "), marks.join(", "));
     let select = format!(
@@ -144,12 +142,9 @@ async fn copy_table(from: &Pool, table: &str, to: &mut Transaction) -> sqlx::Res
     }
 }
 
-fn taken(error: sqlx::Error) -> sqlx::Error {
-    let violation = error.as_database_error().filter(|it| it.is_unique_violation());
-    let violation =
-        violation.and_then(|it| it.try_downcast_ref::<sqlx::postgres::PgDatabaseError>());
-    let Some(violation) = violation else { return error };
-    sqlx::Error::InvalidArgument(format!(
+fn taken(error: Error) -> Error {
+    let Some(violation) = error.duplicate() else { return error };
+    Error::Refused(format!(
         "a name in its `{}` is taken in PostgreSQL, so nothing was moved: {}",
         violation.table().unwrap_or_default(),
         violation.detail().unwrap_or_default()

@@ -1,5 +1,6 @@
 //! Connects to PostgreSQL, and ties a state folder to one database.
 
+pub(crate) mod driver;
 mod hosts;
 mod import;
 mod orders;
@@ -21,6 +22,7 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection};
 
 use crate::SqlStore;
+use crate::error::Error;
 use crate::sql::{Pool, query};
 use crate::store::identity;
 
@@ -40,12 +42,13 @@ async fn pool(url: &str) -> Result<(Pool, StateId), StoreError> {
         .application_name("plumbline")
         .options([("idle_in_transaction_session_timeout", LONGEST_PAUSE)])
         .disable_statement_logging();
-    let failed = |cause| StoreError::caused("cannot open the store in PostgreSQL", cause);
+    let failed = |cause: Error| StoreError::caused("cannot open the store in PostgreSQL", cause);
     // A pool would try until its time is up, and then hide why.
     let first = tokio::time::timeout(WAIT, options.connect()).await;
-    let mut first = first.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(failed)?;
-    let format = schema::migrate(&mut first).await.map_err(failed)?;
-    first.close().await.map_err(failed)?;
+    let mut first =
+        first.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(|it| failed(it.into()))?;
+    let format = schema::migrate(&mut first).await.map_err(|it| failed(it.into()))?;
+    first.close().await.map_err(|it| failed(it.into()))?;
     if format > SqlStore::FORMAT {
         return Err(StoreError::new(format!(
             "cannot open the store in PostgreSQL: it has format {format}, from a newer plumbline; use that release"

@@ -6,6 +6,7 @@ use plumbline_runtime::{Order, StoreError};
 
 use super::placing::place;
 use crate::SqlStore;
+use crate::error::Result;
 use crate::sql::{Row, Transaction, json, query};
 
 const COLUMNS: &str = "id, range_name, host, request, status, started,
@@ -39,12 +40,12 @@ pub enum Taken {
     Busy,
 }
 
-fn order(row: &Row) -> sqlx::Result<Order> {
+fn order(row: &Row) -> Result<Order> {
     let (range, host) = (row.parsed("range_name")?, row.parsed("host")?);
     Ok(Order::new(row.parsed("id")?, range, host, row.parsed("request")?))
 }
 
-fn record(row: &Row) -> sqlx::Result<OrderRecord> {
+fn record(row: &Row) -> Result<OrderRecord> {
     let (started, ended) = (row.flag("started")?, row.flag("is_ended")?);
     Ok(OrderRecord { order: order(row)?, status: row.json("status")?, started, ended })
 }
@@ -54,7 +55,7 @@ pub(super) async fn close(
     transaction: &mut Transaction,
     status: &Status,
     only_unstarted: bool,
-) -> sqlx::Result<bool> {
+) -> Result<bool> {
     let update = query(
         "UPDATE orders SET ended = now(), sealed = '', status = $1
          WHERE id = $2 AND ended IS NULL AND started + $3 < 2",
@@ -67,7 +68,7 @@ async fn add_replies(
     transaction: &mut Transaction,
     id: &OperationId,
     replies: &[String],
-) -> sqlx::Result<()> {
+) -> Result<()> {
     let insert = query(
         "INSERT INTO replies (order_id, reply) SELECT $1, json_array_elements_text(CAST($2 AS JSON))",
     );

@@ -4,6 +4,7 @@ use plumbline_contracts::{RangeName, StateId};
 use plumbline_runtime::StoreError;
 
 use crate::SqlStore;
+use crate::error::Result;
 use crate::sql::{Transaction, json, query};
 
 /// `$1` is the range, `$2` its RAM, and `$3` the hosts that would do for a new one.
@@ -39,7 +40,7 @@ pub(super) async fn place(
     range: &RangeName,
     memory_mib: u64,
     hosts: &[StateId],
-) -> sqlx::Result<Option<StateId>> {
+) -> Result<Option<StateId>> {
     query("SELECT pg_advisory_xact_lock(2, 0)").execute(&mut *transaction).await?;
     let choose = query(CHOOSE).bind(range.as_str()).bind(memory_mib).bind(json(hosts)?);
     let Some(row) = choose.fetch_optional(&mut *transaction).await? else { return Ok(None) };

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use plumbline_runtime::Store;
 use plumbline_store::SqlStore;
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
+use rusqlite::Connection;
 
 /// The files that hold data. SQLite's shared memory holds none, and neither does an empty log.
 fn data(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
@@ -18,15 +17,13 @@ fn data(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     files.map(read).filter(|(_, bytes)| !bytes.is_empty()).collect()
 }
 
-async fn newer_store(folder: &Path, journal: &str) -> SqliteConnection {
-    let options = SqliteConnectOptions::new().filename(folder.join(SqlStore::FILE));
-    let mut connection =
-        SqliteConnection::connect_with(&options.create_if_missing(true)).await.unwrap();
+fn newer_store(folder: &Path, journal: &str) -> Connection {
+    let connection = Connection::open(folder.join(SqlStore::FILE)).unwrap();
     let script = format!(
         "PRAGMA journal_mode = {journal}; CREATE TABLE novelty (n); PRAGMA user_version = {};",
         SqlStore::FORMAT + 1
     );
-    sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut connection).await.unwrap();
+    connection.execute_batch(&script).unwrap();
     connection
 }
 
@@ -42,7 +39,7 @@ async fn assert_refused_untouched(folder: &Path) {
 async fn a_newer_store_is_refused_and_keeps_every_byte() {
     for journal in ["DELETE", "WAL"] {
         let folder = tempfile::tempdir().unwrap();
-        newer_store(folder.path(), journal).await.close().await.unwrap();
+        newer_store(folder.path(), journal).close().unwrap();
         assert_refused_untouched(folder.path()).await;
     }
 }
@@ -50,7 +47,7 @@ async fn a_newer_store_is_refused_and_keeps_every_byte() {
 #[tokio::test]
 async fn so_is_one_whose_process_died_with_the_format_still_in_its_log() {
     let (original, died) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let _open = newer_store(original.path(), "WAL").await;
+    let _open = newer_store(original.path(), "WAL");
     for (path, bytes) in data(original.path()) {
         fs::write(died.path().join(path.file_name().unwrap()), bytes).unwrap();
     }

@@ -12,9 +12,8 @@ use plumbline_runtime::{
     causes,
 };
 use plumbline_store::SqlStore;
+use rusqlite::Connection;
 use serde_json::{Value, json};
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{Connection, SqliteConnection};
 use tempfile::TempDir;
 
 pub(crate) struct Lab {
@@ -66,10 +65,9 @@ impl Sqlite {
         (Lab::on(folder, store.unwrap()), Self(file))
     }
 
-    async fn run(&self, script: &'static str) -> SqliteConnection {
-        let options = SqliteConnectOptions::new().filename(&self.0);
-        let mut connection = SqliteConnection::connect_with(&options).await.unwrap();
-        sqlx::raw_sql(script).execute(&mut connection).await.unwrap();
+    fn run(&self, script: &str) -> Connection {
+        let connection = Connection::open(&self.0).unwrap();
+        connection.execute_batch(script).unwrap();
         connection
     }
 }
@@ -78,12 +76,11 @@ impl Meddling for Sqlite {
     async fn break_verifications(&self) {
         self.run(
             "CREATE TRIGGER broken BEFORE UPDATE OF verification ON ranges BEGIN SELECT RAISE(ABORT, 'broken'); END",
-        )
-        .await;
+        );
     }
 
     async fn begin_deleting(&self) -> Box<dyn Any> {
-        Box::new(self.run("BEGIN EXCLUSIVE; DELETE FROM states").await)
+        Box::new(self.run("BEGIN EXCLUSIVE; DELETE FROM states"))
     }
 }
 
@@ -180,4 +177,14 @@ pub(crate) mod cases {
         assert_eq!(store.tally(&name).await.unwrap().operations, [(State::Succeeded, 1)].into());
         assert_eq!(store.audit(None, 9).await.unwrap()[0].action, "create_token");
     }
+}
+
+#[tokio::test]
+async fn a_write_waits_for_another_process_without_holding_up_its_thread() {
+    let (lab, other) = Sqlite::lab().await;
+    let (writer, token) = (other.begin_deleting().await, Token::new("ann", [Role::Operator], None));
+    let mut write = std::pin::pin!(lab.runtime.create_token(token));
+    assert!(tokio::time::timeout(std::time::Duration::from_millis(50), &mut write).await.is_err());
+    drop(writer);
+    write.await.unwrap();
 }

@@ -1,0 +1,165 @@
+//! Runs statements on SQLite, on the caller's own thread.
+//!
+//! Handing each to a thread of the connection's costs several times what the statement does. So a caller is
+//! held up for as long as a commit takes to reach the disk, but it never blocks on another connection's lock.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::error::{Error, Result};
+use crate::sql::{Query, Row, Value};
+
+/// How long a write waits for another process's. A commit of the largest range takes well under this.
+const PATIENCE: Duration = Duration::from_secs(120);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+/// More than the store has.
+const CACHED_STATEMENTS: usize = 96;
+
+/// Up to some number of connections to one file, each opened when it is first needed.
+#[derive(Debug)]
+pub(crate) struct Connections {
+    path: PathBuf,
+    flags: OpenFlags,
+    pragmas: &'static str,
+    most: u32,
+    turns: Arc<Semaphore>,
+    idle: Mutex<Vec<Connection>>,
+}
+
+impl Connections {
+    /// Each connection runs `pragmas` first. The file must exist.
+    pub(crate) fn new(
+        path: &Path,
+        flags: OpenFlags,
+        pragmas: &'static str,
+        most: u32,
+    ) -> Arc<Self> {
+        // SQLite would read a relative path that starts with `file:` as an address.
+        let (path, flags) = (Path::new(".").join(path), flags | OpenFlags::SQLITE_OPEN_NO_MUTEX);
+        let turns = Arc::new(Semaphore::new(most as usize));
+        Arc::new(Self { path, flags, pragmas, most, turns, idle: Mutex::default() })
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) async fn take(self: &Arc<Self>) -> Result<Held> {
+        let turn = Arc::clone(&self.turns).acquire_owned().await.map_err(|_| Error::Closed)?;
+        let idle = self.idle().pop();
+        let connection = match idle {
+            Some(connection) => connection,
+            None => patiently(|| self.open()).await?,
+        };
+        Ok(Held { connection: Some(connection), home: Arc::clone(self), _turn: turn })
+    }
+
+    fn open(&self) -> Result<Connection> {
+        let connection = Connection::open_with_flags(&self.path, self.flags)?;
+        connection.busy_timeout(Duration::ZERO)?;
+        connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        connection.execute_batch(self.pragmas)?;
+        Ok(connection)
+    }
+
+    /// Waits for the connections that are in use.
+    pub(crate) async fn close(&self) {
+        let _all = self.turns.acquire_many(self.most).await;
+        self.turns.close();
+        self.idle().clear();
+    }
+}
+
+/// One connection. Dropping it rolls back what it has begun.
+pub(crate) struct Held {
+    connection: Option<Connection>,
+    home: Arc<Connections>,
+    _turn: OwnedSemaphorePermit,
+}
+
+impl Held {
+    /// Does `work`, which has no effect if it finds the database locked, as soon as it is not.
+    pub(crate) async fn run<T>(&mut self, work: impl Fn(&Connection) -> Result<T>) -> Result<T> {
+        let connection = self.connection.as_mut().expect("it is taken only when this is dropped");
+        patiently(move || work(connection)).await
+    }
+
+    pub(crate) async fn execute(&mut self, query: &Query) -> Result<u64> {
+        self.run(|connection| Ok(prepare(connection, query)?.raw_execute()? as u64)).await
+    }
+
+    pub(crate) async fn fetch_all(&mut self, query: &Query) -> Result<Vec<Row>> {
+        self.run(|connection| {
+            let mut statement = prepare(connection, query)?;
+            let rows = statement.raw_query().mapped(|row| Ok(copied(row)));
+            rows.map(|row| row?).collect()
+        })
+        .await
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        // One that cannot roll back is closed, which does.
+        let is_clean = |it: &Connection| it.is_autocommit() || it.execute_batch("ROLLBACK").is_ok();
+        let connection = self.connection.take().filter(is_clean);
+        self.home.idle().extend(connection);
+    }
+}
+
+async fn patiently<T>(mut work: impl FnMut() -> Result<T>) -> Result<T> {
+    let (started, mut pause) = (Instant::now(), Duration::from_millis(1));
+    let is_busy =
+        |error: &Error| error.sqlite().is_some_and(|it| it.code == ErrorCode::DatabaseBusy);
+    loop {
+        match work() {
+            Err(error) if is_busy(&error) && started.elapsed() < PATIENCE => {}
+            outcome => return outcome,
+        }
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+fn prepare<'a>(connection: &'a Connection, query: &Query) -> Result<rusqlite::CachedStatement<'a>> {
+    let mut statement = connection.prepare_cached(&query.sql)?;
+    // To SQLite `$2` is a name, and its place is where it first appears.
+    for (value, number) in query.values.iter().zip(1..) {
+        statement.raw_bind_parameter(format!("${number}").as_str(), value)?;
+    }
+    match statement.parameter_count() {
+        wanted if wanted == query.values.len() => Ok(statement),
+        wanted => Err(rusqlite::Error::InvalidParameterCount(query.values.len(), wanted).into()),
+    }
+}
+
+impl ToSql for Value {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        match self {
+            Self::Int(it) => it.to_sql(),
+            Self::Text(it) => it.to_sql(),
+            Self::Bytes(it) => it.to_sql(),
+        }
+    }
+}
+
+fn copied(row: &rusqlite::Row<'_>) -> Result<Row> {
+    let cell = |(index, column): (usize, rusqlite::Column<'_>)| {
+        let value = match (row.get_ref(index)?, column.decl_type()) {
+            (ValueRef::Integer(_), _) | (ValueRef::Null, Some("INTEGER")) => {
+                Value::Int(row.get(index)?)
+            }
+            (ValueRef::Blob(_), _) | (ValueRef::Null, Some("BLOB")) => {
+                Value::Bytes(row.get(index)?)
+            }
+            _ => Value::Text(row.get(index)?),
+        };
+        Ok((column.name().to_owned(), value))
+    };
+    row.as_ref().columns().enumerate().map(cell).collect::<Result<_>>().map(Row)
+}
