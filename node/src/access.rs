@@ -1,12 +1,14 @@
 //! The ways into a running node that go through its agent.
 
+use std::path::Path;
 use std::time::Duration;
 
 use plumbline_contracts::{InstanceName, RangeName};
 use plumbline_guest::{Agent, Copied};
 use plumbline_runtime::{BackendError, Command, Context, Progress, Streams};
 
-use crate::error::{Error, Result};
+use crate::error::{Context as _, Error, Result};
+use crate::files;
 
 /// `agent`, once it answers: an order sent during a reboot would be lost. The wait ends early when
 /// `running` fails.
@@ -26,10 +28,17 @@ pub async fn answering<F: Future<Output = Result<()>>>(
         }
     };
     tokio::select! {
-        answer = agent.wait_ready(patience) => answer?,
-        error = stopped => return Err(error),
-    };
-    Ok(agent)
+        greeted = agent.greet(patience) => Ok(greeted?),
+        error = stopped => Err(error),
+    }
+}
+
+/// Turns away whoever has been waiting until now for an agent that [`Agent::for_episode`] has tied to `file`.
+pub fn end_episode(file: &Path) -> Result<()> {
+    let mut name = [0; 16];
+    getrandom::fill(&mut name).map_err(std::io::Error::other).doing("name the episode")?;
+    file.parent().into_iter().try_for_each(files::create_dir)?;
+    std::fs::write(file, name).at("write", file)
 }
 
 /// Runs `command`, and returns its exit status.

@@ -37,11 +37,12 @@ struct Line {
 }
 
 impl Line {
-    /// Sends a short frame if that takes no waiting.
-    fn offer(&self, call: u64, kind: Kind) {
-        if let Ok(_turn) = self.writing.try_lock() {
-            let _ = (&self.file).write(&frame::encode(call, kind, &[]));
-        }
+    /// Sends a short frame if that takes no waiting, and says whether it went.
+    fn offer(&self, call: u64, kind: Kind, payload: &[u8]) -> bool {
+        let frame = frame::encode(call, kind, payload);
+        self.writing
+            .try_lock()
+            .is_ok_and(|_turn| (&self.file).write(&frame).ok() == Some(frame.len()))
     }
 }
 
@@ -114,6 +115,15 @@ pub(crate) struct Input {
     chunk: io::Cursor<Vec<u8>>,
 }
 
+impl Input {
+    /// Whether the call's only input, of which nothing has been read, is known to be empty.
+    pub(crate) fn has_ended(&mut self) -> bool {
+        let Ok(first) = self.chunks.try_recv() else { return false };
+        self.chunk = io::Cursor::new(first);
+        self.chunk.get_ref().is_empty() || self.caller.send(Kind::Credit, &[]).is_err()
+    }
+}
+
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.chunk.position() == self.chunk.get_ref().len() as u64 {
@@ -151,7 +161,7 @@ pub(crate) fn serve(file: File, medium: Medium) -> Result {
     let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
     epoll.add(&file, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
     let line = Arc::new(Line { file, writing: Mutex::new(()) });
-    line.offer(0, Kind::Started);
+    line.offer(0, Kind::Started, &[]);
     let mut reader = Reader { line, request: (0, Vec::new()), running: None };
     let (mut decoder, mut buffer, mut hang_ups) = (Decoder::default(), vec![0; CHUNK], 0);
     loop {
@@ -197,12 +207,19 @@ impl Reader {
                 }
             }
             // Any answer carries this agent's version, from which the client explains the rest.
-            Err(Flaw::Version { call, .. }) => self.line.offer(call, Kind::Alive),
+            Err(Flaw::Version { call, .. }) => _ = self.line.offer(call, Kind::Alive, &[]),
             Ok(_) | Err(_) => {}
         }
     }
 
     fn start(&mut self, call: u64, request: Vec<u8>) {
+        self.running = None;
+        // Nearly every call follows one of these, and it is not worth a thread.
+        if crate::serve::answer_to_hello(&request)
+            .is_some_and(|it| self.line.offer(call, Kind::Message, &it))
+        {
+            return;
+        }
         let caller = Caller { line: self.line.clone(), call, over: Arc::default() };
         let (sender, chunks) = mpsc::sync_channel(WINDOW);
         let input = Input { caller: caller.clone(), chunks, chunk: io::Cursor::default() };
@@ -214,7 +231,7 @@ impl Reader {
             }
             caller.over.store(true, Ordering::Relaxed);
         };
-        if log(thread::Builder::new().spawn(work).map_err(Into::into)).is_none() {
+        if log(crate::workers::spawn(work).map_err(Into::into)).is_none() {
             self.running = None;
         }
     }
@@ -225,7 +242,7 @@ impl Reader {
             && running.last_heartbeat.elapsed() >= HEARTBEAT
         {
             running.last_heartbeat = Instant::now();
-            self.line.offer(running.caller.call, Kind::Alive);
+            self.line.offer(running.caller.call, Kind::Alive, &[]);
         }
     }
 }

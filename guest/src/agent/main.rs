@@ -11,6 +11,7 @@ mod exec;
 mod failure;
 mod init;
 mod install;
+mod keeper;
 mod ledger;
 mod line;
 mod netlink;
@@ -27,6 +28,7 @@ mod users;
 mod volumes;
 #[path = "../wire/mod.rs"]
 mod wire;
+mod workers;
 
 use std::process::ExitCode;
 

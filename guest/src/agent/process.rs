@@ -1,7 +1,7 @@
 //! Running the guest's own programs, and finding its processes.
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
@@ -16,16 +16,21 @@ use crate::failure::{Context, Failure, Result};
 pub(crate) const AGENT_NAME: &str = "plumbline-agent";
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// A command that does not inherit the agent's input. It inherits the environment only in a
-/// container, where that is the image's own.
+/// What a program's environment starts from. It is the agent's only in a container, where that is the image's own.
+pub(crate) fn environment() -> BTreeMap<OsString, OsString> {
+    match std::env::var("PATH").ok().filter(|_| container::is_inside()) {
+        Some(own) if own.contains(PATH) => std::env::vars_os().collect(),
+        Some(own) => {
+            std::env::vars_os().chain([("PATH".into(), format!("{own}:{PATH}").into())]).collect()
+        }
+        None => [("PATH".into(), PATH.into())].into(),
+    }
+}
+
+/// A command that does not inherit the agent's input.
 pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    match std::env::var("PATH").ok().filter(|_| container::is_inside()) {
-        Some(own) if own.contains(PATH) => &mut command,
-        Some(own) => command.env("PATH", format!("{own}:{PATH}")),
-        None => command.env_clear().env("PATH", PATH),
-    }
-    .stdin(Stdio::null());
+    command.env_clear().envs(environment()).stdin(Stdio::null());
     command
 }
 

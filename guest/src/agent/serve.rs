@@ -94,12 +94,19 @@ pub(crate) fn answer(request: &[u8], caller: &Caller, input: Input) {
     let _ = caller.reply(&reply.unwrap_or_else(|failure| Reply::Failed(failure.0)));
 }
 
+/// The whole reply, if `request` only asks whether the agent is there.
+pub(crate) fn answer_to_hello(request: &[u8]) -> Option<Vec<u8>> {
+    (request == br#""Hello""#).then(|| serde_json::to_vec(&hello().ok()?).ok())?
+}
+
+fn hello() -> Result<Reply> {
+    let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id").context("/proc")?;
+    Ok(Reply::Hello { boot_id: boot_id.trim().into() })
+}
+
 fn carry_out(request: Request, caller: &Caller, mut input: Input) -> Result<Reply> {
     Ok(match request {
-        Request::Hello => {
-            let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id").context("/proc")?;
-            Reply::Hello { boot_id: boot_id.trim().into() }
-        }
+        Request::Hello => hello()?,
         Request::Salt => Reply::Salt(ledger::salt()?),
         Request::Converge { plan, leave } => {
             let changes = converge::to(&plan, &leave, caller, &mut input)?;

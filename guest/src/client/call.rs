@@ -67,6 +67,11 @@ impl Call {
         Ok(call)
     }
 
+    /// The line of a call that has had its last reply.
+    pub(super) fn into_line(self) -> Line {
+        self.line
+    }
+
     /// The next reply, in a call that has no streams.
     pub(super) async fn reply(&mut self) -> Result<Reply, Error> {
         self.exchange(None::<io::Empty>, io::sink(), io::sink()).await

@@ -10,6 +10,7 @@ mod probe;
 mod transport;
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
@@ -18,7 +19,7 @@ use self::call::{Call, Limit};
 pub use self::converge::Materials;
 pub use self::exec::Output;
 pub use self::probe::{probe, probe_briefly};
-use self::transport::{Length, Transport};
+use self::transport::{Length, Line, Transport};
 pub use self::transport::{Port, ports};
 use crate::Error;
 use crate::error::tame;
@@ -28,14 +29,16 @@ use crate::wire::{Reply, Request};
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(3);
 const RETRY_PAUSE: Duration = Duration::from_millis(25);
 
-/// One guest's agent. It holds no connection: each call makes its own, and dropping a call's
-/// future ends the call in the guest too.
+/// One guest's agent. Each call has a connection of its own, and dropping a call's future ends the call
+/// in the guest too.
 #[derive(Clone, Debug)]
 pub struct Agent {
     transport: Transport,
     patience: Duration,
     /// The file that names the guest's episode, and what it held when this handle was made.
     episode: Option<(PathBuf, Option<Vec<u8>>)>,
+    /// The line on which the agent was greeted, until a call takes it.
+    greeted: Arc<Mutex<Option<Line>>>,
 }
 
 impl Agent {
@@ -50,7 +53,12 @@ impl Agent {
     }
 
     fn over(transport: Transport) -> Self {
-        Self { transport, patience: Duration::from_secs(60), episode: None }
+        Self {
+            transport,
+            patience: Duration::from_secs(60),
+            episode: None,
+            greeted: Arc::default(),
+        }
     }
 
     /// Has every call fail once `file` has changed, as it must before the guest is reset. An order that was
@@ -76,17 +84,41 @@ impl Agent {
         }
     }
 
+    /// Waits until the agent answers, and keeps that connection for the next call, which then starts sooner.
+    pub async fn greet(self, within: Duration) -> Result<Self, Error> {
+        match self.insist_on(Length::Greeting, || Ok(Request::Hello), within).await? {
+            (Reply::Hello { .. }, line) => {
+                Ok(Self { greeted: Arc::new(Some(line).into()), ..self })
+            }
+            _ => Err(call::OUT_OF_TURN),
+        }
+    }
+
     /// Asks until the agent answers. The request is made anew each time, and must be safe to repeat.
     async fn insist(
         &self,
         request: impl Fn() -> Result<Request, Error>,
         within: Duration,
     ) -> Result<Reply, Error> {
+        Ok(self.insist_on(Length::Short, request, within).await?.0)
+    }
+
+    async fn insist_on(
+        &self,
+        length: Length,
+        request: impl Fn() -> Result<Request, Error>,
+        within: Duration,
+    ) -> Result<(Reply, Line), Error> {
         let ask_until_answered = async {
             let mut wait = ASK_AGAIN_AFTER;
             loop {
-                match self.clone().with_patience(wait).ask(&request()?, within).await {
-                    Ok(reply) => return Ok(reply),
+                let (hasty, request) = (self.clone().with_patience(wait), request()?);
+                let asked = async {
+                    let mut call = hasty.call(&request, length, Limit::Total(within)).await?;
+                    Ok((call.reply().await?, call.into_line()))
+                };
+                match asked.await {
+                    Ok(answered) => return Ok(answered),
                     Err(Error::Silent(_)) => wait += Duration::from_secs(1),
                     Err(Error::Unreachable { .. } | Error::Interrupted | Error::Busy) => {}
                     Err(error) => return Err(error),
@@ -121,7 +153,11 @@ impl Agent {
     }
 
     async fn call(&self, request: &Request, length: Length, limit: Limit) -> Result<Call, Error> {
-        let line = self.transport.open(length, self.patience).await?;
+        let greeted = self.greeted.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let line = match greeted.filter(|line| line.suits(length)) {
+            Some(line) => line,
+            None => self.transport.open(length, self.patience).await?,
+        };
         if self.episode.as_ref().is_some_and(|(file, then)| std::fs::read(file).ok() != *then) {
             return Err(Error::Reset);
         }

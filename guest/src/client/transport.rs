@@ -30,8 +30,13 @@ pub struct Port {
 
 /// The ports of a machine whose sockets are kept in `folder`.
 pub fn ports(folder: &Path) -> Vec<Port> {
-    let socket = |index| folder.join(format!("agent-{index}.sock"));
-    (0..PORTS).map(|index| Port { name: port_name(index), socket: socket(index) }).collect()
+    (0..PORTS)
+        .map(|index| Port { name: port_name(index), socket: socket_of(folder, index) })
+        .collect()
+}
+
+fn socket_of(folder: &Path, index: usize) -> PathBuf {
+    folder.join(format!("agent-{index}.sock"))
 }
 
 #[derive(Clone, Debug)]
@@ -45,22 +50,35 @@ pub(super) enum Transport {
 pub(super) enum Length {
     Short,
     Long,
+    /// It is short, and the next on its line may be long.
+    Greeting,
 }
 
+#[derive(Debug)]
 pub(super) struct Line {
     pub(super) stream: UnixStream,
     /// A port takes one client at a time. The kernel lets go of this if the process dies.
     _claim: Option<File>,
+    /// Whether it is one of those that are kept for short calls.
+    is_reserved: bool,
+}
+
+impl Line {
+    pub(super) fn suits(&self, length: Length) -> bool {
+        length != Length::Long || !self.is_reserved
+    }
 }
 
 impl Transport {
     pub(super) async fn open(&self, length: Length, patience: Duration) -> Result<Line, Error> {
         let deadline = Instant::now() + patience;
-        let (socket, claim) = match self {
-            Self::Socket(socket) => (socket.clone(), None),
+        let (socket, claim, is_reserved) = match self {
+            Self::Socket(socket) => (socket.clone(), None, false),
             Self::Ports(folder) => loop {
                 match claim_port(folder, length)? {
-                    Some((socket, claim)) => break (socket, Some(claim)),
+                    Some((socket, claim, index)) => {
+                        break (socket, Some(claim), index < KEPT_FOR_SHORT_CALLS);
+                    }
                     None if Instant::now() >= deadline => return Err(Error::Busy),
                     None => sleep(PAUSE).await,
                 }
@@ -68,7 +86,7 @@ impl Transport {
         };
         loop {
             match connect(&socket).await {
-                Ok(stream) => return Ok(Line { stream, _claim: claim }),
+                Ok(stream) => return Ok(Line { stream, _claim: claim, is_reserved }),
                 Err(source) if source.kind() != ErrorKind::WouldBlock => {
                     return Err(Error::Unreachable { path: socket, source });
                 }
@@ -80,9 +98,14 @@ impl Transport {
     }
 }
 
-fn claim_port(folder: &Path, length: Length) -> Result<Option<(PathBuf, File)>, Error> {
-    let kept = if length == Length::Long { KEPT_FOR_SHORT_CALLS } else { 0 };
-    for Port { socket, .. } in ports(folder).into_iter().skip(kept) {
+fn claim_port(folder: &Path, length: Length) -> Result<Option<(PathBuf, File, usize)>, Error> {
+    let (first, count) = match length {
+        Length::Short => (0, PORTS),
+        Length::Long => (KEPT_FOR_SHORT_CALLS, PORTS - KEPT_FOR_SHORT_CALLS),
+        Length::Greeting => (KEPT_FOR_SHORT_CALLS, PORTS),
+    };
+    for index in (first..first + count).map(|index| index % PORTS) {
+        let socket = socket_of(folder, index);
         let path = socket.with_extension("lock");
         let mut options = File::options();
         // The hypervisor can write to this folder, and is less trusted than this process.
@@ -94,7 +117,7 @@ fn claim_port(folder: &Path, length: Length) -> Result<Option<(PathBuf, File)>, 
             Err(TryLockError::Error(error)) => Err(error),
         });
         if let Some(lock) = claimed.map_err(|source| Error::Unreachable { path, source })? {
-            return Ok(Some((socket, lock)));
+            return Ok(Some((socket, lock, index)));
         }
     }
     Ok(None)

@@ -72,6 +72,69 @@ async fn says_why_a_command_cannot_start() {
 }
 
 #[tokio::test]
+async fn finds_a_program_as_a_shell_would() {
+    let lab = Lab::one_node().await;
+    lab.sh("cd /opt; mkdir shut open; touch shut/tool; echo 'echo $0 $1' >open/tool; chmod +x open/tool").await;
+    let run = async |path: &str| {
+        let mut command = Command::new(["tool", "word"]);
+        command.env.insert("PATH".into(), path.into());
+        let output = lab.agent().output(&command, b"").await.unwrap();
+        (output.exit.status(), String::from_utf8(output.stdout).unwrap())
+    };
+    assert_eq!(
+        run("/none:/etc/passwd:/opt/shut:/opt/open").await,
+        (0, "/opt/open/tool word\n".into())
+    );
+    assert_eq!((run("/opt/shut:/none").await.0, run("/none:/bin").await.0), (126, 127));
+    let with_a_null = lab.agent().output(&Command::new(["echo", "a\0b"]), b"").await.unwrap();
+    assert_eq!(with_a_null.exit, Exit::Code(126));
+}
+
+#[tokio::test]
+async fn a_command_inherits_no_descriptor_signal_or_right_and_changes_none_of_the_agents() {
+    let lab = Lab::one_node().await;
+    let mut status =
+        Command::new(["grep", "-E", "^(Uid|Gid|Sig(Blk|Ign)|CapEff)", "/proc/self/status"]);
+    status.user = Some("nobody".into());
+    let output = String::from_utf8(lab.agent().output(&status, b"").await.unwrap().stdout).unwrap();
+    let values: Vec<_> = output.split_whitespace().filter(|word| !word.ends_with(':')).collect();
+    let mask = |index: usize| u64::from_str_radix(values[index], 16).unwrap();
+    assert_eq!(values[..8], ["65534"; 8]);
+    // Whatever starts the tests may ignore other signals, and then so does all that it starts.
+    assert_eq!([mask(8), mask(9) & 1 << (nix::libc::SIGPIPE - 1), mask(10)], [0; 3], "{output}");
+    // The fourth is the folder that is being listed.
+    let open = lab.agent().output(&Command::new(["ls", "/proc/self/fd"]), b"").await.unwrap();
+    assert_eq!(open.stdout, b"0\n1\n2\n3\n");
+    assert_eq!(lab.sh("id -u").await, "0\n");
+}
+
+#[tokio::test]
+async fn many_commands_at_once_each_get_their_own_answer() {
+    let lab = Lab::one_node().await;
+    let run = async |number: u8| {
+        for _ in 0..25 {
+            let command = Command::new(["sh", "-c", &format!("cat; exit {number}")]);
+            let agent = lab.agent().clone().greet(Duration::from_secs(120)).await.unwrap();
+            let output = agent.output(&command, &vec![number; number.into()]).await.unwrap();
+            assert_eq!(
+                (output.exit.status(), output.stdout),
+                (number, vec![number; number.into()])
+            );
+        }
+    };
+    futures_util::future::join_all((0..12).map(run)).await;
+}
+
+#[tokio::test]
+async fn a_command_that_kills_its_keeper_fails_and_harms_no_other() {
+    let lab = Lab::one_node().await;
+    let killer = Command::new(["sh", "-c", "kill -9 $PPID; sleep 1"]);
+    let error = lab.agent().output(&killer, b"").await.unwrap_err();
+    assert!(error.to_string().contains("exit status was lost"), "{error}");
+    assert_eq!(lab.sh("echo alive").await, "alive\n");
+}
+
+#[tokio::test]
 async fn reports_the_signal_that_ended_a_command() {
     let lab = Lab::one_node().await;
     let output = lab.agent().output(&Command::new(["sh", "-c", "kill 0"]), b"").await.unwrap();

@@ -101,7 +101,8 @@ async fn commands_cannot_take_the_ports_that_observing_needs() {
     lab.eventually("[ $(ps | grep -c '[s]leep 9000') = 6 ]").await;
 
     agent.observe(&node_with(""), None, &challenge()).await.unwrap();
-    let hasty = agent.clone().with_patience(Duration::from_millis(50));
+    let greeted = agent.clone().greet(Duration::from_secs(120)).await.unwrap();
+    let hasty = greeted.with_patience(Duration::from_millis(50));
     assert!(matches!(hasty.output(&Command::new(["true"]), b"").await, Err(Error::Busy)));
     sleepers[0].abort();
     assert_eq!(sh(&agent, "echo free").await, "free\n");
