@@ -20,7 +20,7 @@ fn configuration(config: &Config) -> Configuration {
     let images = if generic { format!("image-store+{APPLIANCE}") } else { APPLIANCE.to_owned() };
     let mut supported = with_an_agent(config.mode.as_str(), &images, config.egress);
     supported.operating_systems = operating_systems(generic, &config.operating_systems);
-    // 255 processors is the most that QEMU's `pc` machine has.
+    // 255 processors is the most that QEMU's machines have without an IOMMU.
     let (memory_mib, cpus) = if generic { (None, 255) } else { (Some(4096), 4) };
     supported.memory_mib = Bounds { minimum: 96, maximum: memory_mib };
     supported.vcpus = Bounds { minimum: 1, maximum: Some(cpus) };

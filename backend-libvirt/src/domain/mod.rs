@@ -111,6 +111,7 @@ mod tests {
             name: "name".into(),
             owner: Owner { state: owner(), range: owner(), address: owner(), instance: owner() },
             kvm: false,
+            libvirt: 9_000_000,
             uid: 1000,
             gid: 1000,
             memory_mib: 954,

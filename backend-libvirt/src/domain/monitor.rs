@@ -62,8 +62,11 @@ impl Hypervisor {
 
     /// The releases of libvirt and of QEMU.
     pub(crate) fn versions(&self) -> Result<[u32; 2]> {
-        let both = self.0.lib_version().and_then(|libvirt| Ok([libvirt, self.0.hyp_version()?]));
-        both.map_err(failed("tell its version"))
+        Ok([self.libvirt_version()?, self.0.hyp_version().map_err(failed("tell QEMU's version"))?])
+    }
+
+    pub(crate) fn libvirt_version(&self) -> Result<u32> {
+        self.0.lib_version().map_err(failed("tell its version"))
     }
 }
 

@@ -6,11 +6,15 @@ use super::element::{Element, element};
 use super::{OWNER_NAMESPACE, Owner};
 use crate::images::Format;
 
+const QEMU_NAMESPACE: &str = "http://libvirt.org/schemas/domain/qemu/1.0";
+
 #[derive(Clone, Debug)]
 pub(crate) struct DomainSpec {
     pub(crate) name: String,
     pub(crate) owner: Owner,
     pub(crate) kvm: bool,
+    /// The release of the libvirt that is asked, as it numbers them.
+    pub(crate) libvirt: u32,
     /// The user and group that QEMU runs as.
     pub(crate) uid: u32,
     pub(crate) gid: u32,
@@ -73,7 +77,17 @@ impl DomainSpec {
             .with(element("on_reboot").text("restart"))
             .with(self.devices())
             .with(user)
+            .with_all(self.quick_start())
             .render()
+    }
+
+    /// libvirt reads a new guest's processor back with one query for each of some 400 features, which takes
+    /// four times as long as the rest of the start. Without this capability it asks for them all at once.
+    /// Capabilities are libvirt's own business, so this is done only where it has been tried.
+    fn quick_start(&self) -> Option<Element> {
+        let without = element("qemu:del").set("capability", "cpu-unavailable-features");
+        let all = element("qemu:capabilities").set("xmlns:qemu", QEMU_NAMESPACE).with(without);
+        (!self.kvm && self.libvirt / 1_000_000 == 9).then_some(all)
     }
 
     fn is_appliance(&self) -> bool {
@@ -81,7 +95,9 @@ impl DomainSpec {
     }
 
     fn os(&self) -> Element {
-        let machine = element("type").set("arch", "x86_64").set("machine", "pc").text("hvm");
+        // On `pc` a kernel runs a firmware loop for each device, which takes an emulator over 0.1 s.
+        let chipset = if self.is_appliance() { "q35" } else { "pc" };
+        let machine = element("type").set("arch", "x86_64").set("machine", chipset).text("hvm");
         let os = element("os").with(machine);
         match &self.boot {
             Boot::Kernel { kernel, initramfs, command_line } => os
@@ -129,13 +145,25 @@ impl DomainSpec {
         let entropy = element("backend").set("model", "random").text("/dev/urandom");
         // Some images' boot loaders stop when there is no display adapter.
         let video = element("video").with(element("model").set("type", "vga"));
+        // A guest sets up queues for every port that there could be. Port 0 is a console's, and one is spare.
+        let ports = element("controller")
+            .set("type", "virtio-serial")
+            .set("ports", self.channels.len() + 2);
+        let on_bus = [ports, element("rng").set("model", "virtio").with(entropy)]
+            .into_iter()
+            .chain(self.disks.iter().enumerate().map(|(index, disk)| disk.xml(index)))
+            .chain(self.interfaces.iter().map(Interface::xml));
+        // On `q35` libvirt would give each a bridge of its own, which the guest would have to find too.
+        let address =
+            |slot: u8| element("address").set("type", "pci").set("bus", 0).set("slot", slot);
+        let place = |(device, slot): (Element, u8)| {
+            device.with_all(self.is_appliance().then(|| address(slot)))
+        };
         element("devices")
             .with(element("controller").set("type", "usb").set("model", "none"))
             .with(element("memballoon").set("model", "none"))
-            .with(element("rng").set("model", "virtio").with(entropy))
             .with_all((!self.is_appliance()).then_some(video))
-            .with_all(self.disks.iter().enumerate().map(|(index, disk)| disk.xml(index)))
-            .with_all(self.interfaces.iter().map(Interface::xml))
+            .with_all(on_bus.zip(2..).map(place))
             .with(console)
             .with_all(channels)
     }

@@ -20,7 +20,7 @@ use crate::programs::{self, QEMU_IMG};
 use crate::range::{Mark, RootDisk, hand_over};
 
 /// Raised whenever a domain's devices change, so that no older template is tried.
-const RECIPE: &str = "1";
+const RECIPE: &str = "2";
 /// A clone has no boot to wait for.
 const TO_WAKE: Duration = Duration::from_secs(60);
 

@@ -87,6 +87,7 @@ impl Shared {
             name: self.range.domain_name(&instance.name),
             owner: self.range.owner(instance),
             kvm: self.kvm()?,
+            libvirt: self.link.hypervisor.libvirt_version()?,
             uid,
             gid: self.host.group(&self.range),
             memory_mib: instance.node.memory_mib,

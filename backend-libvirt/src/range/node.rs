@@ -148,9 +148,7 @@ impl Node {
 
     /// Turns away whoever has been waiting for its agent until now.
     pub(crate) fn end_episode(&self) -> Result<()> {
-        let file = self.folder.join(EPISODE);
-        files::create_dir(&self.folder)?;
-        fs::write(&file, super::random_name()?).at("write", &file)
+        plumbline_node::access::end_episode(&self.folder.join(EPISODE))
     }
 
     pub(crate) fn console_log(&self) -> PathBuf {

@@ -81,10 +81,41 @@ fn clones_of_a_used_raw_image_boot_by_bios_and_uefi_with_their_own_identity_and_
     assert_eq!(seeds.len(), 2);
     assert!(!fs::read(&seeds[0]).unwrap().windows(13).any(|bytes| bytes == b"correct-horse"));
     says(&lab.images().remove("bios").unwrap_err().to_string(), "in use by range lab");
+    a_reset_brings_back_the_disk_and_the_firmwares_variables(&lab);
 
     let processes = lab.processes();
     lab.destroy();
     lab.assert_clean(&processes);
+}
+
+fn a_reset_brings_back_the_disk_and_the_firmwares_variables(lab: &Lab) {
+    let path =
+        |name| format!("/sys/firmware/efi/efivars/{name}-0c9b7a54-3f0e-4c56-9d0e-6a1f2b3c4d5e");
+    // Its attributes come first: it is kept without power, and can be read at any time.
+    let set = |name| lab.sh("uefi", &format!(r"printf '\007\0\0\0{name}-value' > {}", path(name)));
+    let on_host = |name: &str| {
+        let file = lab.files("libvirt").into_iter().find(|it| it.ends_with("uefi-variables.fd"));
+        String::from_utf8_lossy(&fs::read(file.unwrap()).unwrap())
+            .contains(&format!("{name}-value"))
+    };
+    set("earlier");
+    lab.checkpoint();
+    set("later");
+    lab.sh("bios", "touch /root/later && sync");
+    // Its QEMU then lacks a device that the checkpoint has.
+    let slot = r"$(readlink -f /sys/class/net/e*/device/.. | sed 's/.*://; s/\..*//')";
+    lab.sh(
+        "bios",
+        &format!("echo 0 >/sys/bus/pci/slots/$((0x{slot}))/power && test ! -e /sys/class/net/e*"),
+    );
+    assert!(on_host("earlier") && on_host("later"));
+    lab.reset();
+    assert!(on_host("earlier") && !on_host("later"));
+    lab.sh(
+        "uefi",
+        &format!("grep -q earlier-value {} && test ! -e {}", path("earlier"), path("later")),
+    );
+    lab.sh("bios", "echo 3 >/proc/sys/vm/drop_caches; test ! -e /root/later");
 }
 
 #[test]

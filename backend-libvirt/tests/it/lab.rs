@@ -147,6 +147,14 @@ impl Lab {
         renewed.unwrap();
     }
 
+    pub(crate) fn checkpoint(&self) {
+        self.with_range(async |range, it| range.checkpoint(it, None).await).unwrap();
+    }
+
+    pub(crate) fn reset(&self) {
+        self.with_range(async |range, it| range.reset(it, None).await).unwrap();
+    }
+
     /// Each check that fails, on a line of its own.
     pub(crate) fn drift(&self) -> String {
         let report = self.with_range(async |range, binding| range.verify(binding).await).unwrap();
