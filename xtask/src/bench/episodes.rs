@@ -1,6 +1,8 @@
 //! First boots beside bare QEMU, and resets beside virsh and beside a Debian node's first apply.
 
+use std::collections::BTreeMap;
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -17,6 +19,7 @@ use crate::shell::{Run, is_root};
 
 const GUESTS: usize = 10;
 const MEMORY_MIB: u32 = 128;
+const RESETS: usize = 100;
 
 /// A state folder with one range, which is destroyed when this is dropped.
 struct Site<'a> {
@@ -92,17 +95,21 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
     setup::ensure(&[Need::Guests, Need::Bench, Need::Images])?;
     let parallel = thread::available_parallelism()?.get() + 1;
     let site = Site { bench, state: bench.folder.join("episodes"), parallel };
-    let [bare, plain, cloned] = boots(&site, rounds)?;
-    let [by_hand, reset] = resets(&site, rounds)?;
+    let [bare, tuned_bare, plain, cloned] = boots(&site, rounds)?;
+    let [by_hand, tuned_by_hand, reset, verify] = resets(&site, rounds)?;
+    let growth = disk_growth(&site)?;
     let [debian_apply, debian_reset] = debian(repo, &site, rounds)?;
 
     println!("\n| Work | Median s |\n|---|--:|");
     for (work, seconds) in [
         (format!("Bare QEMU boots {GUESTS} appliances, {parallel} at a time"), bare),
+        ("The same on the chipset that plumbline picks".to_owned(), tuned_bare),
         (format!("Apply and verify {GUESTS} appliances, no template"), plain),
         ("The same, template warm".to_owned(), cloned),
         (format!("`virsh destroy` and `virsh restore` of those {GUESTS}, all at once"), by_hand),
+        ("The same with plumbline's quick start of a domain".to_owned(), tuned_by_hand),
         (format!("Reset and verify those {GUESTS}"), reset),
+        ("Verify them again".to_owned(), verify),
         ("First apply of a Debian node (one run)".to_owned(), debian_apply),
         ("Reset and verify that node".to_owned(), debian_reset),
     ] {
@@ -112,6 +119,7 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
         ("Apply with no template over bare QEMU", plain / bare, Bound::AtMost(1.25)),
         ("Apply with a warm template over bare QEMU", cloned / bare, Bound::AtMost(0.5)),
         ("Reset over virsh destroy and restore", reset / by_hand, Bound::AtMost(1.25)),
+        ("MiB that a range's disk use grows by over 100 resets", growth, Bound::AtMost(1.0)),
         (
             "Times faster a Debian reset is than its first apply",
             debian_apply / debian_reset,
@@ -123,22 +131,23 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
         .into())
 }
 
-/// Bare QEMU, plain boots and clones, in turn. The last range is left running.
-fn boots(site: &Site<'_>, rounds: u16) -> Result<[f64; 3]> {
+/// Bare QEMU on its default chipset and on ours, plain boots and clones, in turn. The last range is left running.
+fn boots(site: &Site<'_>, rounds: u16) -> Result<[f64; 4]> {
     eprintln!("Building the appliance and its template");
     site.apply_appliances(1, "")?;
     let bare = Bare::like(site)?;
     medians(rounds, "boots", || {
         site.destroy()?;
-        let alone = bare.time(site)?;
+        let (alone, tuned) = (bare.time(site, "pc")?, bare.time(site, "q35")?);
         let plain = site.apply_appliances(GUESTS, " --plain-boots")?;
         site.destroy()?;
-        Ok([alone, plain, site.apply_appliances(GUESTS, "")?])
+        Ok([alone, tuned, plain, site.apply_appliances(GUESTS, "")?])
     })
 }
 
-/// virsh only has to return: it neither plugs its guests in nor waits for them to answer.
-fn resets(site: &Site<'_>, rounds: u16) -> Result<[f64; 2]> {
+/// virsh only has to return: it neither plugs its guests in nor waits for them to answer. It restores
+/// them as libvirt starts any domain, and then with the shortcut that plumbline's own definitions have.
+fn resets(site: &Site<'_>, rounds: u16) -> Result<[f64; 4]> {
     site.time("checkpoint timed")?;
     let domains = site.domains()?;
     ensure!(domains.len() == GUESTS, "the range has {} running domains", domains.len());
@@ -151,14 +160,46 @@ fn resets(site: &Site<'_>, rounds: u16) -> Result<[f64; 2]> {
         Ok(())
     };
     with_each(&|name| format!("save {name} {0}; restore {0}", file(name)))?;
+    let stock = |name: &str| site.bench.folder.join(format!("{name}.xml"));
+    for name in &domains {
+        let xml = site.virsh(&format!("save-image-dumpxml {}", file(name)))?;
+        let shortcut = xml.find("<qemu:capabilities").zip(xml.split_once("</qemu:capabilities>"));
+        repo::write(
+            &stock(name),
+            &shortcut.map_or(xml.clone(), |(start, (_, rest))| [&xml[..start], rest].concat()),
+        )?;
+    }
+    let restore = |name: &str| format!("destroy {name}; restore {}", file(name));
     let times = medians(rounds, "resets", || {
-        let by_hand =
-            timed(|| with_each(&|name| format!("destroy {name}; restore {}", file(name))))?;
+        let by_hand = timed(|| {
+            with_each(&|name| format!("{} --xml '{}'", restore(name), stock(name).display()))
+        })?;
         // This one mends what virsh left.
         site.time("reset timed")?;
-        Ok([by_hand, site.time("reset timed")?])
+        let tuned = timed(|| with_each(&restore))?;
+        site.time("reset timed")?;
+        Ok([by_hand, tuned, site.time("reset timed")?, site.time("verify timed")?])
     })?;
     site.destroy().map(|()| times)
+}
+
+/// In MiB, from the first reset to the last, of a guest that writes 4 MiB in each episode.
+fn disk_growth(site: &Site<'_>) -> Result<f64> {
+    eprintln!("Resetting one appliance {RESETS} times");
+    site.apply_appliances(1, "")?;
+    site.time("checkpoint timed")?;
+    let folder = site.state.join("libvirt");
+    let episode = || {
+        site.time("exec timed host -- dd if=/dev/zero of=/junk bs=1M count=4 conv=fsync")?;
+        site.time("reset timed")?;
+        // A checkpoint's files are links to a machine's.
+        let files =
+            repo::files(&folder)?.into_iter().filter_map(|it| folder.join(it).metadata().ok());
+        let blocks: BTreeMap<_, _> = files.map(|it| (it.ino(), it.blocks())).collect();
+        anyhow::Ok(blocks.values().sum::<u64>() as f64 / 2048.0)
+    };
+    let used = (0..RESETS).map(|_| episode()).collect::<Result<Vec<_>>>()?;
+    site.destroy().map(|()| used[RESETS - 1] - used[0])
 }
 
 fn debian(repo: &Repo, site: &Site<'_>, rounds: u16) -> Result<[f64; 2]> {
@@ -226,18 +267,22 @@ impl Bare {
         Ok(Self { arguments, blank_disk: part("blank-")? })
     }
 
-    fn time(&self, site: &Site<'_>) -> Result<f64> {
+    fn time(&self, site: &Site<'_>, chipset: &str) -> Result<f64> {
         let disks = tempfile::tempdir_in(site.bench.folder)?;
         let started = Instant::now();
-        let _running = in_parallel(site.parallel, |index| self.boot(disks.path(), index))?;
+        let _running = in_parallel(site.parallel, |index| self.boot(disks.path(), index, chipset))?;
         Ok(started.elapsed().as_secs_f64())
     }
 
-    fn boot(&self, folder: &Path, index: usize) -> Result<Guest> {
+    fn boot(&self, folder: &Path, index: usize, chipset: &str) -> Result<Guest> {
         fs::write(folder.join(index.to_string()), fs::read(&self.blank_disk)?)?;
         let mut qemu = Command::new("unshare");
-        qemu.args(&self.arguments)
-            .args(["-drive", &format!("if=none,id=root,format=qcow2,file={index}")]);
+        qemu.args(&self.arguments).args([
+            "-machine",
+            chipset,
+            "-drive",
+            &format!("if=none,id=root,format=qcow2,file={index}"),
+        ]);
         let mut guest =
             Guest(qemu.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
         let (mut console, mut buffer) = (String::new(), [0; 4096]);

@@ -60,7 +60,7 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
     host.client("pool create warm one.sdl.yaml").read()?;
 
     let [leases, resets] = leases(&host, rounds)?;
-    let [ours, our_command, theirs, their_command, floor] = execs(&host, rounds)?;
+    let [ours, our_command, theirs, their_command, floor, nothing, start] = execs(&host, rounds)?;
     println!("\n| Work | Times | A second | Median ms |\n|---|--:|--:|--:|");
     println!("{}", leases.row("Lease from a warm pool"));
     println!("{}", resets.row("Reset and verify the same range"));
@@ -69,6 +69,8 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
     println!("{}", theirs.row("`guest-exec` and its status, in one `virsh` that stays"));
     println!("{}", their_command.row("The same by a `virsh` for each call"));
     println!("{}", floor.row("`true` started by a shell inside the guest, with no call"));
+    println!("{}", nothing.row("A request for a program that is not there"));
+    println!("{}", start.row("`plumbline --version`"));
     let faster = |measure: &str, slow: &Times, fast: &Times, least| Target {
         measure: measure.to_owned(),
         value: slow.median().div_duration_f64(fast.median()),
@@ -138,7 +140,7 @@ fn leases(host: &Host<'_>, rounds: u16) -> Result<[Times; 2]> {
     Ok([leases, resets])
 }
 
-fn execs(host: &Host<'_>, rounds: u16) -> Result<[Times; 5]> {
+fn execs(host: &Host<'_>, rounds: u16) -> Result<[Times; 7]> {
     let caller = host.plane.caller("");
     let range = ready_copy(&caller)?;
     let exec = format!("{}/instances/web/exec", lease(&caller)?);
@@ -152,19 +154,22 @@ fn execs(host: &Host<'_>, rounds: u16) -> Result<[Times; 5]> {
         Ok(virsh.ask_anew(&json!({"execute": "guest-ping"})).is_ok())
     })?;
 
-    let mut all = <[Times; 5]>::default();
+    let mut all = <[Times; 7]>::default();
     for turn in 0..=usize::from(rounds) * EXECS_PER_ROUND {
-        let [ours, our_command, theirs, their_command, _] = &mut all;
+        let [ours, our_command, theirs, their_command, _, nothing, start] = &mut all;
         let answer = timed(ours, || caller.post(&exec, r#"{"argv": ["/bin/true"]}"#))?;
         ensure!(answer.trim() == r#"{"exit":0}"#, "`true` failed: {answer}");
         timed(theirs, || guest_exec(|request| virsh.ask(request)))?;
         timed(our_command, || host.client(&format!("exec {range} web -- /bin/true")).read())?;
         timed(their_command, || guest_exec(|request| virsh.ask_anew(request)))?;
+        let answer = timed(nothing, || caller.post(&exec, r#"{"argv": ["/bin/none"]}"#))?;
+        ensure!(answer.contains(r#"{"exit":127}"#), "a missing program was found: {answer}");
+        timed(start, || host.client("--version").read())?;
         if turn == 0 {
             all = Default::default();
         }
     }
-    // What no agent can go below. The one call is spread over the whole loop.
+    // The one call is spread over the whole loop.
     let script = format!("for i in $(seq {IN_A_LOOP}); do /bin/true; done");
     for _ in 0..rounds {
         let started = Instant::now();
