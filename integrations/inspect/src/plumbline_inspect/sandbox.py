@@ -158,7 +158,8 @@ class PlumblineSandbox(SandboxEnvironment):
 
     async def connection(self, *, user: str | None = None) -> SandboxConnection:
         words = ["plumbline", "--server", self._server.url, "exec", self._lease.range]
-        words += [self._instance, "--user", user or self._user or "root", "--", "sh", "-i"]
+        words += [self._instance, "--lease", self._lease.id]
+        words += ["--user", user or self._user or "root", "--", "sh", "-i"]
         return SandboxConnection(type="plumbline", command=shlex.join(words))
 
     async def _absolute(self, path: str) -> str:

@@ -1,7 +1,9 @@
 """The few calls to a plumbline server that the sandbox needs."""
 
 import base64
+import itertools
 import json
+import logging
 import os
 import ssl
 from collections.abc import AsyncIterator
@@ -11,9 +13,18 @@ from typing import Any
 
 import anyio
 import httpx
+from anyio.lowlevel import RunVar
+
+logger = logging.getLogger(__name__)
 
 # How long one request waits for a range. It is made again until there is one.
 _WAIT_SECONDS = 30
+_WARN_EVERY = 4
+_STILL_WAITING = (
+    "still waiting for a range of the pool `%s` (%s). With `--no-sandbox-cleanup` no sample gives "
+    "its range back, so `size` must be at least the number of samples"
+)
+_TURNS: RunVar[dict[str, anyio.Lock]] = RunVar("turns")
 
 
 class ServerError(RuntimeError):
@@ -38,8 +49,13 @@ class Ran:
 class Lease:
     """One sample's hold on one range."""
 
-    path: str
+    pool: str
+    id: str
     range: str
+
+    @property
+    def path(self) -> str:
+        return f"/pools/{self.pool}/leases/{self.id}"
 
 
 class Server:
@@ -94,20 +110,34 @@ class Server:
 
     async def lease(self, pool: str, seconds: int) -> Lease:
         """Waits for one of the pool's ranges, for as long as the pool can hope to have one."""
-        leases = f"/pools/{pool}/leases"
-        while True:
-            try:
-                body = {"seconds": seconds, "wait_seconds": _WAIT_SECONDS}
-                granted = await self.call("POST", leases, body)
-                return Lease(f"{leases}/{granted['lease']}", granted["range"])
-            except ServerError as error:
-                if error.status not in (429, 503):
-                    raise
-            await anyio.sleep(1)
+        leases, body = f"/pools/{pool}/leases", {"seconds": seconds, "wait_seconds": _WAIT_SECONDS}
+        async with _turn(pool):
+            for attempt in itertools.count(1):
+                try:
+                    granted = await self.call("POST", leases, body)
+                    break
+                except ServerError as error:
+                    if error.status not in (429, 503):
+                        raise
+                    if attempt % _WARN_EVERY == 0:
+                        logger.warning(_STILL_WAITING, pool, error)
+                await anyio.sleep(1)
+        return Lease(pool, granted["lease"], granted["range"])
 
     async def exec(self, machine: str, request: object, stdin: bytes, limit: int) -> Ran:
         """Runs a program in the machine at this path. Leaving early ends all that it started."""
-        ran, body = Ran(), json.dumps(request).encode() + b"\n" + stdin
+        body = json.dumps(request).encode() + b"\n" + stdin
+        while True:
+            try:
+                return await self._exec(machine, body, limit)
+            except ServerError as error:
+                # The token has too much pending, so nothing has run.
+                if error.status != httpx.codes.TOO_MANY_REQUESTS:
+                    raise
+            await anyio.sleep(0.2)
+
+    async def _exec(self, machine: str, body: bytes, limit: int) -> Ran:
+        ran = Ran()
         async with self._stream("POST", f"{machine}/exec", content=body) as response:
             async for line in response.aiter_lines():
                 ((kind, value),) = json.loads(line).items()
@@ -124,6 +154,13 @@ class Server:
         if ran.status is None:
             raise ServerError("the server's answer ended before the program did")
         return ran
+
+
+def _turn(pool: str) -> anyio.Lock:
+    """Samples wait here, since each one at the server takes a place that a command needs."""
+    turns = _TURNS.get({})
+    _TURNS.set(turns)
+    return turns.setdefault(pool, anyio.Lock())
 
 
 def _explain(response: httpx.Response) -> str:
