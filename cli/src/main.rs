@@ -12,13 +12,15 @@ mod show;
 mod terminal;
 
 use clap::Parser;
+use tracing_subscriber::filter::LevelFilter;
 
 use crate::args::Cli;
 use crate::failure::Failure;
 
 fn main() {
     let cli = Cli::parse();
-    if let Some(level) = cli.global.log {
+    // A command tells its user what went wrong. Nobody would hear it from a server.
+    if let Some(level) = cli.global.log.or(cli.command.is_server().then_some(LevelFilter::WARN)) {
         tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
     }
     let json = cli.global.json;

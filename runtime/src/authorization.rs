@@ -52,14 +52,14 @@ impl Notary {
     }
 
     /// Encrypts what the store must keep and must not be able to read. The nonce comes first.
-    pub(crate) fn seal(&self, clear: &[u8]) -> Vec<u8> {
+    pub fn seal(&self, clear: &[u8]) -> Vec<u8> {
         let nonce: [u8; 24] = random::bytes();
         let sealed = self.cipher().encrypt(&nonce.into(), clear);
         [&nonce[..], &sealed.expect("the cipher takes up to 256 GiB")].concat()
     }
 
     /// `None` if this key did not seal it.
-    pub(crate) fn unseal(&self, sealed: &[u8]) -> Option<Vec<u8>> {
+    pub fn unseal(&self, sealed: &[u8]) -> Option<Vec<u8>> {
         let (nonce, sealed) = sealed.split_first_chunk::<24>()?;
         self.cipher().decrypt(nonce.into(), sealed).ok()
     }

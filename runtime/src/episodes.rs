@@ -1,6 +1,6 @@
 //! Checkpoints and resets. Each is an operation whose plan changes no entry, and so takes the path of an apply.
 
-use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, Proposal, Request};
+use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, Proposal, Report, Request};
 use plumbline_contracts::{Diagnostic, Plan, RuntimeDomain, Severity};
 
 use crate::execute::scrubbed;
@@ -88,12 +88,19 @@ fn resets_of(backend: &dyn Backend) -> Result<&dyn Episodes, BackendError> {
     backend.episodes().ok_or_else(lacking)
 }
 
-fn checkpoints_of(backend: &dyn Backend) -> Result<&dyn Checkpoints, BackendError> {
+pub(crate) fn checkpoints_of(backend: &dyn Backend) -> Result<&dyn Checkpoints, BackendError> {
     resets_of(backend)?.checkpoints().ok_or_else(|| {
         BackendError::new(
             "this backend keeps no named checkpoints; `reset` with no name builds the range again",
         )
     })
+}
+
+/// The first check that `report` fails, in a few words.
+pub(crate) fn first_failure(report: &Report) -> Option<String> {
+    let check = report.failures().next()?;
+    let on = check.instance.as_ref().map(|it| format!(" on {it}")).unwrap_or_default();
+    Some(format!("{}{on}: expected {}, observed {}", check.subject, check.expected, check.observed))
 }
 
 impl Range {
@@ -120,13 +127,8 @@ impl Range {
         let admitted = self.admit_episode(binding, work)?;
         // A checkpoint that was cut short may have left the guests paused.
         self.settle_earlier(&admitted).await?;
-        let report = self.verify(&admitted.binding).await?;
-        if let Some(check) = report.failures().next() {
-            let on = check.instance.as_ref().map(|it| format!(" on {it}")).unwrap_or_default();
-            return Err(Error::Drifted(format!(
-                "{}{on}: expected {}, observed {}",
-                check.subject, check.expected, check.observed
-            )));
+        if let Some(drift) = first_failure(&self.verify(&admitted.binding).await?) {
+            return Err(Error::Drifted(drift));
         }
         self.apply(admitted).await
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, Refusal, scrub};
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::operation::{State, Status};
-use plumbline_contracts::{Action, RangeName, RuntimeDomain, Secrets, Snapshot, authorized_keys};
+use plumbline_contracts::{
+    Action, Diagnostic, RangeName, RuntimeDomain, Secrets, Severity, Snapshot, authorized_keys,
+};
 use plumbline_projection::{Fault, FaultKind, Placement};
 use serde_json::Value;
 
@@ -128,12 +130,10 @@ impl Range {
             Err(error) => Err(error),
         };
         match committed {
-            Ok(snapshot) => {
-                let cleaned = self.clean_up(&admitted, Ending::Committed).await;
-                cleaned
-                    .map(|()| snapshot)
-                    .map_err(|cause| Error::NotCleanedUp { failure: None, cause: cause.into() })
-            }
+            Ok(snapshot) => match self.clean_up(&admitted, Ending::Committed).await {
+                Ok(()) => Ok(snapshot),
+                Err(cause) => Err(self.not_cleaned_up(None, cause).await),
+            },
             Err(unconfirmed @ Error::Unconfirmed(_)) => Err(unconfirmed),
             Err(failure) => Err(self.fail(&admitted, &mut status, failure).await),
         }
@@ -342,10 +342,29 @@ impl Range {
         }
         match cleaned {
             Ok(()) => failure,
-            Err(cause) => {
-                Error::NotCleanedUp { failure: Some(failure.into()), cause: cause.into() }
-            }
+            Err(cause) => self.not_cleaned_up(Some(failure), cause).await,
         }
+    }
+
+    /// Adds to the last operation's status that cleaning up after it failed, and returns the same for the caller.
+    pub(crate) async fn not_cleaned_up(&self, failure: Option<Error>, cause: Error) -> Error {
+        let error = Error::NotCleanedUp { failure: failure.map(Box::new), cause: cause.into() };
+        let (store, name, reason) = (self.runtime.store(), &self.context.range, causes(&error));
+        tracing::warn!(reason, "not cleaned up");
+        let remark =
+            Diagnostic::new(Severity::Warning, "runtime.not-cleaned-up", "runtime.apply", reason);
+        let add = async {
+            let last = store.journal(name, 1).await?.pop();
+            let Some(mut last) = last.filter(|it| it.status.state.is_final()) else {
+                return Ok(());
+            };
+            last.status.diagnostics.push(remark.portable());
+            store.end(name, &last.status, last.partial.as_ref()).await
+        };
+        if let Err(error) = add.await {
+            tracing::warn!(error = causes(&error), "cannot journal that");
+        }
+        error
     }
 
     async fn clean_up(&mut self, admitted: &Admitted, ending: Ending) -> Result<(), Error> {

@@ -25,6 +25,7 @@ mod prune;
 mod random;
 mod range;
 mod runtime;
+mod scratch;
 mod sources;
 mod store;
 mod ticket;
@@ -49,6 +50,7 @@ pub use parcel::named_sources;
 pub use prune::{Holding, Keeper, Leftover};
 pub use range::{Binding, Range};
 pub use runtime::Runtime;
+pub use scratch::Scratch;
 pub use sources::validate;
 pub use store::{
     Commit, Contents, Intent, Journalled, Lock, Record, Setup, Store, StoreError, Verification,

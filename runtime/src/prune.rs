@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use plumbline_contracts::{RangeName, StateId};
 use serde::Serialize;
 
+use crate::scratch::Abandoned;
 use crate::{BackendError, Error, Lock, Runtime, blobs};
 
 /// Something that keeps things on a host, and can find them with no help from the store.
@@ -76,9 +77,10 @@ impl Runtime {
     /// What `keepers`, and then this runtime, hold for no live range. A range whose lock is held is passed over.
     pub async fn leftovers(&self, keepers: &[Arc<dyn Keeper>]) -> Result<Vec<Leftover>, Error> {
         let store = self.store();
-        let own: Arc<dyn Keeper> = Arc::new(Inputs(self.folder.clone()));
+        let own: [Arc<dyn Keeper>; 2] =
+            [Arc::new(Inputs(self.folder.clone())), Arc::new(Abandoned(self.folder.clone()))];
         let (mut leftovers, mut locks) = (Vec::new(), BTreeMap::new());
-        for keeper in keepers.iter().chain([&own]) {
+        for keeper in keepers.iter().chain(&own) {
             let live: Vec<_> = store.ranges().await?.into_iter().map(|range| range.name).collect();
             for holding in keeper.holdings(store.state_id(), &live).await? {
                 let mut _lock = None;

@@ -195,7 +195,10 @@ impl Range {
             }
         }
         self.apply(self.teardown(&binding, RuntimeDomain::Provisioning)?).await?;
-        self.vacate().await
+        match self.vacate().await {
+            Ok(()) => Ok(()),
+            Err(cause) => Err(self.not_cleaned_up(None, cause).await),
+        }
     }
 
     fn teardown(&self, binding: &Binding, domain: RuntimeDomain) -> Result<Admitted, Error> {

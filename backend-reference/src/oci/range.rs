@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! oci/ranges/ID/range.json
+//!               episode          changes with each reset
 //!               fabric/          the network's
 //!               bin/agent        mounted read-only in each container
 //!               nodes/ID/        the instance's name, its marks, and run/ with the agent's socket
@@ -18,13 +19,14 @@ use plumbline_contracts::{InstanceName, RangeName, StateId};
 use plumbline_fabric::Fabric;
 use plumbline_guest::{AGENT, Agent};
 use plumbline_node::error::{Context, Result, effect};
-use plumbline_node::{Medium, Volumes, files, names};
+use plumbline_node::{Medium, Volumes, access, files, names};
 use plumbline_projection::Blueprint;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
 
 const RECORD: &str = "range.json";
+const EPISODE: &str = "episode";
 
 /// The agent tells a volume by the last two parts of its path.
 pub(super) const FOLDERS: Medium =
@@ -116,6 +118,11 @@ impl Range {
         Node { folder: self.folder.join("nodes").join(self.hash(instance)) }
     }
 
+    /// Turns away whoever has been waiting for an agent until now.
+    pub(super) fn end_episode(&self) -> Result<()> {
+        access::end_episode(&self.folder.join(EPISODE))
+    }
+
     /// Every node's folder, planned or not.
     pub(super) fn nodes(&self) -> Result<Vec<Node>> {
         nodes_in(&self.folder)
@@ -167,7 +174,9 @@ impl Node {
     }
 
     pub(super) fn agent(&self) -> Agent {
-        Agent::over_socket(self.sockets().join("agent.sock"))
+        // Beside the nodes' folders, which a reset removes.
+        let episode = self.folder.ancestors().nth(2).unwrap_or(&self.folder).join(EPISODE);
+        Agent::over_socket(self.sockets().join("agent.sock")).for_episode(episode)
     }
 
     pub(super) fn is(&self, mark: Mark) -> bool {

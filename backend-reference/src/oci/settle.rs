@@ -125,6 +125,7 @@ pub(super) async fn wipe(host: &Arc<Host>, range: &Range, wanted: &Arc<Blueprint
     }
     let (range, wanted) = (range.clone(), Arc::clone(wanted));
     blocking(move || {
+        range.end_episode()?;
         range.nodes()?.iter().try_for_each(|node| files::remove(&node.folder))?;
         range.volumes.wipe(&wanted)?;
         let fabric = range.fabric();

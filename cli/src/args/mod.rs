@@ -60,7 +60,7 @@ pub(crate) struct Global {
     /// The settings file [default: plumbline.toml, if there is one here]
     #[arg(long, global = true, env = "PLUMBLINE_CONFIG", value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
-    /// Log to stderr: error, warn, info, debug or trace
+    /// Log to stderr: error, warn, info, debug or trace [default: warn for a server, or else none]
     #[arg(long, global = true, env = "PLUMBLINE_LOG", value_name = "LEVEL")]
     pub(crate) log: Option<LevelFilter>,
 }
@@ -134,11 +134,18 @@ pub(crate) enum Command {
         from: String,
         /// A path here, or RANGE:INSTANCE:/path
         to: String,
+        #[command(flatten)]
+        through: Through,
     },
     /// Join a machine's serial console; Ctrl-] leaves
     Console(Machine),
     /// Print what a machine has written to its console
-    Logs(Machine),
+    Logs {
+        #[command(flatten)]
+        machine: Machine,
+        #[command(flatten)]
+        through: Through,
+    },
     /// Stop and start a machine, keeping its disk
     Restart(Machine),
     /// Make a machine anew, with a fresh disk
@@ -228,6 +235,12 @@ pub(crate) struct Change {
     pub(crate) no_repair: bool,
 }
 
+impl Command {
+    pub(crate) fn is_server(&self) -> bool {
+        matches!(self, Self::Serve(_) | Self::Fleet(crate::commands::fleet::Fleet::Worker(_)))
+    }
+}
+
 #[derive(Debug, Args)]
 pub(crate) struct Machine {
     /// The range
@@ -236,10 +249,19 @@ pub(crate) struct Machine {
     pub(crate) instance: InstanceName,
 }
 
+#[derive(Debug, Default, Args)]
+pub(crate) struct Through {
+    /// Reach a pool's copy only while this lease on it lasts
+    #[arg(long)]
+    pub(crate) lease: Option<plumbline_contracts::OperationId>,
+}
+
 #[derive(Debug, Args)]
 pub(crate) struct Exec {
     #[command(flatten)]
     pub(crate) machine: Machine,
+    #[command(flatten)]
+    pub(crate) through: Through,
     /// Who runs it [default: root]
     #[arg(long, short)]
     pub(crate) user: Option<String>,

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use nix::sys::termios::{self, SetArg, Termios};
 use plumbline_contracts::{InstanceName, RangeName};
-use plumbline_runtime::{Access, Binding, Command, Context, Error, Streams};
+use plumbline_runtime::{Access, Binding, Command, Context, Error, Streams, pool};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, stderr, stdin, stdout};
 
-use crate::args::{Exec, Machine};
+use crate::args::{Exec, Machine, Through};
 use crate::failure::{DONE, Failure, Result};
 use crate::progress::Watcher;
 use crate::settings::Settings;
@@ -28,14 +28,30 @@ impl Door {
     async fn open(
         settings: &Settings,
         Machine { range, instance }: &Machine,
+        Through { lease }: &Through,
         enter: bool,
     ) -> Result<Self> {
         let (runtime, record) = app::find(settings, range).await?;
         let (binding, watcher) = (app::recorded_backend(settings, &record)?, Watcher::new());
+        if let Some(lease) = lease {
+            require_copy(range, &runtime.pools().leased(&pool_of(range)?, lease).await?.range)?;
+        }
         access(&binding)?;
         let context = runtime.reach(range, instance, enter, &watcher.monitor).await?;
         Ok(Self { binding, context, _watcher: watcher })
     }
+}
+
+pub(super) fn pool_of(copy: &RangeName) -> Result<RangeName> {
+    pool::pool_of(copy)
+        .ok_or_else(|| Failure::usage(format!("`{copy}` is no pool's copy; leave `--lease` out")))
+}
+
+pub(super) fn require_copy(named: &RangeName, leased: &RangeName) -> Result<()> {
+    if named == leased {
+        return Ok(());
+    }
+    Err(Failure::failed(format!("that lease is on `{leased}`, and not on `{named}`")))
 }
 
 fn access(binding: &Binding) -> Result<&dyn Access> {
@@ -45,7 +61,7 @@ fn access(binding: &Binding) -> Result<&dyn Access> {
 }
 
 pub(super) async fn exec(settings: &Settings, exec: Exec) -> Result<u8> {
-    let door = Door::open(settings, &exec.machine, true).await?;
+    let door = Door::open(settings, &exec.machine, &exec.through, true).await?;
     let mut command = Command::new(exec.command);
     (command.user, command.cwd, command.env) = (exec.user, exec.cwd, exec.env);
     command.timeout = exec.timeout.map(|seconds| Duration::from_secs(seconds.get()));
@@ -86,22 +102,27 @@ impl<'a> Way<'a> {
     }
 }
 
-pub(super) async fn copy(settings: &Settings, from: &str, to: &str) -> Result<u8> {
+pub(super) async fn copy(
+    settings: &Settings,
+    from: &str,
+    to: &str,
+    through: &Through,
+) -> Result<u8> {
     let copied = match Way::between(from, to)? {
         Way::In { machine, from, to } => {
-            let door = Door::open(settings, &machine, true).await?;
+            let door = Door::open(settings, &machine, through, true).await?;
             access(&door.binding)?.copy_in(&door.context, &machine.instance, from, to).await
         }
         Way::Out { machine, from, to } => {
-            let door = Door::open(settings, &machine, false).await?;
+            let door = Door::open(settings, &machine, through, false).await?;
             access(&door.binding)?.copy_out(&door.context, &machine.instance, from, to).await
         }
     };
     Ok(copied.map(|()| DONE).map_err(Error::from)?)
 }
 
-pub(super) async fn logs(settings: &Settings, machine: &Machine) -> Result<u8> {
-    let door = Door::open(settings, machine, false).await?;
+pub(super) async fn logs(settings: &Settings, machine: &Machine, through: &Through) -> Result<u8> {
+    let door = Door::open(settings, machine, through, false).await?;
     let bytes =
         access(&door.binding)?.logs(&door.context, &machine.instance).await.map_err(Error::from)?;
     print_log(&bytes)
@@ -112,7 +133,7 @@ pub(super) fn print_log(bytes: &[u8]) -> Result<u8> {
 }
 
 pub(super) async fn console(settings: &Settings, machine: &Machine) -> Result<u8> {
-    let door = Door::open(settings, machine, true).await?;
+    let door = Door::open(settings, machine, &Through::default(), true).await?;
     let _raw = std::io::stdin()
         .is_terminal()
         .then(RawTerminal::enter)

@@ -274,12 +274,15 @@ fn copies(view: &PoolView) -> String {
         [copy.range.to_string(), copy.state.to_string(), lease, holder, until]
     });
     let fault = view.fault.as_ref().map(|fault| format!("\nThe last failure: {fault}"));
+    let replaced =
+        view.replaced.as_ref().map(|why| format!("\nThe last copy that was replaced: {why}"));
     format!(
-        "The pool `{}` keeps {}.\n\n{}{}",
+        "The pool `{}` keeps {}.\n\n{}{}{}",
         view.pool,
         count(view.size as usize, "range"),
         table(["RANGE", "STATE", "LEASE", "HOLDER", "UNTIL"], rows),
-        fault.unwrap_or_default()
+        fault.unwrap_or_default(),
+        replaced.unwrap_or_default()
     )
 }
 

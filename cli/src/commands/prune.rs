@@ -1,12 +1,13 @@
 //! `prune`: lists what the state folder holds for no range, and removes it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use clap::Args;
 use plumbline_backend_libvirt::{Config, Libvirt};
 use plumbline_backend_reference::{InProcess, Oci, OciConfig};
-use plumbline_runtime::{Holding, Keeper, Leftover, causes};
+use plumbline_runtime::{Error, Holding, Keeper, Leftover, causes};
 use serde_json::json;
 
 use crate::failure::{DONE, FAILED, Failure, Result};
@@ -93,17 +94,27 @@ pub(super) async fn prune(settings: &Settings, prune: &Prune) -> Result<u8> {
 
 async fn find(settings: &Settings) -> Result<Vec<Leftover>> {
     let state = &settings.state;
-    if !app::has_store(settings) {
-        // The locks need a store, but a folder that never had one is not given one.
-        if !["inputs", "libvirt", "oci", "simulation"]
-            .iter()
-            .any(|folder| state.join(folder).exists())
-        {
-            return Ok(Vec::new());
-        }
-        terminal::warn("the database is missing, so every range that it knew counts as left over");
+    // The locks need a store, but a folder that never had one is not given one.
+    let was_used =
+        ["inputs", "libvirt", "oci", "simulation"].iter().any(|it| state.join(it).exists());
+    if !app::has_store(settings) && !was_used {
+        return Ok(Vec::new());
     }
-    Ok(app::runtime(settings).await?.leftovers(&keepers(state)?).await?)
+    let runtime = app::runtime(settings).await?;
+    let leftovers = runtime.leftovers(&keepers(state)?).await?;
+    let mut unknown = Vec::new();
+    for name in BTreeSet::from_iter(leftovers.iter().filter_map(|it| it.holding().range.as_ref())) {
+        if runtime.store().journal(name, 1).await.map_err(Error::from)?.is_empty() {
+            unknown.push(name.to_string());
+        }
+    }
+    if !unknown.is_empty() {
+        terminal::warn(&format!(
+            "the database has no record of {}: if it was lost or restored, that may be running and in use",
+            show::some(&unknown)
+        ));
+    }
+    Ok(leftovers)
 }
 
 /// All that may keep something of a range in `state`.

@@ -81,6 +81,8 @@ impl Error {
 pub struct Client {
     http: reqwest::Client,
     base: String,
+    /// The path of a lease, which then stands for every range.
+    lease: Option<String>,
 }
 
 impl Client {
@@ -117,7 +119,11 @@ impl Client {
             ),
             (_, None) => builder,
         };
-        Ok(Self { http: builder.build()?, base: base.as_str().trim_end_matches('/').to_owned() })
+        Ok(Self {
+            http: builder.build()?,
+            base: base.as_str().trim_end_matches('/').to_owned(),
+            lease: None,
+        })
     }
 
     /// The ranges that the token may see.
@@ -173,7 +179,8 @@ impl Client {
     }
 
     fn request(&self, method: Method, range: Option<&RangeName>, path: &str) -> RequestBuilder {
-        let range = range.map(|range| format!("/ranges/{range}")).unwrap_or_default();
+        let path_of = |range| self.lease.clone().unwrap_or_else(|| format!("/ranges/{range}"));
+        let range = range.map(path_of).unwrap_or_default();
         self.http.request(method, format!("{}{range}/{path}", self.base))
     }
 }

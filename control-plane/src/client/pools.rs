@@ -43,6 +43,14 @@ impl Client {
         send(self.of_pool(Method::DELETE, pool, &format!("/leases/{lease}"))).await.map(drop)
     }
 
+    /// A client whose calls on a range go to the copy of this lease, and fail once it has ended.
+    ///
+    /// A lease serves the range's status, programs, copies and logs.
+    #[must_use]
+    pub fn through(&self, pool: &RangeName, lease: &OperationId) -> Self {
+        Self { lease: Some(format!("/pools/{pool}/leases/{lease}")), ..self.clone() }
+    }
+
     fn of_pool(&self, method: Method, pool: &RangeName, rest: &str) -> RequestBuilder {
         self.request(method, None, &format!("pools/{pool}{rest}"))
     }

@@ -38,20 +38,23 @@ pub(super) struct Door {
 
 impl Door {
     /// With `enter`, the range is first marked as entered.
+    ///
+    /// The guard saw only the headers, and a lease may have ended while the body arrived. So it is checked
+    /// again here, and nothing slow belongs between this and the use of the door.
     pub(super) async fn open(
-        call: &mut Call,
+        call: &Call,
         enter: bool,
         monitor: &Monitor,
     ) -> Result<Self, Rejection> {
-        let (runtime, range, instance) =
-            (call.runtime().clone(), call.range.clone(), call.instance()?);
-        let record = runtime.store().record(&range).await?;
+        let (runtime, range, instance) = (call.runtime(), &call.range, call.instance()?);
+        let record = runtime.store().record(range).await?;
         let binding = call.binding(Some(&record.ok_or(Error::NoSuchRange(range.clone()))?))?;
         if binding.backend().access().is_none() {
             let reason = "this range is a simulation, so it has no machine to get into";
             return Err(Rejection::new(StatusCode::CONFLICT, reason));
         }
-        let context = runtime.reach(&range, &instance, enter, monitor).await?;
+        let context = runtime.reach(range, &instance, enter, monitor).await?;
+        call.leased_range().await?;
         Ok(Self { binding, context, instance })
     }
 
@@ -60,20 +63,20 @@ impl Door {
     }
 }
 
-pub(super) async fn logs(mut call: Call) -> Answer {
-    let door = Door::open(&mut call, false, &Monitor::default()).await?;
+pub(super) async fn logs(call: Call) -> Answer {
+    let door = Door::open(&call, false, &Monitor::default()).await?;
     let log = door.access().logs(&door.context, &door.instance).await.map_err(Error::from)?;
     Ok(([(CONTENT_TYPE, BYTES)], log).into_response())
 }
 
-pub(super) async fn exec(mut call: Call) -> Answer {
+pub(super) async fn exec(call: Call) -> Answer {
     let (hold, patience) = (call.hold(), call.limits().body_time);
     // Most clients send all before they read, and would wait for ever on a program that answers as it reads.
     let is_declared = call.parts.headers.contains_key(CONTENT_LENGTH);
     let body = if is_declared { call.bytes().await?.into() } else { call.stream() };
     let mut input = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
     let ready = match command(&mut input, patience).await {
-        Ok(command) => Door::open(&mut call, true, &hold.monitor).await.map(|door| (door, command)),
+        Ok(command) => Door::open(&call, true, &hold.monitor).await.map(|door| (door, command)),
         Err(rejection) => Err(rejection),
     };
     let (door, command) = match ready {

@@ -1,8 +1,6 @@
 //! One request that has passed the guard, as a handler sees it.
 
 use std::collections::HashMap;
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::body::{Body, Bytes};
@@ -12,9 +10,8 @@ use axum::http::{HeaderValue, StatusCode};
 use futures_util::StreamExt;
 use plumbline_contracts::{InstanceName, OperationId, RangeName};
 use plumbline_runtime::pool::PoolError;
-use plumbline_runtime::{AuditEntry, Binding, Record, Role, Runtime, Ticket, causes};
+use plumbline_runtime::{AuditEntry, Binding, Record, Role, Runtime, Scratch, Ticket, causes};
 use serde::de::DeserializeOwned;
-use tempfile::TempDir;
 use tracing::Instrument;
 
 use super::pending::Hold;
@@ -67,7 +64,7 @@ impl Call {
         OperationId::new(self.parameter("lease")).map_err(|_| PoolError::NoSuchLease.into())
     }
 
-    fn parameter(&self, name: &str) -> &str {
+    pub(super) fn parameter(&self, name: &str) -> &str {
         self.parameters.get(name).map_or("", String::as_str)
     }
 
@@ -126,12 +123,12 @@ impl Call {
         })
     }
 
-    /// A private folder, which goes when it is dropped.
-    pub(super) fn scratch(&self) -> Result<TempDir, Rejection> {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix("plumbline-upload-").permissions(Permissions::from_mode(0o700));
-        builder.tempdir().map_err(|error| {
-            Rejection::unavailable(format!("the server has no room for an upload: {error}"))
+    pub(super) fn scratch(&self) -> Result<Scratch, Rejection> {
+        self.runtime().scratch().map_err(|error| {
+            Rejection::unavailable(format!(
+                "the server has no room for an upload: {}",
+                causes(&error)
+            ))
         })
     }
 

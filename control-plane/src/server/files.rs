@@ -10,11 +10,11 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use plumbline_guest::tree;
-use plumbline_runtime::{BackendError, Error, Monitor, Progress, causes};
+use plumbline_runtime::{BackendError, Error, Monitor, Progress, Scratch, causes};
 
 use super::access::{BYTES, Door, line};
 use super::call::{Call, apart};
-use super::pending::Hold;
+use super::pending::Work;
 use super::rejection::{Answer, Rejection};
 use crate::api::{Copied, FileQuery};
 
@@ -25,19 +25,28 @@ const ENTRY_BYTES: u64 = 256;
 
 /// One copy, with the place where it rests on this host.
 struct Copy {
-    door: Door,
-    hold: Arc<Hold>,
+    call: Call,
     query: FileQuery,
     staged: PathBuf,
+    monitor: Monitor,
     said: mpsc::Receiver<Progress>,
-    _scratch: tempfile::TempDir,
+    _scratch: Scratch,
 }
 
-pub(super) async fn put(mut call: Call) -> Answer {
-    let body = call.bytes().await?;
-    let copy = Copy::start(&mut call, true).await?;
+/// Ends a copy once nobody waits for its answer.
+struct Waiting(Arc<Work>);
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.0.monitor.cancel();
+    }
+}
+
+pub(super) async fn put(call: Call) -> Answer {
+    let (body, _waiting) = (call.bytes().await?, Waiting(Arc::clone(&**call.hold())));
     apart(async move || {
-        let Copy { door, query, staged, .. } = &copy;
+        let copy = Copy::new(call)?;
+        let Copy { call, query, staged, monitor, .. } = &copy;
         let mut skipped = Vec::new();
         if query.tree {
             let staging = tree::stage(&mut &*body, staged);
@@ -47,17 +56,19 @@ pub(super) async fn put(mut call: Call) -> Answer {
         }
         let nameless = query.name.is_none() && staged.is_dir();
         let from = if nameless { staged.join(".") } else { staged.clone() };
+        let door = Door::open(call, true, monitor).await?;
         copy.run(door.access().copy_in(&door.context, &door.instance, &from, &query.path)).await?;
         Ok(Json(copy.report(skipped)).into_response())
     })
     .await
 }
 
-pub(super) async fn get(mut call: Call) -> Answer {
-    let limit = call.limits().body_bytes as u64;
-    let copy = Copy::start(&mut call, false).await?;
+pub(super) async fn get(call: Call) -> Answer {
+    let (limit, _waiting) = (call.limits().body_bytes as u64, Waiting(Arc::clone(&**call.hold())));
     apart(async move || {
-        let Copy { door, query, staged, .. } = &copy;
+        let copy = Copy::new(call)?;
+        let Copy { call, query, staged, monitor, .. } = &copy;
+        let door = Door::open(call, false, monitor).await?;
         let is_too_large = || size(staged.parent().unwrap_or(staged)) > limit;
         let outgrown = async {
             while !is_too_large() {
@@ -87,7 +98,7 @@ pub(super) async fn get(mut call: Call) -> Answer {
 }
 
 impl Copy {
-    async fn start(call: &mut Call, enter: bool) -> Result<Self, Rejection> {
+    fn new(call: Call) -> Result<Self, Rejection> {
         let query: FileQuery = call.query()?;
         let name = query.name.as_deref().unwrap_or("upload");
         if Path::new(name).file_name().is_none_or(|alone| alone != name)
@@ -98,19 +109,21 @@ impl Copy {
         }
         let (listener, said) = mpsc::channel();
         let monitor = Monitor::new(move |progress| drop(listener.send(progress)));
-        let door = Door::open(call, enter, &monitor).await?;
         let scratch = call.scratch()?;
         let staged = scratch.path().join(name);
-        Ok(Self { door, hold: call.hold(), query, staged, said, _scratch: scratch })
+        Ok(Self { call, query, staged, monitor, said, _scratch: scratch })
     }
 
     async fn run(
         &self,
         copying: impl Future<Output = Result<(), BackendError>>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Rejection> {
+        let (hold, time) = (self.call.hold(), self.call.limits().operation_time);
+        let failed = |error| Error::from(BackendError::new(self.reword(&causes(&error))));
         tokio::select! {
-            copied = copying => copied.map_err(|e| BackendError::new(self.reword(&causes(&e))).into()),
-            () = self.hold.monitor.cancelled() => Err(Error::Cancelled),
+            copied = copying => Ok(copied.map_err(failed)?),
+            () = hold.monitor.cancelled() => Err(Error::Cancelled.into()),
+            () = tokio::time::sleep(time) => Err(Rejection::out_of_time(time)),
         }
     }
 

@@ -60,8 +60,19 @@ async fn answer(shared: Arc<Shared>, route: Arc<Route>, request: Request) -> Res
     let started = Instant::now();
     let answered = pass(&shared, &route, request).instrument(span.clone()).await;
     let _span = span.enter();
-    if let Err(Rejection { status, problem }) = &answered {
-        tracing::info!(status = status.as_u16(), detail = problem.detail, "rejected");
+    match &answered {
+        Err(Rejection { status, problem }) if status.is_server_error() => {
+            tracing::warn!(
+                route = route.name,
+                status = status.as_u16(),
+                detail = problem.detail,
+                "rejected"
+            );
+        }
+        Err(Rejection { status, problem }) => {
+            tracing::info!(status = status.as_u16(), detail = problem.detail, "rejected");
+        }
+        Ok(_) => {}
     }
     let response = answered.into_response();
     shared.metrics.answered(route.name, response.status(), started.elapsed());
@@ -156,8 +167,10 @@ async fn let_in(route: &Route, call: &mut Call) -> Result<(), Rejection> {
     if call.relay(route).is_some() {
         return Ok(());
     }
-    if route.leasable && call.parameters.contains_key("lease") {
-        call.follow_lease().await?;
+    if route.leasable
+        && let Some(range) = call.leased_range().await?
+    {
+        call.range = range;
     }
     if route.class == Class::Work {
         call.hold = Some(Arc::new(call.shared.pending.take(call)?));

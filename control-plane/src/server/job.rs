@@ -7,12 +7,13 @@ use axum::http::{StatusCode, header};
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
-use plumbline_contracts::Digest;
-use plumbline_contracts::operation::{Receipt, Status};
+use plumbline_contracts::operation::{Receipt, State, Status};
+use plumbline_contracts::{Digest, RangeName};
 use plumbline_runtime::{Claim, Error, Range};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::Shared;
 use super::call::{Call, apart};
 use super::rejection::{Answer, Rejection};
 use crate::api::Event;
@@ -73,7 +74,7 @@ impl Call {
         ended.map_err(|rejection| {
             if rejection.problem.detail == Error::Cancelled.to_string() && started.elapsed() >= time
             {
-                Rejection::unavailable(format!("cancelled at the server's time limit of {time:?}"))
+                Rejection::out_of_time(time)
             } else {
                 rejection
             }
@@ -105,6 +106,7 @@ pub(super) async fn run(
     work: impl AsyncFnOnce(&Call, &mut Range) -> Result<End, Rejection> + Send + 'static,
 ) -> Answer {
     let (hold, shared, action) = (call.hold(), Arc::clone(&call.shared), call.action);
+    let counting = Arc::clone(&shared);
     let (streams, detaches) =
         (call.lists("accept", "text/event-stream"), call.lists("prefer", "respond-async"));
     let (mut events, range) = (hold.events.subscribe(), call.range.clone());
@@ -113,7 +115,7 @@ pub(super) async fn run(
     let ending = tokio::spawn(async move {
         let ended = running.await;
         let (last, result) = last_event(&ended);
-        shared.metrics.worked(action, result);
+        counting.metrics.worked(action, result);
         // The client may ask for more as soon as it hears, so its place is given up first.
         let work = Arc::clone(&**hold);
         drop(hold);
@@ -135,6 +137,10 @@ pub(super) async fn run(
     }
     let ended = ending.await.map_err(|_| Rejection::unavailable("the server is shutting down"))?;
     match (receipt_in(&events), ended) {
+        // A status that does not say `failed` would pass for a success.
+        (Some(receipt), Err(rejection)) if !has_failed(&shared, &range, &receipt).await => {
+            Err(rejection)
+        }
         // Once it is journalled, its status says how it went.
         (Some(receipt), _) | (_, Ok(End::Declined(receipt, _))) => {
             Ok(Json(receipt).into_response())
@@ -144,6 +150,11 @@ pub(super) async fn run(
         (_, Ok(End::Done(None))) => Ok(StatusCode::NO_CONTENT.into_response()),
         (_, Err(rejection)) => Err(rejection),
     }
+}
+
+async fn has_failed(shared: &Shared, range: &RangeName, receipt: &Receipt) -> bool {
+    let entry = shared.runtime.store().operation(range, &receipt.operation_id).await;
+    matches!(entry, Ok(Some(entry)) if matches!(entry.status.state, State::Failed | State::Cancelled))
 }
 
 fn last_event(ended: &Result<End, Rejection>) -> (Event, &'static str) {

@@ -16,12 +16,14 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-/// How long a client may take over its handshake, or over a request's headers.
-const GREETING_TIME: Duration = Duration::from_secs(120);
+/// How long a new connection may stay silent, and then take over its handshake.
+const GREETING_TIME: Duration = Duration::from_secs(10);
+/// How long a connection may then take to send each request's headers, idle time included.
+const IDLE_TIME: Duration = Duration::from_secs(120);
 /// How long the last answers may take to go out.
 const CLOSING_TIME: Duration = Duration::from_secs(5);
-/// Further clients wait. The store and the backends need file descriptors too.
-const MOST_CONNECTIONS: usize = 512;
+/// How many connections there may be besides those of pending work. Further clients wait.
+const SPARE_CONNECTIONS: usize = 256;
 
 /// A certificate chain with its private key.
 #[derive(Clone)]
@@ -58,22 +60,26 @@ impl Tls {
     }
 }
 
-/// Serves `router` until `end` is ready.
+/// Serves `router`, which takes on up to `pending` pieces of work, until `end` is ready.
 pub(super) async fn until(
     listener: TcpListener,
     tls: Option<Tls>,
     router: Router,
+    pending: usize,
     end: impl Future<Output = ()>,
 ) {
     let (graceful, mut connections) = (GracefulShutdown::new(), JoinSet::new());
-    let mut end = std::pin::pin!(end);
+    let (mut end, most) = (std::pin::pin!(end), pending.saturating_add(SPARE_CONNECTIONS));
     loop {
         tokio::select! {
             () = &mut end => break,
             Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
+            accepted = listener.accept(), if connections.len() < most => match accepted {
                 Ok((stream, _)) => {
                     connections.spawn(greet(stream, tls.clone(), router.clone(), graceful.watcher()));
+                    if connections.len() == most {
+                        tracing::warn!(most, "no more connections are taken until one ends");
+                    }
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -90,6 +96,9 @@ pub(super) async fn until(
 async fn greet(stream: TcpStream, tls: Option<Tls>, router: Router, watcher: Watcher) {
     // Without it the connection is only slower.
     drop(stream.set_nodelay(true));
+    if timeout(GREETING_TIME, stream.peek(&mut [0])).await.is_err() {
+        return tracing::debug!("a connection stayed silent");
+    }
     let Some(Tls(acceptor)) = tls else { return converse(stream, router, watcher).await };
     match timeout(GREETING_TIME, acceptor.accept(stream)).await {
         Ok(Ok(stream)) => converse(stream, router, watcher).await,
@@ -105,7 +114,7 @@ async fn converse(
 ) {
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(GREETING_TIME)
+        .header_read_timeout(IDLE_TIME)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     if let Err(error) = watcher.watch(connection).await {
         tracing::debug!(%error, "a connection ended badly");

@@ -28,7 +28,9 @@ use std::time::Duration;
 pub use listen::{Tls, TlsError};
 pub use openapi::openapi;
 use plumbline_contracts::RangeName;
-use plumbline_runtime::{BackendError, Binding, Error, Monitor, Notary, OperatorSecrets, Runtime};
+use plumbline_runtime::{
+    BackendError, Binding, Error, Monitor, Notary, OperatorSecrets, Runtime, causes,
+};
 pub use relay::{Door, Relay, Relayed, Subject};
 use serde_json::Value;
 use tokio::net::TcpListener;
@@ -142,12 +144,15 @@ impl Server {
         for record in shared.runtime.store().ranges().await? {
             // One range that cannot be read must not keep the others from being served.
             if let Err(error) = shared.recover(&record.name).await {
-                tracing::error!(range = %record.name, %error, "cannot recover");
+                tracing::error!(range = %record.name, error = causes(&error), "cannot recover");
             }
+        }
+        if let Err(error) = shared.runtime.sweep_scratch().await {
+            tracing::error!(error = causes(&error), "cannot remove an earlier server's uploads");
         }
         // The host may have restarted since a pool's copies were last verified.
         if let Err(error) = shared.runtime.pools().doubt().await {
-            tracing::error!(%error, "cannot have the pools verified again");
+            tracing::error!(error = causes(&error), "cannot have the pools verified again");
         }
         let stop = Monitor::default();
         let drained = async {
@@ -157,7 +162,7 @@ impl Server {
         };
         let router = guard::router(&shared);
         door.send_replace(Some(router.clone()));
-        let listening = listen::until(listener, tls, router, drained);
+        let listening = listen::until(listener, tls, router, limits.pending, drained);
         tokio::join!(listening, keeper::keep(&shared, &stop));
         Ok(())
     }

@@ -61,7 +61,7 @@ impl<'a> Desk<'a> {
         let id = (set.len() > 1).then(|| self.call.ticket.id.clone());
         set.iter_mut().for_each(|member| member.set.clone_from(&id));
         if let Some(first) = set.first_mut() {
-            first.attachment = self.upload.attachment();
+            first.attachment = self.upload.attachment(self.call);
         }
         Ok(self.call.runtime().store().authorize(&self.call.range, &set).await?)
     }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
+use plumbline_contracts::RangeName;
 use plumbline_runtime::Error;
-use plumbline_runtime::pool::{PoolError, Pools};
+use plumbline_runtime::pool::{Lease, PoolError, Pools};
 use plumbline_sdl::Reader;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -33,14 +34,22 @@ impl Call {
         self.runtime().with_ticket(self.ticket.clone()).pools()
     }
 
-    /// Turns a call that names a lease into one on the lease's range. Only its holder learns that it exists.
-    pub(super) async fn follow_lease(&mut self) -> Result<(), Rejection> {
-        let lease = self.pools().leased(&self.range, &self.lease()?).await?;
-        if lease.holder != self.ticket.caller.name {
+    /// The lease that the path names, while it lasts. Only its holder learns that it exists.
+    async fn own_lease(&self, or_else: impl Fn(&Lease) -> bool) -> Result<Lease, Rejection> {
+        let pool = RangeName::new(self.parameter("pool")).map_err(|_| PoolError::NoSuchLease)?;
+        let lease = self.pools().leased(&pool, &self.lease()?).await?;
+        if lease.holder != self.ticket.caller.name && !or_else(&lease) {
             return Err(self.deny(PoolError::NoSuchLease.into(), "the lease is another's").await);
         }
-        self.range = lease.range;
-        Ok(())
+        Ok(lease)
+    }
+
+    /// The range of the lease that the call came through, if it did. It fails once that lease has ended.
+    pub(super) async fn leased_range(&self) -> Result<Option<RangeName>, Rejection> {
+        if !self.parameters.contains_key("lease") {
+            return Ok(None);
+        }
+        Ok(Some(self.own_lease(|_| false).await?.range))
     }
 
     /// Asks `attempt` each time that the pools may have changed, until it has an answer or `time` is up.
@@ -124,7 +133,9 @@ pub(super) async fn lease(call: Call) -> Answer {
 
 pub(super) async fn give_back(call: Call) -> Answer {
     call.no_body().await?;
-    call.pools().give_back(&call.range, &call.lease()?).await?;
+    // Whoever reaches the copy by its name could as well destroy it.
+    let lease = call.own_lease(|lease| call.ticket.caller.reaches(&lease.range)).await?;
+    call.pools().give_back(&call.range, &lease.lease).await?;
     call.shared.keeper.wake();
     Ok(StatusCode::NO_CONTENT.into_response())
 }

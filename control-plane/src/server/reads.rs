@@ -5,7 +5,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use plumbline_contracts::Snapshot;
 use plumbline_contracts::operation::State;
-use plumbline_runtime::{Binding, Error};
+use plumbline_runtime::{Binding, Error, Journalled, causes};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -15,6 +15,8 @@ use crate::api::{Health, REVISION_HEADER};
 use crate::view::{OperationView, RangeView, StatusView};
 
 const MOST_ENTRIES: u32 = 10_000;
+/// How many of the newest operations decide whether a range is ready.
+const LOOK_BACK: u32 = 64;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -39,13 +41,33 @@ pub(super) async fn live(_: Call) -> Answer {
     Ok(Json(Health { status: "live".to_owned(), reasons: Vec::new() }).into_response())
 }
 
-/// A range is unready from an interrupted operation until it is resolved, or another follows it.
+/// Whether an interrupted operation is neither resolved nor followed by one of its domain that succeeded.
+async fn needs_recovery(call: &Call) -> Result<bool, Error> {
+    call.shared.recover(&call.range).await?;
+    let (mut resolved, mut succeeded) = (Vec::new(), Vec::new());
+    for Journalled { status, .. } in call.runtime().store().journal(&call.range, LOOK_BACK).await? {
+        match (status.state, status.context.parent_operation_id) {
+            (State::Succeeded, Some(parent)) => resolved.push(parent),
+            (State::Succeeded, None) => succeeded.push(status.domain),
+            (State::Indeterminate, _)
+                if !resolved.contains(&status.operation_id)
+                    && !succeeded.contains(&status.domain) =>
+            {
+                return Ok(true);
+            }
+            _ => {}
+        }
+    }
+    Ok(false)
+}
+
 pub(super) async fn ready(call: Call) -> Answer {
-    let last = call.runtime().store().journal(&call.range, 1).await;
-    let store = match last.as_ref().map(|last| last.first().map(|last| last.status.state)) {
-        Ok(Some(State::Indeterminate)) => Some("recovery-required"),
-        Ok(_) => None,
-        Err(_) => Some("durability-poisoned"),
+    let store = match needs_recovery(&call).await {
+        Ok(is_needed) => is_needed.then_some("recovery-required"),
+        Err(error) => {
+            tracing::error!(error = causes(&error), "cannot tell whether the range is ready");
+            Some("durability-poisoned")
+        }
     };
     let draining = call.shared.pending.is_draining().then_some("draining");
     let reasons: Vec<_> = store.into_iter().chain(draining).map(str::to_owned).collect();

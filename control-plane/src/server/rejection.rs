@@ -42,6 +42,10 @@ impl Rejection {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, reason)
     }
 
+    pub(super) fn out_of_time(time: std::time::Duration) -> Self {
+        Self::unavailable(format!("cancelled at the server's time limit of {time:?}"))
+    }
+
     pub(super) fn too_large() -> Self {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, "request too large")
     }

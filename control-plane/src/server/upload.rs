@@ -7,10 +7,9 @@ use std::path::Path;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use plumbline_runtime::{Materials, Record};
+use plumbline_runtime::{Materials, Record, Scratch};
 use plumbline_sdl::{Problem, Reader, Scenario};
 use serde_json::Value;
-use tempfile::TempDir;
 
 use super::call::Call;
 use super::rejection::Rejection;
@@ -21,7 +20,7 @@ const MOST_LEVELS: usize = 64;
 
 pub(super) struct Upload {
     /// An upload of nothing needs no folder.
-    folder: Option<TempDir>,
+    folder: Option<Scratch>,
     files: Files,
 }
 
@@ -42,21 +41,29 @@ impl Upload {
         Ok(Self { folder, files })
     }
 
-    /// What a plan can name, to be kept with its authorization. The scenario, with its secrets, is not.
-    pub(super) fn attachment(&self) -> Vec<u8> {
+    /// What a plan can name, sealed, to be kept with its authorization. The scenario, with its secrets, is not.
+    pub(super) fn attachment(&self, call: &Call) -> Vec<u8> {
         let sources = self.files.iter().filter(|(name, _)| name.starts_with("sources/"));
         let sources: std::collections::BTreeMap<_, _> = sources.collect();
         if sources.is_empty() {
             return Vec::new();
         }
-        serde_json::to_vec(&sources).expect("a map of strings is JSON")
+        call.shared.notary.seal(&serde_json::to_vec(&sources).expect("a map of strings is JSON"))
     }
 
     /// The upload that an [`Self::attachment`] was made from.
     pub(super) fn again(call: &Call, attachment: &[u8]) -> Result<Self, Rejection> {
-        let files = if attachment.is_empty() { b"{}" } else { attachment };
-        let damaged = |_| Rejection::unavailable("the plan's files are damaged; plan again");
-        Self::new(call, serde_json::from_slice(files).map_err(damaged)?)
+        if attachment.is_empty() {
+            return Self::new(call, Files::new());
+        }
+        let files =
+            call.shared.notary.unseal(attachment).and_then(|it| serde_json::from_slice(&it).ok());
+        Self::new(
+            call,
+            files.ok_or_else(|| {
+                Rejection::unavailable("the plan's files are damaged; plan again")
+            })?,
+        )
     }
 
     pub(super) fn materials(&self, call: &Call, record: Option<&Record>) -> Materials {
@@ -73,8 +80,8 @@ impl Upload {
         reader: &Reader,
     ) -> Result<(Scenario, Vec<Value>), Rejection> {
         // `sources/` is looked for beside the scenario, and at the top of the upload.
-        let listed = |_: &&TempDir| self.files.contains_key(name) && !name.contains('/');
-        let folder = self.folder.as_ref().filter(listed).map(TempDir::path).ok_or_else(|| {
+        let listed = |_: &&Scratch| self.files.contains_key(name) && !name.contains('/');
+        let folder = self.folder.as_ref().filter(listed).map(Scratch::path).ok_or_else(|| {
             Rejection::invalid("`scenario` must name a member of `files` that is in no folder")
         })?;
         let shown = |mut problem: Problem| {

@@ -19,6 +19,8 @@ pub struct PoolView {
     pub copies: Vec<CopyView>,
     /// Why its last attempt to make or remove a copy failed. It tries again after a pause.
     pub fault: Option<String>,
+    /// The last copy that failed a reset or a verification, and why.
+    pub replaced: Option<String>,
 }
 
 /// One copy, which is a range.
@@ -76,6 +78,12 @@ impl From<Pool> for PoolView {
             };
             CopyView { range, state, lease }
         });
-        Self { pool: pool.name, size: pool.size, copies: copies.collect(), fault }
+        Self {
+            pool: pool.name,
+            size: pool.size,
+            copies: copies.collect(),
+            fault,
+            replaced: pool.replaced,
+        }
     }
 }

@@ -130,19 +130,31 @@ pub struct OperationView {
 
 impl RangeView {
     /// The view of `record`, which is one of `runtime`'s.
-    pub async fn of(runtime: &Runtime, record: Record) -> Result<Self, Error> {
-        let Record { name, setup, revision, entered, suspects, verification, unreachable, .. } =
-            record;
+    pub async fn of(runtime: &Runtime, mut record: Record) -> Result<Self, Error> {
         let store = runtime.store();
-        let last_operation = store.journal(&name, 1).await?.pop().map(|entry| entry.status);
-        let state = match (last_operation.as_ref().map(|status| status.state), &verification) {
+        let last =
+            async |name| Ok::<_, Error>(store.journal(name, 1).await?.pop().map(|it| it.status));
+        let is_running =
+            |last: &Option<Status>| last.as_ref().is_some_and(|it| it.state == State::Running);
+        let name = record.name.clone();
+        let (mut last_operation, mut is_busy) = (last(&name).await?, false);
+        // An operation may have ended between the reads. Under the lock none can.
+        if !record.unreachable && (is_running(&last_operation) || !record.suspects.is_empty()) {
+            let was_running = is_running(&last_operation);
+            let lock = if was_running { store.try_lock(&name).await? } else { None };
+            record = store.record(&name).await?.unwrap_or(record);
+            last_operation = last(&name).await?;
+            is_busy = lock.is_none() && (was_running || is_running(&last_operation));
+        }
+        let Record { setup, revision, entered, suspects, verification, unreachable, .. } = record;
+        let state = match &verification {
             _ if unreachable => Standing::Unreachable,
-            (Some(State::Running), _) if store.try_lock(&name).await?.is_none() => Standing::Busy,
-            (Some(State::Running), _) => Standing::Interrupted,
-            (_, Some(verification)) if !verification.failed.is_empty() => Standing::Drifted,
+            _ if is_busy => Standing::Busy,
+            _ if is_running(&last_operation) => Standing::Interrupted,
+            Some(verification) if !verification.failed.is_empty() => Standing::Drifted,
             _ if !suspects.is_empty() => Standing::Suspect,
-            (_, None) => Standing::Unverified,
-            (_, Some(_)) => Standing::Verified,
+            None => Standing::Unverified,
+            Some(_) => Standing::Verified,
         };
         let envelope = &setup.envelope;
         Ok(Self {

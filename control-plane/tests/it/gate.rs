@@ -1,15 +1,17 @@
 //! The simulation, behind a gate that can hold an apply up or make it fail.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use plumbline_admission::{AdmittedPlan, Proposal};
 use plumbline_backend_reference::InProcess;
 use plumbline_contracts::observed::Observations;
-use plumbline_contracts::{Digest, Envelope, RuntimeDomain};
+use plumbline_contracts::{Digest, Envelope, InstanceName, RuntimeDomain};
 use plumbline_projection::Blueprint;
 use plumbline_runtime::{
-    Backend, BackendError, Context, Ending, Episodes, Progress, Survey, async_trait,
+    Access, Backend, BackendError, Command, Context, Ending, Episodes, Progress, Streams, Survey,
+    async_trait,
 };
 use tokio::sync::watch;
 
@@ -20,13 +22,15 @@ pub(crate) struct Gate {
     pub(crate) broken: AtomicBool,
     /// What every image's digest is made from.
     pub(crate) image: AtomicUsize,
+    /// How many programs and copies have got into a machine.
+    pub(crate) entries: AtomicUsize,
     applies: watch::Sender<usize>,
 }
 
 impl Gate {
     pub(crate) fn new(simulation: InProcess) -> Self {
-        let (shut, broken, image, applies) = Default::default();
-        Self { simulation, shut, broken, image, applies }
+        let (shut, broken, image, entries, applies) = Default::default();
+        Self { simulation, shut, broken, image, entries, applies }
     }
 
     /// How many applies have come to it.
@@ -91,5 +95,46 @@ impl Backend for Gate {
 
     fn episodes(&self) -> Option<&dyn Episodes> {
         self.simulation.episodes()
+    }
+
+    fn access(&self) -> Option<&dyn Access> {
+        Some(self)
+    }
+}
+
+/// Its machines take anything, and never finish giving a file.
+#[async_trait]
+impl Access for Gate {
+    async fn exec(
+        &self,
+        _: &Context,
+        _: &InstanceName,
+        _: &Command,
+        _: Streams<'_>,
+    ) -> Result<u8, BackendError> {
+        self.entries.fetch_add(1, Ordering::SeqCst);
+        Ok(0)
+    }
+
+    async fn copy_in(
+        &self,
+        _: &Context,
+        _: &InstanceName,
+        _: &Path,
+        _: &str,
+    ) -> Result<(), BackendError> {
+        self.entries.fetch_add(1, Ordering::SeqCst);
+        Ok(())
+    }
+
+    async fn copy_out(
+        &self,
+        _: &Context,
+        _: &InstanceName,
+        _: &str,
+        _: &Path,
+    ) -> Result<(), BackendError> {
+        self.entries.fetch_add(1, Ordering::SeqCst);
+        std::future::pending().await
     }
 }

@@ -1,5 +1,6 @@
 //! Bodies, pending work and time are bounded, and each refusal says why.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use reqwest::{Body, Method};
@@ -7,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::plane::{Caller, LAB, Plane, Reply, SUBMIT, upload};
+use crate::plane::{Caller, LAB, Plane, Reply, SUBMIT, eventually, upload};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_body_over_the_limit_is_413_whether_or_not_it_says_its_length() {
@@ -91,4 +92,30 @@ async fn work_that_outlasts_its_time_is_cancelled_and_undone() {
 
     let _held = plane.runtime.open(&"default".parse().unwrap(), &Default::default()).await.unwrap();
     ann.post(SUBMIT, &plan).await.says(503, "time limit");
+}
+
+const ENDLESS_COPY: &str = "/instances/web/files?path=/dev/zero";
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_copy_gives_up_its_place_when_its_client_goes() {
+    let plane = Plane::limited(|limits| limits.pending = 1).await;
+    let ann = plane.operator("ann").await;
+    assert_eq!(ann.submit(&ann.plan("", LAB).await).await, "succeeded");
+    let begun = async || (plane.gate.entries.load(Ordering::SeqCst) == 1).then_some(());
+    tokio::select! {
+        reply = ann.get(ENDLESS_COPY) => panic!("{reply:?}"),
+        () = eventually("the copy begins", begun) => {}
+    }
+    let has_room = async || (ann.post("/verify", &json!({})).await.status == 200).then_some(());
+    eventually("there is room again", has_room).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_copy_that_outlasts_its_time_is_503() {
+    let (plane, mut hasty) = (Plane::new().await, plumbline_control_plane::Limits::default());
+    let ann = plane.operator("ann").await;
+    assert_eq!(ann.submit(&ann.plan("", LAB).await).await, "succeeded");
+    hasty.operation_time = Duration::from_millis(50);
+    let plane = Plane::start(plane.stop().await, hasty).await;
+    plane.bearing(&ann.token).get(ENDLESS_COPY).await.says(503, "time limit");
 }

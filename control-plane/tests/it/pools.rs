@@ -5,8 +5,10 @@ use std::sync::atomic::Ordering;
 
 use futures_util::future::join_all;
 use plumbline_runtime::Role;
-use reqwest::Method;
+use reqwest::{Body, Method};
 use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio_util::io::ReaderStream;
 
 use crate::plane::{Caller, LAB, Plane, Reply, SUBMIT, eventually, upload, with};
 
@@ -125,6 +127,8 @@ async fn a_copy_that_fails_verification_is_replaced_and_never_leased() {
     let plane = plane.restart().await;
     let (third, _) = lease(&plane.bearing(&ann.token), 600).await;
     assert_eq!((third != second, files(&plane, &third)), (true, clean));
+    let replaced = text(&plane.bearing(&ann.token).get(POOL).await.is(200)["replaced"]);
+    assert!(replaced.starts_with(&second) && replaced.contains("/srv/page"), "{replaced}");
     let stored = std::fs::read(plane.folder.path().join("plumbline.db-wal")).unwrap();
     assert!(!String::from_utf8_lossy(&stored).contains("flag{hidden}"));
 }
@@ -155,8 +159,48 @@ async fn a_token_for_a_pool_reaches_a_copy_only_through_its_own_lease() {
     assert_eq!(bob.get(&format!("{path}/status")).await.is(200)["range"], range);
     bob.get(&format!("/ranges/{range}/status")).await.is(403);
     ann.get(&format!("{path}/status")).await.is(404);
+    let dee = plane.caller("dee", &[Role::Operator], Some("lab")).await;
+    dee.delete(&path).await.is(404);
+    bob.get(&format!("{path}/status")).await.is(200);
+    ann.delete(&path).await.is(204);
     let stranger = plane.caller("cy", &[Role::Operator], Some("another")).await;
     assert_eq!(stranger.get("/pools").await.is(200), json!([]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_body_that_arrives_after_its_lease_has_ended_reaches_no_machine() {
+    let (plane, ann, _) = pool_of(1).await;
+    for (method, route) in [(Method::POST, "exec"), (Method::PUT, "files?path=/tmp/late")] {
+        let (_, path) = lease(&ann, 600).await;
+        let (mut late, body) = tokio::io::duplex(64);
+        let request = ann.request(method, &format!("{path}/instances/web/{route}"));
+        let answer =
+            tokio::spawn(Reply::to(request.body(Body::wrap_stream(ReaderStream::new(body)))));
+        let id = path.rsplit('/').next().unwrap();
+        let is_let_in =
+            async || text(&ann.get("/audit-log").await.is(200)[0]["reason"]) == format!("web {id}");
+        eventually("its headers are let in", async || is_let_in().await.then_some(())).await;
+        ann.delete(&path).await.is(204);
+        let (_, next) = lease(&ann, 600).await;
+        late.write_all(br#"{"argv": ["true"]}"#).await.unwrap();
+        drop(late);
+        answer.await.unwrap().says(404, "no such lease");
+        assert_eq!(plane.gate.entries.load(Ordering::SeqCst), 0);
+        ann.delete(&next).await.is(204);
+    }
+    let (_, path) = lease(&ann, 600).await;
+    ann.post(&format!("{path}/instances/web/exec"), &json!({"argv": ["true"]})).await.is(200);
+    assert_eq!(plane.gate.entries.load(Ordering::SeqCst), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_copy_whose_checkpoint_was_deleted_is_rebuilt_only_once() {
+    let (plane, ann, ranges) = pool_of(1).await;
+    ann.delete(&format!("/ranges/{}/checkpoints", ranges[0])).await.is(204);
+    for _ in 0..3 {
+        ann.delete(&lease(&ann, 600).await.1).await.is(204);
+    }
+    assert_eq!((warm(&ann, 1).await, plane.gate.applies()), (ranges, 2));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use plumbline_contracts::operation::State;
 use plumbline_control_plane::Limits;
 use plumbline_runtime::Role;
 use serde_json::{Value, json};
@@ -128,4 +129,82 @@ async fn many_ranges_are_worked_on_at_once() {
     plane.gate.until_applies(RANGES).await;
     plane.gate.shut.send_replace(false);
     assert_eq!(join_all(paths.iter().map(|path| ann.ending(path))).await, ["succeeded"; RANGES]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_clean_up_that_fails_is_answered_and_journalled() {
+    let plane = Plane::new().await;
+    let ann = plane.operator("ann").await;
+    assert_eq!(ann.submit(&ann.plan("", LAB).await).await, "succeeded");
+    let obstacle = plane.folder.path().join("inputs/default/blobs/folder");
+    std::fs::create_dir(&obstacle).unwrap();
+    ann.post("/destroy", &json!({})).await.says(503, "cleaning up failed");
+    let last = ann.get("/operations?limit=1").await.is(200)[0]["status"].take();
+    assert_eq!(
+        last["diagnostics"].as_array().unwrap().last().unwrap()["code"],
+        "runtime.not-cleaned-up"
+    );
+    std::fs::remove_dir(obstacle).unwrap();
+    ann.post("/destroy", &json!({})).await.is(200);
+    assert_eq!(ann.get("/ranges").await.is(200), json!([]));
+}
+
+/// Makes the last operation one whose process has died, and returns its id.
+async fn interrupt(plane: &Plane) -> String {
+    let (store, name) = (plane.runtime.store(), "default".parse().unwrap());
+    let mut status = store.journal(&name, 1).await.unwrap().remove(0).status;
+    status.state = State::Running;
+    store.end(&name, &status, None).await.unwrap();
+    status.operation_id.to_string()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_range_is_unready_until_each_interrupted_operation_is_resolved_or_made_good() {
+    let plane = Plane::new().await;
+    let ann = plane.operator("ann").await;
+    let apply = async || assert_eq!(ann.submit(&ann.plan("", LAB).await).await, "succeeded");
+    let is_ready = async || ann.get("/health/ready").await.status == 200;
+    apply().await;
+    let older = interrupt(&plane).await;
+    assert!(!is_ready().await);
+    ann.post("/operations/evaluation", &json!({"operations": []})).await.is(200);
+    assert!(!is_ready().await, "a plan of another domain looks at no machine");
+    apply().await;
+    assert!(is_ready().await);
+
+    let newer = interrupt(&plane).await;
+    let accept = json!({"disposition": "accept-current-snapshot"});
+    for (id, makes_ready) in [(older, false), (newer, true)] {
+        ann.post(&format!("/operations/{id}/resolution"), &accept).await.is(200);
+        assert_eq!(is_ready().await, makes_ready);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_range_that_is_worked_on_never_looks_interrupted_or_suspect() {
+    let plane = Plane::new().await;
+    let ann = plane.operator("ann").await;
+    assert_eq!(ann.submit(&ann.plan("", LAB).await).await, "succeeded");
+    let work = async {
+        for _ in 0..100 {
+            ann.post("/instances/web/restart", &json!({})).await.is(200);
+        }
+    };
+    let watch = async {
+        loop {
+            let state = ann.get("/ranges").await.is(200)[0]["state"].take();
+            assert!(state == "busy" || state == "verified", "{state}");
+        }
+    };
+    tokio::select! { () = work => {} () = watch => {} }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_store_never_holds_an_uploaded_file_in_the_clear() {
+    let plane = Plane::new().await;
+    let ann = plane.operator("ann").await;
+    ann.plan("", LAB).await;
+    let stored = std::fs::read(plane.folder.path().join("plumbline.db-wal")).unwrap();
+    let stored = String::from_utf8_lossy(&stored);
+    assert!(stored.contains(r#""planner":"ann""#) && !stored.contains("a page"));
 }

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use plumbline_contracts::{OperationId, RangeName, ResourceSet};
 
 use self::recipe::Recipe;
-pub use self::state::{Lease, Phase, Pool};
+pub use self::state::{Lease, Phase, Pool, pool_of};
 use crate::{Binding, Error, Materials, Monitor, Options, Record, Runtime, StoreError, random};
 
 /// The most copies that a pool may have.

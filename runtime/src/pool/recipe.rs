@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use plumbline_contracts::{Plan, RuntimeDomain, Secret};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
-use tempfile::TempDir;
 
 use crate::{Error, Materials, OperatorSecrets, named_sources};
 
@@ -74,37 +73,33 @@ impl Recipe {
         Some(Self { head: serde_json::from_slice(&bytes).ok()?, contents })
     }
 
-    /// The plan and its materials, whose files last as long as the folder that comes with them.
-    pub(super) fn unpack(self) -> Result<(Plan, Materials, TempDir), Error> {
+    /// The plan and its materials, whose files it writes into `folder`.
+    pub(super) fn unpack(self, folder: &Path) -> Result<(Plan, Materials), Error> {
         let plan = Plan::from_json(RuntimeDomain::Provisioning, self.head.plan.get().as_bytes())?;
-        let folder = self.write_sources().map_err(Error::file(&std::env::temp_dir()))?;
+        self.write_sources(folder).map_err(Error::file(folder))?;
         let secrets = self.head.secrets;
         let find = move |reference: &str| {
             let secret = secrets.get(reference).map(Secret::new);
             secret.ok_or_else(|| io::Error::other("it was not there when the pool was made"))
         };
-        let materials = Materials {
-            folder: Some(folder.path().to_owned()),
-            operator_secrets: Some(Arc::new(find)),
-        };
-        Ok((plan, materials, folder))
+        let materials =
+            Materials { folder: Some(folder.to_owned()), operator_secrets: Some(Arc::new(find)) };
+        Ok((plan, materials))
     }
 
-    fn write_sources(&self) -> io::Result<TempDir> {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix("plumbline-pool-").permissions(fs::Permissions::from_mode(0o700));
-        let (folder, mut rest) = (builder.tempdir()?, &self.contents[..]);
+    fn write_sources(&self, folder: &Path) -> io::Result<()> {
+        let mut rest = &self.contents[..];
         for (name, entry) in &self.head.sources {
-            let path = folder.path().join(name);
+            let path = folder.join(name);
             let Some((length, executable)) = *entry else {
                 fs::create_dir_all(path)?;
                 continue;
             };
             let bytes = rest.split_off(..length).ok_or(io::ErrorKind::UnexpectedEof)?;
-            fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
+            fs::create_dir_all(path.parent().unwrap_or(folder))?;
             let mode = if executable { 0o700 } else { 0o600 };
             File::options().write(true).create_new(true).mode(mode).open(path)?.write_all(bytes)?;
         }
-        Ok(folder)
+        Ok(())
     }
 }

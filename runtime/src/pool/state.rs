@@ -36,6 +36,9 @@ pub struct Pool {
     /// Of its plan and all that the plan names.
     pub(super) fingerprint: Digest,
     fault: Option<Fault>,
+    /// The last copy that failed a reset or a verification, and why.
+    #[serde(default)]
+    pub replaced: Option<String>,
 }
 
 /// Failures in a row.
@@ -105,10 +108,24 @@ pub(super) fn copy_name(pool: &RangeName) -> RangeName {
     RangeName::new(name).expect("a pool's name leaves room for this")
 }
 
+/// The pool that a range of this name would be a copy of.
+pub fn pool_of(copy: &RangeName) -> Option<RangeName> {
+    RangeName::new(copy.as_str().rsplit_once('-')?.0).ok()
+}
+
 impl Pool {
     pub(super) fn new(name: RangeName, size: u32, settings: Value, fingerprint: Digest) -> Self {
         let copies = (0..size).map(|_| (copy_name(&name), Phase::Building)).collect();
-        Self { name, stamp: stamp(), size, settings, copies, fingerprint, fault: None }
+        Self {
+            name,
+            stamp: stamp(),
+            size,
+            settings,
+            copies,
+            fingerprint,
+            fault: None,
+            replaced: None,
+        }
     }
 
     /// Why its last attempt to make or remove a copy failed, unless one has succeeded since.
@@ -266,6 +283,12 @@ impl Pool {
         if matches!((from, to), (Phase::Building, Some(Phase::Ready { .. }))) {
             self.fault = None;
         }
+    }
+
+    /// Records that `copy` has failed a reset or a verification. Another takes its place at once.
+    pub(super) fn give_up(&mut self, copy: &RangeName, reason: &str) {
+        let Some(phase) = self.copies.get_mut(copy) else { return };
+        (*phase, self.replaced) = (Phase::Removing, Some(format!("{copy}: {reason}")));
     }
 
     /// Records that `copy` could not be made or removed. It is given up, and the pool pauses.

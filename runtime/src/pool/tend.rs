@@ -5,6 +5,7 @@ use plumbline_contracts::RangeName;
 
 use super::recipe::Recipe;
 use super::{Phase, Pool, PoolError, Pools, is_pristine};
+use crate::episodes::{checkpoints_of, first_failure};
 use crate::{BackendError, Binding, Error, Monitor, Options, Range, causes};
 
 impl Pools {
@@ -45,8 +46,14 @@ impl Pools {
                 return self.change(name, fail).await;
             }
             Err(error) => {
-                range.say(&format!("`{copy}` is replaced: {}", causes(&error)));
-                Some(Phase::Removing)
+                let reason = causes(&error);
+                range.say(&format!("`{copy}` is replaced: {reason}"));
+                tracing::warn!(pool = %name, %copy, reason, "a copy is replaced");
+                let give_up = |pool: &mut Pool| {
+                    pool.give_up(copy, &reason);
+                    Ok(())
+                };
+                return self.change(name, give_up).await;
             }
         };
         self.change(name, |pool| {
@@ -69,11 +76,15 @@ impl Pools {
             (Phase::Removing, None) => return Ok(None),
             (Phase::Removing, Some(_)) => return range.destroy(binding).await.map(|()| None),
             (&Phase::Resetting { revision }, Some(record)) if record.revision == revision => {
-                range.reset(binding, None).await?;
+                let was_rebuilt = range.reset(binding, None).await?.checkpoint.is_none();
+                // Somebody has deleted its checkpoint, and every later reset would be a rebuild too.
+                if was_rebuilt && checkpoints_of(binding.backend()).is_ok() {
+                    range.checkpoint(binding, None).await?;
+                }
             }
             (&Phase::Ready { revision, .. }, record) if is_pristine(record, revision) => {
-                if !range.verify(binding).await?.passed() {
-                    return Err(BackendError::new("it has drifted").into());
+                if let Some(drift) = first_failure(&range.verify(binding).await?) {
+                    return Err(BackendError::new(format!("it has drifted ({drift})")).into());
                 }
             }
             (&Phase::Ready { revision, .. }, record) => {
@@ -96,7 +107,8 @@ impl Pools {
         let (notary, sealed) = (self.0.notary()?, self.0.store().recipe(&pool.name).await?);
         let recipe = sealed.and_then(|sealed| Recipe::from_bytes(notary.unseal(&sealed)?));
         let recipe = recipe.ok_or_else(|| again("the key that sealed its scenario is lost"))?;
-        let (plan, materials, _files) = recipe.unpack()?;
+        let files = self.0.scratch()?;
+        let (plan, materials) = recipe.unpack(files.path())?;
         let draft = range.draft_plan(binding, plan, &materials).await?;
         if notary.whole(&draft)? != pool.fingerprint {
             return Err(again("an image has changed since the pool was made").into());

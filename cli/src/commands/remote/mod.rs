@@ -43,8 +43,8 @@ pub(super) async fn run(settings: &Settings, url: &str, command: Command) -> Res
         Command::Replace { machine, yes } => remote()?.replace(&machine, yes).await,
         Command::Episodes(command) => remote()?.episodes(command).await.map(|()| DONE),
         Command::Exec(exec) => remote()?.exec(exec).await,
-        Command::Cp { from, to } => remote()?.copy(&from, &to).await,
-        Command::Logs(machine) => remote()?.logs(&machine).await,
+        Command::Cp { from, to, through } => remote()?.copy(&from, &to, &through).await,
+        Command::Logs { machine, through } => remote()?.logs(&machine, &through).await,
         reading => read(settings, remote, reading).await.map(|()| DONE),
     }
 }

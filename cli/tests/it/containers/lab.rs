@@ -1,9 +1,10 @@
 //! The example, from its first apply to its end.
 
 use std::fs;
+use std::process::Stdio;
 
 use super::{Lab, eventually, supervisor, traces};
-use crate::user::PAIR;
+use crate::user::{PAIR, Ran};
 
 const FETCH: &str = "wget -qO- http://web/";
 
@@ -30,13 +31,30 @@ fn the_example_is_built_verified_repaired_reset_and_removed() {
     lab.run("checkpoint lab saved").exits(1).tells("no named checkpoints");
     lab.run("reset lab saved").exits(1).tells("no named checkpoints");
     lab.sh("lab web", "test -e /root/mine");
+    lab.sh("lab web", "rm /.plumbline/run/agent.sock");
+    let waiting =
+        lab.command("exec lab web -- touch /root/mine").stderr(Stdio::piped()).spawn().unwrap();
+    // It tries again every few milliseconds, and only a wait wakes it so often.
+    eventually("a command waits for the agent", || wakes(waiting.id()) > 100);
     lab.ok("reset lab").tells("rebuilt");
+    Ran::from(waiting.wait_with_output().unwrap()).exits(1);
     assert_eq!(lab.ok("status lab --json").json()["entered"], false);
     lab.sh("lab web", "test ! -e /root/mine");
     assert!(lab.sh("lab client-1", FETCH).contains("Hello from the lab"));
 
     lab.ok("destroy lab --yes");
     lab.assert_clean();
+}
+
+fn wakes(pid: u32) -> u32 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"))
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap()
 }
 
 fn is_confined(lab: &Lab) {
@@ -117,4 +135,20 @@ fn what_a_container_cannot_be_is_refused_before_any_effect() {
     assert!(!lab.state().join("oci").exists());
     lab.ok("doctor").prints("podman ok").prints("control groups ok");
     lab.run("doctor --socket missing.sock").exits(1).prints("container engine MISSING");
+}
+
+#[test]
+fn a_pool_of_containers_gives_each_holder_a_clean_copy() {
+    let lab = Lab::new();
+    lab.write("s.yaml", PAIR);
+    lab.ok("pool create warm s.yaml");
+    for _ in 0..2 {
+        let leased = lab.ok("pool lease warm").stdout;
+        let (range, lease) = leased.trim().split_once(' ').unwrap();
+        lab.ok(&format!("exec {range} web --lease {lease} -- mkdir /root/mine"));
+        lab.ok(&format!("pool return warm {lease}"));
+    }
+    assert_eq!(lab.ok("pool status warm --json").json()["replaced"], serde_json::Value::Null);
+    lab.ok("pool destroy warm --yes");
+    assert!(traces(&lab.state()).iter().all(|it| it.ends_with(".authorization.key")));
 }

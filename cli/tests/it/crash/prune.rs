@@ -13,7 +13,8 @@ fn lists_what_a_lost_database_left_and_removes_it_only_when_told_to() {
     site.lose_the_database();
 
     let listed = site.ok("prune");
-    says(&listed.err, "the database is missing");
+    says(&listed.err, "the database has no record of lab, torn");
+    says(&site.ok("prune --dry-run").err, "the database has no record of lab, torn");
     says(&listed.err, "pass `--yes`");
     ["simulated host", "source files, vault key", "torn"]
         .iter()

@@ -28,9 +28,15 @@ fn a_pool_s_life(user: &User, run: impl Fn(&str) -> Ran) {
     assert_eq!(leased(ok("pool lease lab")).0, other);
     run("pool lease lab --wait-seconds 0").exits(1).tells("no copy of `lab` is ready");
     ok("pool status lab").prints(&format!("{range} leased {lease}"));
+    let enter = |range: &str| run(&format!("exec {range} web --lease {lease} -- true")).exits(1);
+    enter(&range).tells("is a simulation");
+    enter(&other).tells(&format!("that lease is on `{range}`"));
     switch_off(user, &range);
     run(&format!("verify {range}")).exits(1);
     ok(&format!("pool return lab {lease}"));
+    enter(&range).tells("no such lease");
+    run(&format!("cp pair.yaml {range}:web:/ --lease {lease}")).exits(1).tells("no such lease");
+    run(&format!("logs {range} web --lease {lease}")).exits(1).tells("no such lease");
     run(&format!("pool return lab {lease}")).exits(1).tells("no such lease");
     assert_eq!(leased(ok("pool lease lab")).0, range);
     ok(&format!("verify {range}"));

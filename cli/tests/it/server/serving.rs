@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use nix::sys::signal::Signal;
 
 use super::{Served, eventually, signal};
-use crate::user::{PAIR, Ran, User};
+use crate::user::{PAIR, Ran, User, files_below};
 
 #[test]
 fn a_caller_is_told_what_is_wrong_with_its_token_or_its_flags() {
@@ -104,4 +104,29 @@ fn the_next_server_reports_what_a_killed_one_was_doing_and_blocks_nothing() {
     assert_eq!(server.ok("operations pair --json").json()[0]["status"]["state"], "indeterminate");
     assert!(!user.state().join("simulation/pair.json").exists(), "recovery applied something");
     server.ok("apply pair.yaml");
+}
+
+#[test]
+fn what_a_killed_server_had_received_is_removed_by_a_prune_or_by_the_next() {
+    for by_prune in [true, false] {
+        let user = User::simulating();
+        user.write("pair.yaml", PAIR);
+        let fault = [
+            ("PLUMBLINE_FAULT", "hold:before authorize the plan"),
+            ("PLUMBLINE_FAULT_LOG", "points"),
+        ];
+        let server = Served::with(&user, "", &fault);
+        let mut apply = server.command("apply pair.yaml").stderr(Stdio::null()).spawn().unwrap();
+        eventually("the server is held", || user.path("points.held").exists());
+        let has_upload = || files_below(&user.state()).iter().any(|it| it.ends_with("pair.yaml"));
+        user.ok("prune --yes").tells("nothing is left over");
+        drop(server);
+        assert!(!apply.wait().unwrap().success() && has_upload());
+        if by_prune {
+            user.ok("prune --yes").prints("files of a request");
+        } else {
+            Served::start(&user).ok("list");
+        }
+        assert!(!has_upload());
+    }
 }
