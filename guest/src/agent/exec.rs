@@ -45,9 +45,12 @@ pub(crate) fn run(request: &Command, caller: &Caller, mut input: Input) -> Resul
             let (keeper, timed_out) = (keeper.pid, &timed_out);
             // A thread of its own, because a client that reads slowly holds up the relay.
             thread::Builder::new().spawn_scoped(scope, move || {
-                if finished.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
+                // Again and again, since the keeper may not even have started the command.
+                let mut wait = timeout;
+                while finished.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
                     timed_out.store(true, Ordering::Relaxed);
                     kill_below(keeper);
+                    wait = TICK;
                 }
             })?;
         }

@@ -192,7 +192,7 @@ unsafe fn call<const N: usize>(number: libc::c_long, given: [usize; N]) -> Resul
     unsafe {
         std::arch::asm!(
             "syscall",
-            inlateout("rax") number => result, in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d,
+            inlateout("rax") number => result, in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") 0,
             lateout("rcx") _, lateout("r11") _, options(nostack),
         );
     }
@@ -276,7 +276,13 @@ fn load_program(launch: &Launch) -> Result<std::convert::Infallible, c_int> {
         call(libc::SYS_setsid, [])?;
         call(libc::SYS_setgroups, [groups.len(), address(&groups[..])])?;
         call(libc::SYS_setgid, [*gid as usize])?;
-        call(libc::SYS_setuid, [*uid as usize])?;
+        // The saved id stays root's until the program is loaded, which overwrites it and drops every capability.
+        // So the user can never trace this process while it has the agent's memory.
+        let _ = call(
+            libc::SYS_prctl,
+            [word(libc::PR_CAP_AMBIENT), word(libc::PR_CAP_AMBIENT_CLEAR_ALL)],
+        );
+        call(libc::SYS_setresuid, [*uid as usize, *uid as usize, 0])?;
         call(libc::SYS_chdir, [address(folder.as_c_str())])?;
         block_signals(0)?;
         let ([shell, name, ..], envp) = (&argv[..], address(&envp[..])) else {

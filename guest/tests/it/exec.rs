@@ -93,15 +93,23 @@ async fn finds_a_program_as_a_shell_would() {
 #[tokio::test]
 async fn a_command_inherits_no_descriptor_signal_or_right_and_changes_none_of_the_agents() {
     let lab = Lab::one_node().await;
-    let mut status =
-        Command::new(["grep", "-E", "^(Uid|Gid|Sig(Blk|Ign)|CapEff)", "/proc/self/status"]);
+    let mut status = Command::new([
+        "grep",
+        "-E",
+        "^(Uid|Gid|Sig(Blk|Ign)|Cap(Prm|Eff|Amb))",
+        "/proc/self/status",
+    ]);
     status.user = Some("nobody".into());
     let output = String::from_utf8(lab.agent().output(&status, b"").await.unwrap().stdout).unwrap();
     let values: Vec<_> = output.split_whitespace().filter(|word| !word.ends_with(':')).collect();
     let mask = |index: usize| u64::from_str_radix(values[index], 16).unwrap();
     assert_eq!(values[..8], ["65534"; 8]);
     // Whatever starts the tests may ignore other signals, and then so does all that it starts.
-    assert_eq!([mask(8), mask(9) & 1 << (nix::libc::SIGPIPE - 1), mask(10)], [0; 3], "{output}");
+    assert_eq!(
+        [mask(8), mask(9) & 1 << (nix::libc::SIGPIPE - 1), mask(10), mask(11), mask(12)],
+        [0; 5],
+        "{output}"
+    );
     // The fourth is the folder that is being listed.
     let open = lab.agent().output(&Command::new(["ls", "/proc/self/fd"]), b"").await.unwrap();
     assert_eq!(open.stdout, b"0\n1\n2\n3\n");
@@ -148,6 +156,16 @@ async fn a_timeout_ends_the_whole_tree() {
     command.timeout = Some(Duration::from_secs(1));
     assert_eq!(lab.agent().output(&command, b"").await.unwrap().exit, Exit::TimedOut);
     assert_eq!(lab.sh(&format!("echo {SLEEPERS}")).await, "0\n");
+}
+
+#[tokio::test]
+async fn a_timeout_that_comes_before_the_command_has_started_ends_it_too() {
+    let lab = Lab::one_node().await;
+    let mut command = Command::new(["sleep", "9000"]);
+    command.timeout = Some(Duration::ZERO);
+    for _ in 0..20 {
+        assert_eq!(lab.agent().output(&command, b"").await.unwrap().exit, Exit::TimedOut);
+    }
 }
 
 #[tokio::test]
