@@ -20,6 +20,8 @@ pub(crate) enum Error {
     Unreadable(String, #[source] Cause),
     #[error("a row is missing")]
     NoRow,
+    #[error("earlier calls still wait for it; look for a stopped process that has it locked")]
+    Queued,
     #[error("the store is closed")]
     Closed,
     /// The database works, and what it holds forbids the change.

@@ -50,7 +50,8 @@ impl Connections {
     }
 
     pub(crate) async fn take(self: &Arc<Self>) -> Result<Held> {
-        let turn = Arc::clone(&self.turns).acquire_owned().await.map_err(|_| Error::Closed)?;
+        let turn = tokio::time::timeout(PATIENCE, Arc::clone(&self.turns).acquire_owned()).await;
+        let turn = turn.map_err(|_| Error::Queued)?.map_err(|_| Error::Closed)?;
         let idle = self.idle().pop();
         let connection = match idle {
             Some(connection) => connection,

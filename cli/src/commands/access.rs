@@ -33,11 +33,17 @@ impl Door {
     ) -> Result<Self> {
         let (runtime, record) = app::find(settings, range).await?;
         let (binding, watcher) = (app::recorded_backend(settings, &record)?, Watcher::new());
-        if let Some(lease) = lease {
-            require_copy(range, &runtime.pools().leased(&pool_of(range)?, lease).await?.range)?;
-        }
+        let require_lease = async || match lease {
+            Some(lease) => {
+                require_copy(range, &runtime.pools().leased(&pool_of(range)?, lease).await?.range)
+            }
+            None => Ok(()),
+        };
+        require_lease().await?;
         access(&binding)?;
         let context = runtime.reach(range, instance, enter, &watcher.monitor).await?;
+        // That may have waited for the store.
+        require_lease().await?;
         Ok(Self { binding, context, _watcher: watcher })
     }
 }

@@ -53,6 +53,8 @@ impl Door {
             let reason = "this range is a simulation, so it has no machine to get into";
             return Err(Rejection::new(StatusCode::CONFLICT, reason));
         }
+        // Marking a copy that is no longer the caller's would have its pool throw it away.
+        call.leased_range().await?;
         let context = runtime.reach(range, &instance, enter, monitor).await?;
         call.leased_range().await?;
         Ok(Self { binding, context, instance })

@@ -143,8 +143,8 @@ impl RangeView {
             let was_running = is_running(&last_operation);
             let lock = if was_running { store.try_lock(&name).await? } else { None };
             record = store.record(&name).await?.unwrap_or(record);
-            last_operation = last(&name).await?;
-            is_busy = lock.is_none() && (was_running || is_running(&last_operation));
+            let earlier = std::mem::replace(&mut last_operation, last(&name).await?);
+            is_busy = lock.is_none() && (was_running || last_operation != earlier);
         }
         let Record { setup, revision, entered, suspects, verification, unreachable, .. } = record;
         let state = match &verification {

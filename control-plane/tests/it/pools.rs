@@ -181,12 +181,12 @@ async fn a_body_that_arrives_after_its_lease_has_ended_reaches_no_machine() {
             async || text(&ann.get("/audit-log").await.is(200)[0]["reason"]) == format!("web {id}");
         eventually("its headers are let in", async || is_let_in().await.then_some(())).await;
         ann.delete(&path).await.is(204);
-        let (_, next) = lease(&ann, 600).await;
+        let range = warm(&ann, 1).await.remove(0);
         late.write_all(br#"{"argv": ["true"]}"#).await.unwrap();
         drop(late);
         answer.await.unwrap().says(404, "no such lease");
         assert_eq!(plane.gate.entries.load(Ordering::SeqCst), 0);
-        ann.delete(&next).await.is(204);
+        assert_eq!(ann.get(&format!("/ranges/{range}/status")).await.is(200)["entered"], false);
     }
     let (_, path) = lease(&ann, 600).await;
     ann.post(&format!("{path}/instances/web/exec"), &json!({"argv": ["true"]})).await.is(200);

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 
 use super::{Lab, eventually, supervisor, traces};
-use crate::user::{PAIR, Ran};
+use crate::user::{PAIR, Ran, files_below};
 
 const FETCH: &str = "wget -qO- http://web/";
 
@@ -38,6 +38,8 @@ fn the_example_is_built_verified_repaired_reset_and_removed() {
     eventually("a command waits for the agent", || wakes(waiting.id()) > 100);
     lab.ok("reset lab").tells("rebuilt");
     Ran::from(waiting.wait_with_output().unwrap()).exits(1);
+    // It may have been turned away only because it looked while there was no container.
+    assert!(files_below(&lab.state().join("oci/ranges")).iter().any(|it| it.ends_with("episode")));
     assert_eq!(lab.ok("status lab --json").json()["entered"], false);
     lab.sh("lab web", "test ! -e /root/mine");
     assert!(lab.sh("lab client-1", FETCH).contains("Hello from the lab"));

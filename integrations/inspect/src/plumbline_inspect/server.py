@@ -17,7 +17,7 @@ from anyio.lowlevel import RunVar
 
 logger = logging.getLogger(__name__)
 
-# How long one request waits for a range. It is made again until there is one.
+# How long a command waits for a place, and one request for a range. The latter is made again.
 _WAIT_SECONDS = 30
 _WARN_EVERY = 4
 _STILL_WAITING = (
@@ -127,14 +127,15 @@ class Server:
     async def exec(self, machine: str, request: object, stdin: bytes, limit: int) -> Ran:
         """Runs a program in the machine at this path. Leaving early ends all that it started."""
         body = json.dumps(request).encode() + b"\n" + stdin
+        deadline = anyio.current_time() + _WAIT_SECONDS
         while True:
             try:
                 return await self._exec(machine, body, limit)
             except ServerError as error:
                 # The token has too much pending, so nothing has run.
-                if error.status != httpx.codes.TOO_MANY_REQUESTS:
+                if error.status != httpx.codes.TOO_MANY_REQUESTS or anyio.current_time() > deadline:
                     raise
-            await anyio.sleep(0.2)
+            await anyio.sleep(1)
 
     async def _exec(self, machine: str, body: bytes, limit: int) -> Ran:
         ran = Ran()
