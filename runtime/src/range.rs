@@ -8,7 +8,7 @@ use plumbline_contracts::{Diagnostic, Envelope, InstanceName, Manifest, RuntimeD
 use plumbline_projection::{Impact, teardown};
 use serde_json::Value;
 
-use crate::runtime::now;
+use crate::runtime::{now, require_instance};
 use crate::vault::Vault;
 use crate::{
     Admitted, Backend, Context, Error, Lock, Progress, Record, Runtime, Survey, Verification,
@@ -175,6 +175,7 @@ impl Range {
         impact: Impact,
     ) -> Result<AdmittedSnapshot, Error> {
         let baseline = self.existing()?;
+        require_instance(baseline, instance)?;
         let binding = binding.under(baseline.envelope())?;
         let plan =
             binding.target.admit_renewal(baseline, self.secrets.clone(), instance, impact)?;

@@ -24,6 +24,15 @@ pub(crate) fn now() -> String {
     format!("{:.3}", jiff::Timestamp::now())
 }
 
+pub(crate) fn require_instance(accepted: &Baseline, wanted: &InstanceName) -> Result<(), Error> {
+    let instances = &accepted.blueprint()?.instances;
+    if instances.contains_key(wanted) {
+        return Ok(());
+    }
+    let known = instances.keys().take(20).map(ToString::to_string).collect();
+    Err(Error::NoSuchInstance { wanted: wanted.clone(), known })
+}
+
 impl Runtime {
     /// A runtime that keeps its files under `folder`, and journals its operations as those of `actor`.
     pub fn new(store: Arc<dyn Store>, folder: impl Into<PathBuf>, actor: &str) -> Self {
@@ -68,12 +77,7 @@ impl Runtime {
         enter: bool,
         monitor: &Monitor,
     ) -> Result<Context, Error> {
-        let accepted = self.accepted(name).await?;
-        let instances = &accepted.blueprint()?.instances;
-        if !instances.contains_key(instance) {
-            let known = instances.keys().take(20).map(ToString::to_string).collect();
-            return Err(Error::NoSuchInstance { wanted: instance.clone(), known });
-        }
+        require_instance(&self.accepted(name).await?, instance)?;
         if enter {
             self.store.enter(name).await?;
         }

@@ -185,6 +185,7 @@ async fn a_range_that_is_worked_on_never_looks_interrupted_or_suspect() {
     let plane = Plane::new().await;
     let ann = plane.operator("ann").await;
     assert_eq!(ann.submit(&ann.plan("", LAB).await).await, "succeeded");
+    ann.post("/instances/nobody/restart", &json!({})).await.says(404, "the range has web");
     let work = async {
         for _ in 0..100 {
             ann.post("/instances/web/restart", &json!({})).await.is(200);
