@@ -63,31 +63,29 @@ async fn try_connections(
     }
     let (mut outcomes, drops) =
         counted(fabric, plumbline_guest::probe_briefly(agents, probes)).await;
-    let open = unsettled(probes, &outcomes, &drops);
+    let reached = |probe: &Probe| Some(outcomes.get(&probe.id)?.value()?.reached);
+    let tried: Vec<_> = probes.iter().map(|probe| (&probe.expect, reached(probe))).collect();
+    let open: Vec<_> = unsettled(&tried, &drops).into_iter().map(|index| &probes[index]).collect();
     if !open.is_empty() {
         outcomes.extend(counted(fabric, plumbline_guest::probe(agents, open)).await.0);
     }
     outcomes
 }
 
-/// The probes that were not answered, but for the denials whose counter has dropped exactly one packet of each.
-fn unsettled<'a>(
-    probes: &'a [Probe],
-    outcomes: &Outcomes,
-    drops: &BTreeMap<String, u64>,
-) -> Vec<&'a Probe> {
-    let reached = |probe: &Probe| Some(outcomes.get(&probe.id)?.value()?.reached);
+/// Given whether each probe was reached, the places of those that were not, but for the denials whose counter
+/// has dropped exactly one packet of each.
+fn unsettled(tried: &[(&Expectation, Option<bool>)], drops: &BTreeMap<String, u64>) -> Vec<usize> {
     let mut sent = BTreeMap::<_, u64>::new();
-    for probe in probes.iter().filter(|probe| reached(probe) != Some(true)) {
-        if let Expectation::Denied(counter) = &probe.expect {
+    for (expected, _) in tried.iter().filter(|(_, reached)| *reached != Some(true)) {
+        if let Expectation::Denied(counter) = expected {
             *sent.entry(counter).or_default() += 1;
         }
     }
-    let is_settled = |probe: &&Probe| match (reached(probe), &probe.expect) {
-        (Some(false), Expectation::Denied(counter)) => drops.get(counter) == sent.get(counter),
-        (reached, _) => reached == Some(true),
+    let is_settled = |index: &usize| match tried[*index] {
+        (Expectation::Denied(counter), Some(false)) => drops.get(counter) == sent.get(counter),
+        (_, reached) => reached == Some(true),
     };
-    probes.iter().filter(|probe| !is_settled(probe)).collect()
+    (0..tried.len()).filter(|index| !is_settled(index)).collect()
 }
 
 /// Runs `trial` between two readings of the network's denial counters. Also returns by how much each has moved.
@@ -124,4 +122,26 @@ async fn counted(
         }
     }
     (outcomes, moved.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_brief_silence_settles_a_denial_only_if_its_rule_dropped_every_packet_and_no_other() {
+        let (pass, denied) = (Expectation::Pass, Expectation::Denied("rule".to_owned()));
+        let silent = (&denied, Some(false));
+        let tried = [
+            silent,
+            silent,
+            (&denied, Some(true)),
+            (&pass, Some(true)),
+            (&pass, Some(false)),
+            (&pass, None),
+        ];
+        let after = |drops| unsettled(&tried, &[("rule".to_owned(), drops)].into());
+        assert_eq!(after(2), [4, 5]);
+        assert_eq!([after(1), after(3), unsettled(&tried, &BTreeMap::new())], [[0, 1, 4, 5]; 3]);
+    }
 }
