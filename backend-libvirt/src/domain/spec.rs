@@ -82,7 +82,7 @@ impl DomainSpec {
     }
 
     /// libvirt reads a new guest's processor back with one query for each of some 400 features, which takes
-    /// four times as long as the rest of the start. Without this capability it asks for them all at once.
+    /// three times as long as the rest of the start. Without this capability it asks for them all at once.
     /// Capabilities are libvirt's own business, so this is done only where it has been tried.
     fn quick_start(&self) -> Option<Element> {
         let without = element("qemu:del").set("capability", "cpu-unavailable-features");

@@ -199,6 +199,7 @@ fn disk_growth(site: &Site<'_>) -> Result<f64> {
         anyhow::Ok(blocks.values().sum::<u64>() as f64 / 2048.0)
     };
     let used = (0..RESETS).map(|_| episode()).collect::<Result<Vec<_>>>()?;
+    ensure!(used[0] > 1.0, "the range's disks are not under {}", folder.display());
     site.destroy().map(|()| used[RESETS - 1] - used[0])
 }
 
