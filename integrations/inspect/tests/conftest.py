@@ -31,7 +31,7 @@ def plumbline() -> Iterator[Callable[[str], Any]]:
             return json.loads(subprocess.check_output(command, cwd=folder, env=settings))
 
         m.setenv("PLUMBLINE_TOKEN", run("token create tests --role operator")["token"])
-        serve = [*program, "serve", "--listen", "127.0.0.1:0"]
+        serve = [*program, "serve", "--listen", "127.0.0.1:0", "--max-pending-per-token", "4"]
         with subprocess.Popen(serve, cwd=folder, env=settings, stdout=subprocess.PIPE) as server:
             try:
                 assert server.stdout is not None

@@ -1,6 +1,8 @@
 """Inspect's own checks of a sandbox provider, and a few more, on one real guest."""
 
+import re
 from collections.abc import AsyncIterator
+from contextlib import aclosing
 from pathlib import Path
 
 import anyio
@@ -14,6 +16,7 @@ from inspect_ai.util._sandbox import self_check
 from inspect_ai.util._sandbox.self_check import *  # noqa: F403
 
 from plumbline_inspect import PlumblineConfig, PlumblineSandbox, ServerError
+from plumbline_inspect.server import Server
 
 SCENARIO = Path(__file__).with_name("checks.sdl.yaml")
 CONFIG = PlumblineConfig(scenario=str(SCENARIO), user="agent", size=1)
@@ -64,6 +67,41 @@ async def test_a_cancelled_call_ends_its_program(sandbox_env: SandboxEnvironment
 async def test_a_program_may_answer_while_it_reads(sandbox_env: SandboxEnvironment) -> None:
     text = "0123456789abcde\n" * (1 << 19)
     assert (await sandbox_env.exec(["cat"], input=text, timeout=120)).stdout == text
+
+
+async def metric(pattern: str) -> int:
+    async with aclosing(Server()) as server:
+        text = (await server._http.get("/metrics")).raise_for_status().text
+    return sum(map(int, re.findall(rf"^plumbline_{pattern} (\d+)$", text, re.MULTILINE)))
+
+
+TURNED_AWAY = r'requests_total\{.*status="429"\}'
+
+
+async def test_a_command_waits_for_a_place(sandbox_env: SandboxEnvironment) -> None:
+    before, results = await metric(TURNED_AWAY), []
+
+    async def run() -> None:
+        results.append((await sandbox_env.exec(["sh", "-c", "sleep 2; echo >> ran"])).success)
+
+    async with anyio.create_task_group() as group:
+        for _ in range(6):
+            group.start_soon(run)
+    assert await metric(TURNED_AWAY) > before
+    assert (results, await sandbox_env.read_file("ran")) == ([True] * 6, "\n" * 6)
+
+
+async def test_waiting_samples_leave_room_for_commands(sandbox_env: SandboxEnvironment) -> None:
+    before = await metric(TURNED_AWAY)
+    async with anyio.create_task_group() as group:
+        for _ in range(8):
+            group.start_soon(PlumblineSandbox.sample_init, "checks", CONFIG, {})
+        with anyio.fail_after(120):
+            while not await metric("pending"):  # noqa: ASYNC110
+                await anyio.sleep(0.1)
+        assert (await sandbox_env.exec(["sleep", "1"])).success
+        group.cancel_scope.cancel()
+    assert await metric(TURNED_AWAY) == before
 
 
 async def test_a_missing_folder_is_the_command_s_failure(sandbox_env: SandboxEnvironment) -> None:
