@@ -5,6 +5,8 @@ mod facts;
 mod monitor;
 mod spec;
 
+use std::time::{Duration, Instant};
+
 use virt::connect::Connect;
 use virt::domain::{Domain, DomainState};
 use virt::error::ErrorNumber;
@@ -15,6 +17,7 @@ pub(crate) use self::spec::{Boot, Disk, DomainSpec, Interface};
 use crate::error::{Error, Result};
 
 const OWNER_NAMESPACE: &str = "urn:plumbline:owner:1";
+const TO_FREE_A_TAP: Duration = Duration::from_secs(30);
 
 /// Whose a domain is. Clean-up goes by this tag, never by a domain's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,7 +56,21 @@ impl Hypervisor {
 
     /// Starts QEMU with its processors stopped, so that the guest never sees an unplugged NIC.
     pub(crate) fn create_paused(&self, spec: &DomainSpec) -> Result<()> {
-        let created = self.0.create_domain_xml(&spec.xml(), virt::sys::VIR_DOMAIN_START_PAUSED);
+        // libvirt deletes a tap by opening it, which makes one anew if ours has been moved away. A
+        // process that it forks for another domain in that moment keeps the name taken for a while.
+        let tap_lingers = |error: &virt::error::Error| {
+            error.code().is(ErrorNumber::OperationInvalid)
+                && spec.interfaces.iter().any(|it| error.message().contains(&it.tap))
+        };
+        let (xml, deadline) = (spec.xml(), Instant::now() + TO_FREE_A_TAP);
+        let created = loop {
+            match self.0.create_domain_xml(&xml, virt::sys::VIR_DOMAIN_START_PAUSED) {
+                Err(error) if tap_lingers(&error) && Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(50));
+                }
+                created => break created,
+            }
+        };
         created.map(drop).map_err(failed(format!("start {}", spec.owner.instance)))
     }
 

@@ -73,6 +73,16 @@ impl Site<'_> {
         Command::new("virsh").args(["--quiet", "--connect", &uri, line]).read()
     }
 
+    /// Runs `STOP; RESTORE`. Now and then the stopped domain's tap lingers, and the restore is asked for again.
+    fn stop_and_restore(&self, line: &str) -> Result<()> {
+        match (self.virsh(line), line.split_once("; ")) {
+            (Err(error), Some((_, restore))) if format!("{error:#}").contains("already exists") => {
+                self.virsh(restore).map(drop)
+            }
+            (done, _) => done.map(drop),
+        }
+    }
+
     fn domains(&self) -> Result<Vec<String>> {
         Ok(self
             .virsh("list --name --state-running")?
@@ -155,7 +165,7 @@ fn resets(site: &Site<'_>, rounds: u16) -> Result<[f64; 4]> {
     let folder = fs::read_dir(site.state.join("libvirt/ranges"))?.next().context("no range")??;
     let file = |name: &str| format!("/run/plumbline/{}/{name}.saved", folder.file_name().display());
     let with_each = |line: &(dyn Fn(&str) -> String + Sync)| {
-        in_parallel(GUESTS, |index| site.virsh(&line(&domains[index])).map(drop))?;
+        in_parallel(GUESTS, |index| site.stop_and_restore(&line(&domains[index])))?;
         ensure!(site.domains()?.len() == GUESTS, "virsh did not restore every guest");
         Ok(())
     };

@@ -46,6 +46,26 @@ fn guests_outlive_a_crash_of_the_daemon() {
     assert_eq!(lab.boot_id("box"), boot);
 }
 
+#[test]
+fn a_machine_starts_although_its_last_tap_lingers() {
+    let (lab, one) = (Lab::new(), scenario(&["box"]));
+    lab.apply(&one);
+    let daemon = lab.supervisor().pid;
+    let status = fs::read_dir(format!("/proc/{daemon}/root/run/libvirt/qemu")).unwrap();
+    let mut status = status.map(|entry| entry.unwrap().path());
+    let status = status.find(|file| file.extension().is_some_and(|it| it == "xml")).unwrap();
+    let xml = fs::read_to_string(&status).unwrap();
+    let tap = xml.split('\'').find(|word| word.len() == 14 && word.starts_with("pl")).unwrap();
+    lab.processes().iter().find(|it| it.command.contains("guest=")).unwrap().kill();
+    crate::lab::eventually("libvirt forgets the domain", || !status.exists());
+
+    let mut make = std::process::Command::new("nsenter");
+    make.arg(format!("--net=/proc/{daemon}/ns/net"));
+    assert!(make.args(["ip", "tuntap", "add", tap, "mode", "tap"]).status().unwrap().success());
+    lab.apply(&one);
+    assert_eq!((lab.booted(), lab.drift()), (vec!["box".to_owned()], String::new()));
+}
+
 /// Ends the range's processes and drops its mount, and leaves its files.
 fn restart_host(lab: &Lab) {
     let (supervisor, all) = (lab.supervisor(), lab.processes());
