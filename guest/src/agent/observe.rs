@@ -13,7 +13,7 @@ use crate::ledger::Ledger;
 use crate::netlink::Netlink;
 use crate::users::Users;
 use crate::wire::{Login, PathKind, Prefix, Report, SeenPath, Survey, Transport, Volume};
-use crate::{container, packages, volumes};
+use crate::{container, packages, volumes, workers};
 
 const LOOKUP_THREADS: usize = 8;
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
@@ -195,7 +195,7 @@ fn look_up(names: BTreeSet<String>) -> Result<BTreeMap<String, BTreeSet<IpAddr>>
     let names = Arc::new(Mutex::new(names));
     for _ in 0..threads {
         let (names, sender) = (names.clone(), sender.clone());
-        std::thread::Builder::new().spawn(move || {
+        workers::spawn(move || {
             while let Some(name) = names.lock().ok().and_then(|mut names| names.pop_first()) {
                 let addresses = (name.as_str(), 0).to_socket_addrs().into_iter().flatten();
                 let addresses: BTreeSet<IpAddr> = addresses.map(|socket| socket.ip()).collect();

@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind, Read};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,8 +17,8 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
 
 use crate::failure::{Context, Failure, Result};
 use crate::line::{Caller, Input};
-use crate::observe;
 use crate::wire::{Attempt, Reply, Target, Transport};
+use crate::{observe, workers};
 
 const MARK: &[u8; 16] = b"plumbline probe ";
 const RESEND: Duration = Duration::from_millis(250);
@@ -34,14 +35,14 @@ pub(crate) fn listen(
     let mut ears = Ears::default();
     let listening = targets.iter().map(|target| ears.open(*target).is_ok()).collect();
     caller.reply(&Reply::Listening(listening))?;
-    let finished = AtomicBool::new(false);
-    thread::scope(|scope| {
-        let hearing = thread::Builder::new().spawn_scoped(scope, || ears.hear(&finished))?;
-        let ended = input.read(&mut [0]);
-        finished.store(true, Ordering::Relaxed);
-        ended?;
-        hearing.join().ok().context("the listener failed")?
-    })
+    let (finished, (report, heard)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
+    let is_finished = Arc::clone(&finished);
+    workers::spawn(move || drop(report.send(ears.hear(&is_finished))))?;
+    let ended = input.read(&mut [0]);
+    finished.store(true, Ordering::Relaxed);
+    let heard = heard.recv().context("the listener failed")?;
+    ended?;
+    heard
 }
 
 #[derive(Default)]
@@ -100,7 +101,8 @@ impl Ears {
         Ok(())
     }
 
-    fn hear(&self, finished: &AtomicBool) -> Result<BTreeSet<u64>> {
+    /// Its ports are closed when it returns.
+    fn hear(self, finished: &AtomicBool) -> Result<BTreeSet<u64>> {
         let (mut heard, mut packet) = (BTreeSet::new(), [0; 256]);
         loop {
             let is_last_round = finished.load(Ordering::Relaxed);
@@ -155,8 +157,10 @@ pub(crate) fn attempt_all(attempts: &[Attempt], caller: &Caller) -> Result<Vec<b
     };
     thread::scope(|scope| -> Result {
         let spawn = |_| thread::Builder::new().spawn_scoped(scope, work);
-        let workers: io::Result<Vec<_>> = (0..attempts.len().min(AT_ONCE)).map(spawn).collect();
-        for worker in workers? {
+        let others: io::Result<Vec<_>> = (1..attempts.len().min(AT_ONCE)).map(spawn).collect();
+        let others = others?;
+        work().context("try a connection")?;
+        for worker in others {
             worker.join().ok().context("an attempt failed")?.context("try a connection")?;
         }
         Ok(())

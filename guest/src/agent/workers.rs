@@ -1,4 +1,5 @@
-//! Threads that stay for the next piece of work. An emulator takes about a millisecond to start and end one.
+//! Threads that stay for the next piece of work. An emulator takes about a millisecond to start and end one,
+//! and much longer after a reset, when it must translate that code again.
 
 use std::io;
 use std::sync::mpsc::{self, Sender};
