@@ -1,16 +1,20 @@
 //! Whether KVM really runs guests here. Some hosts advertise it and then hang every boot.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
+use serde::{Deserialize, Serialize};
+
+use crate::appliance::COMMAND_LINE;
 use crate::daemon::boot_id;
 use crate::error::{Context, Result};
 use crate::files::{self, Lock};
-use crate::programs::QEMU;
+use crate::programs::{self, QEMU};
 
-const TRIAL_DEADLINE: Duration = Duration::from_secs(30);
+const TRIAL_DEADLINE: Duration = Duration::from_secs(60);
+const RETRY_AFTER: Duration = Duration::from_secs(600);
 
 /// Why KVM cannot work, as far as that shows without starting a guest.
 pub(crate) fn obstacle() -> Option<String> {
@@ -22,27 +26,43 @@ pub(crate) fn obstacle() -> Option<String> {
     device.err().map(|error| format!("/dev/kvm cannot be opened: {error}"))
 }
 
-/// Why KVM does not work, if it does not. A kernel is booted to find out, once per boot of the host.
+/// How the last trial went.
+#[derive(Serialize, Deserialize)]
+struct Trial {
+    boot: Option<String>,
+    at: SystemTime,
+    fault: Option<String>,
+}
+
+impl Trial {
+    /// A failure may have come from a busy host, or from another hypervisor that has ended since.
+    fn still_holds(&self) -> bool {
+        let is_recent = self.at.elapsed().is_ok_and(|age| age < RETRY_AFTER);
+        self.boot == boot_id() && (self.fault.is_none() || is_recent)
+    }
+}
+
+/// Why KVM does not work, if it does not. A kernel is booted to find out.
 pub(crate) fn fault(
     cache: &Path,
-    kernel: impl FnOnce() -> Option<std::path::PathBuf>,
+    kernel: impl FnOnce() -> Option<PathBuf>,
 ) -> Result<Option<String>> {
     if let Some(obstacle) = obstacle() {
         return Ok(Some(obstacle));
     }
     let _lock = Lock::folder(&cache.join("kvm"))?;
-    let (record, boot) = (cache.join("kvm/trial.json"), boot_id());
-    let works = match files::read_record::<(Option<String>, bool)>(&record)? {
-        Some((tried, works)) if tried == boot => works,
-        _ => {
-            // A host that runs only images may have no kernel to try; its signs must do.
-            let Some(kernel) = kernel() else { return Ok(None) };
-            let works = boots(&kernel, "kvm", TRIAL_DEADLINE)?;
-            files::write_record(&record, &(boot, works))?;
-            works
-        }
-    };
-    Ok((!works).then(|| "a trial guest did not boot under it".to_owned()))
+    let record = cache.join("kvm/last-trial.json");
+    if let Some(trial) = files::read_record(&record)?.filter(Trial::still_holds) {
+        return Ok(trial.fault);
+    }
+    // A host that runs only images may have no kernel to try; its signs must do.
+    let Some(kernel) = kernel() else { return Ok(None) };
+    let fault = boot(&kernel, &["-accel", "kvm", "-cpu", "host"], TRIAL_DEADLINE)?;
+    let minutes = RETRY_AFTER.as_secs() / 60;
+    let fault = fault.map(|fault| format!("{fault} (it is tried again after {minutes} minutes)"));
+    let trial = Trial { boot: boot_id(), at: SystemTime::now(), fault };
+    files::write_record(&record, &trial)?;
+    Ok(trial.fault)
 }
 
 fn virtualizes(cpuinfo: &str) -> bool {
@@ -50,26 +70,34 @@ fn virtualizes(cpuinfo: &str) -> bool {
     flags.flat_map(str::split_whitespace).any(|flag| flag == "vmx" || flag == "svm")
 }
 
-/// Given no root disk, a kernel that has run to the end of its start-up says so and stops QEMU.
-fn boots(kernel: &Path, accelerator: &str, deadline: Duration) -> Result<bool> {
-    let console = tempfile::tempfile().doing("make a file for the trial guest's console")?;
+/// Returns what went wrong. Given no root disk, a kernel that has run to the end of its start-up says so and
+/// stops QEMU.
+fn boot(kernel: &Path, accelerator: &[&str], deadline: Duration) -> Result<Option<String>> {
+    let log = tempfile::NamedTempFile::new().doing("make a file for the trial guest's console")?;
+    let share = || log.as_file().try_clone().doing("share the trial guest's console");
     let mut qemu = QEMU.command()?;
-    qemu.args(["-accel", accelerator, "-m", "256", "-nodefaults", "-no-user-config", "-no-reboot"])
-        .args(["-display", "none", "-serial", "stdio", "-append", "console=ttyS0 panic=-1 quiet"])
+    qemu.args(accelerator)
+        .args(["-machine", "q35", "-m", "256", "-nodefaults", "-no-user-config", "-no-reboot"])
+        .args(["-display", "none", "-serial", "stdio", "-append", COMMAND_LINE])
         .arg("-kernel")
         .arg(kernel)
         .stdin(Stdio::null())
-        .stdout(console.try_clone().doing("share the trial guest's console")?)
-        .stderr(Stdio::null());
-    let (mut child, started) = (qemu.spawn().at("run", QEMU.name)?, Instant::now());
+        .stdout(share()?)
+        .stderr(share()?);
+    let mut child = programs::spawn(&mut qemu)?;
+    let started = Instant::now();
     while child.try_wait().at("wait for", QEMU.name)?.is_none() {
         if started.elapsed() > deadline {
-            child.kill().at("end", QEMU.name)?;
+            child.kill().and_then(|()| child.wait()).at("end", QEMU.name)?;
+            return Ok(Some(format!("a trial guest did not boot in {} s", deadline.as_secs())));
         }
         std::thread::sleep(Duration::from_millis(20));
     }
-    let console = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&console));
-    Ok(files::tail(Path::new(&console), 200).contains("Unable to mount root fs"))
+    if files::tail(log.path(), 200).contains("Unable to mount root fs") {
+        return Ok(None);
+    }
+    let said = files::tail(log.path(), 2).replace('\n', "; ");
+    Ok(Some(format!("a trial guest did not boot: {said}")))
 }
 
 #[cfg(test)]
@@ -82,15 +110,30 @@ mod tests {
         assert!(!virtualizes("model name\t: svm\nflags\t: fpu hypervisor svm_lock\n"));
     }
 
+    #[test]
+    fn a_success_holds_until_the_host_restarts_and_a_failure_for_minutes() {
+        let holds = |boot: Option<String>, age, fault: Option<&str>| {
+            Trial { boot, at: SystemTime::now() - age, fault: fault.map(Into::into) }.still_holds()
+        };
+        assert!(holds(boot_id(), RETRY_AFTER * 100, None));
+        assert!(!holds(Some("another".into()), Duration::ZERO, None));
+        assert!(holds(boot_id(), Duration::ZERO, Some("busy")));
+        assert!(!holds(boot_id(), RETRY_AFTER * 2, Some("busy")));
+    }
+
     mod guests {
         use super::*;
 
         #[test]
-        fn the_trial_passes_a_kernel_that_boots_and_fails_one_that_stalls() {
+        fn the_trial_passes_a_kernel_that_boots_and_says_why_another_does_not() {
             let setting = std::env::var_os("PLUMBLINE_KERNEL");
             let kernel = crate::appliance::Kernel::find(setting.as_deref().map(Path::new)).unwrap();
-            assert!(boots(&kernel.path, "tcg", Duration::from_secs(300)).unwrap());
-            assert!(!boots(&kernel.path, "tcg", Duration::ZERO).unwrap());
+            let fault = |accelerator, seconds| {
+                boot(&kernel.path, &["-accel", accelerator], Duration::from_secs(seconds)).unwrap()
+            };
+            assert_eq!(fault("tcg", 300), None);
+            assert_eq!(fault("tcg", 0).unwrap(), "a trial guest did not boot in 0 s");
+            assert!(fault("nothing", 300).unwrap().contains("invalid accelerator nothing"));
         }
     }
 }

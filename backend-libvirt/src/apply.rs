@@ -185,8 +185,7 @@ impl Nodes for Guests<'_> {
             displace(machines, domain, true).await?;
         }
         if kept {
-            turn.unless_stopped(machines.until_ready(instance, machines.console_mark(name)))
-                .await??;
+            turn.unless_stopped(machines.until_ready(instance)).await??;
         } else {
             // Once a participant may have been in the range, nothing of it is shared with others.
             machines.boot(instance, disk, self.plan.previous().is_empty(), turn).await?;

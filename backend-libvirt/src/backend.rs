@@ -34,7 +34,7 @@ impl Libvirt {
         Ok(Self { host: Arc::new(Host::new(state, config)?), envelope })
     }
 
-    /// What the host has and lacks, each fault with its remedy. It blocks, and changes nothing.
+    /// What the host has and lacks, each fault with its remedy. It blocks, and may boot a kernel to try KVM.
     pub fn doctor(&self) -> Vec<Finding> {
         doctor::examine(&self.host)
     }

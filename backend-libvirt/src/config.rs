@@ -18,6 +18,8 @@ pub struct Config {
     pub mode: Mode,
     /// Whether guests use KVM.
     pub acceleration: Acceleration,
+    /// Whether guests under KVM may use KVM themselves.
+    pub nested_virtualization: bool,
     /// The appliance's vmlinuz, in place of the one that is found.
     pub kernel: Option<PathBuf>,
     /// The appliance's static busybox, in place of the one on `PATH`.

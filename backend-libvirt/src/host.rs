@@ -166,7 +166,7 @@ impl Host {
         if self.config.acceleration == Acceleration::Emulation {
             return Ok(Some("the settings ask for it".to_owned()));
         }
-        let fault = acceleration::fault(&self.cache, || Some(self.kernel().ok()?.path))?;
+        let fault = acceleration::fault(&self.cache, || Some(self.appliance().ok()?.kernel))?;
         self.allow_emulation(fault)
     }
 

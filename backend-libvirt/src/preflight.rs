@@ -83,7 +83,7 @@ fn check_tools(host: &Host, range: &Range, wanted: &Blueprint) -> Result<()> {
     let boots = wanted.instances.values().map(|instance| &instance.node.boot);
     for boot in boots.map(|boot| (boot.digest(), boot)).collect::<BTreeMap<_, _>>().into_values() {
         match boot {
-            Boot::Appliance => drop((host.kernel()?, host.busybox()?)),
+            Boot::Appliance => check_appliance(host, wanted)?,
             Boot::Image { name, digest } => {
                 if range.find_image(&host.images, name, digest)?.0.firmware == Firmware::Uefi {
                     Uefi::find()?;
@@ -92,6 +92,22 @@ fn check_tools(host: &Host, range: &Range, wanted: &Blueprint) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn check_appliance(host: &Host, wanted: &Blueprint) -> Result<()> {
+    let kernel = host.kernel()?;
+    host.busybox()?;
+    let mut appliances = wanted.instances.values().filter(|it| it.node.boot == Boot::Appliance);
+    match appliances.find(|instance| instance.node.memory_mib < kernel.least_mib) {
+        None => Ok(()),
+        Some(Instance { name, node, .. }) => Err(Error::refused(
+            format!(
+                "{name} has {} MiB of RAM, and the appliance's kernel {} needs {} MiB",
+                node.memory_mib, kernel.version, kernel.least_mib
+            ),
+            "give it more, or name a smaller kernel with --kernel",
+        )),
+    }
 }
 
 /// Holds what the plan adds to what already runs against what the host has left.

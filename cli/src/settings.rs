@@ -20,7 +20,8 @@ const SIMULATION: &str = "in-process";
 const PATH_KEYS: [&str; 7] =
     ["state", "secrets", "server-ca", "kernel", "busybox", "cache", "socket"];
 /// Each backend passes over the tuning of the other, so that one settings file serves both.
-const FOR_MACHINES: [&str; 4] = ["acceleration", "kernel", "cache", "plain-boots"];
+const FOR_MACHINES: [&str; 5] =
+    ["acceleration", "nested-virtualization", "kernel", "cache", "plain-boots"];
 const FOR_CONTAINERS: [&str; 1] = ["process-limit"];
 
 type Keys = Map<String, Value>;

@@ -17,6 +17,7 @@ use nix::unistd::Pid;
 
 use crate::error::{Context, Result, if_present};
 use crate::program::{Program, SETSID, SH};
+use crate::subprocess;
 
 const FORMAT: &str = "1";
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -30,6 +31,7 @@ const RECORD_THEN_EXEC: &str =
 
 /// One helper's place in a fabric's folder.
 pub(crate) struct Daemon {
+    name: &'static str,
     program: Program,
     record: PathBuf,
     log: PathBuf,
@@ -52,8 +54,9 @@ pub(crate) struct Process {
 }
 
 impl Daemon {
-    pub(crate) fn new(dir: &Path, name: &str, program: Program) -> Self {
+    pub(crate) fn new(dir: &Path, name: &'static str, program: Program) -> Self {
         Self {
+            name,
             program,
             record: dir.join(format!("{name}.process")),
             log: dir.join(format!("{name}.log")),
@@ -92,7 +95,8 @@ impl Daemon {
         self.stop()?;
         let mut child = self.spawn(settings, launch)?;
 
-        let folder = PathBuf::from(format!("/proc/{}", child.id()));
+        let pid = child.id();
+        let folder = PathBuf::from(format!("/proc/{pid}"));
         let mut ended = None;
         let settled = wait_until(|| {
             ended = child.try_wait().doing(format!("wait for {}", self.program.name))?;
@@ -101,7 +105,10 @@ impl Daemon {
         // A caller that outlives the helper would otherwise keep it as a zombie.
         thread::spawn(move || child.wait());
         let outcome = match (settled?, ended) {
-            (true, None) => return Ok(()),
+            (true, None) => match subprocess::leave_session(self.name, pid) {
+                Ok(()) => return Ok(()),
+                Err(error) => return self.stop().and(Err(error)),
+            },
             (_, Some(status)) => status.to_string(),
             (false, None) => format!("not ready after {} s", DEADLINE.as_secs()),
         };
@@ -115,7 +122,8 @@ impl Daemon {
         let (mut record, log) = (create(&self.record)?, create(&self.log)?);
         record.lock().on("lock", &self.record)?;
         writeln!(record, "{FORMAT} {} {settings}", boot_id()?).on("write", &self.record)?;
-        Command::new(SETSID.path()?)
+        let mut command = Command::new(SETSID.path()?);
+        command
             .arg(SH.path()?)
             .args(["-c", RECORD_THEN_EXEC])
             .arg(std::path::absolute(&self.log).on("locate", &self.log)?)
@@ -124,9 +132,8 @@ impl Daemon {
             .current_dir("/")
             .stdin(launch.stdin)
             .stdout(launch.stdout.unwrap_or(log.into()))
-            .stderr(record)
-            .spawn()
-            .doing(format!("start {}", self.program.name))
+            .stderr(record);
+        subprocess::spawn(&mut command).doing(format!("start {}", self.program.name))
     }
 
     /// Ends the helper, waits until it is gone, and forgets it.
@@ -150,7 +157,7 @@ impl Daemon {
 }
 
 /// Polls until `done`; false if the deadline came first.
-fn wait_until(mut done: impl FnMut() -> Result<bool>) -> Result<bool> {
+pub(crate) fn wait_until(mut done: impl FnMut() -> Result<bool>) -> Result<bool> {
     let start = Instant::now();
     while !done()? {
         if start.elapsed() > DEADLINE {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use ipnet::IpNet;
 use plumbline_contracts::{Digest, printable};
-use plumbline_projection::{Blueprint, Instance};
+use plumbline_projection::{Blueprint, DOMAIN, Instance};
 
 use crate::daemon::{Daemon, Launch};
 use crate::error::{Context, Error, Result, if_present};
@@ -43,24 +43,28 @@ impl Settings {
         let forwarder = wiring.uplink.as_ref().map(|uplink| {
             let servers: String =
                 uplink.resolvers().iter().map(|it| format!("server={it}\n")).collect();
-            // Bare names and private addresses mean something else beyond the range.
-            format!("{COMMON}port={FORWARDER_PORT}\ndomain-needed\nbogus-priv\n{servers}{records}")
+            // Bare names, our domain and private addresses mean something else beyond the range.
+            let local = format!("domain-needed\nlocal=/{DOMAIN}/\nbogus-priv\n");
+            format!("{COMMON}port={FORWARDER_PORT}\n{local}{servers}{records}")
         });
         Ok(Self { server, forwarder })
     }
 }
 
 /// An instance answers to its host name, and to its own name where DNS can spell that.
+/// Both also stand in the range's domain.
 fn records(instance: &Instance) -> Result<String> {
     let (hostname, name) = (instance.hostname.as_str(), instance.name.as_str());
     if !is_domain_name(hostname) {
         return Err(Error::Unbuildable(format!("`{}` is no host name", printable(hostname))));
     }
+    let bare = if name == hostname { vec![hostname] } else { vec![hostname, name] };
+    let full = bare.iter().map(|name| format!("{name}.{DOMAIN}"));
+    let names = bare.iter().map(ToString::to_string).chain(full);
     // Without the last dot, dnsmasq would read the name `42` as a time to live.
-    let alias =
-        if name != hostname && is_domain_name(name) { format!("{name}.,") } else { String::new() };
+    let names: String = names.filter(|name| is_domain_name(name)).map(|name| name + ".,").collect();
     let addresses = instance.nics.iter().filter_map(|nic| nic.address);
-    Ok(addresses.map(|net| format!("host-record={hostname}.,{alias}{}\n", net.addr())).collect())
+    Ok(addresses.map(|net| format!("host-record={names}{}\n", net.addr())).collect())
 }
 
 fn is_domain_name(name: &str) -> bool {
@@ -77,7 +81,10 @@ fn dhcp(wiring: &Wiring) -> String {
         IpNet::V6(_) => None,
     };
     let ranges: String = wiring.routed().filter_map(range).collect();
-    if ranges.is_empty() { ranges } else { format!("{DHCP}{ranges}") }
+    if ranges.is_empty() {
+        return ranges;
+    }
+    format!("{DHCP}dhcp-option=option:domain-name,{DOMAIN}\n{ranges}")
 }
 
 fn leases(instance: &Instance) -> String {
@@ -103,7 +110,7 @@ struct Resolver {
 
 impl Resolvers {
     pub(crate) fn new(dir: &Path) -> Self {
-        let resolver = |name: &str| Resolver {
+        let resolver = |name: &'static str| Resolver {
             daemon: Daemon::new(dir, name, DNSMASQ),
             file: dir.join(format!("{name}.conf")),
         };

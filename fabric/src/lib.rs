@@ -21,6 +21,8 @@ mod observe;
 mod program;
 mod record;
 mod ruleset;
+#[doc(hidden)]
+pub mod subprocess;
 mod sysctl;
 mod traffic;
 mod wiring;
@@ -230,6 +232,11 @@ pub fn missing_prerequisites(egress: bool) -> Vec<Error> {
 
 fn require_root() -> Result<()> {
     if nix::unistd::geteuid().is_root() { Ok(()) } else { Err(Error::NotRoot) }
+}
+
+/// Runs `work` on a thread that ends with it, and may so be left in other namespaces.
+fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| joined(scope.spawn(work)))
 }
 
 /// A thread's result; its panic, if it had one, goes on in the caller.

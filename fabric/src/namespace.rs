@@ -2,15 +2,14 @@
 
 use std::fs::{self, File};
 use std::path::Path;
-use std::thread;
 
 use nix::errno::Errno;
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
-use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::statfs::{NSFS_MAGIC, fstatfs};
 
 use crate::error::{Context, Result, if_present};
-use crate::joined;
+use crate::on_own_thread;
+use crate::subprocess::{enter_network, new_network};
 
 pub(crate) struct Namespace(File);
 
@@ -25,7 +24,7 @@ impl Namespace {
     /// Makes a new, empty namespace and mounts it at `path`.
     pub(crate) fn create(path: &Path) -> Result<Self> {
         on_own_thread(|| {
-            unshare(CloneFlags::CLONE_NEWNET).doing("make a network namespace")?;
+            new_network().doing("make a network namespace")?;
             Self::keep(Path::new("/proc/thread-self/ns/net"), path)
         })
     }
@@ -54,7 +53,7 @@ impl Namespace {
     /// Runs `work` inside the namespace. The calling thread stays where it is.
     pub(crate) fn within<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         on_own_thread(|| {
-            setns(&self.0, CloneFlags::CLONE_NEWNET).doing("enter a network namespace")?;
+            enter_network(&self.0).doing("enter a network namespace")?;
             work()
         })
     }
@@ -63,8 +62,4 @@ impl Namespace {
     pub(crate) fn descriptor(&self) -> Result<File> {
         self.0.try_clone().doing("duplicate a network namespace's descriptor")
     }
-}
-
-fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    thread::scope(|scope| joined(scope.spawn(work)))
 }

@@ -6,9 +6,10 @@
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::{env, thread};
+use std::thread;
 
 use crate::error::{Context, Error, Result};
+use crate::subprocess;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Program {
@@ -24,22 +25,16 @@ pub(crate) const SH: Program = Program { name: "sh", package: "dash" };
 pub(crate) const SETSID: Program = Program { name: "setsid", package: "util-linux" };
 pub(crate) const SETPRIV: Program = Program { name: "setpriv", package: "util-linux" };
 pub(crate) const UNSHARE: Program = Program { name: "unshare", package: "util-linux" };
+pub(crate) const BUSCTL: Program = Program { name: "busctl", package: "systemd" };
 pub(crate) const SLIRP: Program = Program { name: "slirp4netns", package: "slirp4netns" };
 
 /// What every range needs. Egress also needs [`SLIRP`].
 pub(crate) const ALWAYS_NEEDED: [Program; 8] =
     [IP, BRIDGE, NFT, DNSMASQ, SH, SETSID, SETPRIV, UNSHARE];
 
-/// Searched after `PATH`, which often lacks them.
-const SYSTEM_FOLDERS: [&str; 4] = ["/usr/sbin", "/sbin", "/usr/bin", "/bin"];
-
 impl Program {
     pub(crate) fn path(self) -> Result<PathBuf> {
-        env::split_paths(&env::var_os("PATH").unwrap_or_default())
-            .filter(|folder| folder.is_absolute())
-            .chain(SYSTEM_FOLDERS.map(PathBuf::from))
-            .map(|folder| folder.join(self.name))
-            .find(|path| path.is_file())
+        subprocess::find(self.name)
             .ok_or(Error::MissingProgram { program: self.name, package: self.package })
     }
 
@@ -55,13 +50,9 @@ impl Program {
         stdin: Stdio,
         input: &str,
     ) -> Result<Vec<u8>> {
-        let mut child = Command::new(self.path()?)
-            .args(arguments)
-            .stdin(stdin)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .doing(format!("start {}", self.name))?;
+        let mut command = Command::new(self.path()?);
+        command.args(arguments).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = subprocess::spawn(&mut command).doing(format!("start {}", self.name))?;
         let pipe = child.stdin.take();
         let (written, output) = thread::scope(|scope| {
             let writer = pipe.map(|mut pipe| scope.spawn(move || pipe.write_all(input.as_bytes())));

@@ -14,7 +14,7 @@ mod wire;
 
 pub use client::{Agent, Materials, Output, Port, ports, probe, probe_briefly};
 pub use error::Error;
-pub use seed::seed_files;
+pub use seed::{SEED_FAILED, SEED_STARTED, seed_files};
 pub use wire::{Command, Copied, Exit, ROOT_DISK_SERIAL};
 
 /// The agent: a static x86-64 Linux program.

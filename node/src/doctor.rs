@@ -1,10 +1,16 @@
-//! What this host has and lacks for running ranges. Looking needs no root and starts nothing.
+//! What this host has and lacks for running ranges. Looking needs no root.
 
 use std::path::Path;
 
 use plumbline_projection::Blueprint;
 
 use crate::error::{Context, Error, Result, chain};
+use crate::programs::{self, Program};
+
+/// With the oldest version of each that has been tested.
+const NETWORK_TOOLS: [(Program, &str); 2] =
+    [(Program::new("nft", "nftables"), "1.0.6"), (Program::new("dnsmasq", "dnsmasq-base"), "2.90")];
+const EGRESS_TOOL: (Program, &str) = (Program::new("slirp4netns", "slirp4netns"), "1.2");
 
 /// One thing that the backend needs or can use.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -18,6 +24,13 @@ pub struct Finding {
     pub detail: String,
     /// What to do, unless all is well or the detail says so.
     pub remedy: Option<String>,
+}
+
+impl Finding {
+    /// One whose detail says all that there is to say.
+    pub fn new(subject: &str, health: Health, detail: impl Into<String>) -> Self {
+        Self { subject: subject.to_owned(), health, detail: detail.into(), remedy: None }
+    }
 }
 
 /// How one thing stands.
@@ -42,13 +55,48 @@ pub fn finding(subject: &str, otherwise: Health, found: Result<String>) -> Findi
     Finding { subject: subject.to_owned(), health, detail, remedy }
 }
 
+/// Where a program is and which version, beside the `oldest` that is known to work.
+pub fn installed(program: Program, oldest: &str) -> Finding {
+    let ask = || {
+        let path = program.find()?;
+        let said = programs::run(program.command()?.arg("--version"))?;
+        Ok((path, String::from_utf8_lossy(&said).into_owned()))
+    };
+    let (path, said) = match ask() {
+        Ok(found) => found,
+        Err(error) => return finding(program.name, Health::Missing, Err(error)),
+    };
+    let (version, path) = (version_in(&said).unwrap_or("an unknown version"), path.display());
+    let found = if numbers(version) >= numbers(oldest) {
+        Ok(format!("{version} at {path}; the oldest that is known to work is {oldest}"))
+    } else {
+        let problem = format!("{version} at {path} is untested");
+        Err(Error::refused(problem, format!("the oldest that is known to work is {oldest}")))
+    };
+    finding(program.name, Health::Limited, found)
+}
+
+fn version_in(said: &str) -> Option<&str> {
+    let mut words = said.split_whitespace().map(|word| word.trim_start_matches('v'));
+    words.find(|word| numbers(word).len() > 1)
+}
+
+/// The numbers that a version starts with.
+fn numbers(version: &str) -> Vec<u32> {
+    version.split(|c: char| !c.is_ascii_digit()).map_while(|part| part.parse().ok()).collect()
+}
+
 /// What a range's network needs.
 pub fn network(egress: bool) -> impl Iterator<Item = Finding> {
     let mut missing = plumbline_fabric::missing_prerequisites(egress);
     missing.retain(|fault| !matches!(fault, plumbline_fabric::Error::NotRoot));
     let complete = missing.is_empty().then(|| Ok("tools and kernel features".to_owned()));
     let found = missing.into_iter().map(|fault| Err(fault.into())).chain(complete);
-    found.map(|found| finding("network", Health::Missing, found))
+    let tools = NETWORK_TOOLS.into_iter().chain(egress.then_some(EGRESS_TOOL));
+    // One that is not installed is among the faults above.
+    let tools = tools.filter(|(program, _)| program.find().is_ok());
+    let versions = tools.map(|(program, oldest)| installed(program, oldest));
+    found.map(|found| finding("network", Health::Missing, found)).chain(versions)
 }
 
 /// Refuses a blueprint whose network this host cannot build.
@@ -89,4 +137,22 @@ fn free_disk_mib(state: &Path) -> Result<u64> {
     let folder = state.ancestors().find(|folder| folder.exists()).unwrap_or(state);
     let space = nix::sys::statvfs::statvfs(folder).at("measure", folder)?;
     Ok(space.blocks_available().saturating_mul(space.fragment_size()) >> 20)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_versions_as_programs_print_them_and_compares_them_by_number() {
+        for (said, version) in [
+            ("/usr/sbin/libvirtd (libvirt) 11.3.0", "11.3.0"),
+            ("QEMU emulator version 7.2.19 (Debian 1:7.2+dfsg-7)", "7.2.19"),
+            ("nftables v1.0.6 (Lester Gooch #5)", "1.0.6"),
+            ("runc version 1.1.5+ds1\ncommit: 1.1.5+ds1-1", "1.1.5+ds1"),
+        ] {
+            assert_eq!(version_in(said), Some(version));
+        }
+        assert!(numbers("11.3.0") > numbers("9.0") && numbers("1.0.2") < numbers("1.0.6"));
+    }
 }

@@ -143,19 +143,23 @@ pub fn hash_parts<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String 
 
 /// The last lines of a log, safe to print on a terminal; empty if there is no log.
 pub fn tail(path: &Path, lines: usize) -> String {
-    last_lines(&end_of(path, 0), lines)
+    const WINDOW: u64 = 16 * 1024;
+    let mut mark = path.metadata().map_or(0, |log| log.len().saturating_sub(WINDOW));
+    last_lines(&read_on(path, &mut mark), lines)
 }
 
-/// The last few KiB of a log, from `mark` on unless the log has been started anew since.
-pub fn end_of(path: &Path, mark: u64) -> Vec<u8> {
-    const WINDOW: u64 = 16 * 1024;
+/// What a log holds from `mark` on, or all of it if it has been started anew since. `mark` moves to its end.
+pub fn read_on(path: &Path, mark: &mut u64) -> Vec<u8> {
     let mut bytes = Vec::new();
     let _ = File::open(path).and_then(|mut file| {
         let length = file.metadata()?.len();
-        let mark = if mark > length { 0 } else { mark };
-        file.seek(SeekFrom::Start(length.saturating_sub(WINDOW).max(mark)))?;
-        file.take(WINDOW).read_to_end(&mut bytes)
+        if *mark > length {
+            *mark = 0;
+        }
+        file.seek(SeekFrom::Start(*mark))?;
+        file.take(length - *mark).read_to_end(&mut bytes)
     });
+    *mark += bytes.len() as u64;
     bytes
 }
 

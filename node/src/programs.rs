@@ -1,9 +1,10 @@
 //! The host's programs: where they are, which package brings them, and how one is run.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
+
+use plumbline_fabric::subprocess;
 
 use crate::error::{Context, Error, Result};
 use crate::{elf, files};
@@ -18,12 +19,8 @@ pub struct Program {
 
 const BUSYBOX: Program = Program::new("busybox", "busybox-static");
 
-/// `PATH`, then the folders that a user's `PATH` often lacks.
-pub fn search_path() -> Vec<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let usual = ["/usr/local/sbin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"].map(PathBuf::from);
-    std::env::split_paths(&path).filter(|folder| folder.is_absolute()).chain(usual).collect()
-}
+/// The busybox that a build was made with, as Nix names it.
+const BUILT_IN_BUSYBOX: Option<&str> = option_env!("PLUMBLINE_DEFAULT_BUSYBOX");
 
 impl Program {
     /// The program `name`, which Debian has in `package`.
@@ -33,19 +30,12 @@ impl Program {
 
     /// The program's real path, which also holds where `/run` is hidden, as NixOS needs.
     pub fn find(self) -> Result<PathBuf> {
-        let candidates = search_path().into_iter().map(|folder| folder.join(self.name));
-        candidates
-            .filter_map(|path| path.canonicalize().ok())
-            .find(|path| {
-                path.metadata()
-                    .is_ok_and(|file| file.is_file() && file.permissions().mode() & 1 > 0)
-            })
-            .ok_or_else(|| {
-                Error::refused(
-                    format!("{} is not installed", self.name),
-                    format!("install it (Debian and Ubuntu: {})", self.package),
-                )
-            })
+        subprocess::find(self.name).and_then(|path| path.canonicalize().ok()).ok_or_else(|| {
+            Error::refused(
+                format!("{} is not installed", self.name),
+                format!("install it (Debian and Ubuntu: {})", self.package),
+            )
+        })
     }
 
     /// A command that runs it.
@@ -54,10 +44,16 @@ impl Program {
     }
 }
 
+/// Starts a command, which cannot change the host's mounts, network or kernel settings.
+pub fn spawn(command: &mut Command) -> Result<Child> {
+    subprocess::spawn(command).at("run", command.get_program())
+}
+
 /// Runs a command to its end and returns what it printed.
 pub fn run(command: &mut Command) -> Result<Vec<u8>> {
     let program = command.get_program().to_string_lossy().into_owned();
-    let output = command.stdin(Stdio::null()).output().at("run", &program)?;
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let output = spawn(command)?.wait_with_output().at("wait for", &program)?;
     if !output.status.success() {
         return Err(Error::Program { program, output: files::last_lines(&output.stderr, 20) });
     }
@@ -72,9 +68,10 @@ pub fn require_root(purpose: &str) -> Result<()> {
     Err(Error::refused(format!("{purpose} needs root"), "run the command again with sudo"))
 }
 
-/// The bytes of the static busybox at `setting`, or else of the one on `PATH`.
+/// The bytes of the static busybox at `setting`, or else of the built-in one or the one on `PATH`.
 pub fn read_busybox(setting: Option<&Path>) -> Result<Vec<u8>> {
-    let path = setting.map_or_else(|| BUSYBOX.find(), |path| Ok(path.to_owned()))?;
+    let named = setting.or(BUILT_IN_BUSYBOX.map(Path::new));
+    let path = named.map_or_else(|| BUSYBOX.find(), |path| Ok(path.to_owned()))?;
     let bytes = fs::read(&path).at("read busybox at", &path)?;
     if !elf::is_static(&bytes) {
         return Err(Error::refused(

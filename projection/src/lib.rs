@@ -13,8 +13,9 @@ mod spec;
 
 pub use allocations::Allocations;
 pub use blueprint::{
-    Account, Blueprint, Body, Boot, Expectation, File, Impact, Instance, Lookup, Mount, Network,
-    Nic, Node, Note, NoteKind, Os, Package, Placement, Probe, Rule, Service, Subnet, Volume,
+    Account, Blueprint, Body, Boot, DOMAIN, Expectation, File, Impact, Instance, Lookup, Mount,
+    Network, Nic, Node, Note, NoteKind, Os, Package, Placement, Probe, Rule, Service, Subnet,
+    Volume,
 };
 pub use build::{MAX_INSTANCES, Settings};
 pub use fault::{Fault, FaultKind};

@@ -2,22 +2,30 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use super::{compression, elf};
 use crate::error::{Context, Error, Result};
 use crate::files;
 
+/// The kernel that a build was made with, as Nix names it.
+const BUILT_IN: Option<&str> = option_env!("PLUMBLINE_DEFAULT_KERNEL");
 /// Searched in order. The first holds a kernel package that was unpacked and not installed.
-const FOLDERS: [&str; 2] = ["/var/lib/plumbline/kernel/boot", "/boot"];
+const ROOTS: [&str; 2] = ["/var/lib/plumbline/kernel", "/"];
 const REMEDY: &str = "run `cargo xtask setup`, install your distribution's kernel package, \
     or name a vmlinuz with --kernel";
+/// Where the boot header says how much memory the kernel needs to start.
+const INIT_SIZE: usize = 0x260;
+/// The 16 MiB below the kernel, and the initramfs both packed and unpacked.
+const BESIDE_THE_KERNEL_MIB: u64 = 32;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Kernel {
     pub(crate) path: PathBuf,
     pub(crate) version: String,
+    /// The least RAM in which the appliance boots on it.
+    pub(crate) least_mib: u64,
     modules: PathBuf,
 }
 
@@ -28,30 +36,38 @@ pub(super) struct Module {
 }
 
 impl Kernel {
-    /// The kernel that the setting names, or else the newest usable one in the usual folders.
+    /// The kernel that the setting names, or the built-in one, or else the newest usable one in the usual folders.
     pub(crate) fn find(setting: Option<&Path>) -> Result<Self> {
-        if let Some(path) = setting {
-            return Self::at(path);
+        match setting.or(BUILT_IN.map(Path::new)) {
+            Some(path) => Self::at(path),
+            None => Self::newest(&ROOTS.map(Path::new)),
         }
+    }
+
+    fn newest(roots: &[&Path]) -> Result<Self> {
         let mut first_fault = None;
-        for folder in FOLDERS {
-            let mut found = files::list(Path::new(folder))?;
-            found.retain(|path| name_of(path).starts_with("vmlinuz"));
-            found.sort_by_key(|path| std::cmp::Reverse(numbers_in(name_of(path))));
-            for path in found {
+        for root in roots {
+            for path in installed(root)? {
                 match Self::at(&path) {
                     Ok(kernel) => return Ok(kernel),
                     Err(fault) => first_fault = first_fault.or(Some(fault)),
                 }
             }
         }
-        let problem = format!("there is no kernel in {}", FOLDERS.join(" or "));
+        let problem = "there is no kernel in /boot or /usr/lib/modules";
         Err(first_fault.unwrap_or_else(|| Error::refused(problem, REMEDY)))
     }
 
     fn at(path: &Path) -> Result<Self> {
         let mut head = Vec::new();
-        let file = File::open(path).at("open the kernel", path)?;
+        let file = match File::open(path) {
+            // So it is on Ubuntu.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                let problem = format!("only root can read {}", path.display());
+                return Err(Error::refused(problem, "run the command again with sudo"));
+            }
+            opened => opened.at("open the kernel", path)?,
+        };
         file.take(1 << 17).read_to_end(&mut head).at("read", path)?;
         let version = version(&head).ok_or_else(|| {
             Error::refused(format!("{} is not an x86 vmlinuz", path.display()), REMEDY)
@@ -62,7 +78,9 @@ impl Kernel {
                 format!("put them in lib/modules/{version} beside it or under /"),
             )
         })?;
-        Ok(Self { path: path.to_owned(), version, modules })
+        let own_bytes = elf::number(&head, INIT_SIZE, 4).unwrap_or_default() as u64;
+        let least_mib = own_bytes.div_ceil(1 << 20) + BESIDE_THE_KERNEL_MIB;
+        Ok(Self { path: path.to_owned(), version, least_mib, modules })
     }
 
     /// The wanted drivers that are not built in, each after those that it depends on.
@@ -83,6 +101,16 @@ impl Kernel {
         }
         Ok(search.ordered)
     }
+}
+
+/// The kernels of the system at `root`, the newest first. Some distributions keep them with their modules.
+fn installed(root: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = files::list(&root.join("boot"))?;
+    found.retain(|path| name_of(path).starts_with("vmlinuz"));
+    let with_modules = files::list(&root.join("usr/lib/modules"))?.into_iter();
+    found.extend(with_modules.map(|folder| folder.join("vmlinuz")).filter(|path| path.exists()));
+    found.sort_by_key(|path| std::cmp::Reverse(numbers_in(&path.to_string_lossy())));
+    Ok(found)
 }
 
 /// The kernel in the form that starts soonest: unpacked, if QEMU can enter it directly.
@@ -160,9 +188,11 @@ fn module_folder(kernel: &Path, version: &str) -> Option<PathBuf> {
     let real = kernel.canonicalize().ok()?;
     let beside = [kernel, &real].into_iter().flat_map(|path| path.ancestors().skip(1).take(2));
     let roots = beside.chain(["/", "/run/booted-system/kernel-modules"].map(Path::new));
-    roots
-        .flat_map(|root| ["lib", "usr/lib"].map(|lib| root.join(lib).join("modules").join(version)))
-        .find(|folder| folder.join("modules.builtin").is_file())
+    let usual = roots.flat_map(|root| {
+        ["lib", "usr/lib"].map(|lib| root.join(lib).join("modules").join(version))
+    });
+    let its_own = real.parent().filter(|folder| folder.ends_with(version)).map(Path::to_owned);
+    its_own.into_iter().chain(usual).find(|folder| folder.join("modules.builtin").is_file())
 }
 
 #[cfg(test)]
@@ -173,6 +203,7 @@ mod tests {
 
     /// A `bzImage` with its modules beside it, one of them packed and one driver built in.
     fn distribution(root: &Path) -> PathBuf {
+        fs::create_dir_all(root).unwrap();
         let mut image = vec![0; 0x400];
         image[0x202..0x206].copy_from_slice(b"HdrS");
         image[0x20f] = 1;
@@ -208,6 +239,15 @@ mod tests {
         fs::remove_dir_all(root.path().join("lib")).unwrap();
         let fault = Kernel::find(Some(&path)).unwrap_err();
         assert!(fault.to_string().contains("lib/modules/9.9.9-t"), "{fault}");
+    }
+
+    #[test]
+    fn finds_a_kernel_that_is_kept_with_its_modules() {
+        let root = tempfile::tempdir().unwrap();
+        let image = distribution(&root.path().join("usr"));
+        let kept = root.path().join("usr/lib/modules/9.9.9-t/vmlinuz");
+        fs::rename(image, &kept).unwrap();
+        assert_eq!(Kernel::newest(&[root.path()]).unwrap().path, kept);
     }
 
     #[test]

@@ -67,13 +67,16 @@ pub(super) fn for_libvirt(cache: &Path, kvm: bool) -> Result<Sandbox> {
     let capabilities = cache.join(if kvm { "libvirt-kvm" } else { "libvirt-emulation" });
     let furnish = move || {
         // A fresh sysfs shows this namespace's interfaces, and none of the host's control groups.
-        mount(Some("sysfs"), "/sys", Some("sysfs"), MsFlags::empty(), NONE).at("mount", "/sys")?;
+        mount(Some("sysfs"), "/sys", Some("sysfs"), MsFlags::MS_RDONLY, NONE)
+            .at("mount", "/sys")?;
         make_devices(kvm)?;
         write_settings()
     };
     Ok(Sandbox {
         script: SCRIPT,
         arguments: vec![VIRTLOGD.find()?, LIBVIRTD.find()?],
+        // libvirt makes folders in each of these, and does not start if it cannot reach one.
+        unmounted: &["hugetlbfs"],
         covered: &["/dev", "/var/lib", "/var/log", "/var/cache"],
         shared: vec![(capabilities, "/var/cache/libvirt")],
         furnish: Box::new(furnish),

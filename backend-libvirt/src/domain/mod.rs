@@ -12,7 +12,7 @@ use virt::domain::{Domain, DomainState};
 use virt::error::ErrorNumber;
 
 pub(crate) use self::facts::{DiskFacts, DomainFacts};
-pub(crate) use self::monitor::Qemu;
+pub(crate) use self::monitor::{Activity, Qemu};
 pub(crate) use self::spec::{Boot, Disk, DomainSpec, Interface};
 use crate::error::{Error, Result};
 
@@ -128,6 +128,7 @@ mod tests {
             name: "name".into(),
             owner: Owner { state: owner(), range: owner(), address: owner(), instance: owner() },
             kvm: false,
+            nested_virtualization: false,
             libvirt: 9_000_000,
             uid: 1000,
             gid: 1000,
@@ -163,6 +164,15 @@ mod tests {
         let paths: Vec<_> = facts.disks.iter().map(|disk| &disk.path).collect();
         assert_eq!((&facts.owner, paths), (&spec.owner, vec![&spec.disks[0].path]));
         assert_eq!(facts.interfaces, spec.interfaces);
+    }
+
+    #[test]
+    fn a_guest_under_kvm_can_run_guests_of_its_own_only_if_that_is_asked_for() {
+        let hides = |nested_virtualization| {
+            let xml = DomainSpec { kvm: true, nested_virtualization, ..spec() }.xml();
+            ["vmx", "svm"].map(|it| xml.contains(&format!("policy=\"disable\" name=\"{it}\"")))
+        };
+        assert_eq!((hides(false), hides(true)), ([true; 2], [false; 2]));
     }
 
     #[test]

@@ -41,6 +41,15 @@ struct Named {
     name: String,
 }
 
+/// What a running machine is doing.
+#[derive(Clone, Copy)]
+pub(crate) struct Activity {
+    /// Whether all of its processors are asleep at this moment.
+    pub(crate) halted: bool,
+    /// How much it has read from its disks so far.
+    pub(crate) bytes_read: u64,
+}
+
 impl Drive {
     /// Whether it is the file that the daemon knows as `path`. QEMU may give a whole JSON text for a name.
     pub(crate) fn is(&self, path: &Path) -> bool {
@@ -86,6 +95,16 @@ impl Qemu {
         }
         let blocks: Vec<Block> = self.ask("query-block", json!({}))?;
         Ok(blocks.into_iter().filter_map(|block| block.inserted).collect())
+    }
+
+    pub(crate) fn activity(&self) -> Result<Activity> {
+        let registers: String =
+            self.ask("human-monitor-command", json!({"command-line": "info registers -a"}))?;
+        let disks: Vec<Value> = self.ask("query-blockstats", json!({}))?;
+        Ok(Activity {
+            halted: registers.contains("HLT=1") && !registers.contains("HLT=0"),
+            bytes_read: disks.iter().filter_map(|disk| disk["stats"]["rd_bytes"].as_u64()).sum(),
+        })
     }
 
     /// While its links are down, QEMU drops what arrives for it, paused or not.

@@ -13,6 +13,7 @@ pub(crate) struct DomainSpec {
     pub(crate) name: String,
     pub(crate) owner: Owner,
     pub(crate) kvm: bool,
+    pub(crate) nested_virtualization: bool,
     /// The release of the libvirt that is asked, as it numbers them.
     pub(crate) libvirt: u32,
     /// The user and group that QEMU runs as.
@@ -33,7 +34,7 @@ pub(crate) struct DomainSpec {
 pub(crate) enum Boot {
     Kernel { kernel: PathBuf, initramfs: PathBuf, command_line: String },
     Bios,
-    Uefi { code: PathBuf, variables: PathBuf },
+    Uefi { code: PathBuf, variables: PathBuf, needs_q35: bool },
 }
 
 #[derive(Clone, Debug)]
@@ -94,9 +95,13 @@ impl DomainSpec {
         matches!(self.boot, Boot::Kernel { .. })
     }
 
+    /// On `pc` a kernel runs a firmware loop for each device, which takes an emulator over 0.1 s.
+    fn has_q35(&self) -> bool {
+        matches!(self.boot, Boot::Kernel { .. } | Boot::Uefi { needs_q35: true, .. })
+    }
+
     fn os(&self) -> Element {
-        // On `pc` a kernel runs a firmware loop for each device, which takes an emulator over 0.1 s.
-        let chipset = if self.is_appliance() { "q35" } else { "pc" };
+        let chipset = if self.has_q35() { "q35" } else { "pc" };
         let machine = element("type").set("arch", "x86_64").set("machine", chipset).text("hvm");
         let os = element("os").with(machine);
         match &self.boot {
@@ -106,7 +111,7 @@ impl DomainSpec {
                 .with(element("cmdline").text(command_line)),
             // The firmware then says on the console why a disk did not boot.
             Boot::Bios => os.with(element("bios").set("useserial", "yes")),
-            Boot::Uefi { code, variables } => {
+            Boot::Uefi { code, variables, .. } => {
                 let loader = element("loader").set("readonly", "yes").set("type", "pflash");
                 os.with(loader.text(code.display()))
                     .with(element("nvram").text(variables.display()))
@@ -122,11 +127,15 @@ impl DomainSpec {
     }
 
     fn cpu(&self) -> Option<Element> {
+        let without = |name| element("feature").set("policy", "disable").set("name", name);
         if self.kvm {
-            return Some(element("cpu").set("mode", "host-passthrough"));
+            // With these, a guest reaches much more of the host's kernel.
+            let hidden = if self.nested_virtualization { &[][..] } else { &["vmx", "svm"] };
+            let cpu = element("cpu").set("mode", "host-passthrough");
+            return Some(cpu.with_all(hidden.iter().copied().map(without)));
         }
         // Some distributions refuse QEMU's default processor, which is the quickest to emulate.
-        let five_level_paging = element("feature").set("policy", "disable").set("name", "la57");
+        let five_level_paging = without("la57");
         (!self.is_appliance())
             .then(|| element("cpu").set("mode", "maximum").with(five_level_paging))
     }
@@ -156,9 +165,8 @@ impl DomainSpec {
         // On `q35` libvirt would give each a bridge of its own, which the guest would have to find too.
         let address =
             |slot: u8| element("address").set("type", "pci").set("bus", 0).set("slot", slot);
-        let place = |(device, slot): (Element, u8)| {
-            device.with_all(self.is_appliance().then(|| address(slot)))
-        };
+        let place =
+            |(device, slot): (Element, u8)| device.with_all(self.has_q35().then(|| address(slot)));
         element("devices")
             .with(element("controller").set("type", "usb").set("model", "none"))
             .with(element("memballoon").set("model", "none"))
@@ -206,6 +214,8 @@ impl Interface {
             .with(element("mac").set("address", &self.mac))
             .with(element("target").set("dev", &self.tap))
             .with(element("model").set("type", "virtio"))
+            // A system libvirt would choose vhost-net under KVM. This way every range has the same NIC.
+            .with(element("driver").set("name", "qemu"))
             .with(element("rom").set("enabled", "no"))
     }
 }

@@ -6,9 +6,6 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use nix::mount::{MsFlags, mount};
-use nix::sched::{CloneFlags, unshare};
-
 use super::ImageProgress;
 use crate::error::{Context, Error, Result};
 use crate::files;
@@ -32,7 +29,7 @@ impl Default for DebianRecipe {
     }
 }
 
-const PACKAGES: &str = "linux-image-cloud-amd64,systemd-sysv,udev,dbus,cloud-init,netplan.io,\
+const PACKAGES: &str = "linux-image-cloud-amd64,systemd-sysv,udev,dbus,login,cloud-init,netplan.io,\
     openssh-server,openssh-client,sudo,iproute2,iputils-ping,procps,curl,ca-certificates,busybox,\
     e2fsprogs,fdisk,cloud-guest-utils,grub-pc-bin,grub-efi-amd64-bin,zstd";
 const CUSTOMIZE: &str = include_str!("debian.sh");
@@ -58,9 +55,7 @@ pub(super) fn build(
         }
     }
     let (mut mke2fs, mut convert) = (MKE2FS.command()?, QEMU_IMG.command()?);
-    // A thread of its own, because the mount namespace that it enters cannot be left.
-    std::thread::scope(|scope| scope.spawn(|| install(recipe, work, progress)).join())
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    install(recipe, work, progress)?;
 
     progress(ImageProgress::Step("writing the disk"));
     write_boot_area(&work.join("root"), &work.join("disk.raw"))?;
@@ -72,13 +67,9 @@ pub(super) fn build(
     Ok(work.join("debian.qcow2"))
 }
 
-/// Installs the packages into `work/root`. Mounts made on the way are invisible to the host.
+/// Installs the packages into `work/root`.
 fn install(recipe: &DebianRecipe, work: &Path, progress: &dyn Fn(ImageProgress<'_>)) -> Result<()> {
-    const NONE: Option<&str> = None;
     let mut command = MMDEBSTRAP.command()?;
-    unshare(CloneFlags::CLONE_NEWNS)
-        .and_then(|()| mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE))
-        .doing("make a mount namespace for the build")?;
     fs::write(work.join("customize.sh"), CUSTOMIZE).at("write in", work)?;
     command
         .current_dir(work)
@@ -91,7 +82,7 @@ fn install(recipe: &DebianRecipe, work: &Path, progress: &dyn Fn(ImageProgress<'
         .args(["--", &recipe.suite, "root"])
         .args(&recipe.mirror);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-    let mut child = command.spawn().at("run", MMDEBSTRAP.name)?;
+    let mut child = programs::spawn(&mut command)?;
     let mut log = Vec::new();
     let lines = child.stderr.take().into_iter().flat_map(|pipe| BufReader::new(pipe).split(b'\n'));
     for line in lines.map_while(Result::ok) {

@@ -6,13 +6,12 @@ echo 'system_info: {network: {renderers: [netplan]}}' >/etc/cloud/cloud.cfg.d/99
 echo 'LABEL=root / ext4 defaults 0 0' >/etc/fstab
 
 systemctl enable systemd-networkd
-systemctl mask systemd-networkd-wait-online.service e2scrub_reap.service \
-    apt-daily.timer apt-daily-upgrade.timer
 
 # Nothing of the build host remains, and each instance makes its own identity.
 echo debian >/etc/hostname
 printf '127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n' >/etc/hosts
-: >/etc/resolv.conf
+# systemd-resolved makes this a link, to a file that exists only once it runs.
+[ -L /etc/resolv.conf ] || : >/etc/resolv.conf
 : >/etc/machine-id
 rm -f /etc/ssh/ssh_host_* /var/lib/dbus/machine-id /etc/dpkg/dpkg.cfg.d/99mmdebstrap
 

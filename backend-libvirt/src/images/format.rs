@@ -6,6 +6,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::architecture;
 use crate::error::{Context, Error, Result};
 use crate::programs::{self, QEMU_IMG};
 
@@ -97,6 +98,11 @@ pub(super) fn inspect(path: &Path, origin: &str) -> Result<Inspection> {
     let firmware = boot_sector.as_ref().and_then(firmware).ok_or_else(|| {
         refuse(("not a bootable disk: it has no partition table", "use a qcow2 or raw cloud image"))
     })?;
+    if firmware == Firmware::Uefi
+        && let Some(other) = architecture::foreign(path, format, virtual_bytes)?
+    {
+        return Err(refuse((&format!("a disk for {other}"), "use the image for x86-64 (amd64)")));
+    }
     Ok(Inspection { format, virtual_bytes, firmware })
 }
 

@@ -1,5 +1,6 @@
 //! The image store: disk images kept by digest and never written to, and the names given to them.
 
+mod architecture;
 mod debian;
 mod format;
 

@@ -20,7 +20,7 @@ use crate::programs::{self, QEMU_IMG};
 use crate::range::{Mark, RootDisk, hand_over};
 
 /// Raised whenever a domain's devices change, so that no older template is tried.
-const RECIPE: &str = "2";
+const RECIPE: &str = "3";
 /// A clone has no boot to wait for.
 const TO_WAKE: Duration = Duration::from_secs(60);
 
@@ -65,8 +65,8 @@ impl Machines {
                 return turn.unless_stopped(self.wake_clone(instance, mark, deadline)).await?;
             }
         }
-        let mark = self.start_and_mark(instance, disk, None).await?;
-        turn.unless_stopped(self.until_ready(instance, mark)).await?
+        let mark = self.start_and_mark(instance, disk.clone(), None).await?;
+        turn.unless_stopped(self.until_booted(instance, &disk, mark)).await?
     }
 
     /// Returns where its console's log ended before.
@@ -113,7 +113,9 @@ impl Shared {
     /// The template that `instance` could start from. A guest learns of its volumes' disks as it boots.
     fn template(&self, instance: &Instance, disk: &RootDisk) -> Result<Option<Template>> {
         let node = &instance.node;
-        if self.host.config.plain_boots
+        // A system libvirt's AppArmor or SELinux lets QEMU open only the files that its domain names.
+        if self.host.system.is_some()
+            || self.host.config.plain_boots
             || node.boot != Boot::Appliance
             || node.mounts().next().is_some()
             || !disk.is_unused(&self.range.node(&instance.name))
@@ -134,7 +136,10 @@ impl Shared {
             instance.nics.len()
         ));
         // Under KVM a guest sees the host's own processor, which a restart of the host may change.
-        traits.extend(self.kvm()?.then(|| boot_id().unwrap_or_default()));
+        if self.kvm()? {
+            traits.push(boot_id().unwrap_or_default());
+            traits.push(self.host.config.nested_virtualization.to_string());
+        }
         Ok(Some(Template::new(&self.host.cache, &traits)))
     }
 

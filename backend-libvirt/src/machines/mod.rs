@@ -1,5 +1,6 @@
 //! A range's machines during one operation: each is observed, compared and only then acted on.
 
+mod boot_watch;
 mod clone;
 mod snapshot;
 mod start;

@@ -87,6 +87,7 @@ impl Shared {
             name: self.range.domain_name(&instance.name),
             owner: self.range.owner(instance),
             kvm: self.kvm()?,
+            nested_virtualization: self.host.config.nested_virtualization,
             libvirt: self.link.hypervisor.libvirt_version()?,
             uid,
             gid: self.host.group(&self.range),
@@ -104,10 +105,14 @@ impl Shared {
     fn how_to_boot(&self, node: &Node, disk: &RootDisk) -> Result<domain::Boot> {
         Ok(match disk.image.as_ref().map(|image| image.firmware) {
             Some(Firmware::Bios) => domain::Boot::Bios,
-            Some(Firmware::Uefi) => domain::Boot::Uefi {
-                code: Uefi::find()?.code,
-                variables: self.link.view(&disk.uefi_variables(node)),
-            },
+            Some(Firmware::Uefi) => {
+                let Uefi { code, needs_q35, .. } = Uefi::find()?;
+                domain::Boot::Uefi {
+                    code: self.link.view(&disk.uefi_code(node, code)?),
+                    variables: self.link.view(&disk.uefi_variables(node)),
+                    needs_q35,
+                }
+            }
             None => {
                 let appliance = self.appliance()?;
                 domain::Boot::Kernel {

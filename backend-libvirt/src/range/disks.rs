@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize};
 use super::Node;
 use crate::domain::Disk;
 use crate::error::{Context, Result};
-use crate::firmware::Uefi;
+use crate::firmware::{Flash, Uefi};
 use crate::images::{Firmware, Format, Image};
 use crate::programs::{self, MKE2FS, QEMU_IMG};
 use crate::{files, seed};
 
 const BASE_PREFIX: &str = "sha256-";
 const UNUSED: &str = "unused";
+const UNANSWERED: &str = "unanswered";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RootDisk {
@@ -60,9 +61,21 @@ impl RootDisk {
         programs::run(create.current_dir(disk.folder(node)))?;
         hand_over(&disk.file(node), uid)?;
         if image.firmware == Firmware::Uefi {
-            own_copy(&Uefi::find()?.variables, &disk.uefi_variables(node), uid)?;
+            Uefi::find()?.variables.copy_raw(&disk.uefi_variables(node))?;
+            hand_over(&disk.uefi_variables(node), uid)?;
         }
+        let unanswered = disk.folder(node).join(UNANSWERED);
+        fs::write(&unanswered, "").at("write", &unanswered)?;
         Ok(disk)
+    }
+
+    /// Whether it is an image's from which no agent has answered yet.
+    pub(crate) fn is_unanswered(&self, node: &Node) -> bool {
+        self.folder(node).join(UNANSWERED).exists()
+    }
+
+    pub(super) fn set_answered(&self, node: &Node) -> Result<()> {
+        files::remove(&self.folder(node).join(UNANSWERED))
     }
 
     fn create(node: &Node, image: Option<Image>) -> Result<Self> {
@@ -94,6 +107,16 @@ impl RootDisk {
 
     pub(crate) fn uefi_variables(&self, node: &Node) -> PathBuf {
         self.folder(node).join("uefi-variables.fd")
+    }
+
+    /// The firmware's code as a raw file: the host's own, or a copy of it that goes with this disk.
+    pub(crate) fn uefi_code(&self, node: &Node, code: Flash) -> Result<PathBuf> {
+        if code.format == Format::Raw {
+            return Ok(code.path);
+        }
+        let copy = self.folder(node).join("uefi-code.fd");
+        code.copy_raw(&copy)?;
+        files::set_mode(&copy, 0o644).map(|()| copy)
     }
 
     /// The disk itself, then an image's seed. That is written anew, so it holds today's agent.

@@ -123,6 +123,12 @@ impl Node {
             .try_for_each(|p| files::remove(p))
     }
 
+    /// Notes that an agent has answered from its disk.
+    pub(crate) fn set_answered(&self) -> Result<()> {
+        let disk = self.record()?.and_then(|record| record.disk);
+        disk.map_or(Ok(()), |disk| disk.set_answered(self))
+    }
+
     pub(crate) fn is_marked(&self, mark: Mark) -> bool {
         self.folder.join(mark.name()).exists()
     }

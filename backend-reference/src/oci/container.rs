@@ -190,7 +190,8 @@ pub(super) fn spec(
     let kept = inherited.iter().flat_map(|(old, _)| &old.image_volumes);
     let kept = kept.filter(|(_, place)| planned.iter().all(|(_, to, _)| to != place));
     let mounts = planned.iter().map(|(from, to, read_only)| {
-        format!("{}:{to}:{}", from.display(), if *read_only { "ro" } else { "rw" })
+        // `z` has the engine label the folder for containers, where SELinux is on.
+        format!("{}:{to}:{},z", from.display(), if *read_only { "ro" } else { "rw" })
     });
     let memory =
         i64::try_from(instance.node.memory_mib).unwrap_or(i64::MAX).saturating_mul(1 << 20);

@@ -5,9 +5,8 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use nix::sched::{CloneFlags, setns};
 use plumbline_contracts::net::Mac;
-use plumbline_fabric::Fabric;
+use plumbline_fabric::{Fabric, subprocess};
 use plumbline_node::error::{Context, Error, Result};
 use plumbline_node::files;
 use plumbline_node::programs::{self, Program};
@@ -67,7 +66,7 @@ fn within<T: Send>(namespace: &Path, work: impl FnOnce() -> Result<T> + Send) ->
         ));
     }
     let entered = || {
-        setns(&handle, CloneFlags::CLONE_NEWNET).doing("enter the container's network")?;
+        subprocess::enter_network(&handle).doing("enter the container's network")?;
         work()
     };
     std::thread::scope(|scope| scope.spawn(entered).join())

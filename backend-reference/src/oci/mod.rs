@@ -14,6 +14,7 @@ mod links;
 mod observe;
 mod preflight;
 mod range;
+mod runtimes;
 mod service;
 mod settle;
 

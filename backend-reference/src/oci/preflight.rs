@@ -7,14 +7,15 @@ use plumbline_admission::AdmittedPlan;
 use plumbline_node::doctor::{self, Finding, Health, finding};
 use plumbline_node::envelope::beyond_the_appliance;
 use plumbline_node::error::{Error, Result};
-use plumbline_node::programs::{Program, read_busybox};
+use plumbline_node::programs::read_busybox;
 use plumbline_projection::{Blueprint, Boot, Instance, Placement};
 use plumbline_runtime::BackendError;
 
 use super::container::OURS;
 use super::engine::unreachable;
 use super::range::Record;
-use super::service::{PODMAN, RUNC};
+use super::runtimes;
+use super::service::{CONTROL_GROUPS, PODMAN};
 use super::{Host, Range, require_root};
 
 /// What a new container's layer is expected to grow to at first.
@@ -59,7 +60,10 @@ pub(super) fn preflight(host: &Host, range: &Range, plan: &AdmittedPlan) -> Resu
     if wanted.instances.is_empty() {
         return Ok(());
     }
-    engine(host).into_iter().try_for_each(|(_, found)| found.map(drop))?;
+    match &config.socket {
+        Some(socket) => reach(host, socket).map(drop)?,
+        None => PODMAN.find().and_then(|_| runtimes::preferred()).map(drop)?,
+    }
     if wanted.instances.values().any(|instance| instance.node.boot == Boot::Appliance) {
         read_busybox(config.busybox.as_deref())?;
     }
@@ -75,32 +79,31 @@ pub(super) fn preflight(host: &Host, range: &Range, plan: &AdmittedPlan) -> Resu
     doctor::require_room(&host.state, memory, disk)
 }
 
-/// Each part of the engine, and where it was found.
-fn engine(host: &Host) -> Vec<(&'static str, Result<String>)> {
-    let installed =
-        |program: Program| (program.name, program.find().map(|it| it.display().to_string()));
-    let Some(socket) = &host.config.socket else { return [PODMAN, RUNC].map(installed).into() };
-    let found = if host.state.to_string_lossy().contains(':') {
+fn reach(host: &Host, socket: &Path) -> Result<String> {
+    if host.state.to_string_lossy().contains(':') {
         let problem = "an engine cannot mount anything from a state folder with `:` in its path";
-        Err(Error::refused(problem, "use another folder, or leave --socket out"))
-    } else {
-        UnixStream::connect(socket).map_err(|error| unreachable(socket, &error))
-    };
-    vec![("container engine", found.map(|_| socket.display().to_string()))]
+        return Err(Error::refused(problem, "use another folder, or leave --socket out"));
+    }
+    UnixStream::connect(socket).map_err(|error| unreachable(socket, &error))?;
+    Ok(socket.display().to_string())
 }
 
 pub(super) fn examine(host: &Host) -> Vec<Finding> {
+    let needed = |subject, found| finding(subject, Health::Missing, found);
+    let mut findings = vec![needed("privilege", require_root().map(|()| "root".to_owned()))];
+    match &host.config.socket {
+        Some(socket) => findings.push(needed("container engine", reach(host, socket))),
+        None => findings.extend([doctor::installed(PODMAN, "4.3"), runtimes::examine()]),
+    }
     let busybox = read_busybox(host.config.busybox.as_deref()).map(|_| "static".to_owned());
-    let needs = [("privilege", require_root().map(|()| "root".to_owned()))].into_iter();
-    let needs = needs
-        .chain(engine(host))
-        .chain([("control groups", control_groups()), ("busybox", busybox)]);
-    let needs = needs.map(|(subject, found)| finding(subject, Health::Missing, found));
-    needs.chain(doctor::network(host.config.egress)).chain(doctor::room(&host.state)).collect()
+    findings.extend([needed("control groups", control_groups()), needed("busybox", busybox)]);
+    findings.extend(doctor::network(host.config.egress));
+    findings.extend(doctor::room(&host.state));
+    findings
 }
 
 fn control_groups() -> Result<String> {
-    let root = Path::new("/sys/fs/cgroup");
+    let root = Path::new(CONTROL_GROUPS);
     let unified = std::fs::read_to_string(root.join("cgroup.controllers")).ok();
     let has = |name: &&str| match &unified {
         Some(controllers) => controllers.split_whitespace().any(|it| it == *name),

@@ -14,18 +14,21 @@ use plumbline_node::files;
 use plumbline_node::programs::Program;
 
 use super::range::FOLDERS;
+use super::runtimes;
 
 pub(super) const PODMAN: Program = Program::new("podman", "podman");
-/// crun refuses a host whose control groups are partly of version 1.
-pub(super) const RUNC: Program = Program::new("runc", "runc");
 
 const SOCKET: &str = "root/run/podman.sock";
 const VOLUMES: &str = "/run/volumes";
-const CONTROL_GROUPS: &str = "/sys/fs/cgroup";
+/// Lets every image in. What is loaded here has been pinned by its digest already.
+const POLICY: &str = r#"{"default": [{"type": "insecureAcceptAnything"}]}"#;
+/// Where podman looks for that under its home folder, before it looks for the host's.
+pub(super) const POLICY_FILE: &str = ".config/containers/policy.json";
+pub(super) const CONTROL_GROUPS: &str = "/sys/fs/cgroup";
 
 const SCRIPT: &str = r#"
 export CONTAINERS_CONF=/run/containers.conf CONTAINERS_STORAGE_CONF=/run/storage.conf
-export TMPDIR=/run/storage/scratch
+export TMPDIR=/run/storage/scratch HOME=/run
 keep "$1" system service --time 0 unix:///run/podman.sock &
 "#;
 
@@ -83,6 +86,7 @@ impl Service {
             Ok(Sandbox {
                 script: SCRIPT,
                 arguments: vec![PODMAN.find()?],
+                unmounted: &[],
                 covered: &["/dev/shm", "/var/lib", "/var/cache"],
                 shared: vec![(storage, "/run/storage"), (self.state.join(FOLDERS.folder), VOLUMES)],
                 furnish: Box::new(furnish),
@@ -126,7 +130,7 @@ pub(super) fn socket(service: &Process) -> PathBuf {
     service.path(SOCKET)
 }
 
-/// The texts of podman's two files of settings, which keep it from every folder of the host's own.
+/// The texts of podman's files of settings, which keep it from every folder of the host's own.
 pub(super) struct Settings {
     containers: String,
     storage: String,
@@ -139,16 +143,20 @@ impl Settings {
         let text = |path: PathBuf| serde_json::Value::from(path.to_string_lossy());
         let (networks, scratch) = (text(run.join("networks")), text(run.join("libpod")));
         let (root, run) = (text(seen_as.join("podman")), text(run.join("runroot")));
-        let runc = text(RUNC.find()?);
+        let default = runtimes::preferred()?.name;
+        // A container stays with the runtime that it was made with.
+        let runtimes = runtimes::installed();
+        let runtimes: String =
+            runtimes.map(|(name, path)| format!("{name} = [{}]\n", text(path))).collect();
         let kind = statfs(storage).at("examine", storage)?.filesystem_type();
         let driver = if kind == OVERLAYFS_SUPER_MAGIC { "vfs" } else { "overlay" };
         let containers = format!(
             "[containers]\ndefault_ulimits = []\nbase_hosts_file = \"image\"\nno_hosts = true\n\
              log_driver = \"k8s-file\"\nlog_size_max = 2097152\n\
              [network]\nnetwork_config_dir = {networks}\n\
-             [engine]\nruntime = \"runc\"\ncgroup_manager = \"cgroupfs\"\nevents_logger = \"none\"\n\
+             [engine]\nruntime = \"{default}\"\ncgroup_manager = \"cgroupfs\"\nevents_logger = \"none\"\n\
              lock_type = \"file\"\ntmp_dir = {scratch}\n\
-             [engine.runtimes]\nrunc = [{runc}]\n"
+             [engine.runtimes]\n{runtimes}"
         );
         let storage = format!(
             "[storage]\ndriver = \"{driver}\"\ngraphroot = {root}\nrunroot = {run}\n\
@@ -157,12 +165,19 @@ impl Settings {
         Ok(Self { containers, storage })
     }
 
-    /// Writes `containers.conf` and `storage.conf`.
+    /// Writes `containers.conf` and `storage.conf`, and the policy that holds if `folder` is its home.
     pub(super) fn write(&self, folder: &Path) -> Result<()> {
-        let files = [("containers.conf", &self.containers), ("storage.conf", &self.storage)];
-        files
-            .iter()
-            .try_for_each(|(name, text)| fs::write(folder.join(name), text).at("write in", folder))
+        let texts = [
+            ("containers.conf", self.containers.as_str()),
+            ("storage.conf", &self.storage),
+            (POLICY_FILE, POLICY),
+        ];
+        for (name, text) in texts {
+            let path = folder.join(name);
+            files::create_dir(path.parent().unwrap_or(folder))?;
+            fs::write(&path, text).at("write", &path)?;
+        }
+        Ok(())
     }
 }
 

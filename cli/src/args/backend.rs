@@ -48,6 +48,10 @@ pub(crate) struct BackendFlags {
     /// auto (the default), kvm or emulation
     #[arg(long, global = true, env = "PLUMBLINE_ACCELERATION", value_name = "HOW")]
     acceleration: Option<String>,
+    /// Let guests under KVM use KVM themselves
+    #[arg(long, global = true, env = "PLUMBLINE_NESTED_VIRTUALIZATION", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    nested_virtualization: Option<bool>,
     /// The appliance's kernel
     #[arg(long, global = true, env = "PLUMBLINE_KERNEL", value_name = "FILE")]
     kernel: Option<PathBuf>,

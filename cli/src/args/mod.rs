@@ -87,14 +87,15 @@ pub(crate) enum Command {
         /// After a failure, leave what was made, to be looked at
         #[arg(long)]
         keep_failed: bool,
+        #[command(flatten)]
+        detail: Detail,
     },
     /// Observe a range again, and report what has drifted
     Verify {
         /// The range
         range: RangeName,
-        /// Show every check
-        #[arg(long)]
-        all: bool,
+        #[command(flatten)]
+        detail: Detail,
     },
     /// Remove a range and all that it holds
     Destroy {
@@ -186,7 +187,7 @@ pub(crate) enum Command {
         #[arg(required = true)]
         files: Vec<PathBuf>,
     },
-    /// Say what this host has and lacks
+    /// Say what this host has and lacks, and try a small range on it
     Doctor,
     /// Serve this host's ranges over HTTP
     Serve(Serve),
@@ -239,6 +240,13 @@ impl Command {
     pub(crate) fn is_server(&self) -> bool {
         matches!(self, Self::Serve(_) | Self::Fleet(crate::commands::fleet::Fleet::Worker(_)))
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, Args)]
+pub(crate) struct Detail {
+    /// Show every check, and not only those that differ
+    #[arg(long)]
+    pub(crate) all: bool,
 }
 
 #[derive(Debug, Args)]

@@ -5,7 +5,7 @@ use plumbline_control_plane::view::{Outcome, PlanView};
 use plumbline_runtime::{Admitted, Binding, Draft, Error, Materials, Options, Range};
 use plumbline_sdl::SourceMap;
 
-use crate::args::Change;
+use crate::args::{Change, Detail};
 use crate::failure::{DONE, Failure, Result};
 use crate::input::{self, Input, Plans};
 use crate::progress::Watcher;
@@ -137,6 +137,7 @@ pub(super) async fn apply(
     change: &Change,
     yes: bool,
     keep_failed: bool,
+    detail: Detail,
 ) -> Result<u8> {
     let (mut job, draft) = Job::start(settings, change).await?;
     job.options.keep_failed = keep_failed;
@@ -156,7 +157,11 @@ pub(super) async fn apply(
             .iter()
             .for_each(|remark| terminal::tell(&remark.message));
     }
-    show::report::applied(settings, &Outcome::applied(&job.range, &job.binding, &applied)?)?;
+    show::report::applied(
+        settings,
+        &Outcome::applied(&job.range, &job.binding, &applied)?,
+        detail,
+    )?;
     Ok(DONE)
 }
 

@@ -7,6 +7,7 @@ use plumbline_runtime::{Checkpoint, CheckpointName};
 use serde_json::json;
 
 use super::lifecycle::open;
+use crate::args::Detail;
 use crate::failure::{DONE, Result};
 use crate::settings::Settings;
 use crate::{app, show, terminal};
@@ -32,6 +33,8 @@ pub(crate) enum Episodes {
         range: RangeName,
         /// The checkpoint [default: default, or if that was never taken, a rebuild from the plan]
         name: Option<CheckpointName>,
+        #[command(flatten)]
+        detail: Detail,
     },
 }
 
@@ -56,13 +59,13 @@ pub(super) async fn run(settings: &Settings, command: Episodes) -> Result<u8> {
             let outcome = Outcome::applied(&range, &binding, &admitted)?;
             show_taken(settings, &outcome, saved.then_some(&name))?;
         }
-        Episodes::Reset { range, name } => {
+        Episodes::Reset { range, name, detail } => {
             let (mut range, binding, watcher) = open(settings, &range).await?;
             watcher.catch_signals();
             let reset = range.reset(&binding, name.as_ref()).await?;
             watcher.clear();
             let outcome = Outcome::applied(&range, &binding, &reset.admitted)?;
-            show_reset(settings, &outcome, reset.checkpoint.as_ref().map(|it| &it.name))?;
+            show_reset(settings, &outcome, reset.checkpoint.as_ref().map(|it| &it.name), detail)?;
         }
     }
     Ok(DONE)
@@ -77,7 +80,7 @@ pub(super) fn show_taken(
     let done = checkpoint.map_or("needs no checkpoint".to_owned(), |it| {
         format!("is saved as the checkpoint `{it}`")
     });
-    show_outcome(settings, outcome, checkpoint, &done)
+    show_outcome(settings, outcome, checkpoint, &done, Detail::default())
 }
 
 /// `checkpoint` is the one that the range was reset to, unless it was rebuilt.
@@ -85,11 +88,12 @@ pub(super) fn show_reset(
     settings: &Settings,
     outcome: &Outcome,
     checkpoint: Option<&CheckpointName>,
+    detail: Detail,
 ) -> Result<()> {
     let done = checkpoint.map_or("is rebuilt from its plan".to_owned(), |it| {
         format!("is reset to the checkpoint `{it}`")
     });
-    show_outcome(settings, outcome, checkpoint, &done)
+    show_outcome(settings, outcome, checkpoint, &done, detail)
 }
 
 fn show_outcome(
@@ -97,6 +101,7 @@ fn show_outcome(
     outcome: &Outcome,
     checkpoint: Option<&CheckpointName>,
     done: &str,
+    detail: Detail,
 ) -> Result<()> {
     let Outcome { ok, range, revision, simulation, entered, checks, .. } = outcome;
     if settings.json {
@@ -110,15 +115,7 @@ fn show_outcome(
             "checks": checks,
         }));
     }
-    let verified =
-        checks.iter().filter(|it| it.verdict == plumbline_admission::Verdict::Verified).count();
-    let simulated = if *simulation { ", in a simulation" } else { "" };
-    let entered = if *entered { show::ENTERED } else { "" };
-    let (verified, unverified) = (show::count(verified, "check"), checks.len() - verified);
-    let line = format!(
-        "`{range}` {done}{simulated}: {verified} verified, {unverified} unverified. {entered}"
-    );
-    terminal::print(line.trim_end())
+    terminal::print(&show::report::text(outcome, done, detail))
 }
 
 pub(super) fn show_deleted(

@@ -5,7 +5,7 @@ use plumbline_control_plane::view::Outcome;
 use plumbline_projection::Impact;
 use plumbline_runtime::{Binding, Error, Range};
 
-use crate::args::Machine;
+use crate::args::{Detail, Machine};
 use crate::failure::{DONE, Result};
 use crate::progress::Watcher;
 use crate::settings::Settings;
@@ -26,10 +26,10 @@ pub(super) async fn open(
     Ok((range, binding, watcher))
 }
 
-pub(super) async fn verify(settings: &Settings, name: &RangeName, all: bool) -> Result<u8> {
+pub(super) async fn verify(settings: &Settings, name: &RangeName, detail: Detail) -> Result<u8> {
     let (mut range, binding, _watcher) = open(settings, name).await?;
     let report = range.verify(&binding).await?;
-    show::report::verified(settings, &Outcome::verified(&range, &report)?, all)
+    show::report::verified(settings, &Outcome::verified(&range, &report)?, detail)
 }
 
 pub(super) async fn renew(
@@ -43,7 +43,11 @@ pub(super) async fn renew(
     watcher.catch_signals();
     let applied = range.renew(&binding, &machine.instance, impact).await?;
     watcher.clear();
-    show::report::applied(settings, &Outcome::applied(&range, &binding, &applied)?)?;
+    show::report::applied(
+        settings,
+        &Outcome::applied(&range, &binding, &applied)?,
+        Detail::default(),
+    )?;
     Ok(DONE)
 }
 

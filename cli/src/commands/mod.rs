@@ -54,10 +54,10 @@ async fn here(settings: &Settings, command: Command) -> Result<u8> {
     match command {
         Command::Validate(source) => validate::validate(settings, &source),
         Command::Plan { change, reveal } => apply::plan(settings, &change, reveal).await,
-        Command::Apply { change, yes, keep_failed } => {
-            apply::apply(settings, &change, yes, keep_failed).await
+        Command::Apply { change, yes, keep_failed, detail } => {
+            apply::apply(settings, &change, yes, keep_failed, detail).await
         }
-        Command::Verify { range, all } => lifecycle::verify(settings, &range, all).await,
+        Command::Verify { range, detail } => lifecycle::verify(settings, &range, detail).await,
         Command::Destroy { range, yes } => lifecycle::destroy(settings, &range, yes).await,
         Command::Restart(machine) => {
             lifecycle::renew(settings, &machine, Impact::Restart, true).await
@@ -82,7 +82,7 @@ async fn here(settings: &Settings, command: Command) -> Result<u8> {
         Command::Manifest { for_raes_cli } => documents::manifest(settings, for_raes_cli),
         Command::Envelope => documents::envelope(settings),
         Command::CheckContract { contract, files } => documents::check(contract, &files),
-        Command::Doctor => tokio::task::block_in_place(|| doctor::doctor(settings)),
+        Command::Doctor => doctor::doctor(settings).await,
         Command::Serve(options) => serve::serve(settings, options).await,
         Command::Fleet(command) => fleet::run(settings, command).await,
         Command::Token(command) => token::run(settings, command).await,

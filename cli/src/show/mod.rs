@@ -10,8 +10,9 @@ use plumbline_contracts::{Address, printable};
 pub(crate) const ENTERED: &str =
     "Somebody has been let in, so what its guests say may be a participant's word.";
 
-/// A long cell pushes its own row out, and not the whole column.
-const WIDEST_COLUMN: usize = 52;
+/// A longer cell does not widen its column. The rest of its row goes on the next line.
+const WIDEST_COLUMN: usize = 64;
+const GAP: &str = "  ";
 
 /// Columns, aligned.
 pub(crate) fn table<const N: usize>(
@@ -27,10 +28,20 @@ pub(crate) fn table<const N: usize>(
         rows.iter().map(|row| row[i].chars().count()).filter(|&width| width <= WIDEST_COLUMN).max()
     };
     let widths: [usize; N] = std::array::from_fn(|i| width(i).unwrap_or(0));
-    let line = |row: &[String; N]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
-    };
-    rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
+    let mut text = String::new();
+    for row in &rows {
+        let (mut line, mut column) = (String::new(), 0);
+        for (cell, width) in row.iter().zip(widths) {
+            column += width + GAP.len();
+            line += &format!("{cell:width$}{GAP}");
+            if cell.chars().count() > width {
+                line = format!("{}\n{:column$}", line.trim_end(), "");
+            }
+        }
+        text += line.trim_end();
+        text.push('\n');
+    }
+    text
 }
 
 /// Such as `1 check` or `2 checks`.
@@ -57,5 +68,21 @@ pub(crate) fn resource(address: &Address) -> String {
         Some((kind, name)) => format!("{kind} {name}"),
         None if address.as_str() == "runtime.range" => "range".to_owned(),
         None => address.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_cell_starts_under_its_heading_even_after_a_long_one() {
+        let long = "x".repeat(WIDEST_COLUMN + 1);
+        let rows = [["a", "short", "one"], ["b", &long, "two"], ["c", "tiny", &long]];
+        let shown = table(["AT", "WHAT", "SEEN"], rows.map(|row| row.map(str::to_owned)));
+        let expected = format!(
+            "AT  WHAT   SEEN\na   short  one\nb   {long}\n           two\nc   tiny   {long}\n"
+        );
+        assert_eq!(shown, expected);
     }
 }

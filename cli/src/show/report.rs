@@ -1,19 +1,18 @@
 //! What was verified. Every value in these tables was observed; a planned one appears only under EXPECTED.
 
-use std::collections::BTreeMap;
-
 use plumbline_admission::Verdict;
-use plumbline_contracts::{Address, Concern, RangeName, Strength};
+use plumbline_contracts::{Address, RangeName, Strength};
 use plumbline_control_plane::view::{CheckView as Check, Outcome};
 use serde::Serialize;
 use serde_json::json;
 
 use super::{ENTERED, count, resource, table};
+use crate::args::Detail;
 use crate::failure::{DONE, FAILED, Result};
 use crate::settings::Settings;
 use crate::terminal;
 
-/// Beyond this many rows a table is given by machine, and then not at all. `verify --all` has no limit.
+/// The most failures that are shown. `--all` lists every check.
 const MOST_ROWS: usize = 150;
 
 #[derive(Serialize)]
@@ -40,39 +39,44 @@ fn json(outcome: &Outcome) -> Result<()> {
     })
 }
 
-fn text(outcome: &Outcome, all: bool) -> String {
+/// What differs, and then one line that says how the range stands, such as that it "is as planned".
+pub(crate) fn text(outcome: &Outcome, standing: &str, detail: Detail) -> String {
     let checks = &outcome.checks;
-    let mut parts = vec![if all { rows(checks.iter()) } else { overview(checks) }];
+    let mut text = if detail.all { rows(checks.iter()) + "\n" } else { String::new() };
     if !outcome.ok {
-        parts.push(failures(checks.iter().filter(|check| check.rule.is_some())));
+        text += &failures(checks.iter().filter(|check| check.rule.is_some()));
     }
     let [verified, diverged, unverified] =
         [Verdict::Verified, Verdict::Diverged, Verdict::Unverified]
             .map(|verdict| checks.iter().filter(|check| check.verdict == verdict).count());
-    let standing = if outcome.ok { "is as planned" } else { "has drifted" };
     let simulated = if outcome.simulation { ", in a simulation" } else { "" };
     let totals = format!(
         "{} verified, {diverged} diverged, {unverified} unverified",
         count(verified, "check")
     );
     let entered = if outcome.entered { ENTERED } else { "" };
-    parts.push(format!("`{}` {standing}{simulated}: {totals}. {entered}", outcome.range));
-    parts.retain(|part| !part.is_empty());
-    parts.join("\n").trim_end().to_owned()
+    text + &format!("`{}` {standing}{simulated}: {totals}. {entered}", outcome.range)
+}
+
+fn print(outcome: &Outcome, detail: Detail) -> Result<()> {
+    let standing = if outcome.ok { "is as planned" } else { "has drifted" };
+    terminal::print(&text(outcome, standing, detail))
 }
 
 /// Shows what a verify found, and returns the exit status.
-pub(crate) fn verified(settings: &Settings, outcome: &Outcome, all: bool) -> Result<u8> {
+pub(crate) fn verified(settings: &Settings, outcome: &Outcome, detail: Detail) -> Result<u8> {
     if settings.json {
         json(outcome)?;
     } else {
-        let next = if outcome.ok { "" } else { "\nApply its scenario again to repair it." };
-        terminal::print(&(text(outcome, all) + next))?;
+        print(outcome, detail)?;
+        if !outcome.ok {
+            terminal::tell("Apply its scenario again to repair it.");
+        }
     }
     Ok(if outcome.ok { DONE } else { FAILED })
 }
 
-pub(crate) fn applied(settings: &Settings, outcome: &Outcome) -> Result<()> {
+pub(crate) fn applied(settings: &Settings, outcome: &Outcome, detail: Detail) -> Result<()> {
     if settings.json {
         return json(outcome);
     }
@@ -81,14 +85,14 @@ pub(crate) fn applied(settings: &Settings, outcome: &Outcome) -> Result<()> {
         let changes = outcome.changed_addresses.as_ref().map_or(0, Vec::len);
         return terminal::print(&format!("`{name}` has recorded {}.", count(changes, "change")));
     }
-    let mut text = text(outcome, false);
+    print(outcome, detail)?;
     if !outcome.ok {
-        text += "\nThat drift was left alone; a plain apply repairs it.";
+        terminal::tell("That drift was left alone; a plain apply repairs it.");
     }
     if let Some(instance) = &outcome.entrance {
-        text += &format!("\nGet in with `plumbline exec {name} {instance} -- COMMAND`.");
+        terminal::tell(&format!("Get in with `plumbline exec {name} {instance} -- COMMAND`."));
     }
-    terminal::print(&text)
+    Ok(())
 }
 
 pub(crate) fn destroyed(settings: &Settings, name: &RangeName, was_there: bool) -> Result<()> {
@@ -146,31 +150,4 @@ fn rows<'a>(checks: impl Iterator<Item = &'a Check>) -> String {
         ]
     };
     table(["WHERE", "WHAT", "VERDICT", "SEEN BY", "OBSERVED"], checks.map(row))
-}
-
-/// The checks of what an author wrote, without those of the machinery under it.
-fn overview(checks: &[Check]) -> String {
-    let machinery = [Concern::ComputeSubstrate, Concern::Architecture, Concern::Topology];
-    let notable = |check: &&Check| {
-        check.rule.is_none()
-            && check.observed != "none"
-            && check.concern.is_none_or(|c| !machinery.contains(&c))
-    };
-    let notable = || checks.iter().filter(notable);
-    if notable().count() <= MOST_ROWS {
-        return rows(notable());
-    }
-    let mut machines: BTreeMap<&str, [usize; 3]> = BTreeMap::new();
-    for (instance, check) in
-        checks.iter().filter_map(|check| Some((check.instance.as_ref()?, check)))
-    {
-        machines.entry(instance.as_str()).or_default()[check.verdict as usize] += 1;
-    }
-    if machines.len() > MOST_ROWS {
-        return String::new();
-    }
-    let row = |(name, [a, b, c]): (&str, [usize; 3])| {
-        [name.to_owned(), a.to_string(), b.to_string(), c.to_string()]
-    };
-    table(["INSTANCE", "VERIFIED", "DIVERGED", "UNVERIFIED"], machines.into_iter().map(row))
 }

@@ -88,7 +88,7 @@ fn drift_is_named_left_alone_on_request_and_then_repaired() {
         .prints("db machine DIVERGED running stopped");
     user.ok("list").prints("drifted");
     user.ok("plan s.yaml").prints("To repair, 2 checks");
-    user.ok("apply s.yaml --no-repair").prints("left alone");
+    user.ok("apply s.yaml --no-repair").tells("left alone");
     user.run("verify pair").exits(1);
     user.ok("apply s.yaml");
     user.ok("verify pair").prints("is as planned");

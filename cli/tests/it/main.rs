@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod careless;
 mod changes;
 mod containers;
 mod crash;

@@ -153,3 +153,12 @@ pub(crate) fn files_below(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     entries.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()
 }
+
+/// From now on the calling thread, and what it starts, sees `source` at `target`. The thread should be one of the test's own.
+pub(crate) fn mount_over(target: &str, source: &Path) {
+    use nix::mount::{MsFlags, mount};
+    let none = None::<&str>;
+    nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNS).unwrap();
+    mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_SLAVE, none).unwrap();
+    mount(Some(source), target, none, MsFlags::MS_BIND, none).unwrap();
+}

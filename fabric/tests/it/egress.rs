@@ -46,7 +46,12 @@ fn on_a_stand_in_host(test: impl FnOnce(&Stage) + Send) {
         unshare(CloneFlags::CLONE_NEWNS).unwrap();
         mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
         mount(Some(resolver.path()), "/etc/resolv.conf", none, MsFlags::MS_BIND, none).unwrap();
+        // As systemd has them, but only among themselves.
+        mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_SHARED, none).unwrap();
+        let mounts = || std::fs::read_to_string("/proc/thread-self/mountinfo").unwrap();
+        let before = mounts();
         test(&stage);
+        assert_eq!(mounts(), before);
     });
 }
 

@@ -51,10 +51,11 @@ fn dhcp_gives_each_nic_its_address_and_only_the_first_a_router() {
     let lab = Lab::new(&campus().rules("web", &["deny inout any"]));
     let folder = tempfile::tempdir().unwrap();
     let script = folder.path().join("report");
-    std::fs::write(&script, "#!/bin/sh\n[ $1 != bound ] || echo $ip/$mask via $router dns $dns\n")
+    std::fs::write(&script, "#!/bin/sh\n[ $1 != bound ] || echo $ip/$mask via $router dns $dns $domain\n")
         .unwrap();
     std::fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
-    let busybox = std::env::var("PLUMBLINE_BUSYBOX").unwrap_or_else(|_| "busybox".to_owned());
+    let busybox = option_env!("PLUMBLINE_DEFAULT_BUSYBOX").unwrap_or("busybox");
+    let busybox = std::env::var("PLUMBLINE_BUSYBOX").unwrap_or_else(|_| busybox.to_owned());
     lab.host("web").ip("address flush dev eth0\naddress flush dev eth1");
     let lease = |link| {
         let arguments =
@@ -62,8 +63,8 @@ fn dhcp_gives_each_nic_its_address_and_only_the_first_a_router() {
         lab.host("web").run(&busybox, &arguments, "")
     };
     let planned = |i: usize| lab.blueprint.instances["web"].nics[i].address.unwrap();
-    assert_eq!(lease("eth0").trim(), format!("{} via 10.0.2.1 dns 10.0.2.1", planned(0)));
-    assert_eq!(lease("eth1").trim(), format!("{} via dns 10.0.1.1", planned(1)));
+    assert_eq!(lease("eth0").trim(), format!("{} via 10.0.2.1 dns 10.0.2.1 range.internal", planned(0)));
+    assert_eq!(lease("eth1").trim(), format!("{} via dns 10.0.1.1 range.internal", planned(1)));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::sys::signal::{Signal, kill};
 
@@ -18,6 +18,7 @@ use crate::wire::{Account, Login, Plan};
 /// Not `!`, which some SSH servers take to forbid keys as well.
 const NO_PASSWORD: &str = "*";
 const FIRST_ID: u32 = 1000;
+const SSH_SETTING: &str = "/etc/ssh/sshd_config.d/00-plumbline.conf";
 
 pub(crate) fn ensure(account: &Account, work: &mut Work) -> Result {
     let name = &account.name;
@@ -201,6 +202,17 @@ fn write_keys(user: &User, keys: &BTreeSet<String>) -> Result {
     disk::ensure(Path::new(&file), text.as_bytes(), access(0o600)).map(drop).context(ssh.display())
 }
 
+/// Every file and folder that setting up the plan's accounts may have made.
+pub(crate) fn files(plan: &Plan) -> Result<Vec<PathBuf>> {
+    let users = Users::read()?;
+    let mut files =
+        ["/etc/passwd", "/etc/group", "/etc/shadow", SSH_SETTING].map(PathBuf::from).to_vec();
+    for user in plan.accounts.iter().filter_map(|account| users.find(&account.name)) {
+        files.extend(["", ".ssh", ".ssh/authorized_keys"].map(|it| Path::new(&user.home).join(it)));
+    }
+    Ok(files)
+}
+
 /// Removes each account that the agent made and `plan` does not name. An account that the image
 /// brought is put back as it was.
 pub(crate) fn withdraw_unplanned(plan: &Plan, work: &mut Work) -> Result {
@@ -250,7 +262,7 @@ fn remove(user: &User) -> Result {
 
 /// OpenSSH refuses root's password by default, even where it takes everybody else's.
 pub(crate) fn allow_root_password(plan: &Plan, changes: &mut Vec<String>) -> Result {
-    let setting = Path::new("/etc/ssh/sshd_config.d/00-plumbline.conf");
+    let setting = Path::new(SSH_SETTING);
     let has_password =
         |account: &Account| account.name == "root" && account.password_hash.is_some();
     let changed = if !plan.accounts.iter().any(has_password) {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::failure::{Failure, Result, log};
 use crate::ledger::{self, Ledger};
 use crate::line::{Caller, Input};
 use crate::wire::{Leave, Placement, Plan, Reply, Step, Volume};
-use crate::{accounts, disk, network, packages, paths, stand_in, volumes};
+use crate::{accounts, disk, managers, network, packages, paths, selinux, stand_in, volumes};
 
 /// How long a NIC or a disk that was only just plugged in may take to show.
 pub(crate) const DEVICE_WAIT: Duration = Duration::from_secs(10);
@@ -67,6 +68,7 @@ fn carry_out(
         take_steps(&steps, work, caller, input)?;
     }
     accounts::allow_root_password(plan, &mut work.changes)?;
+    relabel(work)?;
     if leave.node { Ok(()) } else { stand_in::ensure(&plan.stand_ins, &mut work.changes) }
 }
 
@@ -83,6 +85,7 @@ fn volumes_in_order<'a>(plan: &'a Plan, left: &BTreeSet<usize>) -> Vec<&'a Volum
 
 fn join_network(plan: &Plan, changes: &mut Vec<String>) -> Result {
     network::set_hostname(&plan.hostname, changes)?;
+    managers::update(&plan.nics, changes)?;
     network::configure(&plan.nics, DEVICE_WAIT, changes)?;
     // A scenario's own file wins over the one that the agent would write.
     let is_ours = |path| !placements(&plan.steps).any(|placement| placement.path == path);
@@ -90,7 +93,7 @@ fn join_network(plan: &Plan, changes: &mut Vec<String>) -> Result {
         network::record_hostname(&plan.hostname, changes)?;
     }
     if is_ours(network::RESOLVER_FILE) {
-        network::set_resolver(&plan.nameservers, changes)?;
+        network::set_resolver(plan, changes)?;
     }
     Ok(())
 }
@@ -109,7 +112,11 @@ fn take_steps(
         for (index, step) in run {
             still_wanted(caller)?;
             match step {
-                Step::Package(package) => installed |= packages::ensure(package, work)?,
+                Step::Package(package) => {
+                    // It may start a service that reads what has been placed so far.
+                    relabel(work)?;
+                    installed |= packages::ensure(package, work)?;
+                }
                 Step::Path(placement) => paths::ensure(placement, work, || {
                     caller.reply(&Reply::Want(*index))?;
                     Ok(&mut *input)
@@ -118,6 +125,19 @@ fn take_steps(
         }
     }
     Ok(installed)
+}
+
+/// Has SELinux label all that the agent writes, if it has changed anything.
+fn relabel(work: &Work) -> Result {
+    if work.changes.is_empty() || !selinux::is_in_use() {
+        return Ok(());
+    }
+    let (ledger, plan) = (&work.ledger, &work.ledger.wanted);
+    let settings = [network::HOSTNAME_FILE, network::RESOLVER_FILE].map(PathBuf::from);
+    let volumes = plan.volumes.iter().filter(|volume| !volume.read_only).map(|it| &it.path);
+    let placed = ledger.paths.keys().chain(&ledger.parents).chain(ledger.returned_paths.keys());
+    let named = volumes.chain(placed).map(PathBuf::from);
+    selinux::relabel(settings.into_iter().chain(named).chain(accounts::files(plan)?))
 }
 
 pub(crate) fn placements<'a>(

@@ -14,6 +14,8 @@ mod install;
 mod keeper;
 mod ledger;
 mod line;
+mod managers;
+mod names;
 mod netlink;
 mod network;
 mod observe;
@@ -21,6 +23,7 @@ mod packages;
 mod paths;
 mod probe;
 mod process;
+mod selinux;
 mod serve;
 mod stand_in;
 mod sys;
@@ -50,7 +53,7 @@ fn main() -> ExitCode {
         [_, "serve-when-called", socket] => serve::on_socket(socket, Prepare::WhenCalled),
         [_, "container", ref entry @ ..] => container::run(entry),
         [_, "entry", user, program, ref rest @ ..] => container::enter(user, program, rest),
-        [_, "install", instance] => install::as_service(instance),
+        [_, "install", metadata] => install::as_service(metadata),
         [_, "restore"] => converge::restore_machine(),
         [_, stand_in::COMMAND, transport, _port, name] => stand_in::run(transport, name),
         _ => Err(Failure("plumbline starts this program inside a guest".into())),

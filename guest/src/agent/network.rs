@@ -1,6 +1,5 @@
 //! The guest's name, addresses, routes and resolver.
 
-use std::net::IpAddr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -9,7 +8,7 @@ use nix::unistd::{gethostname, sethostname};
 use crate::disk::{self, Access};
 use crate::failure::{Context, Result};
 use crate::netlink::{Address, Link, Netlink, Route};
-use crate::wire::Nic;
+use crate::wire::{Nic, Plan};
 
 pub(crate) const HOSTNAME_FILE: &str = "/etc/hostname";
 pub(crate) const RESOLVER_FILE: &str = "/etc/resolv.conf";
@@ -26,9 +25,10 @@ pub(crate) fn record_hostname(name: &str, changes: &mut Vec<String>) -> Result {
     write_setting(HOSTNAME_FILE, &format!("{name}\n"), changes)
 }
 
-pub(crate) fn set_resolver(nameservers: &[IpAddr], changes: &mut Vec<String>) -> Result {
-    let lines: String = nameservers.iter().map(|server| format!("nameserver {server}\n")).collect();
-    write_setting(RESOLVER_FILE, &lines, changes)
+pub(crate) fn set_resolver(plan: &Plan, changes: &mut Vec<String>) -> Result {
+    let servers = plan.nameservers.iter().map(|server| format!("nameserver {server}\n"));
+    let search = plan.search.iter().map(|domain| format!("search {domain}\n"));
+    write_setting(RESOLVER_FILE, &servers.chain(search).collect::<String>(), changes)
 }
 
 fn write_setting(path: &str, text: &str, changes: &mut Vec<String>) -> Result {

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
-use std::sync::{Arc, Mutex, mpsc};
-use std::time::{Duration, Instant};
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Result};
@@ -13,10 +11,7 @@ use crate::ledger::Ledger;
 use crate::netlink::Netlink;
 use crate::users::Users;
 use crate::wire::{Login, PathKind, Prefix, Report, SeenPath, Survey, Transport, Volume};
-use crate::{container, packages, volumes, workers};
-
-const LOOKUP_THREADS: usize = 8;
-const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
+use crate::{container, names, packages, volumes};
 
 pub(crate) fn report(survey: Survey) -> Result<Report> {
     let ledger = Ledger::load()?;
@@ -41,7 +36,7 @@ pub(crate) fn report(survey: Survey) -> Result<Report> {
         interfaces: interfaces(&netlink)?,
         default_routes: defaults.map(|route| route.via).collect(),
         listeners: listeners()?,
-        lookups: look_up(survey.names.clone())?,
+        lookups: names::look_up(survey.names.clone())?,
         paths: paths(&survey, &ledger, &users)?,
         accounts: accounts(&survey, &ledger, &users),
         packages: packages.collect::<Result<_>>()?,
@@ -185,30 +180,4 @@ fn socket_address(text: &str) -> Option<SocketAddr> {
         Err(_) => Ipv6Addr::from(<[u8; 16]>::try_from(bytes).ok()?).into(),
     };
     Some(SocketAddr::new(address, u16::from_str_radix(port, 16).ok()?))
-}
-
-/// A name that has no answer by the deadline has none.
-fn look_up(names: BTreeSet<String>) -> Result<BTreeMap<String, BTreeSet<IpAddr>>> {
-    let mut found: BTreeMap<_, _> = names.iter().map(|name| (name.clone(), [].into())).collect();
-    let (sender, answers) = mpsc::channel();
-    let threads = names.len().min(LOOKUP_THREADS);
-    let names = Arc::new(Mutex::new(names));
-    for _ in 0..threads {
-        let (names, sender) = (names.clone(), sender.clone());
-        workers::spawn(move || {
-            while let Some(name) = names.lock().ok().and_then(|mut names| names.pop_first()) {
-                let addresses = (name.as_str(), 0).to_socket_addrs().into_iter().flatten();
-                let addresses: BTreeSet<IpAddr> = addresses.map(|socket| socket.ip()).collect();
-                if sender.send((name, addresses)).is_err() {
-                    break;
-                }
-            }
-        })?;
-    }
-    drop(sender);
-    let started = Instant::now();
-    while let Ok(answer) = answers.recv_timeout(LOOKUP_DEADLINE.saturating_sub(started.elapsed())) {
-        found.extend([answer]);
-    }
-    Ok(found)
 }

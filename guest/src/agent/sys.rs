@@ -25,6 +25,17 @@ pub(crate) fn in_new_session(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(detach) }
 }
 
+/// Makes `command` end by SIGALRM if it still runs after this long.
+pub(crate) fn ending_after(command: &mut Command, seconds: u32) -> &mut Command {
+    let set_alarm = move || {
+        SigSet::empty().thread_set_mask()?;
+        unistd::alarm::set(seconds);
+        Ok(())
+    };
+    // SAFETY: the closure makes system calls only; it neither allocates nor locks.
+    unsafe { command.pre_exec(set_alarm) }
+}
+
 /// How many bytes wait in a pipe.
 pub(crate) fn unread(pipe: BorrowedFd<'_>) -> io::Result<u64> {
     let mut count: libc::c_int = 0;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use plumbline_contracts::net::Protocol;
 use plumbline_contracts::{Address, Digest, SecretId, Secrets};
-use plumbline_projection::{Account, Body, Boot, File, Instance, Placement, Service};
+use plumbline_projection::{Account, Body, Boot, DOMAIN, File, Instance, Placement, Service};
 use sha_crypt::{PasswordHasher, ShaCrypt};
 
 use super::Agent;
@@ -154,6 +154,7 @@ fn network(instance: &Instance) -> Plan {
         hostname: instance.hostname.clone(),
         nics: nics.collect(),
         nameservers: instance.nics.iter().filter_map(|nic| nic.gateway).take(NAMESERVERS).collect(),
+        search: Some(DOMAIN.to_owned()),
         ..Plan::default()
     }
 }

@@ -12,6 +12,8 @@ pub(crate) struct Plan {
     pub(crate) hostname: String,
     pub(crate) nics: Vec<Nic>,
     pub(crate) nameservers: Vec<IpAddr>,
+    /// The domain in which bare names are looked up.
+    pub(crate) search: Option<String>,
     pub(crate) volumes: Vec<Volume>,
     pub(crate) accounts: Vec<Account>,
     /// In the order in which they are placed.

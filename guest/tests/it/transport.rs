@@ -119,7 +119,7 @@ async fn a_link_in_place_of_a_socket_is_not_followed() {
 #[test]
 fn a_seed_keeps_an_id_of_digits_as_text_and_carries_the_agent() {
     let files: std::collections::BTreeMap<_, _> = seed_files("52:54:00").into_iter().collect();
-    assert_eq!(files["meta-data"], br#"{"instance-id":"52:54:00"}"#);
+    assert_eq!(files["meta-data"], br#"{"dsmode":"local","instance-id":"52:54:00"}"#);
     assert!(
         files["user-data"].starts_with(b"#cloud-config\n") && files["plumbline-agent"] == AGENT
     );

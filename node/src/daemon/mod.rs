@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use plumbline_fabric::subprocess;
+
 pub use self::process::{Process, boot_id};
 pub use self::sandbox::{RANGES, Sandbox, cover};
 use crate::error::{Context, Error, Result, effect};
@@ -135,6 +137,7 @@ impl Daemon {
         let (process, mut stdin) =
             Process::find(pid).zip(stdin).ok_or(std::io::ErrorKind::NotFound).doing(action)?;
         files::write_record(&self.record(), &process)?;
+        subprocess::leave_session(name, pid)?;
         stdin.write_all(b"recorded\n").doing(action)?;
         Ok(process)
     }

@@ -11,17 +11,21 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use nix::libc;
-use nix::mount::{MsFlags, mount};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::{Mode, umask};
+use plumbline_fabric::subprocess;
 
 use crate::error::{Context, Result};
-use crate::{files, programs};
+use crate::files;
 
 /// Where the ranges' folders are inside: a short path that any user may walk.
 pub const RANGES: &str = "/run/plumbline";
 
 const NONE: Option<&str> = None;
+/// How the kernel writes these in the table of mounts.
+const ESCAPES: [(&str, &str); 4] =
+    [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")];
 
 /// It starts nothing until told that it has been recorded. A daemon that crashes is started again;
 /// one that keeps crashing ends everything.
@@ -38,6 +42,8 @@ pub struct Sandbox {
     pub script: &'static str,
     /// The script's arguments.
     pub arguments: Vec<PathBuf>,
+    /// The kinds of file system that are not mounted inside.
+    pub unmounted: &'static [&'static str],
     /// The folders that are hidden under empty ones, as `/run` always is.
     pub covered: &'static [&'static str],
     /// Folders of the host, each with the place where it is seen. They are made if they are missing.
@@ -55,13 +61,10 @@ impl Sandbox {
         log: &File,
     ) -> Result<Child> {
         let mut command = self.supervisor(name, log)?;
-        let spaces = CloneFlags::CLONE_NEWNS
-            | CloneFlags::CLONE_NEWNET
-            | CloneFlags::CLONE_NEWIPC
-            | CloneFlags::CLONE_NEWPID;
-        let action = format!("make namespaces for {name} (it needs root with CAP_SYS_ADMIN)");
-        unshare(spaces).doing(action)?;
-        mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE).at("detach", "/")?;
+        let action = &format!("make namespaces for {name} (it needs root with CAP_SYS_ADMIN)");
+        subprocess::new_network().doing(action)?;
+        unshare(CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWPID).doing(action)?;
+        subprocess::confine().doing(action)?;
         umask(Mode::from_bits_truncate(0o022));
         self.shared.push((ranges, RANGES));
         self.mount_folders()?;
@@ -70,7 +73,7 @@ impl Sandbox {
     }
 
     fn supervisor(&self, name: &str, log: &File) -> Result<Command> {
-        let path = programs::search_path().into_iter().filter_map(|dir| dir.canonicalize().ok());
+        let path = subprocess::search_path().into_iter().filter_map(|dir| dir.canonicalize().ok());
         let log = || log.try_clone().doing("open the daemon's log");
         let mut command = Command::new("/bin/sh");
         command
@@ -95,6 +98,7 @@ impl Sandbox {
             files::create_dir(source)?;
             shared.push((File::open(source).at("open", source)?, *target));
         }
+        unmount(self.unmounted)?;
         let private = ["/run"].iter().chain(self.covered).copied();
         private.filter(|folder| Path::new(folder).is_dir()).try_for_each(cover)?;
         for (source, target) in shared {
@@ -104,6 +108,24 @@ impl Sandbox {
         }
         Ok(())
     }
+}
+
+/// Covering a folder is not enough: what is mounted below it stays in the table of mounts.
+fn unmount(kinds: &[&str]) -> Result<()> {
+    const TABLE: &str = "/proc/thread-self/mounts";
+    let table = std::fs::read(TABLE).at("read", TABLE)?;
+    // The last first, since it may lie on an earlier one.
+    for line in String::from_utf8_lossy(&table).lines().rev() {
+        let fields: Vec<&str> = line.split(' ').collect();
+        if let [_, path, kind, ..] = fields[..]
+            && kinds.contains(&kind)
+        {
+            let path =
+                ESCAPES.iter().fold(path.to_owned(), |it, (code, plain)| it.replace(code, plain));
+            umount2(&*path, MntFlags::MNT_DETACH).at("unmount, for the daemon alone,", path)?;
+        }
+    }
+    Ok(())
 }
 
 /// Hides a folder under an empty one. It is for [`Sandbox::furnish`] alone.
@@ -116,6 +138,7 @@ pub fn cover(folder: &str) -> Result<()> {
 fn detach() -> std::io::Result<()> {
     nix::unistd::setsid()?;
     mount(Some(c"proc"), c"/proc", Some(c"proc"), MsFlags::empty(), NONE)?;
+    subprocess::protect_settings()?;
     // SAFETY: close_range takes no pointer, and with this flag closes nothing before exec.
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
     Ok(())

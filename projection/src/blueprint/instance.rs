@@ -126,6 +126,9 @@ pub struct Nic {
     pub gateway: Option<IpAddr>,
 }
 
+/// The DNS domain of every range. Some resolvers, such as systemd-resolved, never ask DNS for a name without one.
+pub const DOMAIN: &str = "range.internal";
+
 /// A name, and the addresses among which its answers must be.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -6,7 +6,7 @@ mod placement;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use instance::{Boot, Impact, Instance, Lookup, Nic, Node, Os, Service};
+pub use instance::{Boot, DOMAIN, Impact, Instance, Lookup, Nic, Node, Os, Service};
 pub use network::{Expectation, Network, Probe, Rule, Subnet};
 pub use placement::{Account, Body, File, Mount, Package, Placement, Volume};
 use plumbline_contracts::{Address, InstanceName, SecretId};

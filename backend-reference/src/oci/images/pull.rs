@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use plumbline_node::error::{Context, Error, Result};
 use plumbline_node::programs;
 
-use crate::oci::service::{PODMAN, Settings};
+use crate::oci::service::{PODMAN, POLICY_FILE, Settings};
+
+const HOST_POLICY: &str = "/etc/containers/policy.json";
 
 /// Saves the image `reference` in the empty folder `work`. Returns its archive, and the reference
 /// with the digest that the registry gave.
@@ -23,20 +25,33 @@ pub(super) fn pull(reference: &str, work: &Path) -> Result<(PathBuf, String)> {
         tempfile::Builder::new().prefix("plumbline-").tempdir_in("/run").at("write in", "/run")?;
     let work = std::path::absolute(work).at("find", work)?;
     Settings::new(&work, &work, run.path())?.write(run.path())?;
-    let podman = |arguments: &[&str]| {
+    let podman = |home: &Path, arguments: &[&str]| {
         let mut podman = PODMAN.command()?;
         podman.env("CONTAINERS_CONF", run.path().join("containers.conf"));
         podman.env("CONTAINERS_STORAGE_CONF", run.path().join("storage.conf"));
+        podman.env("HOME", home);
         // Either would send the command to some other podman.
         podman.env_remove("CONTAINER_HOST").env_remove("CONTAINER_CONNECTION");
         let printed =
             programs::run(podman.env("TMPDIR", &work).current_dir(&work).args(arguments))?;
         Ok::<_, Error>(String::from_utf8_lossy(&printed).trim().to_owned())
     };
-    let id =
-        podman(&["pull", "--quiet", "--platform=linux/amd64", &format!("docker://{reference}")])?;
-    let digest = podman(&["image", "inspect", "--format={{.Digest}}", &id])?;
-    podman(&["save", "--quiet", "--format=oci-archive", "--output=pulled.tar", &id])?;
+    let home = std::env::home_dir().unwrap_or_else(|| run.path().to_owned());
+    let mut pull = vec!["pull", "--quiet", "--platform=linux/amd64"];
+    // The host's policy on signatures holds if there is one. Nix's podman comes with none.
+    let ours = format!("--signature-policy={}", run.path().join(POLICY_FILE).display());
+    if !home.join(POLICY_FILE).exists() && !Path::new(HOST_POLICY).exists() {
+        pull.push(&ours);
+    }
+    let source = format!("docker://{reference}");
+    pull.push(&source);
+    let id = podman(&home, &pull)?;
+    let digest = podman(run.path(), &["image", "inspect", "--format={{.Digest}}", &id])?;
+    // Docker's classic image store loads no other format.
+    podman(
+        run.path(),
+        &["save", "--quiet", "--format=docker-archive", "--output=pulled.tar", &id],
+    )?;
     let pinned = if reference.contains('@') {
         reference.to_owned()
     } else {

@@ -9,7 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_transcode::Transcoder;
 
 use super::{Remote, located, observed, parcel};
-use crate::args::Change;
+use crate::args::{Change, Detail};
 use crate::commands::apply::{agree, bind_to, range_name};
 use crate::failure::{DONE, Failure, Result};
 use crate::input::{self, Input, Plans};
@@ -44,7 +44,13 @@ impl Remote<'_> {
         Ok(DONE)
     }
 
-    pub(super) async fn apply(&self, change: &Change, yes: bool, keep_failed: bool) -> Result<u8> {
+    pub(super) async fn apply(
+        &self,
+        change: &Change,
+        yes: bool,
+        keep_failed: bool,
+        detail: Detail,
+    ) -> Result<u8> {
         let mut job = self.prepare(change).await?;
         let planned =
             self.ask(&mut job, true).await.map_err(|error| located(error, job.map.as_ref()))?;
@@ -64,7 +70,7 @@ impl Remote<'_> {
                 outcome.revision = submit(domain, plan).await?.revision;
             }
         }
-        show::report::applied(self.settings, &outcome).map(|()| DONE)
+        show::report::applied(self.settings, &outcome, detail).map(|()| DONE)
     }
 
     /// A plan that keeps its secrets can be submitted, so it is authorized too.

@@ -21,9 +21,9 @@ impl Remote<'_> {
                 let outcome = super::watched(client.checkpoint(range, name.as_ref())).await?;
                 show_taken(settings, &outcome, outcome.checkpoint.as_ref())
             }
-            Episodes::Reset { name, .. } => {
+            Episodes::Reset { name, detail, .. } => {
                 let outcome = super::watched(client.reset(range, name.as_ref())).await?;
-                show_reset(settings, &outcome, outcome.checkpoint.as_ref())
+                show_reset(settings, &outcome, outcome.checkpoint.as_ref(), *detail)
             }
         }
     }

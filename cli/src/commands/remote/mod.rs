@@ -17,7 +17,7 @@ use plumbline_sdl::SourceMap;
 pub(super) use self::pool::pool;
 use super::lifecycle::{confirm_destroy, confirm_replace};
 use super::token;
-use crate::args::{Command, Machine};
+use crate::args::{Command, Detail, Machine};
 use crate::failure::{DONE, Failure, Result};
 use crate::progress::Watcher;
 use crate::settings::Settings;
@@ -34,10 +34,10 @@ pub(super) async fn run(settings: &Settings, url: &str, command: Command) -> Res
     let remote = || Remote::new(settings, url);
     match command {
         Command::Plan { change, reveal } => remote()?.plan(&change, reveal).await,
-        Command::Apply { change, yes, keep_failed } => {
-            remote()?.apply(&change, yes, keep_failed).await
+        Command::Apply { change, yes, keep_failed, detail } => {
+            remote()?.apply(&change, yes, keep_failed, detail).await
         }
-        Command::Verify { range, all } => remote()?.verify(&range, all).await,
+        Command::Verify { range, detail } => remote()?.verify(&range, detail).await,
         Command::Destroy { range, yes } => remote()?.destroy(&range, yes).await,
         Command::Restart(machine) => remote()?.restart(&machine).await,
         Command::Replace { machine, yes } => remote()?.replace(&machine, yes).await,
@@ -130,10 +130,10 @@ impl<'a> Remote<'a> {
         self.client.status(name).await?.ok_or_else(|| app::no_such_range(self.settings, name))
     }
 
-    async fn verify(&self, name: &RangeName, all: bool) -> Result<u8> {
+    async fn verify(&self, name: &RangeName, detail: Detail) -> Result<u8> {
         self.find(name).await?;
         let outcome = observed(&Watcher::new(), self.client.verify(name).await?).await?;
-        show::report::verified(self.settings, &outcome, all)
+        show::report::verified(self.settings, &outcome, detail)
     }
 
     async fn restart(&self, Machine { range, instance }: &Machine) -> Result<u8> {
@@ -151,7 +151,8 @@ impl<'a> Remote<'a> {
         &self,
         start: impl Future<Output = std::result::Result<Work, Error>>,
     ) -> Result<u8> {
-        show::report::applied(self.settings, &watched(start).await?).map(|()| DONE)
+        show::report::applied(self.settings, &watched(start).await?, Detail::default())
+            .map(|()| DONE)
     }
 
     async fn destroy(&self, name: &RangeName, yes: bool) -> Result<u8> {

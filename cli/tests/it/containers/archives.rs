@@ -23,11 +23,8 @@ fn pack(folder: &Path, archive: &Path) {
 
 /// Writes the archive `name`, of a system that calls itself Debian 12.
 pub(super) fn rootfs(lab: &Lab, name: &str) -> PathBuf {
-    let on_path = || {
-        let folders = std::env::split_paths(&std::env::var_os("PATH").unwrap()).collect::<Vec<_>>();
-        folders.iter().map(|it| it.join("busybox")).find(|it| it.exists()).unwrap()
-    };
-    let busybox = std::env::var_os("PLUMBLINE_BUSYBOX").map_or_else(on_path, PathBuf::from);
+    let setting = std::env::var_os("PLUMBLINE_BUSYBOX").map(PathBuf::from);
+    let busybox = plumbline_node::programs::read_busybox(setting.as_deref()).unwrap();
     let root = lab.path(&format!("{name}.root"));
     for folder in ["bin", "etc", "srv", "tmp"] {
         fs::create_dir_all(root.join(folder)).unwrap();

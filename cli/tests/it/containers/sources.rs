@@ -11,7 +11,7 @@ use plumbline_contracts::Digest;
 
 use super::archives::{self, MANIFEST};
 use super::{Lab, eventually};
-use crate::user::Ran;
+use crate::user::{Ran, mount_over};
 
 const SCENARIO: &str = "\
 name: lab
@@ -42,7 +42,7 @@ fn an_entry_point_runs_as_its_image_says_once_its_files_are_there() {
     lab.write("s.yaml", SCENARIO);
     let pinned =
         format!("web image verified host sha256:{}", &added["sha256"].as_str().unwrap()[..12]);
-    lab.ok("apply s.yaml").prints(&pinned).prints("box OS verified guest linux debian 12");
+    lab.ok("apply s.yaml --all").prints(&pinned).prints("box OS verified guest linux debian 12");
     assert_eq!(lab.sh("lab box", FETCH), "placed first");
     lab.ok("logs lab web").prints("app plain in /srv");
     lab.run("image remove app").exits(1).tells("in use by range lab");
@@ -54,7 +54,7 @@ fn an_entry_point_runs_as_its_image_says_once_its_files_are_there() {
     lab.run("verify lab").exits(1).prints("web listener 8080/tcp DIVERGED");
     lab.ok("apply s.yaml");
     lab.write("s.yaml", SCENARIO.replace("app, resources: {ram: 64", "app, resources: {ram: 96"));
-    lab.ok("apply s.yaml --yes").prints(&pinned);
+    lab.ok("apply s.yaml --yes --all").prints(&pinned);
     assert_eq!(
         [lab.sh("lab box", FETCH), lab.sh("lab web", "cat /var/own/note")],
         ["placed first", "plain"]
@@ -63,7 +63,7 @@ fn an_entry_point_runs_as_its_image_says_once_its_files_are_there() {
     archives::docker(&lab, "next.tar", "spicy");
     lab.run("image add app next.tar").exits(1).tells("--replace");
     lab.ok("image add app next.tar --replace").prints("docker");
-    lab.ok("verify lab").prints(&pinned);
+    lab.ok("verify lab --all").prints(&pinned);
     lab.ok("apply s.yaml --yes");
     lab.ok("logs lab web").prints("app spicy");
 
@@ -121,6 +121,9 @@ fn an_image_is_pulled_by_name_and_pinned() {
     let (blobs, manifest) = archives::oci(&lab, "app.tar", "pulled");
     lab.write("registries.conf", "[[registry]]\nlocation = \"127.0.0.1:5000\"\ninsecure = true\n");
     let pulls = || {
+        // As under Nix, the host has no policy on signatures.
+        lab.write("empty/.keep", "");
+        mount_over("/etc/containers", &lab.path("empty"));
         unshare(CloneFlags::CLONE_NEWNET).unwrap();
         assert!(Command::new("ip").args(["link", "set", "lo", "up"]).status().unwrap().success());
         let (listener, served) = (TcpListener::bind("127.0.0.1:5000").unwrap(), manifest.clone());
@@ -131,12 +134,17 @@ fn an_image_is_pulled_by_name_and_pinned() {
             Ran::from(command.output().unwrap())
         };
         pull("image add app docker://127.0.0.1:5000/app:2").exits(1).tells("podman failed");
-        pull("image add app docker://127.0.0.1:5000/app:1 --json").exits(0).json()
-    };
-    let added = std::thread::scope(|scope| scope.spawn(pulls).join().unwrap());
-    assert_eq!(added["origin"], format!("docker://127.0.0.1:5000/app:1@{manifest}"));
+        let added = pull("image add app docker://127.0.0.1:5000/app:1 --json").exits(0).json();
+        assert_eq!(added["origin"], format!("docker://127.0.0.1:5000/app:1@{manifest}"));
+        assert_eq!(added["format"], "docker");
 
-    lab.write("s.yaml", SCENARIO.replace("source: base, ", ""));
-    lab.ok("apply s.yaml");
-    lab.ok("logs lab web").prints("app pulled");
+        lab.write("s.yaml", SCENARIO.replace("source: base, ", ""));
+        lab.ok("apply s.yaml");
+        lab.ok("logs lab web").prints("app pulled");
+        lab.ok("destroy lab --yes");
+
+        lab.write("empty/policy.json", r#"{"default": [{"type": "reject"}]}"#);
+        pull("image add other docker://127.0.0.1:5000/app:1").exits(1).tells("rejected by policy");
+    };
+    std::thread::scope(|scope| scope.spawn(pulls).join().unwrap());
 }

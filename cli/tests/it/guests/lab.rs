@@ -12,7 +12,7 @@ fn the_example_is_built_verified_repaired_and_removed() {
     let (user, host) = (User::on_libvirt(), host_network());
     user.write("lab.yaml", include_str!("../../../../examples/lab.sdl.yaml"));
     let applied = user
-        .ok("apply lab.yaml")
+        .ok("apply lab.yaml --all")
         .prints("web RAM inside verified guest")
         .prints("web OS verified guest linux");
     let applied = applied
@@ -21,7 +21,7 @@ fn the_example_is_built_verified_repaired_and_removed() {
     applied
         .prints("web account webmaster verified guest")
         .prints("verified guest denied")
-        .prints("plumbline exec lab client-1");
+        .tells("plumbline exec lab client-1");
     assert_eq!(host_network(), host);
     assert!(
         traces(&user).iter().any(|trace| trace.contains("qemu-system")),

@@ -1,5 +1,6 @@
 //! The main job, with real guests.
 
+mod host;
 mod lab;
 mod lies;
 mod walls;

@@ -1,118 +1,61 @@
-//! A range with a Debian server, from its first apply through an edit, drift and repair to its end.
+//! Ranges on Debian images, which are built from the archive's packages.
+
+mod office;
+mod unusable;
+mod vendors;
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use plumbline_contracts::Digest;
-
-use crate::guests::{inside, namespaces, traces};
+use crate::careless::Careless;
 use crate::user::{Ran, User, files_below};
 
-const OFFICE: &str = include_str!("office.sdl.yaml");
-
-/// The image is built once for the whole lane.
-fn add_debian(user: &User) {
-    let shared = Path::new(env!("CARGO_TARGET_TMPDIR")).join("debian");
-    let built = || files_below(&shared.join("images/sha256")).pop();
-    if built().is_none() {
-        Ran::from(user.command("image build debian --state").arg(&shared).output().unwrap())
-            .exits(0);
+/// The file of the image that `image build debian OPTIONS` makes. Each is built once for the whole lane;
+/// delete its folder to try a change of the recipe.
+fn built(user: &User, folder: &str, options: &str) -> PathBuf {
+    let shared = Path::new(env!("CARGO_TARGET_TMPDIR")).join(folder);
+    let file = || files_below(&shared.join("images/sha256")).pop();
+    if file().is_none() {
+        let programs = Careless::new(&["mmdebstrap"]);
+        let mut build = user.command(&format!("image build debian {options} --state"));
+        programs.run(build.arg(&shared)).exits(0);
+        programs.all_ran_and_none_changed_the_host();
     }
-    Ran::from(user.command("image add debian").arg(built().unwrap()).output().unwrap()).exits(0);
+    file().unwrap()
 }
 
-/// A package archive under `sources/`, whose one package is a web server.
-fn write_archive(user: &User) {
-    let control = "Package: lab-httpd\nVersion: 1.0\nArchitecture: all\nMaintainer: none\nDescription: serves /srv/www\n";
-    let unit = "[Service]\nExecStart=/bin/busybox httpd -f -h /srv/www\n[Install]\nWantedBy=multi-user.target\n";
-    user.write("package/DEBIAN/control", control);
-    user.write(
-        "package/DEBIAN/postinst",
-        "#!/bin/sh\nmkdir -p /srv/www && systemctl enable --now lab-httpd\n",
-    );
-    user.write("package/lib/systemd/system/lab-httpd.service", unit);
-    fs::set_permissions(user.path("package/DEBIAN/postinst"), PermissionsExt::from_mode(0o755))
-        .unwrap();
-    user.write("sources/sources.list", "deb [trusted=yes] file:/opt/archive ./\n");
-    let built = Command::new("dpkg-deb")
-        .args(["-Zgzip", "--build"])
-        .args([user.path("package"), user.path("a.deb")])
-        .output();
-    Ran::from(built.unwrap()).exits(0);
-    let package = fs::read(user.path("a.deb")).unwrap();
-    let entry = format!(
-        "{control}Filename: ./a.deb\nSize: {}\nSHA256: {}\n",
-        package.len(),
-        Digest::of(&package).hex()
-    );
-    user.write("sources/archive/Packages", entry);
-    user.write("sources/archive/a.deb", package);
+fn debian(user: &User) -> PathBuf {
+    built(user, "debian", "")
 }
 
-fn ssh(user: &User, options: &str) -> Ran {
-    let askpass = "printf '#!/bin/sh\\necho correct-horse\\n' > /tmp/ask && chmod +x /tmp/ask";
-    let ssh = "SSH_ASKPASS=/tmp/ask SSH_ASKPASS_REQUIRE=force ssh -o StrictHostKeyChecking=no -o NumberOfPasswordPrompts=1";
-    user.shell("office web", &format!("{askpass} && {ssh} {options}@10.1.0.2 id"))
+fn add(user: &User, name: &str, file: &Path, options: &str) {
+    let mut add = user.command(&format!("image add {options} {name}"));
+    Ran::from(add.arg(file).output().unwrap()).exits(0);
 }
 
-#[test]
-fn an_office_with_a_debian_server_is_applied_edited_repaired_and_destroyed() {
-    let user = User::on_libvirt();
-    add_debian(&user);
-    write_archive(&user);
-    user.write("s.yaml", OFFICE);
-    user.ok("apply s.yaml")
-        .prints("web OS verified guest linux debian 12")
-        .prints("web package lab-httpd verified guest 1.0");
-    user.run("image remove debian").exits(1).tells("office");
-    user.ok("exec office visitor -- wget -qO- http://web/").prints("first page");
-    user.shell("office clerk", "nc -w 3 web 22").exits(1);
-    ssh(&user, "alice").exits(0).prints("(sudo)");
-    ssh(&user, "-o BatchMode=yes -i /opt/keys/id bob").exits(0).prints("(bob)");
-    ssh(&user, "carol").exits(255);
-    user.shell(
-        "office web",
-        "openssl verify -CAfile /etc/tls/ca.pem -verify_hostname web /etc/tls/cert.pem",
+/// A copy of an image, with these files written into it and these commands of debugfs run on it.
+fn edited(user: &User, image: &Path, files: &[(&str, &str)], commands: &str) -> PathBuf {
+    let copy = user.path("edited.raw");
+    let mut convert = Command::new("qemu-img");
+    Ran::from(convert.args(["convert", "-O", "raw"]).args([image, &copy]).output().unwrap())
+        .exits(0);
+    let mut script = String::new();
+    for (number, (path, text)) in files.iter().enumerate() {
+        user.write(&number.to_string(), text);
+        script += &format!("rm {path}\nwrite {number} {path}\n");
+    }
+    fs::write(user.path("edits"), script + commands).unwrap();
+    let mut debugfs = Command::new("debugfs");
+    debugfs.args(["-w", "-f", "edits", &format!("edited.raw?offset={}", 9 << 20)]);
+    Ran::from(debugfs.current_dir(user.path("")).output().unwrap()).exits(0);
+    copy
+}
+
+/// GRUB's settings, with more words for the kernel.
+fn booting_with(words: &str) -> String {
+    format!(
+        "linux /vmlinuz root=LABEL=root rw console=ttyS0 quiet cryptomgr.notests {words}\n\
+         initrd /initrd.img\nboot\n"
     )
-    .exits(0);
-    user.shell("office web", "grep -Eq '^flag\\{[0-9a-f]{32}\\}$' /root/flag").exits(0);
-    user.shell("office clerk", "echo kept > /records/ledger").exits(0);
-
-    let boots = ["office web", "office visitor"].map(|machine| user.boot_id(machine));
-    let edited = OFFICE
-        .replace("first page", "second page")
-        .replace("ports: [22], action: deny", "ports: [80], action: deny");
-    user.write(
-        "s.yaml",
-        edited.replace(
-            "clerk: {type: compute, resources: {ram: 128",
-            "clerk: {type: compute, resources: {ram: 160",
-        ),
-    );
-    user.ok("apply s.yaml").tells("In place: web").tells("Restart, keeping the disk: clerk");
-    user.ok("exec office visitor -- wget -qO- http://web/").prints("second page");
-    user.shell("office clerk", "echo | nc -w 30 web 22").prints("OpenSSH");
-
-    user.shell("office web", "rm /srv/www/index.html && echo alice:other | chpasswd").exits(0);
-    inside(&namespaces(&user)[0], "nft flush ruleset");
-    let drift = user
-        .run("verify office")
-        .exits(1)
-        .prints("file /srv/www/index.html DIVERGED")
-        .prints("another password");
-    drift.prints("network dmz rules DIVERGED").prints("denied passes");
-    user.ok("apply s.yaml").tells("To repair");
-    assert_eq!(["office web", "office visitor"].map(|machine| user.boot_id(machine)), boots);
-
-    user.ok("replace office clerk --yes");
-    user.ok("cp office:clerk:/records/ledger ledger");
-    assert_eq!(fs::read_to_string(user.path("ledger")).unwrap(), "kept\n");
-    user.ok("destroy office --yes");
-    assert_eq!(traces(&user), Vec::<String>::new());
-    assert!(
-        !files_below(&user.state().join("libvirt/volumes")).is_empty(),
-        "the retained volume stays"
-    );
 }

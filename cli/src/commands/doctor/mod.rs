@@ -1,0 +1,59 @@
+//! `doctor`: what this host has and lacks.
+
+mod trial;
+
+use std::path::Path;
+
+use plumbline_node::{Finding, Health};
+
+use crate::failure::{DONE, FAILED, Result};
+use crate::settings::{Choice, Settings};
+use crate::show::table;
+use crate::terminal;
+
+const TRIAL: &str = "trial range";
+
+pub(super) async fn doctor(settings: &Settings) -> Result<u8> {
+    let choice = settings.choose(None);
+    let binding = choice.bind(&settings.state)?;
+    let mut findings = tokio::task::block_in_place(|| examine(&choice, &settings.state))?;
+    if !choice.is_simulation() && !lacks_something(&findings) {
+        terminal::tell("building a small range, to see that it works");
+        findings.push(match trial::run(&settings.state, &binding).await {
+            Ok(()) => Finding::new(TRIAL, Health::Good, "built, verified and destroyed"),
+            Err(failure) => Finding::new(TRIAL, Health::Missing, failure.text()),
+        });
+    }
+    if settings.json {
+        terminal::json(&findings)?;
+    } else if choice.is_simulation() {
+        terminal::print("the simulation needs nothing of this host")?;
+    } else {
+        let rows = findings.iter().map(|finding| {
+            let health = match finding.health {
+                Health::Good => "ok",
+                Health::Limited => "limited",
+                Health::Missing => "MISSING",
+            };
+            let remedy =
+                finding.remedy.as_ref().map(|remedy| format!("; {remedy}")).unwrap_or_default();
+            [finding.subject.clone(), health.to_owned(), format!("{}{remedy}", finding.detail)]
+        });
+        terminal::print(&table(["WHAT", "STATE", "DETAIL"], rows))?;
+    }
+    Ok(if lacks_something(&findings) { FAILED } else { DONE })
+}
+
+fn examine(choice: &Choice, state: &Path) -> Result<Vec<Finding>> {
+    Ok(if choice.is_simulation() {
+        Vec::new()
+    } else if choice.is_containers() {
+        choice.containers(state)?.doctor()
+    } else {
+        choice.libvirt(state)?.doctor()
+    })
+}
+
+fn lacks_something(findings: &[Finding]) -> bool {
+    findings.iter().any(|finding| finding.health == Health::Missing)
+}

@@ -1,0 +1,107 @@
+//! A range with a Debian server, from its first apply through an edit, drift and repair to its end.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use plumbline_contracts::Digest;
+
+use super::{add, debian};
+use crate::guests::{inside, namespaces, traces};
+use crate::user::{Ran, User, files_below};
+
+const OFFICE: &str = include_str!("office.sdl.yaml");
+
+/// A package archive under `sources/`, whose one package is a web server.
+fn write_archive(user: &User) {
+    let control = "Package: lab-httpd\nVersion: 1.0\nArchitecture: all\nMaintainer: none\nDescription: serves /srv/www\n";
+    let unit = "[Service]\nExecStart=/bin/busybox httpd -f -h /srv/www\n[Install]\nWantedBy=multi-user.target\n";
+    user.write("package/DEBIAN/control", control);
+    user.write(
+        "package/DEBIAN/postinst",
+        "#!/bin/sh\nmkdir -p /srv/www && systemctl enable --now lab-httpd\n",
+    );
+    user.write("package/lib/systemd/system/lab-httpd.service", unit);
+    fs::set_permissions(user.path("package/DEBIAN/postinst"), PermissionsExt::from_mode(0o755))
+        .unwrap();
+    user.write("sources/sources.list", "deb [trusted=yes] file:/opt/archive ./\n");
+    let built = Command::new("dpkg-deb")
+        .args(["-Zgzip", "--build"])
+        .args([user.path("package"), user.path("a.deb")])
+        .output();
+    Ran::from(built.unwrap()).exits(0);
+    let package = fs::read(user.path("a.deb")).unwrap();
+    let entry = format!(
+        "{control}Filename: ./a.deb\nSize: {}\nSHA256: {}\n",
+        package.len(),
+        Digest::of(&package).hex()
+    );
+    user.write("sources/archive/Packages", entry);
+    user.write("sources/archive/a.deb", package);
+}
+
+fn ssh(user: &User, options: &str) -> Ran {
+    let askpass = "printf '#!/bin/sh\\necho correct-horse\\n' > /tmp/ask && chmod +x /tmp/ask";
+    let ssh = "SSH_ASKPASS=/tmp/ask SSH_ASKPASS_REQUIRE=force ssh -o StrictHostKeyChecking=no -o NumberOfPasswordPrompts=1";
+    user.shell("office web", &format!("{askpass} && {ssh} {options}@10.1.0.2 id"))
+}
+
+#[test]
+fn an_office_with_a_debian_server_is_applied_edited_repaired_and_destroyed() {
+    let user = User::on_libvirt();
+    add(&user, "debian", &debian(&user), "");
+    write_archive(&user);
+    user.write("s.yaml", OFFICE);
+    user.ok("apply s.yaml --all")
+        .prints("web OS verified guest linux debian 12")
+        .prints("web package lab-httpd verified guest 1.0");
+    user.run("image remove debian").exits(1).tells("office");
+    user.ok("exec office visitor -- wget -qO- http://web/").prints("first page");
+    user.shell("office clerk", "nc -w 3 web 22").exits(1);
+    ssh(&user, "alice").exits(0).prints("(sudo)");
+    ssh(&user, "-o BatchMode=yes -i /opt/keys/id bob").exits(0).prints("(bob)");
+    ssh(&user, "carol").exits(255);
+    user.shell(
+        "office web",
+        "openssl verify -CAfile /etc/tls/ca.pem -verify_hostname web /etc/tls/cert.pem",
+    )
+    .exits(0);
+    user.shell("office web", "grep -Eq '^flag\\{[0-9a-f]{32}\\}$' /root/flag").exits(0);
+    user.shell("office clerk", "echo kept > /records/ledger").exits(0);
+
+    let boots = ["office web", "office visitor"].map(|machine| user.boot_id(machine));
+    let edited = OFFICE
+        .replace("first page", "second page")
+        .replace("ports: [22], action: deny", "ports: [80], action: deny");
+    user.write(
+        "s.yaml",
+        edited.replace(
+            "clerk: {type: compute, resources: {ram: 128",
+            "clerk: {type: compute, resources: {ram: 160",
+        ),
+    );
+    user.ok("apply s.yaml").tells("In place: web").tells("Restart, keeping the disk: clerk");
+    user.ok("exec office visitor -- wget -qO- http://web/").prints("second page");
+    user.shell("office clerk", "echo | nc -w 30 web 22").prints("OpenSSH");
+
+    user.shell("office web", "rm /srv/www/index.html && echo alice:other | chpasswd").exits(0);
+    inside(&namespaces(&user)[0], "nft flush ruleset");
+    let drift = user
+        .run("verify office")
+        .exits(1)
+        .prints("file /srv/www/index.html DIVERGED")
+        .prints("another password");
+    drift.prints("network dmz rules DIVERGED").prints("denied passes");
+    user.ok("apply s.yaml").tells("To repair");
+    assert_eq!(["office web", "office visitor"].map(|machine| user.boot_id(machine)), boots);
+
+    user.ok("replace office clerk --yes");
+    user.ok("cp office:clerk:/records/ledger ledger");
+    assert_eq!(fs::read_to_string(user.path("ledger")).unwrap(), "kept\n");
+    user.ok("destroy office --yes");
+    assert_eq!(traces(&user), Vec::<String>::new());
+    assert!(
+        !files_below(&user.state().join("libvirt/volumes")).is_empty(),
+        "the retained volume stays"
+    );
+}
