@@ -1,10 +1,12 @@
 //! Python environments under the target folder, and the lanes that run in them.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::repo::{self, Repo};
 use crate::shell::{Run, as_root};
@@ -15,19 +17,46 @@ const INTEROP: &[&str] = &["raes==8.1.0", RUFF, MYPY];
 const INSPECT: &[&str] = &["inspect-ai==0.3.298", "pytest==9.2.0", "flit_core==4.2.0", RUFF, MYPY];
 /// The sandbox provider. Its own lane checks its types, where Inspect's are installed.
 const PROVIDER: &str = "integrations/inspect";
+/// The flake's full shell names here the libraries that binary wheels expect, and Nix's Python does not find.
+pub(crate) const LIBRARIES: &str = "XTASK_PYTHON_LIBRARIES";
 
 /// Makes the environment `name` unless it already holds just these requirements, and returns its interpreter.
 pub(crate) fn environment(repo: &Repo, name: &str, requirements: &[&str]) -> Result<PathBuf> {
     let folder = repo.scratch()?.join(name);
     let (python, stamp) = (folder.join("bin/python"), folder.join("installed.txt"));
-    let wanted = requirements.join(" ");
+    let libraries = env::var(LIBRARIES).ok();
+    let mut wanted = requirements.join(" ");
+    // An environment of the host's Python cannot load Nix's libraries.
+    if let Some(libraries) = &libraries {
+        wanted += &format!(" for {libraries}");
+    }
     if !python.exists() || repo::read(&stamp).ok().as_ref() != Some(&wanted) {
-        eprintln!("Installing {wanted} into {}", folder.display());
+        eprintln!("Installing {} into {}", requirements.join(" "), folder.display());
         Command::new("python3").args(["-m", "venv", "--clear"]).arg(&folder).run()?;
         Command::new(&python).args(["-m", "pip", "install", "--quiet"]).args(requirements).run()?;
         repo::write(&stamp, &wanted)?;
     }
-    Ok(python)
+    match libraries {
+        Some(libraries) => launcher(&python, &libraries),
+        None => Ok(python),
+    }
+}
+
+/// Writes a script that starts `python` with `libraries` as its library path.
+///
+/// In the shell itself that path would break the host's own programs, and sudo would drop it.
+fn launcher(python: &Path, libraries: &str) -> Result<PathBuf> {
+    let quoted = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
+    let script = format!(
+        "#!/bin/sh\nexport LD_LIBRARY_PATH={}\nexec {} \"$@\"\n",
+        quoted(libraries),
+        quoted(&python.to_string_lossy())
+    );
+    let launcher = python.with_file_name("python-with-libraries");
+    repo::write(&launcher, &script)?;
+    fs::set_permissions(&launcher, fs::Permissions::from_mode(0o755))
+        .with_context(|| format!("cannot make {} executable", launcher.display()))?;
+    Ok(launcher)
 }
 
 fn module(python: &Path, folder: &Path, words: &str) -> Command {
@@ -86,4 +115,22 @@ pub(crate) fn inspect(repo: &Repo) -> Result<()> {
     let mut tests = as_root("env");
     tests.arg(binary).arg(python).args("-B -m pytest -p no:cacheprovider --durations 5".split(' '));
     tests.current_dir(folder).run()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_launcher_sets_the_library_path_in_an_empty_environment() {
+        let folder = tempfile::Builder::new().prefix("it's here").tempdir().unwrap();
+        let python = folder.path().join("python");
+        std::os::unix::fs::symlink("/bin/sh", &python).unwrap();
+        let launcher = launcher(&python, "/one/lib:/two words/lib").unwrap();
+        assert_eq!(launcher.metadata().unwrap().permissions().mode() & 0o777, 0o755);
+        // Through sh, because a child of another test may still hold the new file open for writing.
+        let mut run = Command::new("/bin/sh");
+        run.arg(launcher).args(["-c", r#"echo "$LD_LIBRARY_PATH""#]).env_clear();
+        assert_eq!(run.read().unwrap(), "/one/lib:/two words/lib\n");
+    }
 }
