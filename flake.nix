@@ -1,4 +1,4 @@
-# The dev shell, the package and the checks. docs/development.md says how far they are tested.
+# The dev shells, the package and the checks. docs/development.md says how far they are tested.
 {
   description = "Builds a cyber range from a RAES scenario, and proves that what runs is what was planned";
 
@@ -12,42 +12,43 @@
       inherit (nixpkgs) lib;
       workspace = (builtins.fromTOML (builtins.readFile ./Cargo.toml)).workspace.package;
 
-      # `cargo xtask policy` holds what this file takes from nixpkgs against xtask/src/setup/table.rs.
+      # Every name that this file takes from nixpkgs must be in nix/attributes.json.
       libraries = [
         pkgs.libvirt
         # The shared C library comes first, or every program would be linked against the static one.
         pkgs.glibc
         pkgs.glibc.static
       ];
-      hostTools = [
+      buildTools = [
+        pkgs.cargo
+        pkgs.cargo-nextest
+        pkgs.clippy
+        pkgs.pkg-config
+        pkgs.rustc
+        pkgs.rustfmt
+      ];
+      guestTools = [
         pkgs.dnsmasq
         pkgs.e2fsprogs
-        pkgs.iana-etc
         pkgs.iproute2
         pkgs.kmod
         pkgs.libvirt
         pkgs.nftables
-        pkgs.podman
         pkgs.qemu_kvm
-        pkgs.runc
         pkgs.slirp4netns
         pkgs.util-linux
       ];
-      developmentTools = [
-        pkgs.cargo
-        pkgs.cargo-nextest
+      containerTools = [
+        pkgs.crun
+        pkgs.podman
+        pkgs.runc
+      ];
+      laneTools = [
         pkgs.chromium
-        pkgs.clippy
-        pkgs.debian-archive-keyring
-        pkgs.dpkg
         pkgs.iptables
-        pkgs.mmdebstrap
-        pkgs.nix
-        pkgs.pkg-config
+        pkgs.pgbouncer
         pkgs.postgresql
         pkgs.python3
-        pkgs.rustc
-        pkgs.rustfmt
         pkgs.tcpdump
         pkgs.temporal-cli
       ];
@@ -60,10 +61,23 @@
           pkgs.linux.modules
         ];
       };
-      appliance = {
-        PLUMBLINE_KERNEL = "${kernel}/bzImage";
-        PLUMBLINE_BUSYBOX = "${pkgs.pkgsStatic.busybox}/bin/busybox";
+
+      # Compiled into the product as fallbacks. Settings would be lost under sudo, and refused with `--server`.
+      defaults = tools: {
+        PLUMBLINE_DEFAULT_KERNEL = "${kernel}/bzImage";
+        PLUMBLINE_DEFAULT_BUSYBOX = "${pkgs.pkgsStatic.busybox}/bin/busybox";
+        # This takes each package's output for programs, where nixpkgs has moved `sbin` into `bin`.
+        PLUMBLINE_DEFAULT_PATH = lib.makeBinPath tools;
       };
+
+      shell =
+        { packages, env }:
+        pkgs.mkShell {
+          inherit packages env;
+          buildInputs = libraries;
+          # `nix develop` points these at a private folder. QEMU and PostgreSQL run as other users.
+          shellHook = "unset TMP TMPDIR TEMP TEMPDIR";
+        };
 
       common = {
         inherit (workspace) version;
@@ -79,16 +93,8 @@
         // {
           pname = "plumbline";
           cargoBuildFlags = [ "--package=plumbline" ];
-          nativeBuildInputs = [
-            pkgs.makeWrapper
-            pkgs.pkg-config
-          ];
-          postInstall = ''
-            wrapProgram $out/bin/plumbline \
-              --prefix PATH : ${lib.makeBinPath hostTools} \
-              --set-default PLUMBLINE_KERNEL ${appliance.PLUMBLINE_KERNEL} \
-              --set-default PLUMBLINE_BUSYBOX ${appliance.PLUMBLINE_BUSYBOX}
-          '';
+          nativeBuildInputs = [ pkgs.pkg-config ];
+          env = defaults (guestTools ++ containerTools);
           meta = {
             license = [
               lib.licenses.mit
@@ -107,7 +113,8 @@
           common
           // {
             pname = "plumbline-${step}";
-            nativeBuildInputs = developmentTools;
+            nativeBuildInputs = buildTools;
+            env.XTASK_NIX_SHELL = "default";
             buildPhase = "cargo xtask verify --only ${step}";
             installPhase = "touch $out";
           }
@@ -121,10 +128,23 @@
         default = plumbline;
       };
 
-      devShells.${system}.default = pkgs.mkShell {
-        packages = developmentTools ++ hostTools;
-        buildInputs = libraries;
-        env = appliance;
+      devShells.${system} = {
+        default = shell {
+          packages = buildTools ++ guestTools;
+          env = defaults guestTools // {
+            XTASK_NIX_SHELL = "default";
+          };
+        };
+        full = shell {
+          packages = buildTools ++ guestTools ++ containerTools ++ laneTools;
+          env = defaults (guestTools ++ containerTools) // {
+            XTASK_NIX_SHELL = "full";
+            XTASK_PYTHON_LIBRARIES = lib.makeLibraryPath [
+              pkgs.stdenv.cc.cc
+              pkgs.zlib
+            ];
+          };
+        };
       };
 
       checks.${system} = {

@@ -1,19 +1,12 @@
 # A stand-in for nixpkgs, so that the project's flake can be evaluated offline. It builds nothing.
-# xtask writes attributes.json beside a copy of this file: the packages of its prerequisites table.
+# It has only the names in nix/attributes.json, which xtask puts beside a copy of this file.
 {
   outputs =
     _:
     let
+      inherit (builtins) attrNames concatMap filter;
       system = "x86_64-linux";
-
-      # Keeping the arguments as JSON forces all of them, and lets xtask read what a shell holds.
-      stub =
-        name: arguments:
-        derivation {
-          inherit name system;
-          builder = "/bin/false";
-          arguments = builtins.toJSON arguments;
-        };
+      seen = builtins.fromJSON (builtins.readFile ./attributes.json);
 
       genAttrs =
         names: value:
@@ -24,26 +17,62 @@
           }) names
         );
 
-      packages = builtins.mapAttrs (
-        name: children: stub name { } // genAttrs children (child: stub "${name}.${child}" { })
-      ) (builtins.fromJSON (builtins.readFile ./attributes.json));
-    in
-    {
-      lib = {
-        inherit genAttrs;
-        assertMsg = holds: message: holds || throw message;
-        licenses = genAttrs [ "mit" "asl20" ] (name: name);
-        makeBinPath = paths: builtins.concatStringsSep ":" (map (path: "${path}/bin") paths);
-        versionAtLeast = version: least: builtins.compareVersions version least >= 0;
+      # The names that follow `prefix` in the dotted keys of `listed`.
+      below =
+        listed: prefix:
+        concatMap (
+          key:
+          let
+            found = builtins.match "${prefix}[.]([^.]+).*" key;
+          in
+          if found == null then [ ] else found
+        ) (attrNames listed);
+
+      # Keeping the arguments as JSON forces all of them, and lets xtask read them.
+      stub =
+        name: arguments:
+        derivation {
+          inherit name system;
+          builder = "/bin/false";
+          arguments = builtins.toJSON arguments;
+        };
+
+      builder =
+        name: arguments:
+        let
+          listed = seen.arguments.${name};
+          withParts =
+            key:
+            if below listed key == [ ] then
+              [ key ]
+            else
+              map (part: "${key}.${part}") (attrNames arguments.${key});
+          unseen = filter (key: !(listed ? ${key})) (concatMap withParts (attrNames arguments));
+        in
+        if unseen == [ ] then
+          stub name arguments
+        else
+          throw "nix/attributes.json does not list ${toString unseen} as an argument of ${name}";
+
+      searchPath = folder: paths: builtins.concatStringsSep ":" (map (path: "${path}/${folder}") paths);
+
+      # What is more than a package. The flake reaches one of these only if it is listed too.
+      imitations = genAttrs (attrNames seen.arguments) builder // {
+        "lib.assertMsg" = holds: message: holds || throw message;
+        "lib.genAttrs" = genAttrs;
+        "lib.makeBinPath" = searchPath "bin";
+        "lib.makeLibraryPath" = searchPath "lib";
+        "lib.versionAtLeast" = version: least: builtins.compareVersions version least >= 0;
+        "pkgs.rustc" = stub "pkgs.rustc" { } // {
+          version = seen.rustc;
+        };
       };
 
-      legacyPackages.${system} = packages // {
-        rustc = packages.rustc // {
-          version = "1.95.0";
-        };
-        mkShell = stub "shell";
-        symlinkJoin = { name, paths }: stub name paths;
-        rustPlatform.buildRustPackage = arguments: stub arguments.pname arguments;
-      };
+      members = path: genAttrs (below seen.attributes path) (name: member "${path}.${name}");
+      member = path: imitations.${path} or (stub path { } // members path);
+    in
+    {
+      lib = members "lib";
+      legacyPackages.${system} = members "pkgs";
     };
 }

@@ -32,7 +32,7 @@ const RULES: &[(&str, Rule)] = &[
     ("unsafe", sources::unsafe_code),
     ("licences", dependencies::licences),
     ("unused-dependencies", dependencies::unused),
-    ("flake", flake::matches_prerequisites),
+    ("flake", flake::names_were_seen),
 ];
 
 pub(crate) fn check(repo: &Repo) -> Result<()> {

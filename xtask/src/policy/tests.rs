@@ -6,6 +6,8 @@ use crate::repo::{self, Repo};
 use crate::shell::Run;
 
 const FLAKE: &str = include_str!("../../../flake.nix");
+const LOCK: &str = include_str!("../../../flake.lock");
+const ATTRIBUTES: &str = include_str!("../../../nix/attributes.json");
 
 /// A workspace that keeps every rule until a test changes it. Crates under `outside/` are not members.
 struct Workspace {
@@ -16,7 +18,11 @@ struct Workspace {
 impl Workspace {
     fn new() -> Self {
         let empty = Self { folder: TempDir::new().unwrap(), members: Vec::new() };
-        empty.file("flake.nix", FLAKE).member("contracts", &[]).member("sdl", &["contracts"])
+        let flake = empty.file("flake.nix", FLAKE).file("flake.lock", LOCK);
+        flake
+            .file("nix/attributes.json", ATTRIBUTES)
+            .member("contracts", &[])
+            .member("sdl", &["contracts"])
     }
 
     fn file(self, path: &str, text: &str) -> Self {
@@ -212,9 +218,25 @@ fn refuses_a_dependency_that_no_code_uses() {
 }
 
 #[test]
-fn holds_the_flake_to_the_prerequisites() {
+fn holds_the_flake_to_the_prerequisites_and_to_the_names_that_were_seen() {
     let with = |from, to| Workspace::new().file("flake.nix", &FLAKE.replace(from, to));
     with("pkgs.nftables", "# pkgs.nftables").breaks("flake: flake.nix lacks pkgs.nftables");
     with("pkgs.nftables", "pkgs.nftables pkgs.hello").breaks("flake: pkgs.hello is not in");
-    with("PLUMBLINE_BUSYBOX", "BUSYBOX").breaks("flake: flake.nix does not set PLUMBLINE_BUSYBOX");
+    with("lib.genAttrs", "lib.genAttributes").breaks("flake: lib.genAttributes is not in");
+}
+
+#[test]
+fn refuses_a_lock_that_the_list_was_not_checked_for() {
+    let moved = LOCK.replace(r#""rev": ""#, r#""rev": "0"#);
+    Workspace::new().file("flake.lock", &moved).breaks("flake: flake.lock pins nixpkgs 0");
+}
+
+#[test]
+fn refuses_a_listed_name_that_does_not_say_where_it_was_seen() {
+    for places in ["{}", r#"{"after": ""}"#, r#"{"elsewhere": "default.nix"}"#] {
+        let entry = format!(r#""attributes": {{ "pkgs.hello": {places},"#);
+        Workspace::new()
+            .file("nix/attributes.json", &ATTRIBUTES.replace(r#""attributes": {"#, &entry))
+            .breaks("flake: nix/attributes.json must give pkgs.hello a file in");
+    }
 }

@@ -2,16 +2,16 @@
 
 mod apt;
 mod kernel;
+pub(crate) mod nix;
+mod probe;
 pub(crate) mod table;
 
-use std::env;
-use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 pub(crate) use self::table::Need;
-use self::table::{PREREQUISITES, Prerequisite, Probe, Source};
+use self::table::{PREREQUISITES, Prerequisite, Source};
 use crate::shell::{Run, as_root, find_program};
 
 /// Makes sure that the machine has all that `needs` call for, or fails and says what it lacks.
@@ -20,12 +20,9 @@ pub(crate) fn ensure(needs: &[Need]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    if under_nix() {
-        bail!(
-            "this Nix shell lacks:\n{}\nEnter the project's own with `nix develop`.",
-            listed(&missing)
-        );
-    }
+    // Under Nix nothing is installed, but no shell can load a module of the host's kernel.
+    let only_modules = missing.iter().all(|it| matches!(it.source, Source::Module(_)));
+    ensure!(only_modules || !nix::is_in_use(), "this Nix shell lacks:\n{}", listed(&missing));
     eprintln!("Installing what this machine lacks:\n{}", listed(&missing));
     install(&missing)?;
     let left = self::missing(needs);
@@ -33,48 +30,32 @@ pub(crate) fn ensure(needs: &[Need]) -> Result<()> {
     Ok(())
 }
 
-fn under_nix() -> bool {
-    ["IN_NIX_SHELL", "NIX_BUILD_TOP"].iter().any(|name| env::var_os(name).is_some())
-}
-
 fn missing(needs: &[Need]) -> Vec<&'static Prerequisite> {
-    PREREQUISITES.iter().filter(|it| needs.contains(&it.need) && !is_present(it)).collect()
-}
-
-fn is_present(prerequisite: &Prerequisite) -> bool {
-    let packaged = || matches!(prerequisite.source, Source::Apt(name) if apt::is_installed(name));
-    let named =
-        prerequisite.probe.setting().and_then(env::var_os).map(|file| Path::new(&file).is_file());
-    match prerequisite.probe {
-        Probe::Program(name) => find_program(name).is_some(),
-        Probe::Path(path) => Path::new(path).exists(),
-        Probe::Command(words) => Command::new(words[0]).args(&words[1..]).succeeds(),
-        // Where there is no dpkg to ask, the step that uses the package is its test.
-        Probe::Package => under_nix() || find_program("dpkg-query").is_none() || packaged(),
-        Probe::Setting(_) => named.unwrap_or_else(packaged),
-        Probe::Kernel => named.unwrap_or_else(kernel::is_unpacked),
-    }
+    PREREQUISITES.iter().filter(|it| needs.contains(&it.need) && !probe::is_present(it)).collect()
 }
 
 fn listed(prerequisites: &[&Prerequisite]) -> String {
-    let line = |it: &&Prerequisite| {
-        let name = match it.source {
-            Source::Module(name) => format!("modprobe {name}"),
-            _ if under_nix() => it.nixpkgs.to_owned(),
-            Source::Apt(name)
-            | Source::Rustup(name)
-            | Source::Crate(name, _)
-            | Source::Conda(name, _) => name.to_owned(),
-            Source::Kernel => kernel::FOLDER.to_owned(),
-        };
-        let setting = it
-            .probe
-            .setting()
-            .map(|it| format!(" (or the file that {it} names)"))
-            .unwrap_or_default();
-        format!("  {name:<28} {}{setting}", it.purpose)
+    prerequisites.iter().copied().map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn line(prerequisite: &Prerequisite) -> String {
+    let name = match prerequisite.source {
+        Source::Module(name) => return format!("  modprobe {name:<19} {}", prerequisite.purpose),
+        Source::Apt(name)
+        | Source::Rustup(name)
+        | Source::Crate(name, _)
+        | Source::Conda(name, _) => name,
+        Source::Kernel => kernel::FOLDER,
     };
-    prerequisites.iter().map(line).collect::<Vec<_>>().join("\n")
+    let mut purpose = prerequisite.purpose.to_owned();
+    if let Some(variables) = prerequisite.probe.variables() {
+        purpose += &format!(" (or the file that {} names)", variables.setting);
+    }
+    if !nix::is_in_use() {
+        return format!("  {name:<28} {purpose}");
+    }
+    let name = prerequisite.nix.attribute().unwrap_or(name);
+    format!("  {name:<28} {purpose}: {}", nix::remedy(prerequisite.nix))
 }
 
 fn install(missing: &[&Prerequisite]) -> Result<()> {

@@ -1,7 +1,8 @@
 //! The one list of what the project needs of a machine.
 
 use Need::{Bench, Build, Checks, Containers, Dist, Flake, Fleet, Guests, Images, Proof, Python};
-use Probe::{Command, Package, Path, Program, Setting};
+use Nix::{Absent, Base, Full, Host, Unusable};
+use Probe::{Busybox, Command, Package, Path, Program};
 use Source::{Apt, Conda, Crate, Module, Rustup};
 
 /// The work that needs a prerequisite.
@@ -39,28 +40,40 @@ impl Need {
 /// How to tell that a prerequisite is there.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Probe {
-    /// A program on the search path.
+    /// A program on the search path, or in the folders of [`DEFAULT_PATH`].
     Program(&'static str),
     /// A file or folder that exists.
     Path(&'static str),
     /// A command that succeeds.
     Command(&'static [&'static str]),
-    /// The Debian package is installed. Under Nix, the flake vouches for it.
+    /// The Debian package is installed, or this is a Nix shell that holds the prerequisite.
     Package,
-    /// The file that this variable names; without the variable, the Debian package.
-    Setting(&'static str),
-    /// The file that `PLUMBLINE_KERNEL` names; without the variable, an unpacked kernel.
+    /// The file that one of its [variables](Probe::variables) names, or else the Debian package.
+    Busybox,
+    /// The file that one of its [variables](Probe::variables) names, or else an unpacked kernel.
     Kernel,
 }
 
+/// Read when the product is compiled: the folders that it searches after `PATH`.
+pub(crate) const DEFAULT_PATH: &str = "PLUMBLINE_DEFAULT_PATH";
+
+/// The variables that may name a file.
+#[derive(Clone, Copy)]
+pub(crate) struct Variables {
+    /// Read when the product runs.
+    pub(crate) setting: &'static str,
+    /// Read when the product is compiled, and used if there is no setting.
+    pub(crate) default: &'static str,
+}
+
 impl Probe {
-    /// The variable that may name the file.
-    pub(crate) fn setting(self) -> Option<&'static str> {
-        match self {
-            Setting(variable) => Some(variable),
-            Probe::Kernel => Some("PLUMBLINE_KERNEL"),
-            Program(_) | Path(_) | Command(_) | Package => None,
-        }
+    pub(crate) fn variables(self) -> Option<Variables> {
+        let (setting, default) = match self {
+            Busybox => ("PLUMBLINE_BUSYBOX", "PLUMBLINE_DEFAULT_BUSYBOX"),
+            Probe::Kernel => ("PLUMBLINE_KERNEL", "PLUMBLINE_DEFAULT_KERNEL"),
+            Program(_) | Path(_) | Command(_) | Package => return None,
+        };
+        Some(Variables { setting, default })
     }
 }
 
@@ -81,6 +94,30 @@ pub(crate) enum Source {
     Conda(&'static str, &'static str),
 }
 
+/// Where a prerequisite comes from under Nix. An attribute must be in `nix/attributes.json`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Nix {
+    /// An attribute of nixpkgs, in both shells.
+    Base(&'static str),
+    /// An attribute of nixpkgs, in the full shell alone.
+    Full(&'static str),
+    /// A part of the host, which no shell can bring.
+    Host,
+    /// It is not in nixpkgs. The host may have it.
+    Absent,
+    /// It cannot do its work under Nix, for this reason.
+    Unusable(&'static str),
+}
+
+impl Nix {
+    pub(crate) fn attribute(self) -> Option<&'static str> {
+        match self {
+            Base(attribute) | Full(attribute) => Some(attribute),
+            Host | Absent | Unusable(_) => None,
+        }
+    }
+}
+
 /// One thing that the project needs of a machine.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Prerequisite {
@@ -88,8 +125,7 @@ pub(crate) struct Prerequisite {
     pub(crate) purpose: &'static str,
     pub(crate) probe: Probe,
     pub(crate) source: Source,
-    /// The attribute of nixpkgs that provides it.
-    pub(crate) nixpkgs: &'static str,
+    pub(crate) nix: Nix,
 }
 
 const fn row(
@@ -97,60 +133,50 @@ const fn row(
     purpose: &'static str,
     probe: Probe,
     source: Source,
-    nixpkgs: &'static str,
+    nix: Nix,
 ) -> Prerequisite {
-    Prerequisite { need, purpose, probe, source, nixpkgs }
+    Prerequisite { need, purpose, probe, source, nix }
 }
 
 #[rustfmt::skip]
 pub(crate) const PREREQUISITES: &[Prerequisite] = &[
-    row(Build,  "finds libvirt",                    Program("pkg-config"),                           Apt("pkg-config"),                 "pkg-config"),
-    row(Build,  "libvirt's client library",         Command(&["pkg-config", "--exists", "libvirt"]), Apt("libvirt-dev"),                "libvirt"),
-    row(Build,  "links the agent statically",       Package,                                         Apt("libc6-dev"),                  "glibc.static"),
-    row(Guests, "the embedded libvirt daemon",      Program("libvirtd"),                             Apt("libvirt-daemon"),             "libvirt"),
-    row(Guests, "libvirt's driver for QEMU",        Package,                                         Apt("libvirt-daemon-driver-qemu"), "libvirt"),
-    row(Guests, "keeps guests' console logs",       Program("virtlogd"),                             Apt("libvirt-daemon-log"),         "libvirt"),
-    row(Guests, "runs guests",                      Program("qemu-system-x86_64"),                   Apt("qemu-system-x86"),            "qemu_kvm"),
-    row(Guests, "makes guests' disks",              Program("qemu-img"),                             Apt("qemu-utils"),                 "qemu_kvm"),
-    row(Guests, "formats guests' disks",            Program("mke2fs"),                               Apt("e2fsprogs"),                  "e2fsprogs"),
-    row(Guests, "makes a range's links",            Program("ip"),                                   Apt("iproute2"),                   "iproute2"),
-    row(Guests, "loads a range's rules",            Program("nft"),                                  Apt("nftables"),                   "nftables"),
-    row(Guests, "names the protocols in rules",     Path("/etc/protocols"),                          Apt("netbase"),                    "iana-etc"),
-    row(Guests, "serves a range's DHCP and DNS",    Program("dnsmasq"),                              Apt("dnsmasq-base"),               "dnsmasq"),
-    row(Guests, "gives a range its way out",        Program("slirp4netns"),                          Apt("slirp4netns"),                "slirp4netns"),
-    row(Guests, "makes and enters namespaces",      Program("unshare"),                              Apt("util-linux"),                 "util-linux"),
-    row(Guests, "loads the bridge filter module",   Program("modprobe"),                             Apt("kmod"),                       "kmod"),
-    row(Guests, "applies rules inside a switch",    Path("/proc/sys/net/bridge"),                    Module("br_netfilter"),            "kmod"),
-    row(Guests, "the appliance's shell and tools",  Setting("PLUMBLINE_BUSYBOX"),                    Apt("busybox-static"),             "pkgsStatic.busybox"),
-    row(Guests, "the appliance's kernel",           Probe::Kernel,                                   Source::Kernel,                    "linux"),
-    row(Checks, "checks formatting",                Command(&["cargo", "fmt", "--version"]),         Rustup("rustfmt"),                 "rustfmt"),
-    row(Checks, "lints",                            Command(&["cargo", "clippy", "--version"]),      Rustup("clippy"),                  "clippy"),
-    row(Checks, "runs the tests",                   Command(&["cargo", "nextest", "--version"]),     Crate("cargo-nextest", "0.9.143"), "cargo-nextest"),
-    row(Flake,  "evaluates the flake",              Program("nix"),                                  Apt("nix-bin"),                    "nix"),
-    row(Python, "runs RAES, ruff and mypy",         Command(&["python3", "-c", "import ensurepip"]), Apt("python3-venv"),               "python3"),
-    row(Images, "builds the Debian test image",     Program("mmdebstrap"),                           Apt("mmdebstrap"),                 "mmdebstrap"),
-    row(Images, "checks that image's packages",     Package,                                         Apt("debian-archive-keyring"),     "debian-archive-keyring"),
-    row(Images, "boots UEFI images",                Package,                                         Apt("ovmf"),                       "qemu_kvm"),
-    row(Containers, "runs containers",                  Program("podman"),                               Apt("podman"),                     "podman"),
-    row(Containers, "podman's runtime",                 Program("runc"),                                 Apt("runc"),                       "runc"),
-    row(Proof,  "opens the pages",                  Program("chromium"),                             Apt("chromium"),                   "chromium"),
-    row(Proof,  "reads captures",                   Program("tcpdump"),                              Apt("tcpdump"),                    "tcpdump"),
-    row(Fleet,  "holds a fleet's state",            Package,                                         Apt("postgresql"),                 "postgresql"),
-    row(Fleet,  "carries a fleet's work",           Program("temporal"),                             Conda("temporalio-cli", "temporal"), "temporal-cli"),
-    row(Dist,   "finds the binary's libraries",     Program("dpkg-shlibdeps"),                       Apt("dpkg-dev"),                   "dpkg"),
-    row(Bench,  "restores guests by hand",          Program("virsh"),                                Apt("libvirt-clients"),            "libvirt"),
-    row(Bench,  "bare podman's networks",           Package,                                         Apt("netavark"),                   "podman"),
-    row(Bench,  "bare podman's firewall",           Program("iptables"),                             Apt("iptables"),                   "iptables"),
-];
-
-/// What the flake takes from nixpkgs besides: the toolchain, and the parts that it is put together with.
-pub(crate) const NIX_ONLY: &[&str] = &[
-    "cargo",
-    "glibc",
-    "linux.modules",
-    "makeWrapper",
-    "mkShell",
-    "rustPlatform.buildRustPackage",
-    "rustc",
-    "symlinkJoin",
+    row(Build,  "finds libvirt",                    Program("pkg-config"),                           Apt("pkg-config"),                 Base("pkg-config")),
+    row(Build,  "libvirt's client library",         Command(&["pkg-config", "--exists", "libvirt"]), Apt("libvirt-dev"),                Base("libvirt")),
+    row(Build,  "links the agent statically",       Package,                                         Apt("libc6-dev"),                  Base("glibc.static")),
+    row(Guests, "the embedded libvirt daemon",      Program("libvirtd"),                             Apt("libvirt-daemon"),             Base("libvirt")),
+    row(Guests, "libvirt's driver for QEMU",        Package,                                         Apt("libvirt-daemon-driver-qemu"), Base("libvirt")),
+    row(Guests, "keeps guests' console logs",       Program("virtlogd"),                             Apt("libvirt-daemon-log"),         Base("libvirt")),
+    row(Guests, "runs guests",                      Program("qemu-system-x86_64"),                   Apt("qemu-system-x86"),            Base("qemu_kvm")),
+    row(Guests, "makes guests' disks",              Program("qemu-img"),                             Apt("qemu-utils"),                 Base("qemu_kvm")),
+    row(Guests, "formats guests' disks",            Program("mke2fs"),                               Apt("e2fsprogs"),                  Base("e2fsprogs")),
+    row(Guests, "makes a range's links",            Program("ip"),                                   Apt("iproute2"),                   Base("iproute2")),
+    row(Guests, "loads a range's rules",            Program("nft"),                                  Apt("nftables"),                   Base("nftables")),
+    row(Guests, "names the protocols in rules",     Path("/etc/protocols"),                          Apt("netbase"),                    Host),
+    row(Guests, "serves a range's DHCP and DNS",    Program("dnsmasq"),                              Apt("dnsmasq-base"),               Base("dnsmasq")),
+    row(Guests, "gives a range its way out",        Program("slirp4netns"),                          Apt("slirp4netns"),                Base("slirp4netns")),
+    row(Guests, "makes and enters namespaces",      Program("unshare"),                              Apt("util-linux"),                 Base("util-linux")),
+    row(Guests, "loads the bridge filter module",   Program("modprobe"),                             Apt("kmod"),                       Base("kmod")),
+    row(Guests, "applies rules inside a switch",    Path("/proc/sys/net/bridge"),                    Module("br_netfilter"),            Host),
+    row(Guests, "the appliance's shell and tools",  Busybox,                                         Apt("busybox-static"),             Base("pkgsStatic.busybox")),
+    row(Guests, "the appliance's kernel",           Probe::Kernel,                                   Source::Kernel,                    Base("linux")),
+    row(Checks, "checks formatting",                Command(&["cargo", "fmt", "--version"]),         Rustup("rustfmt"),                 Base("rustfmt")),
+    row(Checks, "lints",                            Command(&["cargo", "clippy", "--version"]),      Rustup("clippy"),                  Base("clippy")),
+    row(Checks, "runs the tests",                   Command(&["cargo", "nextest", "--version"]),     Crate("cargo-nextest", "0.9.143"), Base("cargo-nextest")),
+    row(Flake,  "evaluates the flake",              Program("nix"),                                  Apt("nix-bin"),                    Host),
+    row(Python, "runs RAES, ruff and mypy",         Command(&["python3", "-c", "import ensurepip"]), Apt("python3-venv"),               Full("python3")),
+    row(Images, "builds the Debian test image",     Program("mmdebstrap"),                           Apt("mmdebstrap"),                 Absent),
+    row(Images, "checks that image's packages",     Package,                                         Apt("debian-archive-keyring"),     Absent),
+    row(Images, "boots UEFI images",                Package,                                         Apt("ovmf"),                       Base("qemu_kvm")),
+    row(Containers, "runs containers",                  Program("podman"),                               Apt("podman"),                     Full("podman")),
+    row(Containers, "podman's runtime",                 Program("runc"),                                 Apt("runc"),                       Full("runc")),
+    row(Containers, "podman's other runtime",           Program("crun"),                                 Apt("crun"),                       Full("crun")),
+    row(Proof,  "opens the pages",                  Program("chromium"),                             Apt("chromium"),                   Full("chromium")),
+    row(Proof,  "reads captures",                   Program("tcpdump"),                              Apt("tcpdump"),                    Full("tcpdump")),
+    row(Fleet,  "holds a fleet's state",            Package,                                         Apt("postgresql"),                 Full("postgresql")),
+    row(Fleet,  "pools connections to PostgreSQL",  Program("pgbouncer"),                            Apt("pgbouncer"),                  Full("pgbouncer")),
+    row(Fleet,  "carries a fleet's work",           Program("temporal"),                             Conda("temporalio-cli", "temporal"), Full("temporal-cli")),
+    row(Dist,   "finds the binary's libraries",     Program("dpkg-shlibdeps"),                       Apt("dpkg-dev"),                   Unusable("a Debian package cannot depend on Nix's libraries")),
+    row(Bench,  "restores guests by hand",          Program("virsh"),                                Apt("libvirt-clients"),            Base("libvirt")),
+    row(Bench,  "bare podman's networks",           Package,                                         Apt("netavark"),                   Full("podman")),
+    row(Bench,  "bare podman's firewall",           Program("iptables"),                             Apt("iptables"),                   Full("iptables")),
 ];
