@@ -23,6 +23,8 @@ use crate::{Cause, Error};
 /// How long Temporal may take to accept a connection or a workflow.
 const ANSWER_WITHIN: Duration = Duration::from_secs(15);
 const WORKFLOW_TASKS: usize = 8;
+/// How often a running order tells Temporal that its worker is there.
+const HEARTBEAT: Duration = Duration::from_secs(2);
 
 /// A connection to Temporal. Cloning it is cheap.
 #[derive(Clone)]
@@ -72,6 +74,8 @@ impl Temporal {
             .register_workflow::<Operation>()?
             .deployment_options(WorkerDeploymentOptions::from_build_id(release))
             .tuner(tuner)
+            // Otherwise the SDK holds each heartbeat back until four fifths of the timeout have passed.
+            .max_heartbeat_throttle_interval(HEARTBEAT)
             .build();
         let runtime = Runtime::from_current_tokio(Default::default())?;
         let mut worker = temporalio_sdk::Worker::new(&runtime, self.0.clone(), options)?;
@@ -109,10 +113,11 @@ mod definitions {
     use temporalio_sdk::activities::{ActivityContext, ActivityError};
     use temporalio_sdk::{ActivityOptions, WorkflowContext, WorkflowResult};
 
+    use super::HEARTBEAT;
     use crate::worker::Carrier;
 
     /// After this long without a heartbeat the order is offered again. Only its own host can take it.
-    const SILENCE: Duration = Duration::from_secs(10);
+    const SILENCE: Duration = HEARTBEAT.saturating_mul(5);
     /// The server's own limit ends an operation. An attempt that outlasts this is only waited for again.
     const ATTEMPT: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -145,7 +150,7 @@ mod definitions {
             let id = order.operation.clone();
             let mut work = tokio::spawn(Arc::clone(&self.0).carry_out(order));
             let ended = loop {
-                match tokio::time::timeout(SILENCE / 5, &mut work).await {
+                match tokio::time::timeout(HEARTBEAT, &mut work).await {
                     Ok(ended) => break ended,
                     Err(_) => context.record_heartbeat(()).await?,
                 }

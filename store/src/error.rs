@@ -12,6 +12,19 @@ pub(crate) enum Error {
     #[cfg(feature = "postgres")]
     #[error(transparent)]
     Postgres(#[from] sqlx::Error),
+    #[cfg(feature = "postgres")]
+    #[error(
+        "no connection was to be had within {} seconds; check that the server is up and not overloaded, then try again",
+        .0.as_secs()
+    )]
+    NoConnection(std::time::Duration),
+    #[cfg(feature = "postgres")]
+    #[error(
+        "no answer came within {} seconds, so a change may or may not have been made; \
+         check that the server is up and that any pooler has connections to spare, then try again",
+        .0.as_secs()
+    )]
+    NoAnswer(std::time::Duration),
     #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error(transparent)]

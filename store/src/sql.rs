@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 #[cfg(feature = "postgres")]
-use crate::postgres::driver;
+use crate::postgres::{driver, transaction};
 use crate::sqlite::{Connections, Held};
 
 /// A value on its way to or from the database. PostgreSQL wants to know the type of a null too.
@@ -58,7 +58,7 @@ pub(crate) enum Pool {
 pub(crate) enum Transaction {
     Sqlite(Held),
     #[cfg(feature = "postgres")]
-    Postgres(sqlx::PgTransaction<'static>),
+    Postgres(transaction::Transaction),
 }
 
 impl Pool {
@@ -91,7 +91,7 @@ impl Transaction {
         match self {
             Self::Sqlite(mut connection) => connection.execute(&query("COMMIT")).await.map(drop),
             #[cfg(feature = "postgres")]
-            Self::Postgres(transaction) => Ok(transaction.commit().await?),
+            Self::Postgres(transaction) => transaction.commit().await,
         }
     }
 }
@@ -132,9 +132,11 @@ macro_rules! run {
             On::Pool(Pool::Sqlite(it)) => it.take().await?.$method(&$query).await,
             On::Transaction(Transaction::Sqlite(it)) => it.$method(&$query).await,
             #[cfg(feature = "postgres")]
-            On::Pool(Pool::Postgres(it)) => driver::$method($query, it).await,
+            On::Pool(Pool::Postgres(it)) => {
+                driver::alone(it, async |it| driver::$method($query, it).await).await
+            }
             #[cfg(feature = "postgres")]
-            On::Transaction(Transaction::Postgres(it)) => driver::$method($query, &mut **it).await,
+            On::Transaction(Transaction::Postgres(it)) => driver::$method($query, it).await,
         }
     };
 }

@@ -1,15 +1,14 @@
 //! Runs statements on PostgreSQL.
 
 use sqlx::postgres::{PgArguments, PgRow};
-use sqlx::{
-    AssertSqlSafe, Column, PgExecutor, PgPool, PgTransaction, Postgres, Row as _, TypeInfo,
-};
+use sqlx::{AssertSqlSafe, Column, PgPool, Postgres, Row as _, TypeInfo};
 
+use super::transaction::Transaction;
 use crate::error::Result;
 use crate::sql::{Query, Row, Value, query};
 
-pub(crate) async fn begin(pool: &PgPool, scope: Option<&str>) -> Result<PgTransaction<'static>> {
-    let mut transaction = pool.begin().await?;
+pub(crate) async fn begin(pool: &PgPool, scope: Option<&str>) -> Result<Transaction> {
+    let mut transaction = Transaction::begin(pool).await?;
     let lock = match scope {
         None => query("SELECT pg_advisory_xact_lock(0, 0)"),
         Some(scope) => query(
@@ -17,20 +16,32 @@ pub(crate) async fn begin(pool: &PgPool, scope: Option<&str>) -> Result<PgTransa
         )
         .bind(scope),
     };
-    execute(lock, &mut *transaction).await?;
+    execute(lock, &mut transaction).await?;
     Ok(transaction)
 }
 
-pub(crate) async fn execute(query: Query, on: impl PgExecutor<'_>) -> Result<u64> {
-    Ok(bound(query).execute(on).await?.rows_affected())
+/// Runs `statement` in a transaction of its own, which takes no lock.
+pub(crate) async fn alone<T>(
+    pool: &PgPool,
+    statement: impl AsyncFnOnce(&mut Transaction) -> Result<T>,
+) -> Result<T> {
+    let mut transaction = Transaction::begin(pool).await?;
+    let outcome = statement(&mut transaction).await?;
+    transaction.commit().await?;
+    Ok(outcome)
 }
 
-pub(crate) async fn fetch_all(query: Query, on: impl PgExecutor<'_>) -> Result<Vec<Row>> {
-    bound(query).fetch_all(on).await?.iter().map(copied).collect()
+pub(crate) async fn execute(query: Query, on: &mut Transaction) -> Result<u64> {
+    Ok(on.run(async |it| bound(query).execute(it).await).await?.rows_affected())
+}
+
+pub(crate) async fn fetch_all(query: Query, on: &mut Transaction) -> Result<Vec<Row>> {
+    on.run(async |it| bound(query).fetch_all(it).await).await?.iter().map(copied).collect()
 }
 
 fn bound(Query { sql, values }: Query) -> sqlx::query::Query<'static, Postgres, PgArguments> {
-    values.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, value| match value {
+    let unnamed = sqlx::query(AssertSqlSafe(sql)).persistent(false);
+    values.into_iter().fold(unnamed, |query, value| match value {
         Value::Int(it) => query.bind(it),
         Value::Text(it) => query.bind(it),
         Value::Bytes(it) => query.bind(it),

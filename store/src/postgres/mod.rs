@@ -1,64 +1,27 @@
-//! Connects to PostgreSQL, and ties a state folder to one database.
+//! The store in PostgreSQL. This file ties a state folder to one database.
 
 pub(crate) mod driver;
 mod hosts;
 mod import;
+mod opening;
 mod orders;
 mod placing;
 mod schema;
+pub(crate) mod transaction;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
-use std::time::Duration;
 
 pub use hosts::{Host, HostReport};
 pub use import::Moved;
 pub use orders::{OrderRecord, Taken};
 use plumbline_contracts::StateId;
 use plumbline_runtime::StoreError;
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection};
 
 use crate::SqlStore;
-use crate::error::Error;
-use crate::sql::{Pool, query};
-use crate::store::identity;
-
-/// No connection is held while a backend works, so a few serve many operations.
-const CONNECTIONS: u32 = 4;
-const WAIT: Duration = Duration::from_secs(30);
-/// PostgreSQL ends the transaction of a process that has stopped, whose locks would hold everybody up.
-const LONGEST_PAUSE: &str = "15s";
-
-async fn pool(url: &str) -> Result<(Pool, StateId), StoreError> {
-    // The URL may hold a password, so no message repeats it.
-    let known = ["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme));
-    let options = url.parse::<PgConnectOptions>().ok().filter(|_| known).ok_or_else(|| {
-        StoreError::new("write the database's address like postgres://USER@HOST/NAME")
-    })?;
-    let options = options
-        .application_name("plumbline")
-        .options([("idle_in_transaction_session_timeout", LONGEST_PAUSE)])
-        .disable_statement_logging();
-    let failed = |cause: Error| StoreError::caused("cannot open the store in PostgreSQL", cause);
-    // A pool would try until its time is up, and then hide why.
-    let first = tokio::time::timeout(WAIT, options.connect()).await;
-    let mut first =
-        first.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(|it| failed(it.into()))?;
-    let format = schema::migrate(&mut first).await.map_err(|it| failed(it.into()))?;
-    first.close().await.map_err(|it| failed(it.into()))?;
-    if format > SqlStore::FORMAT {
-        return Err(StoreError::new(format!(
-            "cannot open the store in PostgreSQL: it has format {format}, from a newer plumbline; use that release"
-        )));
-    }
-    let pool = PgPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(WAIT);
-    let pool = Pool::Postgres(pool.connect_lazy_with(options));
-    let database = identity(&pool).await.map_err(failed)?;
-    Ok((pool, database))
-}
+use crate::sql::query;
 
 /// Ties `folder` to `database` as the host `fresh`, unless it is tied already. Returns the host that it is.
 fn tie(folder: &Path, database: &StateId, fresh: &StateId) -> Result<StateId, StoreError> {
@@ -119,7 +82,7 @@ impl SqlStore {
 
     /// Opens the PostgreSQL store at `url` for no host. It sees every range, and can lock and change none.
     pub async fn oversee(url: &str) -> Result<Self, StoreError> {
-        let (pool, state_id) = pool(url).await?;
+        let (pool, state_id) = opening::open(url).await?;
         Ok(Self { readers: pool.clone(), pool, folder: None, state_id })
     }
 }

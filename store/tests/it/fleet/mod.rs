@@ -1,6 +1,10 @@
 //! The store on PostgreSQL: the same tests as on SQLite, and what only a shared database has.
 
+mod failover;
+mod pgbouncer;
+mod pooling;
 mod postgres;
+mod proxy;
 
 use std::any::Any;
 use std::collections::BTreeSet;
@@ -16,9 +20,12 @@ use sqlx::{Connection, PgConnection};
 use self::postgres::{Database, Postgres};
 use crate::ranges::{Lab, Meddling, on_each_store};
 
-async fn host_of(database: &Database) -> (Lab, SqlStore) {
+/// The name of a server's socket in its folder.
+const SOCKET: &str = ".s.PGSQL.5432";
+
+async fn host_at(url: &str) -> (Lab, SqlStore) {
     let folder = tempfile::tempdir().unwrap();
-    let store = SqlStore::connect(&database.url(), folder.path()).await.unwrap();
+    let store = SqlStore::connect(url, folder.path()).await.unwrap();
     (Lab::on(folder, store.clone()), store)
 }
 
@@ -33,7 +40,7 @@ struct Shared(Database);
 impl Shared {
     async fn lab() -> (Lab, Self) {
         let database = Postgres::start(None).database();
-        (host_of(&database).await.0, Self(database))
+        (host_at(&database.url()).await.0, Self(database))
     }
 }
 
@@ -74,7 +81,8 @@ async fn racers_make_one_store_and_a_newer_one_or_another_one_is_refused() {
 #[tokio::test]
 async fn a_range_is_one_hosts_until_it_is_destroyed() {
     let (database, name) = (Postgres::start(None).database(), "lab".parse().unwrap());
-    let ((one, store), (other, _)) = (host_of(&database).await, host_of(&database).await);
+    let ((one, store), (other, _)) =
+        (host_at(&database.url()).await, host_at(&database.url()).await);
     report(&store, "first", 600).await;
     let mut early = other.open().await;
     one.apply(&mut one.open().await, "a").await.unwrap();
@@ -94,7 +102,7 @@ async fn a_range_is_one_hosts_until_it_is_destroyed() {
 #[tokio::test]
 async fn a_plan_that_was_admitted_before_its_range_was_given_up_has_no_effect() {
     let (database, name) = (Postgres::start(None).database(), "lab".parse().unwrap());
-    let (lab, store) = host_of(&database).await;
+    let (lab, store) = host_at(&database.url()).await;
     let mut range = lab.open().await;
     lab.apply(&mut range, "a").await.unwrap();
     let admitted =
@@ -110,15 +118,18 @@ async fn a_plan_that_was_admitted_before_its_range_was_given_up_has_no_effect() 
     assert!(host() == before);
 }
 
-#[tokio::test]
-async fn ranges_that_are_placed_at_once_never_take_more_room_than_there_is() {
-    let (database, mut hosts) = (Postgres::start(None).database(), Vec::new());
-    for (name, seconds) in [("a", 600), ("b", 600), ("drained", 600), ("gone", 0)] {
-        let (_, store) = host_of(&database).await;
+/// Has hosts make the store at `url` at once, report at once, and be given more ranges at once than fit.
+async fn race_for_room(database: &Database, url: &str) {
+    let reports = [("a", 600), ("b", 600), ("drained", 600), ("gone", 0)];
+    let hosts = join_all(reports.map(async |(name, seconds)| {
+        let (_, store) = host_at(url).await;
         report(&store, name, seconds).await;
-        hosts.push(store.state_id().clone());
-    }
-    let store = SqlStore::oversee(&database.url()).await.unwrap();
+        join_all((0..8).map(|_| report(&store, name, seconds))).await;
+        store.close().await;
+        store.state_id().clone()
+    }))
+    .await;
+    let store = SqlStore::oversee(url).await.unwrap();
     store.drain("drained", true).await.unwrap();
     let names: Vec<RangeName> = (0..20).map(|it| format!("r{it}").parse().unwrap()).collect();
     let placed = join_all(names.iter().map(|name| store.place(name, 300, &hosts, true))).await;
@@ -128,4 +139,27 @@ async fn ranges_that_are_placed_at_once_never_take_more_room_than_there_is() {
     assert_eq!(used().await, [900, 900, 0, 0]);
     database.sql("UPDATE placements SET wanted_until = now()");
     assert_eq!(used().await, [0; 4]);
+}
+
+#[tokio::test]
+async fn ranges_that_are_placed_at_once_never_take_more_room_than_there_is() {
+    let database = Postgres::start(None).database();
+    race_for_room(&database, &database.url()).await;
+}
+
+async fn race_with_default_isolation(level: &str) {
+    let database = Postgres::start(None).database();
+    let name = &database.name;
+    database.sql(&format!("ALTER DATABASE {name} SET default_transaction_isolation = '{level}'"));
+    race_for_room(&database, &database.url()).await;
+}
+
+#[tokio::test]
+async fn locks_hold_where_the_default_is_repeatable_read() {
+    race_with_default_isolation("repeatable read").await;
+}
+
+#[tokio::test]
+async fn locks_hold_where_the_default_is_serializable() {
+    race_with_default_isolation("serializable").await;
 }

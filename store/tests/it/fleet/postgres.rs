@@ -2,7 +2,7 @@
 #![allow(dead_code, reason = "each of the two uses a part")]
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 
 /// PostgreSQL does not run as root.
-const NOBODY: u32 = 65534;
+pub(crate) const NOBODY: u32 = 65534;
 
 pub(crate) struct Postgres {
     server: Child,
@@ -112,8 +112,16 @@ pub(crate) struct Database {
 impl Database {
     /// By the server's socket.
     pub(crate) fn url(&self) -> String {
-        let socket = self.server.folder.path().display();
-        format!("postgres://postgres@localhost/{}?host={socket}", self.name)
+        self.url_through(self.socket_folder())
+    }
+
+    /// By the socket that something in front of the server has in `folder`.
+    pub(crate) fn url_through(&self, folder: &Path) -> String {
+        format!("postgres://postgres@localhost/{}?host={}", self.name, folder.display())
+    }
+
+    pub(crate) fn socket_folder(&self) -> &Path {
+        self.server.folder.path()
     }
 
     /// What `script` prints.
