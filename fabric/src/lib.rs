@@ -200,13 +200,16 @@ impl Fabric {
                 && Listing::read().is_ok_and(|now| now.outline() == record.outline)
         });
         let outline = match in_force {
-            Some(record) if record.wiring == *wiring => return Ok(()),
+            Some(record) if record.wiring == *wiring => {
+                return Record::keep_script(&self.dir, &script);
+            }
             Some(record) => record.outline.clone(),
             None => {
-                ruleset::load(&(script + &egress::closing(host)))?;
+                ruleset::load(&(script.clone() + &egress::closing(host)))?;
                 Listing::read()?.outline()
             }
         };
+        Record::keep_script(&self.dir, &script)?;
         Record::new(wiring.clone(), digest, outline).write(&self.dir)
     }
 }

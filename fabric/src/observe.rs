@@ -16,19 +16,19 @@ use crate::{links, sysctl};
 
 pub(crate) fn facts(dir: &Path, range: &Namespace) -> Result<FabricFacts> {
     let mut facts = FabricFacts::default();
-    let Some(Record { wiring, outline, .. }) = Record::read(dir)? else {
+    let Some(record) = Record::read(dir)? else {
         facts.faults.push("the network was left half built, or its record is lost".to_owned());
         return Ok(facts);
     };
     let (kernel, listing, settings) = range.within(|| {
         let mut settings = sysctl::general();
-        settings.extend(sysctl::of_gateways(&wiring));
+        settings.extend(sysctl::of_gateways(&record.wiring));
         Ok((Kernel::read()?, Listing::read(), sysctl::faults(&settings)?))
     })?;
 
     let listing = match listing {
         Ok(listing) => {
-            facts.faults = outline.faults(&listing.outline(), |object| wiring.owner(object));
+            facts.faults = record.faults(dir, &listing.outline())?;
             listing
         }
         // nft 1.0 cannot list a table that has been made dormant.
@@ -38,6 +38,7 @@ pub(crate) fn facts(dir: &Path, range: &Namespace) -> Result<FabricFacts> {
         }
         Err(error) => return Err(error),
     };
+    let wiring = record.wiring;
     facts.faults.extend(settings);
     facts.faults.extend(links::differences(&wiring, &kernel).into_iter().map(|found| found.fault));
     facts.faults.extend(Resolvers::new(dir).faults(&wiring)?);

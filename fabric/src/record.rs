@@ -7,12 +7,13 @@ use plumbline_contracts::Digest;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Error, Result, if_present};
-use crate::ruleset::Outline;
+use crate::ruleset::{self, Outline};
 use crate::wiring::Wiring;
 
 const VERSION: u32 = 1;
 const FILE: &str = "fabric.json";
 const DRAFT: &str = "fabric.json.new";
+const SCRIPT: &str = "rules.nft";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -52,8 +53,30 @@ impl Record {
         fs::rename(&draft, &path).on("replace", &path)
     }
 
+    /// Keeps the script that is in force, for [`Self::faults`].
+    pub(crate) fn keep_script(dir: &Path, script: &str) -> Result<()> {
+        let path = dir.join(SCRIPT);
+        fs::write(&path, script).on("write", &path)
+    }
+
+    /// How the ruleset that was `found` differs from the one that was loaded.
+    ///
+    /// Another version of nft spells one ruleset differently. So what differs from the recorded outline is
+    /// held against what today's nft makes of the same script.
+    pub(crate) fn faults(&self, dir: &Path, found: &Outline) -> Result<Vec<String>> {
+        if self.outline == *found {
+            return Ok(Vec::new());
+        }
+        let path = dir.join(SCRIPT);
+        let expected = match if_present(fs::read_to_string(&path)).on("read", &path)? {
+            Some(script) if Digest::of(&script) == self.script => &ruleset::rehearse(&script)?,
+            _ => &self.outline,
+        };
+        Ok(expected.faults(found, |object| self.wiring.owner(object)))
+    }
+
     pub(crate) fn remove(dir: &Path) -> Result<()> {
         let remove = |path: &Path| if_present(fs::remove_file(path)).map(drop).on("remove", path);
-        [DRAFT, FILE].into_iter().try_for_each(|name| remove(&dir.join(name)))
+        [SCRIPT, DRAFT, FILE].into_iter().try_for_each(|name| remove(&dir.join(name)))
     }
 }

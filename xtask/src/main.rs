@@ -8,6 +8,7 @@ mod dist;
 mod evidence;
 mod flake;
 mod fleet;
+mod host;
 mod policy;
 mod proof;
 mod python;

@@ -10,7 +10,7 @@ use clap::builder::PossibleValuesParser;
 use crate::repo::Repo;
 use crate::setup::{self, Need};
 use crate::shell::{self, Run};
-use crate::{evidence, flake, fleet, policy, proof, python, schemas};
+use crate::{evidence, flake, fleet, host, policy, proof, python, schemas};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -39,6 +39,8 @@ enum Lane {
     Proof,
     /// Many hosts, on PostgreSQL and Temporal
     Fleet,
+    /// The Debian package on a stock Debian 13, booted as a guest with KVM
+    Host,
 }
 
 struct Step {
@@ -105,6 +107,12 @@ const STEPS: &[Step] = {
             lane: Lane::Fleet,
             needs: &[Build, Checks, Guests, Need::Fleet],
             run: fleet::lane,
+        },
+        Step {
+            name: "host",
+            lane: Lane::Host,
+            needs: &[Build, Guests, Need::Images, Need::Dist],
+            run: host::lane,
         },
     ]
 };

@@ -71,6 +71,22 @@ fn a_missing_kernel_is_named_by_apply_and_by_the_doctor() {
 }
 
 #[test]
+fn an_appliance_with_less_ram_than_its_kernel_needs_is_refused() {
+    let (mut lab, folder) = (Lab::new(), tempfile::tempdir().unwrap());
+    let mut header = vec![0; 0x400];
+    header[0x202..0x206].copy_from_slice(b"HdrS");
+    header[0x20f] = 1;
+    header[0x260..0x264].copy_from_slice(&(100_u32 << 20).to_le_bytes());
+    header[0x300..0x305].copy_from_slice(b"9.9.9");
+    std::fs::write(folder.path().join("vmlinuz"), header).unwrap();
+    std::fs::create_dir_all(folder.path().join("lib/modules/9.9.9/kernel")).unwrap();
+    std::fs::write(folder.path().join("lib/modules/9.9.9/modules.builtin"), "").unwrap();
+    lab.config().kernel = Some(folder.path().join("vmlinuz"));
+    let small = with("resources", json!({"ram": "128 MiB", "cpu": 1}));
+    refused(&lab, &small, "box has 128 MiB of RAM, and the appliance's kernel 9.9.9 needs");
+}
+
+#[test]
 fn only_settings_that_change_what_is_claimed_change_the_envelope() {
     let identity = |settings: Value| {
         let config: Config = serde_json::from_value(settings).unwrap();

@@ -107,6 +107,38 @@ fn a_disk_without_boot_code_gets_uefi_unless_told_otherwise() {
     assert_eq!(told.firmware, Firmware::Bios);
 }
 
+/// A disk that sfdisk has given a table of this kind, with these loaders on its EFI system partition.
+fn efi_disk(bench: &Bench, table: &str, loaders: &[&str]) -> String {
+    let mut bytes = vec![0; 8 << 20];
+    let mut partition = std::io::Cursor::new(&mut bytes[2 << 20..6 << 20]);
+    fatfs::format_volume(&mut partition, fatfs::FormatVolumeOptions::new()).unwrap();
+    let volume = fatfs::FileSystem::new(partition, fatfs::FsOptions::new()).unwrap();
+    for loader in loaders {
+        let folder = volume.root_dir().create_dir("EFI").unwrap().create_dir("BOOT").unwrap();
+        folder.create_file(loader).unwrap();
+    }
+    volume.unmount().unwrap();
+    let file = bench.file("efi.raw", &bytes);
+    let layout = bench.file("layout", format!("label: {table}\n1M,1M,L\n2M,4M,U\n").as_bytes());
+    let sfdisk = plumbline_fabric::subprocess::find("sfdisk").expect("sfdisk is installed");
+    let ran = Command::new(sfdisk).arg(&file).stdin(fs::File::open(layout).unwrap()).output();
+    assert!(ran.as_ref().unwrap().status.success(), "{ran:?}");
+    file
+}
+
+#[test]
+fn refuses_a_disk_for_another_architecture() {
+    for table in ["dos", "gpt"] {
+        let bench = Bench::new();
+        bench.add(&efi_disk(&bench, table, &["BOOTIA32.EFI", "bootx64.efi"]), |_| ()).unwrap();
+        let replace = |options: &mut ImageOptions| options.replace = true;
+        bench.refuses(&efi_disk(&bench, table, &["bootaa64.efi"]), replace, "a disk for arm64");
+        efi_disk(&bench, table, &["BOOTRISCV64.EFI"]);
+        let qcow2 = bench.qemu_img("convert -f raw -O qcow2 efi.raw efi.qcow2", "efi.qcow2");
+        bench.refuses(&qcow2, replace, "a disk for RISC-V");
+    }
+}
+
 #[test]
 fn keeps_its_own_sparse_read_only_copy_of_a_private_file() {
     let bench = Bench::new();

@@ -24,6 +24,23 @@ fn drift(user: &User) {
 }
 
 #[test]
+fn only_what_differs_is_printed_before_the_one_line_unless_all_is_asked_for() {
+    let user = applied();
+    let checks = user.ok("verify pair --json").json()["checks"].as_array().unwrap().len();
+    for command in ["apply s.yaml", "verify pair", "reset pair"] {
+        assert_eq!(user.ok(command).stdout.lines().count(), 1, "{command}");
+        let all = user.ok(&format!("{command} --all")).stdout;
+        let column = all.find("VERDICT").unwrap();
+        let rows = all.lines().filter(|row| row.find("verified") == Some(column));
+        assert_eq!(rows.count(), checks, "{all}");
+    }
+    drift(&user);
+    let drifted = user.run("verify pair").exits(1).prints("DIVERGED").stdout;
+    let (rows, last) = drifted.trim_end().rsplit_once('\n').unwrap();
+    assert!(!rows.contains(" verified ") && last.starts_with("`pair` has drifted"), "{drifted}");
+}
+
+#[test]
 fn a_second_apply_changes_nothing() {
     let user = applied();
     assert_eq!(

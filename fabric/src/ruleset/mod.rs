@@ -21,8 +21,10 @@ pub(crate) use decode::Decoder;
 pub(crate) use listing::{Listing, Outline};
 pub(crate) use mark::MAX_NUMBER;
 
-use crate::error::Result;
+use crate::error::{Context, Result};
+use crate::on_own_thread;
 use crate::program::NFT;
+use crate::subprocess::new_network;
 use crate::wiring::Wiring;
 use script::Table;
 
@@ -45,4 +47,13 @@ pub(crate) fn render(blueprint: &Blueprint, wiring: &Wiring) -> String {
 /// Runs `script` in the calling thread's namespace, as one transaction.
 pub(crate) fn load(script: &str) -> Result<()> {
     NFT.run("load the rules", &["--file", "-"], script).map(drop)
+}
+
+/// The outline that `script` has in a namespace of its own, which ends with the call.
+pub(crate) fn rehearse(script: &str) -> Result<Outline> {
+    on_own_thread(|| {
+        new_network().doing("make a network namespace")?;
+        load(script)?;
+        Ok(Listing::read()?.outline())
+    })
 }

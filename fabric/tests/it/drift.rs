@@ -61,6 +61,22 @@ fn changes_to_the_ruleset() {
 }
 
 #[test]
+fn an_upgrade_of_nft_is_no_drift_and_hides_none() {
+    let lab = Lab::new(&shop());
+    // As if the nft that took the outline had spelt every object differently.
+    let path = lab.dir.join("fabric.json");
+    let mut record: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    for digest in record["outline"].as_object_mut().unwrap().values_mut() {
+        *digest = plumbline_contracts::Digest::of("other words").to_string().into();
+    }
+    fs::write(&path, record.to_string()).unwrap();
+    is_noticed_and_repaired(&lab, "chain judge", || {
+        lab.inside().nft("insert rule inet plumbline judge accept");
+        assert_eq!(lab.facts().faults.len(), 1);
+    });
+}
+
+#[test]
 fn rules_are_read_from_the_kernel_and_not_from_the_record() {
     let lab = Lab::new(&shop());
     let (inside, web) = (lab.inside(), id(&lab.counter("web", 1)));

@@ -201,6 +201,8 @@ fn names_are_forwarded_for_open_switches_only() {
         assert_eq!(ask(lab.host("b"), address("10.0.3.1"), "www.outside.test"), Answer::NoSuchName);
         let resolve = |name| ask(lab.host("a"), address("10.0.2.1"), name);
         assert_eq!(resolve("b"), Answer::Addresses(vec![lab.address("b")]));
+        assert_eq!(resolve("b.range.internal"), resolve("b"));
+        assert_eq!(resolve("nobody.range.internal"), Answer::NoSuchName);
         assert_eq!(questions.load(Ordering::SeqCst), 0);
         assert_eq!(resolve("www.outside.test"), Answer::Addresses(vec![address(PUBLIC)]));
 

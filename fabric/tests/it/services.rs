@@ -25,6 +25,7 @@ fn instances_resolve_each_other_whatever_their_rules() {
     for (name, instance) in [("db-main", "db_main"), ("db_main", "db_main"), ("42", "42")] {
         assert_eq!(resolve(name), Answer::Addresses(vec![lab.address(instance)]), "{name}");
     }
+    assert_eq!(resolve("db-main.range.internal"), resolve("db-main"));
     assert_eq!(resolve("outside.test"), Answer::NoSuchName);
 }
 

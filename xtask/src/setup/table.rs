@@ -162,6 +162,7 @@ pub(crate) const PREREQUISITES: &[Prerequisite] = &[
     row(Checks, "checks formatting",                Command(&["cargo", "fmt", "--version"]),         Rustup("rustfmt"),                 Base("rustfmt")),
     row(Checks, "lints",                            Command(&["cargo", "clippy", "--version"]),      Rustup("clippy"),                  Base("clippy")),
     row(Checks, "runs the tests",                   Command(&["cargo", "nextest", "--version"]),     Crate("cargo-nextest", "0.9.143"), Base("cargo-nextest")),
+    row(Checks, "partitions test disks",            Program("sfdisk"),                               Apt("fdisk"),                      Base("util-linux")),
     row(Flake,  "evaluates the flake",              Program("nix"),                                  Apt("nix-bin"),                    Host),
     row(Python, "runs RAES, ruff and mypy",         Command(&["python3", "-c", "import ensurepip"]), Apt("python3-venv"),               Full("python3")),
     row(Images, "builds the Debian test image",     Program("mmdebstrap"),                           Apt("mmdebstrap"),                 Absent),

@@ -28,6 +28,8 @@ use crate::oci::engine::{Engine, GONE, IN_USE, failed, unless};
 const STORED: &str = "localhost/plumbline";
 const LAYERS: &str = "localhost/plumbline-layer";
 const APPLIANCE: &str = "busybox-";
+const LOAD_OCI_ARCHIVE: &str =
+    "load the OCI archive (Docker's classic image store takes only what `docker save` writes)";
 
 /// What an image is called in the engine: its archive's digest, or the appliance's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -142,11 +144,12 @@ impl<'a> Loader<'a> {
         }
         let options = ImportImageOptions { quiet: true, ..Default::default() };
         let answers = api.import_image(options, body, None).try_collect::<Vec<_>>().await;
-        let said: String = answers
-            .map_err(failed("load the image"))?
-            .into_iter()
-            .filter_map(|it| it.stream)
-            .collect();
+        let action = match format {
+            ArchiveFormat::Oci if self.host.config.socket.is_some() => LOAD_OCI_ARCHIVE,
+            _ => "load the image",
+        };
+        let said: String =
+            answers.map_err(failed(action))?.into_iter().filter_map(|it| it.stream).collect();
         // An archive may give its one image several names.
         let mut ids = Vec::new();
         for name in loaded_names(&said) {

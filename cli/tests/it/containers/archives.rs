@@ -30,7 +30,8 @@ pub(super) fn rootfs(lab: &Lab, name: &str) -> PathBuf {
         fs::create_dir_all(root.join(folder)).unwrap();
     }
     fs::set_permissions(root.join("tmp"), fs::Permissions::from_mode(0o1777)).unwrap();
-    fs::copy(busybox, root.join("bin/busybox")).unwrap();
+    fs::write(root.join("bin/busybox"), busybox).unwrap();
+    fs::set_permissions(root.join("bin/busybox"), fs::Permissions::from_mode(0o755)).unwrap();
     for applet in ["sh", "cat", "cp", "cut", "httpd", "id", "kill", "pidof", "wget"] {
         symlink("busybox", root.join("bin").join(applet)).unwrap();
     }

@@ -33,7 +33,7 @@ fn files_outlive_all_but_a_replacement_and_volumes_all_but_a_reset() {
     let (lab, mut scenario) = (Lab::new(), scenario());
     let apply = |scenario: &Value| {
         lab.write("s.yaml", scenario.to_string());
-        lab.ok("apply s.yaml --yes")
+        lab.ok("apply s.yaml --yes --all")
     };
     apply(&scenario);
     lab.sh("lab a", "echo own >/root/note; echo shared >'/the data/note'");

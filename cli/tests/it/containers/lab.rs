@@ -12,7 +12,7 @@ const FETCH: &str = "wget -qO- http://web/";
 fn the_example_is_built_verified_repaired_reset_and_removed() {
     let lab = Lab::new();
     lab.write("lab.yaml", include_str!("../../../../examples/lab.sdl.yaml"));
-    lab.ok("apply lab.yaml")
+    lab.ok("apply lab.yaml --all")
         .prints("web RAM verified host 128 MiB")
         .prints("web RAM inside verified guest 128 MiB")
         .prints("web address on dmz verified guest 10.10.1.10/24")
