@@ -6,7 +6,7 @@ mountpoint /dev/hugepages
 aa-enabled
 test -c /dev/kvm
 
-as_teacher "sudo apt install --yes --no-install-recommends $here/plumbline_*.deb"
+as_teacher "sudo apt install --yes --quiet --no-install-recommends $here/plumbline_*.deb"
 if as_teacher 'sudo plumbline doctor' | tee /tmp/printed; then false; fi
 grep -q 'MISSING.*modprobe br_netfilter' /tmp/printed
 as_teacher 'sudo modprobe br_netfilter'

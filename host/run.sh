@@ -5,10 +5,10 @@
 here=$(dirname "$0")
 export HOME=/root
 
-# A command of the teacher's, in a login session with a terminal.
+# A command of the teacher's, in a login session.
 as_teacher() {
     echo "[$SECONDS s] \$ $1"
-    runuser --login teacher --command "script --quiet --return --command ${1@Q} /dev/null"
+    runuser --login teacher --command "$1"
 }
 
 # The same, and it must print a line that matches the pattern $2.

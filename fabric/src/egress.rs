@@ -132,6 +132,11 @@ impl Uplink {
         [self.host(2), Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 2).into()]
     }
 
+    /// What a running relay must have been started with.
+    fn settings(&self) -> Digest {
+        Digest::of(self.transit.to_string())
+    }
+
     /// Without any configured, slirp4netns's stand-in for the host's resolver.
     pub(crate) fn resolvers(&self) -> Vec<IpAddr> {
         if self.resolvers.is_empty() { vec![self.host(3)] } else { self.resolvers.clone() }
@@ -154,6 +159,14 @@ impl Relay {
         }
     }
 
+    /// Ends a relay that does not serve `uplink`, so that its tap is free to be repaired.
+    pub(crate) fn release(&self, uplink: &Uplink) -> Result<()> {
+        if self.slirp.is_running_with(uplink.settings().hex())? {
+            return Ok(());
+        }
+        self.slirp.stop()
+    }
+
     /// Opens the way out, once the host's addresses are closed and watched.
     pub(crate) fn converge(
         &self,
@@ -168,7 +181,7 @@ impl Relay {
         if !open.is_empty() {
             range.within(|| ruleset::load(&closing(&open)))?;
         }
-        let settings = Digest::of(uplink.transit.to_string());
+        let settings = uplink.settings();
         if is_connected(kernel) && self.slirp.is_running_with(settings.hex())? {
             return Ok(());
         }

@@ -98,6 +98,11 @@ impl Link {
         self.addr_info.iter().filter_map(|info| IpNet::new(info.local?, info.prefixlen?).ok())
     }
 
+    /// Whether a tap belongs to a user.
+    pub(crate) fn has_owner(&self) -> bool {
+        !self.linkinfo.info_data["user"].is_null()
+    }
+
     /// Whether a bridge has the named option switched on.
     pub(crate) fn has_option(&self, option: &str) -> bool {
         self.linkinfo.info_data[option].as_u64().is_some_and(|value| value != 0)

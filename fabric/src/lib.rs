@@ -104,8 +104,8 @@ impl Fabric {
 
         let range = self.namespace_or_new()?;
         let (relay, resolvers) = (Relay::new(&self.dir), Resolvers::new(&self.dir));
-        let host = match wiring.uplink {
-            Some(_) => egress::host_addresses()?,
+        let host = match &wiring.uplink {
+            Some(uplink) => relay.release(uplink).and_then(|()| egress::host_addresses())?,
             None => relay.stop().map(|()| Vec::new())?,
         };
         let kernel = range.within(|| {

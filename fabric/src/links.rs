@@ -221,11 +221,14 @@ impl Survey<'_> {
     fn uplink(&mut self, addresses: &[IpNet], routers: [IpAddr; 2]) {
         let what = "the link to the outside";
         let found = self.unclaimed.remove(UPLINK);
-        let link = found.filter(|link| link.kind() == "tun");
+        // The relay has no power over any network, so it can open the tap only as its owner.
+        let is_usable = |link: &&Link| link.has_owner() || link.has_flag("LOWER_UP");
+        let link = found.filter(|link| link.kind() == "tun").filter(is_usable);
         if let Some(link) = link {
             self.routing_link(link, what);
         } else {
-            let create = format!("tuntap add name {UPLINK} mode tap\nlink set dev {UPLINK} up");
+            let create =
+                format!("tuntap add name {UPLINK} mode tap user 0\nlink set dev {UPLINK} up");
             self.note(format!("{what} is missing"), deleting(found) + &create);
         }
         self.addresses(UPLINK, link, addresses, what);

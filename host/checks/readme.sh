@@ -5,11 +5,12 @@ follow_the_readme() {
     mapfile -t commands < <(sed -n '/^plumbline init/,/^```/p' "$here/README.md" | sed '$d')
     [[ ${commands[-1]} == 'sudo plumbline destroy lab '* ]]
     for command in "${commands[@]}"; do
+        # `destroy` asks first, and only on a terminal.
         case $command in
-            *' destroy '*) as_teacher "$command" <<<y ;;
+            *' destroy '*) as_teacher "script --quiet --return --command ${command@Q} /dev/null" <<<y ;;
             *) as_teacher "$command" ;;
         esac
-    done | tee /tmp/readme
+    done 2>&1 | tee /tmp/readme
     grep -q 'guests use KVM' /tmp/readme
     grep -q '<html' ~teacher/lab.html
     test "$(plumbline list --json)" = '[]'

@@ -31,7 +31,11 @@ pub(crate) fn lane(repo: &Repo) -> Result<()> {
     let work = tempfile::tempdir_in(repo.scratch()?)?;
     let payload = work.path().join("payload");
     let package = dist::package(repo, &repo.build_all()?, &payload, "none")?;
-    Command::new("cp").args(["-R", "host/.", "README.md"]).arg(&payload).current_dir(&repo.root).run()?;
+    Command::new("cp")
+        .args(["-R", "host/.", "README.md"])
+        .arg(&payload)
+        .current_dir(&repo.root)
+        .run()?;
     repo::write(&payload.join("chosen"), &checks.join("\n"))?;
     let mut format = as_root("mke2fs");
     format.args(["-q", "-t", "ext4", "-d", "payload", "payload.raw", "1G"]);
@@ -40,7 +44,11 @@ pub(crate) fn lane(repo: &Repo) -> Result<()> {
     let system = stock_system(repo, &package)?;
     let console = repo.scratch()?.join("host-console.log");
     let passed = boot(&system, &work.path().join("payload.raw"), &console)?;
-    ensure!(passed, "a check failed or the host did not finish; its console is in {}", console.display());
+    ensure!(
+        passed,
+        "a check failed or the host did not finish; its console is in {}",
+        console.display()
+    );
     Ok(())
 }
 
@@ -48,7 +56,11 @@ fn chosen() -> Result<Vec<&'static str>> {
     let Ok(choice) = std::env::var(CHOICE) else { return Ok(CHECKS.to_vec()) };
     let names: Vec<_> = choice.split(',').collect();
     for name in &names {
-        ensure!(CHECKS.contains(name), "{CHOICE} names `{name}`; choose among {}", CHECKS.join(", "));
+        ensure!(
+            CHECKS.contains(name),
+            "{CHOICE} names `{name}`; choose among {}",
+            CHECKS.join(", ")
+        );
     }
     Ok(CHECKS.into_iter().filter(|check| names.contains(check)).collect())
 }
@@ -63,7 +75,12 @@ fn stock_system(repo: &Repo, package: &Path) -> Result<PathBuf> {
     if !fs::read_to_string(&made_from).is_ok_and(|it| it == wanted.hex()) {
         eprintln!("Building the disk of a Debian 13 host");
         repo::write(&made_from, "")?;
-        as_root("unshare").arg("--mount").arg(recipe).arg(depends.trim()).current_dir(&folder).read()?;
+        as_root("unshare")
+            .arg("--mount")
+            .arg(recipe)
+            .arg(depends.trim())
+            .current_dir(&folder)
+            .read()?;
         repo::write(&made_from, wanted.hex())?;
     }
     Ok(folder)

@@ -67,12 +67,12 @@ fn a_range_remembers_what_is_only_described_until_it_is_rebound() {
     user.write("s.yaml", PAIR);
     user.ok("apply s.yaml --describe-only service");
     user.ok("apply s.yaml").tells("Only described: node web: its services");
-    user.ok("verify pair").prints("node web its services unverified");
+    user.ok("verify pair --all").prints("node web its services unverified");
     user.run("apply s.yaml --describe-only none")
         .exits(1)
         .tells("baseline-mismatch")
         .tells("--rebind");
-    user.ok("apply s.yaml --describe-only none --rebind").prints("listener 80/tcp verified");
+    user.ok("apply s.yaml --describe-only none --rebind --all").prints("listener 80/tcp verified");
     user.run("apply s.yaml --backend libvirt --rebind").exits(1);
     user.ok("verify pair");
 }

@@ -37,7 +37,7 @@ fn a_changed_source_file_is_an_update_and_a_removed_one_goes() {
     user.run("apply s.yaml").exits(1).tells("there is no sources/site");
     user.write("sources/site/index.html", "one");
     user.write("sources/site/a b/ü.css", "two");
-    user.ok("apply s.yaml").prints("file /srv/www/a b/ü.css verified");
+    user.ok("apply s.yaml --all").prints("file /srv/www/a b/ü.css verified");
     user.ok("plan s.yaml").prints("2 unchanged");
     std::fs::remove_dir_all(user.path("sources/site/a b")).unwrap();
     user.ok("plan s.yaml").prints("its source files have changed");
@@ -79,7 +79,7 @@ fn artifact(generator: &str, outputs: &str) -> User {
 fn a_certificate_is_made_once_and_again_when_its_hosts_change() {
     let outputs = "[{name: cert, path: cert.pem, sensitivity: public}, {name: key, path: key.pem, sensitivity: secret}]";
     let user = artifact("certificate_bundle", outputs);
-    user.ok("apply s.yaml")
+    user.ok("apply s.yaml --all")
         .prints("file /etc/it/key.pem verified driver its secret text, 0600 root");
     let first = files(&user);
     user.ok("apply s.yaml");

@@ -273,7 +273,7 @@ fn a_configured_resolver_is_asked_instead_of_the_hosts() {
 fn damage_to_the_way_out_is_reported_and_repaired() {
     on_a_stand_in_host(|Stage { host, world }| {
         let lab = lab(&town(), |_| {});
-        let cases: [(&str, &dyn Fn()); 6] = [
+        let cases: [(&str, &dyn Fn()); 7] = [
             ("slirp4netns", &|| end(&lab, "relay")),
             ("forwarder", &|| end(&lab, "forwarder")),
             ("no longer watched", &|| end(&lab, "guard")),
@@ -282,6 +282,9 @@ fn damage_to_the_way_out_is_reported_and_repaired() {
                 drop(lab.inside().nft("flush set inet plumbline host4"))
             }),
             ("link to the outside is missing", &|| drop(lab.inside().ip("link delete uplink"))),
+            ("link to the outside is missing", &|| {
+                drop(lab.inside().ip("link delete uplink\ntuntap add name uplink mode tap"))
+            }),
         ];
         for (complaint, damage) in cases {
             damage();

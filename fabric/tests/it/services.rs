@@ -52,8 +52,11 @@ fn dhcp_gives_each_nic_its_address_and_only_the_first_a_router() {
     let lab = Lab::new(&campus().rules("web", &["deny inout any"]));
     let folder = tempfile::tempdir().unwrap();
     let script = folder.path().join("report");
-    std::fs::write(&script, "#!/bin/sh\n[ $1 != bound ] || echo $ip/$mask via $router dns $dns $domain\n")
-        .unwrap();
+    std::fs::write(
+        &script,
+        "#!/bin/sh\n[ $1 != bound ] || echo $ip/$mask via $router dns $dns $domain\n",
+    )
+    .unwrap();
     std::fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
     let busybox = option_env!("PLUMBLINE_DEFAULT_BUSYBOX").unwrap_or("busybox");
     let busybox = std::env::var("PLUMBLINE_BUSYBOX").unwrap_or_else(|_| busybox.to_owned());
@@ -64,7 +67,10 @@ fn dhcp_gives_each_nic_its_address_and_only_the_first_a_router() {
         lab.host("web").run(&busybox, &arguments, "")
     };
     let planned = |i: usize| lab.blueprint.instances["web"].nics[i].address.unwrap();
-    assert_eq!(lease("eth0").trim(), format!("{} via 10.0.2.1 dns 10.0.2.1 range.internal", planned(0)));
+    assert_eq!(
+        lease("eth0").trim(),
+        format!("{} via 10.0.2.1 dns 10.0.2.1 range.internal", planned(0))
+    );
     assert_eq!(lease("eth1").trim(), format!("{} via dns 10.0.1.1 range.internal", planned(1)));
 }
 

@@ -70,7 +70,8 @@ impl Lab {
         fs::write(at("agent"), AGENT).unwrap();
         fs::set_permissions(at("agent"), Permissions::from_mode(0o755)).unwrap();
 
-        let busybox = std::env::var_os("PLUMBLINE_BUSYBOX").or(option_env!("PLUMBLINE_DEFAULT_BUSYBOX").map(Into::into));
+        let busybox = std::env::var_os("PLUMBLINE_BUSYBOX")
+            .or(option_env!("PLUMBLINE_DEFAULT_BUSYBOX").map(Into::into));
         let busybox = busybox.map_or_else(|| program("busybox"), Into::into);
         let mut holder = std::process::Command::new(program("unshare"));
         holder.args(["--mount", "--pid", "--net", "--fork", "--kill-child", "--mount-proc"]);

@@ -55,7 +55,10 @@ async fn every_nic_is_configured_and_observed() {
     }
     assert_eq!(facts.default_routes, ["10.1.0.1", "fd00::1"].map(|ip| ip.parse().unwrap()).into());
     assert_eq!(facts.listeners, [(Tcp, 80), (Tcp, 5432), (Udp, 53)].into());
-    assert_eq!(lab.sh("cat /etc/resolv.conf").await, "nameserver 10.1.0.1\nnameserver fd00::1\nsearch range.internal\n");
+    assert_eq!(
+        lab.sh("cat /etc/resolv.conf").await,
+        "nameserver 10.1.0.1\nnameserver fd00::1\nsearch range.internal\n"
+    );
     assert_eq!(lab.converge(a).await, [""; 0]);
 }
 

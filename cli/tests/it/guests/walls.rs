@@ -10,7 +10,7 @@ fn two_copies_see_neither_each_other_nor_the_host() {
     let user = User::on_libvirt();
     user.write("s.yaml", SOLO);
     let start = |range| {
-        user.command(&format!("apply s.yaml --range {range}"))
+        user.command(&format!("apply s.yaml --all --range {range}"))
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()

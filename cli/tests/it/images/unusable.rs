@@ -35,6 +35,7 @@ fn one_without_cloud_init_or_a_prompt_fails_once_it_has_nothing_left_to_do() {
 #[test]
 fn one_whose_init_is_not_systemd_says_so() {
     let inittab = "::sysinit:/usr/bin/cloud-init init --local\n";
-    let files = [("/etc/inittab", inittab), ("/boot/grub/grub.cfg", &booting_with("init=/linuxrc"))];
+    let files =
+        [("/etc/inittab", inittab), ("/boot/grub/grub.cfg", &booting_with("init=/linuxrc"))];
     apply(&files, "symlink /linuxrc /bin/busybox\n").tells("its init is `init`, and not systemd");
 }

@@ -121,7 +121,8 @@ fn debian_13_with_systemd_resolved_and_a_profile_of_its_own_boots_by_uefi() {
         sh(&user, "test -d /sys/firmware/efi && grep -q Q35 /sys/class/dmi/id/product_name");
         works_before_and_after_a_reboot(&user);
         // The NIC with no planned address is the image's own affair.
-        let states = sh(&user, "networkctl list --no-legend 'e*' | awk '{print $5}' | sort | xargs");
+        let states =
+            sh(&user, "networkctl list --no-legend 'e*' | awk '{print $5}' | sort | xargs");
         assert_eq!(states.stdout, "configuring unmanaged unmanaged\n");
         names_diverge_when_programs_cannot_resolve_them(&user);
         user.ok("checkpoint lab");
