@@ -1,7 +1,8 @@
 # `--socket` on Docker, with the appliance and with an archive in the format that a pull stores.
 
 inspect() {
-    test "$(docker ps --quiet | wc --lines)" = 1
+    # Each mount asks for SELinux's label. podman forgets that once it has started the container.
+    test "$(docker inspect --format '{{range .Mounts}}{{println .Mode}}{{end}}' "$(docker ps --quiet)" | sort | xargs)" = 'ro,z rw,z'
 }
 
 run_an_archive() {

@@ -46,7 +46,8 @@ fn a_changed_source_file_is_an_update_and_a_removed_one_goes() {
     assert_eq!(std::fs::read_dir(user.state().join("inputs/s/blobs")).unwrap().count(), 1);
 
     std::fs::remove_dir_all(user.path("sources")).unwrap();
-    user.ok("replace s web --yes").prints("file /srv/www/index.html verified");
+    user.ok("replace s web --yes");
+    user.ok("verify s --all").prints("file /srv/www/index.html verified");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use super::{Lab, eventually};
 use crate::careless::Careless;
-use crate::user::{PAIR, Ran};
+use crate::user::PAIR;
 
 /// It sees the host's processes and the test's folder, and has no network and no folder of the host's podman.
 const PODMAN: &str = r#"
@@ -63,12 +63,6 @@ fn a_range_runs_on_the_engine_that_its_socket_names() {
     );
     lab.ok(&format!("apply s.yaml --socket {}", socket.display()));
     assert_eq!((containers(), lab.state().join("oci/daemon.json").exists()), (2, false));
-    let mut inspect = Command::new("podman");
-    inspect.arg(format!("--url=unix://{}", socket.display()));
-    let first = fs::read_dir(folder.path().join("root/overlay-containers")).unwrap().flatten();
-    let first = first.map(|entry| entry.path()).find(|path| path.is_dir()).unwrap();
-    inspect.args(["inspect", "--format={{range .Mounts}}[{{.Mode}}]{{end}}"]);
-    Ran::from(inspect.arg(first.file_name().unwrap()).output().unwrap()).exits(0).prints("[z][z]");
     let started = lab.started("pair web");
     lab.ok("apply s.yaml").tells("unchanged");
     assert_eq!(lab.started("pair web"), started);
