@@ -1,5 +1,5 @@
 #!/bin/sh
-# Prints all of this host that plumbline must leave alone: mounts, links, routes, firewall and kernel settings.
+# Prints all of this host that plumbline must leave alone: mounts, links, routes, firewall, AppArmor and kernel settings.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -9,6 +9,8 @@ ip -brief address
 ip -4 route show table all
 ip -6 route show table all | sed 's/ expires [0-9]*sec//'
 nft --stateless list ruleset
+profiles=/sys/kernel/security/apparmor/profiles
+[ ! -e $profiles ] || sort $profiles
 
 # The kernel changes these by itself, or acts when they are read.
 moving='ns_last_pid|perf_event_max_sample_rate|stat_refresh|stable_secret|tcp_fastopen_key|tainted|binfmt_misc'

@@ -11,6 +11,7 @@ if as_teacher 'sudo plumbline doctor' | tee /tmp/printed; then false; fi
 grep -q 'MISSING.*modprobe br_netfilter' /tmp/printed
 as_teacher 'sudo modprobe br_netfilter'
 
+"$here/describe.sh" >/tmp/before
 ip netns add outside
 ip link add wan type veth peer wan netns outside
 sysctl --quiet net.ipv6.conf.wan.accept_dad=0
@@ -23,3 +24,7 @@ echo outside >/srv/index.html
 ip netns exec outside busybox httpd -h /srv
 ip netns exec outside dnsmasq --conf-file= --no-resolv --pid-file= --host-record=outside.test,203.0.113.80
 curl --fail --silent --show-error --retry 5 --retry-all-errors http://outside.test/
+
+# The comparison that every check ends with sees such changes.
+changes >/tmp/changes
+grep '^> default via 203.0.113.80' /tmp/changes

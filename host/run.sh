@@ -41,14 +41,22 @@ life_cycle() {
     as_teacher 'sudo plumbline destroy solo --yes'
 }
 
+# Prints how the host differs from the description in /tmp/before.
+changes() {
+    "$here/describe.sh" >/tmp/after
+    # A module that the kernel loads when it is first needed brings settings of its own.
+    { diff /tmp/before /tmp/after || (($? == 1)); } | sed -n '\|^> /proc/sys/|d; /^[<>]/p'
+}
+
 leaves_no_trace() {
     log_out
     "$here/describe.sh" >/tmp/before
     "$@"
     log_out
-    # A module that the kernel loads when it is first needed brings settings of its own.
-    if "$here/describe.sh" | diff /tmp/before - | grep '^[<>]' | grep -v '^> /proc/sys/'; then false; fi
+    changes | tee /tmp/changes
+    test ! -s /tmp/changes
     if findmnt --types nsfs | grep plumbline; then false; fi
+    local tries=0
     while systemctl list-units --no-legend 'plumbline*.scope' | grep .; do
         ((++tries < 30))
         sleep 1

@@ -166,7 +166,12 @@ impl Host {
         if self.config.acceleration == Acceleration::Emulation {
             return Ok(Some("the settings ask for it".to_owned()));
         }
-        let fault = acceleration::fault(&self.cache, || Some(self.appliance().ok()?.kernel))?;
+        // The appliance's is unpacked, and so boots sooner. A host that runs only images may have no appliance.
+        let kernel = || match self.appliance() {
+            Ok(appliance) => Some(appliance.kernel),
+            Err(_) => Some(self.kernel().ok()?.path),
+        };
+        let fault = acceleration::fault(&self.cache, kernel)?;
         self.allow_emulation(fault)
     }
 

@@ -55,17 +55,17 @@ impl System {
 
     /// This daemon and its QEMU see the state folder by its real path, so that path must suit them.
     pub(crate) fn check_folder(range: &Range) -> Result<()> {
-        let remedy = "use a state folder such as /var/lib/plumbline, or leave out --connect";
         let any = "any".parse().expect("a valid name");
         if range.node(&any).console_socket().as_os_str().len() > SOCKET_PATH_LIMIT {
             let problem = "the state folder's path is too long for a system libvirt's sockets";
+            let remedy = "use a state folder such as /var/lib/plumbline, or leave out --connect";
             return Err(Error::refused(problem, remedy));
         }
         let is_closed = |folder: &&Path| folder.metadata().is_ok_and(|found| found.mode() & 1 == 0);
         match range.folder.ancestors().skip(1).find(is_closed) {
             Some(closed) => Err(Error::refused(
                 format!("QEMU's user cannot enter {}", closed.display()),
-                remedy,
+                format!("run `chmod o+x {}`, or leave out --connect", closed.display()),
             )),
             None => Ok(()),
         }

@@ -7,4 +7,7 @@ inspect() {
 }
 
 virsh --connect qemu:///system version
+if as_teacher "sudo plumbline --connect qemu:///system apply $here/solo.sdl.yaml" 2>&1 | tee /tmp/printed; then false; fi
+grep -q 'chmod o+x /var/lib/plumbline`' /tmp/printed
+as_teacher 'sudo chmod o+x /var/lib/plumbline'
 leaves_no_trace life_cycle '--connect qemu:///system --nested-virtualization'

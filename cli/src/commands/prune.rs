@@ -42,6 +42,10 @@ fn volume(holding: &Holding) -> Option<String> {
 }
 
 pub(super) async fn prune(settings: &Settings, prune: &Prune) -> Result<u8> {
+    // The store does not know the range of a `doctor` that is running.
+    let _no_trial = super::doctor::trial::hold_off(&settings.state).map_err(|error| {
+        Failure::failed(format!("cannot lock {}: {error}", settings.state.display()))
+    })?;
     let leftovers = find(settings).await?;
     let holdings = || leftovers.iter().map(Leftover::holding);
     if let Some(unknown) =

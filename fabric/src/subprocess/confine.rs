@@ -60,7 +60,12 @@ pub(super) fn confine_in(network: Network) -> io::Result<()> {
     }
     unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWUTS)?;
     // systemd shares every mount, so that an unmount in a copy would reach the original.
-    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?;
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE).map_err(|errno| {
+        io::Error::other(format!(
+            "it cannot be kept from the host's mounts ({errno}); in a chroot, bind the root onto \
+             itself first, and in a container, allow mounts or drop CAP_SYS_ADMIN"
+        ))
+    })?;
     protect_settings()?;
 
     let always = CapabilitySet::SYS_MODULE | CapabilitySet::SYS_TIME | CapabilitySet::SYS_BOOT;

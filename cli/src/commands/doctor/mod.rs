@@ -1,6 +1,6 @@
 //! `doctor`: what this host has and lacks.
 
-mod trial;
+pub(super) mod trial;
 
 use std::path::Path;
 
@@ -45,9 +45,12 @@ pub(super) async fn doctor(settings: &Settings) -> Result<u8> {
 }
 
 fn examine(choice: &Choice, state: &Path) -> Result<Vec<Finding>> {
-    Ok(if choice.is_simulation() {
-        Vec::new()
-    } else if choice.is_containers() {
+    if choice.is_simulation() {
+        return Ok(Vec::new());
+    }
+    // The trial of KVM writes there. If the folder cannot be made, the trial range says so.
+    let _ = trial::make_folder(state);
+    Ok(if choice.is_containers() {
         choice.containers(state)?.doctor()
     } else {
         choice.libvirt(state)?.doctor()

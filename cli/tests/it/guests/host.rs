@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use super::{SOLO, traces};
@@ -65,19 +65,28 @@ fn doctor_fails_where_every_program_is_installed_and_apply_would_fail() {
     assert_eq!(traces(&user), Vec::<String>::new());
 }
 
-#[test]
-fn what_a_killed_doctor_leaves_is_found_by_prune_and_removed_by_the_next() {
-    let user = User::on_libvirt();
+/// A doctor whose trial range has a guest by now.
+fn running_doctor(user: &User) -> Child {
     let mut doctor =
         user.command("doctor").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     let deadline = Instant::now() + Duration::from_secs(240);
-    while !traces(&user).iter().any(|trace| trace.contains("guest=")) {
+    while !traces(user).iter().any(|trace| trace.contains("guest=")) {
         assert!(Instant::now() < deadline && doctor.try_wait().unwrap().is_none());
     }
+    doctor
+}
+
+#[test]
+fn what_a_killed_doctor_leaves_is_found_by_prune_and_removed_by_the_next() {
+    let user = User::on_libvirt();
+    let mut doctor = running_doctor(&user);
     doctor.kill().unwrap();
     doctor.wait().unwrap();
     user.run("prune").prints("plumbline-doctor");
     user.ok("doctor");
+    let mut doctor = running_doctor(&user);
+    user.ok("prune --yes").tells("nothing is left over");
+    assert!(doctor.wait().unwrap().success());
     assert_eq!(traces(&user), Vec::<String>::new());
     assert!(!user.state().join("doctor").exists());
 }

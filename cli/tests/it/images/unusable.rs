@@ -37,5 +37,6 @@ fn one_whose_init_is_not_systemd_says_so() {
     let inittab = "::sysinit:/usr/bin/cloud-init init --local\n";
     let files =
         [("/etc/inittab", inittab), ("/boot/grub/grub.cfg", &booting_with("init=/linuxrc"))];
-    apply(&files, "symlink /linuxrc /bin/busybox\n").tells("its init is `init`, and not systemd");
+    apply(&files, "symlink /linuxrc /bin/busybox\n")
+        .tells("its init is `linuxrc`, and not systemd");
 }
