@@ -6,7 +6,7 @@ mountpoint /dev/hugepages
 aa-enabled
 test -c /dev/kvm
 
-as_teacher "sudo apt install --yes --quiet --no-install-recommends $here/plumbline_*.deb"
+as_teacher "sudo apt install --yes --no-install-recommends $here/plumbline_*.deb" 2>&1 | tail -n 3
 if as_teacher 'sudo plumbline doctor' | tee /tmp/printed; then false; fi
 grep -q 'MISSING.*modprobe br_netfilter' /tmp/printed
 as_teacher 'sudo modprobe br_netfilter'
@@ -21,8 +21,8 @@ ip -netns outside address add 203.0.113.80/24 dev wan
 ip -netns outside link set wan up
 ip route add default via 203.0.113.80
 echo outside >/srv/index.html
-ip netns exec outside busybox httpd -h /srv
-ip netns exec outside dnsmasq --conf-file= --no-resolv --pid-file= --host-record=outside.test,203.0.113.80
+ip netns exec outside busybox httpd -h /srv &>/dev/null
+ip netns exec outside dnsmasq --conf-file= --no-resolv --pid-file= --host-record=outside.test,203.0.113.80 &>/dev/null
 curl --fail --silent --show-error --retry 5 --retry-all-errors http://outside.test/
 
 # The comparison that every check ends with sees such changes.

@@ -44,8 +44,8 @@ life_cycle() {
 # Prints how the host differs from the description in /tmp/before.
 changes() {
     "$here/describe.sh" >/tmp/after
-    # A module that the kernel loads when it is first needed brings settings of its own.
-    { diff /tmp/before /tmp/after || (($? == 1)); } | sed -n '\|^> /proc/sys/|d; /^[<>]/p'
+    # A module that the kernel loads when it is first needed brings settings, and podman loads its containers' profile.
+    { diff /tmp/before /tmp/after || (($? == 1)); } | sed -n '\|^> /proc/sys/|d; /^> containers-default-/d; /^[<>]/p'
 }
 
 leaves_no_trace() {
@@ -70,8 +70,8 @@ run() {
         set -Eeuo pipefail
         trap 'echo "failed at ${BASH_SOURCE[0]}:$LINENO: $BASH_COMMAND"' ERR
         source "$2"
-    ) </dev/null
-    local status=$?
+    ) </dev/null 2>&1 | cat
+    local status=${PIPESTATUS[0]}
     echo "== $1 $( ((status == 0)) && echo passed || echo FAILED) after $((SECONDS - began)) s"
     return $status
 }

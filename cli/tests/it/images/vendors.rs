@@ -22,6 +22,7 @@ nodes:
 infrastructure:
   four: {properties: {cidr: 10.1.0.0/24, gateway: 10.1.0.1, internal: true}}
   six: {properties: {cidr: 'fd00:6::/64', gateway: 'fd00:6::1', internal: true}}
+  wire: {}
   box: {links: [four, six, wire]}
   web: {links: [four]}
   web6: {links: [six]}
