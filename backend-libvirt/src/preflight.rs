@@ -16,7 +16,6 @@ use crate::host::Host;
 use crate::images::Firmware;
 use crate::programs::{self, LIBVIRTD, MKE2FS, QEMU, QEMU_IMG, VIRTLOGD};
 use crate::range::Range;
-use crate::system::System;
 
 /// The machine has 30 free PCI slots, and five go to devices that every guest needs.
 const MOST_DEVICES: usize = 25;
@@ -74,8 +73,8 @@ pub(crate) fn preflight(host: &Host, range: &Range, wanted: &Blueprint) -> Resul
 }
 
 fn check_tools(host: &Host, range: &Range, wanted: &Blueprint) -> Result<()> {
-    match host.system {
-        Some(_) => System::check_folder(range)?,
+    match &host.system {
+        Some(system) => system.check_folders(range)?,
         None => drop((LIBVIRTD.find()?, VIRTLOGD.find()?)),
     }
     [QEMU, QEMU_IMG, MKE2FS].into_iter().try_for_each(|program| program.find().map(drop))?;

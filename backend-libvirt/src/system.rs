@@ -11,6 +11,8 @@ use crate::range::Range;
 
 /// The most bytes that the path of a unix socket may have.
 const SOCKET_PATH_LIMIT: usize = 107;
+/// Where libvirt keeps each domain's key and monitor. Debian closes it to all but its own user for QEMU.
+const DOMAINS: &str = "/var/lib/libvirt/qemu";
 
 #[derive(Clone, Debug)]
 pub(crate) struct System {
@@ -40,12 +42,17 @@ impl System {
 
     /// The namespace in which it makes taps: that of whoever listens on its socket.
     pub(crate) fn network_namespace(&self) -> Result<PathBuf> {
+        Ok(self.process()?.join("ns/net"))
+    }
+
+    /// The folder in /proc of a process that has the daemon's namespaces.
+    fn process(&self) -> Result<PathBuf> {
         let Some(socket) = &self.socket else {
-            return Ok(format!("/proc/{}/ns/net", std::process::id()).into());
+            return Ok(format!("/proc/{}", std::process::id()).into());
         };
         let stream = UnixStream::connect(socket).at("connect to", socket)?;
         let peer = getsockopt(&stream, sockopt::PeerCredentials).at("identify", socket)?;
-        Ok(format!("/proc/{}/ns/net", peer.pid()).into())
+        Ok(format!("/proc/{}", peer.pid()).into())
     }
 
     /// The group through which QEMU may use KVM. The embedded libvirt has a device of its own.
@@ -54,15 +61,19 @@ impl System {
     }
 
     /// This daemon and its QEMU see the state folder by its real path, so that path must suit them.
-    pub(crate) fn check_folder(range: &Range) -> Result<()> {
+    pub(crate) fn check_folders(&self, range: &Range) -> Result<()> {
         let any = "any".parse().expect("a valid name");
         if range.node(&any).console_socket().as_os_str().len() > SOCKET_PATH_LIMIT {
             let problem = "the state folder's path is too long for a system libvirt's sockets";
             let remedy = "use a state folder such as /var/lib/plumbline, or leave out --connect";
             return Err(Error::refused(problem, remedy));
         }
-        let is_closed = |folder: &&Path| folder.metadata().is_ok_and(|found| found.mode() & 1 == 0);
-        match range.folder.ancestors().skip(1).find(is_closed) {
+        let is_closed = |folder: &Path| folder.metadata().is_ok_and(|found| found.mode() & 1 == 0);
+        let mut closed = range.folder.ancestors().skip(1).find(|folder| is_closed(folder));
+        if is_closed(Path::new(&format!("{}/root{DOMAINS}", self.process()?.display()))) {
+            closed.get_or_insert(Path::new(DOMAINS));
+        }
+        match closed {
             Some(closed) => Err(Error::refused(
                 format!("QEMU's user cannot enter {}", closed.display()),
                 format!("run `chmod o+x {}`, or leave out --connect", closed.display()),

@@ -7,7 +7,9 @@ inspect() {
 }
 
 virsh --connect qemu:///system version
-if as_teacher "sudo plumbline --connect qemu:///system apply $here/solo.sdl.yaml" 2>&1 | tee /tmp/printed; then false; fi
-grep -q 'chmod o+x /var/lib/plumbline`' /tmp/printed
-as_teacher 'sudo chmod o+x /var/lib/plumbline'
+for folder in /var/lib/plumbline /var/lib/libvirt/qemu; do
+    if as_teacher "sudo plumbline --connect qemu:///system apply $here/solo.sdl.yaml" 2>&1 | tee /tmp/printed; then false; fi
+    grep -q "chmod o+x $folder\`" /tmp/printed
+    as_teacher "sudo chmod o+x $folder"
+done
 leaves_no_trace life_cycle '--connect qemu:///system --nested-virtualization'

@@ -15,8 +15,9 @@ pub(crate) fn relabel(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Resu
     if !is_in_use() {
         return Ok(());
     }
-    let list: String = paths.into_iter().map(|it| format!("{}\0", it.as_ref().display())).collect();
+    let present = paths.into_iter().filter(|path| path.as_ref().symlink_metadata().is_ok());
+    let list: String = present.map(|path| format!("{}\0", path.as_ref().display())).collect();
     let mut restorecon = process::command("restorecon");
-    restorecon.args(["-i", "-0", "-f", "-"]);
+    restorecon.args(["-0", "-f", "-"]);
     process::run_with_input(&mut restorecon, &list).map(drop).context("set SELinux labels")
 }
