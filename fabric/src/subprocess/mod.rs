@@ -32,7 +32,7 @@ pub fn find(name: &str) -> Option<PathBuf> {
     search_path().into_iter().map(|folder| folder.join(name)).find(is_program)
 }
 
-/// Starts `command`, [confined](confine), in the calling thread's network namespace.
+/// Starts `command`, confined, in the calling thread's network namespace.
 pub fn spawn(command: &mut Command) -> io::Result<Child> {
     let network = confine::network();
     crate::on_own_thread(|| {
