@@ -11,7 +11,10 @@ use crate::lab::{Lab, says, scenario};
 
 /// The image that every crate's tests share. Delete its folder to try a change of the recipe.
 fn debian() -> PathBuf {
-    let store = ImageStore::new(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("debian"));
+    let shared = Path::new(env!("CARGO_TARGET_TMPDIR")).join("debian");
+    let turn = std::fs::File::create(shared.with_extension("lock")).unwrap();
+    turn.lock().unwrap();
+    let store = ImageStore::new(&shared);
     let (recipe, options) = (DebianRecipe::default(), ImageOptions::default());
     let build = |_| store.build_debian("debian", &recipe, &options, &|_| ());
     store.path(&store.get("debian").or_else(build).unwrap())

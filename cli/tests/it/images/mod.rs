@@ -15,6 +15,8 @@ use crate::user::{Ran, User, files_below};
 /// delete its folder to try a change of the recipe.
 fn built(user: &User, folder: &str, options: &str) -> PathBuf {
     let shared = Path::new(env!("CARGO_TARGET_TMPDIR")).join(folder);
+    let turn = fs::File::create(shared.with_extension("lock")).unwrap();
+    turn.lock().unwrap();
     let file = || files_below(&shared.join("images/sha256")).pop();
     if file().is_none() {
         let programs = Careless::new(&["mmdebstrap"]);
