@@ -77,5 +77,7 @@ fn neither_podman_nor_its_runtime_can_change_the_host() {
     let (lab, programs) = (Lab::new(), Careless::new(&["podman", "runc", "ip"]));
     lab.write("s.yaml", PAIR);
     programs.run(&mut lab.command("apply s.yaml")).exits(0);
+    programs.run(&mut lab.command("destroy pair --yes")).exits(0);
     programs.all_ran_and_none_changed_the_host();
+    lab.assert_clean();
 }
