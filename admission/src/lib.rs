@@ -22,7 +22,7 @@ mod target;
 pub use authorization::Terms;
 pub use baseline::{Baseline, Stored};
 pub use leaks::scrub;
-pub use plan::{AdmittedPlan, Request, read_plan};
+pub use plan::{AdmittedPlan, Edit, Request, read_plan};
 pub use report::{Check, Report, Verdict};
 pub use result::{AdmittedSnapshot, Candidate, Proposal};
 pub use rule::{Refusal, Rule, Violation};

@@ -68,6 +68,23 @@ impl Report {
         self.checks.iter().filter(|check| check.verdict == verdict).count()
     }
 
+    /// The same for a range that no apply has succeeded on. It has no plan, so it is not as planned.
+    #[must_use]
+    pub fn without_a_plan(mut self) -> Self {
+        self.checks.push(Check {
+            address: crate::judge::whole_range(),
+            instance: None,
+            concern: Some(Concern::Topology),
+            subject: "plan".to_owned(),
+            expected: "an apply that succeeded".to_owned(),
+            observed: "none".to_owned(),
+            verdict: Verdict::Diverged,
+            strength: Strength::None,
+            rule: Some(Rule::O1),
+        });
+        self
+    }
+
     /// Passes if every failure is `spared`.
     pub(crate) fn require(&self, spared: impl Fn(&Check) -> bool) -> Result<(), Refusal> {
         Refusal::unless_none(self.checks.iter().filter_map(|check| {

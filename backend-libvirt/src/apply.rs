@@ -16,7 +16,7 @@ use plumbline_runtime::{BackendError, Context, Monitor, Progress, Stage};
 use crate::domain::DomainFacts;
 use crate::error::{Result, effect};
 use crate::host::{Host, Link, blocking};
-use crate::machines::{Machines, planned_volumes, volumes_of};
+use crate::machines::{Kind, Machines, planned_volumes, remove_templates, volumes_of};
 use crate::range::Range;
 
 /// How long an image's services get to start after its agent has.
@@ -29,6 +29,8 @@ pub(crate) async fn apply(
     plan: &AdmittedPlan,
 ) -> Result<(), BackendError> {
     let (wanted, accepted) = (Arc::clone(plan.blueprint()), Arc::clone(plan.previous()));
+    range.volumes.hand_over(plan, context.entered)?;
+    remove_templates(range)?;
     let (owned_host, owned_range) = (Arc::clone(host), range.clone());
     let (fabric, found) =
         blocking(move || prepare(&owned_host, &owned_range, &wanted, &accepted)).await?;
@@ -161,6 +163,18 @@ struct Guests<'a> {
     fabric: Option<&'a FabricFacts>,
 }
 
+impl Guests<'_> {
+    /// Whether this operation starts another machine of the same kind.
+    fn has_twin(&self, instance: &Instance) -> bool {
+        self.plan.blueprint().instances.values().any(|other| {
+            other.name != instance.name
+                && Kind::of(other) == Kind::of(instance)
+                && !self.domains.contains_key(&other.name)
+                && !self.plan.passes_over(&other.name)
+        })
+    }
+}
+
 impl Nodes for Guests<'_> {
     fn was_running(&self, name: &InstanceName) -> bool {
         self.domains.get(name).is_some_and(|domain| domain.running)
@@ -187,8 +201,7 @@ impl Nodes for Guests<'_> {
         if kept {
             turn.unless_stopped(machines.until_ready(instance)).await??;
         } else {
-            // Once a participant may have been in the range, nothing of it is shared with others.
-            machines.boot(instance, disk, self.plan.previous().is_empty(), turn).await?;
+            machines.boot(instance, disk, self.has_twin(instance), turn).await?;
         }
         Ok(!kept)
     }

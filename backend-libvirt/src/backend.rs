@@ -74,6 +74,14 @@ impl Backend for Libvirt {
         Ok(blocking(move || preflight::preflight(&host, &range, &wanted)).await?)
     }
 
+    async fn inherits_entered_volume(
+        &self,
+        context: &Context,
+        plan: &AdmittedPlan,
+    ) -> Result<bool, BackendError> {
+        Ok(self.range(context).volumes.has_touched_for(plan)?)
+    }
+
     async fn apply(
         &self,
         context: &Context,

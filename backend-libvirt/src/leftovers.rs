@@ -64,6 +64,7 @@ fn holdings(folder: &Path, state: &StateId, live: &[RangeName]) -> Result<Vec<Ho
             domains.iter().map(|domain| format!("running machine {}", domain.owner.instance)),
         );
         let mut holding = Holding::new(range.name.clone(), range.folder.clone(), parts);
+        holding.running = !domains.is_empty();
         holding.disowned = range.name.as_ref().is_some_and(|name| !has_id(name, &range.id));
         holdings.push(holding);
     }

@@ -1,5 +1,8 @@
 //! Wires the store, the runtime and a range's backend together.
 
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use plumbline_contracts::RangeName;
@@ -35,6 +38,23 @@ pub(crate) fn no_fleet() -> Failure {
     Failure::usage(
         "this plumbline was built for one machine; for PostgreSQL and fleets, build it with `--features fleet`",
     )
+}
+
+/// Makes the state folder as private as a first `apply` would.
+pub(crate) fn make_state_folder(state: &Path) -> std::io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(state)
+}
+
+/// The user that this command runs for: the one who ran sudo, or else its own.
+fn caller() -> u32 {
+    let own = nix::unistd::geteuid();
+    let through_sudo = std::env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok());
+    through_sudo.filter(|_| own.is_root()).unwrap_or(own.as_raw())
+}
+
+/// Whether `uid` is the caller or root.
+pub(crate) fn trusts(uid: u32) -> bool {
+    uid == 0 || uid == caller()
 }
 
 /// Whether a store was named, or has been made.

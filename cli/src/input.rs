@@ -6,15 +6,16 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use plumbline_admission::read_plan;
-use plumbline_contracts::{Plan, RuntimeDomain};
-use plumbline_sdl::{Problems, Reader, Scenario};
+use plumbline_contracts::{Plan, RangeName, RuntimeDomain};
+use plumbline_runtime::Variables;
+use plumbline_sdl::{Outline, Problems, Reader, Scenario};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::args::Source;
 use crate::failure::{Failure, Result};
-use crate::terminal;
+use crate::{show, terminal};
 
 /// A plan takes about 45 KB for each node when it is indented.
 const MAX_JSON_BYTES: u64 = 512 << 20;
@@ -42,28 +43,75 @@ pub(crate) fn folder_of(file: &Path) -> PathBuf {
 }
 
 pub(crate) fn read(source: &Source) -> Result<Input> {
-    let Source { file, variables } = source;
-    let reader =
-        variables.iter().fold(Reader::new(), |reader, (name, value)| reader.var(name, value));
-    // A pipe can be read only once, so it is read whole. A file is, only if it starts like JSON.
-    let bytes = if file.is_file() && !starts_like_json(file) {
-        None
-    } else {
-        file.exists().then(|| read_bytes(file)).transpose()?
-    };
-    let scenario = match bytes {
-        Some(bytes) if is_plan(file, &bytes) => {
-            return match variables.first() {
-                Some((name, _)) => Err(Failure::usage(format!(
-                    "a plan has no variables; give `--var {name}` to its scenario"
-                ))),
-                None => Ok(Input::Plans(Box::new(plans(&bytes)?))),
-            };
+    Text::load(source)?.read(&source.variables.iter().cloned().collect())
+}
+
+/// A command's file, before it is understood.
+pub(crate) struct Text<'a> {
+    source: &'a Source,
+    /// A pipe can be read only once, so it is read whole. A file is, only if it starts like JSON.
+    bytes: Option<Vec<u8>>,
+}
+
+impl<'a> Text<'a> {
+    pub(crate) fn load(source: &'a Source) -> Result<Self> {
+        let file = &source.file;
+        let is_needed = file.exists() && (!file.is_file() || starts_like_json(file));
+        Ok(Self { source, bytes: is_needed.then(|| read_bytes(file)).transpose()? })
+    }
+
+    /// The variables that are given, and those that the range or pool `name` was given before.
+    ///
+    /// With no `name`, it is the scenario's.
+    pub(crate) async fn variables(
+        &self,
+        name: Option<&RangeName>,
+        earlier: impl AsyncFnOnce(&RangeName) -> Result<Variables>,
+    ) -> Result<Variables> {
+        let Source { file, variables } = self.source;
+        let mut all: Variables = variables.iter().cloned().collect();
+        let outline = match &self.bytes {
+            Some(bytes) if is_plan(file, bytes) => return Ok(all),
+            Some(bytes) => Outline::of(bytes),
+            None => Outline::of_file(file),
+        };
+        let name = name.cloned().or_else(|| outline.name()?.parse().ok());
+        let Some(name) = name.filter(|_| outline.has_others_than(&all)) else { return Ok(all) };
+        let kept = outline.kept(earlier(&name).await?, &all);
+        if !kept.is_empty() {
+            let names = show::some(&kept.keys().cloned().collect::<Vec<_>>());
+            terminal::tell(&format!("keeping what was given before for {names}"));
         }
-        Some(bytes) if !file.is_file() => reader.read_bytes(&file.display().to_string(), &bytes),
-        _ => reader.read_file(file),
-    };
-    Ok(Input::Scenario(Box::new(scenario?)))
+        all.extend(kept);
+        Ok(all)
+    }
+
+    pub(crate) fn read(self, variables: &Variables) -> Result<Input> {
+        let (file, reader) = (&self.source.file, Reader::new().vars(variables));
+        let scenario = match self.bytes {
+            Some(bytes) if is_plan(file, &bytes) => {
+                return match variables.keys().next() {
+                    Some(name) => Err(Failure::usage(format!(
+                        "a plan has no variables; give `--var {name}` to its scenario"
+                    ))),
+                    None => Ok(Input::Plans(Box::new(plans(&bytes)?))),
+                };
+            }
+            Some(bytes) if !file.is_file() => {
+                reader.read_bytes(&file.display().to_string(), &bytes)
+            }
+            _ => reader.read_file(file),
+        };
+        Ok(Input::Scenario(Box::new(scenario?)))
+    }
+}
+
+/// What tells a scenario's file from other people's.
+pub(crate) fn origin_of(file: &Path) -> String {
+    match file.canonicalize() {
+        Ok(real) if real.is_file() => real.to_string_lossy().into_owned(),
+        _ => "a pipe".to_owned(),
+    }
 }
 
 pub(crate) fn show_warnings(scenario: &Scenario) {

@@ -35,6 +35,9 @@ pub enum SourceEntry {
         digest: Digest,
         /// Whether it may be run.
         executable: bool,
+        /// Whether other users of its host could not read it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        private: bool,
     },
 }
 

@@ -45,6 +45,11 @@ pub trait Nodes: Sync {
         turn: &Turn<'_>,
     ) -> impl Future<Output = Result<bool>> + Send;
 
+    /// Whether the instances are brought up from a checkpoint, so that nothing is to be placed in them.
+    fn come_filled(&self) -> bool {
+        false
+    }
+
     /// The instance's agent.
     fn agent(&self, name: &InstanceName) -> Agent;
 
@@ -133,7 +138,7 @@ impl<'a, N: Nodes> Convergence<'a, N> {
         let name = &instance.name;
         let turn = Turn { name, monitor: &self.context.monitor, failed: &self.failed };
         let left_alone = self.plan.spared(name).contains(&instance.node.address);
-        if left_alone && self.plan.renewal(name).is_none() && !self.nodes.was_running(name) {
+        if self.plan.passes_over(name) || left_alone && !self.nodes.was_running(name) {
             return Ok(());
         }
         turn.report(Stage::Waiting);
@@ -142,8 +147,11 @@ impl<'a, N: Nodes> Convergence<'a, N> {
         let started = self.nodes.bring_up(instance, &turn).await?;
         drop(permit);
 
-        turn.report(Stage::Placing);
-        let changed = turn.unless_stopped(self.place(instance)).await??;
+        let mut changed = false;
+        if !self.nodes.come_filled() {
+            turn.report(Stage::Placing);
+            changed = turn.unless_stopped(self.place(instance)).await??;
+        }
         if (changed || started) && !left_alone {
             turn.unless_stopped(self.until_listening(instance)).await??;
         }
@@ -163,7 +171,9 @@ impl<'a, N: Nodes> Convergence<'a, N> {
         let materials = Materials::new(self.plan.secrets(), &self.context.blobs);
         let agent = self.nodes.agent(&instance.name);
         fault::point("before", "place files and accounts")?;
-        let changes = agent.converge(instance, materials, self.plan.spared(&instance.name)).await?;
+        let spared = self.plan.spared(&instance.name);
+        let spares_settings = self.plan.spares_settings(&instance.name);
+        let changes = agent.converge(instance, materials, spared, spares_settings).await?;
         fault::point("after", "place files and accounts")?;
         tracing::debug!(instance = %instance.name, ?changes, "converged");
         Ok(!changes.is_empty())

@@ -1,7 +1,6 @@
-//! The two things that an appliance needs to know of an x86-64 ELF file.
+//! What an appliance needs to know of an x86-64 ELF file.
 
 const INTERPRETER: usize = 3;
-const NOTE: usize = 4;
 
 /// A little-endian number of `width` bytes.
 pub fn number(bytes: &[u8], at: usize, width: usize) -> Option<usize> {
@@ -26,11 +25,4 @@ fn segments(file: &[u8]) -> Option<Vec<(usize, &[u8])>> {
 /// Whether the program runs with no library beside it.
 pub fn is_static(file: &[u8]) -> bool {
     segments(file).is_some_and(|all| all.iter().all(|(kind, _)| *kind != INTERPRETER))
-}
-
-/// Whether QEMU can start this kernel directly, by the PVH entry that its notes give.
-pub fn has_pvh_entry(file: &[u8]) -> bool {
-    const ENTRY_NOTE: &[u8] = b"\x12\0\0\0Xen\0";
-    let notes = segments(file).into_iter().flatten().filter(|(kind, _)| *kind == NOTE);
-    notes.flat_map(|(_, bytes)| bytes.windows(ENTRY_NOTE.len())).any(|note| note == ENTRY_NOTE)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::observed::VolumeFacts;
 use plumbline_contracts::{Address, Digest, RangeName};
 use plumbline_projection::Blueprint;
@@ -40,6 +41,9 @@ struct Record {
     retained: bool,
     /// What the unsettled operation makes of it.
     pending: Option<Pending>,
+    /// Whether it was left behind by a range that nobody had been let into.
+    #[serde(default)]
+    untouched: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +78,27 @@ impl Volumes {
                 None => (!record.retained).then_some(Pending::Delete),
             };
         })
+    }
+
+    /// Notes, of each volume that `plan` takes up or leaves behind, whether a participant may have written to it.
+    pub fn hand_over(&self, plan: &AdmittedPlan, entered: bool) -> Result<()> {
+        self.rewrite(plan.previous(), |record| {
+            if plan.blueprint().volumes.contains_key(&record.address) {
+                record.untouched = false;
+            } else if plan.previous().volumes.contains_key(&record.address) {
+                record.untouched = !entered;
+            }
+        })
+    }
+
+    /// Whether `plan` takes up a retained volume that a participant may have written to.
+    pub fn has_touched_for(&self, plan: &AdmittedPlan) -> Result<bool> {
+        let is_taken_up = |address| {
+            plan.blueprint().volumes.contains_key(address)
+                && !plan.previous().volumes.contains_key(address)
+        };
+        let records = self.records()?;
+        Ok(records.iter().any(|(_, it)| it.retained && !it.untouched && is_taken_up(&it.address)))
     }
 
     /// Deletes every volume that `accepted` lacks and that was not retained.
@@ -159,7 +184,12 @@ impl Volumes {
             fs::rename(&draft, folder.join(self.medium.content)).at("rename", &draft)?;
         }
         if !folder.join(RECORD).exists() {
-            let record = Record { address: address.clone(), retained: false, pending: None };
+            let record = Record {
+                address: address.clone(),
+                retained: false,
+                pending: None,
+                untouched: false,
+            };
             files::write_record(&folder.join(RECORD), &record)?;
         }
         Ok(())

@@ -69,6 +69,8 @@ pub struct Artifact {
     pub generator: Generator,
     /// Whether any update of its resource makes it anew.
     pub regenerate_on_change: bool,
+    /// Whether no two runs may share its value.
+    pub for_one_run: bool,
     /// Its parts.
     pub outputs: Vec<ArtifactOutput>,
 }
@@ -212,6 +214,7 @@ impl Reading {
                 address: address.clone(),
                 generator: self.generator(&artifact.spec)?,
                 regenerate_on_change: artifact.spec.lifecycle == "regenerate_on_change",
+                for_one_run: artifact.spec.is_for_one_run(),
                 outputs: outputs.collect(),
             })
         });

@@ -256,3 +256,9 @@ fn malformed(resource: &Resource, message: std::fmt::Arguments<'_>) -> Fault {
         "make the plan again with plumbline or RAES 8.1",
     )
 }
+
+impl ArtifactSpec {
+    pub(crate) fn is_for_one_run(&self) -> bool {
+        self.regeneration_scope.as_ref().is_some_and(|scope| scope != "once")
+    }
+}

@@ -8,6 +8,7 @@ mod notation;
 mod page;
 mod picture;
 mod report;
+mod sources;
 mod topology;
 
 pub use report::{Digests, Report, scenario_digest};

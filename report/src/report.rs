@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::Topology;
+use crate::sources::{self, Withheld};
 use crate::topology::{Verdicts, worse};
 
 /// How many of a range's newest operations a report lists.
@@ -48,6 +49,12 @@ pub(crate) struct Findings {
     pub(crate) digests: Digests,
     pub(crate) checks: Vec<Check>,
     pub(crate) notes: Vec<Note>,
+    /// The sections of the scenario that are not executed.
+    #[serde(default)]
+    pub(crate) not_executed: Vec<String>,
+    /// The source files whose content is in no digest that another could make again.
+    #[serde(default, skip_serializing_if = "Withheld::is_empty")]
+    pub(crate) withheld_sources: Withheld,
 }
 
 /// What the verdicts are about.
@@ -60,8 +67,11 @@ pub struct Digests {
     pub plan: Option<Digest>,
     /// The envelope that the range was admitted under.
     pub envelope: Digest,
-    /// The images, the source files and the keyed fingerprints of the secrets, together.
+    /// The images, the source files and keyed fingerprints of all that is secret, together.
     pub inputs: Digest,
+    /// The source files, but for the content of secret ones. A range that has none has no such digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sources: Option<Digest>,
     /// The RFC 8785 form of the snapshot.
     pub snapshot: Digest,
     /// The image of each node that boots one.
@@ -99,7 +109,7 @@ pub(crate) struct Connection {
 pub(crate) struct Operation {
     pub(crate) started_at: String,
     pub(crate) actor: String,
-    /// Such as `provisioning`, or what a checkpoint or a reset did.
+    /// Such as `repair`, or what a checkpoint or a reset did.
     pub(crate) kind: String,
     pub(crate) state: State,
     /// How many resources it changed.
@@ -143,6 +153,7 @@ impl Report {
             .iter()
             .filter_map(|check| Connection::of(blueprint, probes.get(&check.subject)?, check));
         let journal = store.journal(name, HISTORY).await?;
+        let withheld_sources = sources::withheld(&accepted.stored().inputs, blueprint);
         Ok(Self {
             topology: Topology {
                 simulation,
@@ -159,9 +170,11 @@ impl Report {
                 entered: record.entered,
                 envelope: envelope.id().to_owned(),
                 verifier: concat!("plumbline ", env!("CARGO_PKG_VERSION")).to_owned(),
-                digests: Digests::of(&accepted, last_plan(runtime, name).await?)?,
+                digests: Digests::of(runtime, name, &accepted, &withheld_sources).await?,
                 checks,
                 notes: blueprint.notes.clone(),
+                not_executed: record.setup.not_executed,
+                withheld_sources,
             },
         })
     }
@@ -213,14 +226,22 @@ fn verdicts(blueprint: &Blueprint, checks: &[Check], probes: &HashMap<String, &P
 }
 
 impl Digests {
-    fn of(accepted: &Baseline, plan: Option<Digest>) -> Result<Self, ContractError> {
-        let stored = accepted.stored();
+    async fn of(
+        runtime: &Runtime,
+        range: &RangeName,
+        accepted: &Baseline,
+        withheld: &Withheld,
+    ) -> Result<Self, Error> {
+        let (stored, plan) = (accepted.stored(), last_plan(runtime, range).await?);
+        let (notary, files) = (runtime.notary()?, &stored.inputs.sources);
+        let inputs = sources::concealed(&stored.inputs, withheld, |it| notary.conceal(range, it));
         Ok(Self {
             scenario: scenario_digest(stored.snapshot.resources(RuntimeDomain::Provisioning))?,
             // The journal outlives a range, so an empty one has no plan whatever the journal says.
             plan: plan.filter(|_| !stored.snapshot.entries.is_empty()),
             envelope: accepted.envelope().identity().digest,
-            inputs: stored.inputs.digest()?,
+            inputs: inputs.digest()?,
+            sources: (!files.is_empty()).then(|| sources::digest(files, withheld)).transpose()?,
             snapshot: Digest::of_json(&json!(stored.snapshot))?,
             images: stored.inputs.images.clone(),
         })
@@ -233,6 +254,7 @@ impl Digests {
             ("plan", self.plan.as_ref()),
             ("envelope", Some(&self.envelope)),
             ("inputs", Some(&self.inputs)),
+            ("sources", self.sources.as_ref()),
             ("snapshot", Some(&self.snapshot)),
         ];
         let single = single.into_iter().filter_map(|(name, it)| Some((name.to_owned(), it?)));
@@ -256,13 +278,13 @@ impl From<&plumbline_admission::Check> for Check {
 }
 
 impl From<Journalled> for Operation {
-    fn from(Journalled { status, intent, .. }: Journalled) -> Self {
+    fn from(entry: Journalled) -> Self {
+        let (kind, status) = (entry.kind(), entry.status);
         let said = status.diagnostics.iter().filter_map(|it| it.message.lines().next());
-        let kind = status.context.operation_kind;
         Self {
             started_at: status.submitted_at,
             actor: status.context.actor_id,
-            kind: intent.episode.map_or_else(|| kind.to_string(), |episode| episode.to_string()),
+            kind,
             state: status.state,
             changed: status.changed_addresses.len(),
             said: said.take(3).map(str::to_owned).collect(),

@@ -15,9 +15,10 @@ use crate::{BackendError, Context};
 pub struct Command {
     /// The program and its arguments. No shell reads them.
     pub argv: Vec<String>,
-    /// Who runs it; root, if nobody is named.
+    /// Who runs it. If nobody is named it is root, or the user that a container's image states.
     pub user: Option<String>,
-    /// Where it runs; the user's home, if nowhere is named.
+    /// Where it runs. If nowhere is named it is the user's home, or with no user named, the working folder
+    /// that a container's image states.
     pub cwd: Option<String>,
     /// What is added to its environment.
     pub env: Vec<(String, String)>,

@@ -8,11 +8,13 @@ use std::path::Path;
 use chacha20poly1305::aead::Aead;
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 use plumbline_admission::Terms;
-use plumbline_contracts::{Digest, OperationId, Plan};
+use plumbline_contracts::{Digest, OperationId, Plan, RangeName};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use crate::{Admitted, Binding, Draft, Error, Materials, Options, Range, Runtime, random};
+use crate::{
+    Admitted, Binding, Draft, Error, Loss, Materials, Options, Origin, Range, Runtime, random,
+};
 
 /// No range's name starts with a dot.
 const KEY_FILE: &str = ".authorization.key";
@@ -31,6 +33,12 @@ pub struct Authorization {
     pub rebind: bool,
     /// Whether drift in guests is left alone.
     pub no_repair: bool,
+    /// Where the plan came from.
+    #[serde(default)]
+    pub origin: Origin,
+    /// The losses that its planner was shown, if the plan was judged then. It may cause no others.
+    #[serde(default)]
+    pub losses: Option<Vec<Loss>>,
     /// Whatever the embedding program needs to make the plan's [`Materials`] again. It is never read here.
     #[serde(skip)]
     pub attachment: Vec<u8>,
@@ -49,6 +57,11 @@ impl Notary {
     /// The fingerprint of a plan with all that it names.
     pub(crate) fn whole(&self, draft: &Draft) -> Result<Digest, Error> {
         Ok(Digest::of([self.plan(draft.plan())?.as_str(), self.inputs(draft)?.as_str()].concat()))
+    }
+
+    /// What stands for the `digest` of a secret file of `range`, where others may read it.
+    pub fn conceal(&self, range: &RangeName, digest: &Digest) -> Digest {
+        Digest::keyed(&self.0, ["conceal", range.as_str(), digest.as_str()].join("\0").as_bytes())
     }
 
     /// Encrypts what the store must keep and must not be able to read. The nonce comes first.
@@ -131,6 +144,8 @@ impl Range {
             set: None,
             rebind: options.rebind,
             no_repair: options.no_repair,
+            origin: draft.pinned.origin.clone(),
+            losses: None,
             attachment: Vec::new(),
         })
     }
@@ -145,14 +160,24 @@ impl Range {
         authorization: Option<&Authorization>,
         materials: &Materials,
     ) -> Result<Admitted, Error> {
-        let Submitted { notary, plan, fingerprint, keep_failed } = submitted;
+        let Submitted { notary, plan, fingerprint, keep_failed, accept_losses } = submitted;
         let draft = self.draft_plan(binding, plan, materials).await?;
         let terms = self.vouch(&notary, fingerprint, &draft, Options::default()).await?.terms;
         terms.require(draft.plan(), authorization.map(|granted| &granted.terms))?;
         // A plan that needs no authorization must not be a way to rebuild a guest.
         let granted = authorization.filter(|granted| granted.terms == terms);
         let (rebind, no_repair) = granted.map_or((false, true), |it| (it.rebind, it.no_repair));
-        self.admit(binding, draft, Options { rebind, no_repair, keep_failed }).await
+        let admitted =
+            self.admit(binding, draft, Options { rebind, no_repair, keep_failed }).await?;
+        let shown = granted.and_then(|granted| granted.losses.as_ref());
+        let is_accepted = |loss: &Loss| {
+            loss.is_in_the_plan() || accept_losses && shown.is_none_or(|shown| shown.contains(loss))
+        };
+        if admitted.losses().iter().all(is_accepted) {
+            Ok(admitted)
+        } else {
+            Err(Error::NoConsent(admitted.losses().to_vec()))
+        }
     }
 }
 
@@ -163,13 +188,21 @@ pub struct Submitted {
     fingerprint: Digest,
     /// After a failure, leave what the operation made.
     pub keep_failed: bool,
+    /// Agree to the losses that the plan's own operations do not ask for.
+    pub accept_losses: bool,
 }
 
 impl Submitted {
     /// Takes `plan`, and its fingerprint.
     pub fn new(notary: &Notary, plan: Plan) -> Result<Self, Error> {
         let fingerprint = notary.plan(&plan)?;
-        Ok(Self { notary: notary.clone(), plan, fingerprint, keep_failed: false })
+        Ok(Self {
+            notary: notary.clone(),
+            plan,
+            fingerprint,
+            keep_failed: false,
+            accept_losses: false,
+        })
     }
 
     /// Its fingerprint.

@@ -63,6 +63,15 @@ pub trait Backend: Send + Sync {
         Ok(())
     }
 
+    /// Whether the plan takes up a retained volume that an entered range has left behind. It has no effect.
+    async fn inherits_entered_volume(
+        &self,
+        _context: &Context,
+        _plan: &AdmittedPlan,
+    ) -> Result<bool, BackendError> {
+        Ok(false)
+    }
+
     /// Brings the range to the plan's blueprint, whatever state it is in, and removes what the blueprint lacks.
     ///
     /// Deletes come last. What could not be made again, such as a replaced disk, is kept until [`Self::settle`].

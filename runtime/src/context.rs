@@ -17,6 +17,8 @@ pub struct Context {
     pub range: RangeName,
     /// The folder that holds each source file of the range, named by the digits of its digest.
     pub blobs: PathBuf,
+    /// During an operation, whether somebody had been let into the range when it began.
+    pub entered: bool,
     /// Who watches the call.
     pub monitor: Monitor,
 }

@@ -14,7 +14,7 @@ use plumbline_contracts::{
 use plumbline_projection::{Artifact, Fault, FaultKind, Reading, Reference, Settings};
 
 use crate::blobs::Origins;
-use crate::{Binding, Error, Range, artifacts, sources};
+use crate::{Binding, Error, Origin, Range, artifacts, sources};
 
 /// Finds the secret with this `reference_id`, or says where it should have been.
 pub type OperatorSecrets = Arc<dyn Fn(&str) -> io::Result<Secret> + Send + Sync>;
@@ -27,6 +27,8 @@ pub struct Materials {
     pub folder: Option<PathBuf>,
     /// The operator's secrets.
     pub operator_secrets: Option<OperatorSecrets>,
+    /// What the range is to remember of the plan's making.
+    pub origin: Origin,
 }
 
 /// A plan with its inputs. It is made even when it will be refused, so that it can be shown.
@@ -42,6 +44,7 @@ pub(crate) struct Pinned {
     pub(crate) secrets: Secrets,
     artifacts: Vec<Artifact>,
     pub(crate) origins: Origins,
+    pub(crate) origin: Origin,
     /// Sources that cannot be used.
     faults: Vec<Fault>,
     /// Operator secrets that were not found. One matters only if the blueprint turns out to need it.
@@ -102,7 +105,8 @@ impl Range {
         materials: &Materials,
     ) -> Result<Draft, Error> {
         let baseline = self.baseline(binding)?;
-        let pinned = self.pin(binding, scenario.resources.iter().collect(), materials).await?;
+        let mut pinned = self.pin(binding, scenario.resources.iter().collect(), materials).await?;
+        pinned.origin.not_executed = Some(scenario.not_executed.clone());
         let changed = pinned.inputs.changed_from(&baseline.stored().inputs);
         let mut plan = plumbline_projection::plan(scenario, &baseline.stored().snapshot, &changed)?;
         plan.envelope = Some(binding.target.envelope().identity());
@@ -123,6 +127,11 @@ impl Range {
                 plan.envelope = Some(binding.target.envelope().identity());
             }
         }
+        // A plan cannot say what its scenario had besides, so the range's sections stay on the list.
+        if let (Some(new), Some(record)) = (&mut pinned.origin.not_executed, self.record()) {
+            let known = record.setup.not_executed.iter().filter(|it| !new.contains(it)).cloned();
+            new.extend(known.collect::<Vec<_>>());
+        }
         let baseline = self.baseline(binding)?;
         let before = &baseline.stored().inputs;
         let named: HashSet<_> =
@@ -141,7 +150,7 @@ impl Range {
         resources: Vec<&Resource>,
         materials: &Materials,
     ) -> Result<Pinned, Error> {
-        let mut pinned = Pinned::default();
+        let mut pinned = Pinned { origin: materials.origin.clone(), ..Pinned::default() };
         for resource in &resources {
             for (id, credential) in (*resource).clone().redact()? {
                 match resolve(credential, materials) {

@@ -69,12 +69,8 @@ impl Work {
 
     /// The mark that a range has after this, unless it keeps the one that it has.
     pub(crate) fn entered(&self, plan: &AdmittedPlan) -> Option<bool> {
-        let blueprint = plan.blueprint();
-        let mut mounts = blueprint.instances.values().flat_map(|instance| instance.node.mounts());
-        // What a participant wrote there outlives a reset.
-        let remembers = mounts.any(|mount| {
-            !mount.read_only && blueprint.volumes.get(&mount.volume).is_some_and(|it| it.retain)
-        });
+        // What a participant wrote there outlives a reset, however it is mounted now.
+        let remembers = plan.blueprint().volumes.values().any(|volume| volume.retain);
         match self {
             Self::Restore(checkpoint) if checkpoint.entered => Some(true),
             Self::Restore(_) | Self::Rebuild if !remembers => Some(false),
@@ -91,7 +87,7 @@ fn resets_of(backend: &dyn Backend) -> Result<&dyn Episodes, BackendError> {
 pub(crate) fn checkpoints_of(backend: &dyn Backend) -> Result<&dyn Checkpoints, BackendError> {
     resets_of(backend)?.checkpoints().ok_or_else(|| {
         BackendError::new(
-            "this backend keeps no named checkpoints; `reset` with no name builds the range again",
+            "this backend keeps no checkpoints; `reset` with no name builds the range again",
         )
     })
 }
@@ -106,24 +102,15 @@ pub(crate) fn first_failure(report: &Report) -> Option<String> {
 impl Range {
     /// Takes the checkpoint `name`, or the default one, in place of any that has that name.
     ///
-    /// A range that has drifted is refused, since no reset to that moment could be verified. A backend that
-    /// only resets by rebuilding refuses a name; with none, the range is verified and the monitor is told.
+    /// A range that has drifted is refused, since no reset to that moment could be verified.
     pub async fn checkpoint(
         &mut self,
         binding: &Binding,
         name: Option<&CheckpointName>,
     ) -> Result<AdmittedSnapshot, Error> {
-        let work = match resets_of(binding.backend())?.checkpoints() {
-            None if name.is_none() => {
-                self.say("nothing is saved: this backend resets a range by building it again");
-                Work::Apply
-            }
-            _ => {
-                checkpoints_of(binding.backend())?;
-                let id = hex::encode(random::bytes::<16>());
-                Work::Save { name: name.cloned().unwrap_or_default(), id }
-            }
-        };
+        checkpoints_of(binding.backend())?;
+        let id = hex::encode(random::bytes::<16>());
+        let work = Work::Save { name: name.cloned().unwrap_or_default(), id };
         let admitted = self.admit_episode(binding, work)?;
         // A checkpoint that was cut short may have left the guests paused.
         self.settle_earlier(&admitted).await?;
@@ -133,8 +120,8 @@ impl Range {
         self.apply(admitted).await
     }
 
-    /// Resets the range to the checkpoint `name`. With no name, that is the default one, and if that has not
-    /// been taken the range is built again from its plan.
+    /// Resets the range to the checkpoint `name`. With no name, that is the default one, and if the range has
+    /// no checkpoint at all it is [rebuilt](Self::rebuild).
     ///
     /// What the range held is not kept. After a failure it is suspect, and can be reset again.
     pub async fn reset(
@@ -147,21 +134,30 @@ impl Range {
             self.reload().await?;
         }
         let checkpoint = match name {
-            None => self.checkpoint_named(&CheckpointName::default()).ok(),
+            None if self.checkpoints().is_empty() => {
+                self.say("there is no checkpoint, so the range is rebuilt from its plan");
+                return self.rebuild(binding).await;
+            }
+            None => self
+                .checkpoint_named(&CheckpointName::default())
+                .map_err(|_| Error::NoDefaultCheckpoint(self.checkpoint_names()))?,
             Some(name) => {
                 checkpoints_of(binding.backend())?;
-                Some(self.checkpoint_named(name)?)
+                self.checkpoint_named(name)?
             }
         };
-        if let Some(Checkpoint { name, outdated: Some(reason), .. }) = checkpoint {
+        if let Checkpoint { name, outdated: Some(reason), .. } = checkpoint {
             return Err(Error::Outdated { name, reason });
         }
-        let work = checkpoint.clone().map_or(Work::Rebuild, Work::Restore);
-        let admitted = self.admit_episode(binding, work)?;
-        if checkpoint.is_none() {
-            self.say("there is no default checkpoint, so the range is rebuilt from its plan");
-        }
-        Ok(Reset { admitted: self.apply(admitted).await?, checkpoint })
+        let admitted = self.admit_episode(binding, Work::Restore(checkpoint.clone()))?;
+        Ok(Reset { admitted: self.apply(admitted).await?, checkpoint: Some(checkpoint) })
+    }
+
+    /// Builds the range again from its plan, on new disks. Its checkpoints and retained volumes stay.
+    pub async fn rebuild(&mut self, binding: &Binding) -> Result<Reset, Error> {
+        resets_of(binding.backend())?;
+        let admitted = self.admit_episode(binding, Work::Rebuild)?;
+        Ok(Reset { admitted: self.apply(admitted).await?, checkpoint: None })
     }
 
     /// Deletes the checkpoint `name`, or the default one. No machine changes.
@@ -185,11 +181,15 @@ impl Range {
     }
 
     fn checkpoint_named(&self, name: &CheckpointName) -> Result<Checkpoint, Error> {
-        let all = self.checkpoints();
-        all.iter().find(|it| it.name == *name).cloned().ok_or_else(|| Error::NoSuchCheckpoint {
+        let found = self.checkpoints().iter().find(|it| it.name == *name).cloned();
+        found.ok_or_else(|| Error::NoSuchCheckpoint {
             wanted: name.clone(),
-            known: all.iter().take(20).map(|it| it.name.to_string()).collect(),
+            known: self.checkpoint_names(),
         })
+    }
+
+    fn checkpoint_names(&self) -> Vec<String> {
+        self.checkpoints().iter().take(20).map(|it| it.name.to_string()).collect()
     }
 
     fn admit_episode(&self, binding: &Binding, work: Work) -> Result<Admitted, Error> {
@@ -203,14 +203,15 @@ impl Range {
         (request.inputs, request.secrets) =
             (baseline.stored().inputs.clone(), self.secrets.clone());
         let plan = binding.target.admit(baseline, request)?;
-        Ok(Admitted { work, ..Admitted::new(self, binding, plan) })
+        let mut admitted = Admitted::new(self, binding, plan);
+        admitted.work = work;
+        Ok(admitted)
     }
 
-    /// The range's checkpoints once `admitted` is committed as `snapshot`.
+    /// The range's checkpoints once `admitted` is committed.
     pub(crate) async fn checkpoints_after(
         &self,
         admitted: &Admitted,
-        snapshot: &AdmittedSnapshot,
     ) -> Result<Vec<Checkpoint>, Error> {
         let mut all = self.checkpoints().to_vec();
         if let Work::Save { name, id } = &admitted.work {
@@ -220,32 +221,13 @@ impl Range {
             all.retain(|checkpoint| checkpoint.name != name);
             all.push(Checkpoint { name, id, taken_at: now(), entered, outdated: None });
             all.sort_by(|a, b| a.name.cmp(&b.name));
-        } else if let Some(change) = self.change_in(admitted.plan(), snapshot) {
+        } else if let Some(change) = crate::loss::outdating_change(admitted.plan(), &self.secrets) {
             let reason = format!("the apply at {} changed {change}", now());
             for checkpoint in &mut all {
                 checkpoint.outdated.get_or_insert_with(|| reason.clone());
             }
         }
         Ok(all)
-    }
-
-    /// What a machine from before `plan` would have wrong, in a few words.
-    fn change_in(&self, plan: &AdmittedPlan, snapshot: &AdmittedSnapshot) -> Option<String> {
-        if plan.plan().domain != RuntimeDomain::Provisioning {
-            return None;
-        }
-        let same_secret = |(id, new): (_, &plumbline_contracts::Secret)| {
-            self.secrets.get(id).is_some_and(|old| old.expose() == new.expose())
-        };
-        match snapshot.changed_addresses() {
-            [only] => Some(only.to_string()),
-            [first, rest @ ..] => Some(format!("{first} and {} more", rest.len())),
-            [] if plan.envelope().identity() != plan.baseline().envelope().identity() => {
-                Some("the range's envelope".to_owned())
-            }
-            [] if !plan.secrets().iter().all(same_secret) => Some("its secrets".to_owned()),
-            [] => None,
-        }
     }
 
     /// Has the backend drop what no checkpoint that is accepted and current needs.

@@ -8,7 +8,7 @@ use plumbline_contracts::{ContractError, Diagnostic, InstanceName, RangeName};
 use plumbline_projection::Fault;
 
 use crate::fault::Injected;
-use crate::{BackendError, CheckpointName, StoreError};
+use crate::{BackendError, CheckpointName, Loss, StoreError};
 
 /// Why a call did not do what was asked.
 #[derive(Debug, thiserror::Error)]
@@ -75,6 +75,9 @@ pub enum Error {
         /// Some of those that it has.
         known: Vec<String>,
     },
+    /// A reset named no checkpoint, and there is no default one among those that there are. There was no effect.
+    #[error("the range has no default checkpoint; name one of {}, or pass `--rebuild`", .0.join(", "))]
+    NoDefaultCheckpoint(Vec<String>),
     /// The checkpoint holds machines of an earlier plan. There was no effect.
     #[error(
         "the checkpoint `{name}` is from before a change of plan: {reason}; take it again, or delete it"
@@ -91,6 +94,22 @@ pub enum Error {
     /// No apply of the range has been committed, so it has no plan to go back to.
     #[error("no apply of `{0}` has succeeded yet; apply its scenario")]
     NeverApplied(RangeName),
+    /// The plan would lose something that its submitter has not agreed to. There was no effect.
+    #[error(
+        "the plan would lose work without consent; plan again, and accept the losses that it lists"
+    )]
+    NoConsent(Vec<Loss>),
+    /// The key that sealed the variables of the last apply is gone.
+    #[error(
+        "the variables that were given before cannot be read, since their key is lost; pass `--reset-vars`"
+    )]
+    VariablesLost,
+    /// The range is a pool's copy that somebody has leased. There was no effect.
+    #[error("`{0}` is leased; get into it with `--lease`, and change it only once that has ended")]
+    Leased(RangeName),
+    /// The lease that the call came through has ended, or is on another range.
+    #[error("there is no such lease: it has expired or was returned; take another")]
+    NoSuchLease,
     /// The plan was admitted against a state that the range has since left.
     #[error("the range has changed since this plan was admitted; plan again")]
     Superseded,

@@ -1,119 +1,28 @@
 //! The one path that every operation takes: admit, journal, act, observe, admit again, commit, clean up.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, Refusal, scrub};
+use plumbline_admission::{AdmittedSnapshot, Refusal, scrub};
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::operation::{State, Status};
-use plumbline_contracts::{
-    Action, Diagnostic, RangeName, RuntimeDomain, Secrets, Severity, Snapshot, authorized_keys,
-};
-use plumbline_projection::{Fault, FaultKind, Placement};
+use plumbline_contracts::{Action, Address, Diagnostic, Secrets, Severity, Snapshot};
 use serde_json::Value;
 
-use crate::blobs::{self, Origins};
-use crate::episodes::Work;
 use crate::runtime::now;
 use crate::{
-    BackendError, Binding, Commit, Context, Draft, Ending, Error, Intent, Range, Record, Setup,
-    StoreError, Survey, Verification, causes, random,
+    Admitted, BackendError, Binding, Commit, Context, Ending, Error, Intent, Range, Record, Setup,
+    StoreError, Survey, Verification, blobs, causes, random,
 };
 
-/// How a plan is applied.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Options {
-    /// Move the range to the backend's envelope from the one that it was built under.
-    pub rebind: bool,
-    /// Leave drift in guests alone, and only report it.
-    pub no_repair: bool,
-    /// After a failure, leave what the operation made, to be looked at. The next apply or destroy removes it.
-    pub keep_failed: bool,
-}
-
-/// An admitted plan, ready for [`Range::apply`].
-pub struct Admitted {
-    pub(crate) binding: Binding,
-    pub(crate) plan: AdmittedPlan,
-    pub(crate) work: Work,
-    pub(crate) range: RangeName,
-    /// The revision that it was admitted against, if the range existed.
-    pub(crate) revision: Option<u64>,
-    pub(crate) origins: Origins,
-    pub(crate) keep_failed: bool,
-}
-
-impl Admitted {
-    pub(crate) fn new(range: &Range, binding: Binding, plan: AdmittedPlan) -> Self {
-        Self {
-            binding,
-            plan,
-            work: Work::Apply,
-            range: range.context.range.clone(),
-            revision: range.revision(),
-            origins: Origins::new(),
-            keep_failed: false,
-        }
-    }
-
-    /// The plan, with its blueprint, its cost and its repairs.
-    pub fn plan(&self) -> &AdmittedPlan {
-        &self.plan
-    }
-
-    fn provisions(&self) -> bool {
-        self.plan.plan().domain == RuntimeDomain::Provisioning
-    }
-}
-
 impl Range {
-    fn revision(&self) -> Option<u64> {
-        self.record().map(|record| record.revision)
-    }
-
-    /// Has admission judge `draft`, then observes the range to find what must be repaired. There is no effect.
-    pub async fn admit(
-        &self,
-        binding: &Binding,
-        draft: Draft,
-        options: Options,
-    ) -> Result<Admitted, Error> {
-        let baseline = self.baseline(binding)?;
-        let (mut request, mut pinned) = draft.into_request(self, &baseline)?;
-        // Another backend cannot see what this one built, and so could never remove it.
-        request.rebind =
-            options.rebind && baseline.envelope().backend() == binding.target.envelope().backend();
-        let mut plan = binding.target.admit(&baseline, request).map_err(|refusal| {
-            let first = &refusal.first().diagnostic;
-            let cause =
-                pinned.unresolved.iter().position(|fault| fault.address.as_str() == first.address);
-            match cause.filter(|_| first.code == "runtime.plan-redacted") {
-                Some(i) => Error::Input(pinned.unresolved.swap_remove(i)),
-                None => Error::Refused(refusal),
-            }
-        })?;
-        // An interrupted first apply leaves no entry for admission to hold against the backend.
-        if baseline.envelope().backend() != binding.target.envelope().backend() {
-            return Err(Error::OtherBackend(baseline.envelope().backend().to_owned()));
-        }
-        keys_are_public(&plan)?;
-        binding.backend.validate(&plan).map_err(|error| scrubbed(error, plan.secrets()))?;
-        if plan.plan().domain == RuntimeDomain::Provisioning && !plan.previous().is_empty() {
-            plan = plan.with_drift(&self.observe(binding, &baseline).await?, !options.no_repair);
-        }
-        Ok(Admitted {
-            origins: pinned.origins,
-            keep_failed: options.keep_failed,
-            ..Admitted::new(self, binding.clone(), plan)
-        })
-    }
-
     /// Carries out an admitted plan. Accepted state becomes what this returns, or stays exactly as it was.
     #[tracing::instrument(skip_all, fields(range = %self.context.range))]
     pub async fn apply(&mut self, admitted: Admitted) -> Result<AdmittedSnapshot, Error> {
         if admitted.range != self.context.range || admitted.revision != self.revision() {
             return Err(Error::Superseded);
         }
+        self.runtime.require_no_lease(&self.context.range).await?;
         let Admitted { binding, plan, .. } = &admitted;
         binding
             .backend
@@ -121,12 +30,12 @@ impl Range {
             .await
             .map_err(|error| scrubbed(error, plan.secrets()))?;
         self.settle_earlier(&admitted).await?;
-        let setup = Setup { settings: binding.settings.clone(), envelope: plan.envelope().clone() };
+        let setup = self.setup_after(&admitted);
         let (mut status, follows) = self.begin(&admitted, &setup).await?;
         tracing::info!(operation = %status.operation_id, "journalled");
 
         let committed = match self.realize(&admitted).await {
-            Ok(snapshot) => self.commit(&admitted, snapshot, &setup, status.clone(), follows).await,
+            Ok(snapshot) => self.commit(&admitted, snapshot, setup, status.clone(), follows).await,
             Err(error) => Err(error),
         };
         match committed {
@@ -165,24 +74,22 @@ impl Range {
         }
     }
 
+    fn setup_after(&self, Admitted { binding, plan, origin, .. }: &Admitted) -> Setup {
+        let before = self.record().map(|record| &record.setup);
+        let not_executed = origin.not_executed.as_ref().or(before.map(|it| &it.not_executed));
+        Setup {
+            settings: binding.settings.clone(),
+            envelope: plan.envelope().clone(),
+            file: origin.file.clone().or_else(|| before?.file.clone()),
+            not_executed: not_executed.cloned().unwrap_or_default(),
+            sealed_variables: before.map(|it| it.sealed_variables.clone()).unwrap_or_default(),
+        }
+    }
+
     /// Returns the operation, and the revision that it follows.
     async fn begin(&mut self, admitted: &Admitted, setup: &Setup) -> Result<(Status, u64), Error> {
-        let (plan, episode) = (&admitted.plan, admitted.work.episode());
+        let plan = &admitted.plan;
         let (store, name) = (self.runtime.store(), &self.context.range);
-        let changing =
-            plan.plan().operations.iter().filter(|operation| operation.action != Action::Unchanged);
-        let touched = changing
-            .map(|operation| operation.address())
-            .chain(plan.repairs().iter().map(|check| &check.address))
-            .chain(
-                episode
-                    .iter()
-                    .flat_map(|_| plan.blueprint().instances.values().map(|it| &it.node.address)),
-            );
-        let touched = touched
-            .filter(|_| plan.plan().domain == RuntimeDomain::Provisioning)
-            .cloned()
-            .collect();
         let mut intent = Intent {
             inputs: plan.inputs().digest()?,
             revision: match self.revision() {
@@ -190,9 +97,10 @@ impl Range {
                 // A name's revisions go on from where its last range left them.
                 None => store.revision(name).await?,
             },
-            touched,
+            touched: touched_by(admitted),
             claim: None,
-            episode,
+            episode: admitted.work.episode(),
+            purpose: admitted.purpose(),
         };
         let commitment = plan.plan().request_commitment()?;
         let mut status = Status::running(
@@ -210,6 +118,7 @@ impl Range {
         let record = self.stored_record().await?;
         self.in_doubt = false;
         let follows = record.revision;
+        self.context.entered = record.entered;
         self.accepted = Some((record, plan.baseline().clone()));
         Ok((status, follows))
     }
@@ -225,6 +134,9 @@ impl Range {
         blobs::import(&self.context.blobs, &admitted.origins)?;
         if self.context.monitor.is_cancelled() {
             return Err(Error::Cancelled);
+        }
+        if backend.inherits_entered_volume(&self.context, plan).await.map_err(failed)? {
+            self.runtime.store().enter(&self.context.range).await?;
         }
         let proposal = admitted.work.carry_out(&**backend, &self.context, plan).await;
         let candidate = plan.review(proposal.map_err(failed)?)?;
@@ -246,7 +158,7 @@ impl Range {
         &mut self,
         admitted: &Admitted,
         snapshot: AdmittedSnapshot,
-        setup: &Setup,
+        mut setup: Setup,
         mut status: Status,
         follows: u64,
     ) -> Result<AdmittedSnapshot, Error> {
@@ -254,13 +166,14 @@ impl Range {
         status.finish(State::Succeeded, &remarks.collect::<Vec<_>>(), now());
         status.changed_addresses = snapshot.changed_addresses().to_vec();
         let verification = admitted.provisions().then(|| Verification::of(snapshot.report()));
-        let checkpoints = self.checkpoints_after(admitted, &snapshot).await?;
+        let checkpoints = self.checkpoints_after(admitted).await?;
         let entered = admitted.work.entered(&admitted.plan);
         let sealed_secrets = &self.vault.seal(admitted.plan.secrets())?;
+        self.seal_variables(&admitted.origin, &mut setup)?;
         let commit = Commit {
             admitted: &snapshot,
             follows,
-            setup,
+            setup: &setup,
             sealed_secrets,
             status: &status,
             verification: verification.as_ref(),
@@ -273,14 +186,11 @@ impl Range {
         tracing::info!(operation = %status.operation_id, "committed");
 
         // Nothing may fail from here on: a failure would undo on the host what the store has accepted.
-        let entered = match entered {
-            Some(_) => Some(self.stored_record().await.map_or(true, |record| record.entered)),
-            None => None,
-        };
+        let entered = self.stored_record().await.map_or(true, |record| record.entered);
         if let Some((record, baseline)) = &mut self.accepted {
-            (record.checkpoints, record.entered) = (checkpoints, entered.unwrap_or(record.entered));
+            (record.checkpoints, record.entered) = (checkpoints, entered);
             (record.revision, record.setup, *baseline) =
-                (follows + 1, setup.clone(), snapshot.state().clone());
+                (follows + 1, setup, snapshot.state().clone());
             if let Some(verification) = verification {
                 (record.suspects, record.verification) =
                     (verification.failed.clone(), Some(verification));
@@ -386,6 +296,27 @@ impl Range {
     }
 }
 
+/// What is suspect from now until the range is observed again.
+fn touched_by(admitted: &Admitted) -> BTreeSet<Address> {
+    let plan = &admitted.plan;
+    if !admitted.provisions() {
+        return BTreeSet::new();
+    }
+    let changing = plan.plan().operations.iter().filter(|it| it.action != Action::Unchanged);
+    let mut touched: BTreeSet<_> = changing.map(|it| it.address().clone()).collect();
+    touched.extend(plan.repairs().iter().map(|check| check.address.clone()));
+    // Whatever is not named may still be harmed by an operation that fails.
+    let is_about_all = touched.is_empty() || admitted.work.episode().is_some();
+    let instances = plan.blueprint().instances.values().filter(|it| !plan.passes_over(&it.name));
+    if is_about_all {
+        touched.extend(instances.map(|it| it.node.address.clone()));
+    }
+    if touched.is_empty() {
+        touched.extend(plan.blueprint().networks.keys().cloned());
+    }
+    touched
+}
+
 /// A backend's failure, with its causes, and with no secret that a tool may have echoed.
 pub(crate) fn scrubbed(mut error: BackendError, secrets: &Secrets) -> Error {
     if let Some(refusal) = error.cause.as_ref().and_then(|cause| cause.downcast_ref::<Refusal>()) {
@@ -417,34 +348,4 @@ fn without_secrets(mut partial: Snapshot, secrets: &Secrets) -> Value {
     let mut value = serde_json::to_value(partial).unwrap_or_default();
     clean(&mut value, secrets);
     value
-}
-
-/// Anything else in `authorized_keys` would let nobody in, and a private key there would be given away.
-fn keys_are_public(plan: &AdmittedPlan) -> Result<(), Fault> {
-    let is_key = |line: &str| {
-        line.split_whitespace()
-            .any(|word| ["ssh-", "ecdsa-", "sk-"].iter().any(|kind| word.starts_with(kind)))
-    };
-    for placement in
-        plan.blueprint().instances.values().flat_map(|instance| &instance.node.placements)
-    {
-        let Placement::Account(account) = placement else { continue };
-        for (id, secret) in account.keys.iter().filter_map(|id| plan.secrets().get_key_value(id)) {
-            let mut lines = authorized_keys(secret.expose()).peekable();
-            if lines.peek().is_none() || !lines.all(is_key) {
-                let (message, hint) = (
-                    format_args!("{id} is not an SSH public key"),
-                    "give it the line from a `.pub` file",
-                );
-                return Err(Fault::new(
-                    FaultKind::Unavailable,
-                    &account.address,
-                    "/spec/credential_bindings",
-                    message,
-                    hint,
-                ));
-            }
-        }
-    }
-    Ok(())
 }

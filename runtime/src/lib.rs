@@ -5,6 +5,7 @@
 //! [`Admitted`], and [`Range::apply`] journals it, runs it, observes, and commits what admission accepts.
 
 mod access;
+mod admit;
 mod artifacts;
 mod authorization;
 mod backend;
@@ -19,6 +20,8 @@ mod execute;
 #[doc(hidden)]
 pub mod fault;
 mod ledger;
+mod loss;
+mod origin;
 mod parcel;
 pub mod pool;
 mod prune;
@@ -33,6 +36,7 @@ mod tokens;
 mod vault;
 
 pub use access::{Access, Command, Streams};
+pub use admit::{Admitted, Options};
 pub use async_trait::async_trait;
 pub use authorization::{Authorization, Notary, Submitted};
 pub use backend::{Backend, BackendError, Ending, Survey};
@@ -44,16 +48,18 @@ pub use dispatch::{Dispatcher, Order};
 pub use draft::{Draft, Materials, OperatorSecrets};
 pub use episodes::Reset;
 pub use error::{Error, causes};
-pub use execute::{Admitted, Options};
 pub use ledger::{AuditEntry, Ledger, Tally};
-pub use parcel::named_sources;
+pub use loss::Loss;
+pub use origin::{Origin, Variables};
+pub use parcel::{SourceFile, named_sources, source_names, write_source};
 pub use prune::{Holding, Keeper, Leftover};
 pub use range::{Binding, Range};
 pub use runtime::Runtime;
 pub use scratch::Scratch;
-pub use sources::validate;
+pub use sources::{pinned_sources, validate};
 pub use store::{
-    Commit, Contents, Intent, Journalled, Lock, Record, Setup, Store, StoreError, Verification,
+    Commit, Contents, Intent, Journalled, Lock, Purpose, Record, Setup, Store, StoreError,
+    Verification,
 };
 pub use ticket::{Claim, Ticket};
 pub use tokens::{Role, Token, TokenError};

@@ -42,15 +42,17 @@ pub struct Holding {
     pub parts: Vec<String>,
     /// The name of the retained volume that it is. Such a one was meant to outlive its range.
     pub retained: Option<String>,
+    /// Whether a machine of it is running, so that somebody may be using it.
+    pub running: bool,
     /// Whether another store made it, so that a live range of the same name has no use for it.
     #[serde(skip)]
     pub disowned: bool,
 }
 
 impl Holding {
-    /// A holding that is neither retained nor disowned.
+    /// A holding that is not retained, running or disowned.
     pub fn new(range: Option<RangeName>, path: PathBuf, parts: Vec<String>) -> Self {
-        Self { range, path, parts, retained: None, disowned: false }
+        Self { range, path, parts, retained: None, running: false, disowned: false }
     }
 }
 

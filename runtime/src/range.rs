@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use plumbline_admission::{AdmittedSnapshot, Baseline, Report, Request, Target};
+use plumbline_contracts::observed::Observations;
 use plumbline_contracts::operation::State;
-use plumbline_contracts::{Diagnostic, Envelope, InstanceName, Manifest, RuntimeDomain, Secrets};
-use plumbline_projection::{Impact, teardown};
+use plumbline_contracts::{
+    Challenge, Diagnostic, Envelope, InstanceName, Manifest, RuntimeDomain, Secrets,
+};
+use plumbline_projection::{Blueprint, Impact, teardown};
 use serde_json::Value;
 
 use crate::runtime::{now, require_instance};
@@ -148,26 +151,34 @@ impl Range {
 
     /// Observes the range again, and holds that against accepted state.
     pub async fn verify(&mut self, binding: &Binding) -> Result<Report, Error> {
-        let report = self.observe(binding, self.existing()?).await?;
+        let baseline = self.existing()?;
+        let (challenge, seen) =
+            self.survey(binding, baseline, Arc::clone(baseline.blueprint()?)).await?;
+        let mut report = baseline.verify(&self.secrets, &challenge, &seen)?;
+        if baseline.stored().snapshot.envelope.is_none() {
+            report = report.without_a_plan();
+        }
         self.runtime.store().observed(&self.context.range, &Verification::of(&report)).await?;
+        // Somebody may have been let in while the guests answered.
+        let entered = self.stored_record().await?.entered;
+        self.accepted.iter_mut().for_each(|(record, _)| record.entered = entered);
         Ok(report)
     }
 
-    pub(crate) async fn observe(
+    /// Has the backend look at `baseline`, and for the files and accounts of `also`, under a fresh challenge.
+    pub(crate) async fn survey(
         &self,
         binding: &Binding,
         baseline: &Baseline,
-    ) -> Result<Report, Error> {
-        let blueprint = baseline.blueprint()?;
-        let survey =
-            Survey::new(Arc::clone(blueprint), Arc::clone(blueprint), random::bytes().into());
-        let observations = binding.backend.observe(&self.context, &survey).await;
-        let observations =
-            observations.map_err(|error| crate::execute::scrubbed(error, &self.secrets))?;
-        Ok(baseline.verify(&self.secrets, &survey.challenge, &observations)?)
+        also: Arc<Blueprint>,
+    ) -> Result<(Challenge, Observations), Error> {
+        let survey = Survey::new(Arc::clone(baseline.blueprint()?), also, random::bytes().into());
+        let seen = binding.backend.observe(&self.context, &survey).await;
+        let seen = seen.map_err(|error| crate::execute::scrubbed(error, &self.secrets))?;
+        Ok((survey.challenge, seen))
     }
 
-    /// Restarts or replaces one instance. It is journalled, observed and admitted like any apply; other drift stays.
+    /// Restarts or replaces one instance. It is journalled, observed and admitted like any apply; drift stays.
     pub async fn renew(
         &mut self,
         binding: &Binding,
@@ -179,7 +190,6 @@ impl Range {
         let binding = binding.under(baseline.envelope())?;
         let plan =
             binding.target.admit_renewal(baseline, self.secrets.clone(), instance, impact)?;
-        let plan = plan.with_drift(&self.observe(&binding, baseline).await?, false);
         self.apply(Admitted::new(self, binding, plan)).await
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plumbline_admission::Baseline;
-use plumbline_contracts::{InstanceName, RangeName};
+use plumbline_contracts::{InstanceName, OperationId, RangeName};
 
 use crate::{Context, Error, Lock, Monitor, Progress, Range, Store};
 
@@ -18,6 +18,7 @@ pub struct Runtime {
     pub(crate) folder: PathBuf,
     pub(crate) actor: String,
     pub(crate) ticket: Option<crate::Ticket>,
+    lease: Option<OperationId>,
 }
 
 pub(crate) fn now() -> String {
@@ -36,7 +37,7 @@ pub(crate) fn require_instance(accepted: &Baseline, wanted: &InstanceName) -> Re
 impl Runtime {
     /// A runtime that keeps its files under `folder`, and journals its operations as those of `actor`.
     pub fn new(store: Arc<dyn Store>, folder: impl Into<PathBuf>, actor: &str) -> Self {
-        Self { store, folder: folder.into(), actor: actor.to_owned(), ticket: None }
+        Self { store, folder: folder.into(), actor: actor.to_owned(), ticket: None, lease: None }
     }
 
     /// Its store.
@@ -67,9 +68,16 @@ impl Runtime {
         }
     }
 
+    /// The same runtime, for whoever holds `lease` on a pool's copy, or none.
+    #[must_use]
+    pub fn with_lease(&self, lease: Option<OperationId>) -> Self {
+        Self { lease, ..self.clone() }
+    }
+
     /// The context for reaching into `instance` through a backend's [`Access`](crate::Access).
     ///
     /// With `enter`, the range is first marked as entered: from then on a guest's word may be a participant's.
+    /// A leased copy is reached only [with its lease](Self::with_lease).
     pub async fn reach(
         &self,
         name: &RangeName,
@@ -78,10 +86,29 @@ impl Runtime {
         monitor: &Monitor,
     ) -> Result<Context, Error> {
         require_instance(&self.accepted(name).await?, instance)?;
+        // A lease is granted under the lock, and never on a copy that has been entered.
+        let could_be_leased = self.lease.is_none() && self.pool_with(name).await?.is_some();
+        let _lock = if could_be_leased { Some(self.lock(name, monitor).await?) } else { None };
+        self.require_lease(name).await?;
         if enter {
             self.store.enter(name).await?;
+            // That may have waited for the store.
+            self.require_lease(name).await?;
         }
         Ok(self.context(name, monitor))
+    }
+
+    /// Passes if this runtime has the lease that runs on `range`, or if neither has one.
+    pub async fn require_lease(&self, range: &RangeName) -> Result<(), Error> {
+        match (self.lease_on(range).await?, &self.lease) {
+            (running, held) if running == *held => Ok(()),
+            (_, None) => Err(Error::Leased(range.clone())),
+            (_, Some(_)) => Err(Error::NoSuchLease),
+        }
+    }
+
+    pub(crate) async fn require_no_lease(&self, range: &RangeName) -> Result<(), Error> {
+        self.with_lease(None).require_lease(range).await
     }
 
     pub(crate) fn folder_of(&self, range: &RangeName) -> PathBuf {
@@ -90,7 +117,7 @@ impl Runtime {
 
     fn context(&self, range: &RangeName, monitor: &Monitor) -> Context {
         let (state, blobs) = (self.store.state_id().clone(), self.folder_of(range).join("blobs"));
-        Context { state, range: range.clone(), blobs, monitor: monitor.clone() }
+        Context { state, range: range.clone(), blobs, entered: false, monitor: monitor.clone() }
     }
 
     async fn lock(&self, name: &RangeName, monitor: &Monitor) -> Result<Lock, Error> {

@@ -1,10 +1,13 @@
 //! Pins the files under a scenario's `sources/` folder by digest. Nothing outside that folder is ever read.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use plumbline_contracts::{Address, Digest, Inputs, ResourceSet, SourceEntry, SourceTree};
+use plumbline_contracts::{
+    Address, Digest, Inputs, Resource, ResourceSet, SourceEntry, SourceTree,
+};
 use plumbline_projection::{Allocations, Fault, FaultKind, Reading, Reference, Settings, order};
 
 use crate::artifacts;
@@ -47,6 +50,19 @@ pub fn validate(scenario: &ResourceSet, folder: Option<&Path>) -> Vec<Fault> {
         }),
     );
     faults
+}
+
+/// The files behind each of `resources` that names a source in `folder`.
+pub fn pinned_sources<'a>(
+    resources: impl IntoIterator<Item = &'a Resource>,
+    folder: &Path,
+) -> Result<BTreeMap<Address, SourceTree>, Fault> {
+    let mut pinned = BTreeMap::new();
+    for (address, name) in crate::source_names(resources) {
+        let tree = pin(Some(folder), &address, &name, &mut Origins::new())?;
+        pinned.extend(tree.map(|tree| (address, tree)));
+    }
+    Ok(pinned)
 }
 
 /// The source `name` of the scenario in `folder`, if there is one.
@@ -98,6 +114,17 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
+    /// Whether other users are kept from `file` by its own mode, or by that of a folder inside `sources/`.
+    fn is_private(&self, file: &Path) -> io::Result<bool> {
+        for path in file.ancestors().take_while(|path| *path != self.root) {
+            let needed = if path == file { 0o004 } else { 0o001 };
+            if path.metadata()?.permissions().mode() & needed == 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn visit(&mut self, path: &Path, relative: String, depth: usize) -> io::Result<()> {
         let refuse = |why: &str| Err(io::Error::other(format!("{} {why}", path.display())));
         let real = path.canonicalize()?;
@@ -112,14 +139,10 @@ impl Walk<'_> {
         let metadata = real.metadata()?;
         if metadata.is_file() {
             let digest = blobs::hash(&real, &mut io::sink())?;
+            let executable = metadata.permissions().mode() & 0o111 != 0;
+            let private = self.is_private(&real)?;
             self.origins.insert(digest.clone(), real);
-            self.tree.insert(
-                relative,
-                SourceEntry::File {
-                    digest,
-                    executable: metadata.permissions().mode() & 0o111 != 0,
-                },
-            );
+            self.tree.insert(relative, SourceEntry::File { digest, executable, private });
             return Ok(());
         }
         if !metadata.is_dir() {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 use plumbline_admission::{AdmittedSnapshot, Report, Stored, Verdict};
 use plumbline_contracts::operation::Status;
-use plumbline_contracts::{Address, Digest, Envelope, RangeName, StateId};
+use plumbline_contracts::{Address, Digest, Envelope, InstanceName, RangeName, StateId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -114,6 +114,15 @@ pub struct Setup {
     pub settings: Value,
     /// The envelope that the range was admitted under.
     pub envelope: Envelope,
+    /// The scenario's file that it was last built from, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The sections of that scenario that are not executed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_executed: Vec<String>,
+    /// Its variables, encrypted under the vault's key, in hexadecimal.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) sealed_variables: String,
 }
 
 /// What is known of a range without loading its state.
@@ -212,6 +221,28 @@ pub struct Intent {
     /// What it does, if it is a checkpoint or a reset.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub episode: Option<Episode>,
+    /// What it does, if it applies a provisioning plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purpose: Option<Purpose>,
+}
+
+/// Why a provisioning plan is applied.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Purpose {
+    /// To build a range that has nothing yet.
+    Build,
+    /// To bring a range to its plan, which may have changed.
+    Apply,
+    /// Only to repair drift.
+    Repair,
+    /// To restart this machine.
+    Restart(InstanceName),
+    /// To replace this machine.
+    Replace(InstanceName),
+    /// To remove everything.
+    Destroy,
 }
 
 /// One entry of the journal.
@@ -230,6 +261,20 @@ impl Journalled {
     /// An entry with no partial snapshot.
     pub fn new(status: Status, intent: Intent) -> Self {
         Self { status, intent, partial: None }
+    }
+
+    /// What it is, in a few words, such as `repair` or `restart web`.
+    pub fn kind(&self) -> String {
+        match (&self.intent.episode, &self.intent.purpose) {
+            (Some(episode), _) => episode.to_string(),
+            (None, Some(Purpose::Build)) => "build".to_owned(),
+            (None, Some(Purpose::Apply)) => "apply".to_owned(),
+            (None, Some(Purpose::Repair)) => "repair".to_owned(),
+            (None, Some(Purpose::Restart(instance))) => format!("restart {instance}"),
+            (None, Some(Purpose::Replace(instance))) => format!("replace {instance}"),
+            (None, Some(Purpose::Destroy)) => "destroy".to_owned(),
+            (None, None) => self.status.context.operation_kind.to_string(),
+        }
     }
 }
 

@@ -112,6 +112,7 @@ impl Range {
             touched: Default::default(),
             claim: None,
             episode: None,
+            purpose: None,
         };
         runtime.stamp(&mut status, &mut intent);
         let resolved = runtime.store().resolve(name, &status, &intent).await?;

@@ -21,6 +21,8 @@ pub enum Role {
     Auditor,
     /// Submits authorized plans.
     Backend,
+    /// Leases a pool's copies, and uses and returns its own.
+    Lessee,
     /// Applies scenarios, gets into machines, and destroys ranges.
     Operator,
     /// Authorizes plans, those made elsewhere too.
@@ -29,13 +31,15 @@ pub enum Role {
 
 impl Role {
     /// Every role.
-    pub const ALL: &'static [Self] = &[Self::Auditor, Self::Backend, Self::Operator, Self::Planner];
+    pub const ALL: &'static [Self] =
+        &[Self::Auditor, Self::Backend, Self::Lessee, Self::Operator, Self::Planner];
 
     /// Its name.
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::Auditor => "auditor",
             Self::Backend => "backend",
+            Self::Lessee => "lessee",
             Self::Operator => "operator",
             Self::Planner => "planner",
         }
@@ -103,7 +107,7 @@ pub enum TokenError {
     #[error("`{0}` is not a name for a token: use up to 64 letters, digits, `-`, `_`, `.` and `@`")]
     BadName(String),
     /// There is no role of that name.
-    #[error("there is no role `{0}`; use `auditor`, `backend`, `operator` or `planner`")]
+    #[error("there is no role `{0}`; use `auditor`, `backend`, `lessee`, `operator` or `planner`")]
     NoSuchRole(String),
     /// The token could do nothing.
     #[error("a token needs a role, and a list of ranges must not be empty")]
@@ -142,7 +146,7 @@ impl Runtime {
         Ok(self.store().tokens().await?)
     }
 
-    /// Forgets a token. A running server refuses it from its next request on.
+    /// Forgets a token. A running server refuses it from its next request on, and ends its streams.
     pub async fn revoke_token(&self, name: &str) -> Result<(), TokenError> {
         let entry = self.token_entry("revoke_token", name);
         let removed = self.store().remove_token(name, &entry).await?;
@@ -158,6 +162,11 @@ impl Runtime {
         let matches = |hash: &Digest| hash.hex().as_bytes().ct_eq(given.hex().as_bytes()).into();
         let found = self.store().token(id).await?;
         Ok(found.filter(|(_, hash)| matches(hash)).map(|(token, _)| token))
+    }
+
+    /// Whether `token` has been revoked since it was authenticated.
+    pub async fn is_revoked(&self, token: &Token) -> Result<bool, StoreError> {
+        Ok(self.store().token(&token.id).await?.is_none())
     }
 
     fn token_entry(&self, action: &str, name: &str) -> AuditEntry {

@@ -7,6 +7,8 @@ use std::{fs, io};
 use chacha20poly1305::aead::Aead;
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 use plumbline_contracts::{Digest, Secret, SecretId, Secrets};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sha2::{Digest as _, Sha256};
 
 use crate::{Error, blobs, random};
@@ -48,16 +50,21 @@ impl Vault {
     }
 
     pub(crate) fn seal(&mut self, secrets: &Secrets) -> Result<Vec<u8>, Error> {
-        if secrets.is_empty() {
+        self.seal_map(&secrets.iter().map(|(id, secret)| (id, secret.expose())).collect())
+    }
+
+    pub(crate) fn seal_map(
+        &mut self,
+        clear: &BTreeMap<impl Serialize, impl Serialize>,
+    ) -> Result<Vec<u8>, Error> {
+        if clear.is_empty() {
             return Ok(Vec::new());
         }
         if !self.saved {
             blobs::publish(&self.path, |file| io::Write::write_all(file, &self.key))?;
             self.saved = true;
         }
-        let clear: BTreeMap<_, _> =
-            secrets.iter().map(|(id, secret)| (id, secret.expose())).collect();
-        let clear = serde_json::to_vec(&clear).expect("a map of strings is JSON");
+        let clear = serde_json::to_vec(clear).expect("a map of strings is JSON");
         let nonce: [u8; 24] = random::bytes();
         let sealed = self
             .cipher()
@@ -68,12 +75,19 @@ impl Vault {
 
     /// `None` if this key did not seal them, as when the right one is lost.
     pub(crate) fn open(&self, sealed: &[u8]) -> Option<Secrets> {
+        let clear = self.open_map::<SecretId>(sealed)?;
+        Some(clear.into_iter().map(|(id, text)| (id, Secret::new(text))).collect())
+    }
+
+    pub(crate) fn open_map<K: DeserializeOwned + Ord>(
+        &self,
+        sealed: &[u8],
+    ) -> Option<BTreeMap<K, String>> {
         if sealed.is_empty() {
-            return Some(Secrets::new());
+            return Some(BTreeMap::new());
         }
         let (nonce, sealed) = sealed.strip_prefix(&[FORMAT])?.split_first_chunk::<24>()?;
         let clear = self.cipher().decrypt(nonce.into(), sealed).ok()?;
-        let clear: BTreeMap<SecretId, String> = serde_json::from_slice(&clear).ok()?;
-        Some(clear.into_iter().map(|(id, text)| (id, Secret::new(text))).collect())
+        serde_json::from_slice(&clear).ok()
     }
 }

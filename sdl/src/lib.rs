@@ -24,6 +24,7 @@ mod imports;
 mod limits;
 mod locate;
 mod module;
+mod outline;
 mod reader;
 mod realization;
 mod references;
@@ -36,6 +37,7 @@ mod version;
 mod yaml;
 
 pub use locate::SourceMap;
+pub use outline::Outline;
 pub use reader::{Reader, Scenario};
 pub use report::{Problem, Problems, Severity};
 

@@ -29,6 +29,12 @@ impl Reader {
         self
     }
 
+    /// Sets several, as [`Self::var`] does.
+    #[must_use]
+    pub fn vars<'a>(self, all: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
+        all.into_iter().fold(self, |reader, (name, text)| reader.var(name, text))
+    }
+
     /// Reads a file, and what it imports from its own folder or below.
     pub fn read_file(&self, path: impl AsRef<Path>) -> Result<Scenario, Problems> {
         let path = path.as_ref();

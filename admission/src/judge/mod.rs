@@ -25,7 +25,7 @@ pub(crate) fn judge(
     challenge: &Challenge,
     observations: &Observations,
 ) -> Report {
-    let range = Address::new("runtime.range").expect("a valid address");
+    let range = whole_range();
     let mut judge = Judge { blueprint, envelope, secrets, challenge, range, checks: Vec::new() };
     if observations.challenge.as_ref() != Some(challenge) {
         let range = judge.range.clone();
@@ -42,12 +42,16 @@ pub(crate) fn judge(
     Report { checks: judge.checks }
 }
 
+/// The address of a check that belongs to no resource.
+pub(crate) fn whole_range() -> Address {
+    Address::new("runtime.range").expect("a valid address")
+}
+
 struct Judge<'a> {
     blueprint: &'a Blueprint,
     envelope: &'a Envelope,
     secrets: &'a Secrets,
     challenge: &'a Challenge,
-    /// The address of a check that belongs to no resource.
     range: Address,
     checks: Vec<Check>,
 }

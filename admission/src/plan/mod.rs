@@ -2,27 +2,25 @@
 
 mod authority;
 mod capability;
+mod repairs;
 mod shape;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 pub(crate) use authority::allows;
 pub(crate) use capability::within_envelope;
 use plumbline_contracts::{
-    Action, Address, Concern, Credential, Envelope, Inputs, InstanceName, Operation, Plan,
-    RuntimeDomain, Secrets,
+    Credential, Envelope, Inputs, InstanceName, Operation, Plan, RuntimeDomain, Secrets,
 };
 use plumbline_projection::{Allocations, Blueprint, FaultKind, Impact, Reading, Settings};
+pub use repairs::Edit;
+use repairs::Repairs;
 pub(crate) use shape::MALFORMED;
 pub use shape::read_plan;
 
 use crate::baseline::read;
-use crate::{Baseline, Check, Refusal, Report, Rule, Target, Violation};
-
-/// The concerns whose drift lies on a disk, and so outlives a restart.
-const PLACED: [Concern; 3] =
-    [Concern::ContentPlacement, Concern::AccountPlacement, Concern::FeatureBinding];
+use crate::{Baseline, Refusal, Rule, Target, Violation};
 
 /// A plan, with all that travels beside it.
 #[derive(Clone, Debug)]
@@ -70,8 +68,7 @@ pub struct AdmittedPlan {
     previous: Arc<Blueprint>,
     impacts: BTreeMap<InstanceName, Impact>,
     renewals: BTreeMap<InstanceName, Impact>,
-    repairs: Vec<Check>,
-    spared: BTreeMap<InstanceName, BTreeSet<Address>>,
+    repairs: Repairs,
 }
 
 impl Target {
@@ -153,6 +150,7 @@ impl Target {
         }
         admitted.impacts.insert(instance.clone(), impact);
         admitted.renewals.insert(instance.clone(), impact);
+        admitted.spare_all_but_renewals();
         Ok(admitted)
     }
 }
@@ -199,53 +197,8 @@ impl AdmittedPlan {
             blueprint,
             previous,
             renewals: BTreeMap::new(),
-            repairs: Vec::new(),
-            spared: BTreeMap::new(),
+            repairs: Repairs::default(),
         }
-    }
-
-    /// Takes on what `drift`, a report on the baseline, found wrong.
-    ///
-    /// With `repair` off, drift in a guest is left alone and does not fail the result, unless the plan
-    /// changes that same resource. The network, which contains the range, is always repaired.
-    #[must_use]
-    pub fn with_drift(mut self, drift: &Report, repair: bool) -> Self {
-        let stored = self.baseline.stored();
-        let mut changed = self.inputs.changed_from(&stored.inputs);
-        let differs = |operation: &&Operation| {
-            operation.action == Action::Delete
-                || stored
-                    .snapshot
-                    .entries
-                    .get(operation.address())
-                    .is_none_or(|entry| entry.resource != operation.resource)
-        };
-        changed.extend(
-            self.plan
-                .operations
-                .iter()
-                .filter(differs)
-                .map(|operation| operation.address().clone()),
-        );
-        for check in drift.failures() {
-            let keeps_its_disk = |name: &&InstanceName| {
-                self.impacts.get(*name).is_none_or(|&impact| impact < Impact::Replace)
-            };
-            let renewed =
-                check.instance.as_ref().is_some_and(|name| self.renewals.contains_key(name))
-                    && check.concern.is_some_and(|concern| !PLACED.contains(&concern));
-            let sparable = !repair
-                && !renewed
-                && check.is_about_a_guest()
-                && !changed.contains(&check.address);
-            match check.instance.as_ref().filter(keeps_its_disk).filter(|_| sparable) {
-                Some(name) => {
-                    self.spared.entry(name.clone()).or_default().extend([check.address.clone()])
-                }
-                None => self.repairs.push(check.clone()),
-            }
-        }
-        self
     }
 
     /// The plan, redacted.
@@ -291,25 +244,5 @@ impl AdmittedPlan {
     /// Whether the operator asked to restart or replace `instance`, although nothing about it changes.
     pub fn renewal(&self, instance: &InstanceName) -> Option<Impact> {
         self.renewals.get(instance).copied()
-    }
-
-    /// The drift that it repairs.
-    pub fn repairs(&self) -> &[Check] {
-        &self.repairs
-    }
-
-    /// The placements of `instance` whose drift must be left alone. The node's own address stands for the
-    /// machine, its NICs and its services.
-    pub fn spared(&self, instance: &InstanceName) -> &BTreeSet<Address> {
-        static NONE: BTreeSet<Address> = BTreeSet::new();
-        self.spared.get(instance).unwrap_or(&NONE)
-    }
-
-    pub(crate) fn spares(&self, check: &Check) -> bool {
-        check.is_about_a_guest()
-            && check
-                .instance
-                .as_ref()
-                .is_some_and(|name| self.spared(name).contains(&check.address))
     }
 }

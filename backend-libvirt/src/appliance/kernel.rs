@@ -113,16 +113,6 @@ fn installed(root: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// The kernel in the form that starts soonest: unpacked, if QEMU can enter it directly.
-pub(super) fn fastest_form(vmlinuz: Vec<u8>) -> Vec<u8> {
-    let payload = || {
-        let start = (elf::number(&vmlinuz, 0x1f1, 1)? + 1) * 512 + elf::number(&vmlinuz, 0x248, 4)?;
-        vmlinuz.get(start..)?.get(..elf::number(&vmlinuz, 0x24c, 4)?)
-    };
-    let unpacked = payload().and_then(|payload| compression::unpack(payload).ok());
-    unpacked.filter(|kernel| elf::has_pvh_entry(kernel)).unwrap_or(vmlinuz)
-}
-
 /// A package that was only unpacked has no `modules.dep`, so each module is asked itself.
 struct Search {
     present: BTreeSet<String>,

@@ -2,7 +2,6 @@
 
 mod compression;
 mod kernel;
-mod template;
 
 use std::fs;
 use std::io::{self, Write};
@@ -13,7 +12,6 @@ pub(crate) use plumbline_node::programs::read_busybox;
 
 pub(crate) use self::kernel::Kernel;
 use self::kernel::Module;
-pub(crate) use self::template::Template;
 use crate::error::{Context, Result};
 use crate::files::{self, Lock};
 use crate::range::blank_file_system;
@@ -54,9 +52,8 @@ impl Appliance {
                 let modules = kernel.modules(&DRIVERS, &OPTIONAL_DRIVERS)?;
                 write(path, initramfs(agent, busybox, &modules).doing("pack the initramfs")?)
             })?,
-            kernel: cached(&cache, &format!("kernel-{kernel_key}"), |path| {
-                write(path, kernel::fastest_form(vmlinuz))
-            })?,
+            // Left packed, though it starts later so: it is its unpacker that moves it to a random address.
+            kernel: cached(&cache, &format!("vmlinuz-{kernel_key}"), |path| write(path, vmlinuz))?,
             blank_disk: cached(&cache, &format!("blank-{RECIPE}.qcow2"), |path| {
                 blank_file_system(path, DISK_GIB)
             })?,

@@ -78,6 +78,7 @@ pub(super) fn for_libvirt(cache: &Path, kvm: bool) -> Result<Sandbox> {
         // libvirt makes folders in each of these, and does not start if it cannot reach one.
         unmounted: &["hugetlbfs"],
         covered: &["/dev", "/var/lib", "/var/log", "/var/cache"],
+        makes_user_namespaces: false,
         shared: vec![(capabilities, "/var/cache/libvirt")],
         furnish: Box::new(furnish),
     })

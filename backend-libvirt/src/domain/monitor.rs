@@ -69,11 +69,6 @@ impl Hypervisor {
         self.0.lookup_domain_by_name(name).map(Qemu).map_err(failed(format!("find {name}")))
     }
 
-    /// The releases of libvirt and of QEMU.
-    pub(crate) fn versions(&self) -> Result<[u32; 2]> {
-        Ok([self.libvirt_version()?, self.0.hyp_version().map_err(failed("tell QEMU's version"))?])
-    }
-
     pub(crate) fn libvirt_version(&self) -> Result<u32> {
         self.0.lib_version().map_err(failed("tell its version"))
     }

@@ -139,6 +139,17 @@ impl ImageStore {
         self.shelf.path(&image.sha256)
     }
 
+    /// What `image` was given that its file does not say. Another image under its name keeps that.
+    fn told_of(&self, image: &Image) -> Result<ImageOptions> {
+        let own = format::inspect(&self.path(image), &image.origin)?;
+        let is_larger = image.disk_bytes > disk_bytes(own.virtual_bytes, None)?;
+        Ok(ImageOptions {
+            firmware: (image.firmware != own.firmware).then_some(image.firmware),
+            disk_bytes: is_larger.then_some(image.disk_bytes),
+            ..ImageOptions::default()
+        })
+    }
+
     fn import(
         &self,
         name: &str,
@@ -151,13 +162,17 @@ impl ImageStore {
         let file = work.join("image");
         let sha256 = images::obtain(source, origin, options.sha256.as_deref(), &file, progress)?;
         let found = format::inspect(&file, origin)?;
+        let old = self.list()?.into_iter().find(|old| old.name == name);
+        // An old file that is lost or damaged must not keep a new one out.
+        let told = old.and_then(|old| self.told_of(&old).ok()).unwrap_or_default();
+        let larger = told.disk_bytes.filter(|bytes| *bytes > found.virtual_bytes);
         let image = Image {
             name: name.to_owned(),
             sha256,
             format: found.format,
-            firmware: options.firmware.unwrap_or(found.firmware),
+            firmware: options.firmware.or(told.firmware).unwrap_or(found.firmware),
             file_bytes: file.metadata().at("inspect", &file)?.len(),
-            disk_bytes: disk_bytes(found.virtual_bytes, options.disk_bytes)?,
+            disk_bytes: disk_bytes(found.virtual_bytes, options.disk_bytes.or(larger))?,
             origin: origin.to_owned(),
         };
         self.shelf.publish(image, &file, options.replace)

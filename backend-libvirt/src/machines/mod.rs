@@ -15,7 +15,9 @@ use plumbline_guest::ROOT_DISK_SERIAL;
 use plumbline_projection::Instance;
 use plumbline_runtime::Monitor;
 
-use crate::appliance::{Appliance, Template};
+use self::clone::Template;
+pub(crate) use self::clone::{Kind, remove_templates};
+use crate::appliance::Appliance;
 use crate::domain::{DiskFacts, DomainFacts};
 use crate::error::Result;
 use crate::host::{Host, Link, blocking};
@@ -35,7 +37,7 @@ pub(crate) struct Shared {
     kvm: Mutex<Option<bool>>,
     appliance: Mutex<Option<Appliance>>,
     /// Each is held while its template is made, so that the machines which could use it wait for it.
-    templates: Mutex<BTreeMap<Template, Arc<tokio::sync::Mutex<()>>>>,
+    templates: Mutex<BTreeMap<Kind, Arc<tokio::sync::Mutex<Option<Arc<Template>>>>>>,
 }
 
 impl std::ops::Deref for Machines {

@@ -1,6 +1,6 @@
 //! Brings the simulated host to a blueprint.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use plumbline_admission::AdmittedPlan;
@@ -71,10 +71,13 @@ impl Machine {
         blobs: &Path,
     ) -> Result<(), BackendError> {
         let (node, spared) = (&instance.node, plan.spared(&instance.name));
+        let had_booted = self.boots > 0;
         if !spared.contains(&node.address) {
             self.start(instance, plan.renewal(&instance.name));
         }
         self.rules = filters(&node.rules);
+        // On a new disk there is nothing to spare.
+        let spared = if had_booted { spared } else { &BTreeSet::new() };
         for placement in
             node.placements.iter().filter(|placement| !spared.contains(placement.address()))
         {

@@ -14,22 +14,26 @@ use plumbline_node::error::{Result, effect};
 use plumbline_projection::{Blueprint, Boot, Impact, Instance};
 use plumbline_runtime::{BackendError, Context, Progress, Stage};
 
+use super::checkpoints::Checkpoint;
 use super::container::Container;
-use super::crew::Crew;
+use super::crew::{Crew, Files};
+use super::ids::IdBlock;
 use super::images::Loader;
 use super::range::Mark;
 use super::{Host, Range};
 
+/// New containers have the files of `checkpoint`, if there is one.
 pub(super) async fn apply(
     host: &Arc<Host>,
     range: &Range,
     context: &Context,
     plan: &AdmittedPlan,
+    checkpoint: Option<&Checkpoint>,
 ) -> Result<(), BackendError> {
     let wanted = plan.blueprint();
-    if !wanted.is_empty() {
-        range.record(host, &[wanted, plan.previous()])?;
-    }
+    let ids =
+        (!wanted.is_empty()).then(|| range.record(host, &[wanted, plan.previous()])).transpose()?;
+    range.volumes.hand_over(plan, context.entered)?;
     let engine = async {
         let engine = if !wanted.instances.is_empty() {
             Some(host.engine().await?)
@@ -46,9 +50,11 @@ pub(super) async fn apply(
     if let Some((engine, found)) = &engine? {
         let loader = &Loader::new(host, engine);
         let crew = Crew { host, range, engine, loader, fabric: fabric.as_ref() };
-        let containers = Containers { crew, plan, found };
-        converge::instances(&containers, context, plan, host.parallel_boots()).await?;
-        containers.stop_unplanned(context).await?;
+        if let Some(ids) = ids {
+            let containers = Containers { crew: &crew, context, plan, found, checkpoint, ids };
+            converge::instances(&containers, context, plan, host.parallel_boots()).await?;
+        }
+        stop_unplanned(&crew, context, plan, found).await?;
     }
     for node in range.nodes()? {
         if let Some(name) = node.instance().filter(|name| !wanted.instances.contains_key(name)) {
@@ -84,14 +90,21 @@ pub(super) async fn prepare(
 
 /// The range's containers, as they were found before the operation.
 struct Containers<'a> {
-    crew: Crew<'a>,
+    crew: &'a Crew<'a>,
+    context: &'a Context,
     plan: &'a AdmittedPlan,
     found: &'a [Container],
+    checkpoint: Option<&'a Checkpoint>,
+    ids: IdBlock,
+}
+
+fn newest<'a>(found: &'a [Container], range: &Range, name: &InstanceName) -> Option<&'a Container> {
+    found.iter().rfind(|it| it.instance_in(range) == Some(name))
 }
 
 impl Containers<'_> {
     fn newest(&self, name: &InstanceName) -> Option<&Container> {
-        self.found.iter().rfind(|it| it.instance_in(self.crew.range) == Some(name))
+        newest(self.found, self.crew.range, name)
     }
 
     /// Whether a service of its image has died, which only its entry point can start again.
@@ -115,27 +128,52 @@ impl Containers<'_> {
             && (left_alone && container.running || self.crew.is_wired(container, instance).await)
     }
 
-    /// Stops each container that was running and is not its planned instance's newest.
-    async fn stop_unplanned(&self, context: &Context) -> Result<()> {
-        let (crew, wanted) = (&self.crew, self.plan.blueprint());
-        let mut stops = Vec::new();
-        for container in self.found {
-            match container.instance_in(crew.range) {
-                Some(name) if !wanted.instances.contains_key(name) => {
-                    crew.range.node(name).create(name)?;
-                    context.monitor.report(Progress::Instance(name.clone(), Stage::Removing));
-                }
-                Some(name) if self.newest(name).is_some_and(|it| it.name == container.name) => {
-                    continue;
-                }
-                _ => {}
-            }
-            // When the whole range goes, only what it writes to a volume is worth a clean stop.
-            let gently = !wanted.is_empty() || !self.plan.previous().volumes.is_empty();
-            stops.push(crew.displace(container, gently));
-        }
-        join_all(stops).await.into_iter().collect()
+    /// The range's block of ids, unless a new container of `instance` cannot have it. That is then said.
+    async fn ids_for(&self, instance: &Instance) -> Result<IdBlock> {
+        let others = self.plan.blueprint().instances.keys().filter(|it| **it != instance.name);
+        let mut others = others.filter_map(|name| self.newest(name));
+        let reason = if !self.crew.engine.maps_ids().await? {
+            "only podman gives a container a user namespace of its own"
+        } else if others
+            .any(|it| it.ids != self.ids && it.shares_a_volume(self.crew.range, instance))
+        {
+            "it shares a volume with a container that an earlier release made; a reset gives both a user namespace"
+        } else {
+            return Ok(self.ids);
+        };
+        let warning = format!("root in {} is the host's root: {reason}", instance.name);
+        self.context.monitor.report(Progress::Message(warning));
+        Ok(IdBlock::HOSTS_OWN)
     }
+}
+
+/// Stops each container that was running and is not its planned instance's newest.
+async fn stop_unplanned(
+    crew: &Crew<'_>,
+    context: &Context,
+    plan: &AdmittedPlan,
+    found: &[Container],
+) -> Result<()> {
+    let wanted = plan.blueprint();
+    let mut stops = Vec::new();
+    for container in found {
+        match container.instance_in(crew.range) {
+            Some(name) if !wanted.instances.contains_key(name) => {
+                crew.range.node(name).create(name)?;
+                context.monitor.report(Progress::Instance(name.clone(), Stage::Removing));
+            }
+            Some(name)
+                if newest(found, crew.range, name).is_some_and(|it| it.name == container.name) =>
+            {
+                continue;
+            }
+            _ => {}
+        }
+        // When the whole range goes, only what it writes to a volume is worth a clean stop.
+        let gently = !wanted.is_empty() || !plan.previous().volumes.is_empty();
+        stops.push(crew.displace(container, gently));
+    }
+    join_all(stops).await.into_iter().collect()
 }
 
 impl Nodes for Containers<'_> {
@@ -144,7 +182,7 @@ impl Nodes for Containers<'_> {
     }
 
     async fn bring_up(&self, instance: &Instance, turn: &Turn<'_>) -> Result<bool> {
-        let crew = &self.crew;
+        let crew = self.crew;
         let (node, newest) = (crew.range.node(&instance.name), self.newest(&instance.name));
         node.create(&instance.name)?;
         node.unmark(Mark::Deleted)?;
@@ -161,16 +199,25 @@ impl Nodes for Containers<'_> {
         if let Some(old) = newest {
             crew.displace(old, true).await?;
         }
-        let name = match fitting {
-            Some(container) => container.name.clone(),
+        let container = match fitting {
+            Some(container) => container.clone(),
             None => {
                 let generation = newest.map_or(1, |old| old.generation.saturating_add(1));
-                crew.create(instance, generation, with_its_files).await?
+                let files = match (self.checkpoint, with_its_files) {
+                    (Some(checkpoint), _) => Files::Saved(checkpoint),
+                    (None, Some(old)) => Files::Inherited(old),
+                    (None, None) => Files::Fresh,
+                };
+                crew.create(instance, generation, self.ids_for(instance).await?, files).await?
             }
         };
-        crew.start(&name, instance).await?;
-        turn.unless_stopped(crew.until_ready(&name, instance)).await??;
+        crew.start(&container, instance).await?;
+        turn.unless_stopped(crew.until_ready(&container.name, instance)).await??;
         Ok(true)
+    }
+
+    fn come_filled(&self) -> bool {
+        self.checkpoint.is_some()
     }
 
     fn agent(&self, name: &InstanceName) -> Agent {

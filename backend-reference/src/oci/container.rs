@@ -12,6 +12,7 @@ use plumbline_node::error::Result;
 use plumbline_projection::{Boot, Instance};
 
 use super::engine::Engine;
+use super::ids::IdBlock;
 use super::images::Tag;
 use super::{Host, Range};
 
@@ -20,6 +21,7 @@ pub(super) const RANGE_LABEL: &str = "plumbline.range-id";
 const NAME_LABEL: &str = "plumbline.range";
 const INSTANCE_LABEL: &str = "plumbline.instance";
 const GENERATION_LABEL: &str = "plumbline.generation";
+const IDS_LABEL: &str = "plumbline.first-id";
 const IMAGE_LABEL: &str = "plumbline.image";
 
 /// Where the agent and its socket are, inside.
@@ -47,6 +49,16 @@ const CAPABILITIES: [&str; 14] = [
 /// A folder of the host's, where it is mounted, and whether it is read-only.
 type Bind = (PathBuf, String, bool);
 
+/// A volume that the engine made because an image asks for it.
+#[derive(Clone, Debug)]
+pub(super) struct ImageVolume {
+    pub(super) name: String,
+    /// Where it is mounted.
+    pub(super) place: String,
+    /// Its folder, as the engine sees it.
+    pub(super) source: PathBuf,
+}
+
 /// A container, as the engine has it.
 #[derive(Clone, Debug)]
 pub(super) struct Container {
@@ -67,8 +79,8 @@ pub(super) struct Container {
     pub(super) confined: bool,
     pub(super) memory_mib: Option<u64>,
     pub(super) cpus: Option<u32>,
-    /// The volumes that the engine made because its image asks for them, each with its place.
-    pub(super) image_volumes: Vec<(String, String)>,
+    pub(super) ids: IdBlock,
+    pub(super) image_volumes: Vec<ImageVolume>,
     binds: BTreeSet<Bind>,
 }
 
@@ -81,11 +93,13 @@ impl From<ContainerInspectResponse> for Container {
         for mount in seen.mounts.unwrap_or_default() {
             let place = mount.destination.unwrap_or_default();
             match (mount.name.filter(|name| !name.is_empty()), mount.source) {
-                (Some(volume), _) => image_volumes.push((volume, place)),
+                (Some(name), Some(source)) => {
+                    image_volumes.push(ImageVolume { name, place, source: source.into() });
+                }
                 (None, Some(source)) => {
                     binds.insert((source.into(), place, mount.rw == Some(false)));
                 }
-                (None, None) => {}
+                (_, None) => {}
             }
         }
         let cpus = host
@@ -108,6 +122,7 @@ impl From<ContainerInspectResponse> for Container {
                 && host.network_mode.as_deref() == Some("none"),
             memory_mib: host.memory.and_then(|bytes| u64::try_from(bytes >> 20).ok()),
             cpus: cpus.and_then(|cpus| cpus.try_into().ok()),
+            ids: label(IDS_LABEL).parse().map_or(IdBlock::HOSTS_OWN, IdBlock),
             image_volumes,
             binds,
         }
@@ -122,6 +137,17 @@ impl Container {
     /// The instance that it is. A container under any other name is a stray.
     pub(super) fn instance_in(&self, range: &Range) -> Option<&InstanceName> {
         self.instance.as_ref().filter(|it| range.container_name(it, self.generation) == self.name)
+    }
+
+    /// Whether it has one of the volumes of `instance`.
+    pub(super) fn shares_a_volume(&self, range: &Range, instance: &Instance) -> bool {
+        instance.node.mounts().any(|mount| {
+            let content = range.volumes.content(&mount.volume);
+            // The engine may see another folder above it.
+            self.binds
+                .iter()
+                .any(|(from, ..)| from.iter().rev().take(2).eq(content.iter().rev().take(2)))
+        })
     }
 
     pub(super) fn boots(&self, boot: &Boot) -> bool {
@@ -161,15 +187,18 @@ pub(super) struct Origin<'a> {
     pub(super) base: &'a Tag,
     /// The settings of that image.
     pub(super) settings: ImageConfig,
-    /// The container whose files it takes over, and the image that they were saved as.
-    pub(super) inherited: Option<(&'a Container, String)>,
+    /// That image, or a layer on top of it.
+    pub(super) image: String,
+    /// The volumes of that image that it takes over from another container.
+    pub(super) volumes: &'a [ImageVolume],
+    pub(super) ids: IdBlock,
 }
 
 pub(super) fn spec(
     (host, engine, range): (&Host, &Engine, &Range),
     instance: &Instance,
     generation: u64,
-    Origin { base, settings, inherited }: Origin<'_>,
+    Origin { base, settings, image, volumes, ids }: Origin<'_>,
 ) -> Result<ContainerCreateBody> {
     let labels = [
         ("plumbline.state", range.state.to_string()),
@@ -179,6 +208,7 @@ pub(super) fn spec(
         (INSTANCE_LABEL, instance.name.to_string()),
         (GENERATION_LABEL, generation.to_string()),
         (IMAGE_LABEL, base.0.clone()),
+        (IDS_LABEL, ids.0.to_string()),
     ];
     let user = settings.user.filter(|user| !user.is_empty());
     let mut command = vec!["container".to_owned()];
@@ -187,8 +217,8 @@ pub(super) fn spec(
         command.extend([settings.entrypoint, settings.cmd].into_iter().flatten().flatten());
     }
     let planned = binds(engine, range, instance);
-    let kept = inherited.iter().flat_map(|(old, _)| &old.image_volumes);
-    let kept = kept.filter(|(_, place)| planned.iter().all(|(_, to, _)| to != place));
+    let kept = volumes.iter().filter(|it| planned.iter().all(|(_, to, _)| *to != it.place));
+    let kept = kept.map(|it| format!("{}:{}", it.name, it.place));
     let mounts = planned.iter().map(|(from, to, read_only)| {
         // `z` has the engine label the folder for containers, where SELinux is on.
         format!("{}:{to}:{},z", from.display(), if *read_only { "ro" } else { "rw" })
@@ -197,7 +227,8 @@ pub(super) fn spec(
         i64::try_from(instance.node.memory_mib).unwrap_or(i64::MAX).saturating_mul(1 << 20);
     let limits = HostConfig {
         network_mode: Some("none".to_owned()),
-        binds: Some(mounts.chain(kept.map(|(name, place)| format!("{name}:{place}"))).collect()),
+        binds: Some(mounts.chain(kept).collect()),
+        userns_mode: ids.user_namespace(),
         cap_drop: Some(vec!["ALL".to_owned()]),
         cap_add: Some(CAPABILITIES.map(str::to_owned).into()),
         memory: Some(memory),
@@ -210,7 +241,7 @@ pub(super) fn spec(
         ..HostConfig::default()
     };
     Ok(ContainerCreateBody {
-        image: Some(inherited.map_or_else(|| base.reference(), |(_, image)| image)),
+        image: Some(image),
         hostname: Some(instance.hostname.clone()),
         // The agent is root. Saying so needlessly would have podman make up an account named `0`.
         user: user.map(|_| "0:0".to_owned()),

@@ -9,13 +9,25 @@ use plumbline_node::error::{Error, Result, effect};
 use plumbline_node::files;
 use plumbline_projection::Instance;
 
+use super::checkpoints::Checkpoint;
 use super::container::{self, Container, Origin};
 use super::engine::Engine;
+use super::ids::IdBlock;
 use super::images::{self, Loader};
 use super::range::Mark;
 use super::{Host, Range, links};
 
 const LOG_LINES: usize = 20;
+
+/// Where a new container's files come from.
+#[derive(Clone, Copy)]
+pub(super) enum Files<'a> {
+    /// Its image.
+    Fresh,
+    /// A stopped container, which is left as it is: no engine can change the limits and mounts of one for good.
+    Inherited(&'a Container),
+    Saved(&'a Checkpoint),
+}
 
 pub(super) struct Crew<'a> {
     pub(super) host: &'a Host,
@@ -29,13 +41,24 @@ pub(super) struct Crew<'a> {
 impl Crew<'_> {
     /// Whether `container` runs with the NICs of `instance`, each on its switch.
     pub(super) async fn is_wired(&self, container: &Container, instance: &Instance) -> bool {
-        let is_plugged = |network| {
-            let facts = self.fabric.and_then(|fabric| fabric.networks.get(network));
+        container.running
+            && self.is_plugged(instance)
+            && self.has_its_nics(container, instance).await
+    }
+
+    /// Whether `container` has its NICs, and one of them is not on its switch.
+    pub(super) async fn lacks_its_port(&self, container: &Container, instance: &Instance) -> bool {
+        !self.is_plugged(instance) && self.has_its_nics(container, instance).await
+    }
+
+    fn is_plugged(&self, instance: &Instance) -> bool {
+        instance.nics.iter().all(|nic| {
+            let facts = self.fabric.and_then(|fabric| fabric.networks.get(&nic.network));
             facts.is_some_and(|facts| facts.ports.contains(&instance.name))
-        };
-        if !container.running || !instance.nics.iter().all(|nic| is_plugged(&nic.network)) {
-            return false;
-        }
+        })
+    }
+
+    async fn has_its_nics(&self, container: &Container, instance: &Instance) -> bool {
         let planned: BTreeSet<_> = instance.nics.iter().map(|nic| nic.mac).collect();
         let namespace = self.engine.network_namespace(container.pid);
         blocking(move || links::macs(&namespace)).await.is_ok_and(|macs| macs == planned)
@@ -52,39 +75,57 @@ impl Crew<'_> {
         self.engine.stop(container, gently).await
     }
 
-    /// Makes a container for `instance`, and returns its name. It takes over the files of `heir_to`,
-    /// which is left as it is: no engine can change the limits and mounts of a container for good.
+    /// Makes a container for `instance`.
     pub(super) async fn create(
         &self,
         instance: &Instance,
         generation: u64,
-        heir_to: Option<&Container>,
-    ) -> Result<String> {
+        ids: IdBlock,
+        files: Files<'_>,
+    ) -> Result<Container> {
         let name = self.range.container_name(&instance.name, generation);
-        let (base, settings, inherited) = match heir_to {
-            None => {
-                let (base, settings) = self.loader.load(&instance.node.boot).await?;
-                (base, settings, None)
+        let (base, image, volumes) = match files {
+            Files::Fresh => {
+                let base = self.loader.load(&instance.node.boot).await?;
+                (base.clone(), base.reference(), &[][..])
             }
-            Some(old) => {
+            Files::Inherited(old) => {
                 self.range.node(&instance.name).mark(Mark::Displaced)?;
-                let settings = self.loader.settings(&old.base).await?;
                 let saved = images::save_layer(self.engine, old, &name).await?;
-                (old.base.clone(), settings, Some((old, saved)))
+                (old.base.clone(), saved, &old.image_volumes[..])
+            }
+            Files::Saved(checkpoint) => {
+                let (base, saved) = checkpoint.images_of(&instance.name)?;
+                (base, saved, &[][..])
             }
         };
-        let origin = Origin { base: &base, settings, inherited };
+        let settings = self.loader.settings(&base).await?;
+        let origin = Origin { base: &base, settings, image, volumes, ids };
         let spec =
             container::spec((self.host, self.engine, self.range), instance, generation, origin)?;
-        self.engine.create(&name, spec).await.map(|()| name)
+        self.engine.create(&name, spec).await?;
+        let Some(made) = self.engine.inspect(&name).await? else {
+            return Err(self.no_boot(&name, "its container has gone".to_owned()).await);
+        };
+        if let Files::Saved(checkpoint) = files {
+            checkpoint.fill(self.engine, &made).await?;
+        }
+        Ok(made)
     }
 
     /// Starts a container and plugs it in. Its agent does nothing until it is first called.
-    pub(super) async fn start(&self, name: &str, instance: &Instance) -> Result<()> {
+    pub(super) async fn start(&self, container: &Container, instance: &Instance) -> Result<()> {
+        let (name, ids) = (&container.name, container.ids);
+        let mut folders = vec![self.range.node(&instance.name).sockets()];
+        folders.extend(instance.node.mounts().map(|it| self.range.volumes.content(&it.volume)));
+        folders
+            .extend(container.image_volumes.iter().map(|it| self.engine.on_the_host(&it.source)));
+        blocking(move || folders.iter().try_for_each(|folder| ids.adopt(folder))).await?;
         self.engine.start(name).await?;
         let Some(started) = self.engine.inspect(name).await?.filter(|it| it.running) else {
             return Err(self.no_boot(name, "its container stopped".to_owned()).await);
         };
+        ids.require_of(&self.engine.process(started.pid))?;
         let (fabric, namespace) = (self.range.fabric(), self.engine.network_namespace(started.pid));
         let nics = instance.nics.clone();
         let plug_in = move || links::plug_in(&fabric, &namespace, started.pid, &nics);

@@ -121,8 +121,27 @@ impl Engine {
         self.embedded.as_ref().map(|it| Ok(format!("/{}", it.control_group()?))).transpose()
     }
 
+    /// The name on the host of a folder in the engine's own storage.
+    pub(super) fn on_the_host(&self, path: &Path) -> PathBuf {
+        self.embedded.as_ref().map_or_else(|| path.to_owned(), |service| service.on_the_host(path))
+    }
+
+    /// Whether it can give one container a user namespace. Docker has only one for all, or none.
+    pub(super) async fn maps_ids(&self) -> Result<bool> {
+        if self.embedded.is_some() {
+            return Ok(true);
+        }
+        let version = self.api.version().await.map_err(failed("say what it is"))?;
+        Ok(version.components.into_iter().flatten().any(|it| it.name == "Podman Engine"))
+    }
+
+    /// The folder in /proc of one of its containers' processes.
+    pub(super) fn process(&self, pid: i64) -> PathBuf {
+        self.processes.join(pid.to_string())
+    }
+
     pub(super) fn network_namespace(&self, pid: i64) -> PathBuf {
-        self.processes.join(format!("{pid}/ns/net"))
+        self.process(pid).join("ns/net")
     }
 
     /// The containers of the range with this id, or of any range, oldest generation first.
@@ -161,13 +180,25 @@ impl Engine {
         .await
     }
 
+    pub(super) async fn pause(&self, Container { name, .. }: &Container) -> Result<()> {
+        around_async("pause a container", async {
+            self.api.pause_container(name).await.map_err(failed(format!("pause {name}")))
+        })
+        .await
+    }
+
+    pub(super) async fn resume(&self, Container { name, paused, .. }: &Container) -> Result<()> {
+        if !paused {
+            return Ok(());
+        }
+        self.api.unpause_container(name).await.map_err(failed(format!("resume {name}")))
+    }
+
     /// With `gently`, its processes are first asked to end.
     pub(super) async fn stop(&self, container: &Container, gently: bool) -> Result<()> {
         let (name, t) = (&container.name, Some(if gently { GRACE_SECONDS } else { 0 }));
         around_async("stop a container", async {
-            if container.paused {
-                self.api.unpause_container(name).await.map_err(failed(format!("resume {name}")))?;
-            }
+            self.resume(container).await?;
             let stopped =
                 self.api.stop_container(name, Some(StopContainerOptions { signal: None, t }));
             unless(&[GONE], stopped.await).map(drop).map_err(failed(format!("stop {name}")))
@@ -185,8 +216,9 @@ impl Engine {
             let options = RemoveContainerOptions { force: true, ..Default::default() };
             let removed = self.api.remove_container(name, Some(options)).await;
             unless(&[GONE], removed).map_err(failed(format!("remove {name}")))?;
-            for (volume, _) in &container.image_volumes {
-                let removed = self.api.remove_volume(volume, None::<RemoveVolumeOptions>).await;
+            for volume in &container.image_volumes {
+                let removed =
+                    self.api.remove_volume(&volume.name, None::<RemoveVolumeOptions>).await;
                 unless(&[GONE, IN_USE], removed)
                     .map_err(failed(format!("remove a volume of {name}")))?;
             }

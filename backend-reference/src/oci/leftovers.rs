@@ -8,6 +8,7 @@ use plumbline_node::error::Result;
 use plumbline_node::{Volumes, blocking, files, names};
 use plumbline_runtime::{BackendError, Holding, Keeper, async_trait};
 
+use super::container::Container;
 use super::range::{self, FOLDERS, Record};
 use super::{Host, Oci, OciConfig, images, require_root};
 
@@ -37,6 +38,7 @@ fn host_of(folder: &Path, record: Option<&Record>) -> Result<Host> {
 async fn holdings(folder: &Path, state: &StateId, live: &[RangeName]) -> Result<Vec<Holding>> {
     let host = host_of(folder, None)?;
     let ranges = host.service.ranges();
+    let has_id = |name: &RangeName, id: &str| names::id_of(state.as_str(), name.as_str()) == id;
     let mut found = BTreeMap::new();
     for path in files::list(&ranges)?.into_iter().filter(|it| it.is_dir() && !it.is_symlink()) {
         let Some(id) = names::id_at(&path) else { continue };
@@ -48,8 +50,20 @@ async fn holdings(folder: &Path, state: &StateId, live: &[RangeName]) -> Result<
             nodes.iter().filter_map(|node| Some(format!("container {}", node.instance()?))),
         );
         parts.extend(parts.is_empty().then(|| "folder".to_owned()));
-        let name = Record::of(&path)?.map(|record| record.name);
-        found.insert(id.to_owned(), Holding::new(name, path.clone(), parts));
+        let record = Record::of(&path)?;
+        let mut holding =
+            Holding::new(record.as_ref().map(|it| it.name.clone()), path.clone(), parts);
+        if record
+            .as_ref()
+            .is_some_and(|it| it.socket.is_some() && !live.iter().any(|name| has_id(name, id)))
+        {
+            // An engine that does not answer cannot say that nothing runs.
+            let containers = async {
+                host_of(folder, record.as_ref())?.engine().await?.containers(Some(id)).await
+            };
+            holding.running = containers.await.map_or(true, |all| all.iter().any(Container::is_up));
+        }
+        found.insert(id.to_owned(), holding);
     }
     // A container of the embedded podman is this state folder's, even if its range's folder is gone.
     if let Some(engine) = host.running_engine().await? {
@@ -57,7 +71,8 @@ async fn holdings(folder: &Path, state: &StateId, live: &[RangeName]) -> Result<
             let (name, path) = (container.range.parse().ok(), ranges.join(&container.range_id));
             let holding = || Holding::new(name, path.clone(), vec!["containers".to_owned()]);
             if names::id_at(&path) == Some(&container.range_id) {
-                found.entry(container.range_id).or_insert_with(holding);
+                found.entry(container.range_id.clone()).or_insert_with(holding).running |=
+                    container.is_up();
             }
         }
     }
@@ -66,9 +81,8 @@ async fn holdings(folder: &Path, state: &StateId, live: &[RangeName]) -> Result<
         holdings.push(Holding::new(None, ranges, vec!["embedded podman".to_owned()]));
     }
     for (id, mut holding) in found {
-        let has_id = |name: &RangeName| names::id_of(state.as_str(), name.as_str()) == id;
-        holding.disowned = holding.range.as_ref().is_some_and(|name| !has_id(name));
-        holdings.extend((!live.iter().any(has_id)).then_some(holding));
+        holding.disowned = holding.range.as_ref().is_some_and(|name| !has_id(name, &id));
+        holdings.extend((!live.iter().any(|name| has_id(name, &id))).then_some(holding));
     }
     holdings.extend(Volumes::holdings(folder, FOLDERS)?);
     Ok(holdings)
@@ -91,7 +105,7 @@ async fn release(folder: &Path, Holding { path, range, .. }: &Holding) -> Result
         };
         if let Some(engine) = engine {
             engine.remove_all(&engine.containers(Some(id)).await?).await?;
-            images::remove_layers(&engine, id, &[]).await?;
+            images::remove_layers(&engine, id, &[], &[]).await?;
         }
         let (fabric, path) = (range::fabric_in(path, id), path.clone());
         blocking(move || fabric.destroy().map_err(Into::into).and_then(|()| files::remove(&path)))

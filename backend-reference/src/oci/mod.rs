@@ -2,12 +2,14 @@
 
 mod access;
 mod apply;
+mod checkpoints;
 mod config;
 mod container;
 mod crew;
 mod engine;
 mod envelope;
 mod host;
+mod ids;
 mod images;
 mod leftovers;
 mod links;
@@ -27,7 +29,7 @@ use plumbline_contracts::{Digest, Envelope};
 use plumbline_node::{Error, Finding, programs};
 use plumbline_projection::Blueprint;
 use plumbline_runtime::{
-    Access, Backend, BackendError, Context, Ending, Episodes, Survey, async_trait,
+    Access, Backend, BackendError, Checkpoints, Context, Ending, Episodes, Survey, async_trait,
 };
 
 pub use self::config::OciConfig;
@@ -90,12 +92,20 @@ impl Backend for Oci {
         Ok(preflight::preflight(&self.host, &self.range(context)?, plan)?)
     }
 
+    async fn inherits_entered_volume(
+        &self,
+        context: &Context,
+        plan: &AdmittedPlan,
+    ) -> Result<bool, BackendError> {
+        Ok(self.range(context)?.volumes.has_touched_for(plan)?)
+    }
+
     async fn apply(
         &self,
         context: &Context,
         plan: &AdmittedPlan,
     ) -> Result<Proposal, BackendError> {
-        apply::apply(&self.host, &self.range(context)?, context, plan).await?;
+        apply::apply(&self.host, &self.range(context)?, context, plan, None).await?;
         Ok(Proposal::of(plan))
     }
 
@@ -129,10 +139,22 @@ impl Backend for Oci {
     }
 }
 
-/// A container's memory cannot be saved, so there are no checkpoints and each reset is a rebuild.
 #[async_trait]
 impl Episodes for Oci {
     async fn wipe(&self, context: &Context, plan: &AdmittedPlan) -> Result<(), BackendError> {
-        Ok(settle::wipe(&self.host, &self.range(context)?, plan.blueprint()).await?)
+        let range = self.range(context)?;
+        let engine = self.host.engine_holding(&range).await?;
+        if let Some(engine) = &engine {
+            // Nothing is lost to a reset that could not make it again.
+            let loader = images::Loader::new(&self.host, engine);
+            for instance in plan.blueprint().instances.values() {
+                loader.load(&instance.node.boot).await?;
+            }
+        }
+        Ok(settle::wipe(engine.as_ref(), &range, plan.blueprint()).await?)
+    }
+
+    fn checkpoints(&self) -> Option<&dyn Checkpoints> {
+        Some(self)
     }
 }

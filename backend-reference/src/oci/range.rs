@@ -5,11 +5,12 @@
 //!               episode          changes with each reset
 //!               fabric/          the network's
 //!               bin/agent        mounted read-only in each container
+//!               checkpoints/ID/  copies of volumes
 //!               nodes/ID/        the instance's name, its marks, and run/ with the agent's socket
 //! oci/volumes/RANGE/SERIAL/data  outside, because a volume may outlive its range
 //! ```
 //!
-//! Only root can enter any of them: what a container's root writes is the host's root's.
+//! Only root can enter any of them: a container may leave a set-id program there.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -19,11 +20,13 @@ use plumbline_contracts::{InstanceName, RangeName, StateId};
 use plumbline_fabric::Fabric;
 use plumbline_guest::{AGENT, Agent};
 use plumbline_node::error::{Context, Result, effect};
+use plumbline_node::files::Lock;
 use plumbline_node::{Medium, Volumes, access, files, names};
 use plumbline_projection::Blueprint;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
+use super::ids::IdBlock;
 
 const RECORD: &str = "range.json";
 const EPISODE: &str = "episode";
@@ -48,6 +51,9 @@ pub(super) struct Record {
     pub(super) socket: Option<PathBuf>,
     /// The digests of the images that its containers are made from.
     pub(super) images: BTreeSet<String>,
+    /// The ids of its new containers.
+    #[serde(default)]
+    pub(super) ids: Option<IdBlock>,
 }
 
 impl Record {
@@ -82,18 +88,38 @@ impl Range {
         }
     }
 
-    /// Makes its folder, and records that it uses the images of these blueprints.
-    pub(super) fn record(&self, host: &Host, blueprints: &[&Blueprint]) -> Result<()> {
+    /// Makes its folder, and records that it uses the images of these blueprints. Returns its block of ids.
+    pub(super) fn record(&self, host: &Host, blueprints: &[&Blueprint]) -> Result<IdBlock> {
         files::create_dir(&self.folder)?;
         files::set_mode(&self.folder, 0o700)?;
         let instances = blueprints.iter().flat_map(|blueprint| blueprint.instances.values());
         let images = instances.filter_map(|it| Some(it.node.boot.digest()?.hex().to_owned()));
         let (name, socket) = (self.name.clone(), host.config.socket.clone());
-        let record = Record { name, socket, images: images.collect() };
-        if Record::of(&self.folder)?.as_ref() != Some(&record) {
+        // Held until the block is on record.
+        let _turn = Lock::folder(&host.state.join("oci/id-lock"))?;
+        let before = Record::of(&self.folder)?;
+        let ids = before.as_ref().and_then(|it| it.ids).map_or_else(|| self.free_ids(host), Ok)?;
+        let record = Record { name, socket, images: images.collect(), ids: Some(ids) };
+        if before.as_ref() != Some(&record) {
             files::write_record(&self.folder.join(RECORD), &record)?;
         }
-        Ok(())
+        Ok(ids)
+    }
+
+    fn free_ids(&self, host: &Host) -> Result<IdBlock> {
+        let others = files::list(&host.service.ranges())?.into_iter();
+        let taken = others.filter_map(|folder| Record::of(&folder).ok()??.ids).collect();
+        IdBlock::free(names::uid_of(&self.id), &taken)
+    }
+
+    pub(super) fn checkpoints(&self) -> PathBuf {
+        self.folder.join("checkpoints")
+    }
+
+    /// The id of each checkpoint that has a folder, whole or not.
+    pub(super) fn checkpoint_ids(&self) -> Result<Vec<String>> {
+        let folders = files::list(&self.checkpoints())?.into_iter();
+        Ok(folders.filter_map(|it| Some(it.file_name()?.to_str()?.to_owned())).collect())
     }
 
     pub(super) fn programs(&self) -> PathBuf {
@@ -145,6 +171,8 @@ pub(super) enum Mark {
     Displaced,
     /// It deleted the instance, whose container is kept until the operation is committed.
     Deleted,
+    /// It paused the instance for a checkpoint.
+    Paused,
 }
 
 /// One instance's folder.
@@ -196,6 +224,7 @@ impl Node {
         self.folder.join(match mark {
             Mark::Displaced => "displaced",
             Mark::Deleted => "deleted",
+            Mark::Paused => "paused",
         })
     }
 }

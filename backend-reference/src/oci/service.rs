@@ -19,6 +19,7 @@ use super::runtimes;
 pub(super) const PODMAN: Program = Program::new("podman", "podman");
 
 const SOCKET: &str = "root/run/podman.sock";
+const STORAGE: &str = "/run/storage";
 const VOLUMES: &str = "/run/volumes";
 /// Lets every image in. What is loaded here has been pinned by its digest already.
 const POLICY: &str = r#"{"default": [{"type": "insecureAcceptAnything"}]}"#;
@@ -72,11 +73,13 @@ impl Service {
     pub(super) fn ensure(&self) -> Result<Process> {
         self.daemon.ensure(|| {
             let storage = self.storage();
-            for (private, mode) in [(&storage, 0o700), (&self.state.join(FOLDERS.folder), 0o755)] {
+            // podman opens the way to each container's files inside it, so the folder above must be closed too.
+            let volumes = self.state.join(FOLDERS.folder);
+            for (private, mode) in [(&self.folder, 0o700), (&storage, 0o700), (&volumes, 0o755)] {
                 files::create_dir(private)?;
                 files::set_mode(private, mode)?;
             }
-            let settings = Settings::new(&storage, Path::new("/run/storage"), Path::new("/run"))?;
+            let settings = Settings::new(&storage, Path::new(STORAGE), Path::new("/run"))?;
             let furnish = move || {
                 let scratch = Path::new("/run/storage/scratch");
                 files::optional(fs::remove_dir_all(scratch)).at("empty", scratch)?;
@@ -88,7 +91,8 @@ impl Service {
                 arguments: vec![PODMAN.find()?],
                 unmounted: &[],
                 covered: &["/dev/shm", "/var/lib", "/var/cache"],
-                shared: vec![(storage, "/run/storage"), (self.state.join(FOLDERS.folder), VOLUMES)],
+                makes_user_namespaces: true,
+                shared: vec![(storage, STORAGE), (self.state.join(FOLDERS.folder), VOLUMES)],
                 furnish: Box::new(furnish),
             })
         })
@@ -115,6 +119,11 @@ impl Service {
     pub(super) fn control_group(&self) -> Result<String> {
         let folder = self.folder.metadata().at("inspect", &self.folder)?;
         Ok(format!("plumbline-{:x}-{:x}", folder.dev(), folder.ino()))
+    }
+
+    /// The name on the host of what the service has in its storage.
+    pub(super) fn on_the_host(&self, path: &Path) -> PathBuf {
+        self.storage().join(path.strip_prefix(STORAGE).unwrap_or(path))
     }
 
     /// The name by which the service knows a range's folder, or a volume.

@@ -19,7 +19,7 @@ use super::crew::Crew;
 use super::engine::Engine;
 use super::images::{self, Loader};
 use super::range::Mark;
-use super::{Host, Range};
+use super::{Host, Range, checkpoints};
 
 type Kept = BTreeMap<InstanceName, Container>;
 
@@ -31,7 +31,9 @@ pub(super) async fn settle(
 ) -> Result<()> {
     let mut held = None;
     if let Some(engine) = host.engine_holding(range).await? {
-        held = Some((keep_only(&engine, range, accepted, ending).await?, engine));
+        checkpoints::resume(&engine, range).await?;
+        let saved = if accepted.is_empty() { Vec::new() } else { range.checkpoint_ids()? };
+        held = Some((keep_only(&engine, range, accepted, ending, &saved).await?, engine));
     }
     if ending == Ending::Abandoned && !accepted.is_empty() && range.folder.exists() {
         let fabric = prepare(host, range, accepted, accepted).await?;
@@ -57,6 +59,7 @@ async fn keep_only(
     range: &Range,
     accepted: &Blueprint,
     ending: Ending,
+    checkpoints: &[String],
 ) -> Result<Kept> {
     let mut containers = engine.containers(Some(&range.id)).await?;
     if ending == Ending::Committed {
@@ -75,7 +78,8 @@ async fn keep_only(
         || kept.is_empty()
         || range.nodes()?.iter().any(|it| it.is(Mark::Displaced))
     {
-        images::remove_layers(engine, &range.id, &kept.values().collect::<Vec<_>>()).await?;
+        images::remove_layers(engine, &range.id, &kept.values().collect::<Vec<_>>(), checkpoints)
+            .await?;
     }
     Ok(kept)
 }
@@ -83,13 +87,16 @@ async fn keep_only(
 /// Starts a container that the operation stopped or rewired, as it was.
 async fn bring_back(crew: &Crew<'_>, container: &Container, instance: &Instance) -> Result<()> {
     let node = crew.range.node(&instance.name);
-    if !container.is_up() && !node.is(Mark::Displaced) {
+    // One that the operation did not stop needs bringing back only if the network was changed under it.
+    if !node.is(Mark::Displaced)
+        && (!container.running || !crew.lacks_its_port(container, instance).await)
+    {
         return Ok(());
     }
     if !crew.is_wired(container, instance).await {
         node.create(&instance.name)?;
         crew.displace(container, true).await?;
-        crew.start(&container.name, instance).await?;
+        crew.start(container, instance).await?;
     }
     crew.until_ready(&container.name, instance).await
 }
@@ -110,18 +117,24 @@ fn sweep(host: &Host, range: &Range, accepted: &Blueprint) -> Result<()> {
             files::remove(&node.folder)?;
         }
     }
-    range.record(host, &[accepted])
+    range.record(host, &[accepted]).map(drop)
 }
 
 /// Removes every container and empties every volume that is not retained, for the range to be built again.
-pub(super) async fn wipe(host: &Arc<Host>, range: &Range, wanted: &Arc<Blueprint>) -> Result<()> {
-    if let Some(engine) = host.engine_holding(range).await? {
-        // Nothing is lost to a reset that could not make it again.
-        let loader = Loader::new(host, &engine);
-        for instance in wanted.instances.values() {
-            loader.load(&instance.node.boot).await?;
-        }
-        keep_only(&engine, range, &Blueprint::default(), Ending::Committed).await?;
+pub(super) async fn wipe(
+    engine: Option<&Engine>,
+    range: &Range,
+    wanted: &Arc<Blueprint>,
+) -> Result<()> {
+    if let Some(engine) = engine {
+        keep_only(
+            engine,
+            range,
+            &Blueprint::default(),
+            Ending::Committed,
+            &range.checkpoint_ids()?,
+        )
+        .await?;
     }
     let (range, wanted) = (range.clone(), Arc::clone(wanted));
     blocking(move || {

@@ -67,7 +67,7 @@ pub(crate) struct BackendFlags {
     /// How many guests may boot at once
     #[arg(long, global = true, env = "PLUMBLINE_PARALLEL_BOOTS", value_name = "N")]
     parallel_boots: Option<NonZero<usize>>,
-    /// Boot every appliance, and clone none from a saved one
+    /// Boot every appliance, so that no two of a range share a kernel layout
     #[arg(long, global = true, env = "PLUMBLINE_PLAIN_BOOTS", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     plain_boots: Option<bool>,

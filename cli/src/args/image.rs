@@ -53,7 +53,7 @@ pub(crate) struct ImageFlags {
     /// The size of each machine's disk [default: the image's own]
     #[arg(long, value_name = "N")]
     pub(crate) disk_gib: Option<u32>,
-    /// Take the name from the image that has it
+    /// Take the name from the image that has it, and keep the --firmware and --disk-gib that it was given
     #[arg(long)]
     pub(crate) replace: bool,
 }

@@ -81,7 +81,7 @@ pub(crate) enum Command {
     Apply {
         #[command(flatten)]
         change: Change,
-        /// Do not ask before deleting or replacing a machine
+        /// Agree to all that the plan lists as lost
         #[arg(long, short)]
         yes: bool,
         /// After a failure, leave what was made, to be looked at
@@ -139,7 +139,12 @@ pub(crate) enum Command {
         through: Through,
     },
     /// Join a machine's serial console; Ctrl-] leaves
-    Console(Machine),
+    Console {
+        #[command(flatten)]
+        machine: Machine,
+        #[command(flatten)]
+        through: Through,
+    },
     /// Print what a machine has written to its console
     Logs {
         #[command(flatten)]
@@ -222,6 +227,9 @@ pub(crate) struct Source {
 pub(crate) struct Change {
     #[command(flatten)]
     pub(crate) source: Source,
+    /// Give each variable that no --var names its default, and not the value of the last apply
+    #[arg(long)]
+    pub(crate) reset_vars: bool,
     /// The range [default: the scenario's name]
     #[arg(long, short)]
     pub(crate) range: Option<RangeName>,
@@ -257,9 +265,9 @@ pub(crate) struct Machine {
     pub(crate) instance: InstanceName,
 }
 
-#[derive(Debug, Default, Args)]
+#[derive(Debug, Args)]
 pub(crate) struct Through {
-    /// Reach a pool's copy only while this lease on it lasts
+    /// The lease on this range, if it is a pool's copy that is leased
     #[arg(long)]
     pub(crate) lease: Option<plumbline_contracts::OperationId>,
 }
@@ -270,10 +278,10 @@ pub(crate) struct Exec {
     pub(crate) machine: Machine,
     #[command(flatten)]
     pub(crate) through: Through,
-    /// Who runs it [default: root]
+    /// Who runs it [default: a container image's USER, or else root]
     #[arg(long, short)]
     pub(crate) user: Option<String>,
-    /// Where it runs [default: the user's home]
+    /// Where it runs [default: with no --user, a container image's WORKDIR; or else the user's home]
     #[arg(long, value_name = "DIR")]
     pub(crate) cwd: Option<String>,
     /// Add to its environment

@@ -33,17 +33,12 @@ impl Door {
     ) -> Result<Self> {
         let (runtime, record) = app::find(settings, range).await?;
         let (binding, watcher) = (app::recorded_backend(settings, &record)?, Watcher::new());
-        let require_lease = async || match lease {
-            Some(lease) => {
-                require_copy(range, &runtime.pools().leased(&pool_of(range)?, lease).await?.range)
-            }
-            None => Ok(()),
-        };
-        require_lease().await?;
+        if let Some(lease) = lease {
+            require_copy(range, &runtime.pools().leased(&pool_of(range)?, lease).await?.range)?;
+        }
         access(&binding)?;
+        let runtime = runtime.with_lease(lease.clone());
         let context = runtime.reach(range, instance, enter, &watcher.monitor).await?;
-        // That may have waited for the store.
-        require_lease().await?;
         Ok(Self { binding, context, _watcher: watcher })
     }
 }
@@ -138,8 +133,12 @@ pub(super) fn print_log(bytes: &[u8]) -> Result<u8> {
     terminal::print(&String::from_utf8_lossy(bytes).replace('\t', "    ")).map(|()| DONE)
 }
 
-pub(super) async fn console(settings: &Settings, machine: &Machine) -> Result<u8> {
-    let door = Door::open(settings, machine, &Through::default(), true).await?;
+pub(super) async fn console(
+    settings: &Settings,
+    machine: &Machine,
+    through: &Through,
+) -> Result<u8> {
+    let door = Door::open(settings, machine, through, true).await?;
     let _raw = std::io::stdin()
         .is_terminal()
         .then(RawTerminal::enter)

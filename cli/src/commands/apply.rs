@@ -2,12 +2,12 @@
 
 use plumbline_contracts::{Envelope, Plan, RangeName, RuntimeDomain};
 use plumbline_control_plane::view::{Outcome, PlanView};
-use plumbline_runtime::{Admitted, Binding, Draft, Error, Materials, Options, Range};
+use plumbline_runtime::{Admitted, Binding, Draft, Error, Materials, Options, Range, Variables};
 use plumbline_sdl::SourceMap;
 
 use crate::args::{Change, Detail};
-use crate::failure::{DONE, Failure, Result};
-use crate::input::{self, Input, Plans};
+use crate::failure::{DONE, FAILED, Failure, Result};
+use crate::input::{self, Input, Plans, Text};
 use crate::progress::Watcher;
 use crate::settings::Settings;
 use crate::{app, secrets, show, terminal};
@@ -21,23 +21,26 @@ struct Job {
     options: Options,
     watcher: Watcher,
     map: Option<SourceMap>,
-    not_executed: Vec<String>,
     /// Plans of the other domains, which follow the first.
     others: Vec<Plan>,
 }
 
 impl Job {
     async fn start(settings: &Settings, change: &Change) -> Result<(Self, Draft)> {
-        let input = input::read(&change.source)?;
+        let earlier = async |name: &RangeName| match app::existing_runtime(settings).await? {
+            Some(runtime) => Ok(runtime.variables(name).await?),
+            None => Ok(Variables::new()),
+        };
+        let (input, variables) = read(change, earlier).await?;
         let name = range_name(change, &input)?;
         let watcher = Watcher::new();
         let range = app::runtime(settings).await?.open(&name, &watcher.monitor).await?;
-        let choice = settings.choose(range.record().map(|record| &record.setup.settings));
+        let mut choice = settings.choose(range.record().map(|record| &record.setup.settings));
+        let secrets = choice.secrets(settings.secrets.as_deref())?;
         let binding = choice.bind(&settings.state)?;
         let (mut materials, mut options) = (Materials::default(), Options::default());
         materials.folder = Some(input::folder_of(&change.source.file));
-        materials.operator_secrets =
-            Some(secrets::finder(settings.secrets.clone(), choice.is_simulation()));
+        materials.operator_secrets = Some(secrets::finder(secrets, choice.is_simulation()));
         (options.rebind, options.no_repair) = (change.rebind, change.no_repair);
 
         let mut job = Self {
@@ -48,14 +51,15 @@ impl Job {
             options,
             watcher,
             map: None,
-            not_executed: Vec::new(),
             others: Vec::new(),
         };
         let draft = match input {
             Input::Scenario(scenario) => {
                 input::show_warnings(&scenario);
                 let (resources, map) = scenario.into_parts();
-                (job.map, job.not_executed) = (Some(map), resources.not_executed.clone());
+                job.map = Some(map);
+                job.materials.origin.file = Some(input::origin_of(&change.source.file));
+                job.materials.origin.variables = Some(variables);
                 job.range.draft(&job.binding, resources, &job.materials).await
             }
             Input::Plans(plans) => job.draft_plans(*plans, change.bind).await,
@@ -75,10 +79,9 @@ impl Job {
         }
         let (taken, skipped): (Vec<_>, Vec<_>) =
             others.into_iter().partition(|plan| backend.domains().contains(&plan.domain));
-        self.not_executed =
-            skipped.iter().map(|plan| format!("the {} plan", plan.domain)).collect();
-        self.not_executed
-            .extend(first.observation_demands.first().map(|_| "observation demands".to_owned()));
+        let skipped = skipped.iter().map(|plan| format!("the {} plan", plan.domain));
+        let demands = first.observation_demands.first().map(|_| "observation demands".to_owned());
+        self.materials.origin.not_executed = Some(skipped.chain(demands).collect());
         self.others = taken;
         self.range.draft_plan(&self.binding, first, &self.materials).await
     }
@@ -93,8 +96,22 @@ impl Job {
     }
 
     fn view(&self, admitted: &Admitted) -> PlanView {
-        PlanView::of(&self.name, admitted.plan(), self.not_executed.clone())
+        PlanView::of(&self.name, admitted)
     }
+}
+
+/// Reads the file of `change`, with the variables that hold for it.
+pub(super) async fn read(
+    change: &Change,
+    earlier: impl AsyncFnOnce(&RangeName) -> Result<Variables>,
+) -> Result<(Input, Variables)> {
+    let text = Text::load(&change.source)?;
+    let variables = if change.reset_vars {
+        change.source.variables.iter().cloned().collect()
+    } else {
+        text.variables(change.range.as_ref(), earlier).await?
+    };
+    Ok((text.read(&variables)?, variables))
 }
 
 pub(super) fn bind_to(envelope: &Envelope, plan: &mut Plan) -> std::result::Result<(), Error> {
@@ -157,16 +174,26 @@ pub(super) async fn apply(
             .iter()
             .for_each(|remark| terminal::tell(&remark.message));
     }
-    show::report::applied(
-        settings,
-        &Outcome::applied(&job.range, &job.binding, &applied)?,
-        detail,
-    )?;
-    Ok(DONE)
+    conclude(settings, change, &Outcome::applied(&job.range, &job.binding, &applied)?, detail)
+}
+
+/// Drift that showed only once a machine was up has been left alone, and fails an apply that was to repair.
+pub(super) fn conclude(
+    settings: &Settings,
+    change: &Change,
+    outcome: &Outcome,
+    detail: Detail,
+) -> Result<u8> {
+    show::report::applied(settings, outcome, detail)?;
+    Ok(if outcome.ok || change.no_repair { DONE } else { FAILED })
 }
 
 /// Shows what `plan` will do, and passes if the user accepts what it loses.
 pub(super) fn agree(plan: &PlanView, yes: bool) -> Result<()> {
     terminal::tell(&show::plan::summary(plan));
-    show::plan::loss(plan).map_or(Ok(()), |loss| terminal::confirm(&loss, yes))
+    let losses = show::plan::losses(&plan.losses);
+    if losses.is_empty() {
+        return Ok(());
+    }
+    terminal::confirm(&losses.join(" and "), yes)
 }

@@ -31,8 +31,11 @@ pub(crate) enum Episodes {
     Reset {
         /// The range
         range: RangeName,
-        /// The checkpoint [default: default, or if that was never taken, a rebuild from the plan]
+        /// The checkpoint [default: default, or if the range has no checkpoint at all, a rebuild]
         name: Option<CheckpointName>,
+        /// Build the range again from its plan, on new disks
+        #[arg(long, conflicts_with = "name")]
+        rebuild: bool,
         #[command(flatten)]
         detail: Detail,
     },
@@ -53,16 +56,17 @@ pub(super) async fn run(settings: &Settings, command: Episodes) -> Result<u8> {
             watcher.catch_signals();
             let admitted = range.checkpoint(&binding, name.as_ref()).await?;
             watcher.clear();
-            let name = name.unwrap_or_default();
-            let saved =
-                range.record().is_some_and(|it| it.checkpoints.iter().any(|it| it.name == name));
             let outcome = Outcome::applied(&range, &binding, &admitted)?;
-            show_taken(settings, &outcome, saved.then_some(&name))?;
+            show_taken(settings, &outcome, &name.unwrap_or_default())?;
         }
-        Episodes::Reset { range, name, detail } => {
+        Episodes::Reset { range, name, rebuild, detail } => {
             let (mut range, binding, watcher) = open(settings, &range).await?;
             watcher.catch_signals();
-            let reset = range.reset(&binding, name.as_ref()).await?;
+            let reset = if rebuild {
+                range.rebuild(&binding).await?
+            } else {
+                range.reset(&binding, name.as_ref()).await?
+            };
             watcher.clear();
             let outcome = Outcome::applied(&range, &binding, &reset.admitted)?;
             show_reset(settings, &outcome, reset.checkpoint.as_ref().map(|it| &it.name), detail)?;
@@ -71,16 +75,13 @@ pub(super) async fn run(settings: &Settings, command: Episodes) -> Result<u8> {
     Ok(DONE)
 }
 
-/// `checkpoint` is the one that was taken, unless the backend keeps none.
 pub(super) fn show_taken(
     settings: &Settings,
     outcome: &Outcome,
-    checkpoint: Option<&CheckpointName>,
+    name: &CheckpointName,
 ) -> Result<()> {
-    let done = checkpoint.map_or("needs no checkpoint".to_owned(), |it| {
-        format!("is saved as the checkpoint `{it}`")
-    });
-    show_outcome(settings, outcome, checkpoint, &done, Detail::default())
+    let done = format!("is saved as the checkpoint `{name}`");
+    show_outcome(settings, outcome, Some(name), &done, Detail::default())
 }
 
 /// `checkpoint` is the one that the range was reset to, unless it was rebuilt.
@@ -103,7 +104,7 @@ fn show_outcome(
     done: &str,
     detail: Detail,
 ) -> Result<()> {
-    let Outcome { ok, range, revision, simulation, entered, checks, .. } = outcome;
+    let Outcome { ok, range, revision, simulation, entered, not_executed, checks, .. } = outcome;
     if settings.json {
         return terminal::json(&json!({
             "ok": ok,
@@ -112,6 +113,7 @@ fn show_outcome(
             "revision": revision,
             "simulation": simulation,
             "entered": entered,
+            "not_executed": not_executed,
             "checks": checks,
         }));
     }

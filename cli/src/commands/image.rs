@@ -11,7 +11,7 @@ use crate::args::{ImageCommand, ImageFlags};
 use crate::failure::{DONE, Failure, Result};
 use crate::settings::Settings;
 use crate::show::table;
-use crate::terminal;
+use crate::{app, terminal};
 
 /// An image of either store. One name may be in both, so that a scenario runs on either backend.
 #[derive(Serialize)]
@@ -36,6 +36,11 @@ pub(super) fn run(settings: &Settings, command: ImageCommand) -> Result<u8> {
         ImageProgress::Step(step) => bar.suspend(|| terminal::tell(step)),
         _ => {}
     };
+    if matches!(command, ImageCommand::Add { .. } | ImageCommand::Build { .. }) {
+        app::make_state_folder(&settings.state).map_err(|error| {
+            Failure::failed(format!("cannot make {}: {error}", settings.state.display()))
+        })?;
+    }
     let listing = matches!(command, ImageCommand::List);
     let images = match command {
         ImageCommand::Add { name, origin, sha256, options }

@@ -72,7 +72,9 @@ async fn here(settings: &Settings, command: Command) -> Result<u8> {
         Command::Operations { range, limit } => inspect::operations(settings, &range, limit).await,
         Command::Exec(exec) => access::exec(settings, exec).await,
         Command::Cp { from, to, through } => access::copy(settings, &from, &to, &through).await,
-        Command::Console(machine) => access::console(settings, &machine).await,
+        Command::Console { machine, through } => {
+            access::console(settings, &machine, &through).await
+        }
         Command::Logs { machine, through } => access::logs(settings, &machine, &through).await,
         Command::Image(command) => tokio::task::block_in_place(|| image::run(settings, command)),
         Command::Episodes(command) => episodes::run(settings, command).await,

@@ -6,13 +6,13 @@ use clap::Subcommand;
 use plumbline_contracts::{OperationId, RangeName};
 use plumbline_control_plane::view::{CopyState, PoolView};
 use plumbline_runtime::pool::{self, Lease, PoolError};
-use plumbline_runtime::{BackendError, Error, Materials};
+use plumbline_runtime::{BackendError, Error, Materials, Variables};
 use plumbline_sdl::Scenario;
 use serde_json::json;
 
 use crate::args::Source;
 use crate::failure::{DONE, Failure, Result};
-use crate::input::{self, Input};
+use crate::input::{self, Input, Text};
 use crate::progress::Watcher;
 use crate::settings::{Choice, Settings};
 use crate::show::{count, table};
@@ -36,9 +36,9 @@ pub(crate) enum Verb {
         pool: RangeName,
         #[command(flatten)]
         source: Source,
-        /// How many copies, leased ones too
-        #[arg(long, default_value_t = 1, value_name = "N")]
-        size: u32,
+        /// How many copies, leased ones too [default: as many as it has, or 1]
+        #[arg(long, value_name = "N")]
+        size: Option<u32>,
     },
     /// List the pools
     List,
@@ -58,6 +58,16 @@ pub(crate) enum Verb {
         #[arg(long, default_value_t = 600, value_name = "N")]
         wait_seconds: u64,
     },
+    /// Have a lease end later, or sooner
+    Renew {
+        /// The pool
+        pool: RangeName,
+        /// The lease
+        lease: OperationId,
+        /// When the copy is taken back, from now
+        #[arg(long, default_value_t = 3600, value_name = "N")]
+        seconds: u64,
+    },
     /// End a lease; its copy is reset for the next
     Return {
         /// The pool
@@ -69,7 +79,7 @@ pub(crate) enum Verb {
     Destroy {
         /// The pool
         pool: RangeName,
-        /// End the leases that still run
+        /// End the leases that still run, and take the pool from a run that uses it
         #[arg(long)]
         force: bool,
         /// Do not ask first
@@ -98,12 +108,19 @@ pub(super) async fn run(settings: &Settings, Pools::Pool(verb): Pools) -> Result
     show(settings, answer).map(|()| DONE)
 }
 
-pub(super) fn scenario(source: &Source) -> Result<Scenario> {
-    let Input::Scenario(scenario) = input::read(source)? else {
+/// The scenario for `pool`, with the variables that hold for it.
+pub(super) async fn scenario(
+    source: &Source,
+    pool: &RangeName,
+    earlier: impl AsyncFnOnce(&RangeName) -> Result<Variables>,
+) -> Result<(Scenario, Variables)> {
+    let text = Text::load(source)?;
+    let variables = text.variables(Some(pool), earlier).await?;
+    let Input::Scenario(scenario) = text.read(&variables)? else {
         return Err(Failure::usage("a pool is made from a scenario, and not from a plan"));
     };
     input::show_warnings(&scenario);
-    Ok(*scenario)
+    Ok((*scenario, variables))
 }
 
 /// Whether a pool that was asked for has come to be. It fails if a copy could not be built.
@@ -119,13 +136,23 @@ pub(super) fn is_built(view: &PoolView) -> Result<bool> {
 async fn here(settings: &Settings, verb: Verb) -> Result<Answer> {
     Ok(match verb {
         Verb::Create { pool, source, size } => {
-            let ((resources, map), choice) =
-                (scenario(&source)?.into_parts(), settings.choose(None));
+            let known = app::existing_runtime(settings).await?.map(|runtime| runtime.pools());
+            let earlier = async |name: &RangeName| match &known {
+                Some(pools) => Ok(pools.variables(name).await?),
+                None => Ok(Variables::new()),
+            };
+            let (scenario, variables) = scenario(&source, &pool, earlier).await?;
+            let (resources, map) = scenario.into_parts();
+            let pools = app::runtime(settings).await?.pools();
+            let choice = match pools.get(&pool).await {
+                Err(PoolError::NoSuchPool(_)) => settings.choose(None),
+                found => settings.choose(Some(&found?.settings)),
+            };
             let (binding, mut materials) = (choice.bind(&settings.state)?, Materials::default());
             materials.folder = Some(input::folder_of(&source.file));
             materials.operator_secrets =
                 Some(secrets::finder(settings.secrets.clone(), choice.is_simulation()));
-            let pools = app::runtime(settings).await?.pools();
+            materials.origin.variables = Some(variables);
             match pools.create(&pool, size, &binding, resources, &materials).await {
                 Err(PoolError::Runtime(error)) => return Err(Failure::located(error, Some(&map))),
                 created => drop(created?),
@@ -144,6 +171,12 @@ async fn here(settings: &Settings, verb: Verb) -> Result<Answer> {
         Verb::Lease { pool, seconds, wait_seconds } => {
             let [time, wait] = [seconds, wait_seconds].map(Duration::from_secs);
             Answer::Leased(Keeper::open(settings, pool).await?.lease(time, wait).await?)
+        }
+        Verb::Renew { pool, lease, seconds } => {
+            let keeper = Keeper::open(settings, pool).await?;
+            Answer::Leased(
+                keeper.pools.renew(&keeper.name, &lease, Duration::from_secs(seconds)).await?,
+            )
         }
         Verb::Return { pool, lease } => {
             let keeper = Keeper::open(settings, pool).await?;

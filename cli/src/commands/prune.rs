@@ -7,6 +7,7 @@ use std::sync::Arc;
 use clap::Args;
 use plumbline_backend_libvirt::{Config, Libvirt};
 use plumbline_backend_reference::{InProcess, Oci, OciConfig};
+use plumbline_contracts::RangeName;
 use plumbline_runtime::{Error, Holding, Keeper, Leftover, causes};
 use serde_json::json;
 
@@ -22,6 +23,9 @@ pub(crate) struct Prune {
     /// Only list
     #[arg(long, conflicts_with = "yes")]
     dry_run: bool,
+    /// Remove this range too, although machines of it are running
+    #[arg(long = "range", short, value_name = "RANGE")]
+    ranges: Vec<RangeName>,
     /// Remove this retained volume too
     #[arg(long = "volume", value_name = "RANGE:VOLUME")]
     named: Vec<String>,
@@ -31,8 +35,11 @@ pub(crate) struct Prune {
 }
 
 impl Prune {
-    fn wants(&self, holding: &Holding) -> bool {
-        volume(holding).is_none_or(|name| self.all_volumes || self.named.contains(&name))
+    /// `running` are the ranges that are spared, with all that they hold.
+    fn wants(&self, holding: &Holding, running: &BTreeSet<&RangeName>) -> bool {
+        let is_spared = holding.range.as_ref().is_some_and(|range| running.contains(range));
+        !is_spared
+            && volume(holding).is_none_or(|name| self.all_volumes || self.named.contains(&name))
     }
 }
 
@@ -55,11 +62,26 @@ pub(super) async fn prune(settings: &Settings, prune: &Prune) -> Result<u8> {
             "no retained volume `{unknown}` is left over; `plumbline prune --dry-run` lists those that are"
         )));
     }
+    if let Some(unknown) =
+        prune.ranges.iter().find(|name| !holdings().any(|it| it.range.as_ref() == Some(name)))
+    {
+        return Err(Failure::failed(format!(
+            "nothing of `{unknown}` is left over; `plumbline destroy` removes a range that `list` shows"
+        )));
+    }
+    let running = holdings().filter(|it| it.running).filter_map(|it| it.range.as_ref());
+    let running: BTreeSet<_> = running.filter(|range| !prune.ranges.contains(range)).collect();
+    for range in &running {
+        terminal::tell(&format!(
+            "`{range}` is running, and is spared; `--range {range}` removes it"
+        ));
+    }
+    let wants = |holding: &Holding| prune.wants(holding, &running);
     if !settings.json && !leftovers.is_empty() {
-        let rows = holdings().map(|holding| row(holding, prune.wants(holding)));
+        let rows = holdings().map(|holding| row(holding, wants(holding)));
         terminal::print(&show::table(["RANGE", "TO BE", "LEFTOVER"], rows))?;
     }
-    let wanted = holdings().filter(|holding| prune.wants(holding)).count();
+    let wanted = holdings().filter(|holding| wants(holding)).count();
     // With nobody to ask, listing is all that was asked for.
     let removes =
         wanted > 0 && !prune.dry_run && (prune.yes || terminal::can_ask() && !settings.json);
@@ -70,7 +92,7 @@ pub(super) async fn prune(settings: &Settings, prune: &Prune) -> Result<u8> {
     for leftover in &leftovers {
         let mut entry = json!(leftover.holding());
         entry["removed"] = false.into();
-        if removes && prune.wants(leftover.holding()) {
+        if removes && wants(leftover.holding()) {
             match leftover.remove().await {
                 Ok(()) => entry["removed"] = true.into(),
                 // One that cannot go must not keep the others.
@@ -87,6 +109,7 @@ pub(super) async fn prune(settings: &Settings, prune: &Prune) -> Result<u8> {
     }
     terminal::tell(&match (leftovers.len(), wanted) {
         (0, _) => format!("nothing is left over in {}", settings.state.display()),
+        (_, 0) if !running.is_empty() => "nothing was removed".to_owned(),
         (_, 0) => {
             "nothing was removed; a retained volume needs `--volume` or `--all-volumes`".to_owned()
         }
@@ -114,7 +137,7 @@ async fn find(settings: &Settings) -> Result<Vec<Leftover>> {
     }
     if !unknown.is_empty() {
         terminal::warn(&format!(
-            "the database has no record of {}: if it was lost or restored, that may be running and in use",
+            "the database has no record of {}: if it was lost or restored, that may still be wanted",
             show::some(&unknown)
         ));
     }

@@ -16,7 +16,7 @@ pub(crate) enum TokenCommand {
     Create {
         /// Who it is, in the journal and the audit log
         name: String,
-        /// What it may do: auditor, backend, operator or planner; may be repeated
+        /// What it may do: auditor, backend, lessee, operator or planner; may be repeated
         #[arg(long = "role", value_name = "ROLE", required = true, value_delimiter = ',')]
         roles: Vec<Role>,
         /// A range that it may reach; may be repeated [default: all]
@@ -25,7 +25,7 @@ pub(crate) enum TokenCommand {
     },
     /// List the tokens, without their text
     List,
-    /// Refuse a token from its next request on
+    /// Refuse a token from now on, and end its open commands and streams
     Revoke {
         /// The token's name
         name: String,

@@ -49,6 +49,11 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// A sentence on the sections that are not executed, if there are any.
+pub(crate) fn not_executed(sections: &[String]) -> Option<String> {
+    (!sections.is_empty()).then(|| format!("Not executed: {}.", sections.join(", ")))
+}
+
 /// The first few of `names`.
 pub(crate) fn some(names: &[String]) -> String {
     const FEW: usize = 8;

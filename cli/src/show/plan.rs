@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use plumbline_contracts::Action;
 use plumbline_control_plane::view::{ChangedInput, NoteView, PlanView, Step};
 use plumbline_projection::{Impact, NoteKind};
+use plumbline_runtime::Loss;
 
 use super::{count, diff, report, resource, some};
 
@@ -64,6 +65,12 @@ pub(crate) fn summary(plan: &PlanView) -> String {
             report::failures(repairs.iter())
         );
     }
+    for loss in losses(&plan.losses) {
+        text += &format!("Needs consent: {loss}\n");
+    }
+    if plan.losses.iter().any(|loss| matches!(loss, Loss::Edit { .. })) {
+        text += "`--no-repair` keeps the edits to what the scenario has not changed.\n";
+    }
     text += &notes(&plan.notes);
     if plan.unchecked_inventories {
         text += "Not recomputed: the constraint bindings of `runtime` inventories\n";
@@ -74,17 +81,30 @@ pub(crate) fn summary(plan: &PlanView) -> String {
     text
 }
 
-/// What would be lost for good, if anything would.
-pub(crate) fn loss(plan: &PlanView) -> Option<String> {
-    let mut deleted = costing(plan, Impact::Delete);
-    deleted.extend(plan.lost_volumes.iter().map(resource));
-    let losses = [("delete", deleted), ("replace", costing(plan, Impact::Replace))];
-    let losses: Vec<_> = losses
-        .iter()
-        .filter(|(_, names)| !names.is_empty())
-        .map(|(verb, names)| format!("{verb} {}", some(names)))
-        .collect();
-    (!losses.is_empty()).then(|| losses.join(" and "))
+/// What would be lost for good, as one phrase for each kind, such as `delete web`.
+pub(crate) fn losses(losses: &[Loss]) -> Vec<String> {
+    let mut grouped: Vec<(&str, Vec<String>)> = Vec::new();
+    for loss in losses {
+        let (verb, what) = match loss {
+            Loss::OtherFile { file } => ("take over a range that was built from", file.clone()),
+            Loss::Deleted { instance } => ("delete", instance.to_string()),
+            Loss::Volume { address } => ("delete", resource(address)),
+            Loss::Replaced { instance } => ("replace", instance.to_string()),
+            Loss::Edit { instance, subject, seen: true } => {
+                ("overwrite or delete the edits to", format!("{subject} on {instance}"))
+            }
+            Loss::Edit { instance, subject, seen: false } => {
+                ("overwrite or delete, unseen, any edit to", format!("{subject} on {instance}"))
+            }
+            Loss::Checkpoint { name } => ("outdate the checkpoint", name.to_string()),
+            other => ("lose", format!("{other:?}")),
+        };
+        match grouped.iter_mut().find(|(known, _)| *known == verb) {
+            Some((_, all)) => all.push(what),
+            None => grouped.push((verb, vec![what])),
+        }
+    }
+    grouped.into_iter().map(|(verb, all)| format!("{verb} {}", some(&all))).collect()
 }
 
 fn costing(plan: &PlanView, cost: Impact) -> Vec<String> {

@@ -4,7 +4,7 @@ use plumbline_contracts::operation::Status;
 use plumbline_control_plane::view::{InstanceView, OperationView, RangeView, StatusView};
 use serde_json::{Value, json};
 
-use super::{ENTERED, plan, resource, some, table};
+use super::{ENTERED, not_executed, plan, resource, some, table};
 use crate::failure::Result;
 use crate::settings::Settings;
 use crate::terminal;
@@ -44,6 +44,7 @@ pub(crate) fn status(settings: &Settings, status: &StatusView) -> Result<()> {
         lines
             .push(format!("Suspect: {}", some(&suspects.iter().map(resource).collect::<Vec<_>>())));
     }
+    lines.extend(not_executed(&range.not_executed));
     lines.extend(range.entered.then(|| ENTERED.to_owned()));
     lines.push(format!("\nAs accepted; `plumbline verify {name}` observes it now:"));
     lines.push(table(
@@ -59,16 +60,14 @@ pub(crate) fn operations(settings: &Settings, journal: &[OperationView]) -> Resu
         return terminal::json(&json!(journal));
     }
     let rows = journal.iter().map(|entry| {
-        let Status { submitted_at, domain, state, changed_addresses, diagnostics, .. } =
-            &entry.status;
+        let Status { submitted_at, state, changed_addresses, diagnostics, .. } = &entry.status;
         let error = diagnostics
             .iter()
             .find(|diagnostic| diagnostic.is_error())
             .and_then(|error| error.message.lines().next());
-        let episode = diagnostics.iter().find(|diagnostic| diagnostic.code == "runtime.episode");
         [
             submitted_at.clone(),
-            episode.map_or_else(|| domain.to_string(), |episode| episode.message.clone()),
+            entry.kind.clone(),
             state.to_string(),
             changed_addresses.len().to_string(),
             error.unwrap_or_default().to_owned(),
@@ -93,6 +92,7 @@ fn range_json(range: &RangeView) -> Value {
         "envelope": range.envelope,
         "revision": range.revision,
         "entered": range.entered,
+        "not_executed": range.not_executed,
         "suspects": range.suspects,
         "verification": range.verification,
     })

@@ -6,7 +6,7 @@ use plumbline_control_plane::view::{CheckView as Check, Outcome};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{ENTERED, count, resource, table};
+use super::{ENTERED, count, not_executed, resource, table};
 use crate::args::Detail;
 use crate::failure::{DONE, FAILED, Result};
 use crate::settings::Settings;
@@ -22,6 +22,7 @@ struct Answer<'a> {
     revision: u64,
     simulation: bool,
     entered: bool,
+    not_executed: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     changed_addresses: Option<&'a [Address]>,
     checks: &'a [Check],
@@ -34,6 +35,7 @@ fn json(outcome: &Outcome) -> Result<()> {
         revision: outcome.revision,
         simulation: outcome.simulation,
         entered: outcome.entered,
+        not_executed: &outcome.not_executed,
         changed_addresses: outcome.changed_addresses.as_deref(),
         checks: &outcome.checks,
     })
@@ -55,7 +57,8 @@ pub(crate) fn text(outcome: &Outcome, standing: &str, detail: Detail) -> String 
         count(verified, "check")
     );
     let entered = if outcome.entered { ENTERED } else { "" };
-    text + &format!("`{}` {standing}{simulated}: {totals}. {entered}", outcome.range)
+    let skipped = not_executed(&outcome.not_executed).map(|it| it + " ").unwrap_or_default();
+    text + &format!("`{}` {standing}{simulated}: {totals}. {skipped}{entered}", outcome.range)
 }
 
 fn print(outcome: &Outcome, detail: Detail) -> Result<()> {

@@ -10,7 +10,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use plumbline_contracts::operation::{Receipt, Status};
 use plumbline_contracts::{Digest, OperationId, RuntimeDomain};
-pub use pool::{LeaseRequest, PoolRequest};
+pub use pool::{LeaseRequest, PoolRequest, Term};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -68,13 +68,16 @@ pub enum File {
         /// Whether it may be run.
         #[serde(default)]
         executable: bool,
+        /// Whether only its owner may read it, in a guest too.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        private: bool,
     },
 }
 
 impl File {
     /// A file of these bytes.
-    pub fn of(bytes: &[u8], executable: bool) -> Self {
-        Self::Data { base64: STANDARD.encode(bytes), executable }
+    pub fn of(bytes: &[u8], executable: bool, private: bool) -> Self {
+        Self::Data { base64: STANDARD.encode(bytes), executable, private }
     }
 }
 
@@ -101,8 +104,13 @@ pub struct Plans {
 pub struct PlanRequest {
     /// The member of `files` that is the scenario.
     pub scenario: Option<String>,
-    /// Values for the scenario's variables.
+    /// What tells that scenario's file from other people's, such as its full path. Another than the range was
+    /// built from counts as a loss.
+    pub origin: Option<String>,
+    /// Values for the scenario's variables. The others keep those of the range's last apply.
     pub variables: BTreeMap<String, String>,
+    /// Keep no value of the last apply.
+    pub reset_variables: bool,
     /// Plans made elsewhere. Only a planner may have them authorized.
     pub plans: Option<Plans>,
     /// The scenario, what it imports, and `sources/`.
@@ -123,7 +131,9 @@ impl Default for PlanRequest {
     fn default() -> Self {
         Self {
             scenario: None,
+            origin: None,
             variables: BTreeMap::new(),
+            reset_variables: false,
             plans: None,
             files: Files::new(),
             bind: false,
@@ -187,6 +197,18 @@ pub struct Authorized {
     pub digests: BTreeMap<RuntimeDomain, Digest>,
     /// The revision that they hold for.
     pub revision: u64,
+}
+
+/// How a plan is submitted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct SubmitQuery {
+    /// After a failure, leave what the operation made, to be looked at.
+    pub keep_failed: bool,
+    /// Agree to the `losses` that planning listed. Without it, only the machines and volumes that the plan
+    /// itself deletes or replaces may be lost.
+    pub accept_losses: bool,
 }
 
 /// Settles an indeterminate operation.

@@ -13,16 +13,29 @@ use super::Files;
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct PoolRequest {
-    /// How many copies, leased ones too.
+    /// How many copies, leased ones too. With none, a pool keeps its size, and a new one has one copy.
+    #[serde(default)]
     #[schemars(range(min = 1, max = MOST_COPIES))]
-    pub size: u32,
+    pub size: Option<u32>,
     /// The member of `files` that is the scenario.
     pub scenario: String,
-    /// Values for the scenario's variables.
+    /// Values for the scenario's variables. The others keep those that the pool was made with.
     #[serde(default)]
     pub variables: BTreeMap<String, String>,
+    /// Keep no value that the pool was made with.
+    #[serde(default)]
+    pub reset_variables: bool,
     /// The scenario, what it imports, and `sources/`.
     pub files: Files,
+}
+
+/// How long a lease or a heartbeat lasts from now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Term {
+    /// The time.
+    #[schemars(range(min = 1, max = LONGEST_LEASE.as_secs()))]
+    pub seconds: u64,
 }
 
 /// Asks for one of a pool's copies.

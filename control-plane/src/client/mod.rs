@@ -9,6 +9,7 @@ mod work;
 use std::time::Duration;
 
 use plumbline_contracts::{Envelope, Manifest, RangeName, Snapshot};
+use plumbline_runtime::Variables;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Method, RequestBuilder, Response, Url, redirect};
 use serde::de::DeserializeOwned;
@@ -142,6 +143,11 @@ impl Client {
     /// A range's accepted state, which is empty if there is no such range.
     pub async fn snapshot(&self, range: &RangeName) -> Result<Snapshot, Error> {
         read(self.request(Method::GET, Some(range), "snapshot")).await
+    }
+
+    /// The variables of a range's last apply.
+    pub async fn variables(&self, range: &RangeName) -> Result<Variables, Error> {
+        read(self.request(Method::GET, Some(range), "variables")).await
     }
 
     /// A range's newest operations, the newest first.

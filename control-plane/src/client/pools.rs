@@ -1,11 +1,12 @@
 //! A server's pools and their leases.
 
 use plumbline_contracts::{OperationId, RangeName};
+use plumbline_runtime::Variables;
 use plumbline_runtime::pool::Lease;
 use reqwest::{Method, RequestBuilder};
 
 use super::{Client, Error, read, send};
-use crate::api::{LeaseRequest, PoolRequest};
+use crate::api::{LeaseRequest, PoolRequest, Term};
 use crate::view::PoolView;
 
 impl Client {
@@ -36,6 +37,22 @@ impl Client {
     /// Leases one of a pool's copies.
     pub async fn lease(&self, pool: &RangeName, request: &LeaseRequest) -> Result<Lease, Error> {
         read(self.of_pool(Method::POST, pool, "/leases").json(request)).await
+    }
+
+    /// The variables that a pool was made with.
+    pub async fn pool_variables(&self, pool: &RangeName) -> Result<Variables, Error> {
+        read(self.of_pool(Method::GET, pool, "/variables")).await
+    }
+
+    /// Has a lease that still runs end after `term` from now.
+    pub async fn renew(
+        &self,
+        pool: &RangeName,
+        lease: &OperationId,
+        term: Term,
+    ) -> Result<Lease, Error> {
+        read(self.of_pool(Method::POST, pool, &format!("/leases/{lease}/renewal")).json(&term))
+            .await
     }
 
     /// Ends a lease. The server resets its copy afterwards.

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::lines::Lines;
 use super::{Client, Error, read, send};
-use crate::api::Event;
+use crate::api::{Event, SubmitQuery};
 use crate::view::{Outcome, ProgressView};
 
 /// Work that the server has taken on. It goes on if this is dropped.
@@ -26,10 +26,11 @@ impl Client {
         range: &RangeName,
         domain: RuntimeDomain,
         plan: &RawValue,
-        keep_failed: bool,
+        how: SubmitQuery,
     ) -> Result<Work, Error> {
         let request = self
-            .post(range, &format!("operations/{domain}?keep_failed={keep_failed}"))
+            .post(range, &format!("operations/{domain}"))
+            .query(&how)
             .header(CONTENT_TYPE, "application/json");
         self.start(range, request.body(plan.get().to_owned())).await
     }
@@ -63,13 +64,18 @@ impl Client {
         self.start(range, self.post(range, "checkpoints").query(&[("name", name)])).await
     }
 
-    /// Resets a range to the checkpoint `name`, or to the default one, or failing that from its plan.
+    /// Resets a range to the checkpoint `name`, or to the default one, or if it has none at all from its plan.
     pub async fn reset(
         &self,
         range: &RangeName,
         name: Option<&CheckpointName>,
     ) -> Result<Work, Error> {
         self.start(range, self.post(range, "reset").query(&[("name", name)])).await
+    }
+
+    /// Builds a range again from its plan, on new disks.
+    pub async fn rebuild(&self, range: &RangeName) -> Result<Work, Error> {
+        self.start(range, self.post(range, "reset?rebuild=true")).await
     }
 
     /// A range's checkpoints, by name.

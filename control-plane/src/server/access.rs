@@ -53,10 +53,8 @@ impl Door {
             let reason = "this range is a simulation, so it has no machine to get into";
             return Err(Rejection::new(StatusCode::CONFLICT, reason));
         }
-        // Marking a copy that is no longer the caller's would have its pool throw it away.
-        call.leased_range().await?;
-        let context = runtime.reach(range, &instance, enter, monitor).await?;
-        call.leased_range().await?;
+        let context =
+            runtime.with_lease(call.held_lease()).reach(range, &instance, enter, monitor).await?;
         Ok(Self { binding, context, instance })
     }
 
@@ -88,12 +86,14 @@ pub(super) async fn exec(call: Call) -> Answer {
             return Err(rejection);
         }
     };
+    let lapse = call.rights().lapse();
     let (events, mut heard) = mpsc::channel(4);
     let work = async move {
         // Dropping the call ends the program, as it does when a local command is interrupted.
         let last = tokio::select! {
             last = run(&door, &command, &mut input, &events) => last,
             () = hold.monitor.cancelled() => ExecEvent::Failed(Error::Cancelled.into()),
+            rejection = lapse => ExecEvent::Failed(Failure::failed(rejection.problem.detail)),
             () = events.closed() => return,
         };
         discard(input);

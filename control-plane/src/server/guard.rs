@@ -21,7 +21,8 @@ use super::Shared;
 use super::call::Call;
 use super::rejection::{Answer, Rejection};
 use super::relay::Pass;
-use super::routes::{Class, Route, Scope, routes};
+use super::route::{Class, Route, Scope};
+use super::routes::routes;
 
 /// The range that is served at the root.
 const DEFAULT_RANGE: &str = "default";
@@ -103,10 +104,20 @@ async fn pass(shared: &Arc<Shared>, route: &Route, request: Request) -> Answer {
     let action = route.name;
     let mut call = Call { shared, action, range, ticket, parts, parameters, body, hold: None };
     match let_in(route, &mut call).await {
-        Ok(()) => match call.relay(route) {
-            Some(relay) => Ok(relay.relay(call.relayed(route)).await),
-            None => (route.handler)(call).await,
-        },
+        Ok(()) if route.roles.is_empty() => (route.handler)(call).await,
+        Ok(()) => {
+            let rights = call.rights();
+            let ends_itself = route.ends_itself && call.relay(route).is_none();
+            let answer = match call.relay(route) {
+                Some(relay) => Box::pin(async move { Ok(relay.relay(call.relayed(route)).await) }),
+                None => (route.handler)(call),
+            };
+            // An operation goes on apart from its answer, and a program is ended by its own handler.
+            tokio::select! {
+                answer = answer => answer.map(|it| if ends_itself { it } else { rights.bound(it) }),
+                rejection = rights.clone().lapse() => Err(rejection),
+            }
+        }
         Err(rejection) => {
             discard(call.stream());
             Err(rejection)
@@ -153,7 +164,8 @@ async fn let_in(route: &Route, call: &mut Call) -> Result<(), Rejection> {
     if route.roles.is_empty() {
         return Ok(());
     }
-    if !route.roles.iter().any(|role| call.has_role(*role)) {
+    let roles = route.roles_at(call.parameters.contains_key("lease"));
+    if !roles.into_iter().any(|role| call.has_role(role)) {
         return Err(call.deny(Rejection::forbidden(), "the token lacks the role").await);
     }
     let reaches = match route.scope {
@@ -173,7 +185,7 @@ async fn let_in(route: &Route, call: &mut Call) -> Result<(), Rejection> {
         call.range = range;
     }
     if route.class == Class::Work {
-        call.hold = Some(Arc::new(call.shared.pending.take(call)?));
+        call.hold = Some(Arc::new(call.shared.pending.take(call, route.occupies)?));
     }
     if route.class == Class::Read { Ok(()) } else { call.allow().await }
 }

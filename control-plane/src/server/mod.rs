@@ -18,6 +18,8 @@ mod pools;
 mod reads;
 mod rejection;
 mod relay;
+mod revocation;
+mod route;
 mod routes;
 mod summary;
 mod upload;

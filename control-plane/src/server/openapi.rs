@@ -6,7 +6,8 @@ use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::routes::{Class, Content, Route, Scope, routes};
+use super::route::{Class, Content, Route, Scope};
+use super::routes::routes;
 use crate::api::{Event, Health, Problem};
 
 const SCHEMAS: &str = "#/components/schemas/";
@@ -52,7 +53,7 @@ fn operation(route: &Route, path: &str, types: &mut SchemaGenerator) -> Value {
         "parameters": parameters(route, path, types),
         "responses": responses(route, types),
         "security": if route.roles.is_empty() { json!([]) } else { json!([{"token": []}]) },
-        "x-roles": route.roles,
+        "x-roles": route.roles_at(path.contains("{lease}")),
     });
     if let Some(body) = route.takes {
         operation["requestBody"] = json!({"required": true, "content": content(&[body], types)});
@@ -101,7 +102,7 @@ fn responses(route: &Route, types: &mut SchemaGenerator) -> Value {
         ("429", acts, "The token has too much work pending"),
         ("503", true, "The server is overloaded, out of time, shutting down or unable to store"),
     ];
-    let (problem, mut responses) = (content(&[super::routes::json::<Problem>()], types), json!({}));
+    let (problem, mut responses) = (content(&[super::route::json::<Problem>()], types), json!({}));
     for (status, _, description) in problems.into_iter().filter(|(_, possible, _)| *possible) {
         responses[status] = json!({"description": description, "content": problem});
     }
@@ -119,7 +120,7 @@ fn responses(route: &Route, types: &mut SchemaGenerator) -> Value {
     match route.name {
         "destroy" => responses["204"] = json!({"description": "It was already gone"}),
         "ready" => {
-            let health = content(&[super::routes::json::<Health>()], types);
+            let health = content(&[super::route::json::<Health>()], types);
             responses["503"] = json!({"description": "Not ready", "content": health});
         }
         _ => {}

@@ -8,30 +8,21 @@ use plumbline_contracts::operation::{Receipt, Status};
 use plumbline_contracts::{Diagnostic, Digest, Plan, RuntimeDomain};
 use plumbline_projection::Impact;
 use plumbline_runtime::{Binding, Error, Range, Role, Submitted};
-use schemars::JsonSchema;
-use serde::Deserialize;
 use tokio::sync::watch;
 
 use super::call::{Call, apart};
 use super::job::{self, End};
 use super::rejection::{Answer, Rejection};
 use super::upload::Upload;
-use crate::api::{Event, Resolution};
+use crate::api::{Event, Resolution, SubmitQuery};
 use crate::view::Outcome;
 
 /// The most diagnostics that a receipt carries.
 const MOST_DIAGNOSTICS: usize = 100;
 
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub(super) struct SubmitQuery {
-    /// After a failure, leave what the operation made, to be looked at.
-    keep_failed: bool,
-}
-
 pub(super) async fn submit(mut call: Call, domain: RuntimeDomain) -> Answer {
     let (body, notary) = (call.bytes().await?, call.shared.notary.clone());
-    let SubmitQuery { keep_failed } = call.query()?;
+    let SubmitQuery { keep_failed, accept_losses } = call.query()?;
     let (mut submitted, body) = apart(async move || {
         let plan = read_plan(domain, &body).map_err(Rejection::undecodable)?;
         let submitted = Submitted::new(&notary, plan)?;
@@ -39,6 +30,7 @@ pub(super) async fn submit(mut call: Call, domain: RuntimeDomain) -> Answer {
     })
     .await?;
     submitted.keep_failed = keep_failed;
+    submitted.accept_losses = accept_losses;
     call.ticket.domain = domain;
     call.claim(submitted.fingerprint().clone())?;
     job::run(call, async move |call, range| {
@@ -60,8 +52,9 @@ pub(super) async fn submit(mut call: Call, domain: RuntimeDomain) -> Answer {
 async fn apply(call: &Call, range: &mut Range, submitted: Submitted) -> Result<Outcome, Rejection> {
     let (store, binding) = (call.runtime().store(), call.binding(range.record())?);
     let granted = store.authorization(&call.range, submitted.fingerprint()).await?;
-    let upload = Upload::again(call, granted.as_ref().map_or(&[], |it| &it.attachment))?;
-    let materials = upload.materials(call, range.record());
+    let (upload, origin) = Upload::again(call, granted.as_ref())?;
+    let mut materials = upload.materials(call, range.record());
+    materials.origin = origin;
     let admitted = range.admit_submitted(&binding, submitted, granted.as_ref(), &materials).await?;
     let applied = range.apply(admitted).await?;
     if let Some(spent) = granted.filter(|it| it.set.is_some() || !it.attachment.is_empty())

@@ -14,6 +14,7 @@ use super::call::Call;
 use super::rejection::Rejection;
 use super::relay::Pass;
 use crate::api::Event;
+use crate::view::{RangeView, Standing};
 
 #[derive(Default)]
 struct Table {
@@ -28,6 +29,8 @@ pub(super) struct Work {
     pub(super) ticket: Ticket,
     pub(super) range: RangeName,
     pub(super) monitor: Monitor,
+    /// Whether its range counts as busy meanwhile.
+    occupies: bool,
     /// All that it has said so far.
     pub(super) events: watch::Sender<Vec<Event>>,
 }
@@ -45,7 +48,7 @@ impl Default for Pending {
 }
 
 impl Pending {
-    pub(super) fn take(&self, call: &Call) -> Result<Hold, Rejection> {
+    pub(super) fn take(&self, call: &Call, occupies: bool) -> Result<Hold, Rejection> {
         let passed = call.parts.extensions.get::<Pass>().map(|pass| pass.events.clone());
         let events = passed.unwrap_or_default();
         let heard = events.clone();
@@ -53,7 +56,7 @@ impl Pending {
             heard.send_modify(|events| events.push(Event::Progress(progress.into())));
         });
         let (ticket, range) = (call.ticket.clone(), call.range.clone());
-        let work = Arc::new(Work { ticket, range, monitor, events });
+        let work = Arc::new(Work { ticket, range, monitor, occupies, events });
         let mut room = Ok(());
         self.0.send_modify(|table| {
             room = table.has_room_for(call);
@@ -70,6 +73,13 @@ impl Pending {
 
     pub(super) fn of(&self, range: &RangeName) -> Vec<Arc<Work>> {
         self.0.borrow().work.values().filter(|work| work.range == *range).cloned().collect()
+    }
+
+    /// An operation is observed and admitted before it is journalled, so the store does not know of it yet.
+    pub(super) fn mark_if_busy(&self, view: &mut RangeView) {
+        if self.of(&view.range).iter().any(|work| work.occupies) {
+            view.state = Standing::Busy;
+        }
     }
 
     pub(super) fn count(&self) -> usize {

@@ -61,7 +61,7 @@ impl<'a> Desk<'a> {
         let id = (set.len() > 1).then(|| self.call.ticket.id.clone());
         set.iter_mut().for_each(|member| member.set.clone_from(&id));
         if let Some(first) = set.first_mut() {
-            first.attachment = self.upload.attachment(self.call);
+            first.attachment = self.upload.attachment(self.call, &first.origin);
         }
         Ok(self.call.runtime().store().authorize(&self.call.range, &set).await?)
     }
@@ -132,7 +132,6 @@ pub(super) async fn plan(call: Call) -> Answer {
 struct Drafted {
     draft: Draft,
     others: Vec<Plan>,
-    not_executed: Vec<String>,
     warnings: Vec<serde_json::Value>,
 }
 
@@ -140,13 +139,17 @@ impl Desk<'_> {
     async fn begin(&self, request: &PlanRequest) -> Result<Drafted, Rejection> {
         match (&request.scenario, &request.plans) {
             (Some(name), None) => {
-                let variables = request.variables.iter();
-                let reader = variables.fold(Reader::new(), |it, (name, text)| it.var(name, text));
-                let (scenario, warnings) = self.upload.scenario(name, &reader)?;
-                let (resources, _) = scenario.into_parts();
-                let not_executed = resources.not_executed.clone();
-                let draft = self.range.draft(&self.binding, resources, &self.materials).await?;
-                Ok(Drafted { draft, others: Vec::new(), not_executed, warnings })
+                let Self { call, upload, .. } = self;
+                let earlier =
+                    (!request.reset_variables).then(|| call.runtime().variables(&call.range));
+                let variables = upload.variables(call, name, &request.variables, earlier).await?;
+                let (scenario, warnings) =
+                    upload.scenario(name, &Reader::new().vars(&variables))?;
+                let mut materials = self.materials.clone();
+                materials.origin.file.clone_from(&request.origin);
+                materials.origin.variables = Some(variables);
+                let draft = self.range.draft(&self.binding, scenario.into(), &materials).await?;
+                Ok(Drafted { draft, others: Vec::new(), warnings })
             }
             (None, Some(plans)) if request.variables.is_empty() => {
                 let ((mut first, others), backend) = (read(plans)?, self.binding.backend());
@@ -157,9 +160,11 @@ impl Desk<'_> {
                     others.into_iter().partition(|plan| backend.domains().contains(&plan.domain));
                 let skipped = skipped.iter().map(|plan| format!("the {} plan", plan.domain));
                 let demands = first.observation_demands.first().map(|_| "observation demands");
-                let not_executed = skipped.chain(demands.map(str::to_owned)).collect();
-                let draft = self.draft(first).await?;
-                Ok(Drafted { draft, others, not_executed, warnings: Vec::new() })
+                let mut materials = self.materials.clone();
+                materials.origin.not_executed =
+                    Some(skipped.chain(demands.map(str::to_owned)).collect());
+                let draft = self.range.draft_plan(&self.binding, first, &materials).await?;
+                Ok(Drafted { draft, others, warnings: Vec::new() })
             }
             _ => {
                 Err(Rejection::invalid("give either `scenario`, with any `variables`, or `plans`"))
@@ -168,13 +173,13 @@ impl Desk<'_> {
     }
 
     async fn judge(&self, request: &PlanRequest, drafted: Drafted) -> Result<Planned, Rejection> {
-        let Drafted { draft, others, not_executed, warnings } = drafted;
+        let Drafted { draft, others, warnings } = drafted;
         let mut shown = draft.plan().clone();
         if !request.reveal {
             shown.redact().map_err(Error::from)?;
         }
         let plan = to_raw_value(&shown).map_err(|error| Error::Contract(error.into()))?;
-        let vouched = self.vouch(&draft).await?;
+        let mut vouched = self.vouch(&draft).await?;
         let admitted = match self.range.admit(&self.binding, draft, self.options).await {
             Ok(admitted) => admitted,
             Err(error) => {
@@ -187,13 +192,14 @@ impl Desk<'_> {
             domain: shown.domain,
             plan,
             digest: shown.runtime_digest().map_err(Error::from)?,
-            view: PlanView::of(&self.call.range, admitted.plan(), not_executed),
+            view: PlanView::of(&self.call.range, &admitted),
             others: others.iter().map(|plan| plan.domain).collect(),
             warnings,
             revision: vouched.terms.revision,
             authorized: request.authorize,
         };
         if request.authorize {
+            vouched.losses = Some(admitted.losses().to_vec());
             let mut set = vec![vouched];
             for plan in others {
                 set.push(self.vouch_for(plan).await?);

@@ -1,13 +1,14 @@
 //! The routes of pools and their leases. They change only the pool's record; `keeper` does the work.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use plumbline_contracts::RangeName;
-use plumbline_runtime::Error;
 use plumbline_runtime::pool::{Lease, PoolError, Pools};
+use plumbline_runtime::{Error, Role, source_names};
 use plumbline_sdl::Reader;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,7 +17,7 @@ use tokio::time::{Instant, timeout};
 use super::call::{Call, apart};
 use super::rejection::{Answer, Rejection};
 use super::upload::Upload;
-use crate::api::{LeaseRequest, PoolRequest};
+use crate::api::{LeaseRequest, PoolRequest, Term};
 use crate::view::PoolView;
 
 /// Another process on the same store may change a pool too, and tells nobody.
@@ -25,13 +26,19 @@ const LOOK_AGAIN: Duration = Duration::from_millis(500);
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub(super) struct DestroyQuery {
-    /// End the leases that still run.
+    /// End the leases that still run, and a run's use of the pool.
     force: bool,
 }
 
 impl Call {
     fn pools(&self) -> Pools {
         self.runtime().with_ticket(self.ticket.clone()).pools()
+    }
+
+    async fn term(&self) -> Result<Duration, Rejection> {
+        let Term { seconds } =
+            serde_json::from_slice(&self.bytes().await?).map_err(Rejection::invalid)?;
+        Ok(Duration::from_secs(seconds))
     }
 
     /// The lease that the path names, while it lasts. Only its holder learns that it exists.
@@ -91,16 +98,47 @@ pub(super) async fn create(call: Call) -> Answer {
     let body = call.bytes().await?;
     apart(async move || {
         let request: PoolRequest = serde_json::from_slice(&body).map_err(Rejection::invalid)?;
-        let (upload, variables) = (Upload::new(&call, request.files)?, request.variables.iter());
-        let reader = variables.fold(Reader::new(), |it, (name, text)| it.var(name, text));
-        let scenario = upload.scenario(&request.scenario, &reader)?.0.into();
-        let (binding, materials) = (call.binding(None)?, upload.materials(&call, None));
-        let pools = call.pools();
+        let (upload, pools) = (Upload::new(&call, request.files)?, call.pools());
+        let earlier = (!request.reset_variables).then(|| pools.variables(&call.range));
+        let variables =
+            upload.variables(&call, &request.scenario, &request.variables, earlier).await?;
+        let scenario =
+            upload.scenario(&request.scenario, &Reader::new().vars(&variables))?.0.into();
+        let (binding, mut materials) = (call.binding(None)?, upload.materials(&call, None));
+        materials.origin.variables = Some(variables);
         let pool = pools.create(&call.range, request.size, &binding, scenario, &materials).await?;
         call.shared.keeper.wake();
         Ok(Json(PoolView::from(pool)).into_response())
     })
     .await
+}
+
+/// It goes by the request's own variables, and knows nothing of the pool.
+pub(super) async fn sources(call: Call) -> Answer {
+    let body = call.bytes().await?;
+    apart(async move || {
+        let request: PoolRequest = serde_json::from_slice(&body).map_err(Rejection::invalid)?;
+        let (upload, reader) =
+            (Upload::new(&call, request.files)?, Reader::new().vars(&request.variables));
+        let (scenario, _) = upload.scenario(&request.scenario, &reader)?;
+        let named = source_names(&scenario.resources().resources).into_iter().map(|(_, name)| name);
+        Ok(Json(named.collect::<BTreeSet<_>>()).into_response())
+    })
+    .await
+}
+
+pub(super) async fn variables(call: Call) -> Answer {
+    Ok(Json(call.pools().variables(&call.range).await?).into_response())
+}
+
+pub(super) async fn heartbeat(call: Call) -> Answer {
+    let pool = call.pools().heartbeat(&call.range, call.term().await?).await?;
+    Ok(Json(PoolView::from(pool)).into_response())
+}
+
+pub(super) async fn renew(call: Call) -> Answer {
+    let (time, lease) = (call.term().await?, call.own_lease(|_| false).await?);
+    Ok(Json(call.pools().renew(&call.range, &lease.lease, time).await?).into_response())
 }
 
 pub(super) async fn destroy(call: Call) -> Answer {
@@ -133,8 +171,9 @@ pub(super) async fn lease(call: Call) -> Answer {
 
 pub(super) async fn give_back(call: Call) -> Answer {
     call.no_body().await?;
-    // Whoever reaches the copy by its name could as well destroy it.
-    let lease = call.own_lease(|lease| call.ticket.caller.reaches(&lease.range)).await?;
+    let oversees =
+        |lease: &Lease| call.has_role(Role::Operator) && call.ticket.caller.reaches(&lease.range);
+    let lease = call.own_lease(oversees).await?;
     call.pools().give_back(&call.range, &lease.lease).await?;
     call.shared.keeper.wake();
     Ok(StatusCode::NO_CONTENT.into_response())

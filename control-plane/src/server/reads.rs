@@ -106,17 +106,25 @@ pub(super) async fn ranges(call: Call) -> Answer {
     let mut views = Vec::new();
     for record in call.runtime().store().ranges().await? {
         if call.ticket.caller.reaches(&record.name) {
-            views.push(RangeView::of(call.runtime(), record).await?);
+            let mut view = RangeView::of(call.runtime(), record).await?;
+            call.shared.pending.mark_if_busy(&mut view);
+            views.push(view);
         }
     }
     Ok(Json(views).into_response())
 }
 
 pub(super) async fn status(call: Call) -> Answer {
-    apart(
-        async move || Ok(Json(StatusView::of(call.runtime(), &call.range).await?).into_response()),
-    )
+    apart(async move || {
+        let mut view = StatusView::of(call.runtime(), &call.range).await?;
+        call.shared.pending.mark_if_busy(&mut view.range);
+        Ok(Json(view).into_response())
+    })
     .await
+}
+
+pub(super) async fn variables(call: Call) -> Answer {
+    Ok(Json(call.runtime().variables(&call.range).await?).into_response())
 }
 
 pub(super) async fn journal(call: Call) -> Answer {

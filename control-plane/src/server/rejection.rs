@@ -79,6 +79,7 @@ impl From<Error> for Rejection {
                 StatusCode::UNPROCESSABLE_ENTITY
             }
             Error::NoSuchRange(_)
+            | Error::NoSuchLease
             | Error::NoSuchInstance { .. }
             | Error::NoSuchCheckpoint { .. } => StatusCode::NOT_FOUND,
             Error::Superseded
@@ -86,6 +87,10 @@ impl From<Error> for Rejection {
             | Error::OtherBackend(_)
             | Error::Outdated { .. }
             | Error::Drifted(_)
+            | Error::NoDefaultCheckpoint(_)
+            | Error::NoConsent(_)
+            | Error::VariablesLost
+            | Error::Leased(_)
             | Error::NeverApplied(_) => StatusCode::CONFLICT,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };

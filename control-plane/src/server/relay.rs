@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use super::call::Call;
 use super::rejection::Rejection;
-use super::routes::{Route, Scope};
+use super::route::{Route, Scope};
 use crate::api::Event;
 
 /// Answers in a server's place, once that has checked the caller's token, role and range.

@@ -1,26 +1,25 @@
 //! Every route, with who may call it. The router, the guard and the OpenAPI document all read this table.
 
 use axum::http::Method;
-use futures_util::future::BoxFuture;
 use plumbline_contracts::{Contract, RuntimeDomain};
 use plumbline_projection::Impact;
-use plumbline_runtime::Role::{Auditor, Backend, Operator, Planner};
+use plumbline_runtime::Role::{Auditor, Backend, Lessee, Operator, Planner};
 use plumbline_runtime::pool::Lease;
-use plumbline_runtime::{AuditEntry, Checkpoint, Role};
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use plumbline_runtime::{AuditEntry, Checkpoint, Role, Variables};
 
-use super::call::Call;
-use super::rejection::Answer;
+use super::route::{Class, Content, Route, Scope, json};
 use super::{access, episodes, files, operations, pages, planning, pools, reads, summary};
 use crate::api::{
     AuthorizationRequest, Authorized, Copied, ExecRequest, FileQuery, Health, LeaseRequest,
-    PlanRequest, Planned, PoolRequest, Resolution,
+    PlanRequest, Planned, PoolRequest, Resolution, SubmitQuery, Term,
 };
 use crate::view::{OperationView, Outcome, PoolView, ProgressView, RangeView, StatusView};
 
 const PUBLIC: &[Role] = &[];
 const SUBMITTERS: &[Role] = &[Backend, Operator];
 const READERS: &[Role] = &[Auditor, Backend, Operator];
+const PLANNERS: &[Role] = &[Auditor, Backend, Operator, Planner];
+const LESSEES: &[Role] = &[Lessee, Operator];
 const OVERSEERS: &[Role] = &[Auditor, Operator];
 
 pub(super) fn routes() -> Vec<Route> {
@@ -44,7 +43,7 @@ fn of_raes() -> Vec<Route> {
         let handler = move |call| operations::submit(call, domain);
         Route::post(&format!("/operations/{domain}"), name, SUBMITTERS, handler)
             .says("Applies an authorized plan")
-            .query::<operations::SubmitQuery>()
+            .query::<SubmitQuery>()
             .takes(Content::Contract(contract))
             .operation()
     };
@@ -71,7 +70,7 @@ fn of_raes() -> Vec<Route> {
         .takes(json::<Resolution>())
         .operation(),
         // A planner plans from the snapshot.
-        Route::get("/snapshot", "get_snapshot", Role::ALL, reads::snapshot)
+        Route::get("/snapshot", "get_snapshot", PLANNERS, reads::snapshot)
             .says("Accepted state, with its revision in `X-RAES-Snapshot-Revision`")
             .gives(Content::Contract(Contract::Snapshot)),
         Route::get("/apparatus/operational-summary", "get_summary", READERS, summary::summary)
@@ -85,15 +84,20 @@ fn of_plans() -> Vec<Route> {
         Route::post("/plans", "plan", &[Operator, Planner], planning::plan)
             .says("Plans a scenario, or judges plans made elsewhere, and authorizes the result")
             .takes(json::<PlanRequest>())
-            .gives(json::<Planned>()),
+            .gives(json::<Planned>())
+            .occupies(),
+        Route::get("/variables", "get_variables", &[Operator], reads::variables)
+            .says("The variables of the range's last apply, secret ones too")
+            .class(Class::Audited)
+            .gives(json::<Variables>()),
         Route::post("/authorizations", "authorize", &[Planner], planning::authorize)
             .says("Authorizes plans made elsewhere")
             .takes(json::<AuthorizationRequest>())
             .gives(json::<Authorized>()),
-        Route::get("/manifest", "get_manifest", Role::ALL, reads::manifest)
+        Route::get("/manifest", "get_manifest", PLANNERS, reads::manifest)
             .says("What the range's backend tells planners")
             .gives(Content::Contract(Contract::Manifest)),
-        Route::get("/envelope", "get_envelope", Role::ALL, reads::envelope)
+        Route::get("/envelope", "get_envelope", PLANNERS, reads::envelope)
             .says("What the range's backend can realize")
             .gives(Content::Contract(Contract::Envelope)),
         Route::get("/operations", "list_operations", OVERSEERS, reads::journal)
@@ -156,7 +160,7 @@ fn of_episodes() -> Vec<Route> {
         .query::<episodes::Named>(),
         Route::post("/reset", "reset", &[Operator], episodes::reset)
             .says("Brings the range back to a checkpoint, and verifies it")
-            .query::<episodes::Named>()
+            .query::<episodes::ResetQuery>()
             .operation(),
     ]
 }
@@ -167,7 +171,8 @@ fn of_machines() -> Vec<Route> {
         Route::post("/instances/{instance}/exec", "exec", &[Operator], access::exec)
             .says("Runs a program. The body's first line is the request, and the rest is its input")
             .takes(json::<ExecRequest>())
-            .gives(Content::Raw(access::LINES)),
+            .gives(Content::Raw(access::LINES))
+            .ends_itself(),
         Route::new(Method::PUT, path, "put_files", &[Operator], files::put)
             .says("Copies a file or a folder into a machine")
             .query::<FileQuery>()
@@ -201,12 +206,30 @@ fn of_pools() -> Vec<Route> {
         Route::new(Method::DELETE, pool, "destroy_pool", &[Operator], pools::destroy)
             .says("Removes a pool and its copies")
             .query::<pools::DestroyQuery>(),
-        Route::post("/pools/{pool}/leases", "lease", &[Operator], pools::lease)
+        Route::post("/pools/{pool}/sources", "list_sources", &[Operator], pools::sources)
+            .says("The names under `sources/` that a scenario uses, so that no others need be sent")
+            .takes(json::<PoolRequest>())
+            .gives(json::<Vec<String>>()),
+        Route::get("/pools/{pool}/variables", "get_pool_variables", &[Operator], pools::variables)
+            .says("The variables that the pool was made with, secret ones too")
+            .class(Class::Audited)
+            .gives(json::<Variables>()),
+        Route::post("/pools/{pool}/heartbeat", "heartbeat", &[Operator], pools::heartbeat)
+            .says("Says that a run needs the pool for this long, so that only force removes it")
+            .class(Class::Audited)
+            .takes(json::<Term>())
+            .gives(json::<PoolView>()),
+        Route::post(&format!("{lease}/renewal"), "renew_lease", LESSEES, pools::renew)
+            .says("Has the caller's own lease end this long from now")
+            .class(Class::Audited)
+            .takes(json::<Term>())
+            .gives(json::<Lease>()),
+        Route::post("/pools/{pool}/leases", "lease", LESSEES, pools::lease)
             .says("Leases a verified copy")
             .takes(json::<LeaseRequest>())
             .gives(json::<Lease>()),
         // Not work, so that requests which wait for a copy cannot crowd out the one that frees it.
-        Route::new(Method::DELETE, lease, "return_lease", &[Operator], pools::give_back)
+        Route::new(Method::DELETE, lease, "return_lease", LESSEES, pools::give_back)
             .says("Ends a lease. Its copy is reset afterwards")
             .class(Class::Audited),
     ];
@@ -235,7 +258,7 @@ fn of_pages() -> Vec<Route> {
 
 fn of_the_server() -> Vec<Route> {
     vec![
-        Route::get("/ranges", "list_ranges", Role::ALL, reads::ranges)
+        Route::get("/ranges", "list_ranges", PLANNERS, reads::ranges)
             .says("The ranges that the token may reach")
             .scope(Scope::Server)
             .gives(json::<Vec<RangeView>>()),
@@ -253,147 +276,4 @@ fn of_the_server() -> Vec<Route> {
             .scope(Scope::Server)
             .gives(json::<serde_json::Value>()),
     ]
-}
-
-/// What a token must reach.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Scope {
-    /// One range: `default` at the root, and any under `/ranges/{range}`.
-    Range,
-    /// The name of the pool in the path.
-    Pool,
-    EveryRange,
-    Server,
-}
-
-/// What the guard does before the handler.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Class {
-    Read,
-    /// It goes into the audit log.
-    Audited,
-    /// It is audited, and counts as pending work.
-    Work,
-}
-
-/// What a body holds.
-#[derive(Clone, Copy)]
-pub(super) enum Content {
-    Json(fn(&mut SchemaGenerator) -> Schema),
-    Contract(Contract),
-    Events,
-    /// Bytes of this media type.
-    Raw(&'static str),
-}
-
-pub(super) fn json<T: JsonSchema>() -> Content {
-    Content::Json(SchemaGenerator::subschema_for::<T>)
-}
-
-pub(super) struct Route {
-    pub(super) method: Method,
-    path: String,
-    /// Its action in the audit log, its label in metrics, and its id in the document.
-    pub(super) name: &'static str,
-    pub(super) summary: &'static str,
-    /// A token needs one of them. With none, the route is public.
-    pub(super) roles: &'static [Role],
-    pub(super) scope: Scope,
-    pub(super) class: Class,
-    /// Whether it journals an operation, and so takes `Idempotency-Key` and `Prefer`.
-    pub(super) journals: bool,
-    /// Whether it is also served under a lease, for its holder and on its range.
-    pub(super) leasable: bool,
-    pub(super) query: Option<fn(&mut SchemaGenerator) -> Schema>,
-    pub(super) takes: Option<Content>,
-    pub(super) gives: Vec<Content>,
-    pub(super) handler: Box<dyn Fn(Call) -> BoxFuture<'static, Answer> + Send + Sync>,
-}
-
-impl Route {
-    /// A route of one range. It is work, unless it is a `GET`.
-    fn new<F: Future<Output = Answer> + Send + 'static>(
-        method: Method,
-        path: &str,
-        name: &'static str,
-        roles: &'static [Role],
-        handler: impl Fn(Call) -> F + Send + Sync + 'static,
-    ) -> Self {
-        Self {
-            class: if method == Method::GET { Class::Read } else { Class::Work },
-            method,
-            path: path.to_owned(),
-            name,
-            summary: "",
-            roles,
-            scope: Scope::Range,
-            journals: false,
-            leasable: false,
-            query: None,
-            takes: None,
-            gives: Vec::new(),
-            handler: Box::new(move |call| Box::pin(handler(call))),
-        }
-    }
-
-    fn get<F: Future<Output = Answer> + Send + 'static>(
-        path: &str,
-        name: &'static str,
-        roles: &'static [Role],
-        handler: impl Fn(Call) -> F + Send + Sync + 'static,
-    ) -> Self {
-        Self::new(Method::GET, path, name, roles, handler)
-    }
-
-    fn post<F: Future<Output = Answer> + Send + 'static>(
-        path: &str,
-        name: &'static str,
-        roles: &'static [Role],
-        handler: impl Fn(Call) -> F + Send + Sync + 'static,
-    ) -> Self {
-        Self::new(Method::POST, path, name, roles, handler)
-    }
-
-    fn says(self, summary: &'static str) -> Self {
-        Self { summary, ..self }
-    }
-
-    fn scope(self, scope: Scope) -> Self {
-        Self { scope, ..self }
-    }
-
-    fn class(self, class: Class) -> Self {
-        Self { class, ..self }
-    }
-
-    fn query<T: JsonSchema>(self) -> Self {
-        Self { query: Some(T::json_schema), ..self }
-    }
-
-    fn takes(self, content: Content) -> Self {
-        Self { takes: Some(content), ..self }
-    }
-
-    fn gives(mut self, content: Content) -> Self {
-        self.gives.push(content);
-        self
-    }
-
-    fn leasable(self) -> Self {
-        Self { leasable: true, ..self }
-    }
-
-    fn operation(self) -> Self {
-        let route = Self { journals: true, ..self };
-        route.gives(Content::Contract(Contract::Receipt)).gives(Content::Events)
-    }
-
-    /// Each path that it is served at.
-    pub(super) fn paths(&self) -> Vec<String> {
-        let nested =
-            (self.scope == Scope::Range).then(|| format!("/ranges/{{range}}{}", self.path));
-        let leased =
-            self.leasable.then(|| format!("/pools/{{pool}}/leases/{{lease}}{}", self.path));
-        [self.path.clone()].into_iter().chain(nested).chain(leased).collect()
-    }
 }

@@ -1,14 +1,16 @@
 //! A caller's files, in a private folder. It holds no link, so nothing read from it is the server's own.
 
 use std::fs;
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
+use axum::http::StatusCode;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use plumbline_runtime::{Materials, Record, Scratch};
-use plumbline_sdl::{Problem, Reader, Scenario};
+use plumbline_runtime::{
+    Authorization, Error, Materials, Origin, Record, Role, Scratch, Variables, write_source,
+};
+use plumbline_sdl::{Outline, Problem, Reader, Scenario};
 use serde_json::Value;
 
 use super::call::Call;
@@ -17,6 +19,8 @@ use crate::api::{File, Files};
 
 const MOST_FILES: usize = 100_000;
 const MOST_LEVELS: usize = 64;
+/// What stands before a variable's name in an attachment.
+const VARIABLE: &str = "variables/";
 
 pub(super) struct Upload {
     /// An upload of nothing needs no folder.
@@ -41,29 +45,41 @@ impl Upload {
         Ok(Self { folder, files })
     }
 
-    /// What a plan can name, sealed, to be kept with its authorization. The scenario, with its secrets, is not.
-    pub(super) fn attachment(&self, call: &Call) -> Vec<u8> {
+    /// What a plan can name, and its variables, sealed to be kept with its authorization. The scenario is not.
+    pub(super) fn attachment(&self, call: &Call, origin: &Origin) -> Vec<u8> {
+        let variables = origin.variables.iter().flatten();
+        let variables: Files = variables
+            .map(|(name, text)| (format!("{VARIABLE}{name}"), File::Text(text.clone())))
+            .collect();
         let sources = self.files.iter().filter(|(name, _)| name.starts_with("sources/"));
-        let sources: std::collections::BTreeMap<_, _> = sources.collect();
-        if sources.is_empty() {
+        let attached: std::collections::BTreeMap<_, _> = sources.chain(&variables).collect();
+        if attached.is_empty() {
             return Vec::new();
         }
-        call.shared.notary.seal(&serde_json::to_vec(&sources).expect("a map of strings is JSON"))
+        call.shared.notary.seal(&serde_json::to_vec(&attached).expect("a map of strings is JSON"))
     }
 
-    /// The upload that an [`Self::attachment`] was made from.
-    pub(super) fn again(call: &Call, attachment: &[u8]) -> Result<Self, Rejection> {
-        if attachment.is_empty() {
-            return Self::new(call, Files::new());
-        }
+    /// The upload and the origin that an authorization's [`Self::attachment`] was made from.
+    pub(super) fn again(
+        call: &Call,
+        granted: Option<&Authorization>,
+    ) -> Result<(Self, Origin), Rejection> {
+        let mut origin = granted.map(|it| it.origin.clone()).unwrap_or_default();
+        let Some(sealed) = granted.map(|it| &it.attachment).filter(|it| !it.is_empty()) else {
+            return Ok((Self::new(call, Files::new())?, origin));
+        };
         let files =
-            call.shared.notary.unseal(attachment).and_then(|it| serde_json::from_slice(&it).ok());
-        Self::new(
-            call,
-            files.ok_or_else(|| {
-                Rejection::unavailable("the plan's files are damaged; plan again")
-            })?,
-        )
+            call.shared.notary.unseal(sealed).and_then(|it| serde_json::from_slice(&it).ok());
+        let mut files: Files = files
+            .ok_or_else(|| Rejection::unavailable("the plan's files are damaged; plan again"))?;
+        files.retain(|name, file| {
+            let (Some(name), File::Text(text)) = (name.strip_prefix(VARIABLE), file) else {
+                return true;
+            };
+            origin.variables.get_or_insert_default().insert(name.to_owned(), std::mem::take(text));
+            false
+        });
+        Ok((Self::new(call, files)?, origin))
     }
 
     pub(super) fn materials(&self, call: &Call, record: Option<&Record>) -> Materials {
@@ -73,17 +89,51 @@ impl Upload {
         materials
     }
 
+    /// The `given` variables of the scenario `name`, and those of the `earlier` ones that still hold.
+    pub(super) async fn variables(
+        &self,
+        call: &Call,
+        name: &str,
+        given: &Variables,
+        earlier: Option<impl Future<Output = Result<Variables, Error>>>,
+    ) -> Result<Variables, Rejection> {
+        let (path, mut all) = (self.folder_with(name)?.join(name), given.clone());
+        let Some(earlier) = earlier else { return Ok(all) };
+        let outline = Outline::of_file(&path);
+        if !outline.has_others_than(given) {
+            return Ok(all);
+        }
+        let kept = outline.kept(earlier.await?, given);
+        // A scenario could show any of them, and only an operator can read a range's secrets anyway.
+        if !kept.is_empty() && !call.has_role(Role::Operator) {
+            let names = kept.into_keys().collect::<Vec<_>>().join(", ");
+            let reason =
+                format!("only an operator may keep the last apply's values; give or reset {names}");
+            return Err(Rejection::new(StatusCode::CONFLICT, reason));
+        }
+        all.extend(kept);
+        Ok(all)
+    }
+
+    /// `sources/` is looked for beside the scenario, and at the top of the upload.
+    fn folder_with(&self, scenario: &str) -> Result<&Path, Rejection> {
+        match &self.folder {
+            Some(folder) if self.files.contains_key(scenario) && !scenario.contains('/') => {
+                Ok(folder.path())
+            }
+            _ => Err(Rejection::invalid(
+                "`scenario` must name a member of `files` that is in no folder",
+            )),
+        }
+    }
+
     /// Reads the scenario `name`, and returns it with its warnings.
     pub(super) fn scenario(
         &self,
         name: &str,
         reader: &Reader,
     ) -> Result<(Scenario, Vec<Value>), Rejection> {
-        // `sources/` is looked for beside the scenario, and at the top of the upload.
-        let listed = |_: &&Scratch| self.files.contains_key(name) && !name.contains('/');
-        let folder = self.folder.as_ref().filter(listed).map(Scratch::path).ok_or_else(|| {
-            Rejection::invalid("`scenario` must name a member of `files` that is in no folder")
-        })?;
+        let folder = self.folder_with(name)?;
         let shown = |mut problem: Problem| {
             problem.file = problem.file.replace(&format!("{}/", folder.display()), "");
             serde_json::to_value(problem).unwrap_or_default()
@@ -110,15 +160,12 @@ fn write(folder: &Path, name: &str, file: &File) -> io::Result<()> {
             "write a relative path of at most {MOST_LEVELS} parts, none of them `.`, `..` or empty"
         )));
     }
-    let path = folder.join(name);
-    let (bytes, executable) = match file {
-        File::Directory => return fs::create_dir_all(path),
-        File::Text(text) => (text.as_bytes().to_vec(), false),
-        File::Data { base64, executable } => {
-            (STANDARD.decode(base64).map_err(io::Error::other)?, *executable)
+    match file {
+        File::Directory => fs::create_dir_all(folder.join(name)),
+        File::Text(text) => write_source(folder, name, text.as_bytes(), false, false),
+        File::Data { base64, executable, private } => {
+            let bytes = STANDARD.decode(base64).map_err(io::Error::other)?;
+            write_source(folder, name, &bytes, *executable, *private)
         }
-    };
-    fs::create_dir_all(path.parent().unwrap_or(folder))?;
-    let mode = if executable { 0o700 } else { 0o600 };
-    fs::File::options().write(true).create_new(true).mode(mode).open(path)?.write_all(&bytes)
+    }
 }

@@ -24,6 +24,8 @@ pub struct Outcome {
     pub changed_addresses: Option<Vec<Address>>,
     /// Every check.
     pub checks: Vec<CheckView>,
+    /// The sections of its scenario that are not executed, and that no check covers.
+    pub not_executed: Vec<String>,
     /// What the backend remarked on.
     pub remarks: Vec<Diagnostic>,
     /// After an apply, a machine that can be entered.
@@ -71,6 +73,7 @@ impl Outcome {
             entered: record.entered,
             changed_addresses: None,
             checks: report.checks().iter().map(CheckView::from).collect(),
+            not_executed: record.setup.not_executed.clone(),
             remarks: Vec::new(),
             entrance: None,
             checkpoint: None,

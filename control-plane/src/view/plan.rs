@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::authority::Kind;
-use plumbline_contracts::{Action, Address, InstanceName, Operation, RangeName, ResourceType};
+use plumbline_contracts::{Action, Address, InstanceName, Operation, RangeName};
 use plumbline_projection::{Impact, Note, NoteKind};
+use plumbline_runtime::{Admitted, Loss};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -25,7 +26,9 @@ pub struct PlanView {
     /// What it costs each machine: `in-place`, `create`, `restart`, `replace` or `delete`.
     #[schemars(with = "BTreeMap<String, String>")]
     pub impacts: BTreeMap<InstanceName, Impact>,
-    /// The volumes whose data would be lost.
+    /// All that would be lost for good.
+    pub losses: Vec<Loss>,
+    /// The volumes among that.
     pub lost_volumes: Vec<Address>,
     /// The drift that it would repair.
     pub repairs: Vec<CheckView>,
@@ -85,16 +88,15 @@ pub struct NoteView {
 }
 
 impl PlanView {
-    /// The view of `plan` for `range`.
-    pub fn of(range: &RangeName, plan: &AdmittedPlan, not_executed: Vec<String>) -> Self {
+    /// The view of `admitted` for `range`.
+    pub fn of(range: &RangeName, admitted: &Admitted) -> Self {
+        let plan = admitted.plan();
         let changed = plan.inputs().changed_from(&plan.baseline().stored().inputs);
         let operations = &plan.plan().operations;
-        let lost_volumes = operations
-            .iter()
-            .filter(|operation| operation.action == Action::Delete)
-            .filter(|operation| operation.resource.resource_type == ResourceType::PersistentVolume)
-            .filter_map(|operation| plan.previous().volumes.get(operation.address()))
-            .filter(|volume| !volume.retain);
+        let lost_volumes = admitted.losses().iter().filter_map(|loss| match loss {
+            Loss::Volume { address } => Some(address.clone()),
+            _ => None,
+        });
         let inventory = |kind: &str| Kind::named(kind).is_some_and(Kind::is_inventory);
         let machines = plan.blueprint().instances.values();
         let mut grants = plan.plan().authority.runs();
@@ -103,12 +105,13 @@ impl PlanView {
             envelope: plan.envelope().id().to_owned(),
             steps: operations.iter().map(|operation| Step::of(operation, plan, &changed)).collect(),
             impacts: plan.impacts().clone(),
-            lost_volumes: lost_volumes.map(|volume| volume.address.clone()).collect(),
+            losses: admitted.losses().to_vec(),
+            lost_volumes: lost_volumes.collect(),
             repairs: plan.repairs().iter().map(CheckView::from).collect(),
             notes: plan.blueprint().notes.iter().map(NoteView::from).collect(),
             unchecked_inventories: grants
                 .any(|(grant, _)| grant.binding.is_some() && inventory(&grant.kind)),
-            not_executed,
+            not_executed: admitted.not_executed().to_vec(),
             memory_mib: machines.fold(0, |sum, it| sum.saturating_add(it.node.memory_mib)),
         }
     }

@@ -21,6 +21,8 @@ pub struct PoolView {
     pub fault: Option<String>,
     /// The last copy that failed a reset or a verification, and why.
     pub replaced: Option<String>,
+    /// Whether a heartbeat says that a run needs it.
+    pub in_use: bool,
 }
 
 /// One copy, which is a range.
@@ -68,6 +70,7 @@ impl PoolView {
 impl From<Pool> for PoolView {
     fn from(pool: Pool) -> Self {
         let fault = pool.fault().map(str::to_owned);
+        let in_use = pool.is_in_use();
         let copies = pool.copies.into_iter().map(|(range, phase)| {
             let (state, lease) = match phase {
                 Phase::Building => (CopyState::Building, None),
@@ -84,6 +87,7 @@ impl From<Pool> for PoolView {
             copies: copies.collect(),
             fault,
             replaced: pool.replaced,
+            in_use,
         }
     }
 }

@@ -60,6 +60,8 @@ pub struct RangeView {
     pub revision: u64,
     /// Whether somebody has been let in.
     pub entered: bool,
+    /// The sections of its scenario that are not executed.
+    pub not_executed: Vec<String>,
     /// What an operation touched or a check faulted, and nothing has verified since.
     pub suspects: BTreeSet<Address>,
     /// The last observation: `at`, the totals `verified`, `diverged` and `unverified`, and what `failed`.
@@ -120,6 +122,8 @@ pub struct NicView {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct OperationView {
+    /// What it is, in a few words, such as `repair` or `restart web`.
+    pub kind: String,
     /// The snapshot that a failed backend had reached.
     pub partial_snapshot: Option<Value>,
     /// That it was taken on.
@@ -166,6 +170,7 @@ impl RangeView {
             envelope: envelope.identity(),
             revision,
             entered,
+            not_executed: setup.not_executed.clone(),
             suspects,
             verification,
             last_operation,
@@ -215,6 +220,7 @@ impl InstanceView {
 impl From<Journalled> for OperationView {
     fn from(entry: Journalled) -> Self {
         Self {
+            kind: entry.kind(),
             partial_snapshot: entry.partial,
             receipt: entry.status.receipt(),
             status: entry.status,

@@ -93,7 +93,7 @@ impl Relay for Replica {
     fn takes(&self, route: &str, subject: Subject) -> bool {
         match subject {
             Subject::Range => !READS.contains(&route),
-            Subject::Pool => true,
+            Subject::Pool => route != "list_sources",
             _ => route == "list_pools",
         }
     }

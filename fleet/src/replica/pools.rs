@@ -9,8 +9,9 @@ use axum::response::IntoResponse;
 use futures_util::future::join_all;
 use plumbline_contracts::{RangeName, StateId};
 use plumbline_control_plane::Relayed;
-use plumbline_control_plane::api::{LeaseRequest, PlanRequest, PoolRequest};
+use plumbline_control_plane::api::{LeaseRequest, PlanRequest, PoolRequest, Term};
 use plumbline_control_plane::view::{CopyState, PoolView};
+use plumbline_runtime::Variables;
 use plumbline_runtime::pool::MOST_COPIES;
 use plumbline_store::Host;
 use serde::de::DeserializeOwned;
@@ -44,6 +45,8 @@ impl Replica {
             "get_pool" => self.pool(&call.range).await,
             "create_pool" => self.create_pool(call).await,
             "destroy_pool" => self.destroy_pool(call).await,
+            "get_pool_variables" => Ok(Json(self.variables(&call).await?).into_response()),
+            "heartbeat" => self.heartbeat(call).await,
             "lease" => self.lease(call).await,
             _ => self.under_lease(call).await,
         }
@@ -69,6 +72,7 @@ impl Replica {
                 Some(whole) => {
                     (whole.size, whole.fault) =
                         (whole.size + share.size, whole.fault.take().or(share.fault));
+                    whole.in_use |= share.in_use;
                     whole.copies.append(&mut share.copies);
                 }
                 None => pools.push(share),
@@ -84,18 +88,23 @@ impl Replica {
 
     async fn create_pool(&self, call: Relayed) -> Answered {
         let mut request: PoolRequest = read(&self.body(&call).await?)?;
-        if request.size == 0 {
+        if request.size == Some(0) {
             let reason = "a pool has at least one copy";
             return Err(Answer::refusal(StatusCode::UNPROCESSABLE_ENTITY, reason));
         }
         let now = self.store.shares(Some(&call.range)).await?.into_iter();
         let now: BTreeMap<_, _> = now.map(|(host, pool)| (host, pool.size)).collect();
+        let size = request.size.unwrap_or(now.values().sum::<u32>().max(1));
+        // A host that is new to the pool knows nothing of them.
+        if !std::mem::replace(&mut request.reset_variables, true) {
+            let given = std::mem::replace(&mut request.variables, self.variables(&call).await?);
+            request.variables.extend(given);
+        }
         let (hosts, memory) = self.hosts_for(&call, &request).await?;
         let target = format!("/pools/{}", call.range);
-        let shares = spread(request.size, memory, &now, &hosts).ok_or_else(|| {
+        let shares = spread(size, memory, &now, &hosts).ok_or_else(|| {
             Answer::unavailable(format!(
-                "there is no room for {} copies of {memory} MiB each; see `plumbline hosts list`",
-                request.size
+                "there is no room for {size} copies of {memory} MiB each; see `plumbline hosts list`"
             ))
         })?;
         // A host that keeps its share refuses another scenario, before any other has taken it.
@@ -103,13 +112,46 @@ impl Replica {
             shares.into_iter().partition(|it| now.contains_key(&it.0));
         let (dropped, kept): (Vec<_>, Vec<_>) = kept.into_iter().partition(|it| it.1 == 0);
         for (host, size) in [kept, new, dropped].concat() {
-            request.size = size;
+            request.size = Some(size);
             let (method, body) = if size == 0 {
                 (Method::DELETE, String::new())
             } else {
                 (Method::PUT, text(&request))
             };
             let answer = self.ask(&host, &call.parts, (method, &target), body).await?;
+            if !answer.is_success() {
+                return Err(answer);
+            }
+        }
+        self.pool(&call.range).await
+    }
+
+    /// The hosts that have a share of the pool, and can be reached.
+    async fn keepers_of(&self, name: &RangeName) -> Result<Vec<StateId>, Answer> {
+        let (shares, reachable) =
+            (self.store.shares(Some(name)).await?, self.store.reachable(None).await?);
+        Ok(shares
+            .into_iter()
+            .map(|(host, _)| host)
+            .filter(|host| reachable.contains_key(host))
+            .collect())
+    }
+
+    async fn variables(&self, call: &Relayed) -> Result<Variables, Answer> {
+        let Some(host) = self.keepers_of(&call.range).await?.pop() else {
+            return Ok(Variables::new());
+        };
+        let target = format!("/pools/{}/variables", call.range);
+        let answer = self.ask(&host, &call.parts, (Method::GET, &target), "").await?;
+        if answer.is_success() { read(answer.body.as_bytes()) } else { Err(answer) }
+    }
+
+    async fn heartbeat(&self, call: Relayed) -> Answered {
+        let term: Term = read(&self.body(&call).await?)?;
+        for host in self.keepers_of(&call.range).await? {
+            let answer = self
+                .ask(&host, &call.parts, (Method::POST, call.parts.uri.path()), text(&term))
+                .await?;
             if !answer.is_success() {
                 return Err(answer);
             }
@@ -126,6 +168,7 @@ impl Replica {
         let mut plan = PlanRequest::default();
         (plan.scenario, plan.authorize) = (Some(request.scenario.clone()), false);
         (plan.variables, plan.files) = (request.variables.clone(), request.files.clone());
+        plan.reset_variables = true;
         let (target, mut failure) = (format!("/ranges/{}/plans", call.range), None);
         let mut hosts = self.store.hosts().await?;
         hosts.retain(|host| host.reachable && !host.draining);
@@ -145,7 +188,8 @@ impl Replica {
         let target = call.parts.uri.path_and_query().map_or("/", |it| it.as_str());
         let shares = self.shares(&call.range).await?;
         // Each host would refuse only for its own leases, after the others had gone ahead.
-        let is_leased = |(_, share): &&(_, PoolView)| share.count(CopyState::Leased) > 0;
+        let is_leased =
+            |(_, share): &&(_, PoolView)| share.in_use || share.count(CopyState::Leased) > 0;
         let (leased, idle): (Vec<_>, Vec<_>) = shares.iter().partition(is_leased);
         for group in [leased, idle] {
             let asked =

@@ -2,7 +2,7 @@
 //! the node has its network and its files.
 
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -11,8 +11,8 @@ use nix::unistd::{Gid, Pid, Uid, setgid, setgroups, setuid};
 
 use crate::failure::{Context, Failure, Result, log};
 use crate::init::{self, POWER_OFF, REBOOT, Supervised};
-use crate::users::Users;
-use crate::{appliance, disk, process, sys};
+use crate::users::{User, Users};
+use crate::{appliance, disk, process, sys, volumes};
 
 /// Where the host mounts this program, and the folder in which it looks for the socket.
 const PROGRAM: &str = "/.plumbline/bin/agent";
@@ -83,25 +83,37 @@ fn start(entry: &[&str]) -> Result<Pid> {
     Ok(process::pid(&child.context("start the entry point")?))
 }
 
-/// Becomes the entry point. `user` is as an image states it: `USER` or `USER:GROUP`, by name or id.
+/// Whether the file at `path` is not as the node left it, since the engine keeps it out of the container's layer.
+pub(crate) fn has_lost(path: &str) -> bool {
+    let is_mounted =
+        || volumes::mounts().is_ok_and(|all| all.iter().any(|it| it.path == Path::new(path)));
+    is_inside() && (!Path::new(path).exists() || is_mounted())
+}
+
+/// The user that the image states, unless that is root or this is no container of an image.
+pub(crate) fn image_user() -> Result<Option<String>> {
+    if !is_inside() {
+        return Ok(None);
+    }
+    // As `run` was given it, after the program and the word `container`.
+    let user = disk::text("/proc/1/cmdline")?.split('\0').nth(2).map(str::to_owned);
+    Ok(user.filter(|user| !matches!(user.as_str(), "" | "0")))
+}
+
+/// The working folder that the image states.
+pub(crate) fn image_folder() -> Option<PathBuf> {
+    let folder = std::fs::read_link("/proc/1/cwd").ok()?;
+    (is_inside() && folder != Path::new("/") && folder.is_dir()).then_some(folder)
+}
+
+/// Becomes the entry point. `user` is as an image states it.
 pub(crate) fn enter(user: &str, program: &str, arguments: &[&str]) -> Result {
-    let (user, group) = user.split_once(':').map_or((user, None), |(u, g)| (u, Some(g)));
+    let (User { uid, gid, home, .. }, groups) =
+        Users::as_an_image_states(user).context("start the entry point")?;
     let mut command = Command::new(program);
-    let (uid, mut gid, mut groups) = match (Users::to_run_as(Some(user)), user.parse()) {
-        (Ok((user, groups)), _) => {
-            // The engine has set root's.
-            if user.uid != 0 && std::env::var_os("HOME").is_none_or(|home| home == "/root") {
-                command.env("HOME", &user.home);
-            }
-            (user.uid, user.gid, groups)
-        }
-        (Err(_), Ok(uid)) => (uid, 0, Vec::new()),
-        (Err(unknown), Err(_)) => return Err(unknown).context("start the entry point"),
-    };
-    if let Some(group) = group {
-        let found = Users::read()?.group.id_of(group).or(group.parse().ok());
-        gid = found.context(format_args!("the entry point's group {group:?} does not exist"))?;
-        groups = vec![gid];
+    // The engine has set root's.
+    if uid != 0 && std::env::var_os("HOME").is_none_or(|home| home == "/root") {
+        command.env("HOME", home);
     }
     setgroups(&groups.into_iter().map(Gid::from_raw).collect::<Vec<_>>())?;
     setgid(Gid::from_raw(gid))?;

@@ -9,7 +9,9 @@ use crate::failure::{Failure, Result, log};
 use crate::ledger::{self, Ledger};
 use crate::line::{Caller, Input};
 use crate::wire::{Leave, Placement, Plan, Reply, Step, Volume};
-use crate::{accounts, disk, managers, network, packages, paths, selinux, stand_in, volumes};
+use crate::{
+    accounts, container, disk, managers, network, packages, paths, selinux, stand_in, volumes,
+};
 
 /// How long a NIC or a disk that was only just plugged in may take to show.
 pub(crate) const DEVICE_WAIT: Duration = Duration::from_secs(10);
@@ -31,8 +33,10 @@ pub(crate) fn to(
     // A call that waited its turn may be older than the plan that is now in force.
     still_wanted(caller)?;
     let mut work = Work { ledger: Ledger::load()?, changes: Vec::new() };
-    work.ledger.wanted = plan.clone();
-    let result = carry_out(plan, leave, &mut work, caller, input);
+    let earlier = std::mem::replace(&mut work.ledger.wanted, plan.clone());
+    // The host cannot tell a disk that was made anew from one that was only stopped.
+    let leave = if earlier == Plan::default() { &Leave::default() } else { leave };
+    let result = carry_out(plan, &earlier, leave, &mut work, caller, input);
     let saved = work.ledger.save();
     let flushed = if work.changes.is_empty() { Ok(()) } else { flush(plan) };
     result.and(saved).and(flushed).map(|()| work.changes)
@@ -40,14 +44,15 @@ pub(crate) fn to(
 
 fn carry_out(
     plan: &Plan,
+    earlier: &Plan,
     leave: &Leave,
     work: &mut Work,
     caller: &Caller,
     input: &mut Input,
 ) -> Result {
     paths::withdraw_unplanned(plan, work)?;
-    if !leave.node {
-        join_network(plan, &mut work.changes)?;
+    if !leave.node && !leave.settings {
+        join_network(plan, earlier, &mut work.changes)?;
     }
     packages::remove_unplanned(plan, work)?;
     accounts::withdraw_unplanned(plan, work)?;
@@ -67,7 +72,9 @@ fn carry_out(
     if take_steps(&steps, work, caller, input)? {
         take_steps(&steps, work, caller, input)?;
     }
-    accounts::allow_root_password(plan, &mut work.changes)?;
+    if !leave.accounts.iter().filter_map(|at| plan.accounts.get(*at)).any(|it| it.name == "root") {
+        accounts::allow_root_password(plan, &mut work.changes)?;
+    }
     relabel(work)?;
     if leave.node { Ok(()) } else { stand_in::ensure(&plan.stand_ins, &mut work.changes) }
 }
@@ -83,12 +90,17 @@ fn volumes_in_order<'a>(plan: &'a Plan, left: &BTreeSet<usize>) -> Vec<&'a Volum
     volumes
 }
 
-fn join_network(plan: &Plan, changes: &mut Vec<String>) -> Result {
+fn join_network(plan: &Plan, earlier: &Plan, changes: &mut Vec<String>) -> Result {
     network::set_hostname(&plan.hostname, changes)?;
     managers::update(&plan.nics, changes)?;
-    network::configure(&plan.nics, DEVICE_WAIT, changes)?;
+    network::configure(&plan.nics, &earlier.nics, DEVICE_WAIT, changes)?;
+    write_settings(plan, |_| true, changes)
+}
+
+/// Writes the files with the host name and the resolver, if they are `due`.
+fn write_settings(plan: &Plan, due: impl Fn(&str) -> bool, changes: &mut Vec<String>) -> Result {
     // A scenario's own file wins over the one that the agent would write.
-    let is_ours = |path| !placements(&plan.steps).any(|placement| placement.path == path);
+    let is_ours = |path| due(path) && !placements(&plan.steps).any(|it| it.path == path);
     if is_ours(network::HOSTNAME_FILE) {
         network::record_hostname(&plan.hostname, changes)?;
     }
@@ -166,11 +178,12 @@ pub(crate) fn restore_machine() -> Result {
     let changes = &mut Vec::new();
     if !plan.hostname.is_empty() {
         log(network::set_hostname(&plan.hostname, changes));
+        log(write_settings(&plan, container::has_lost, changes));
     }
     for volume in volumes_in_order(&plan, &BTreeSet::new()) {
         log(volumes::ensure(volume, Duration::ZERO, changes));
     }
-    network::configure(&plan.nics, Duration::ZERO, changes)
+    network::configure(&plan.nics, &[], Duration::ZERO, changes)
 }
 
 pub(crate) fn restore_stand_ins() -> Result {

@@ -18,7 +18,7 @@ use crate::line::{Caller, Input};
 use crate::users::Users;
 use crate::wire::frame::{CHUNK, Kind};
 use crate::wire::{Command, Exit};
-use crate::{process, sys, workers};
+use crate::{container, process, sys, workers};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -70,8 +70,14 @@ pub(crate) fn run(request: &Command, caller: &Caller, mut input: Input) -> Resul
 
 fn prepare(request: &Command) -> Result<Order<'_>> {
     request.argv.first().context("the command is empty")?;
-    let (user, groups) = Users::to_run_as(request.user.as_deref())?;
+    let (user, groups) =
+        match request.user.clone().map_or_else(container::image_user, |it| Ok(Some(it)))? {
+            Some(stated) if container::is_inside() => Users::as_an_image_states(&stated)?,
+            named => Users::to_run_as(named.as_deref())?,
+        };
     let home = Path::new(if Path::new(&user.home).is_dir() { user.home.as_str() } else { "/" });
+    let stated = if request.user.is_none() { container::image_folder() } else { None };
+    let home = stated.as_deref().unwrap_or(home);
     let folder = request.cwd.as_ref().map_or_else(|| home.to_owned(), |cwd| home.join(cwd));
     if !folder.is_dir() {
         return Err(Failure(format!("there is no folder {} to run in", folder.display())));

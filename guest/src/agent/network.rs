@@ -38,8 +38,16 @@ fn write_setting(path: &str, text: &str, changes: &mut Vec<String>) -> Result {
     Ok(())
 }
 
-/// Gives each NIC its planned addresses and routes, and no others. Other links are left alone.
-pub(crate) fn configure(nics: &[Nic], wait: Duration, changes: &mut Vec<String>) -> Result {
+/// Gives each NIC its planned addresses and routes, and takes away those of the `earlier` plan.
+///
+/// Of what somebody else has added, only that goes which a verification would fault: an address beside a
+/// planned one, and a default route beside a planned one.
+pub(crate) fn configure(
+    nics: &[Nic],
+    earlier: &[Nic],
+    wait: Duration,
+    changes: &mut Vec<String>,
+) -> Result {
     let netlink = Netlink::open().context("open a netlink socket")?;
     for link in netlink.links()?.iter().filter(|link| link.loopback && !link.up) {
         netlink.bring_up(link.index, None).context("bring up the loopback link")?;
@@ -52,8 +60,10 @@ pub(crate) fn configure(nics: &[Nic], wait: Duration, changes: &mut Vec<String>)
         }
     }
     // An address or a route may move from one NIC to another, so all of the old ones go first.
+    let has_default = nics.iter().any(|nic| !nic.routes.is_empty());
     for (nic, link) in &links {
-        clear(&netlink, nic, link, changes).context(&link.name)?;
+        let earlier = earlier.iter().find(|it| it.mac == nic.mac);
+        clear(&netlink, (nic, earlier), link, has_default, changes).context(&link.name)?;
     }
     for (nic, link) in &links {
         fill(&netlink, nic, link, changes).context(&link.name)?;
@@ -80,10 +90,18 @@ fn routes(nic: &Nic, link: &Link) -> Vec<Route> {
     nic.routes.iter().map(|&(to, via)| Route { link: link.index, to, via }).collect()
 }
 
-fn clear(netlink: &Netlink, nic: &Nic, link: &Link, changes: &mut Vec<String>) -> Result {
+fn clear(
+    netlink: &Netlink,
+    (nic, earlier): (&Nic, Option<&Nic>),
+    link: &Link,
+    has_default: bool,
+    changes: &mut Vec<String>,
+) -> Result {
     let planned = routes(nic, link);
+    let former = earlier.map(|it| routes(it, link)).unwrap_or_default();
     for route in netlink.routes()? {
-        if route.link == link.index && !planned.contains(&route) {
+        let is_ours = former.contains(&route) || has_default && route.to.length == 0;
+        if route.link == link.index && is_ours && !planned.contains(&route) {
             netlink
                 .remove_route(route)
                 .context(format_args!("remove the route to {}", route.to))?;
@@ -92,7 +110,9 @@ fn clear(netlink: &Netlink, nic: &Nic, link: &Link, changes: &mut Vec<String>) -
     }
     // Last first, because an IPv4 address takes the later ones of its subnet with it.
     for address in netlink.addresses()?.into_iter().rev() {
-        if address.link == link.index && !nic.addresses.contains(&address.prefix) {
+        let was_planned = earlier.is_some_and(|it| it.addresses.contains(&address.prefix));
+        let is_ours = was_planned || !nic.addresses.is_empty();
+        if address.link == link.index && is_ours && !nic.addresses.contains(&address.prefix) {
             netlink.remove_address(address).context(format_args!("remove {}", address.prefix))?;
             changes.push(format!("removed {} from {}", address.prefix, link.name));
         }

@@ -126,6 +126,24 @@ impl Users {
         user.map_or_else(|| Ok(look_up("root").unwrap_or_else(|_| root())), look_up)
     }
 
+    /// The user and the groups that `USER` or `USER:GROUP` stands for. A number needs no row in the databases.
+    pub(crate) fn as_an_image_states(stated: &str) -> Result<(User, Vec<u32>)> {
+        let (name, group) = stated.split_once(':').map_or((stated, None), |(u, g)| (u, Some(g)));
+        let (mut user, groups) = match (Self::to_run_as(Some(name)), name.parse()) {
+            (Ok(known), _) => known,
+            (Err(_), Ok(uid)) => {
+                let (name, home, shell) = (name.into(), "/".into(), "/bin/sh".into());
+                (User { name, uid, gid: 0, home, shell }, Vec::new())
+            }
+            (Err(unknown), Err(_)) => return Err(unknown),
+        };
+        let Some(group) = group else { return Ok((user, groups)) };
+        let found = Self::read()?.group.id_of(group).or(group.parse().ok());
+        let gid = found.context(format_args!("there is no group {group:?}"))?;
+        user.gid = gid;
+        Ok((user, vec![gid]))
+    }
+
     fn members(&self, group: &str) -> impl Iterator<Item = &str> {
         self.group.field(group, 3).unwrap_or_default().split(',').filter(|name| !name.is_empty())
     }

@@ -51,14 +51,17 @@ impl Agent {
     /// does not. Returns what was changed, in plain words: nothing, if all was as planned.
     ///
     /// The placements whose addresses are in `leave` stay as they are found. The node's own address
-    /// there stands for its host name, its NICs and its stand-ins.
+    /// there stands for its host name, its NICs and its stand-ins, and `leave_settings` for the
+    /// first two alone. On a disk where nothing was ever placed, nothing is left.
     pub async fn converge(
         &self,
         instance: &Instance,
         materials: Materials<'_>,
         leave: &BTreeSet<Address>,
+        leave_settings: bool,
     ) -> Result<Vec<String>, Error> {
-        let Draft { plan, leave, bodies } = self.draft(instance, materials, leave).await?;
+        let Draft { plan, mut leave, bodies } = self.draft(instance, materials, leave).await?;
+        leave.settings = leave_settings;
         let request = Request::Converge { plan, leave };
         let mut call = self.call(&request, Length::Short, Limit::Total(DEADLINE)).await?;
         let mut reply = call.reply().await?;

@@ -6,6 +6,7 @@
 pub(crate) mod frame;
 mod plan;
 mod report;
+mod room;
 pub(crate) mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -106,9 +107,10 @@ pub(crate) enum Reply {
 pub struct Command {
     /// The program, which is looked for on `PATH`, and its arguments.
     pub argv: Vec<String>,
-    /// A user's name or number; root when `None`.
+    /// A user's name or number. When `None` it is root, or the user that a container's image states.
     pub user: Option<String>,
-    /// Where it runs, absolute or from the user's home; that home when `None`.
+    /// Where it runs, absolute or from where it would run without: the user's home, or with no user named,
+    /// the working folder that a container's image states.
     pub cwd: Option<String>,
     /// Variables besides, or instead of, `PATH`, `HOME`, `SHELL`, `USER` and `LOGNAME`.
     pub env: BTreeMap<String, String>,

@@ -26,6 +26,9 @@ pub(crate) struct Plan {
 pub(crate) struct Leave {
     /// The host name, the network and the stand-ins.
     pub(crate) node: bool,
+    /// The host name and the network.
+    #[serde(default)]
+    pub(crate) settings: bool,
     pub(crate) volumes: BTreeSet<usize>,
     pub(crate) accounts: BTreeSet<usize>,
     pub(crate) steps: BTreeSet<usize>,

@@ -18,6 +18,7 @@ use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
 use serde::{Deserialize, Serialize};
 
 use super::Copied;
+use super::room::{Reserve, SparseWriter};
 
 const DEPTH_LIMIT: usize = 128;
 const HEADER_LIMIT: u64 = 32 * 1024;
@@ -37,7 +38,7 @@ pub(crate) enum Entry {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sender {
     Host,
-    /// Its set-id bits are dropped, and its links that lead out of the copy are left out.
+    /// Its set-id bits are dropped, its links that lead out of the copy are left out, and it cannot fill the disk.
     Guest,
 }
 
@@ -135,8 +136,15 @@ pub(crate) fn unpack(
     if !matches!(entry, Entry::File { .. } | Entry::Enter { .. }) {
         return Err(io::Error::other("the source is neither a file nor a folder"));
     }
-    let mut unpacker = Unpacker { stream, sender, path: parent.into(), copied: Copied::default() };
+    let reserve = if sender == Sender::Guest { Reserve::of(&folder)? } else { Reserve::default() };
+    let is_new = destination.symlink_metadata().is_err();
+    let (path, copied) = (parent.into(), Copied::default());
+    let mut unpacker = Unpacker { stream, sender, reserve, path, copied };
     let placed = unpacker.place(&folder, destination.file_name().unwrap_or(".".as_ref()), entry, 0);
+    if is_new && placed.as_ref().is_err_and(|error| error.kind() == ErrorKind::StorageFull) {
+        // A lone file has been taken back already.
+        let _ = fs::remove_dir_all(destination);
+    }
     placed.map_err(|error| at(&unpacker.path, &error))?;
     Ok(unpacker.copied)
 }
@@ -153,6 +161,7 @@ fn read_entry(stream: &mut impl BufRead) -> io::Result<Entry> {
 struct Unpacker<'a, R> {
     stream: &'a mut R,
     sender: Sender,
+    reserve: Reserve,
     /// The entry being placed, for messages only.
     path: PathBuf,
     copied: Copied,
@@ -161,6 +170,7 @@ struct Unpacker<'a, R> {
 impl<R: BufRead> Unpacker<'_, R> {
     fn place(&mut self, parent: &File, name: &OsStr, entry: Entry, depth: usize) -> io::Result<()> {
         self.path.push(name);
+        self.reserve.allow(parent, 0)?;
         match entry {
             Entry::File { mode, size, .. } => self.file(parent, name, mode, size)?,
             Entry::Enter { mode, .. } => self.folder(parent, name, mode, depth + 1)?,
@@ -185,8 +195,15 @@ impl<R: BufRead> Unpacker<'_, R> {
     fn file(&mut self, parent: &File, name: &OsStr, mode: u32, size: u64) -> io::Result<()> {
         let draft = super::draft_name();
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
-        let mut file = File::from(openat(parent, &*draft, flags, Mode::S_IRUSR)?);
-        let written = copy_exactly(self.stream, size, &mut file)
+        let file = File::from(openat(parent, &*draft, flags, Mode::S_IRUSR)?);
+        let copied = match self.sender {
+            Sender::Host => copy_exactly(self.stream, size, &mut &file),
+            Sender::Guest => {
+                let mut sparse = SparseWriter { file: &file, reserve: self.reserve };
+                copy_exactly(self.stream, size, &mut sparse).and_then(|()| file.set_len(size))
+            }
+        };
+        let written = copied
             .and_then(|()| file.set_permissions(self.permissions(mode)))
             .and_then(|()| Ok(renameat(parent, &*draft, parent, name)?));
         if written.is_err() {

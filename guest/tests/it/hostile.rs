@@ -104,7 +104,8 @@ async fn a_guest_gets_no_content_but_that_of_its_own_files() {
     let (agent, folder) = fake(|call| reply(call, &json!({"Want": 1})));
     let node = node_with("content: {f: {type: file, target: a, path: /f, text: one}}");
     let (secrets, leave) = (Secrets::new(), [].into());
-    let result = agent.converge(&node, Materials::new(&secrets, folder.path()), &leave).await;
+    let result =
+        agent.converge(&node, Materials::new(&secrets, folder.path()), &leave, false).await;
     assert!(matches!(result, Err(Error::Protocol(_))), "{result:?}");
 }
 

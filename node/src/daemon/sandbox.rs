@@ -46,6 +46,8 @@ pub struct Sandbox {
     pub unmounted: &'static [&'static str],
     /// The folders that are hidden under empty ones, as `/run` always is.
     pub covered: &'static [&'static str],
+    /// Whether it starts processes in user namespaces.
+    pub makes_user_namespaces: bool,
     /// Folders of the host, each with the place where it is seen. They are made if they are missing.
     pub shared: Vec<(PathBuf, &'static str)>,
     /// Runs inside, when all of that is mounted.
@@ -86,8 +88,9 @@ impl Sandbox {
             .stdin(Stdio::piped())
             .stdout(log()?)
             .stderr(log()?);
+        let whole_proc = self.makes_user_namespaces;
         // SAFETY: between fork and exec the closure only makes system calls, on constant strings.
-        unsafe { command.pre_exec(detach) };
+        unsafe { command.pre_exec(move || detach(whole_proc)) };
         Ok(command)
     }
 
@@ -135,10 +138,15 @@ pub fn cover(folder: &str) -> Result<()> {
 }
 
 /// Leaves the caller's terminal and descriptors behind, and shows the new process namespace.
-fn detach() -> std::io::Result<()> {
+fn detach(whole_proc: bool) -> std::io::Result<()> {
     nix::unistd::setsid()?;
     mount(Some(c"proc"), c"/proc", Some(c"proc"), MsFlags::empty(), NONE)?;
     subprocess::protect_settings()?;
+    if whole_proc {
+        // The kernel lets a user namespace mount /proc only where there is one of which nothing is covered.
+        nix::unistd::mkdir(c"/run/whole-proc", Mode::S_IRWXU)?;
+        mount(Some(c"proc"), c"/run/whole-proc", Some(c"proc"), MsFlags::empty(), NONE)?;
+    }
     // SAFETY: close_range takes no pointer, and with this flag closes nothing before exec.
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
     Ok(())

@@ -61,6 +61,8 @@ impl<T: Shelved> Shelf<T> {
 
     /// The image that a `source` means: `NAME@VERSION` if there is one, and otherwise `NAME`.
     pub fn resolve(&self, name: &str, version: Option<&str>) -> Result<Option<T>> {
+        // An earlier release left it open. Whoever may not change that cannot have added to it either.
+        let _ = self.keep_private();
         let mut index = self.index()?;
         let versioned = version.and_then(|version| index.remove(&format!("{name}@{version}")));
         Ok(versioned.or_else(|| index.remove(name)))
@@ -110,6 +112,11 @@ impl<T: Shelved> Shelf<T> {
         Ok(image)
     }
 
+    /// An image may hold a challenge's answer. A range reads it through a link of its own.
+    fn keep_private(&self) -> Result<()> {
+        files::set_mode(&self.folder, 0o700)
+    }
+
     fn index(&self) -> Result<Index<T>> {
         Ok(files::read_record(&self.folder.join("index.json"))?.unwrap_or_default())
     }
@@ -128,6 +135,7 @@ impl<T: Shelved> Shelf<T> {
     pub fn work_folder(&self, name: &str) -> Result<Work> {
         check_name(name)?;
         let _lock = Lock::folder(&self.folder)?;
+        self.keep_private()?;
         let all = self.folder.join("incoming");
         files::create_dir(&all)?;
         for old in files::list(&all)? {

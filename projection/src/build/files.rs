@@ -193,13 +193,14 @@ impl Builder<'_> {
         };
         let files = tree.iter().map(|(relative, entry)| {
             let path = self.path(address, pointer, &format!("{root}/{relative}"))?;
-            let (body, executable) = match entry {
-                SourceEntry::File { digest, executable } => {
-                    (Body::Blob(digest.clone()), *executable)
+            let file = match entry {
+                SourceEntry::File { digest, executable, private: on_the_host } => {
+                    let body = Body::Blob(digest.clone());
+                    self.file(address, path, body, *executable, private || *on_the_host)
                 }
-                _ => (Body::Directory, false),
+                _ => self.file(address, path, Body::Directory, false, private),
             };
-            Some((node.clone(), self.file(address, path, body, executable, private)))
+            Some((node.clone(), file))
         });
         files.collect()
     }
@@ -213,11 +214,11 @@ impl Builder<'_> {
         if !spec.environment_consumers.is_empty() {
             self.note(NoteKind::OnlyDescribed, address, "its delivery to a `runtime` environment");
         }
-        if spec.regeneration_scope.as_ref().is_some_and(|scope| scope != "once") {
+        if spec.is_for_one_run() {
             self.note(
                 NoteKind::Substituted,
                 address,
-                "it is generated once for each range, whatever its `regeneration_scope`",
+                "a run is a range or a lease, so a reset keeps its value",
             );
         }
         let mut placed = Placed::new();

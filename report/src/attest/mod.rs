@@ -3,8 +3,10 @@
 mod dsse;
 mod key;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use plumbline_admission::Verdict;
-use plumbline_contracts::RangeName;
+use plumbline_contracts::{Address, ContractError, RangeName, SourceTree};
 use serde::{Deserialize, Serialize};
 
 pub use self::key::{PrivateKey, PublicKey};
@@ -35,6 +37,18 @@ pub enum Error {
         "its signature holds, but the file was reformatted or added to; get it as it was written"
     )]
     Rewritten,
+}
+
+/// Why a statement whose checks all pass may still not be enough.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Caveat {
+    /// No machine ran.
+    Simulation,
+    /// Somebody had been let in.
+    Entered,
+    /// Something that the scenario asks for was only described, or not executed.
+    Unverified,
 }
 
 /// Every verdict of one observation, bound to the digests of what was observed.
@@ -116,6 +130,40 @@ impl Statement {
     /// Whether somebody had been let in, after which a guest's word may be a participant's.
     pub fn is_entered(&self) -> bool {
         self.predicate.entered
+    }
+
+    /// The sections of the scenario that were not executed.
+    pub fn not_executed(&self) -> &[String] {
+        &self.predicate.not_executed
+    }
+
+    /// Each reason why it proves less than that real machines were all that their scenario says.
+    pub fn caveats(&self) -> Vec<Caveat> {
+        let is_unverified = self.count(Verdict::Unverified) > 0 || !self.not_executed().is_empty();
+        let all = [
+            (Caveat::Simulation, self.is_simulation()),
+            (Caveat::Entered, self.is_entered()),
+            (Caveat::Unverified, is_unverified),
+        ];
+        all.into_iter().filter_map(|(caveat, holds)| holds.then_some(caveat)).collect()
+    }
+
+    /// Whether the range had these source files, but for the content of secret ones.
+    pub fn has_sources(
+        &self,
+        sources: &BTreeMap<Address, SourceTree>,
+    ) -> Result<bool, ContractError> {
+        match &self.digests().sources {
+            Some(signed) => {
+                Ok(crate::sources::digest(sources, &self.predicate.withheld_sources)? == *signed)
+            }
+            None => Ok(crate::sources::are_in_checks(sources, &self.predicate.checks)),
+        }
+    }
+
+    /// How many source files have a content that it says nothing of.
+    pub fn withheld_sources(&self) -> usize {
+        self.predicate.withheld_sources.values().map(BTreeSet::len).sum()
     }
 
     /// How many checks have this verdict.

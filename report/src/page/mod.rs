@@ -57,7 +57,7 @@ fn standing(findings: &Findings) -> &'static str {
     }
 }
 
-fn header(Report { findings, connections, .. }: &Report) -> Markup {
+fn header(Report { findings, connections, operations, .. }: &Report) -> Markup {
     let total = |verdict| findings.checks.iter().filter(|it| it.verdict == verdict).count();
     html! {
         header.(if findings.ok { "verified" } else { "diverged" }) {
@@ -76,6 +76,16 @@ fn header(Report { findings, connections, .. }: &Report) -> Markup {
                 }
                 div { dt { "connections" } dd { (connections.len()) } }
             }
+        }
+        @if let Some(last) = operations.first().filter(|last| last.state != State::Succeeded) {
+            p.caveat {
+                "The last operation (" (last.kind) ") did not succeed: " (last.state) ". "
+                "This page holds the range against the plan from before it. "
+                @for said in &last.said { (printable(said)) " " }
+            }
+        }
+        @if !findings.not_executed.is_empty() {
+            p.caveat { "Not executed, and so not verified: " (printable(&findings.not_executed.join(", "))) "." }
         }
         @if findings.simulation {
             p.caveat { "This range is a simulation. No machine runs, so this page proves nothing about one." }

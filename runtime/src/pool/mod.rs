@@ -16,7 +16,9 @@ use plumbline_contracts::{OperationId, RangeName, ResourceSet};
 
 use self::recipe::Recipe;
 pub use self::state::{Lease, Phase, Pool, pool_of};
-use crate::{Binding, Error, Materials, Monitor, Options, Record, Runtime, StoreError, random};
+use crate::{
+    Binding, Error, Materials, Monitor, Options, Record, Runtime, StoreError, Variables, random,
+};
 
 /// The most copies that a pool may have.
 pub const MOST_COPIES: u32 = 256;
@@ -83,21 +85,41 @@ impl Runtime {
     pub fn pools(&self) -> Pools {
         Pools(self.clone())
     }
+
+    /// The pool that `range` is a copy of.
+    pub(crate) async fn pool_with(&self, range: &RangeName) -> Result<Option<Pool>, StoreError> {
+        let Some(name) = pool_of(range) else { return Ok(None) };
+        let pool = self.store().pools(Some(&name)).await?.pop();
+        Ok(pool.filter(|pool| pool.copies.contains_key(range)))
+    }
+
+    /// The lease that runs on `range`.
+    pub(crate) async fn lease_on(
+        &self,
+        range: &RangeName,
+    ) -> Result<Option<OperationId>, StoreError> {
+        let Some(pool) = self.pool_with(range).await? else { return Ok(None) };
+        let mut leases = pool.running_leases(Timestamp::now());
+        Ok(leases.find(|lease| lease.range == *range).map(|lease| lease.lease.clone()))
+    }
 }
 
 impl Pools {
     /// Records a pool of `size` copies of `scenario`, once admission has taken it. No copy is built yet.
     ///
     /// If the pool exists and is of the same scenario, files, images and secrets, it only takes the new size.
+    /// With no `size`, it keeps the one that it has, and a new pool has one copy.
     pub async fn create(
         &self,
         name: &RangeName,
-        size: u32,
+        size: Option<u32>,
         binding: &Binding,
         scenario: ResourceSet,
         materials: &Materials,
     ) -> Result<Pool, PoolError> {
-        if name.as_str().len() > LONGEST_NAME || !(1..=MOST_COPIES).contains(&size) {
+        if name.as_str().len() > LONGEST_NAME
+            || size.is_some_and(|size| !(1..=MOST_COPIES).contains(&size))
+        {
             return Err(PoolError::Invalid(format!(
                 "a pool has 1 to {MOST_COPIES} copies, and a name of at most {LONGEST_NAME} characters"
             )));
@@ -119,12 +141,22 @@ impl Pools {
                 volume.address
             )));
         }
-        let recipe = Recipe::gather(&plan, materials.folder.as_deref(), &secrets)?;
-        let pool = Pool::new(name.clone(), size, binding.settings.clone(), fingerprint);
+        let recipe = Recipe::gather(
+            &plan,
+            admitted.not_executed().to_vec(),
+            materials.folder.as_deref(),
+            &secrets,
+        )?;
+        let settings = binding.settings.clone();
+        let mut pool = Pool::new(name.clone(), size.unwrap_or(1), settings, fingerprint);
+        if let Some(variables) = materials.origin.variables.as_ref().filter(|it| !it.is_empty()) {
+            let clear = serde_json::to_vec(variables).expect("a map of strings is JSON");
+            pool.sealed_variables = hex::encode(notary.seal(&clear));
+        }
         if self.0.store().add_pool(&pool, &notary.seal(&recipe.into_bytes())).await? {
             return Ok(pool);
         }
-        self.change(name, |known| known.resize(&pool).map(|()| known.clone())).await
+        self.change(name, |known| known.resize(&pool, size).map(|()| known.clone())).await
     }
 
     /// Every pool, by name.
@@ -138,22 +170,48 @@ impl Pools {
         pool.ok_or_else(|| PoolError::NoSuchPool(name.clone()))
     }
 
+    /// The variables that a pool was made with. There are none if it does not exist.
+    pub async fn variables(&self, name: &RangeName) -> Result<Variables, Error> {
+        let pool = self.0.store().pools(Some(name)).await?.pop();
+        let sealed = pool.map(|pool| pool.sealed_variables).unwrap_or_default();
+        if sealed.is_empty() {
+            return Ok(Variables::new());
+        }
+        let notary = self.0.notary()?;
+        let clear = hex::decode(sealed).ok().and_then(|sealed| notary.unseal(&sealed));
+        clear.and_then(|clear| serde_json::from_slice(&clear).ok()).ok_or(Error::VariablesLost)
+    }
+
+    /// Says that somebody needs the pool for `time` from now, between leases too. Only force removes it until then.
+    pub async fn heartbeat(&self, name: &RangeName, time: Duration) -> Result<Pool, PoolError> {
+        let until = end_of(time)?;
+        self.change(name, |pool| pool.use_until(until).map(|()| pool.clone())).await
+    }
+
+    /// Has a lease that still runs end `time` from now.
+    pub async fn renew(
+        &self,
+        name: &RangeName,
+        id: &OperationId,
+        time: Duration,
+    ) -> Result<Lease, PoolError> {
+        let until = end_of(time)?;
+        self.change(name, |pool| pool.renew(id, until, Timestamp::now())).await
+    }
+
     /// Leases a copy for `time`, and marks its range as entered. `None` means that no copy is ready now.
     pub async fn lease(
         &self,
         name: &RangeName,
         time: Duration,
     ) -> Result<Option<Lease>, PoolError> {
-        if time.is_zero() || time > LONGEST_LEASE {
-            let longest = LONGEST_LEASE.as_secs();
-            return Err(PoolError::Invalid(format!("a lease lasts 1 to {longest} seconds")));
-        }
+        let until = end_of(time)?;
         let (store, pool) = (self.0.store(), self.get(name).await?);
         for copy in pool.offers(Timestamp::now())? {
             // Whoever has the lock may be changing the copy, or finding fault with it.
             let Some(_lock) = store.try_lock(&copy).await? else { continue };
             let record = store.record(&copy).await?;
-            let lease = Lease::new(copy.clone(), &self.0.actor, time);
+            let lease = Lease::new(copy.clone(), &self.0.actor, until);
             let take = |pool: &mut Pool| Ok(pool.lease(&lease, record.as_ref(), Timestamp::now()));
             if self.change(name, take).await? {
                 store.enter(&copy).await?;
@@ -177,7 +235,7 @@ impl Pools {
         self.change(name, |pool| pool.give_back(id, Timestamp::now())).await
     }
 
-    /// Gives up every copy. The pool goes once its chores are done. Only `force` ends a lease that still runs.
+    /// Gives up every copy. The pool goes once its chores are done. Only `force` ends a lease that still runs, or a pool in use.
     pub async fn close(&self, name: &RangeName, force: bool) -> Result<(), PoolError> {
         self.change(name, |pool| pool.close(force, Timestamp::now())).await
     }
@@ -219,6 +277,16 @@ impl Pools {
             }
         }
     }
+}
+
+/// When a lease ends that lasts for `time` from now.
+fn end_of(time: Duration) -> Result<Timestamp, PoolError> {
+    if time.is_zero() || time > LONGEST_LEASE {
+        let longest = LONGEST_LEASE.as_secs();
+        return Err(PoolError::Invalid(format!("a lease lasts 1 to {longest} seconds")));
+    }
+    let end = Timestamp::now().saturating_add(time).unwrap_or(Timestamp::MAX);
+    Ok(end.round(jiff::Unit::Millisecond).unwrap_or(end))
 }
 
 fn stamp() -> String {

@@ -1,17 +1,15 @@
 //! All that it takes to build one more copy: the plan, the source files that it names, and the operator's secrets.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::{fs, io};
 
 use plumbline_contracts::{Plan, RuntimeDomain, Secret};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::{Error, Materials, OperatorSecrets, named_sources};
+use crate::{Error, Materials, OperatorSecrets, SourceFile, named_sources, write_source};
 
 /// The operator's secrets that a plan has asked for, by reference.
 pub(super) type Found = Arc<Mutex<BTreeMap<String, String>>>;
@@ -28,6 +26,11 @@ struct Head {
     secrets: BTreeMap<String, String>,
     /// Each file's length and whether it may be run. A folder has neither.
     sources: BTreeMap<String, Option<(usize, bool)>>,
+    /// The files among them that other users could not read.
+    #[serde(default)]
+    private: BTreeSet<String>,
+    #[serde(default)]
+    not_executed: Vec<String>,
 }
 
 /// `materials`, changed so that each secret that they find is noted.
@@ -46,21 +49,31 @@ pub(super) fn recording(materials: &Materials) -> (Materials, Found) {
 }
 
 impl Recipe {
-    pub(super) fn gather(plan: &Plan, folder: Option<&Path>, found: &Found) -> Result<Self, Error> {
+    pub(super) fn gather(
+        plan: &Plan,
+        not_executed: Vec<String>,
+        folder: Option<&Path>,
+        found: &Found,
+    ) -> Result<Self, Error> {
         let named = folder.map(|folder| named_sources(plan.resources(), folder)).transpose()?;
         let (mut sources, mut contents) = (BTreeMap::new(), Vec::new());
+        let mut unreadable = BTreeSet::new();
         for (name, file) in named.into_iter().flatten() {
             let mut entry = None;
-            if let Some((path, executable)) = file {
+            if let Some(SourceFile { path, executable, private }) = file {
                 let bytes = fs::read(&path).map_err(Error::file(&path))?;
                 entry = Some((bytes.len(), executable));
                 contents.extend(bytes);
+                unreadable.extend(private.then(|| name.clone()));
             }
             sources.insert(name, entry);
         }
         let plan = to_raw_value(plan).map_err(|error| Error::Contract(error.into()))?;
         let secrets = found.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        Ok(Self { head: Head { plan, secrets, sources }, contents })
+        Ok(Self {
+            head: Head { plan, secrets, sources, private: unreadable, not_executed },
+            contents,
+        })
     }
 
     pub(super) fn into_bytes(self) -> Vec<u8> {
@@ -82,23 +95,24 @@ impl Recipe {
             let secret = secrets.get(reference).map(Secret::new);
             secret.ok_or_else(|| io::Error::other("it was not there when the pool was made"))
         };
-        let materials =
-            Materials { folder: Some(folder.to_owned()), operator_secrets: Some(Arc::new(find)) };
+        let mut materials = Materials {
+            folder: Some(folder.to_owned()),
+            operator_secrets: Some(Arc::new(find)),
+            ..Materials::default()
+        };
+        materials.origin.not_executed = Some(self.head.not_executed);
         Ok((plan, materials))
     }
 
     fn write_sources(&self, folder: &Path) -> io::Result<()> {
         let mut rest = &self.contents[..];
         for (name, entry) in &self.head.sources {
-            let path = folder.join(name);
             let Some((length, executable)) = *entry else {
-                fs::create_dir_all(path)?;
+                fs::create_dir_all(folder.join(name))?;
                 continue;
             };
             let bytes = rest.split_off(..length).ok_or(io::ErrorKind::UnexpectedEof)?;
-            fs::create_dir_all(path.parent().unwrap_or(folder))?;
-            let mode = if executable { 0o700 } else { 0o600 };
-            File::options().write(true).create_new(true).mode(mode).open(path)?.write_all(bytes)?;
+            write_source(folder, name, bytes, executable, self.head.private.contains(name))?;
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! A pool's record, and the rules by which it changes. Nothing here does I/O.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use plumbline_contracts::{Digest, OperationId, RangeName};
@@ -39,6 +38,12 @@ pub struct Pool {
     /// The last copy that failed a reset or a verification, and why.
     #[serde(default)]
     pub replaced: Option<String>,
+    /// The variables that it was made with, encrypted under the notary's key, in hexadecimal.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) sealed_variables: String,
+    /// When the last heartbeat runs out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    used_until: Option<Timestamp>,
 }
 
 /// Failures in a row.
@@ -95,9 +100,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub(super) fn new(range: RangeName, holder: &str, time: Duration) -> Self {
-        let end = Timestamp::now().saturating_add(time).unwrap_or(Timestamp::MAX);
-        let expires_at = end.round(jiff::Unit::Millisecond).unwrap_or(end);
+    pub(super) fn new(range: RangeName, holder: &str, expires_at: Timestamp) -> Self {
         Self { lease: random::bytes().into(), range, holder: holder.to_owned(), expires_at }
     }
 }
@@ -125,6 +128,8 @@ impl Pool {
             fingerprint,
             fault: None,
             replaced: None,
+            sealed_variables: String::new(),
+            used_until: None,
         }
     }
 
@@ -142,8 +147,19 @@ impl Pool {
         self.size == 0 && self.copies.is_empty()
     }
 
-    /// Takes the size of `wanted`, which must be the same pool in all else. Asking again ends a pause.
-    pub(super) fn resize(&mut self, wanted: &Self) -> Result<(), PoolError> {
+    /// Whether a heartbeat says that somebody needs it now.
+    pub fn is_in_use(&self) -> bool {
+        self.used_until.is_some_and(|until| until > Timestamp::now())
+    }
+
+    pub(super) fn use_until(&mut self, until: Timestamp) -> Result<(), PoolError> {
+        self.require_open()?;
+        self.used_until = self.used_until.max(Some(until));
+        Ok(())
+    }
+
+    /// Takes `size`, if `wanted` is the same pool in all else. Asking again ends a pause.
+    pub(super) fn resize(&mut self, wanted: &Self, size: Option<u32>) -> Result<(), PoolError> {
         self.require_open()?;
         if (&self.fingerprint, &self.settings) != (&wanted.fingerprint, &wanted.settings) {
             return Err(PoolError::Conflict(format!(
@@ -152,7 +168,8 @@ impl Pool {
                 self.name
             )));
         }
-        (self.size, self.fault) = (wanted.size, None);
+        (self.size, self.fault) = (size.unwrap_or(self.size), None);
+        self.sealed_variables.clone_from(&wanted.sealed_variables);
         self.review(Timestamp::now());
         Ok(())
     }
@@ -188,7 +205,7 @@ impl Pool {
         granted
     }
 
-    fn running_leases(&self, now: Timestamp) -> impl Iterator<Item = &Lease> {
+    pub(super) fn running_leases(&self, now: Timestamp) -> impl Iterator<Item = &Lease> {
         self.copies.values().filter_map(move |phase| match phase {
             Phase::Leased { lease, .. } if lease.expires_at > now => Some(lease),
             _ => None,
@@ -201,6 +218,19 @@ impl Pool {
         now: Timestamp,
     ) -> Result<&Lease, PoolError> {
         self.running_leases(now).find(|lease| lease.lease == *id).ok_or(PoolError::NoSuchLease)
+    }
+
+    pub(super) fn renew(
+        &mut self,
+        id: &OperationId,
+        until: Timestamp,
+        now: Timestamp,
+    ) -> Result<Lease, PoolError> {
+        let renewed = Lease { expires_at: until, ..self.running_lease(id, now)?.clone() };
+        if let Some(Phase::Leased { lease, .. }) = self.copies.get_mut(&renewed.range) {
+            lease.clone_from(&renewed);
+        }
+        Ok(renewed)
     }
 
     pub(super) fn give_back(
@@ -219,7 +249,14 @@ impl Pool {
                 "`{holder}` has a lease on `{range}`; wait for it to end, or use force"
             )));
         }
-        (self.size, self.fault) = (0, None);
+        if self.is_in_use() && !force {
+            let reason = format!(
+                "a run is using the pool `{}`; wait for it to end, or use force",
+                self.name
+            );
+            return Err(PoolError::Conflict(reason));
+        }
+        (self.size, self.fault, self.used_until) = (0, None, None);
         self.copies.values_mut().for_each(|phase| *phase = Phase::Removing);
         Ok(())
     }
@@ -358,8 +395,8 @@ mod tests {
     }
 
     fn leased() -> Phase {
-        let lease = Lease::new("lab-0".parse().unwrap(), "ann", Duration::ZERO);
-        Phase::Leased { revision: 1, lease: Lease { expires_at: at(10), ..lease } }
+        let lease = Lease::new("lab-0".parse().unwrap(), "ann", at(10));
+        Phase::Leased { revision: 1, lease }
     }
 
     #[test]

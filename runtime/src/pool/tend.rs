@@ -1,7 +1,8 @@
 //! The work on one copy: building, resetting, verifying and destroying it. Each is an ordinary operation.
 
 use jiff::Timestamp;
-use plumbline_contracts::RangeName;
+use plumbline_contracts::{RangeName, RuntimeDomain};
+use plumbline_projection::{Reading, Settings};
 
 use super::recipe::Recipe;
 use super::{Phase, Pool, PoolError, Pools, is_pristine};
@@ -75,11 +76,15 @@ impl Pools {
             (Phase::Building, None) => self.build(pool, range, binding).await?,
             (Phase::Removing, None) => return Ok(None),
             (Phase::Removing, Some(_)) => return range.destroy(binding).await.map(|()| None),
+            // Its memory and its disks hold a value that the next lease must not have.
+            (Phase::Resetting { .. }, Some(_)) if serves_one_run(range)? => {
+                return range.destroy(binding).await.map(|()| None);
+            }
             (&Phase::Resetting { revision }, Some(record)) if record.revision == revision => {
                 let was_rebuilt = range.reset(binding, None).await?.checkpoint.is_none();
-                // Somebody has deleted its checkpoint, and every later reset would be a rebuild too.
-                if was_rebuilt && checkpoints_of(binding.backend()).is_ok() {
-                    range.checkpoint(binding, None).await?;
+                // It has no checkpoint, so every later reset would be a rebuild too.
+                if was_rebuilt {
+                    prepare_for_resets(range, binding).await?;
                 }
             }
             (&Phase::Ready { revision, .. }, record) if is_pristine(record, revision) => {
@@ -115,6 +120,23 @@ impl Pools {
         }
         let admitted = range.admit(binding, draft, Options::default()).await?;
         range.apply(admitted).await?;
-        range.checkpoint(binding, None).await.map(drop)
+        prepare_for_resets(range, binding).await
     }
+}
+
+async fn prepare_for_resets(range: &mut Range, binding: &Binding) -> Result<(), Error> {
+    if checkpoints_of(binding.backend()).is_ok() && !serves_one_run(range)? {
+        range.checkpoint(binding, None).await?;
+    }
+    Ok(())
+}
+
+/// Whether the range has a generated value that is to be made anew for each run.
+fn serves_one_run(range: &Range) -> Result<bool, Error> {
+    let accepted = range.existing()?;
+    let resources = accepted.stored().snapshot.resources(RuntimeDomain::Provisioning);
+    // What cannot be read is not reused.
+    let Ok(reading) = Reading::of(resources) else { return Ok(true) };
+    let artifacts = reading.artifacts(&Settings::of(accepted.envelope()));
+    Ok(artifacts.iter().any(|artifact| artifact.for_one_run))
 }

@@ -24,6 +24,7 @@ use super::{ArchiveFormat, ContainerImages, archive};
 use crate::oci::Host;
 use crate::oci::container::Container;
 use crate::oci::engine::{Engine, GONE, IN_USE, failed, unless};
+use crate::oci::ids::IdBlock;
 
 const STORED: &str = "localhost/plumbline";
 const LAYERS: &str = "localhost/plumbline-layer";
@@ -93,7 +94,7 @@ impl<'a> Loader<'a> {
     }
 
     /// Sees to it that the engine has what `boot` names.
-    pub(in crate::oci) async fn load(&self, boot: &Boot) -> Result<(Tag, ImageConfig)> {
+    pub(in crate::oci) async fn load(&self, boot: &Boot) -> Result<Tag> {
         let tag = match boot {
             Boot::Appliance => self.busybox().await?.0.clone(),
             Boot::Image { digest, .. } => Tag(digest.hex().to_owned()),
@@ -107,7 +108,7 @@ impl<'a> Loader<'a> {
                 around_async("load an image", self.send(boot, &tag)).await?;
             }
         }
-        self.settings(&tag).await.map(|settings| (tag, settings))
+        self.settings(&tag).await.map(|_| tag)
     }
 
     async fn busybox(&self) -> Result<&(Tag, Vec<u8>)> {
@@ -179,24 +180,37 @@ async fn chunks(path: &Path) -> Result<impl Stream<Item = std::io::Result<Vec<u8
     }))
 }
 
-/// Saves the files of a stopped container as an image for the container `heir`, and returns its name.
+/// The name of the image that [`save_layer`] makes under `tag`.
+pub(in crate::oci) fn layer_name(tag: &str) -> String {
+    format!("{LAYERS}:{tag}")
+}
+
+/// Saves the files of a stopped or paused container as an image, and returns its name.
 pub(in crate::oci) async fn save_layer(
     engine: &Engine,
     old: &Container,
-    heir: &str,
+    tag: &str,
 ) -> Result<String> {
     let options = CommitContainerOptions {
         container: Some(old.name.clone()),
         repo: Some(LAYERS.to_owned()),
-        tag: Some(heir.to_owned()),
+        tag: Some(tag.to_owned()),
         pause: false,
         ..Default::default()
     };
-    around_async("save a container's files", async {
+    let name = around_async("save a container's files", async {
         let saved = engine.api.commit_container(options, ContainerConfig::default()).await;
-        saved.map(|_| format!("{LAYERS}:{heir}")).map_err(failed("save the container's files"))
+        saved.map(|_| layer_name(tag)).map_err(failed("save the container's files"))
     })
-    .await
+    .await?;
+    // Where the kernel maps an image's owners as it mounts it, podman saves the ids that the files have on the host.
+    let image = engine.api.inspect_image(&name).await.map_err(failed("inspect the saved files"))?;
+    let layer = image.graph_driver.and_then(|mut driver| driver.data.remove("UpperDir"));
+    if let Some(layer) = layer.filter(|_| old.ids != IdBlock::HOSTS_OWN) {
+        let layer = engine.on_the_host(Path::new(&layer));
+        blocking(move || IdBlock::HOSTS_OWN.adopt_contents(&layer)).await?;
+    }
+    Ok(name)
 }
 
 /// Each image's id and tags, the newest first.
@@ -207,16 +221,21 @@ async fn listed(engine: &Engine) -> Result<Vec<(String, Vec<String>)>> {
     Ok(images.into_iter().map(|image| (image.id, image.repo_tags)).collect())
 }
 
-/// Removes the layers that were saved for the range with this id, but for those of the `kept` containers.
+/// Removes the layers that were saved for the range with this id, but for those of the `kept` containers
+/// and of the `checkpoints` with these ids.
 pub(in crate::oci) async fn remove_layers(
     engine: &Engine,
     range: &str,
     kept: &[&Container],
+    checkpoints: &[String],
 ) -> Result<()> {
     let prefix = format!("{LAYERS}:plumbline-{range}-");
     for (id, tags) in listed(engine).await? {
         let unused = kept.iter().all(|container| container.image != id);
-        for tag in tags.into_iter().filter(|tag| unused && tag.starts_with(&prefix)) {
+        let is_saved = |tag: &String| checkpoints.iter().any(|id| tag.ends_with(id));
+        for tag in
+            tags.into_iter().filter(|tag| unused && tag.starts_with(&prefix) && !is_saved(tag))
+        {
             around_async("remove a saved layer", async {
                 let removed = engine.api.remove_image(&tag, None::<RemoveImageOptions>, None).await;
                 // One that a later layer stands on goes with that.

@@ -12,7 +12,7 @@ use plumbline_node::{ImageProgress, files};
 use serde::{Deserialize, Serialize};
 
 pub use self::archive::ArchiveFormat;
-pub(super) use self::loaded::{Loader, Tag, is_tidy, remove_layers, save_layer};
+pub(super) use self::loaded::{Loader, Tag, is_tidy, layer_name, remove_layers, save_layer};
 use super::range::{Record, is_embedded};
 use super::service::Service;
 

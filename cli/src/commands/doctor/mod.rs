@@ -9,7 +9,7 @@ use plumbline_node::{Finding, Health};
 use crate::failure::{DONE, FAILED, Result};
 use crate::settings::{Choice, Settings};
 use crate::show::table;
-use crate::terminal;
+use crate::{app, terminal};
 
 const TRIAL: &str = "trial range";
 
@@ -49,7 +49,7 @@ fn examine(choice: &Choice, state: &Path) -> Result<Vec<Finding>> {
         return Ok(Vec::new());
     }
     // The trial of KVM writes there. If the folder cannot be made, the trial range says so.
-    let _ = trial::make_folder(state);
+    let _ = app::make_state_folder(state);
     Ok(if choice.is_containers() {
         choice.containers(state)?.doctor()
     } else {

@@ -2,9 +2,8 @@
 //!
 //! It runs on the state folder's own daemon and cache. Its records are kept apart, so that no journal shows it.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -47,11 +46,6 @@ pub(super) async fn run(state: &Path, binding: &Binding) -> Result<()> {
     built.and(removed.and_then(|()| fs::remove_dir_all(&folder).map_err(unusable)))
 }
 
-/// Makes the state folder as private as a first `apply` would.
-pub(super) fn make_folder(state: &Path) -> std::io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(state)
-}
-
 /// Waits until no trial runs in this state folder, and keeps any from starting while the result is held.
 pub(in crate::commands) fn hold_off(state: &Path) -> std::io::Result<Option<File>> {
     let folder = match File::open(state) {
@@ -64,7 +58,7 @@ pub(in crate::commands) fn hold_off(state: &Path) -> std::io::Result<Option<File
 
 /// Waits for any other doctor of this state folder.
 fn take_turn(state: &Path) -> std::io::Result<File> {
-    make_folder(state)?;
+    app::make_state_folder(state)?;
     let folder = File::open(state)?;
     tokio::task::block_in_place(|| folder.lock())?;
     Ok(folder)

@@ -1,14 +1,15 @@
 //! `attest`: signs what a range was observed to be, and checks such a signature with no range at hand.
 
-use std::fs;
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use clap::{ArgGroup, Args};
+use clap::{ArgGroup, Args, ValueEnum};
 use plumbline_admission::Verdict;
 use plumbline_contracts::RangeName;
-use plumbline_report::attest::{Error, PrivateKey, PublicKey, Statement};
+use plumbline_report::attest::{Caveat, Error, PrivateKey, PublicKey, Statement};
 use plumbline_report::scenario_digest;
+use plumbline_runtime::pinned_sources;
 use serde_json::json;
 
 use super::output::{Out, draft, unwritable};
@@ -17,8 +18,8 @@ use crate::args::{Source, pair};
 use crate::failure::{DONE, FAILED, Failure, Result};
 use crate::input::{self, Input};
 use crate::settings::Settings;
-use crate::show::{ENTERED, count};
-use crate::terminal;
+use crate::show::{ENTERED, count, not_executed};
+use crate::{app, terminal};
 
 const KEY_FILE: &str = "attest.key";
 
@@ -40,6 +41,10 @@ pub(crate) struct Attest {
     /// With --check, require that the range was built from this scenario
     #[arg(long, value_name = "FILE", conflicts_with_all = ["range", "public_key"])]
     scenario: Option<PathBuf>,
+    /// With --check, pass although the range was a simulation, had been entered, or had something that was only
+    /// described or not executed; may be repeated
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', conflicts_with_all = ["range", "public_key"])]
+    allow: Vec<Allowed>,
     /// Set one of that scenario's variables
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair, requires = "scenario")]
     #[arg(conflicts_with_all = ["range", "public_key"])]
@@ -48,11 +53,41 @@ pub(crate) struct Attest {
     out: Out,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Allowed {
+    Simulation,
+    Entered,
+    Unverified,
+}
+
+impl Allowed {
+    /// What allows `caveat`, and why it is needed.
+    fn of(caveat: Caveat) -> (Self, &'static str) {
+        match caveat {
+            Caveat::Simulation => {
+                (Self::Simulation, "no machine ran; `--allow simulation` accepts that")
+            }
+            Caveat::Entered => {
+                (Self::Entered, "the range had been entered; `--allow entered` accepts that")
+            }
+            Caveat::Unverified => {
+                (Self::Unverified, "not all was verified; `--allow unverified` accepts that")
+            }
+        }
+    }
+}
+
 pub(super) async fn run(settings: &Settings, options: Attest) -> Result<u8> {
-    let Attest { range, check: file, key, scenario, variables, out, .. } = options;
+    let Attest { range, check: file, key, scenario, variables, allow, out, .. } = options;
     if let (Some(file), Some(key)) = (&file, &key) {
         let scenario = scenario.map(|file| Source { file, variables });
-        return check(settings, file, &read_key(key, PublicKey::from_pem)?, scenario.as_ref());
+        return check(
+            settings,
+            file,
+            &read_key(key, PublicKey::from_pem)?,
+            scenario.as_ref(),
+            &allow,
+        );
     }
     let named = key.map(|file| read_key(&file, PrivateKey::from_pem)).transpose()?;
     let key = || named.map_or_else(|| own_key(&settings.state), Ok);
@@ -74,7 +109,7 @@ fn own_key(state: &Path) -> Result<PrivateKey> {
     let file = state.join(KEY_FILE);
     if !file.exists() {
         let pem = PrivateKey::generate().map_err(|error| Failure::of(&error))?.to_pem();
-        let made = fs::create_dir_all(state).and_then(|()| draft(&file, pem.expose(), 0o600));
+        let made = app::make_state_folder(state).and_then(|()| draft(&file, pem.expose(), 0o600));
         match made.and_then(|draft| Ok(draft.persist_noclobber(&file)?)) {
             Ok(_) => terminal::tell(&format!(
                 "made the signing key {}; `plumbline attest --public-key` prints what a checker needs",
@@ -93,20 +128,43 @@ fn check(
     file: &Path,
     key: &PublicKey,
     scenario: Option<&Source>,
+    allowed: &[Allowed],
 ) -> Result<u8> {
     let statement = Statement::check(&input::read_bytes(file)?, key)
         .map_err(|error| Failure::failed(format!("{} is refused: {error}", file.display())))?;
+    let mut sections = BTreeSet::from_iter(statement.not_executed().to_vec());
+    let mut refused = statement.caveats();
     if let Some(source) = scenario {
-        built_from(&statement, source)?;
+        // They are in no digest, so the checker's scenario may have more.
+        sections.extend(built_from(&statement, source)?);
     }
-    let ok = statement.is_as_planned();
+    if !sections.is_empty() && !refused.contains(&Caveat::Unverified) {
+        refused.push(Caveat::Unverified);
+    }
+    refused.retain(|caveat| !allowed.contains(&Allowed::of(*caveat).0));
+    let ok = statement.is_as_planned() && refused.is_empty();
     if settings.json {
-        terminal::json(&json!({"ok": ok, "key": key.id(), "statement": statement}))?;
+        terminal::json(
+            &json!({"ok": ok, "key": key.id(), "not_allowed": refused, "statement": statement}),
+        )?;
     } else {
         let mut lines = vec![format!("Signed with the key {}.", key.id()), summary(&statement)];
-        lines.extend(scenario.map(|it| format!("It was built from {}.", it.file.display())));
+        if let Some(Source { file, .. }) = scenario {
+            let secrets = match statement.withheld_sources() {
+                0 => "Secrets are not compared.".to_owned(),
+                files => format!(
+                    "Secrets are not compared, nor the content of {}.",
+                    count(files, "secret source file")
+                ),
+            };
+            lines.push(format!("It was built from {}. {secrets}", file.display()));
+        }
+        lines.extend(not_executed(&Vec::from_iter(sections)));
         lines.extend(statement.is_entered().then(|| ENTERED.to_owned()));
         terminal::print(&lines.join("\n"))?;
+    }
+    for caveat in refused {
+        terminal::tell(&format!("error: {}", Allowed::of(caveat).1));
     }
     Ok(if ok { DONE } else { FAILED })
 }
@@ -124,18 +182,30 @@ fn summary(statement: &Statement) -> String {
     )
 }
 
-fn built_from(statement: &Statement, source: &Source) -> Result<()> {
-    let digest = match input::read(source)? {
-        Input::Scenario(scenario) => scenario_digest(&scenario.resources().resources),
-        Input::Plans(plans) => scenario_digest(plans.first.resources()),
+/// Returns the scenario's sections that are not executed.
+fn built_from(statement: &Statement, source: &Source) -> Result<Vec<String>> {
+    let (input, file) = (input::read(source)?, source.file.display());
+    let resources: Vec<_> = match &input {
+        Input::Scenario(scenario) => scenario.resources().resources.iter().collect(),
+        Input::Plans(plans) => plans.first.resources().collect(),
     };
-    let (digest, signed) = (digest.map_err(|it| Failure::of(&it))?, &statement.digests().scenario);
-    if digest == *signed {
-        return Ok(());
+    let differs = |how: String| {
+        Failure::failed(format!("the signature holds, but the range was built {how}"))
+    };
+    let digest = scenario_digest(resources.iter().copied()).map_err(|it| Failure::of(&it))?;
+    let signed = &statement.digests().scenario;
+    if digest != *signed {
+        return Err(differs(format!(
+            "from another scenario or with other `--var` values: {file} is {digest}, and {signed} was signed"
+        )));
     }
-    Err(Failure::failed(format!(
-        "the signature holds, but the range was built from another scenario or with other `--var` \
-         values: {} is {digest}, and {signed} was signed",
-        source.file.display()
-    )))
+    let sources = pinned_sources(resources, &input::folder_of(&source.file))
+        .map_err(|it| Failure::of(&it))?;
+    if !statement.has_sources(&sources).map_err(|it| Failure::of(&it))? {
+        return Err(differs(format!("from other files than those in the sources/ beside {file}")));
+    }
+    Ok(match input {
+        Input::Scenario(scenario) => scenario.resources().not_executed.clone(),
+        Input::Plans(_) => Vec::new(),
+    })
 }

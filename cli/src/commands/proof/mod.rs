@@ -2,6 +2,7 @@
 
 mod attest;
 mod output;
+mod peer;
 mod show;
 mod start;
 mod traffic;

@@ -16,7 +16,8 @@ use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::output::{Out, unwritable};
-use crate::args::Machine;
+use super::peer;
+use crate::args::{Machine, Through};
 use crate::commands::remote::only_on_the_host;
 use crate::failure::{DONE, Failure, Result};
 use crate::progress::Watcher;
@@ -37,6 +38,8 @@ pub(crate) struct Capture {
     #[arg(long, value_name = "N")]
     seconds: Option<NonZero<u64>>,
     #[command(flatten)]
+    through: Through,
+    #[command(flatten)]
     out: Out,
 }
 
@@ -49,6 +52,11 @@ pub(crate) struct Forward {
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(long, value_name = "PORT")]
     local_port: Option<u16>,
+    /// Let every user of this host connect, and not only you and root
+    #[arg(long)]
+    all_users: bool,
+    #[command(flatten)]
+    through: Through,
 }
 
 /// A range on this host, whose network can be opened.
@@ -60,12 +68,18 @@ struct Site {
 }
 
 impl Site {
-    async fn find(settings: &Settings, range: &RangeName, command: &str) -> Result<Self> {
+    async fn find(
+        settings: &Settings,
+        range: &RangeName,
+        through: &Through,
+        command: &str,
+    ) -> Result<Self> {
         if settings.server.is_some() {
             return Err(only_on_the_host(command));
         }
         let (runtime, record) = app::find(settings, range).await?;
         let binding = app::recorded_backend(settings, &record)?;
+        let runtime = runtime.with_lease(through.lease.clone());
         Ok(Self { runtime, binding, range: range.clone(), watcher: Watcher::new() })
     }
 
@@ -110,6 +124,21 @@ impl Site {
     }
 }
 
+fn require_the_caller(connection: &TcpStream) -> Result<()> {
+    let ask = || peer::user_of(connection.peer_addr()?, connection.local_addr()?);
+    match ask()
+        .map_err(|error| Failure::failed(format!("cannot tell who has connected: {error}")))?
+    {
+        Some(user) if app::trusts(user) => Ok(()),
+        Some(user) => {
+            Err(Failure::failed(format!("turned away user {user}; `--all-users` lets others in")))
+        }
+        None => Err(Failure::failed(
+            "turned away a connection that was closed before its user was known",
+        )),
+    }
+}
+
 fn is_hang_up(error: &io::Error) -> bool {
     use ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
     matches!(error.kind(), BrokenPipe | ConnectionReset | NotConnected)
@@ -117,7 +146,7 @@ fn is_hang_up(error: &io::Error) -> bool {
 
 pub(super) async fn forward(settings: &Settings, options: Forward) -> Result<u8> {
     let (Machine { range, instance }, port) = (options.machine, options.port.get());
-    let site = Arc::new(Site::find(settings, &range, "forward").await?);
+    let site = Arc::new(Site::find(settings, &range, &options.through, "forward").await?);
     let fabric = site.fabric(&instance, false).await?;
     let target = site.target(&instance, port).await?;
     // Says now, and not at the first connection, that there is no network or no right to enter it.
@@ -145,7 +174,13 @@ pub(super) async fn forward(settings: &Settings, options: Forward) -> Result<u8>
         let (site, instance) = (Arc::clone(&site), instance.clone());
         match accepted {
             Ok((outer, _)) => drop(tokio::spawn(async move {
-                if let Err(failure) = site.relay(outer, &instance, port).await {
+                let relayed = async {
+                    if !options.all_users {
+                        tokio::task::block_in_place(|| require_the_caller(&outer))?;
+                    }
+                    site.relay(outer, &instance, port).await
+                };
+                if let Err(failure) = relayed.await {
                     terminal::warn(&failure.text());
                 }
             })),
@@ -159,7 +194,7 @@ pub(super) async fn forward(settings: &Settings, options: Forward) -> Result<u8>
 }
 
 pub(super) async fn capture(settings: &Settings, options: Capture) -> Result<u8> {
-    let site = Site::find(settings, &options.range, "capture").await?;
+    let site = Site::find(settings, &options.range, &options.through, "capture").await?;
     if options.out.file().is_none() && io::stdout().is_terminal() {
         return Err(Failure::usage(
             "a capture is not text; give `--out FILE`, or pipe it into `wireshark -k -i -`",

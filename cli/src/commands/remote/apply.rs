@@ -1,16 +1,17 @@
 //! `plan` and `apply` through a server. The file is read here first, so that faults are shown at its lines.
 
 use plumbline_contracts::{Plan, RangeName, RuntimeDomain};
-use plumbline_control_plane::api::{self, PlanRequest, Planned};
+use plumbline_control_plane::api::{self, PlanRequest, Planned, SubmitQuery};
 use plumbline_control_plane::client::Error;
 use plumbline_control_plane::view::Outcome;
+use plumbline_runtime::Variables;
 use plumbline_sdl::SourceMap;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_transcode::Transcoder;
 
 use super::{Remote, located, observed, parcel};
 use crate::args::{Change, Detail};
-use crate::commands::apply::{agree, bind_to, range_name};
+use crate::commands::apply::{agree, bind_to, conclude, range_name, read};
 use crate::failure::{DONE, Failure, Result};
 use crate::input::{self, Input, Plans};
 use crate::progress::Watcher;
@@ -55,10 +56,13 @@ impl Remote<'_> {
         let planned =
             self.ask(&mut job, true).await.map_err(|error| located(error, job.map.as_ref()))?;
         agree(&planned.view, yes)?;
+        let mut how = SubmitQuery::default();
+        how.keep_failed = keep_failed;
+        how.accept_losses = !planned.view.losses.is_empty();
         let watcher = Watcher::new();
         watcher.catch_signals();
         let submit = async |domain, plan: &RawValue| -> Result<Outcome> {
-            let work = self.client.submit(&job.name, domain, plan, keep_failed).await?;
+            let work = self.client.submit(&job.name, domain, plan, how).await?;
             let outcome = observed(&watcher, work).await?;
             outcome.remarks.iter().for_each(|remark| terminal::tell(&remark.message));
             Ok(outcome)
@@ -70,7 +74,7 @@ impl Remote<'_> {
                 outcome.revision = submit(domain, plan).await?.revision;
             }
         }
-        show::report::applied(self.settings, &outcome, detail).map(|()| DONE)
+        conclude(self.settings, change, &outcome, detail)
     }
 
     /// A plan that keeps its secrets can be submitted, so it is authorized too.
@@ -87,7 +91,12 @@ impl Remote<'_> {
     }
 
     async fn prepare(&self, change: &Change) -> Result<Job> {
-        let (file, input) = (&change.source.file, input::read(&change.source)?);
+        let earlier = async |name: &RangeName| match self.client.variables(name).await {
+            // The server says so if this token would need them.
+            Err(error) if error.status() == Some(403) => Ok(Variables::new()),
+            answer => Ok(answer?),
+        };
+        let (file, (input, variables)) = (&change.source.file, read(change, earlier).await?);
         let (name, mut request) = (range_name(change, &input)?, PlanRequest::default());
         (request.rebind, request.no_repair) = (change.rebind, change.no_repair);
         let map = match input {
@@ -95,7 +104,9 @@ impl Remote<'_> {
                 input::show_warnings(&scenario);
                 let (resources, map) = scenario.into_parts();
                 request.scenario = Some(parcel::scenario(file, &map, &mut request.files)?);
-                request.variables = change.source.variables.iter().cloned().collect();
+                request.origin = Some(input::origin_of(file));
+                request.variables = variables;
+                request.reset_variables = change.reset_vars;
                 parcel::sources(file, &resources.resources, Some(&map), &mut request.files)?;
                 Some(map)
             }

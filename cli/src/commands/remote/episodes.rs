@@ -19,7 +19,10 @@ impl Remote<'_> {
             }
             Episodes::Checkpoint { name, .. } => {
                 let outcome = super::watched(client.checkpoint(range, name.as_ref())).await?;
-                show_taken(settings, &outcome, outcome.checkpoint.as_ref())
+                show_taken(settings, &outcome, &name.clone().unwrap_or_default())
+            }
+            Episodes::Reset { rebuild: true, detail, .. } => {
+                show_reset(settings, &super::watched(client.rebuild(range)).await?, None, *detail)
             }
             Episodes::Reset { name, detail, .. } => {
                 let outcome = super::watched(client.reset(range, name.as_ref())).await?;

@@ -77,7 +77,7 @@ async fn read<'a>(
         Command::Audit { range, limit } => {
             token::show_audit(settings, &remote()?.client.audit(range.as_ref(), limit).await?)
         }
-        Command::Console(_) => Err(only_on_the_host("console")),
+        Command::Console { .. } => Err(only_on_the_host("console")),
         Command::Image(_) => Err(only_on_the_host("image")),
         Command::Doctor => Err(only_on_the_host("doctor")),
         Command::Token(_) => Err(only_on_the_host("token")),

@@ -21,7 +21,7 @@ pub(super) fn scenario(file: &Path, map: &SourceMap, files: &mut Files) -> Resul
         let inside = file.parent().and_then(|folder| shown.strip_prefix(folder).ok());
         let inside = inside.unwrap_or(shown);
         // An import may be pinned by the digest of its very bytes.
-        let bytes = load(&folder_of(&real).join(inside), false)?;
+        let bytes = load(&folder_of(&real).join(inside), false, false)?;
         files.insert(inside.to_string_lossy().into_owned(), bytes);
     }
     let name = real.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -40,7 +40,7 @@ pub(super) fn sources<'a>(
         .map_err(|fault| Failure::located(Error::Input(fault), map))?;
     for (name, origin) in named {
         let member = match origin {
-            Some((path, executable)) => load(&path, executable)?,
+            Some(file) => load(&file.path, file.executable, file.private)?,
             None => File::Directory,
         };
         files.insert(name, member);
@@ -48,8 +48,8 @@ pub(super) fn sources<'a>(
     Ok(())
 }
 
-fn load(path: &Path, executable: bool) -> Result<File> {
+fn load(path: &Path, executable: bool, private: bool) -> Result<File> {
     let bytes = fs::read(path)
         .map_err(|error| Failure::failed(format!("cannot read {}: {error}", path.display())))?;
-    Ok(File::of(&bytes, executable))
+    Ok(File::of(&bytes, executable, private))
 }

@@ -1,6 +1,7 @@
 //! `pool` through a server, which does the pool's chores.
 
-use plumbline_control_plane::api::{LeaseRequest, PoolRequest};
+use plumbline_contracts::RangeName;
+use plumbline_control_plane::api::{LeaseRequest, PoolRequest, Term};
 
 use super::{Remote, located, parcel};
 use crate::commands::pool::{Answer, LOOK_AGAIN, Verb, is_built, scenario};
@@ -15,11 +16,13 @@ pub(in crate::commands) async fn pool(
     let client = Remote::new(settings, url)?.client;
     Ok(match verb {
         Verb::Create { pool, source, size } => {
-            let (resources, map) = scenario(&source)?.into_parts();
+            let earlier = async |name: &RangeName| Ok(client.pool_variables(name).await?);
+            let (scenario, variables) = scenario(&source, &pool, earlier).await?;
+            let (resources, map) = scenario.into_parts();
             let mut request = PoolRequest::default();
             request.scenario = parcel::scenario(&source.file, &map, &mut request.files)?;
             parcel::sources(&source.file, &resources.resources, Some(&map), &mut request.files)?;
-            (request.size, request.variables) = (size, source.variables.into_iter().collect());
+            (request.size, request.variables) = (size, variables);
             let created = client.create_pool(&pool, &request).await;
             let mut view = created.map_err(|error| located(error, Some(&map)))?;
             while !is_built(&view)? {
@@ -34,6 +37,9 @@ pub(in crate::commands) async fn pool(
             let mut request = LeaseRequest::default();
             (request.seconds, request.wait_seconds) = (seconds, wait_seconds);
             Answer::Leased(client.lease(&pool, &request).await?)
+        }
+        Verb::Renew { pool, lease, seconds } => {
+            Answer::Leased(client.renew(&pool, &lease, Term { seconds }).await?)
         }
         Verb::Return { pool, lease } => {
             client.give_back(&pool, &lease).await?;

@@ -1,8 +1,10 @@
 //! Settings, from the weakest to the strongest: what a range remembers, `plumbline.toml`, variables, flags.
 
+mod file;
+
+use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, fs, io};
 
 use plumbline_admission::unknown_setting;
 use plumbline_backend_libvirt::{Config, Libvirt};
@@ -11,14 +13,14 @@ use plumbline_runtime::{Backend, Binding};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use self::file::{absolute, anchor};
 use crate::args::{BackendFlags, Global};
 use crate::failure::{Failure, Result};
 
 const LIBVIRT: &str = "libvirt";
 const CONTAINERS: &str = "oci";
 const SIMULATION: &str = "in-process";
-const PATH_KEYS: [&str; 7] =
-    ["state", "secrets", "server-ca", "kernel", "busybox", "cache", "socket"];
+const SECRETS: &str = "secrets";
 /// Each backend passes over the tuning of the other, so that one settings file serves both.
 const FOR_MACHINES: [&str; 5] =
     ["acceleration", "nested-virtualization", "kernel", "cache", "plain-boots"];
@@ -42,7 +44,7 @@ pub(crate) struct Choice(Keys);
 
 impl Settings {
     pub(crate) fn gather(global: Global, flags: &BackendFlags) -> Result<Self> {
-        let mut keys = read_file(global.config.as_deref())?;
+        let mut keys = file::read(global.config.as_deref())?;
         let given = serde_json::to_value(flags)
             .map_err(|error| Failure::usage(format!("a path cannot be used: {error}")))?;
         let mut given: Keys = given
@@ -113,6 +115,14 @@ impl Choice {
         self.0.get("backend").and_then(Value::as_str).unwrap_or_default()
     }
 
+    /// Has it remember the folder of secrets that is `given`, and returns that or the one that it has.
+    pub(crate) fn secrets(&mut self, given: Option<&Path>) -> Result<Option<PathBuf>> {
+        if let Some(folder) = given {
+            self.0.insert(SECRETS.to_owned(), absolute(folder)?.to_string_lossy().into());
+        }
+        Ok(self.0.get(SECRETS).and_then(Value::as_str).map(PathBuf::from))
+    }
+
     pub(crate) fn is_simulation(&self) -> bool {
         self.name() == SIMULATION
     }
@@ -125,6 +135,7 @@ impl Choice {
     fn config<T: DeserializeOwned>(&self) -> Result<T> {
         let mut keys = self.0.clone();
         keys.remove("backend");
+        keys.remove(SECRETS);
         let is_reference = self.is_simulation() || self.is_containers();
         let backend = if is_reference { "reference-backend" } else { "libvirt-backend" };
         let unknown =
@@ -187,47 +198,6 @@ impl From<Choice> for Value {
     fn from(choice: Choice) -> Self {
         Self::Object(choice.0)
     }
-}
-
-fn read_file(named: Option<&Path>) -> Result<Keys> {
-    let path = named.unwrap_or(Path::new("plumbline.toml"));
-    let unusable = |cause: &dyn std::fmt::Display| {
-        Failure::usage(format!("cannot use {}: {cause}", path.display()))
-    };
-    let text = match fs::read_to_string(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => {
-            return Ok(Keys::new());
-        }
-        text => text.map_err(|error| unusable(&error))?,
-    };
-    let mut keys: Keys = toml::from_str(&text).map_err(|error| unusable(&error))?;
-    if keys.get("json").is_some_and(|json| !json.is_boolean()) {
-        return Err(unusable(&"`json` must be true or false"));
-    }
-    for key in ["server", "database"] {
-        if keys.get(key).is_some_and(|url| !url.is_string()) {
-            return Err(unusable(&format_args!("`{key}` must be a URL in quotes")));
-        }
-    }
-    anchor(&mut keys, path.parent().unwrap_or(path))?;
-    Ok(keys)
-}
-
-/// Makes paths absolute, since a range remembers them wherever the next command is run.
-fn anchor(keys: &mut Keys, folder: &Path) -> Result<()> {
-    for (key, value) in keys.iter_mut().filter(|(key, _)| PATH_KEYS.contains(&key.as_str())) {
-        let path = value
-            .as_str()
-            .ok_or_else(|| Failure::usage(format!("the setting `{key}` must be a path")))?;
-        *value = absolute(&folder.join(path))?.to_string_lossy().into();
-    }
-    Ok(())
-}
-
-fn absolute(path: &Path) -> Result<PathBuf> {
-    std::path::absolute(path).map_err(|error| {
-        Failure::usage(format!("cannot use the path `{}`: {error}", path.display()))
-    })
 }
 
 fn default_state() -> Result<PathBuf> {

@@ -1,0 +1,281 @@
+//! What an operation mends in a range that exists, what it leaves as it is found, and whose work that costs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plumbline_contracts::observed::{FileKind, Observations};
+use plumbline_contracts::{
+    Action, Address, Concern, InstanceName, Operation, Secret, SecretId, Secrets, Strength,
+};
+use plumbline_projection::{Impact, Instance, Placement};
+
+use super::AdmittedPlan;
+use crate::{Check, Report, Verdict};
+
+/// The concerns whose drift lies on a disk, and so outlives a restart.
+const PLACED: [Concern; 3] =
+    [Concern::ContentPlacement, Concern::AccountPlacement, Concern::FeatureBinding];
+
+#[derive(Debug, Default)]
+pub(super) struct Repairs {
+    checks: Vec<Check>,
+    spared: BTreeMap<InstanceName, BTreeSet<Address>>,
+    /// The instances whose host name, addresses, routes and resolver stay as they are found.
+    spared_settings: BTreeSet<InstanceName>,
+    edits: Vec<Edit>,
+}
+
+/// Something in a guest that a plan would overwrite or delete, and that may be a participant's work.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Edit {
+    /// The machine.
+    pub instance: InstanceName,
+    /// What it is, such as `file /etc/motd`.
+    pub subject: String,
+    /// Whether it was seen. A machine that is off cannot show whether there is one.
+    pub seen: bool,
+}
+
+impl AdmittedPlan {
+    /// Takes on what `drift`, a report on the baseline, found wrong.
+    ///
+    /// With `repair` off, drift in a guest is left alone and does not fail the result, unless the plan
+    /// changes that same resource. The network, which contains the range, is always repaired.
+    #[must_use]
+    pub fn with_drift(mut self, drift: &Report, repair: bool) -> Self {
+        let changed = self.changed_resources();
+        for check in drift.failures() {
+            let is_sparable =
+                !repair && check.is_about_a_guest() && !changed.contains(&check.address);
+            match &check.instance {
+                Some(name) if is_sparable && self.keeps_its_disk(name) => {
+                    self.spare(name, [check.address.clone()]);
+                }
+                _ => self.repairs.checks.push(check.clone()),
+            }
+        }
+        self
+    }
+
+    /// Confines the plan to what it changes and what [`Self::with_drift`] has listed. All else in a guest
+    /// stays as it is found, even if it turns out to have drifted.
+    ///
+    /// `secrets` are the baseline's.
+    #[must_use]
+    pub fn confined(mut self, drift: &Report, secrets: &Secrets) -> Self {
+        // Then a name that does not resolve is no guest's doing.
+        let network_is_broken = drift.failures().any(|check| !check.is_about_a_guest());
+        for check in std::mem::take(&mut self.repairs.checks) {
+            let is_kept = check.instance.as_ref().is_some_and(|name| self.keeps_its_disk(name));
+            let is_seen = check.verdict == Verdict::Diverged;
+            if is_kept && (self.is_placed(&check) || is_setting(&check)) {
+                if !is_seen || is_setting(&check) && network_is_broken {
+                    continue;
+                }
+                self.repairs.edits.extend(Edit::of(&check));
+            }
+            self.repairs.checks.push(check);
+        }
+
+        let listed = by_instance(self.repairs.checks.iter());
+        let seen =
+            by_instance(drift.checks().iter().filter(|it| it.verdict != Verdict::Unverified));
+        let mut verdicts = Vec::new();
+        for (before, after) in self.kept_instances() {
+            let name = &after.name;
+            let has = |checks: &BTreeMap<_, Vec<&Check>>, test: &dyn Fn(&Check) -> bool| {
+                checks.get(name).is_some_and(|checks| checks.iter().any(|check| test(check)))
+            };
+            let (mut spared, mut unseen, planned) = (Vec::new(), Vec::new(), placed_in(after));
+            for (address, placed) in placed_in(before) {
+                let is_about_it = |check: &Check| check.address == *address;
+                let mut ids = placed.iter().flat_map(|placement| placement.secrets());
+                let is_same = planned.get(address) == Some(&placed)
+                    && ids.all(|id| text(secrets, id) == text(&self.secrets, id));
+                if is_same && !has(&listed, &is_about_it) {
+                    spared.push(address.clone());
+                } else if !is_same && !has(&seen, &is_about_it) {
+                    unseen.extend(placed.into_iter().filter_map(subject));
+                }
+            }
+            let keeps_settings = (&before.hostname, &before.nics) == (&after.hostname, &after.nics)
+                && !has(&listed, &is_setting);
+            verdicts.push((name.clone(), spared, unseen, keeps_settings));
+        }
+        for (name, spared, unseen, keeps_settings) in verdicts {
+            self.spare(&name, spared);
+            let edit = |subject| Edit { instance: name.clone(), subject, seen: false };
+            self.repairs.edits.extend(unseen.into_iter().map(edit));
+            if keeps_settings {
+                self.repairs.spared_settings.insert(name);
+            }
+        }
+        self
+    }
+
+    /// Takes out of `observations` the files and accounts that stand where the plan places new ones, and
+    /// counts each as an edit. They come from a survey of the baseline that looked for the plan's too.
+    pub fn take_occupants(&mut self, observations: &mut Observations) {
+        let mut edits = Vec::new();
+        for (before, after) in self.kept_instances() {
+            let facts = observations.instances.value_mut().and_then(|it| it.get_mut(&after.name));
+            let mut guest = facts.and_then(|facts| facts.guest.value_mut());
+            let known: BTreeSet<_> = before.node.placements.iter().filter_map(subject).collect();
+            for placement in &after.node.placements {
+                let Some(subject) = subject(placement).filter(|it| !known.contains(it)) else {
+                    continue;
+                };
+                let is_taken = match (guest.as_deref_mut(), placement) {
+                    (Some(guest), Placement::File(file)) => {
+                        let found = guest.files.remove(&file.path).flatten();
+                        found.is_some_and(|found| found.kind != FileKind::Directory)
+                    }
+                    (Some(guest), Placement::Account(account)) => {
+                        guest.accounts.remove(&account.username).flatten().is_some()
+                    }
+                    _ => false,
+                };
+                if is_taken {
+                    edits.push(Edit { instance: after.name.clone(), subject, seen: true });
+                }
+            }
+        }
+        self.repairs.edits.append(&mut edits);
+    }
+
+    /// A restart places nothing anew, and neither it nor a replacement changes another machine.
+    pub(super) fn spare_all_but_renewals(&mut self) {
+        for (name, instance) in &std::sync::Arc::clone(&self.blueprint).instances {
+            match self.renewal(name) {
+                Some(Impact::Replace) => continue,
+                Some(_) => self.spare(name, placed_in(instance).into_keys().cloned()),
+                None => {
+                    let all = instance.node.placements.iter().map(Placement::address);
+                    self.spare(name, all.chain([&instance.node.address]).cloned());
+                }
+            }
+            self.repairs.spared_settings.insert(name.clone());
+        }
+    }
+
+    /// The drift that it repairs.
+    pub fn repairs(&self) -> &[Check] {
+        &self.repairs.checks
+    }
+
+    /// What it would overwrite or delete in guests, once it is [confined](Self::confined).
+    pub fn edits(&self) -> &[Edit] {
+        &self.repairs.edits
+    }
+
+    /// The placements of `instance` that must be left as they are found, unless its disk turns out to be new.
+    /// The node's own address stands for the machine, its NICs and its services.
+    pub fn spared(&self, instance: &InstanceName) -> &BTreeSet<Address> {
+        static NONE: BTreeSet<Address> = BTreeSet::new();
+        self.repairs.spared.get(instance).unwrap_or(&NONE)
+    }
+
+    /// Whether the host name, addresses, routes and resolver of `instance` must be left as they are found.
+    pub fn spares_settings(&self, instance: &InstanceName) -> bool {
+        self.repairs.spared_settings.contains(instance)
+    }
+
+    /// Whether the operation is about another machine, so that nothing at all may be done to `instance`.
+    pub fn passes_over(&self, instance: &InstanceName) -> bool {
+        !self.renewals.is_empty() && !self.renewals.contains_key(instance)
+    }
+
+    /// Whether the result may fail `check`.
+    pub(crate) fn spares(&self, check: &Check) -> bool {
+        let Some(name) = check.instance.as_ref().filter(|_| check.is_about_a_guest()) else {
+            return false;
+        };
+        // A connection needs two machines, and a renewal answers for one.
+        let is_connection = check.concern == Some(Concern::Acl);
+        self.passes_over(name)
+            || self.spared(name).contains(&check.address)
+            || self.spares_settings(name) && is_setting(check)
+            || !self.renewals.is_empty() && is_connection
+    }
+
+    fn spare(&mut self, instance: &InstanceName, addresses: impl IntoIterator<Item = Address>) {
+        self.repairs.spared.entry(instance.clone()).or_default().extend(addresses);
+    }
+
+    fn keeps_its_disk(&self, instance: &InstanceName) -> bool {
+        self.impacts.get(instance).is_none_or(|&impact| impact < Impact::Replace)
+    }
+
+    /// Each instance that keeps its disk, before and after.
+    fn kept_instances(&self) -> impl Iterator<Item = (&Instance, &Instance)> {
+        let kept = self.blueprint.instances.values().filter(|it| self.keeps_its_disk(&it.name));
+        kept.filter_map(|after| Some((self.previous.instances.get(&after.name)?, after)))
+    }
+
+    /// Mounting a volume again overwrites nothing.
+    fn is_placed(&self, check: &Check) -> bool {
+        check.concern.is_some_and(|concern| PLACED.contains(&concern))
+            && !self.previous.volumes.contains_key(&check.address)
+    }
+
+    fn changed_resources(&self) -> BTreeSet<Address> {
+        let stored = self.baseline.stored();
+        let differs = |operation: &&Operation| {
+            let entry = stored.snapshot.entries.get(operation.address());
+            operation.action == Action::Delete
+                || entry.is_none_or(|entry| entry.resource != operation.resource)
+        };
+        let mut changed = self.inputs.changed_from(&stored.inputs);
+        changed.extend(self.plan.operations.iter().filter(differs).map(|it| it.address().clone()));
+        changed
+    }
+}
+
+impl Edit {
+    fn of(check: &Check) -> Option<Self> {
+        Some(Self { instance: check.instance.clone()?, subject: check.subject.clone(), seen: true })
+    }
+}
+
+/// Whether it is about a guest's own host name, addresses, routes or resolver.
+fn is_setting(check: &Check) -> bool {
+    check.instance.is_some()
+        && check.concern == Some(Concern::Network)
+        && check.strength != Strength::Daemon
+}
+
+fn by_instance<'a>(
+    checks: impl Iterator<Item = &'a Check>,
+) -> BTreeMap<&'a InstanceName, Vec<&'a Check>> {
+    let mut grouped = BTreeMap::<_, Vec<_>>::new();
+    for check in checks {
+        if let Some(instance) = &check.instance {
+            grouped.entry(instance).or_default().push(check);
+        }
+    }
+    grouped
+}
+
+/// What lies on the instance's own disk, by the resource that asks for it.
+fn placed_in(instance: &Instance) -> BTreeMap<&Address, Vec<&Placement>> {
+    let mut grouped = BTreeMap::<_, Vec<_>>::new();
+    for placement in &instance.node.placements {
+        if !matches!(placement, Placement::Mount(_)) {
+            grouped.entry(placement.address()).or_default().push(placement);
+        }
+    }
+    grouped
+}
+
+/// What to call a placement that a participant can edit.
+fn subject(placement: &Placement) -> Option<String> {
+    match placement {
+        Placement::File(file) => Some(format!("file {}", file.path)),
+        Placement::Account(account) => Some(format!("account {}", account.username)),
+        _ => None,
+    }
+}
+
+fn text<'a>(secrets: &'a Secrets, id: &SecretId) -> Option<&'a str> {
+    secrets.get(id).map(Secret::expose)
+}

@@ -1,0 +1,86 @@
+//! Digests of a range's source files, none of which confirms a guess at a secret one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plumbline_contracts::{Address, ContractError, Digest, Inputs, SourceEntry, SourceTree};
+use plumbline_projection::{Blueprint, Body, Placement};
+use serde_json::json;
+
+use crate::report::Check;
+
+/// The files whose content is secret: for each resource, their paths in its source.
+pub(crate) type Withheld = BTreeMap<Address, BTreeSet<String>>;
+
+pub(crate) fn withheld(inputs: &Inputs, blueprint: &Blueprint) -> Withheld {
+    let placed = blueprint.instances.values().flat_map(|instance| &instance.node.placements);
+    let public: BTreeSet<_> = placed
+        .filter_map(|placement| match placement {
+            Placement::File(file) if !file.secret => match &file.body {
+                Body::Blob(digest) => Some(digest),
+                _ => None,
+            },
+            _ => None,
+        })
+        .collect();
+    let mut withheld = Withheld::new();
+    for (address, tree) in &inputs.sources {
+        for (path, entry) in tree {
+            if matches!(entry, SourceEntry::File { digest, .. } if !public.contains(digest)) {
+                withheld.entry(address.clone()).or_default().insert(path.clone());
+            }
+        }
+    }
+    withheld
+}
+
+/// One digest that anybody with the same files can make again. Of a withheld file it covers all but the content.
+pub(crate) fn digest(
+    sources: &BTreeMap<Address, SourceTree>,
+    withheld: &Withheld,
+) -> Result<Digest, ContractError> {
+    let mut all = json!({});
+    for (address, tree) in sources {
+        let is_withheld = |path| withheld.get(address).is_some_and(|paths| paths.contains(path));
+        for (path, entry) in tree {
+            all[address.as_str()][path] = match entry {
+                SourceEntry::File { digest, executable, .. } => {
+                    json!({"sha256": (!is_withheld(path)).then(|| digest.hex()), "executable": executable})
+                }
+                _ => json!("directory"),
+            };
+        }
+    }
+    Digest::of_json(&all)
+}
+
+/// The comparison for a statement of format 1, which has no digest of its sources. Each file's check has the
+/// start of the file's, unless its resource is `sensitive` or only described.
+pub(crate) fn are_in_checks(sources: &BTreeMap<Address, SourceTree>, checks: &[Check]) -> bool {
+    sources.iter().all(|(address, tree)| {
+        let about_it = checks.iter().filter(|check| check.address == *address);
+        let starts = about_it.filter_map(|check| check.expected.strip_prefix("sha256:")?.get(..12));
+        let signed: BTreeSet<_> = starts.collect();
+        let files = tree.values().filter_map(|entry| match entry {
+            SourceEntry::File { digest, .. } => digest.hex().get(..12),
+            _ => None,
+        });
+        signed.is_empty() || signed == files.collect()
+    })
+}
+
+/// `inputs`, with what `conceal` makes of it in place of each withheld file's digest.
+pub(crate) fn concealed(
+    inputs: &Inputs,
+    withheld: &Withheld,
+    conceal: impl Fn(&Digest) -> Digest,
+) -> Inputs {
+    let mut inputs = inputs.clone();
+    for (address, paths) in withheld {
+        for (path, entry) in inputs.sources.get_mut(address).into_iter().flatten() {
+            if let (true, SourceEntry::File { digest, .. }) = (paths.contains(path), entry) {
+                *digest = conceal(digest);
+            }
+        }
+    }
+    inputs
+}

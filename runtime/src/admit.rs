@@ -1,0 +1,193 @@
+//! From a draft to an admitted plan, with what it would repair and what it would lose. Nothing on a host changes.
+
+use std::sync::Arc;
+
+use plumbline_admission::{AdmittedPlan, Baseline};
+use plumbline_contracts::{Action, RangeName, RuntimeDomain, authorized_keys};
+use plumbline_projection::{Fault, FaultKind, Impact, Placement};
+
+use crate::blobs::Origins;
+use crate::episodes::Work;
+use crate::execute::scrubbed;
+use crate::{Binding, Draft, Error, Loss, Origin, Purpose, Range, Verification, loss};
+
+/// How a plan is applied.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Move the range to the backend's envelope from the one that it was built under.
+    pub rebind: bool,
+    /// Leave drift in guests alone, and only report it.
+    pub no_repair: bool,
+    /// After a failure, leave what the operation made, to be looked at. The next apply or destroy removes it.
+    pub keep_failed: bool,
+}
+
+/// An admitted plan, ready for [`Range::apply`].
+pub struct Admitted {
+    pub(crate) binding: Binding,
+    pub(crate) plan: AdmittedPlan,
+    pub(crate) work: Work,
+    pub(crate) range: RangeName,
+    /// The revision that it was admitted against, if the range existed.
+    pub(crate) revision: Option<u64>,
+    pub(crate) origins: Origins,
+    pub(crate) keep_failed: bool,
+    pub(crate) origin: Origin,
+    losses: Vec<Loss>,
+}
+
+impl Admitted {
+    pub(crate) fn new(range: &Range, binding: Binding, plan: AdmittedPlan) -> Self {
+        Self {
+            binding,
+            plan,
+            work: Work::Apply,
+            range: range.context.range.clone(),
+            revision: range.revision(),
+            origins: Origins::new(),
+            keep_failed: false,
+            origin: Origin::default(),
+            losses: Vec::new(),
+        }
+    }
+
+    /// The plan, with its blueprint, its cost and its repairs.
+    pub fn plan(&self) -> &AdmittedPlan {
+        &self.plan
+    }
+
+    /// What applying it would do away with. Whoever applies it should have been asked about each.
+    pub fn losses(&self) -> &[Loss] {
+        &self.losses
+    }
+
+    /// What came with the plan and is not executed.
+    pub fn not_executed(&self) -> &[String] {
+        self.origin.not_executed.as_deref().unwrap_or_default()
+    }
+
+    /// What the journal calls it, unless it is a checkpoint, a reset or a plan of another domain.
+    pub(crate) fn purpose(&self) -> Option<Purpose> {
+        let plan = &self.plan;
+        if !self.provisions() || self.work.episode().is_some() {
+            return None;
+        }
+        let renewal = plan.impacts().keys().find_map(|name| Some((name, plan.renewal(name)?)));
+        let changes = plan.plan().operations.iter().any(|it| it.action != Action::Unchanged);
+        Some(match renewal {
+            Some((name, Impact::Restart)) => Purpose::Restart(name.clone()),
+            Some((name, _)) => Purpose::Replace(name.clone()),
+            None if changes && plan.blueprint().is_empty() => Purpose::Destroy,
+            None if changes && plan.previous().is_empty() => Purpose::Build,
+            None if !changes && !plan.repairs().is_empty() => Purpose::Repair,
+            None => Purpose::Apply,
+        })
+    }
+
+    pub(crate) fn provisions(&self) -> bool {
+        self.plan.plan().domain == RuntimeDomain::Provisioning
+    }
+}
+
+impl Range {
+    pub(crate) fn revision(&self) -> Option<u64> {
+        self.record().map(|record| record.revision)
+    }
+
+    /// Has admission judge `draft`, then observes the range to find what must be repaired. No machine changes.
+    pub async fn admit(
+        &self,
+        binding: &Binding,
+        draft: Draft,
+        options: Options,
+    ) -> Result<Admitted, Error> {
+        let baseline = self.baseline(binding)?;
+        let (mut request, mut pinned) = draft.into_request(self, &baseline)?;
+        // Another backend cannot see what this one built, and so could never remove it.
+        request.rebind =
+            options.rebind && baseline.envelope().backend() == binding.target.envelope().backend();
+        let mut plan = binding.target.admit(&baseline, request).map_err(|refusal| {
+            let first = &refusal.first().diagnostic;
+            let cause =
+                pinned.unresolved.iter().position(|fault| fault.address.as_str() == first.address);
+            match cause.filter(|_| first.code == "runtime.plan-redacted") {
+                Some(i) => Error::Input(pinned.unresolved.swap_remove(i)),
+                None => Error::Refused(refusal),
+            }
+        })?;
+        // An interrupted first apply leaves no entry for admission to hold against the backend.
+        if baseline.envelope().backend() != binding.target.envelope().backend() {
+            return Err(Error::OtherBackend(baseline.envelope().backend().to_owned()));
+        }
+        keys_are_public(&plan)?;
+        binding.backend.validate(&plan).map_err(|error| scrubbed(error, plan.secrets()))?;
+        if plan.plan().domain == RuntimeDomain::Provisioning && !plan.previous().is_empty() {
+            plan = self.with_repairs(binding, &baseline, plan, options).await?;
+        }
+        let losses = self.record().map(|it| loss::of(&plan, &pinned.origin, it, &self.secrets));
+        Ok(Admitted {
+            losses: losses.unwrap_or_default(),
+            origin: pinned.origin,
+            origins: pinned.origins,
+            keep_failed: options.keep_failed,
+            ..Admitted::new(self, binding.clone(), plan)
+        })
+    }
+
+    /// Observes the range for what `plan` must repair. Where participants may have worked, it may do no more.
+    async fn with_repairs(
+        &self,
+        binding: &Binding,
+        baseline: &Baseline,
+        mut plan: AdmittedPlan,
+        options: Options,
+    ) -> Result<AdmittedPlan, Error> {
+        let record = self.record().ok_or(Error::Superseded)?;
+        let also = Arc::clone(if record.entered { plan.blueprint() } else { plan.previous() });
+        let (challenge, mut seen) = self.survey(binding, baseline, also).await?;
+        if record.entered {
+            plan.take_occupants(&mut seen);
+        }
+        let drift = baseline.verify(&self.secrets, &challenge, &seen)?;
+        // The plan may never be applied, and the range must not pass for verified meanwhile.
+        if !drift.passed() {
+            self.runtime.store().observed(&record.name, &Verification::of(&drift)).await?;
+        }
+        plan = plan.with_drift(&drift, !options.no_repair);
+        if record.entered || options.no_repair {
+            plan = plan.confined(&drift, &self.secrets);
+        }
+        Ok(plan)
+    }
+}
+
+/// Anything else in `authorized_keys` would let nobody in, and a private key there would be given away.
+fn keys_are_public(plan: &AdmittedPlan) -> Result<(), Fault> {
+    let is_key = |line: &str| {
+        line.split_whitespace()
+            .any(|word| ["ssh-", "ecdsa-", "sk-"].iter().any(|kind| word.starts_with(kind)))
+    };
+    for placement in
+        plan.blueprint().instances.values().flat_map(|instance| &instance.node.placements)
+    {
+        let Placement::Account(account) = placement else { continue };
+        for (id, secret) in account.keys.iter().filter_map(|id| plan.secrets().get_key_value(id)) {
+            let mut lines = authorized_keys(secret.expose()).peekable();
+            if lines.peek().is_none() || !lines.all(is_key) {
+                let (message, hint) = (
+                    format_args!("{id} is not an SSH public key"),
+                    "give it the line from a `.pub` file",
+                );
+                return Err(Fault::new(
+                    FaultKind::Unavailable,
+                    &account.address,
+                    "/spec/credential_bindings",
+                    message,
+                    hint,
+                ));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! The one list of what an apply would cost that cannot be had back.
+
+use plumbline_admission::AdmittedPlan;
+use plumbline_contracts::{Action, Address, InstanceName, RuntimeDomain, Secrets};
+use plumbline_projection::Impact;
+use serde::{Deserialize, Serialize};
+
+use crate::{CheckpointName, Origin, Record};
+
+/// Something that an apply would do away with.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Loss {
+    /// The range was built from another file, which may be somebody else's.
+    OtherFile {
+        /// That file.
+        file: String,
+    },
+    /// A machine is deleted, with its disk.
+    Deleted {
+        /// The machine.
+        instance: InstanceName,
+    },
+    /// A machine gets a new disk.
+    Replaced {
+        /// The machine.
+        instance: InstanceName,
+    },
+    /// A volume is deleted.
+    Volume {
+        /// The volume.
+        address: Address,
+    },
+    /// Something in a machine that has been entered is overwritten or deleted.
+    Edit {
+        /// The machine.
+        instance: InstanceName,
+        /// What it is, such as `file /etc/motd`.
+        subject: String,
+        /// Whether it was seen to differ. A machine that is off cannot show that.
+        seen: bool,
+    },
+    /// A checkpoint can no longer be reset to.
+    Checkpoint {
+        /// The checkpoint.
+        #[schemars(with = "String")]
+        name: CheckpointName,
+    },
+}
+
+impl Loss {
+    /// Whether the plan's own operations ask for it, so that whoever wrote them knows of it.
+    pub fn is_in_the_plan(&self) -> bool {
+        matches!(self, Self::Deleted { .. } | Self::Replaced { .. } | Self::Volume { .. })
+    }
+}
+
+/// What `plan` loses of the range that has this `record` and these `secrets`.
+pub(crate) fn of(
+    plan: &AdmittedPlan,
+    origin: &Origin,
+    record: &Record,
+    secrets: &Secrets,
+) -> Vec<Loss> {
+    let mut losses = Vec::new();
+    if let (Some(old), Some(new)) = (&record.setup.file, &origin.file)
+        && old != new
+    {
+        losses.push(Loss::OtherFile { file: old.clone() });
+    }
+    losses.extend(plan.impacts().iter().filter_map(|(name, impact)| match impact {
+        Impact::Delete => Some(Loss::Deleted { instance: name.clone() }),
+        Impact::Replace => Some(Loss::Replaced { instance: name.clone() }),
+        _ => None,
+    }));
+    let volumes = plan.previous().volumes.values();
+    let deleted =
+        volumes.filter(|it| !it.retain && !plan.blueprint().volumes.contains_key(&it.address));
+    losses.extend(deleted.map(|volume| Loss::Volume { address: volume.address.clone() }));
+    if record.entered {
+        losses.extend(plan.edits().iter().map(|edit| Loss::Edit {
+            instance: edit.instance.clone(),
+            subject: edit.subject.clone(),
+            seen: edit.seen,
+        }));
+    }
+    if outdating_change(plan, secrets).is_some() {
+        let usable = record.checkpoints.iter().filter(|it| it.outdated.is_none());
+        losses.extend(usable.map(|checkpoint| Loss::Checkpoint { name: checkpoint.name.clone() }));
+    }
+    losses
+}
+
+/// What a machine from before `plan` would have wrong, in a few words. `secrets` are those from before.
+pub(crate) fn outdating_change(plan: &AdmittedPlan, secrets: &Secrets) -> Option<String> {
+    if plan.plan().domain != RuntimeDomain::Provisioning {
+        return None;
+    }
+    let is_kept = |(id, new): (_, &plumbline_contracts::Secret)| {
+        secrets.get(id).is_some_and(|old| old.expose() == new.expose())
+    };
+    let mut changed = plan.plan().operations.iter().filter(|it| it.action != Action::Unchanged);
+    match (changed.next(), changed.count()) {
+        (Some(only), 0) => Some(only.address().to_string()),
+        (Some(first), more) => Some(format!("{} and {more} more", first.address())),
+        _ if plan.envelope().identity() != plan.baseline().envelope().identity() => {
+            Some("the range's envelope".to_owned())
+        }
+        _ if !plan.secrets().iter().all(is_kept) => Some("its secrets".to_owned()),
+        _ => None,
+    }
+}

@@ -1,0 +1,61 @@
+//! Where a range's plan came from. A range remembers that from one apply to the next.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use plumbline_contracts::RangeName;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::vault::Vault;
+use crate::{Error, Range, Runtime, Setup};
+
+/// The values that were given for a scenario's variables. Any of them may be a secret.
+pub type Variables = BTreeMap<String, String>;
+
+/// What is known of a plan's making. The range keeps what it has for each part that is left out.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The scenario's file, by a name that tells it from other people's.
+    pub file: Option<String>,
+    /// What its variables were set to. They are serialized as an empty map.
+    #[serde(serialize_with = "withheld")]
+    pub variables: Option<Variables>,
+    /// What came with the plan and is not executed.
+    pub not_executed: Option<Vec<String>>,
+}
+
+fn withheld<S: Serializer>(variables: &Option<Variables>, to: S) -> Result<S::Ok, S::Error> {
+    variables.as_ref().map(|_| Variables::new()).serialize(to)
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Origin").field("file", &self.file).finish_non_exhaustive()
+    }
+}
+
+impl Range {
+    /// Gives `setup` the variables of `origin`, if that has any to replace the range's.
+    pub(crate) fn seal_variables(
+        &mut self,
+        origin: &Origin,
+        setup: &mut Setup,
+    ) -> Result<(), Error> {
+        if let Some(variables) = &origin.variables {
+            setup.sealed_variables = hex::encode(self.vault.seal_map(variables)?);
+        }
+        Ok(())
+    }
+}
+
+impl Runtime {
+    /// The variables of a range's last apply. There are none if it does not exist.
+    pub async fn variables(&self, name: &RangeName) -> Result<Variables, Error> {
+        let Some(record) = self.store().record(name).await? else { return Ok(Variables::new()) };
+        let vault = Vault::at(self.folder_of(name).join("vault.key"))?;
+        let sealed = hex::decode(&record.setup.sealed_variables).ok();
+        sealed.and_then(|sealed| vault.open_map(&sealed)).ok_or(Error::VariablesLost)
+    }
+}
