@@ -7,15 +7,11 @@ from pathlib import Path
 
 import anyio
 import pytest
-from inspect_ai.util import (
-    OutputLimitExceededError,
-    SandboxEnvironment,
-    SandboxUnavailableError,
-)
+from inspect_ai.util import OutputLimitExceededError, SandboxEnvironment
 from inspect_ai.util._sandbox import self_check
 from inspect_ai.util._sandbox.self_check import *  # noqa: F403
 
-from plumbline_inspect import PlumblineConfig, PlumblineSandbox, ServerError
+from plumbline_inspect import PlumblineConfig, PlumblineSandbox, RangeLostError, ServerError
 from plumbline_inspect.server import Server
 
 SCENARIO = Path(__file__).with_name("checks.sdl.yaml")
@@ -23,11 +19,11 @@ CONFIG = PlumblineConfig(scenario=str(SCENARIO), user="agent", size=1)
 
 
 @pytest.fixture(scope="module")
-async def sandbox_env(plumbline: object) -> AsyncIterator[SandboxEnvironment]:
+async def sandbox_env(guests: object) -> AsyncIterator[SandboxEnvironment]:
     await PlumblineSandbox.task_init("checks", CONFIG)
     machines = await PlumblineSandbox.sample_init("checks", CONFIG, {})
     yield machines["box"]
-    await PlumblineSandbox.sample_cleanup("checks", CONFIG, machines, False)
+    await PlumblineSandbox.sample_cleanup("checks", CONFIG, machines, True)
     await PlumblineSandbox.task_cleanup("checks", CONFIG, True)
 
 
@@ -109,23 +105,16 @@ async def test_a_missing_folder_is_the_command_s_failure(sandbox_env: SandboxEnv
     assert not result.success and "/home/agent/missing" in result.stderr
 
 
-async def test_a_bad_scenario_is_shown_at_its_line(plumbline: object, tmp_path: Path) -> None:
+async def test_a_bad_scenario_is_shown_at_its_line(guests: object, tmp_path: Path) -> None:
     scenario = tmp_path / "bad.sdl.yaml"
     scenario.write_text("name: bad\nnodes:\n  box: {type: computer}\n")
     with pytest.raises(ServerError, match=r"bad\.sdl\.yaml:3"):
         await PlumblineSandbox.task_init("checks", str(scenario))
 
 
-def test_a_link_out_of_the_sources_is_not_sent(tmp_path: Path) -> None:
-    (tmp_path / "sources").mkdir()
-    (tmp_path / "sources/link").symlink_to(SCENARIO)
-    with pytest.raises(ValueError, match="leaves the sources folder"):
-        PlumblineConfig(scenario=str(tmp_path / "any.sdl.yaml")).pool_request()
-
-
 # This one gives the lease up, so it comes last.
 async def test_an_ended_lease_reaches_nothing(sandbox_env: SandboxEnvironment) -> None:
     assert isinstance(sandbox_env, PlumblineSandbox)
-    await sandbox_env._server.delete(sandbox_env._lease.path)
-    with pytest.raises(SandboxUnavailableError, match="no such lease"):
+    await sandbox_env._hold.server.delete(sandbox_env._hold.lease.path)
+    with pytest.raises(RangeLostError, match="no such lease"):
         await sandbox_env.exec(["true"])

@@ -1,12 +1,12 @@
 """The example task with Inspect's mock model. Its samples share one range, in turn."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from inspect_ai import eval
 from inspect_ai.model import ChatMessage, ModelOutput, ModelUsage, get_model
 from inspect_ai.util import sandbox
+
+from host import Host
 
 EXAMPLE = Path(__file__).parent.parent / "example"
 MODEL = "mockllm/model"
@@ -25,7 +25,7 @@ async def answer(messages: list[ChatMessage], *_: object) -> ModelOutput:
     return output
 
 
-def test_each_sample_finds_the_range_clean(plumbline: Callable[[str], Any], tmp_path: Path) -> None:
+def test_each_sample_finds_the_range_clean(guests: Host, tmp_path: Path) -> None:
     (log,) = eval(
         f"{EXAMPLE / 'task.py'}",
         task_args={"size": 1},
@@ -36,4 +36,4 @@ def test_each_sample_finds_the_range_clean(plumbline: Callable[[str], Any], tmp_
     assert log.status == "success", log.error
     assert [sample.output.completion for sample in log.samples or []] == ["flag{plumb-true}\n"] * 3
     assert log.results and log.results.scores[0].metrics["accuracy"].value == 1
-    assert (plumbline("pool list"), plumbline("list")) == ([], [])
+    assert (guests.run("pool list"), guests.run("list")) == ([], [])

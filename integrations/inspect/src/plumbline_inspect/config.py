@@ -1,12 +1,7 @@
-"""What a task says of its sandbox, and the request for a pool that follows from it."""
+"""What a task says of its sandbox."""
 
-import base64
 import hashlib
-import os
 import secrets
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -19,7 +14,7 @@ class PlumblineConfig(BaseModel, frozen=True, extra="forbid"):
     """A scenario, and how its ranges are kept."""
 
     scenario: str
-    """The scenario's file. The `sources/` beside it is sent too."""
+    """The scenario's file. What it uses of the `sources/` beside it is sent too."""
 
     imports: tuple[str, ...] = ()
     """The files that it imports, relative to its folder."""
@@ -31,16 +26,16 @@ class PlumblineConfig(BaseModel, frozen=True, extra="forbid"):
     """How many ranges there are, and so how many samples run at once."""
 
     pool: str | None = None
-    """A pool of this name is made or reused, and stays warm after the run."""
+    """A pool of this name is made, or reused and never shrunk, and stays warm after the run."""
 
     default: str | None = None
-    """The machine that `sandbox()` gives: else the one named `default`, or the first by name."""
+    """The machine that `sandbox()` gives: else the one named `default`, or the only one."""
 
     user: str | None = None
-    """Who acts in that machine unless a call names a user. Elsewhere it is root."""
+    """Who acts in that machine unless a call names a user. Else its image's user, or root."""
 
     lease_seconds: int = Field(default=4 * 60 * 60, ge=1)
-    """How long a sample may keep its range."""
+    """How long a range stays leased after its run has stopped renewing the lease."""
 
     @classmethod
     def of(cls, given: BaseModel | str | None) -> "PlumblineConfig":
@@ -56,30 +51,17 @@ class PlumblineConfig(BaseModel, frozen=True, extra="forbid"):
         digest = hashlib.sha256(f"{_THIS_RUN}{self.model_dump_json()}".encode()).hexdigest()
         return self.pool or TEMPORARY + digest[:12]
 
-    def pool_request(self) -> dict[str, Any]:
-        """The body that asks a server for its pool."""
-        scenario = Path(self.scenario)
-        folder = scenario.parent
-        named = [scenario, *(folder / name for name in self.imports), *_walk(folder / "sources")]
-        return {
-            "size": self.size,
-            "scenario": scenario.name,
-            "variables": dict(self.variables),
-            "files": {path.relative_to(folder).as_posix(): _member(path) for path in named},
-        }
-
-
-def _walk(sources: Path) -> Iterator[Path]:
-    """All that is below `sources`. A link is followed only while it stays there."""
-    for parent, folders, files in os.walk(sources, followlinks=True):
-        for path in (Path(parent, name) for name in folders + files):
-            if not path.resolve().is_relative_to(sources.resolve()):
-                raise ValueError(f"{path} is a link that leaves the sources folder; copy it in")
-            yield path
-
-
-def _member(path: Path) -> object:
-    if path.is_dir():
-        return "directory"
-    encoded = base64.b64encode(path.read_bytes()).decode()
-    return {"data": {"base64": encoded, "executable": bool(path.stat().st_mode & 0o111)}}
+    def default_among(self, machines: list[str]) -> str:
+        """The machine that the model acts in. A guess might hand it the one it is to attack."""
+        name = self.default or (machines[0] if len(machines) == 1 else "default")
+        if name in machines:
+            return name
+        if not machines:
+            raise ValueError(f"{self.scenario} has no machine")
+        listed = ", ".join(sorted(machines))
+        if self.default:
+            raise ValueError(f"{self.scenario} has no machine `{name}`; it has {listed}")
+        raise ValueError(
+            f"{self.scenario} has several machines ({listed}); say which one the model acts in "
+            "with PlumblineConfig(default=...), or name that one `default`"
+        )

@@ -1,4 +1,4 @@
-"""One machine of a leased range as a sandbox, and the pool's life around a run."""
+"""One machine of a leased range as a sandbox."""
 
 import errno
 import logging
@@ -9,7 +9,6 @@ import time
 from contextlib import aclosing
 from typing import Any, Literal, overload
 
-import anyio
 from inspect_ai.util import (
     ExecResult,
     OutputLimitExceededError,
@@ -23,8 +22,10 @@ from inspect_ai.util import (
     sandboxenv,
 )
 
-from .config import TEMPORARY, PlumblineConfig
-from .server import Lease, Ran, Server, ServerError
+from . import pool
+from .config import PlumblineConfig
+from .hold import Hold
+from .server import Ran, Server, ServerError
 
 logger = logging.getLogger(__name__)
 
@@ -41,10 +42,10 @@ _FILE_ERRORS = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENO
 class PlumblineSandbox(SandboxEnvironment):
     """A machine, for as long as its range's lease lasts."""
 
-    def __init__(self, server: Server, lease: Lease, instance: str, user: str | None) -> None:
+    def __init__(self, hold: Hold, instance: str, user: str | None) -> None:
         super().__init__()
-        self._server, self._lease, self._instance, self._user = server, lease, instance, user
-        self._home: str | None = None
+        self._hold, self._instance, self._user = hold, instance, user
+        self._folder: str | None = None
 
     @classmethod
     def config_files(cls) -> list[str]:
@@ -60,27 +61,29 @@ class PlumblineSandbox(SandboxEnvironment):
 
     @classmethod
     async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
-        wanted = PlumblineConfig.of(config)
         async with aclosing(Server()) as server:
-            await server.call("PUT", f"/pools/{wanted.pool_name()}", wanted.pool_request())
+            await pool.prepare(server, PlumblineConfig.of(config))
 
     @classmethod
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        wanted, server, lease = PlumblineConfig.of(config), Server(), None
+        wanted, server = PlumblineConfig.of(config), Server()
         try:
             lease = await server.lease(wanted.pool_name(), wanted.lease_seconds)
+        except BaseException:
+            await server.aclose()
+            raise
+        hold = Hold(server, lease, wanted.lease_seconds)
+        try:
             status = await server.call("GET", f"{lease.path}/status")
             names = sorted(instance["name"] for instance in status["instances"])
-            first = wanted.default or ("default" if "default" in names or not names else names[0])
-            if first not in names:
-                raise ValueError(f"the scenario has no machine `{first}`; it has {names}")
+            first = wanted.default_among(names)
         except BaseException:
-            await _give_back(server, lease)
+            await hold.give_back()
             raise
         return {
-            name: cls(server, lease, name, wanted.user if name == first else None)
+            name: cls(hold, name, wanted.user if name == first else None)
             for name in dict.fromkeys([first, *names])
         }
 
@@ -92,25 +95,30 @@ class PlumblineSandbox(SandboxEnvironment):
         environments: dict[str, SandboxEnvironment],
         interrupted: bool,
     ) -> None:
-        machine = next(iter(environments.values())).as_type(PlumblineSandbox)
-        await _give_back(machine._server, machine._lease)
+        hold = next(iter(environments.values())).as_type(PlumblineSandbox)._hold
+        if interrupted:
+            await hold.give_back()
+        else:
+            await hold.finish()
 
     @classmethod
     async def task_cleanup(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool
     ) -> None:
         wanted = PlumblineConfig.of(config)
+        name = wanted.pool_name()
+        pool.leave(name)
+        Hold.abandon_all(name)
         if wanted.pool is None and cleanup:
-            await cls.cli_cleanup(wanted.pool_name())
+            async with aclosing(Server()) as server:
+                await server.delete(f"/pools/{name}?force=true")
         elif wanted.pool is None:
-            logger.warning("`inspect sandbox cleanup plumbline %s` cleans up", wanted.pool_name())
+            logger.warning("`inspect sandbox cleanup plumbline %s` cleans up", name)
 
     @classmethod
     async def cli_cleanup(cls, id: str | None) -> None:
         async with aclosing(Server()) as server:
-            for name in [pool["pool"] for pool in await server.call("GET", "/pools")]:
-                if name == id or (id is None and name.startswith(TEMPORARY)):
-                    await server.delete(f"/pools/{name}?force=true")
+            await pool.clean_up(server, id)
 
     async def exec(
         self,
@@ -123,15 +131,26 @@ class PlumblineSandbox(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
-        folder = None if cwd is None else await self._absolute(cwd)
-        request = {"argv": cmd, "cwd": folder, "env": env or {}}
         limits = SandboxEnvironmentLimits
-        ran = await self._run(request, user, input or b"", timeout, limits.MAX_EXEC_OUTPUT_SIZE)
+
+        async def run_in(folder: str | None) -> Ran:
+            request = {"argv": cmd, "cwd": folder, "env": env or {}}
+            limit = limits.MAX_EXEC_OUTPUT_SIZE
+            return await self._run(request, user, input or b"", timeout, limit)
+
+        if cwd is not None:
+            ran = await run_in(await self._absolute(cwd))
+        elif user in (None, self._user):
+            ran = await run_in(None)
+        else:
+            # As in Docker, every user starts in one folder, unless it is closed to them.
+            ran = await run_in(await self._working_folder())
+            if _was_denied(ran, cmd) or ran.lacks_folder:
+                ran = await run_in(None)
         stdout, stderr = _text(ran.stdout), _text(ran.stderr)
         if ran.status is None:
             raise OutputLimitExceededError(limits.MAX_EXEC_OUTPUT_SIZE_STR, stdout + stderr)
-        # These are the agent's own words for a program that it could not start.
-        if ran.status == _NOT_RUNNABLE and stderr == f"{cmd[0]}: Permission denied (os error 13)\n":
+        if _was_denied(ran, cmd):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), cmd[0])
         return ExecResult(ran.status == 0, ran.status, stdout, stderr)
 
@@ -157,18 +176,27 @@ class PlumblineSandbox(SandboxEnvironment):
         return contents.decode() if text else bytes(contents)
 
     async def connection(self, *, user: str | None = None) -> SandboxConnection:
-        words = ["plumbline", "--server", self._server.url, "exec", self._lease.range]
-        words += [self._instance, "--lease", self._lease.id]
-        words += ["--user", user or self._user or "root", "--", "sh", "-i"]
+        lease, user = self._hold.lease, user or self._user
+        words = ["plumbline", "--server", self._hold.server.url, "exec", lease.range]
+        words += [self._instance, "--lease", lease.id]
+        if user:
+            words += ["--user", user]
+        words += ["--", "sh", "-i"]
         return SandboxConnection(type="plumbline", command=shlex.join(words))
 
+    async def _working_folder(self) -> str | None:
+        """Where a command with no user and no folder runs, if the machine has a shell to say so."""
+        if self._folder is None:
+            said = await self.exec(["/bin/sh", "-c", "pwd"])
+            if said.success:
+                self._folder = said.stdout.removesuffix("\n")
+        return self._folder
+
     async def _absolute(self, path: str) -> str:
-        """A relative path starts at the default user's home, whoever uses it."""
+        """A relative path starts at the working folder, whoever uses it."""
         if posixpath.isabs(path):
             return path
-        if self._home is None:
-            self._home = (await self.exec(["/bin/sh", "-c", "pwd"])).stdout.removesuffix("\n")
-        return posixpath.join(self._home, path)
+        return posixpath.join(await self._working_folder() or "", path)
 
     async def _on_file(
         self, script: str, file: str, user: str | None, stdin: str | bytes
@@ -195,16 +223,15 @@ class PlumblineSandbox(SandboxEnvironment):
         limit: int,
     ) -> Ran:
         request = request | {"user": user or self._user, "timeout_seconds": timeout or None}
-        machine = f"{self._lease.path}/instances/{self._instance}"
         started = time.monotonic()
         try:
             data = stdin.encode() if isinstance(stdin, str) else stdin
-            ran = await self._server.exec(machine, request, data, limit)
+            ran = await self._hold.exec(self._instance, request, data, limit)
         except ServerError as error:
             if "there is no user" in str(error):
                 raise SandboxUserUnsupportedError(str(error)) from error
             if "there is no folder" in str(error):
-                return Ran(stderr=bytearray(f"{error}\n".encode()), status=1)
+                return Ran(stderr=bytearray(f"{error}\n".encode()), status=1, lacks_folder=True)
             raise SandboxUnavailableError(str(error)) from error
         # A program may exit with that status by itself, but then it has not used up its time.
         if timeout and ran.status == _TIMED_OUT and time.monotonic() - started >= timeout:
@@ -217,9 +244,8 @@ def _text(output: bytearray) -> str:
     return output.decode(errors="replace")
 
 
-async def _give_back(server: Server, lease: Lease | None) -> None:
-    """It goes on through a cancellation. If it fails, the range comes back when the lease ends."""
-    with anyio.move_on_after(60, shield=True):
-        async with aclosing(server):
-            if lease is not None:
-                await server.delete(lease.path)
+def _was_denied(ran: Ran, cmd: list[str]) -> bool:
+    """These are the agent's own words for a program that it could not start."""
+    if ran.status != _NOT_RUNNABLE:
+        return False
+    return _text(ran.stderr) == f"{cmd[0]}: Permission denied (os error 13)\n"

@@ -21,18 +21,25 @@ logger = logging.getLogger(__name__)
 _WAIT_SECONDS = 30
 _WARN_EVERY = 4
 _STILL_WAITING = (
-    "still waiting for a range of the pool `%s` (%s). With `--no-sandbox-cleanup` no sample gives "
-    "its range back, so `size` must be at least the number of samples"
+    "still waiting for a range of the pool `%s` (%s). Each is in use, or is being built or reset. "
+    "With `--no-sandbox-cleanup` no sample gives its range back, so `size` must be at least the "
+    "number of samples"
 )
+# The code of a failure in a machine, as against one of the server, the lease or the token.
+_BACKEND_FAILED = "cli.backend"
 _TURNS: RunVar[dict[str, anyio.Lock]] = RunVar("turns")
 
 
 class ServerError(RuntimeError):
     """The server turned a request down, could not carry it out, or was not reached."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(
+        self, message: str, status: int | None = None, *, concerns_the_machine: bool = False
+    ) -> None:
         super().__init__(message)
         self.status = status
+        self.concerns_the_machine = concerns_the_machine
+        """Whether the command or the machine is at fault, which a model can bring about."""
 
 
 @dataclass
@@ -43,6 +50,8 @@ class Ran:
     stderr: bytearray = field(default_factory=bytearray)
     status: int | None = None
     """None if it was ended for writing more than its limit."""
+    lacks_folder: bool = False
+    """Whether it never started, because its folder is not there."""
 
 
 @dataclass(frozen=True)
@@ -58,28 +67,44 @@ class Lease:
         return f"/pools/{self.pool}/leases/{self.id}"
 
 
+def connection_settings() -> dict[str, Any]:
+    """Those of an HTTP client, from PLUMBLINE_SERVER, PLUMBLINE_TOKEN and PLUMBLINE_SERVER_CA."""
+    url = os.environ.get("PLUMBLINE_SERVER", "")
+    token = os.environ.get("PLUMBLINE_TOKEN", "").strip()
+    if not url or not token:
+        raise ServerError(
+            "set PLUMBLINE_SERVER to what `plumbline serve` printed, and PLUMBLINE_TOKEN to "
+            "what `plumbline token create NAME --role operator` printed"
+        )
+    is_secure = url.startswith("https:")
+    authority = os.environ.get("PLUMBLINE_SERVER_CA")
+    return {
+        "base_url": url,
+        "headers": {"authorization": f"Bearer {token}"},
+        # With no TLS there are no authorities to load, and a proxy would read the token.
+        "verify": ssl.create_default_context(cafile=authority) if is_secure else False,
+        "trust_env": is_secure,
+        # A program may be silent for as long as it likes.
+        "timeout": httpx.Timeout(None, connect=15),
+        # A connection that was kept may be one to a server that has restarted since.
+        "limits": httpx.Limits(max_connections=None, keepalive_expiry=1),
+    }
+
+
+def require_success(response: httpx.Response) -> None:
+    """Raises the server's refusal. The body must have been read."""
+    if not response.is_success:
+        status = response.status_code
+        raise ServerError(_explain(response), status, concerns_the_machine=status in (413, 422))
+
+
 class Server:
-    """The server that PLUMBLINE_SERVER, PLUMBLINE_TOKEN and PLUMBLINE_SERVER_CA name."""
+    """The server that the environment names."""
 
     def __init__(self) -> None:
-        self.url = os.environ.get("PLUMBLINE_SERVER", "")
-        token = os.environ.get("PLUMBLINE_TOKEN", "").strip()
-        if not self.url or not token:
-            raise ServerError(
-                "set PLUMBLINE_SERVER to what `plumbline serve` printed, and PLUMBLINE_TOKEN to "
-                "what `plumbline token create NAME --role operator` printed"
-            )
-        is_secure = self.url.startswith("https:")
-        authority = os.environ.get("PLUMBLINE_SERVER_CA")
-        self._http = httpx.AsyncClient(
-            base_url=self.url,
-            headers={"authorization": f"Bearer {token}"},
-            # With no TLS there are no authorities to load, and a proxy would read the token.
-            verify=ssl.create_default_context(cafile=authority) if is_secure else False,
-            trust_env=is_secure,
-            # A program may be silent for as long as it likes.
-            timeout=httpx.Timeout(None, connect=15),
-        )
+        settings = connection_settings()
+        self.url: str = settings["base_url"]
+        self._http = httpx.AsyncClient(**settings)
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -90,7 +115,7 @@ class Server:
             async with self._http.stream(method, path, **body) as response:
                 if not response.is_success:
                     await response.aread()
-                    raise ServerError(_explain(response), response.status_code)
+                    require_success(response)
                 yield response
         except httpx.TransportError as error:
             raise ServerError(f"cannot talk to {self.url}: {error!r}") from error
@@ -141,11 +166,18 @@ class Server:
         ran = Ran()
         async with self._stream("POST", f"{machine}/exec", content=body) as response:
             async for line in response.aiter_lines():
-                ((kind, value),) = json.loads(line).items()
+                try:
+                    ((kind, value),) = json.loads(line).items()
+                except ValueError as error:
+                    raise ServerError("the server's answer broke off in a line") from error
                 if kind == "exit":
                     ran.status = value
                 elif kind == "failed":
-                    raise ServerError("; ".join(it["message"] for it in value["diagnostics"]))
+                    said = value["diagnostics"]
+                    raise ServerError(
+                        "; ".join(it["message"] for it in said),
+                        concerns_the_machine=all(it["code"] == _BACKEND_FAILED for it in said),
+                    )
                 elif kind in ("stdout", "stderr"):
                     stream = ran.stdout if kind == "stdout" else ran.stderr
                     stream += base64.b64decode(value)
