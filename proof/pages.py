@@ -1,6 +1,9 @@
 """The server's page and the report, in a browser."""
 
+import fcntl
 import json
+import signal
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,16 +17,21 @@ ODD = {
     "content": {"odd": {"type": "file", "target": "web", "path": f"/srv/{MARKUP}", "text": "a"}},
 }
 
+BOX = {"type": "compute", "resources": {"ram": "64 MiB", "cpu": 1}}
+NOTE = {"type": "file", "target": "box", "path": "/srv/note", "text": "a"}
+# No folder can be made where a file is.
+UNPLACEABLE = NOTE | {"path": "/etc/passwd/x.html"}
+
 
 @contextmanager
-def visit(user: User) -> Iterator[tuple[Any, str]]:
+def visit(user: User, options: str = "") -> Iterator[tuple[Any, str, "subprocess.Popen[bytes]"]]:
     """A server, and a tab on its page, in which no script may fail and no policy be broken."""
-    with user.start("serve --listen 127.0.0.1:0") as server:
+    with user.start(f"serve --listen 127.0.0.1:0 {options}") as server:
         url, page, faults, logged = first_line(server), user.page(), list[str](), list[str]()
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", lambda said: logged.append(said.text))
         page.goto(f"{url}/ui")
-        yield page, url
+        yield page, url, server
         page.close()
         faults += [line for line in logged if "Content Security Policy" in line]
         require(not faults, faults)
@@ -42,7 +50,7 @@ def the_server_shows_a_range_being_built_to_those_with_a_token(user: User) -> No
     require(not list(user.folder.iterdir()), "the folder is not empty")
     user.run("init")
     operator, auditor = token(user, "op --role operator"), token(user, "audit --role auditor")
-    with visit(user) as (page, url):
+    with visit(user) as (page, url, _):
         sign_in(page, "wrong")
         page.get_by_text("does not take this token").wait_for()
         sign_in(page, auditor)
@@ -96,10 +104,136 @@ def text_from_scenarios_and_guests_stays_text(user: User) -> None:
         require(diverged == ["web"] * status, diverged)
         user.photograph(page, f"report-{name}")
         page.close()
-    with visit(user) as (page, _):
+    with visit(user) as (page, _, _):
         sign_in(page, token(user, "again --role auditor"))
         page.get_by_role("link", name="lab").click()
         report = page.frame_locator("#report")
         report.locator("#drift").get_by_text(MARKUP).wait_for()
         require(report.locator("img").count() == 0, "the guest's name became an element")
         user.photograph(page, "server-drift")
+
+
+def no_verdict_is_better_or_newer_than_what_is_known(user: User) -> None:
+    for file, content in [("good", {"note": NOTE}), ("bad", {"note": NOTE, "x": UNPLACEABLE})]:
+        scenario = {"name": "desk", "nodes": {"box": BOX}, "content": content}
+        (user.folder / f"{file}.yaml").write_text(json.dumps(scenario))
+    operator = token(user, "builder --role operator")
+    with visit(user, "--backend oci") as (page, url, server):
+        desk = Desk(user, page, url, operator)
+        page.goto(f"{url}/ui#desk")
+        sign_in(page, operator)
+        desk.a_failed_first_apply_says_why()
+        desk.a_report_is_marked_once_the_list_knows_better()
+        desk.work_shows_before_it_is_journalled()
+        desk.a_failed_apply_says_why_and_is_not_observed_unasked()
+        desk.operations_say_what_they_were()
+        desk.a_stopped_server_leaves_nothing_green(server)
+        user.run(f"destroy desk --yes --server {url}", token=operator)
+
+
+class Desk:
+    """The page on the range `desk`. Each check goes on from where the one before left it."""
+
+    def __init__(self, user: User, page: Any, url: str, operator: str) -> None:
+        self.user, self.page, self.url, self.operator = user, page, url, operator
+        self.report, self.frame = page.frame_locator("#report"), page.locator("#report")
+        self.failure, self.outdated = page.locator("#failure"), page.locator("#outdated")
+        self.link = page.get_by_role("link", name="desk")
+        self.observations = 0
+        page.on("request", self.count)
+
+    def count(self, request: Any) -> None:
+        self.observations += request.url.endswith("/report")
+
+    def apply(self, file: str, status: int = 0) -> None:
+        words = f"apply {file}.yaml --yes --server {self.url}"
+        self.user.run(words, status=status, token=self.operator)
+
+    def await_verdict(self, verdict: str) -> None:
+        self.report.get_by_role("heading", name=f"desk {verdict}").wait_for()
+        self.page.locator("#report:not(.old)").wait_for()
+
+    def await_looks(self) -> None:
+        """Waits until the page has acted on a list that it asked for from now on."""
+        for _ in range(3):
+            self.page.wait_for_event("request", lambda it: it.url.endswith("/ranges"))
+
+    def observe(self) -> None:
+        with self.page.expect_response("**/report"):
+            self.page.get_by_role("button", name="Observe again").click()
+
+    def a_failed_first_apply_says_why(self) -> None:
+        self.apply("bad", status=1)
+        self.failure.get_by_text("The last operation (build) failed").wait_for()
+        require("/etc/passwd" in self.failure.inner_text(), self.failure.inner_text())
+        self.apply("good")
+        self.await_verdict("is as planned")
+        require(self.failure.is_hidden(), "the failure is still shown")
+
+    def a_report_is_marked_once_the_list_knows_better(self) -> None:
+        before = self.observations
+        self.user.run("verify desk")
+        self.await_looks()
+        require(self.outdated.is_hidden(), "the same result made the report old")
+        self.user.run("exec desk box -- rm /srv/note")
+        self.user.run("verify desk", status=1)
+        self.outdated.get_by_text("out of date. The range is now drifted").wait_for()
+        require(self.frame.get_attribute("class") == "old", "the report kept its colours")
+        self.user.photograph(self.page, "server-outdated")
+        require(self.observations == before, "the page observed by itself")
+        self.observe()
+        self.await_verdict("has drifted")
+        require(self.outdated.is_hidden(), "a new report is marked as old")
+
+    def work_shows_before_it_is_journalled(self) -> None:
+        """Holding the range's lock stands for the slow observation that an apply begins with."""
+        self.apply("good")
+        self.await_verdict("is as planned")
+        last = self.user.json("status desk")["last_operation"]
+        words = f"apply good.yaml --yes --server {self.url}"
+        with (self.user.folder / "state/locks/desk").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with self.user.start(words, token=self.operator) as apply:
+                self.page.get_by_text("An operation is running.").wait_for()
+                require(self.user.json("status desk")["last_operation"] == last, "journalled")
+                require(self.frame.is_hidden(), "the report is still shown")
+                require(self.link.locator(".tag").inner_text() == "busy", self.link.inner_text())
+                lock.close()
+                finish(apply)
+        self.await_verdict("is as planned")
+
+    def a_failed_apply_says_why_and_is_not_observed_unasked(self) -> None:
+        self.await_looks()
+        before = self.observations
+        self.apply("bad", status=1)
+        self.failure.get_by_text("The last operation (apply) failed").wait_for()
+        self.page.reload()
+        self.failure.get_by_text("/etc/passwd").first.wait_for()
+        self.await_looks()
+        require(self.observations == before, "the page observed by itself")
+        require(self.frame.is_hidden(), "a report is shown")
+        require("verified" not in self.link.inner_text(), self.link.inner_text())
+        self.user.photograph(self.page, "server-failed")
+        self.observe()
+        self.report.get_by_text("The last operation (apply) did not succeed").wait_for()
+        require(self.failure.is_visible(), "an observation hid the failure")
+
+    def operations_say_what_they_were(self) -> None:
+        self.user.run(f"destroy desk --yes --server {self.url}", token=self.operator)
+        self.apply("good")
+        self.failure.wait_for(state="hidden")
+        for kind in ("destroy", "build", "repair"):
+            self.report.get_by_role("cell", name=kind, exact=True).first.wait_for()
+        self.await_verdict("is as planned")
+
+    def a_stopped_server_leaves_nothing_green(self, server: "subprocess.Popen[bytes]") -> None:
+        server.send_signal(signal.SIGSTOP)
+        try:
+            self.page.get_by_text("The server does not answer.").wait_for()
+            require(self.frame.is_hidden(), "the report is still shown")
+            listed = self.page.locator("#ranges").inner_text()
+            require("desk" in listed and "verified" not in listed, listed)
+        finally:
+            server.send_signal(signal.SIGCONT)
+        self.link.locator(".verified").wait_for()
+        self.await_verdict("is as planned")

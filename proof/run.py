@@ -43,7 +43,7 @@ def the_package_has_its_manual_and_unit(user: User) -> None:
 
 
 def a_direct_apply_repairs_and_destroy_leaves_nothing(user: User) -> None:
-    user.run("apply lab.sdl.yaml")
+    user.run("apply lab.sdl.yaml --yes")
     page = user.run("exec lab client -- wget -qO- http://web/")
     require("Hello from lab" in page, page)
     user.run("destroy lab --yes")
@@ -59,6 +59,7 @@ CHECKS = [
     traffic.a_browser_gets_in_and_tcpdump_reads_the_capture,
     pages.text_from_scenarios_and_guests_stays_text,
     a_direct_apply_repairs_and_destroy_leaves_nothing,
+    pages.no_verdict_is_better_or_newer_than_what_is_known,
 ]
 
 
