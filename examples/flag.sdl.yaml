@@ -6,7 +6,8 @@
 #   sudo plumbline exec flag target -- cat /srv/www/backup/flag.txt     # the answer, for the scorer
 #   sudo plumbline reset flag                                           # before the next episode
 #
-# Each range has a flag of its own, which is in no plan, report or attestation. A reset keeps it.
+# Each range has a flag of its own, which is in no plan, report or attestation. A reset keeps it, so use a pool to
+# give each episode a new one.
 name: flag
 
 nodes:
@@ -38,7 +39,7 @@ generated_artifacts:
   flag:
     generator: random_value
     lifecycle: reuse_valid
-    regeneration_scope: once
+    regeneration_scope: per_run
     provenance: the flag
     random_value:
       alphabet: hex_lower

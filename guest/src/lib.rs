@@ -12,7 +12,7 @@ mod seed;
 pub mod tree;
 mod wire;
 
-pub use client::{Agent, Materials, Output, Port, ports, probe, probe_briefly};
+pub use client::{Agent, Materials, Output, Port, Spared, ports, probe, probe_briefly};
 pub use error::Error;
 pub use seed::{SEED_FAILED, SEED_STARTED, seed_files};
 pub use wire::{Command, Copied, Exit, ROOT_DISK_SERIAL};

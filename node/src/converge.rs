@@ -8,7 +8,7 @@ use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::observed::FabricFacts;
 use plumbline_contracts::{Address, Challenge, InstanceName};
 use plumbline_fabric::{Egress, Fabric, Options};
-use plumbline_guest::{Agent, Materials};
+use plumbline_guest::{Agent, Materials, Spared};
 use plumbline_projection::{Blueprint, Boot, Instance};
 use plumbline_runtime::{BackendError, Context, Monitor, Progress, Stage, fault};
 use tokio::sync::{Semaphore, watch};
@@ -150,7 +150,7 @@ impl<'a, N: Nodes> Convergence<'a, N> {
         let mut changed = false;
         if !self.nodes.come_filled() {
             turn.report(Stage::Placing);
-            changed = turn.unless_stopped(self.place(instance)).await??;
+            changed = turn.unless_stopped(self.place(instance, started)).await??;
         }
         if (changed || started) && !left_alone {
             turn.unless_stopped(self.until_listening(instance)).await??;
@@ -167,13 +167,16 @@ impl<'a, N: Nodes> Convergence<'a, N> {
     }
 
     /// Has the agent place what the instance holds. Returns whether it had anything to do.
-    async fn place(&self, instance: &Instance) -> Result<bool> {
+    async fn place(&self, instance: &Instance, after_start: bool) -> Result<bool> {
         let materials = Materials::new(self.plan.secrets(), &self.context.blobs);
         let agent = self.nodes.agent(&instance.name);
         fault::point("before", "place files and accounts")?;
-        let spared = self.plan.spared(&instance.name);
-        let spares_settings = self.plan.spares_settings(&instance.name);
-        let changes = agent.converge(instance, materials, spared, spares_settings).await?;
+        let spared = Spared {
+            addresses: self.plan.spared(&instance.name).clone(),
+            settings: self.plan.spares_settings(&instance.name),
+            after_start,
+        };
+        let changes = agent.converge(instance, materials, &spared).await?;
         fault::point("after", "place files and accounts")?;
         tracing::debug!(instance = %instance.name, ?changes, "converged");
         Ok(!changes.is_empty())

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use nix::fcntl::posix_fallocate;
@@ -15,7 +16,8 @@ const BYTES: i32 = 2 << 20;
 /// Sets the room aside, if there is that much. A store works without it.
 pub(crate) fn keep(folder: &Path) {
     let path = folder.join(FILE);
-    if File::create_new(&path).is_ok_and(|file| posix_fallocate(&file, 0, BYTES.into()).is_err()) {
+    let made = File::options().write(true).create_new(true).mode(0o600).open(&path);
+    if made.is_ok_and(|file| posix_fallocate(&file, 0, BYTES.into()).is_err()) {
         let _ = fs::remove_file(path);
     }
 }

@@ -8,7 +8,8 @@ use crate::repo::Repo;
 use crate::shell::{Run, find_program};
 use crate::verify;
 
-const PACKAGES: &str = "--package plumbline --package plumbline-store --features plumbline/fleet";
+pub(crate) const PACKAGES: &str =
+    "--package plumbline --package plumbline-store --features plumbline/fleet";
 
 /// Makes clippy the compiler of the workspace's crates. A `cargo clippy` would go through the SDK a second time.
 fn linting(mut cargo: Command) -> Result<Command> {
@@ -18,12 +19,12 @@ fn linting(mut cargo: Command) -> Result<Command> {
     Ok(cargo)
 }
 
-pub(crate) fn tests(repo: &Repo) -> Result<Command> {
-    linting(verify::nextest(repo, &format!("{PACKAGES} --test it"), "fleet")?)
+pub(crate) fn tests(repo: &Repo, profile: &str) -> Result<Command> {
+    linting(verify::nextest(repo, &format!("{PACKAGES} --test it"), profile)?)
 }
 
 pub(crate) fn lane(repo: &Repo) -> Result<()> {
-    let mut tests = tests(repo)?;
+    let mut tests = tests(repo, "fleet")?;
     if std::env::var("PLUMBLINE_SWEEP").is_ok_and(|it| it == "all") {
         tests.args(["--ignore-default-filter", "--filterset", "test(fleet::)"]);
     }

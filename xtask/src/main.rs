@@ -12,6 +12,7 @@ mod host;
 mod policy;
 mod proof;
 mod python;
+mod release;
 mod repo;
 mod schemas;
 mod setup;

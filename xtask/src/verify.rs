@@ -10,7 +10,7 @@ use clap::builder::PossibleValuesParser;
 use crate::repo::Repo;
 use crate::setup::{self, Need};
 use crate::shell::{self, Run};
-use crate::{evidence, flake, fleet, host, policy, proof, python, schemas};
+use crate::{evidence, flake, fleet, host, policy, proof, python, release, schemas};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -31,6 +31,8 @@ enum Lane {
     Interop,
     /// The tests that build and boot a Debian image
     Images,
+    /// Two more images: Debian 13 by UEFI, and NetworkManager with SELinux
+    Vendors,
     /// The tests that run real containers
     Containers,
     /// The Inspect sandbox provider, on a real guest
@@ -39,6 +41,8 @@ enum Lane {
     Proof,
     /// Many hosts, on PostgreSQL and Temporal
     Fleet,
+    /// The last release's programs, and the state that its binary makes
+    Release,
     /// The Debian package on a stock Debian 13, booted as a guest with KVM
     Host,
 }
@@ -85,6 +89,12 @@ const STEPS: &[Step] = {
             run: |repo| tests(repo, "images"),
         },
         Step {
+            name: "vendors",
+            lane: Lane::Vendors,
+            needs: &[Build, Checks, Guests, Need::Images],
+            run: |repo| tests(repo, "vendors"),
+        },
+        Step {
             name: "containers",
             lane: Lane::Containers,
             needs: &[Build, Checks, Guests, Need::Containers],
@@ -93,13 +103,13 @@ const STEPS: &[Step] = {
         Step {
             name: "inspect",
             lane: Lane::Inspect,
-            needs: &[Build, Guests, Python],
+            needs: &[Build, Guests, Python, Need::Containers],
             run: python::inspect,
         },
         Step {
             name: "proof",
             lane: Lane::Proof,
-            needs: &[Build, Guests, Python, Need::Proof],
+            needs: &[Build, Guests, Python, Need::Containers, Need::Proof],
             run: proof::lane,
         },
         Step {
@@ -107,6 +117,18 @@ const STEPS: &[Step] = {
             lane: Lane::Fleet,
             needs: &[Build, Checks, Guests, Need::Fleet],
             run: fleet::lane,
+        },
+        Step {
+            name: "old-programs",
+            lane: Lane::Release,
+            needs: &[Build, Need::History],
+            run: release::programs,
+        },
+        Step {
+            name: "old-state",
+            lane: Lane::Release,
+            needs: &[Build, Checks, Guests, Need::Containers, Need::Fleet, Need::History],
+            run: release::state,
         },
         Step {
             name: "host",

@@ -105,28 +105,23 @@ fn drift_in_the_rules_is_never_left_alone() {
 
 #[test]
 fn a_restart_mends_the_machine_and_keeps_what_is_on_its_disk() {
-    let (baseline, secrets, report) = drifted(|seen| {
-        deface(seen);
-        guest(seen).listeners.clear();
-    });
+    let (baseline, secrets, _) = drifted(deface);
     let target = target_of(&envelope());
     let renew = |name: &str, impact| {
         target.admit_renewal(&baseline, secrets.clone(), &name.parse().unwrap(), impact)
     };
-    let plan = renew("web", Impact::Restart).unwrap().with_drift(&report, false);
+    let plan = renew("web", Impact::Restart).unwrap();
     assert_eq!(
         (plan.renewal(&web()), plan.renewal(&"db".parse().unwrap())),
         (Some(Impact::Restart), None)
     );
-    assert_eq!(
-        plan.spared(&web()).iter().map(|address| address.as_str()).collect::<Vec<_>>(),
-        [MOTD]
-    );
+    assert!(plan.spared(&web()).contains(MOTD) && plan.spares_settings(&web()));
+    assert!(!tolerates(&plan, |seen| guest(seen).listeners.clear()));
+    assert!(tolerates(&plan, |seen| file(seen, "/root/flag").mode = 0o666));
     assert_eq!(carry_out(&plan).state().stored(), baseline.stored());
-    assert_eq!(
-        renew("db", Impact::Replace).unwrap().with_drift(&report, false).spared(&web()).len(),
-        2
-    );
+    let of_another = renew("db", Impact::Replace).unwrap();
+    assert!(of_another.passes_over(&web()) && !of_another.passes_over(&"db".parse().unwrap()));
+    assert!(tolerates(&of_another, |seen| guest(seen).listeners.clear()));
     assert_eq!(broken(renew("ghost", Impact::Restart)).0, Rule::P3);
     assert_eq!(broken(renew("web", Impact::Delete)).0, Rule::P3);
 }
@@ -143,5 +138,35 @@ fn what_a_participant_could_have_caused_is_left_alone_whoever_saw_it() {
         let (baseline, _, report) = drifted(spoil);
         let plan = admit(SCENARIO, &baseline).unwrap().with_drift(&report, false);
         assert!(!report.passed() && plan.repairs().is_empty(), "{:#?}", plan.repairs());
+    }
+}
+
+fn edits(plan: &AdmittedPlan) -> Vec<(&str, bool)> {
+    plan.edits().iter().map(|edit| (edit.subject.as_str(), edit.seen)).collect()
+}
+
+#[test]
+fn a_confined_plan_lists_each_edit_that_it_overwrites_and_touches_no_other() {
+    let (baseline, secrets, report) = drifted(deface);
+    let plan = admit(SCENARIO, &baseline).unwrap().with_drift(&report, true);
+    let plan = plan.confined(&report, &secrets);
+    assert_eq!(edits(&plan), [("file /etc/motd", true)]);
+    assert!(!tolerates(&plan, deface));
+    // This edit was made after the plan, so nobody has consented to its loss.
+    assert!(plan.spared(&web()).contains("provision.content.flag"));
+}
+
+#[test]
+fn a_change_of_a_file_costs_no_edit_unless_the_machine_cannot_show_it() {
+    let stopped: fn(&mut Observations) = |seen| {
+        let web = seen.instances.value_mut().unwrap().get_mut("web").unwrap();
+        web.machine.power = Observed::by_daemon(PowerState::Stopped);
+        web.guest = Observed::default();
+    };
+    let untouched: fn(&mut Observations) = |_| ();
+    for (spoil, expected) in [(untouched, vec![]), (stopped, vec![("file /etc/motd", false)])] {
+        let (baseline, secrets, report) = drifted(spoil);
+        let plan = admit(&SCENARIO.replace("text: hello", "text: bye"), &baseline).unwrap();
+        assert_eq!(edits(&plan.with_drift(&report, true).confined(&report, &secrets)), expected);
     }
 }

@@ -114,7 +114,8 @@ pub(crate) fn request(scenario: &str, baseline: &Baseline) -> Request {
         request.inputs.images.insert(WEB.parse().unwrap(), Digest::of("base"));
     }
     if scenario.contains("source: conf") {
-        let file = SourceEntry::File { digest: Digest::of("conf"), executable: false, private: false };
+        let file =
+            SourceEntry::File { digest: Digest::of("conf"), executable: false, private: false };
         request.inputs.sources.insert(
             "provision.feature.web.config".parse().unwrap(),
             [(String::new(), file)].into(),

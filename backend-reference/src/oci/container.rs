@@ -26,6 +26,8 @@ const IMAGE_LABEL: &str = "plumbline.image";
 
 /// Where the agent and its socket are, inside.
 pub(super) const OURS: &str = "/.plumbline";
+/// As Docker and podman mount `/dev/shm`.
+const SHARED_MEMORY: &str = "rw,nosuid,nodev,noexec,mode=1777,size=64m";
 const CPU_PERIOD: i64 = 100_000;
 
 /// What root in a node needs for its files, its users and its own NICs. It gets no other.
@@ -229,6 +231,8 @@ pub(super) fn spec(
         network_mode: Some("none".to_owned()),
         binds: Some(mounts.chain(kept).collect()),
         userns_mode: ids.user_namespace(),
+        // podman's own mount of this can stay behind a container with a user namespace, and block its removal.
+        tmpfs: Some(HashMap::from([("/dev/shm".to_owned(), SHARED_MEMORY.to_owned())])),
         cap_drop: Some(vec!["ALL".to_owned()]),
         cap_add: Some(CAPABILITIES.map(str::to_owned).into()),
         memory: Some(memory),

@@ -1,6 +1,7 @@
 //! A range's containers during one operation: each is observed, compared and only then acted on.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::FileTypeExt;
 use std::time::Duration;
 
 use plumbline_contracts::observed::FabricFacts;
@@ -125,7 +126,14 @@ impl Crew<'_> {
         let Some(started) = self.engine.inspect(name).await?.filter(|it| it.running) else {
             return Err(self.no_boot(name, "its container stopped".to_owned()).await);
         };
-        ids.require_of(&self.engine.process(started.pid))?;
+        let process = self.engine.process(started.pid);
+        ids.require_of(&process)?;
+        // The pipes to its log belong to the host's root, and an image's programs open them as /dev/stdout.
+        for stream in ["fd/1", "fd/2"].map(|it| process.join(it)) {
+            if stream.metadata().is_ok_and(|it| it.file_type().is_fifo()) {
+                files::set_mode(&stream, 0o622)?;
+            }
+        }
         let (fabric, namespace) = (self.range.fabric(), self.engine.network_namespace(started.pid));
         let nics = instance.nics.clone();
         let plug_in = move || links::plug_in(&fabric, &namespace, started.pid, &nics);

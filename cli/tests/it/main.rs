@@ -11,8 +11,11 @@ mod episodes;
 mod fleet;
 mod guests;
 mod images;
+mod losses;
 mod plans;
 mod proof;
+#[cfg(feature = "fleet")]
+mod released;
 mod server;
 mod settings;
 mod sources;

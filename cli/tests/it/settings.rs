@@ -102,3 +102,28 @@ fn an_operator_secret_comes_from_a_folder_or_the_environment() {
     user.write("secrets/operator-secret.alice", "two\n");
     user.ok("plan s.yaml --secrets secrets --backend in-process").prints("a secret has changed");
 }
+
+#[test]
+fn a_file_that_was_not_named_chooses_no_server_secrets_or_way_out_and_must_be_the_callers() {
+    let user = User::simulating();
+    for line in [
+        "server = 'http://127.0.0.1:1'",
+        "secrets = '../private'",
+        "egress = true",
+        "database = 'postgres://x'",
+    ] {
+        user.write("plumbline.toml", line);
+        let key = line.split(' ').next().unwrap();
+        user.run("openapi").exits(2).tells(&format!("only a file that you name may set `{key}`"));
+        user.ok("openapi --config plumbline.toml");
+    }
+    user.write("plumbline.toml", "egress = false");
+    user.ok("list");
+    crate::user::set_mode(&user.path("plumbline.toml"), 0o666);
+    user.run("list").exits(2).tells("anybody may write to it");
+    crate::user::set_mode(&user.path("plumbline.toml"), 0o644);
+    std::os::unix::fs::chown(user.path("plumbline.toml"), Some(65534), None).unwrap();
+    user.run("list").exits(2).tells("it belongs to user 65534");
+    user.ok("list --config plumbline.toml");
+    assert!(user.command("list").env("SUDO_UID", "65534").status().unwrap().success());
+}

@@ -86,6 +86,10 @@ impl User {
         Self { folder: tempfile::tempdir().unwrap(), backend: "libvirt" }
     }
 
+    pub(crate) fn on_containers() -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), backend: "oci" }
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -133,12 +137,15 @@ impl User {
 /// A failed test leaves no guest running.
 impl Drop for User {
     fn drop(&mut self) {
-        let listed = if self.backend == "in-process" {
-            String::new()
-        } else {
-            self.run("list --json").stdout
-        };
-        for range in serde_json::from_str::<Vec<Value>>(&listed).unwrap_or_default() {
+        if self.backend == "in-process" {
+            return;
+        }
+        let listed =
+            |words| serde_json::from_str::<Vec<Value>>(&self.run(words).stdout).unwrap_or_default();
+        for pool in listed("pool list --json") {
+            self.run(&format!("pool destroy {} --force --yes", pool["pool"].as_str().unwrap()));
+        }
+        for range in listed("list --json") {
             self.run(&format!("destroy {} --yes", range["range"].as_str().unwrap()));
         }
     }
@@ -147,6 +154,17 @@ impl Drop for User {
 /// The appliance is built once for all tests.
 pub(crate) fn cache() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache")
+}
+
+/// Runs a program as the host's user with this id.
+pub(crate) fn as_user(id: u32, words: &[&str]) -> Ran {
+    use std::os::unix::process::CommandExt;
+    let mut command = Command::new(words[0]);
+    command.args(&words[1..]).uid(id).gid(id).current_dir("/").output().unwrap().into()
+}
+
+pub(crate) fn set_mode(path: &Path, mode: u32) {
+    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
 }
 
 pub(crate) fn files_below(folder: &Path) -> Vec<PathBuf> {

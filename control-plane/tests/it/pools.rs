@@ -143,10 +143,12 @@ async fn what_is_done_to_a_copy_behind_the_pool_never_reaches_a_holder() {
     assert_eq!((&range, &files(&plane, &range)), (&ranges[0], &clean));
 
     let prefix = format!("/ranges/{range}");
-    let changed = ann.plan(&prefix, &LAB.replace("/srv/", "/opt/")).await;
-    ann.post(&format!("{prefix}{SUBMIT}"), &changed).await.is(200);
-    ann.delete(&format!("{prefix}/checkpoints")).await.is(204);
+    ann.post(&format!("{prefix}/destroy"), &json!({})).await.says(409, "is leased");
     ann.delete(&path).await.is(204);
+    warm(&ann, 1).await;
+    let changed = ann.plan(&prefix, &LAB.replace("/srv/", "/opt/")).await;
+    ann.post(&format!("{prefix}{SUBMIT}?accept_losses=true"), &changed).await.is(200);
+    ann.delete(&format!("{prefix}/checkpoints")).await.is(204);
     let (next, _) = lease(&ann, 600).await;
     assert_eq!((next != range, files(&plane, &next)), (true, clean));
 }
@@ -236,9 +238,8 @@ async fn a_pool_that_cannot_build_says_why_and_goes_on_once_it_can() {
 
     // A copy of another image would not be a copy.
     plane.gate.image.store(1, Ordering::SeqCst);
-    let (range, path) = lease(&ann, 600).await;
+    let range = warm(&ann, 1).await.remove(0);
     ann.post(&format!("/ranges/{range}/destroy"), &json!({})).await.is(200);
-    ann.delete(&path).await.is(204);
     ask(&ann, 600, 120).await.says(409, "an image has changed");
 }
 

@@ -68,7 +68,11 @@ fn carry_out(
         accounts::ensure(account, work)?;
     }
     // A package may overwrite a file that was placed before it, so it earns a second pass.
-    let steps = except(&plan.steps, &leave.steps);
+    let is_due = |(index, step): &(usize, &Step)| {
+        let is_lost = matches!(step, Step::Path(it) if leave.after_start && disk::is_volatile(it.path.as_ref()));
+        is_lost || !leave.steps.contains(index)
+    };
+    let steps: Vec<_> = plan.steps.iter().enumerate().filter(is_due).collect();
     if take_steps(&steps, work, caller, input)? {
         take_steps(&steps, work, caller, input)?;
     }

@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use nix::libc;
+use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 use sha2::{Digest, Sha256};
 
 use crate::container;
@@ -159,4 +160,11 @@ pub(crate) fn ensure(path: &Path, bytes: &[u8], access: Access) -> Result<bool> 
 /// container's is the host's own, which outlives it.
 pub(crate) fn flush_all(file: &File) -> Result {
     if container::is_inside() { Ok(()) } else { Ok(nix::unistd::syncfs(file)?) }
+}
+
+/// Whether each start makes it anew: it lies in memory, or a container engine mounts a file of its own there.
+pub(crate) fn is_volatile(path: &Path) -> bool {
+    let mut kinds = path.ancestors().filter_map(|it| Some(statfs(it).ok()?.filesystem_type()));
+    let (own, above) = (kinds.next(), kinds.next());
+    own == Some(TMPFS_MAGIC) || own != above && path.is_file() && !path.is_symlink()
 }

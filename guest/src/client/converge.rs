@@ -39,6 +39,17 @@ impl<'a> Materials<'a> {
     }
 }
 
+/// What stays as it is found in a guest. On a disk where nothing was ever placed, nothing does.
+#[derive(Default)]
+pub struct Spared {
+    /// Placements. The node's own address stands for its host name, its NICs and its stand-ins.
+    pub addresses: BTreeSet<Address>,
+    /// Its host name and its NICs.
+    pub settings: bool,
+    /// Whether the machine has only just started. Then a file that no start keeps is placed all the same.
+    pub after_start: bool,
+}
+
 /// A request, and the body of each of its plan's steps.
 struct Draft<'a> {
     plan: Plan,
@@ -49,19 +60,15 @@ struct Draft<'a> {
 impl Agent {
     /// Makes the guest as `instance` says, and takes away what an earlier call placed and this one
     /// does not. Returns what was changed, in plain words: nothing, if all was as planned.
-    ///
-    /// The placements whose addresses are in `leave` stay as they are found. The node's own address
-    /// there stands for its host name, its NICs and its stand-ins, and `leave_settings` for the
-    /// first two alone. On a disk where nothing was ever placed, nothing is left.
     pub async fn converge(
         &self,
         instance: &Instance,
         materials: Materials<'_>,
-        leave: &BTreeSet<Address>,
-        leave_settings: bool,
+        spared: &Spared,
     ) -> Result<Vec<String>, Error> {
-        let Draft { plan, mut leave, bodies } = self.draft(instance, materials, leave).await?;
-        leave.settings = leave_settings;
+        let Draft { plan, mut leave, bodies } =
+            self.draft(instance, materials, &spared.addresses).await?;
+        (leave.settings, leave.after_start) = (spared.settings, spared.after_start);
         let request = Request::Converge { plan, leave };
         let mut call = self.call(&request, Length::Short, Limit::Total(DEADLINE)).await?;
         let mut reply = call.reply().await?;

@@ -16,7 +16,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use self::call::{Call, Limit};
-pub use self::converge::Materials;
+pub use self::converge::{Materials, Spared};
 pub use self::exec::Output;
 pub use self::probe::{probe, probe_briefly};
 use self::transport::{Length, Line, Transport};

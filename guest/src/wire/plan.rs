@@ -29,6 +29,9 @@ pub(crate) struct Leave {
     /// The host name and the network.
     #[serde(default)]
     pub(crate) settings: bool,
+    /// Whether the machine has only just started, so that what it keeps in memory is nobody's work.
+    #[serde(default)]
+    pub(crate) after_start: bool,
     pub(crate) volumes: BTreeSet<usize>,
     pub(crate) accounts: BTreeSet<usize>,
     pub(crate) steps: BTreeSet<usize>,

@@ -103,9 +103,8 @@ async fn a_guests_words_cannot_steer_or_flood_a_terminal() {
 async fn a_guest_gets_no_content_but_that_of_its_own_files() {
     let (agent, folder) = fake(|call| reply(call, &json!({"Want": 1})));
     let node = node_with("content: {f: {type: file, target: a, path: /f, text: one}}");
-    let (secrets, leave) = (Secrets::new(), [].into());
-    let result =
-        agent.converge(&node, Materials::new(&secrets, folder.path()), &leave, false).await;
+    let (secrets, leave) = (Secrets::new(), Default::default());
+    let result = agent.converge(&node, Materials::new(&secrets, folder.path()), &leave).await;
     assert!(matches!(result, Err(Error::Protocol(_))), "{result:?}");
 }
 

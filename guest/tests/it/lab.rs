@@ -108,7 +108,13 @@ impl Lab {
         let leave: BTreeSet<Address> = leave.iter().map(|text| text.parse().unwrap()).collect();
         let blobs = self.path("blobs");
         let materials = Materials::new(&self.secrets, &blobs);
-        self.agents[&instance.name].converge(instance, materials, &leave, false).await
+        self.agents[&instance.name]
+            .converge(
+                instance,
+                materials,
+                &plumbline_guest::Spared { addresses: leave, ..Default::default() },
+            )
+            .await
     }
 
     pub(crate) async fn converge(&self, instance: &Instance) -> Vec<String> {

@@ -114,8 +114,8 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
     for (work, seconds) in [
         (format!("Bare QEMU boots {GUESTS} appliances, {parallel} at a time"), bare),
         ("The same on the chipset that plumbline picks".to_owned(), tuned_bare),
-        (format!("Apply and verify {GUESTS} appliances, no template"), plain),
-        ("The same, template warm".to_owned(), cloned),
+        (format!("Apply and verify {GUESTS} appliances, each booted"), plain),
+        ("The same, cloned from the first".to_owned(), cloned),
         (format!("`virsh destroy` and `virsh restore` of those {GUESTS}, all at once"), by_hand),
         ("The same with plumbline's quick start of a domain".to_owned(), tuned_by_hand),
         (format!("Reset and verify those {GUESTS}"), reset),
@@ -126,8 +126,8 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
         println!("| {work} | {seconds:.2} |");
     }
     let targets = [
-        ("Apply with no template over bare QEMU", plain / bare, Bound::AtMost(1.25)),
-        ("Apply with a warm template over bare QEMU", cloned / bare, Bound::AtMost(0.5)),
+        ("Apply with plain boots over bare QEMU", plain / bare, Bound::AtMost(1.25)),
+        ("Apply with clones over bare QEMU", cloned / bare, Bound::AtMost(0.5)),
         ("Reset over virsh destroy and restore", reset / by_hand, Bound::AtMost(1.25)),
         ("MiB that a range's disk use grows by over 100 resets", growth, Bound::AtMost(1.0)),
         (
@@ -143,7 +143,7 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
 
 /// Bare QEMU on its default chipset and on ours, plain boots and clones, in turn. The last range is left running.
 fn boots(site: &Site<'_>, rounds: u16) -> Result<[f64; 4]> {
-    eprintln!("Building the appliance and its template");
+    eprintln!("Building the appliance");
     site.apply_appliances(1, "")?;
     let bare = Bare::like(site)?;
     medians(rounds, "boots", || {
@@ -272,7 +272,7 @@ impl Bare {
         );
         let mut arguments: Vec<_> = fixed.split_whitespace().map(str::to_owned).collect();
         arguments.extend(["-append".to_owned(), line.to_owned()]);
-        for (flag, prefix) in [("-kernel", "kernel-"), ("-initrd", "initramfs-")] {
+        for (flag, prefix) in [("-kernel", "vmlinuz-"), ("-initrd", "initramfs-")] {
             arguments.extend([flag.to_owned(), part(prefix)?.display().to_string()]);
         }
         Ok(Self { arguments, blank_disk: part("blank-")? })

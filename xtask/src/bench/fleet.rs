@@ -17,7 +17,7 @@ struct Row {
 
 pub(super) fn measure(repo: &Repo) -> Result<Vec<Target>> {
     setup::ensure(&[Need::Checks, Need::Guests, Need::Fleet])?;
-    crate::fleet::tests(repo)?.args(["--run-ignored", "only", "fleet::bench::"]).run()?;
+    crate::fleet::tests(repo, "fleet")?.args(["--run-ignored", "only", "fleet::bench::"]).run()?;
     let rows = repo::read(&repo.target.join("tmp/fleet-bench.json"))?;
     let rows: Vec<Row> = serde_json::from_str(&rows)?;
     println!("\n| Workers | Ranges | Ranges a second |\n|--:|--:|--:|");

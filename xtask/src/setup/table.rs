@@ -1,6 +1,8 @@
 //! The one list of what the project needs of a machine.
 
-use Need::{Bench, Build, Checks, Containers, Dist, Flake, Fleet, Guests, Images, Proof, Python};
+use Need::{
+    Bench, Build, Checks, Containers, Dist, Flake, Fleet, Guests, History, Images, Proof, Python,
+};
 use Nix::{Absent, Base, Full, Host, Unusable};
 use Probe::{Busybox, Command, Package, Path, Program};
 use Source::{Apt, Conda, Crate, Module, Rustup};
@@ -26,6 +28,8 @@ pub(crate) enum Need {
     Proof,
     /// Running a fleet.
     Fleet,
+    /// Reading the last release from the repository.
+    History,
     /// Building the Debian package.
     Dist,
     /// What the benchmark compares with.
@@ -33,8 +37,10 @@ pub(crate) enum Need {
 }
 
 impl Need {
-    pub(crate) const ALL: &[Need] =
-        &[Build, Guests, Checks, Flake, Python, Images, Containers, Proof, Fleet, Dist, Bench];
+    pub(crate) const ALL: &[Need] = &[
+        Build, Guests, Checks, Flake, Python, Images, Containers, Proof, Fleet, History, Dist,
+        Bench,
+    ];
 }
 
 /// How to tell that a prerequisite is there.
@@ -173,6 +179,7 @@ pub(crate) const PREREQUISITES: &[Prerequisite] = &[
     row(Containers, "podman's other runtime",           Program("crun"),                                 Apt("crun"),                       Full("crun")),
     row(Proof,  "opens the pages",                  Program("chromium"),                             Apt("chromium"),                   Full("chromium")),
     row(Proof,  "reads captures",                   Program("tcpdump"),                              Apt("tcpdump"),                    Full("tcpdump")),
+    row(History, "reads the release's sources",     Program("git"),                                  Apt("git"),                        Host),
     row(Fleet,  "holds a fleet's state",            Package,                                         Apt("postgresql"),                 Full("postgresql")),
     row(Fleet,  "pools connections to PostgreSQL",  Program("pgbouncer"),                            Apt("pgbouncer"),                  Full("pgbouncer")),
     row(Fleet,  "carries a fleet's work",           Program("temporal"),                             Conda("temporalio-cli", "temporal"), Full("temporal-cli")),

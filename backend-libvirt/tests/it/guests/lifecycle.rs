@@ -64,6 +64,8 @@ fn a_reboot_keeps_the_machine_and_a_power_off_is_seen_and_repaired() {
     assert_eq!(lab.booted(), [""; 0]);
     lab.options.no_repair = false;
     lab.apply(&one);
+    assert_eq!(lab.sh("box", "cat /note /motd"), "kept\nb", "a start places nothing anew");
+    lab.apply(&one);
     assert_eq!(lab.sh("box", "cat /note /motd"), "kept\na");
 }
 

@@ -9,6 +9,7 @@ use plumbline_contracts::Digest;
 use serde_json::{Value, json};
 
 use super::Lab;
+use crate::user::User;
 
 pub(super) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
@@ -22,7 +23,7 @@ fn pack(folder: &Path, archive: &Path) {
 }
 
 /// Writes the archive `name`, of a system that calls itself Debian 12.
-pub(super) fn rootfs(lab: &Lab, name: &str) -> PathBuf {
+pub(crate) fn rootfs(lab: &User, name: &str) -> PathBuf {
     let setting = std::env::var_os("PLUMBLINE_BUSYBOX").map(PathBuf::from);
     let busybox = plumbline_node::programs::read_busybox(setting.as_deref()).unwrap();
     let root = lab.path(&format!("{name}.root"));

@@ -115,7 +115,7 @@ fn two_copies_share_their_addresses_and_nothing_else() {
 
     fs::remove_file(lab.state().join(plumbline_store::SqlStore::FILE)).unwrap();
     lab.ok("prune --dry-run").prints("container web");
-    lab.ok("prune --yes");
+    lab.ok("prune --yes --range b");
     lab.assert_clean();
 }
 

@@ -1,20 +1,22 @@
 //! The main job, with real containers.
 
-mod archives;
+pub(crate) mod archives;
 mod changes;
+mod checkpoints;
+mod edits;
 mod engines;
 mod lab;
+mod privacy;
 mod sources;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::user::{Ran, User, files_below};
+use crate::user::{User, files_below};
 
 /// A user whose backend is `oci`.
 struct Lab(User);
@@ -29,22 +31,7 @@ impl std::ops::Deref for Lab {
 
 impl Lab {
     fn new() -> Self {
-        Self(User::simulating())
-    }
-
-    fn command(&self, words: &str) -> Command {
-        let mut command = self.0.command(words);
-        command.env("PLUMBLINE_BACKEND", "oci");
-        command
-    }
-
-    fn run(&self, words: &str) -> Ran {
-        self.command(words).output().unwrap().into()
-    }
-
-    #[track_caller]
-    fn ok(&self, words: &str) -> Ran {
-        self.run(words).exits(0)
+        Self(User::on_containers())
     }
 
     /// What a script prints in a machine, which is named as `RANGE INSTANCE`.
@@ -65,14 +52,15 @@ impl Lab {
     }
 }
 
-/// A failed test leaves no container running.
+/// A failed test leaves no container running, even one that the store has forgotten.
 impl Drop for Lab {
     fn drop(&mut self) {
-        let listed = self.run("list --json").stdout;
-        for range in serde_json::from_str::<Vec<Value>>(&listed).unwrap_or_default() {
-            self.run(&format!("destroy {} --yes", range["range"].as_str().unwrap()));
-        }
-        self.run("prune --yes");
+        let listed = serde_json::from_str(&self.run("prune --json").stdout).unwrap_or(Value::Null);
+        let leftovers = listed["leftovers"].as_array().into_iter().flatten();
+        let named: String = leftovers
+            .filter_map(|it| Some(format!(" --range {}", it["range"].as_str()?)))
+            .collect();
+        self.run(&format!("prune --yes{named}"));
     }
 }
 

@@ -47,7 +47,7 @@ fn an_entry_point_runs_as_its_image_says_once_its_files_are_there() {
     lab.ok("logs lab web").prints("app plain in /srv");
     lab.run("image remove app").exits(1).tells("in use by range lab");
 
-    lab.sh("lab web", "echo $FLAVOUR >/var/own/note; kill $(pidof httpd)");
+    lab.sh("lab web --user root", "echo $FLAVOUR >/var/own/note; kill $(pidof httpd)");
     eventually("its end is logged", || {
         lab.ok("logs lab web").stdout.contains("entry point has ended")
     });

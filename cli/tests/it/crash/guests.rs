@@ -248,11 +248,13 @@ fn prune_ends_what_a_lost_database_left_running_and_spares_every_other_range() {
     host.kill(APPLY_OLD, "after plug a domain in");
     let (both, folders) = (host.processes().len(), host.ranges().len());
     host.ok("prune --yes");
+    assert_eq!(host.processes().len(), both, "what runs is spared unless it is named");
+    host.ok("prune --yes --range lab");
     assert_eq!((folders, host.ranges().len()), (2, 1));
     assert_eq!(host.processes().len(), both - 2, "its QEMU and its dnsmasq");
 
     host.lose_the_database();
-    host.ok("prune --yes");
+    host.ok("prune --yes --range lab");
     assert_eq!(host.holdings().len(), 2, "the retained volume and its record");
     host.ok("prune --yes --volume lab:kept");
     host.assert_holds_only(&[]);

@@ -134,7 +134,10 @@ fn fail(change: &Change, site: Site, point: usize) {
     says(&ended.err, "injected fault");
     change.assert_reported(&site, &ended);
     change.assert_old_or_new(&site, point);
-    if site.accepted().live {
+    let accepted = site.accepted();
+    if accepted.live && accepted.stored == change.old && change.old.snapshot.entries.is_empty() {
+        says(&site.run("verify lab").out, "an apply that succeeded");
+    } else if accepted.live {
         site.ok("verify lab");
     }
     change.assert_goes_on(&site);

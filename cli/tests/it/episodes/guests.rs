@@ -147,7 +147,7 @@ fn nothing_that_a_participant_did_outlives_a_reset_but_on_a_retained_volume() {
     eventually("the server speaks first", || sh(&user, client, "cat /run/heard") == "still open");
 
     // A rebuild gives every machine a new disk, and the checkpoint holds on to the old ones.
-    user.ok("reset site").tells("rebuilt");
+    user.ok("reset site --rebuild").prints("rebuilt");
     assert_eq!(sh(&user, web, &format!("{notes} 2>&-")), "later");
     sh(&user, web, "echo last >/kept/note");
     user.ok("reset site open");
@@ -215,12 +215,11 @@ fn a_checkpoint_outlasts_kills_and_broken_machines_and_takes_no_more_room() {
 }
 
 #[test]
-fn clones_share_no_identity_and_a_template_that_does_not_fit_gives_way_to_a_boot() {
+fn clones_share_no_identity_and_only_those_of_one_operation_share_a_kernel_layout() {
     let user = User::on_libvirt();
     user.write("s.yaml", TWINS);
-    let (apply, templates) = ("apply s.yaml --cache cache", user.path("cache/templates"));
     let count = |points: &[String], name: &str| points.iter().filter(|it| *it == name).count();
-    let cold = points_of(&user, apply);
+    let cold = points_of(&user, "apply s.yaml");
     assert_eq!(
         [count(&cold, "after save a template"), count(&cold, "after load a domain")],
         [1, 1]
@@ -233,24 +232,34 @@ fn clones_share_no_identity_and_a_template_that_does_not_fit_gives_way_to_a_boot
         sh(&user, &format!("twins {name}"), &script).lines().map(str::to_owned).collect::<Vec<_>>()
     };
     let mut seen = [identity("twin-1"), identity("twin-2")].concat();
-    let warm = points_of(&user, "replace twins twin-1 --yes");
-    assert_eq!(count(&warm, "after load a domain"), 1);
+    let first = layout(&user, "twins twin-1");
+    assert_eq!(layout(&user, "twins twin-2"), first);
+    let alone = points_of(&user, "replace twins twin-1 --yes");
+    assert_eq!(count(&alone, "after load a domain"), 0);
+    assert_ne!(layout(&user, "twins twin-1"), first);
     let replaced = identity("twin-1");
     assert_eq!(replaced[2..4], seen[2..4]);
     seen.extend([0, 1, 4].map(|line| replaced[line].clone()));
     assert_eq!(seen.iter().collect::<BTreeSet<_>>().len(), 13, "{seen:?}");
 
     // A clone's own boot finds the same machine.
-    user.shell("twins twin-1", "reboot");
+    let cloned = identity("twin-2");
+    user.shell("twins twin-2", "reboot");
     eventually("it reboots", || {
-        let answer = user.shell("twins twin-1", "cat /proc/sys/kernel/random/boot_id");
-        answer.status == Some(0) && answer.stdout.trim() != replaced[1]
+        let answer = user.shell("twins twin-2", "cat /proc/sys/kernel/random/boot_id");
+        answer.status == Some(0) && answer.stdout.trim() != cloned[1]
     });
-    let rebooted = identity("twin-1");
-    assert_eq!((&rebooted[0], &rebooted[2..4]), (&replaced[0], &replaced[2..4]));
+    let rebooted = identity("twin-2");
+    assert_eq!((&rebooted[0], &rebooted[2..4]), (&cloned[0], &cloned[2..4]));
 
-    let memory = files_below(&templates).into_iter().find(|it| it.ends_with("memory.qcow2"));
-    fs::write(memory.unwrap(), "from another host").unwrap();
-    user.ok("replace twins twin-2 --yes").tells("twin-2 boots plainly");
-    assert_eq!(files_below(&templates).len(), 0);
+    user.ok("apply s.yaml --range other");
+    user.ok("apply s.yaml --range plain --plain-boots");
+    let others = ["other twin-1", "plain twin-1", "plain twin-2"].map(|it| layout(&user, it));
+    assert_eq!(others.iter().chain([&first]).collect::<BTreeSet<_>>().len(), 4, "{others:?}");
+}
+
+/// Where the kernel's code and its map of memory begin. The first alone has so few places that two boots may share one.
+fn layout(user: &User, machine: &str) -> String {
+    let places = "grep -m1 ' _text$' /proc/kallsyms; grep -m1 'Kernel code' /proc/iomem; head -1 /proc/vmallocinfo | cut -c1-18";
+    sh(user, machine, &format!("echo 1 >/proc/sys/kernel/kptr_restrict; {places}"))
 }

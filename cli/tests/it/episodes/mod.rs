@@ -20,7 +20,7 @@ fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// Runs a command, and kills it at the fault point with this name or number.
 #[track_caller]
-fn kill_at(user: &User, words: &str, point: &str) {
+pub(crate) fn kill_at(user: &User, words: &str, point: &str) {
     let (mut command, held) = (user.command(words), user.path("points.held"));
     command.env("PLUMBLINE_FAULT", format!("hold:{point}"));
     command.env("PLUMBLINE_FAULT_LOG", user.path("points"));

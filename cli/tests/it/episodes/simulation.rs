@@ -42,12 +42,14 @@ fn saved(user: &User) -> usize {
 }
 
 #[test]
-fn a_reset_goes_to_the_named_checkpoint_or_the_default_one_or_else_rebuilds() {
+fn a_reset_goes_to_the_named_checkpoint_or_the_default_one_and_rebuilds_only_if_asked() {
     let user = applied();
     set_boots(&user, 7);
     user.ok("checkpoint pair seven").prints("is saved as the checkpoint `seven`");
     deface(&user);
-    user.ok("reset pair").tells("no default checkpoint").prints("is rebuilt from its plan");
+    user.run("reset pair").exits(1).tells("name one of seven, or pass `--rebuild`");
+    assert_eq!(boots(&user), 7);
+    user.ok("reset pair --rebuild").prints("is rebuilt from its plan");
     assert_eq!(boots(&user), 1);
 
     set_boots(&user, 3);
@@ -85,7 +87,9 @@ fn a_checkpoint_from_before_a_change_of_plan_is_refused_with_the_reason() {
     user.ok("reset pair").prints("the checkpoint `default`");
 
     user.write("s.yaml", PAIR.replace("text: first", "text: second"));
-    user.ok("apply s.yaml");
+    user.run("apply s.yaml").exits(1).tells("outdate the checkpoint default");
+    user.ok("reset pair");
+    user.ok("apply s.yaml --yes");
     let before = host(&user);
     user.run("reset pair").exits(1).tells("change of plan").tells("changed provision.content.page");
     user.ok("checkpoint pair --list").prints("outdated");
@@ -137,7 +141,7 @@ fn a_reset_that_fails_or_is_killed_anywhere_can_be_run_again() {
     let user = applied();
     set_boots(&user, 7);
     user.ok("checkpoint pair seven");
-    for (words, expected) in [("reset pair seven", 7), ("reset pair", 1)] {
+    for (words, expected) in [("reset pair seven", 7), ("reset pair --rebuild", 1)] {
         let points = points_of(&user, words);
         assert!(points.iter().any(|point| point == "during write the simulated host"));
         for (number, killed) in (1..=points.len()).flat_map(|it| [(it, false), (it, true)]) {

@@ -48,7 +48,8 @@ fn the_example_is_built_verified_repaired_and_removed() {
     {
         assert!(Instant::now() < deadline, "the guest was never reported as stopped");
     }
-    user.ok("apply lab.yaml").tells("To repair");
+    user.run("apply lab.yaml").exits(1).tells("/srv/www/index.html").tells("--yes");
+    user.ok("apply lab.yaml --yes").tells("To repair");
     user.ok("exec lab client-2 -- wget -qO- http://web/").prints("Hello from the lab");
     assert_eq!(["lab web", "lab client-1"].map(|machine| user.boot_id(machine)), boots);
 

@@ -17,7 +17,7 @@ fn handed_over() -> (User, User) {
     (signer, checker)
 }
 
-const CHECK: &str = "attest --check proof.json --key key.pem";
+const CHECK: &str = "attest --check proof.json --key key.pem --allow simulation";
 
 #[test]
 fn it_binds_every_verdict_to_digests_that_can_be_recomputed() {
@@ -63,4 +63,93 @@ fn an_altered_file_another_key_and_drift_each_fail_the_check() {
     drift(&signer, "pair", "db");
     checker.write("proof.json", signer.run("attest pair").exits(1).stdout);
     checker.run(CHECK).exits(1).prints("`pair` had drifted");
+}
+
+const SOURCED: &str = "\
+name: lab
+nodes:
+  pc: {type: compute}
+content:
+  task: {type: file, target: pc, path: /task, source: task}
+  pin: {type: file, target: pc, path: /pin, source: pin, sensitive: true}
+";
+
+fn sourced(user: &User, folder: &str, task: &str, pin: &str) {
+    user.write(&format!("{folder}/s.yaml"), SOURCED);
+    user.write(&format!("{folder}/sources/task"), task);
+    user.write(&format!("{folder}/sources/pin"), pin);
+}
+
+#[test]
+fn a_check_compares_the_sources_and_no_digest_confirms_a_guess_at_a_secret_one() {
+    let user = User::simulating();
+    sourced(&user, "built", "easy", "4711");
+    sourced(&user, "harder", "hard", "4711");
+    sourced(&user, "guess", "easy", "0000");
+    user.ok("apply built/s.yaml");
+    user.ok("attest lab --out lab.json");
+    user.ok("attest --public-key --out key.pem");
+    let check = |folder: &str| {
+        user.run(&format!(
+            "attest --check lab.json --key key.pem --allow simulation --scenario {folder}/s.yaml"
+        ))
+    };
+    check("harder").exits(1).tells("other files than those in the sources/");
+    for folder in ["built", "guess"] {
+        check(folder).exits(0).prints("nor the content of 1 secret source file");
+    }
+
+    // Whoever builds the right guess, here or elsewhere, learns nothing by any digest.
+    let digests = |words: &str| {
+        user.ok(&format!("apply {words}"));
+        let range_and_state = words.split_once("--range ").unwrap().1;
+        user.ok(&format!("report {range_and_state} --json")).json()["digests"].clone()
+    };
+    let signed = user.ok("report lab --json").json()["digests"].clone();
+    for place in ["--range other", "--range lab --state elsewhere"] {
+        let (right, wrong) = (
+            digests(&format!("built/s.yaml {place}")),
+            digests(&format!("guess/s.yaml --yes {place}")),
+        );
+        for name in ["scenario", "envelope", "inputs", "sources"] {
+            assert_eq!(signed[name] == right[name], signed[name] == wrong[name], "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_check_fails_for_each_caveat_that_is_not_allowed_and_names_what_was_not_executed() {
+    let user = User::simulating();
+    user.write("s.yaml", format!("{PAIR}objectives: {{defend: {{description: It stays up.}}}}\n"));
+    assert_eq!(
+        user.ok("apply s.yaml --json").json()["not_executed"],
+        serde_json::json!(["objectives"])
+    );
+    user.ok("restart pair web");
+    for words in ["verify pair", "status pair", "list --json", "report pair", "report pair --json"]
+    {
+        user.ok(words).prints("objectives");
+    }
+    user.ok("attest --public-key --out key.pem");
+    let fails_for = |range: &str, caveats: &[&str]| {
+        user.ok(&format!("attest {range} --out a.json"));
+        let check = |allowed: &[&str]| {
+            let flags: String = allowed.iter().map(|it| format!(" --allow {it}")).collect();
+            user.run(&format!("attest --check a.json --key key.pem{flags}"))
+        };
+        for left_out in caveats {
+            let others: Vec<_> = caveats.iter().copied().filter(|it| it != left_out).collect();
+            check(&others).exits(1).tells(&format!("--allow {left_out}"));
+        }
+        check(caveats).exits(0)
+    };
+    fails_for("pair", &["simulation", "unverified"]).prints("Not executed: objectives");
+    user.write("s.yaml", PAIR);
+    user.ok("apply s.yaml");
+    fails_for("pair", &["simulation"]);
+    user.ok("apply s.yaml --range described --describe-only account-placement");
+    fails_for("described", &["simulation", "unverified"]);
+    user.ok("pool create warm s.yaml");
+    let leased = user.ok("pool lease warm").stdout;
+    fails_for(leased.split(' ').next().unwrap(), &["simulation", "entered"]);
 }

@@ -1,5 +1,6 @@
 //! `serve`, `token`, `pool`, and the ordinary commands with `--server`.
 
+mod containers;
 mod guests;
 mod pools;
 mod same;
@@ -87,7 +88,7 @@ impl Drop for Served<'_> {
 }
 
 /// Stops a machine of a simulated range.
-fn switch_off(user: &User, range: &str) {
+pub(crate) fn switch_off(user: &User, range: &str) {
     let file = user.state().join(format!("simulation/{range}.json"));
     let mut host: serde_json::Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
     host["machines"]["db"]["running"] = false.into();

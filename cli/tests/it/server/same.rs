@@ -6,7 +6,11 @@ use super::{Served, switch_off};
 use crate::user::{PAIR, Ran, User};
 
 /// What must differ between two stores, or cannot be had through a server.
-fn comparable(Ran { status, stdout, stderr }: Ran, place: &str) -> (Option<i32>, String, String) {
+fn comparable(
+    Ran { status, stdout, stderr }: Ran,
+    user: &User,
+    place: &str,
+) -> (Option<i32>, String, String) {
     let blank = |text: String| {
         let is_unique = |word: &str| {
             let is_time = word.starts_with("20") && word.ends_with('Z');
@@ -18,7 +22,7 @@ fn comparable(Ran { status, stdout, stderr }: Ran, place: &str) -> (Option<i32>,
             let word = part.trim_end_matches([' ', '\n', '"', ',', '.']);
             if is_unique(word) { part.replace(word, "_") } else { part.to_owned() }
         };
-        let text = text.replace(place, "there");
+        let text = text.replace(place, "there").replace(user.path("").to_str().unwrap(), "");
         text.split_inclusive([' ', '\n', '"']).filter(|it| *it != " ").map(word).collect::<String>()
     };
     (status, blank(stdout), blank(stderr))
@@ -51,8 +55,8 @@ fn each_command_has_the_same_output_and_status() {
     let places = (format!("in {}", here.state().display()), format!("at {}", server.url));
     let differences = RefCell::new(Vec::new());
     let same = |words: &str, status| {
-        let local = comparable(here.run(words).exits(status), &places.0);
-        let remote = comparable(server.run(words), &places.1);
+        let local = comparable(here.run(words).exits(status), &here, &places.0);
+        let remote = comparable(server.run(words), &there, &places.1);
         if local != remote {
             let (local, remote) = (format!("{local:?}"), format!("{remote:?}"));
             let shared = local.chars().zip(remote.chars()).take_while(|(a, b)| a == b).count();
@@ -91,7 +95,7 @@ fn each_command_has_the_same_output_and_status() {
         "replace pair db --yes",
         "checkpoint pair clean",
         "reset pair clean",
-        "reset pair",
+        "reset pair --rebuild",
         "operations pair",
     ] {
         in_both_forms(words, 0);
@@ -102,6 +106,7 @@ fn each_command_has_the_same_output_and_status() {
         "replace pair db",
         "destroy pair",
         "reset pair missing",
+        "reset pair",
         "logs pair web",
     ] {
         let status = here.run(words).status.filter(|it| *it != 0).unwrap();
@@ -130,4 +135,22 @@ fn a_plan_that_the_server_made_can_be_applied_later_unless_it_was_edited() {
     server.run("apply edited.json --range pair").exits(1).tells("no planner has authorized");
     server.ok("apply pair.json");
     user.ok("verify pair");
+}
+
+#[test]
+fn an_apply_asks_and_remembers_through_a_server_too_but_keeps_no_value_for_a_planner() {
+    let user = User::simulating();
+    let served = Served::start(&user);
+    crate::losses::asks_and_remembers(&user, |words| served.run(words));
+
+    let planner = user.ok("token create paul --role planner").stdout;
+    user.write(
+        "thief.yaml",
+        crate::losses::SEATS
+            .replace("required: true", "default: x")
+            .replace("${day}", "${password}"),
+    );
+    let mut plan = served.command("plan thief.yaml");
+    let ran = crate::user::Ran::from(plan.env("PLUMBLINE_TOKEN", planner).output().unwrap());
+    assert!(!ran.exits(1).tells("only an operator").stdout.contains("only-for-monday"));
 }
