@@ -5,7 +5,8 @@
 #   sudo plumbline console monday student-1
 #   sudo plumbline forward monday server 80       # the lesson, in your own browser
 #
-# Apply again with more students, and those who are there keep their machines and their addresses.
+# Apply again with `--range monday --var students=14`. Those who are there keep their machines, their addresses and
+# their work, and the other variables stay as they were.
 name: classroom
 
 variables:

@@ -23,6 +23,11 @@ pub(crate) fn tests(repo: &Repo, profile: &str) -> Result<Command> {
     linting(verify::nextest(repo, &format!("{PACKAGES} --test it"), profile)?)
 }
 
+/// Builds what [`tests`] runs.
+pub(crate) fn build(repo: &Repo) -> Result<Command> {
+    linting(repo.cargo(&format!("test --locked --no-run {PACKAGES} --test it")))
+}
+
 pub(crate) fn lane(repo: &Repo) -> Result<()> {
     let mut tests = tests(repo, "fleet")?;
     if std::env::var("PLUMBLINE_SWEEP").is_ok_and(|it| it == "all") {

@@ -16,6 +16,7 @@ use crate::shell::Run;
 const COMMIT: &str = "543d975";
 /// What the released programs use besides plumbline's own crates.
 const LIBRARIES: [&str; 3] = ["serde_json", "tempfile", "tokio"];
+const FLEET_README: &str = "fleet/README.md";
 const EXAMPLE: &str = "examples/third-party-backend";
 
 /// The release's sources, taken from the repository's history.
@@ -36,9 +37,8 @@ fn sources(repo: &Repo) -> Result<PathBuf> {
 }
 
 /// The arguments that give rustc and rustdoc today's libraries.
-fn externs(repo: &Repo) -> Result<Vec<String>> {
-    let built =
-        repo.cargo("build --locked --workspace --all-targets --message-format json").read()?;
+fn externs(repo: &Repo, mut build: Command) -> Result<Vec<String>> {
+    let built = build.args(["--message-format", "json"]).read()?;
     let mut libraries = BTreeMap::new();
     for message in Message::parse_stream(built.as_bytes()) {
         let Message::CompilerArtifact(artifact) = message? else { continue };
@@ -61,23 +61,29 @@ fn externs(repo: &Repo) -> Result<Vec<String>> {
     Ok(arguments)
 }
 
-/// Compiles and runs the programs of the released READMEs, and the released third-party backend.
+/// Compiles and runs the programs of these released READMEs.
+fn readmes(released: &Path, files: &[PathBuf], externs: &[String]) -> Result<()> {
+    ensure!(!files.is_empty(), "the release has no crate with a README");
+    let work = tempfile::tempdir()?;
+    let texts = files.iter().map(|file| repo::read(&released.join(file)));
+    repo::write(&work.path().join("readmes.md"), &texts.collect::<Result<Vec<_>>>()?.join("\n"))?;
+    Command::new("rustdoc").args(externs).args(["--test", "readmes.md"]).current_dir(&work).run()
+}
+
+/// The released READMEs' programs, but for the fleet's, and the released third-party backend.
 pub(crate) fn programs(repo: &Repo) -> Result<()> {
-    let (released, externs) = (sources(repo)?, externs(repo)?);
+    let released = sources(repo)?;
+    let externs = externs(repo, repo.cargo("build --locked --workspace --all-targets"))?;
+    let mut files = repo::files(&released)?;
+    files.retain(|it| it.ends_with("README.md") && it.iter().count() == 2 && it != FLEET_README);
+    readmes(&released, &files, &externs)?;
+
     let work = tempfile::tempdir_in(repo.scratch()?)?;
     let tool = |name: &str| {
         let mut tool = Command::new(name);
         tool.args(&externs).current_dir(&work);
         tool
     };
-
-    let mut readmes = repo::files(&released)?;
-    readmes.retain(|file| file.ends_with("README.md") && file.iter().count() == 2);
-    ensure!(!readmes.is_empty(), "the release has no crate with a README");
-    let texts = readmes.iter().map(|file| repo::read(&released.join(file)));
-    repo::write(&work.path().join("readmes.md"), &texts.collect::<Result<Vec<_>>>()?.join("\n"))?;
-    tool("rustdoc").args(["--test", "readmes.md"]).run()?;
-
     let example = released.join(EXAMPLE);
     let library = "--crate-type=rlib --crate-name=third_party_backend".split(' ');
     tool("rustc").args(library).arg(example.join("src/lib.rs")).run()?;
@@ -86,11 +92,12 @@ pub(crate) fn programs(repo: &Repo) -> Result<()> {
     Command::new(work.path().join("folders")).current_dir(&work).run()
 }
 
-/// Builds the release's binary, and runs the tests in which it makes state for today's.
+/// All that needs the feature `fleet`: its README's program, and the tests in which the release's binary makes state.
 pub(crate) fn state(repo: &Repo) -> Result<()> {
-    let mut tests = fleet::tests(repo, "release")?;
-    let binary = binary(repo, &sources(repo)?)?;
-    tests.env("PLUMBLINE_RELEASED_BINARY", binary).run()
+    let released = sources(repo)?;
+    readmes(&released, &[FLEET_README.into()], &externs(repo, fleet::build(repo)?)?)?;
+    let binary = binary(repo, &released)?;
+    fleet::tests(repo, "release")?.env("PLUMBLINE_RELEASED_BINARY", binary).run()
 }
 
 fn binary(repo: &Repo, sources: &Path) -> Result<PathBuf> {
@@ -100,7 +107,6 @@ fn binary(repo: &Repo, sources: &Path) -> Result<PathBuf> {
     }
     if !target.exists() {
         // Most dependencies are the same as today's.
-        fleet::tests(repo, "release")?.arg("--no-run").run()?;
         fs::create_dir(&target)?;
         Command::new("cp").arg("--archive").arg(repo.target.join("debug")).arg(&target).run()?;
         // Cargo goes by times, and must not take the build of today's crates for one of these.

@@ -24,6 +24,9 @@ use crate::host::{Host, Link, blocking};
 use crate::range::{Mark, Range, RootDisk};
 use crate::seed;
 
+/// The first machine of a kind holds this until it has made the template, and the others wait.
+type TemplateSlot = Arc<tokio::sync::Mutex<Option<Arc<Template>>>>;
+
 /// Cloning it is cheap.
 #[derive(Clone)]
 pub(crate) struct Machines(Arc<Shared>);
@@ -37,7 +40,7 @@ pub(crate) struct Shared {
     kvm: Mutex<Option<bool>>,
     appliance: Mutex<Option<Appliance>>,
     /// Each is held while its template is made, so that the machines which could use it wait for it.
-    templates: Mutex<BTreeMap<Kind, Arc<tokio::sync::Mutex<Option<Arc<Template>>>>>>,
+    templates: Mutex<BTreeMap<Kind, TemplateSlot>>,
 }
 
 impl std::ops::Deref for Machines {

@@ -1,9 +1,12 @@
 """A sample whose range is lost ends in an error, and never has a score."""
 
+import json
 import math
+import os
 import signal
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import anyio
 import pytest
@@ -195,3 +198,17 @@ def test_a_retry_gets_another_range(containers, config, tmp_path):
 
     log = evaluate(tmp_path, config, answering(act), retry_on_error=1)
     assert answers(log) == ["right"] and "was lost" in log.samples[0].error_retries[0].message
+
+
+def test_a_machine_that_is_dead_from_the_start_fails_the_sample(containers, config, tmp_path):
+    solver = answering(lambda: shell("printf right"))
+    assert answers(evaluate(tmp_path, config, solver)) == ["right"]
+    while containers.run("pool status shared")["copies"][0]["state"] != "ready":
+        time.sleep(0.1)
+    # The copy has just been verified, and the pool looks again only in a minute.
+    engine = json.loads(Path(containers.folder, "state/oci/daemon.json").read_text())
+    os.kill(engine["record"]["pid"], signal.SIGKILL)
+    time.sleep(1)
+
+    (sample,) = through_a_tool(tmp_path, config, lambda: shell("true")).samples
+    assert sample.error and not sample.scores

@@ -67,6 +67,15 @@ fn a_reboot_keeps_the_machine_and_a_power_off_is_seen_and_repaired() {
     assert_eq!(lab.sh("box", "cat /note /motd"), "kept\nb", "a start places nothing anew");
     lab.apply(&one);
     assert_eq!(lab.sh("box", "cat /note /motd"), "kept\na");
+
+    // But for what no start keeps.
+    one["content"]["hint"] =
+        json!({"type": "file", "target": "box", "path": "/run/hint", "text": "h"});
+    lab.apply(&one);
+    let _ = lab.try_sh("box", "poweroff");
+    eventually("it is off", || lab.try_sh("box", ":").is_err_and(|it| it.contains("not running")));
+    lab.apply(&one);
+    assert_eq!(lab.drift(), "");
 }
 
 #[test]

@@ -19,7 +19,6 @@ infrastructure:
   other: {links: [wire, lan]}
 content:
   sheet: {type: file, target: ws, path: /root/sheet, text: Q1}
-  passing: {type: file, target: ws, path: /dev/shm/hint, text: lost at each start}
 ";
 
 pub(super) fn stop(lab: &Lab, machine: &str) {
@@ -94,7 +93,6 @@ fn starting_a_machine_places_nothing_anew_and_changes_no_other() {
     stop(&lab, "l2 ws");
     lab.ok("restart l2 ws");
     assert_eq!(files(), "Q1 answer# mine");
-    assert_eq!(lab.sh("l2 ws", "cat /dev/shm/hint"), "lost at each start");
     lab.run("exec l2 other -- true").exits(1);
 
     stop(&lab, "l2 ws");

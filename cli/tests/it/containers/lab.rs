@@ -95,7 +95,7 @@ fn repairs_drift(lab: &Lab) {
     lab.run("verify lab")
         .prints("web file /srv/www/index.html DIVERGED")
         .prints("client-1 NICs DIVERGED");
-    lab.ok("apply lab.yaml").tells("To repair");
+    lab.ok("apply lab.yaml --yes").tells("To repair");
     assert!(lab.sh("lab client-1", &format!("test -e /root/mine && {FETCH}")).contains("Hello"));
     assert_eq!(lab.started("lab web"), started);
 }

@@ -35,6 +35,7 @@ _NOT_RUNNABLE = 126
 _READ = 'exec cat -- "$1"'
 _WRITE = 'mkdir -p -- "${1%/*}/" && exec cat > "$1"'
 _FILE_SECONDS = 600
+_PROBE_BYTES = 4096
 _FILE_ERRORS = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR)
 
 
@@ -79,6 +80,9 @@ class PlumblineSandbox(SandboxEnvironment):
             status = await server.call("GET", f"{lease.path}/status")
             names = sorted(instance["name"] for instance in status["instances"])
             first = wanted.default_among(names)
+            # A lease observes nothing, and a machine that is dead already is no act of the model's.
+            for name in names:
+                await hold.exec(name, {"argv": ["true"], "cwd": "/"}, b"", _PROBE_BYTES)
         except BaseException:
             await hold.give_back()
             raise
