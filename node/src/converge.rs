@@ -175,6 +175,7 @@ impl<'a, N: Nodes> Convergence<'a, N> {
             addresses: self.plan.spared(&instance.name).clone(),
             settings: self.plan.spares_settings(&instance.name),
             after_start,
+            inherited: self.plan.inherited(&instance.name).cloned().collect(),
         };
         let changes = agent.converge(instance, materials, &spared).await?;
         fault::point("after", "place files and accounts")?;

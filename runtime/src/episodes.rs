@@ -167,6 +167,7 @@ impl Range {
         name: Option<&CheckpointName>,
     ) -> Result<(), Error> {
         self.existing()?;
+        self.runtime.require_no_lease(&self.context.range).await?;
         let doomed = self.checkpoint_named(&name.cloned().unwrap_or_default())?;
         let mut kept = self.checkpoints().to_vec();
         kept.retain(|checkpoint| *checkpoint != doomed);

@@ -9,6 +9,7 @@ use plumbline_contracts::operation::{State, Status};
 use plumbline_contracts::{Action, Address, Diagnostic, Secrets, Severity, Snapshot};
 use serde_json::Value;
 
+use crate::episodes::Work;
 use crate::runtime::now;
 use crate::{
     Admitted, BackendError, Binding, Commit, Context, Ending, Error, Intent, Range, Record, Setup,
@@ -18,11 +19,12 @@ use crate::{
 impl Range {
     /// Carries out an admitted plan. Accepted state becomes what this returns, or stays exactly as it was.
     #[tracing::instrument(skip_all, fields(range = %self.context.range))]
-    pub async fn apply(&mut self, admitted: Admitted) -> Result<AdmittedSnapshot, Error> {
+    pub async fn apply(&mut self, mut admitted: Admitted) -> Result<AdmittedSnapshot, Error> {
         if admitted.range != self.context.range || admitted.revision != self.revision() {
             return Err(Error::Superseded);
         }
         self.runtime.require_no_lease(&self.context.range).await?;
+        self.spare_volumes(&mut admitted).await?;
         let Admitted { binding, plan, .. } = &admitted;
         binding
             .backend
@@ -46,6 +48,21 @@ impl Range {
             Err(unconfirmed @ Error::Unconfirmed(_)) => Err(unconfirmed),
             Err(failure) => Err(self.fail(&admitted, &mut status, failure).await),
         }
+    }
+
+    /// Keeps the operation from overwriting what participants may have left on volumes that outlive it.
+    async fn spare_volumes(&self, admitted: &mut Admitted) -> Result<(), Error> {
+        let Admitted { binding, plan, work, .. } = admitted;
+        let inherits = binding.backend.inherits_entered_volume(&self.context, plan).await;
+        let inherits = inherits.map_err(|error| scrubbed(error, plan.secrets()))?;
+        if inherits || self.record().is_some_and(|record| record.entered) {
+            match work {
+                Work::Apply => plan.spare_what_volumes_hold(),
+                Work::Restore(_) | Work::Rebuild => plan.spare_what_retained_volumes_hold(),
+                Work::Save { .. } => {}
+            }
+        }
+        Ok(())
     }
 
     /// Cleans up after an operation that was cut short, so that this one cannot take the disks which that one

@@ -114,9 +114,9 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// Whether other users are kept from `file` by its own mode, or by that of a folder inside `sources/`.
+    /// Whether other users are kept from `file` by its own mode, or by that of `sources/` or a folder in it.
     fn is_private(&self, file: &Path) -> io::Result<bool> {
-        for path in file.ancestors().take_while(|path| *path != self.root) {
+        for path in file.ancestors().take_while(|path| path.starts_with(&self.root)) {
             let needed = if path == file { 0o004 } else { 0o001 };
             if path.metadata()?.permissions().mode() & needed == 0 {
                 return Ok(true);

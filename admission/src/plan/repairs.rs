@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plumbline_contracts::observed::{FileKind, Observations};
 use plumbline_contracts::{
-    Action, Address, Concern, InstanceName, Operation, Secret, SecretId, Secrets, Strength,
+    Action, Address, Concern, GuestPath, InstanceName, Operation, Secret, SecretId, Secrets,
+    Strength,
 };
-use plumbline_projection::{Impact, Instance, Placement};
+use plumbline_projection::{Body, File, Impact, Instance, Placement, Volume};
 
 use super::AdmittedPlan;
 use crate::{Check, Report, Verdict};
@@ -22,6 +23,8 @@ pub(super) struct Repairs {
     /// The instances whose host name, addresses, routes and resolver stay as they are found.
     spared_settings: BTreeSet<InstanceName>,
     edits: Vec<Edit>,
+    /// For each instance, the planned files that a volume may bring with it, and the resources that ask for them.
+    inherited: BTreeMap<InstanceName, BTreeMap<GuestPath, Address>>,
 }
 
 /// Something in a guest that a plan would overwrite or delete, and that may be a participant's work.
@@ -114,17 +117,26 @@ impl AdmittedPlan {
     }
 
     /// Takes out of `observations` the files and accounts that stand where the plan places new ones, and
-    /// counts each as an edit. They come from a survey of the baseline that looked for the plan's too.
+    /// counts each as an edit, as it does those that a silent guest may have. They come from a survey of the baseline that looked for the plan's too.
     pub fn take_occupants(&mut self, observations: &mut Observations) {
         let mut edits = Vec::new();
         for (before, after) in self.kept_instances() {
             let facts = observations.instances.value_mut().and_then(|it| it.get_mut(&after.name));
             let mut guest = facts.and_then(|facts| facts.guest.value_mut());
             let known: BTreeSet<_> = before.node.placements.iter().filter_map(subject).collect();
+            let folders = before.node.placements.iter().filter(|it| is_folder(it) == Some(true));
+            let folders: BTreeSet<_> = folders.filter_map(subject).collect();
             for placement in &after.node.placements {
-                let Some(subject) = subject(placement).filter(|it| !known.contains(it)) else {
+                let Some(subject) = subject(placement) else { continue };
+                let edit =
+                    |seen| Edit { instance: after.name.clone(), subject: subject.clone(), seen };
+                if known.contains(&subject) {
+                    // Nothing looks at what a participant has put into a folder.
+                    if is_folder(placement) == Some(false) && folders.contains(&subject) {
+                        edits.push(edit(false));
+                    }
                     continue;
-                };
+                }
                 let is_taken = match (guest.as_deref_mut(), placement) {
                     (Some(guest), Placement::File(file)) => {
                         let found = guest.files.remove(&file.path).flatten();
@@ -133,14 +145,57 @@ impl AdmittedPlan {
                     (Some(guest), Placement::Account(account)) => {
                         guest.accounts.remove(&account.username).flatten().is_some()
                     }
-                    _ => false,
+                    _ => true,
                 };
                 if is_taken {
-                    edits.push(Edit { instance: after.name.clone(), subject, seen: true });
+                    edits.push(edit(guest.is_some()));
                 }
             }
         }
         self.repairs.edits.append(&mut edits);
+    }
+
+    /// Leaves alone the planned files that stand on a volume already, for each instance that gets a new disk. They
+    /// may be a participant's work, though no survey of that instance could show it.
+    pub fn spare_what_volumes_hold(&mut self) {
+        let outlives = |it: &Volume| it.retain || self.previous.volumes.contains_key(&it.address);
+        let is_new = |it: &Instance| {
+            !self.keeps_its_disk(&it.name) || !self.previous.instances.contains_key(&it.name)
+        };
+        self.repairs.inherited = self.files_on_volumes(is_new, outlives);
+    }
+
+    /// The same for a reset, which brings back all but the retained volumes.
+    pub fn spare_what_retained_volumes_hold(&mut self) {
+        self.repairs.inherited = self.files_on_volumes(|_| true, |volume| volume.retain);
+    }
+
+    fn files_on_volumes(
+        &self,
+        of_instance: impl Fn(&Instance) -> bool,
+        on_volume: impl Fn(&Volume) -> bool,
+    ) -> BTreeMap<InstanceName, BTreeMap<GuestPath, Address>> {
+        let mut found = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for instance in self.blueprint.instances.values().filter(|it| of_instance(it)) {
+            for placement in &instance.node.placements {
+                let Placement::File(File { path, address, .. }) = placement else { continue };
+                let above = instance.node.mounts().filter(|mount| path.is_below(&mount.path));
+                let innermost = above.max_by_key(|mount| mount.path.as_str().len());
+                if innermost.is_some_and(|mount| on_volume(&self.blueprint.volumes[&mount.volume]))
+                {
+                    found
+                        .entry(instance.name.clone())
+                        .or_default()
+                        .insert(path.clone(), address.clone());
+                }
+            }
+        }
+        found
+    }
+
+    /// The planned paths of `instance` at which whatever stands already must be left as it is.
+    pub fn inherited(&self, instance: &InstanceName) -> impl Iterator<Item = &GuestPath> {
+        self.repairs.inherited.get(instance).into_iter().flat_map(BTreeMap::keys)
     }
 
     /// A restart places nothing anew, and neither it nor a replacement changes another machine.
@@ -195,6 +250,9 @@ impl AdmittedPlan {
         self.passes_over(name)
             || self.spared(name).contains(&check.address)
             || self.spares_settings(name) && is_setting(check)
+            || self.repairs.inherited.get(name).into_iter().flatten().any(|(path, address)| {
+                *address == check.address && check.subject == file_subject(path)
+            })
             || !self.renewals.is_empty() && is_connection
     }
 
@@ -270,8 +328,19 @@ fn placed_in(instance: &Instance) -> BTreeMap<&Address, Vec<&Placement>> {
 /// What to call a placement that a participant can edit.
 fn subject(placement: &Placement) -> Option<String> {
     match placement {
-        Placement::File(file) => Some(format!("file {}", file.path)),
+        Placement::File(file) => Some(file_subject(&file.path)),
         Placement::Account(account) => Some(format!("account {}", account.username)),
+        _ => None,
+    }
+}
+
+fn file_subject(path: &GuestPath) -> String {
+    format!("file {path}")
+}
+
+fn is_folder(placement: &Placement) -> Option<bool> {
+    match placement {
+        Placement::File(file) => Some(file.body == Body::Directory),
         _ => None,
     }
 }

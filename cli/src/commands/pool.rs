@@ -144,14 +144,17 @@ async fn here(settings: &Settings, verb: Verb) -> Result<Answer> {
             let (scenario, variables) = scenario(&source, &pool, earlier).await?;
             let (resources, map) = scenario.into_parts();
             let pools = app::runtime(settings).await?.pools();
-            let choice = match pools.get(&pool).await {
-                Err(PoolError::NoSuchPool(_)) => settings.choose(None),
-                found => settings.choose(Some(&found?.settings)),
+            // The settings of a pool that exists cannot change, so it remembers only its first folder of secrets.
+            let (mut choice, to_remember) = match pools.get(&pool).await {
+                Err(PoolError::NoSuchPool(_)) => {
+                    (settings.choose(None), settings.secrets.as_deref())
+                }
+                found => (settings.choose(Some(&found?.settings)), None),
             };
+            let secrets = settings.secrets.clone().or(choice.secrets(to_remember)?);
             let (binding, mut materials) = (choice.bind(&settings.state)?, Materials::default());
             materials.folder = Some(input::folder_of(&source.file));
-            materials.operator_secrets =
-                Some(secrets::finder(settings.secrets.clone(), choice.is_simulation()));
+            materials.operator_secrets = Some(secrets::finder(secrets, choice.is_simulation()));
             materials.origin.variables = Some(variables);
             match pools.create(&pool, size, &binding, resources, &materials).await {
                 Err(PoolError::Runtime(error)) => return Err(Failure::located(error, Some(&map))),

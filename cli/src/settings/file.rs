@@ -12,7 +12,7 @@ use crate::failure::{Failure, Result};
 const PATH_KEYS: [&str; 7] =
     ["state", "secrets", "server-ca", "kernel", "busybox", "cache", "socket"];
 /// These say where tokens and secrets go or come from, or open more of the host to a range.
-const ONLY_IF_NAMED: [&str; 9] = [
+pub(super) const ONLY_IF_NAMED: [&str; 9] = [
     "server",
     "server-ca",
     "database",

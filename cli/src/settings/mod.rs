@@ -37,6 +37,8 @@ pub(crate) struct Settings {
     pub(crate) server: Option<String>,
     pub(crate) server_ca: Option<PathBuf>,
     backend: Keys,
+    /// Whether a settings file that was not named chose the state folder, which may then have come with it.
+    is_state_unnamed: bool,
 }
 
 /// A backend with all of its settings. This is what a range remembers.
@@ -65,6 +67,8 @@ impl Settings {
         let server = global.server.or(server.as_str().map(str::to_owned));
         let database = global.database.or(take("database").as_str().map(str::to_owned));
         let path = |value: Value| value.as_str().map(PathBuf::from);
+        let is_state_unnamed =
+            global.config.is_none() && global.state.is_none() && !state.is_null();
         let state = global.state.or(path(state)).map_or_else(default_state, Ok)?;
         Ok(Self {
             state: absolute(&state)?,
@@ -74,6 +78,7 @@ impl Settings {
             server: server.filter(|url| !url.is_empty()),
             server_ca: global.server_ca.or(path(server_ca)),
             backend: keys,
+            is_state_unnamed,
         })
     }
 
@@ -100,6 +105,9 @@ impl Settings {
             .filter(same_backend)
             .map(|choice| choice.0)
             .unwrap_or_default();
+        if self.is_state_unnamed {
+            keys.retain(|key, _| !file::ONLY_IF_NAMED.contains(&key.as_str()));
+        }
         keys.extend(self.backend.clone());
         keys.entry("backend").or_insert(LIBVIRT.into());
         Choice(keys)

@@ -69,7 +69,7 @@ fn an_apply_asks_before_each_kind_of_loss_and_keeps_what_it_was_told() {
 }
 
 #[test]
-fn a_range_remembers_its_folder_of_secrets() {
+fn a_range_and_a_pool_remember_their_folder_of_secrets() {
     let user = User::simulating();
     let fixture = "classification: secret_fixture, value: correct-horse";
     user.write(
@@ -79,6 +79,8 @@ fn a_range_remembers_its_folder_of_secrets() {
     user.write("private/alice", "correct-horse");
     user.ok("apply s.yaml --secrets private");
     assert_eq!(user.ok("apply s.yaml --json").json()["changed_addresses"], json!([]));
+    user.ok("pool create warm s.yaml --secrets private");
+    user.ok("pool create warm s.yaml --size 2").prints("keeps 2 ranges");
 }
 
 #[test]

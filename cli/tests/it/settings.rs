@@ -127,3 +127,23 @@ fn a_file_that_was_not_named_chooses_no_server_secrets_or_way_out_and_must_be_th
     user.ok("list --config plumbline.toml");
     assert!(user.command("list").env("SUDO_UID", "65534").status().unwrap().success());
 }
+
+#[test]
+fn a_state_folder_that_came_with_a_file_that_was_not_named_chooses_no_secrets_either() {
+    let user = User::simulating();
+    let shipped = |words: &str| {
+        crate::user::Ran::from(user.command(words).env_remove("PLUMBLINE_STATE").output().unwrap())
+    };
+    user.write("plumbline.toml", "state = 'shipped'");
+    user.write(
+        "s.yaml",
+        PAIR.replace(
+            "secret_fixture, value: correct-horse",
+            "operator_secret, reference_id: alice",
+        ),
+    );
+    user.write("private/alice", "one");
+    shipped("apply s.yaml --secrets private").exits(0);
+    shipped("plan s.yaml --config plumbline.toml").exits(0).prints("5 unchanged");
+    shipped("plan s.yaml").prints("a secret has changed");
+}

@@ -115,7 +115,15 @@ impl Call {
     }
 
     pub(super) fn binding(&self, record: Option<&Record>) -> Result<Binding, Rejection> {
-        self.shared.backends.bind(record.map(|record| &record.setup.settings)).map_err(|error| {
+        self.binding_with(record.map(|record| &record.setup.settings))
+    }
+
+    /// The backend that has these remembered settings, or the server's own.
+    pub(super) fn binding_with(
+        &self,
+        settings: Option<&serde_json::Value>,
+    ) -> Result<Binding, Rejection> {
+        self.shared.backends.bind(settings).map_err(|error| {
             Rejection::unavailable(format!(
                 "the server cannot make its backend: {}",
                 causes(&error)

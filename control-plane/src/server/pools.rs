@@ -104,7 +104,11 @@ pub(super) async fn create(call: Call) -> Answer {
             upload.variables(&call, &request.scenario, &request.variables, earlier).await?;
         let scenario =
             upload.scenario(&request.scenario, &Reader::new().vars(&variables))?.0.into();
-        let (binding, mut materials) = (call.binding(None)?, upload.materials(&call, None));
+        let binding = match pools.get(&call.range).await {
+            Err(PoolError::NoSuchPool(_)) => call.binding(None)?,
+            found => call.binding_with(Some(&found?.settings))?,
+        };
+        let mut materials = upload.materials(&call, None);
         materials.origin.variables = Some(variables);
         let pool = pools.create(&call.range, request.size, &binding, scenario, &materials).await?;
         call.shared.keeper.wake();

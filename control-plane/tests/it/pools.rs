@@ -144,6 +144,7 @@ async fn what_is_done_to_a_copy_behind_the_pool_never_reaches_a_holder() {
 
     let prefix = format!("/ranges/{range}");
     ann.post(&format!("{prefix}/destroy"), &json!({})).await.says(409, "is leased");
+    ann.delete(&format!("{prefix}/checkpoints")).await.says(409, "is leased");
     ann.delete(&path).await.is(204);
     warm(&ann, 1).await;
     let changed = ann.plan(&prefix, &LAB.replace("/srv/", "/opt/")).await;

@@ -35,7 +35,8 @@ pub(crate) fn to(
     let mut work = Work { ledger: Ledger::load()?, changes: Vec::new() };
     let earlier = std::mem::replace(&mut work.ledger.wanted, plan.clone());
     // The host cannot tell a disk that was made anew from one that was only stopped.
-    let leave = if earlier == Plan::default() { &Leave::default() } else { leave };
+    let on_a_new_disk = Leave { inherited: leave.inherited.clone(), ..Leave::default() };
+    let leave = if earlier == Plan::default() { &on_a_new_disk } else { leave };
     let result = carry_out(plan, &earlier, leave, &mut work, caller, input);
     let saved = work.ledger.save();
     let flushed = if work.changes.is_empty() { Ok(()) } else { flush(plan) };
@@ -63,14 +64,22 @@ fn carry_out(
         work.ledger.save()?;
         volumes::ensure(volume, DEVICE_WAIT, &mut work.changes)?;
     }
+    // Before an account's home is made, and filled.
+    let inherited = placements(&plan.steps).filter(|it| leave.inherited.contains(&it.path));
+    let taken: BTreeSet<_> =
+        inherited.filter(|it| paths::is_taken(it)).map(|it| &it.path).collect();
     for (_, account) in except(&plan.accounts, &leave.accounts) {
         still_wanted(caller)?;
         accounts::ensure(account, work)?;
     }
     // A package may overwrite a file that was placed before it, so it earns a second pass.
     let is_due = |(index, step): &(usize, &Step)| {
-        let is_lost = matches!(step, Step::Path(it) if leave.after_start && disk::is_volatile(it.path.as_ref()));
-        is_lost || !leave.steps.contains(index)
+        let is_left = leave.steps.contains(index);
+        match step {
+            Step::Path(it) if taken.contains(&it.path) => false,
+            Step::Path(it) if leave.after_start && disk::is_volatile(it.path.as_ref()) => true,
+            _ => !is_left,
+        }
     };
     let steps: Vec<_> = plan.steps.iter().enumerate().filter(is_due).collect();
     if take_steps(&steps, work, caller, input)? {
@@ -98,18 +107,23 @@ fn join_network(plan: &Plan, earlier: &Plan, changes: &mut Vec<String>) -> Resul
     network::set_hostname(&plan.hostname, changes)?;
     managers::update(&plan.nics, changes)?;
     network::configure(&plan.nics, &earlier.nics, DEVICE_WAIT, changes)?;
-    write_settings(plan, |_| true, changes)
+    write_settings(plan, earlier, |_| true, changes)
 }
 
 /// Writes the files with the host name and the resolver, if they are `due`.
-fn write_settings(plan: &Plan, due: impl Fn(&str) -> bool, changes: &mut Vec<String>) -> Result {
+fn write_settings(
+    plan: &Plan,
+    earlier: &Plan,
+    due: impl Fn(&str) -> bool,
+    changes: &mut Vec<String>,
+) -> Result {
     // A scenario's own file wins over the one that the agent would write.
     let is_ours = |path| due(path) && !placements(&plan.steps).any(|it| it.path == path);
     if is_ours(network::HOSTNAME_FILE) {
         network::record_hostname(&plan.hostname, changes)?;
     }
     if is_ours(network::RESOLVER_FILE) {
-        network::set_resolver(plan, changes)?;
+        network::set_resolver(plan, earlier, changes)?;
     }
     Ok(())
 }
@@ -182,7 +196,7 @@ pub(crate) fn restore_machine() -> Result {
     let changes = &mut Vec::new();
     if !plan.hostname.is_empty() {
         log(network::set_hostname(&plan.hostname, changes));
-        log(write_settings(&plan, container::has_lost, changes));
+        log(write_settings(&plan, &plan, container::has_lost, changes));
     }
     for volume in volumes_in_order(&plan, &BTreeSet::new()) {
         log(volumes::ensure(volume, Duration::ZERO, changes));

@@ -25,10 +25,21 @@ pub(crate) fn record_hostname(name: &str, changes: &mut Vec<String>) -> Result {
     write_setting(HOSTNAME_FILE, &format!("{name}\n"), changes)
 }
 
-pub(crate) fn set_resolver(plan: &Plan, changes: &mut Vec<String>) -> Result {
+/// A change of NICs keeps the lines that somebody has added to those of the `earlier` one. A repair keeps none.
+pub(crate) fn set_resolver(plan: &Plan, earlier: &Plan, changes: &mut Vec<String>) -> Result {
+    let (mut text, former) = (resolver(plan), resolver(earlier));
+    if plan.nics != earlier.nics && !former.is_empty() {
+        let found = disk::text(RESOLVER_FILE).unwrap_or_default();
+        let added = found.lines().filter(|line| !former.lines().any(|ours| ours == *line));
+        text.extend(added.flat_map(|line| [line, "\n"]));
+    }
+    write_setting(RESOLVER_FILE, &text, changes)
+}
+
+fn resolver(plan: &Plan) -> String {
     let servers = plan.nameservers.iter().map(|server| format!("nameserver {server}\n"));
     let search = plan.search.iter().map(|domain| format!("search {domain}\n"));
-    write_setting(RESOLVER_FILE, &servers.chain(search).collect::<String>(), changes)
+    servers.chain(search).collect()
 }
 
 fn write_setting(path: &str, text: &str, changes: &mut Vec<String>) -> Result {

@@ -32,6 +32,15 @@ pub(crate) fn claim<'a>(
     ledger.save()
 }
 
+/// Whether something else than what is planned stands at its path.
+pub(crate) fn is_taken(placement: &Placement) -> bool {
+    let path = Path::new(&placement.path);
+    fs::symlink_metadata(path).is_ok_and(|found| match &placement.digest {
+        None => !found.is_dir(),
+        digest => !found.is_file() || disk::digest(path, found.len()) != *digest,
+    })
+}
+
 fn set_aside(placement: &Placement) -> Result<Before> {
     let path = Path::new(&placement.path);
     let Some(found) = disk::inspect(path)? else { return Ok(Before::Nothing) };

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use plumbline_contracts::net::Protocol;
-use plumbline_contracts::{Address, Digest, SecretId, Secrets};
+use plumbline_contracts::{Address, Digest, GuestPath, SecretId, Secrets};
 use plumbline_projection::{Account, Body, Boot, DOMAIN, File, Instance, Placement, Service};
 use sha_crypt::{PasswordHasher, ShaCrypt};
 
@@ -39,7 +39,7 @@ impl<'a> Materials<'a> {
     }
 }
 
-/// What stays as it is found in a guest. On a disk where nothing was ever placed, nothing does.
+/// What stays as it is found in a guest. On a disk where nothing was ever placed, only what is inherited does.
 #[derive(Default)]
 pub struct Spared {
     /// Placements. The node's own address stands for its host name, its NICs and its stand-ins.
@@ -48,6 +48,8 @@ pub struct Spared {
     pub settings: bool,
     /// Whether the machine has only just started. Then a file that no start keeps is placed all the same.
     pub after_start: bool,
+    /// Paths on volumes. Whatever stands at one already stays, on a new disk too.
+    pub inherited: BTreeSet<GuestPath>,
 }
 
 /// A request, and the body of each of its plan's steps.
@@ -69,6 +71,7 @@ impl Agent {
         let Draft { plan, mut leave, bodies } =
             self.draft(instance, materials, &spared.addresses).await?;
         (leave.settings, leave.after_start) = (spared.settings, spared.after_start);
+        leave.inherited = spared.inherited.iter().map(ToString::to_string).collect();
         let request = Request::Converge { plan, leave };
         let mut call = self.call(&request, Length::Short, Limit::Total(DEADLINE)).await?;
         let mut reply = call.reply().await?;

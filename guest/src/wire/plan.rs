@@ -32,6 +32,9 @@ pub(crate) struct Leave {
     /// Whether the machine has only just started, so that what it keeps in memory is nobody's work.
     #[serde(default)]
     pub(crate) after_start: bool,
+    /// Paths on volumes, at which whatever stands already stays.
+    #[serde(default)]
+    pub(crate) inherited: BTreeSet<String>,
     pub(crate) volumes: BTreeSet<usize>,
     pub(crate) accounts: BTreeSet<usize>,
     pub(crate) steps: BTreeSet<usize>,

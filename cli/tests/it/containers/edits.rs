@@ -169,3 +169,48 @@ fn prune_spares_what_is_running_unless_it_is_named() {
     lab.ok("prune --yes --range kept");
     lab.assert_clean();
 }
+
+#[test]
+fn a_new_disk_overwrites_no_edit_on_a_volume_that_outlives_the_old_one() {
+    let lab = Lab::new();
+    let sheet = "content:\n  sheet: {type: file, target: pc, path: /data/sheet, text: Q1}\n";
+    lab.write("s.yaml", format!("{KEPT}{sheet}"));
+    lab.ok("apply s.yaml");
+    lab.ok("destroy kept --yes");
+    lab.write("s.yaml", format!("{KEPT}{}", sheet.replace("Q1", "Q2")));
+    lab.ok("apply s.yaml");
+    lab.ok("checkpoint kept clean");
+    lab.sh("kept pc", "printf ' answer' >>/data/sheet");
+    for words in ["replace kept pc --yes", "reset kept clean", "reset kept --rebuild"] {
+        lab.run(words).prints("file /data/sheet DIVERGED");
+        assert_eq!(lab.sh("kept pc", "cat /data/sheet"), "Q2 answer", "{words}");
+    }
+    lab.ok("destroy kept --yes");
+    lab.run("apply s.yaml").exits(1).prints("file /data/sheet DIVERGED");
+    lab.run("apply s.yaml").exits(1).tells("/data/sheet on pc").tells("--yes");
+    assert_eq!(lab.sh("kept pc", "cat /data/sheet"), "Q2 answer");
+    lab.ok("apply s.yaml --yes");
+    assert_eq!(lab.sh("kept pc", "cat /data/sheet"), "Q2");
+}
+
+#[test]
+fn an_apply_asks_about_work_that_it_cannot_see_and_keeps_lines_added_to_the_resolver() {
+    let lab = Lab::new();
+    let with = |content: &str| {
+        lab.write("s.yaml", format!("{PLAIN_SWITCH}  w: {{target: ws, {content}}}\n"))
+    };
+    with("type: directory, destination: /srv/w");
+    lab.ok("apply s.yaml");
+    lab.sh("l2 ws", "touch /srv/w/mine /root/b; echo 'options mine' >>/etc/resolv.conf");
+    with("type: file, path: /srv/w");
+    lab.run("apply s.yaml").exits(1).tells("unseen, any edit to file /srv/w on ws");
+    stop(&lab, "l2 ws");
+    with("type: file, path: /root/b");
+    lab.run("apply s.yaml").exits(1).tells("any edit to file /root/b on ws");
+
+    lab.ok("restart l2 ws");
+    lab.write("s.yaml", PLAIN_SWITCH.replace("10.0.1.", "10.0.2."));
+    lab.ok("apply s.yaml");
+    let resolver = lab.sh("l2 ws", "ls /srv/w/mine >&2 && cat /etc/resolv.conf");
+    assert_eq!(resolver, "nameserver 10.0.2.1\nsearch range.internal\noptions mine");
+}

@@ -76,6 +76,10 @@ fn what_is_private_on_the_host_stays_so_in_a_guest_and_in_a_state_folder_that_is
     let digest = plumbline_contracts::Digest::of("the secret text");
     assert!(!lab.ok("report lab --json").stdout.contains(&digest.hex()[..12]));
 
+    set_mode(&lab.path("sources"), 0o700);
+    lab.ok("apply s.yaml");
+    read("open").exits(1).tells("denied");
+
     archives::rootfs(&lab, "base.tar");
     lab.ok("image add base base.tar");
     lab.ok("checkpoint lab");

@@ -31,8 +31,10 @@ async fn throughput(fleet: &Cluster, workers: usize, ranges: usize) -> f64 {
             for number in numbers.take_while(|number| *number < ranges) {
                 let range = format!("r{workers}-{number}").parse().unwrap();
                 let planned = client.plan(&range, &request).await.unwrap();
-                let work =
-                    client.submit(&range, planned.domain, &planned.plan, false).await.unwrap();
+                let work = client
+                    .submit(&range, planned.domain, &planned.plan, Default::default())
+                    .await
+                    .unwrap();
                 assert!(work.finish(drop, std::future::pending()).await.unwrap().unwrap().ok);
             }
         });

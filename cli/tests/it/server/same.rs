@@ -154,3 +154,11 @@ fn an_apply_asks_and_remembers_through_a_server_too_but_keeps_no_value_for_a_pla
     let ran = crate::user::Ran::from(plan.env("PLUMBLINE_TOKEN", planner).output().unwrap());
     assert!(!ran.exits(1).tells("only an operator").stdout.contains("only-for-monday"));
 }
+
+#[test]
+fn a_pool_keeps_its_own_settings_when_a_server_with_others_resizes_it() {
+    let user = User::simulating();
+    user.write("pair.yaml", PAIR);
+    user.ok("pool create warm pair.yaml --describe-only account-placement");
+    Served::start(&user).ok("pool create warm pair.yaml --size 2").prints("keeps 2 ranges");
+}

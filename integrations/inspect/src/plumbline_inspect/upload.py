@@ -45,10 +45,10 @@ def _walk(root: Path, path: Path, level: int) -> Iterator[tuple[Path, Path]]:
 
 
 def _is_private(root: Path, file: Path) -> bool:
-    """Whether other users are kept from `file` by its mode, or by a folder's below `root`."""
+    """Whether other users are kept from `file` by its mode, or a folder's from `root` down."""
     if not file.stat().st_mode & stat.S_IROTH:
         return True
-    folders = [it for it in file.parents if it != root and it.is_relative_to(root)]
+    folders = [it for it in file.parents if it.is_relative_to(root)]
     return any(not folder.stat().st_mode & stat.S_IXOTH for folder in folders)
 
 
