@@ -75,7 +75,7 @@ impl Upgrade {
     }
 
     #[track_caller]
-    fn new(&self, words: &str) -> Ran {
+    fn today(&self, words: &str) -> Ran {
         self.run(None, words, None).exits(0)
     }
 
@@ -107,37 +107,37 @@ impl Upgrade {
             "image list --json",
             "checkpoint old --list --json",
         ] {
-            assert_eq!(self.new(words).json(), self.old(words).json(), "{words}");
+            assert_eq!(self.today(words).json(), self.old(words).json(), "{words}");
         }
-        self.new("verify old");
+        self.today("verify old");
         assert_eq!(
-            self.new("apply old.yaml --json").json()["changed_addresses"],
+            self.today("apply old.yaml --json").json()["changed_addresses"],
             Value::Array(Vec::new())
         );
         assert_eq!(self.sh(None, HELD), held);
 
-        self.new("attest --check old.json --key key.pem --scenario old.yaml");
+        self.today("attest --check old.json --key key.pem --scenario old.yaml");
         self.user.write("other/old.yaml", std::fs::read(self.user.path("old.yaml")).unwrap());
         self.user.write("other/sources/page", "another page");
         let other = "attest --check old.json --key key.pem --scenario other/old.yaml";
         self.run(None, other, None).exits(1).tells("other files");
-        self.new("attest old --out new.json");
-        self.new("attest --check new.json --key key.pem --allow entered");
+        self.today("attest old --out new.json");
+        self.today("attest --check new.json --key key.pem --allow entered");
 
         let (copy, lease) = lease.trim().split_once(' ').unwrap();
-        self.new(&format!("exec {copy} pc --lease {lease} -- touch /used"));
-        self.new(&format!("pool return warm {lease}"));
+        self.today(&format!("exec {copy} pc --lease {lease} -- touch /used"));
+        self.today(&format!("pool return warm {lease}"));
         // The second copy is built from what the release sealed.
-        self.new("pool create warm solo.yaml --size 2");
+        self.today("pool create warm solo.yaml --size 2");
         for _ in 0..2 {
-            let leased = self.new("pool lease warm").stdout;
+            let leased = self.today("pool lease warm").stdout;
             let (copy, lease) = leased.trim().split_once(' ').unwrap();
             let words = format!("exec {copy} pc --lease {lease} -- sh -c");
             self.run(None, &words, Some("test ! -e /used && cat /page /pin"))
                 .exits(0)
                 .prints("a pagenot-a-real-secret");
         }
-        self.new("pool destroy warm --force --yes");
+        self.today("pool destroy warm --force --yes");
         self.token_still_works();
     }
 
@@ -159,10 +159,10 @@ impl Upgrade {
 
     /// The retained volume outlives the range, and so does the mark of having been entered.
     fn leaves_its_volume(&self) {
-        self.new("destroy old --yes");
-        assert_eq!(self.new("apply old.yaml --json").json()["entered"], true);
+        self.today("destroy old --yes");
+        assert_eq!(self.today("apply old.yaml --json").json()["entered"], true);
         assert_eq!(self.sh(None, "echo more >>/kept/data; cat /kept/data"), "data\nmore\n");
-        self.new("destroy old --yes");
+        self.today("destroy old --yes");
     }
 }
 
@@ -190,9 +190,9 @@ fn virtual_machines_on_sqlite() {
     it.opens_whole((held.clone(), lease));
 
     it.sh(None, "rm /work");
-    it.new("reset old");
+    it.today("reset old");
     assert_eq!(it.sh(None, HELD), held);
-    it.new("restart old box");
+    it.today("restart old box");
     assert_eq!(it.sh(None, "cat /work"), "work\n");
     it.leaves_its_volume();
 }
@@ -208,10 +208,10 @@ fn containers_on_postgresql() {
     let root =
         || it.sh(None, "cat /proc/self/uid_map").split_whitespace().nth(1).unwrap().to_owned();
     let files = || it.sh(None, "echo >>/kept/new; cat /work /kept/data");
-    it.new("restart old box");
+    it.today("restart old box");
     assert_eq!((root(), files()), ("0".to_owned(), "work\ndata\n".to_owned()));
-    it.new("checkpoint old");
-    it.new("reset old");
+    it.today("checkpoint old");
+    it.today("reset old");
     assert_ne!(root(), "0");
     assert_eq!(files(), "work\ndata\n");
     it.leaves_its_volume();

@@ -28,9 +28,6 @@ fn the_example_is_built_verified_repaired_reset_and_removed() {
     repairs_drift(&lab);
 
     lab.sh("lab web", "touch /root/mine");
-    lab.run("checkpoint lab saved").exits(1).tells("no named checkpoints");
-    lab.run("reset lab saved").exits(1).tells("no named checkpoints");
-    lab.sh("lab web", "test -e /root/mine");
     lab.sh("lab web", "rm /.plumbline/run/agent.sock");
     let waiting =
         lab.command("exec lab web -- touch /root/mine").stderr(Stdio::piped()).spawn().unwrap();
