@@ -180,6 +180,9 @@ const HELD: &str = "cat /work /kept/data /flag; wget -qO- http://web/; cut -d' '
 
 #[test]
 fn virtual_machines_on_sqlite() {
+    // The release starts no virtual machine where huge pages are mounted.
+    crate::user::own_mounts();
+    nix::mount::umount("/dev/hugepages").unwrap();
     let it = Upgrade { user: User::on_libvirt(), database: None };
     let mut disk = vec![0; 1 << 20];
     (disk[0], disk[450], disk[510], disk[511]) = (0xeb, 0x83, 0x55, 0xaa);

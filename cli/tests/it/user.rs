@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
+use nix::mount::{MsFlags, mount};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -172,11 +173,16 @@ pub(crate) fn files_below(folder: &Path) -> Vec<PathBuf> {
     entries.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()
 }
 
-/// From now on the calling thread, and what it starts, sees `source` at `target`. The thread should be one of the test's own.
-pub(crate) fn mount_over(target: &str, source: &Path) {
-    use nix::mount::{MsFlags, mount};
+/// Gives the calling thread, and what it starts, mounts of their own. The thread should be one of the test's own.
+pub(crate) fn own_mounts() {
     let none = None::<&str>;
     nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNS).unwrap();
     mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_SLAVE, none).unwrap();
+}
+
+/// From now on the calling thread sees `source` at `target`, in [`own_mounts`].
+pub(crate) fn mount_over(target: &str, source: &Path) {
+    let none = None::<&str>;
+    own_mounts();
     mount(Some(source), target, none, MsFlags::MS_BIND, none).unwrap();
 }
