@@ -150,21 +150,24 @@ fn text(value: &Value) -> Result<&str> {
 }
 
 fn lease(caller: &Caller) -> Result<String> {
-    let lease: Value =
-        serde_json::from_str(&caller.post("pools/warm/leases", r#"{"seconds": 600}"#)?)?;
+    let lease: Value = serde_json::from_str(
+        &caller.post("pools/warm/leases", r#"{"seconds": 600, "wait_seconds": 120}"#)?,
+    )?;
     Ok(format!("pools/warm/leases/{}", text(&lease["lease"])?))
 }
 
-/// Both are one request. A range that its holder has reset is not leased again, so each round has a new one.
+/// Both are one request. A range that was reset by hand is not leased again, so each round has a new one.
 fn leases(host: &Host<'_>, rounds: u16) -> Result<[Times; 2]> {
     let (caller, [mut leases, mut resets]) = (host.plane.caller(""), <[Times; 2]>::default());
     for _ in 0..rounds {
+        ready_copy(&caller)?;
+        caller.delete(&timed(&mut leases, || lease(&caller))?)?;
         let range = ready_copy(&caller)?;
-        let lease = timed(&mut leases, || lease(&caller))?;
         timed(&mut resets, || caller.post(&format!("ranges/{range}/reset"), ""))?;
         let last = caller.get(&format!("ranges/{range}/operations?limit=1"))?[0]["status"].clone();
         ensure!(last["state"] == "succeeded", "the reset failed: {last}");
-        caller.delete(&lease)?;
+        // The pool finds that out when it is next asked for the copy.
+        caller.delete(&lease(&caller)?)?;
     }
     Ok([leases, resets])
 }
@@ -172,13 +175,17 @@ fn leases(host: &Host<'_>, rounds: u16) -> Result<[Times; 2]> {
 fn execs(host: &Host<'_>, rounds: u16) -> Result<Execs> {
     let caller = host.plane.caller("");
     let range = ready_copy(&caller)?;
-    let exec = format!("{}/instances/web/exec", lease(&caller)?);
+    let lease = lease(&caller)?;
+    let exec = format!("{lease}/instances/web/exec");
+    let id = lease.rsplit('/').next().unwrap_or_default();
     let mut virsh = Virsh::of(&host.bench.folder.join("pool"))?;
     let channel = host.bench.folder.join("channel.xml");
     repo::write(&channel, CHANNEL)?;
     virsh.command().args(["attach-device", &virsh.domain]).arg(channel).read()?;
-    host.client(&format!("cp agent {range}:web:/opt")).read()?;
-    host.client(&format!("exec {range} web --timeout 60 -- sh -c")).arg(START_AGENT).read()?;
+    host.client(&format!("cp --lease {id} agent {range}:web:/opt")).read()?;
+    host.client(&format!("exec {range} web --lease {id} --timeout 60 -- sh -c"))
+        .arg(START_AGENT)
+        .read()?;
     until("qemu-guest-agent answers", || {
         Ok(virsh.ask_anew(&json!({"execute": "guest-ping"})).is_ok())
     })?;
@@ -191,7 +198,7 @@ fn execs(host: &Host<'_>, rounds: u16) -> Result<Execs> {
         timed(&mut kept.theirs, || guest_exec(|request| virsh.ask(request)))?;
         timed(&mut kept.ping, || virsh.ask(&ping))?;
         timed(&mut commands.ours, || {
-            host.client(&format!("exec {range} web -- /bin/true")).read()
+            host.client(&format!("exec {range} web --lease {id} -- /bin/true")).read()
         })?;
         timed(&mut commands.theirs, || guest_exec(|request| virsh.ask_anew(request)))?;
         timed(&mut commands.ping, || virsh.ask_anew(&ping))?;
@@ -206,7 +213,7 @@ fn execs(host: &Host<'_>, rounds: u16) -> Result<Execs> {
     let script = format!("seq {IN_A_LOOP} | xargs -n 1 /bin/true");
     for _ in 0..rounds {
         let started = Instant::now();
-        host.client(&format!("exec {range} web -- sh -c")).arg(&script).read()?;
+        host.client(&format!("exec {range} web --lease {id} -- sh -c")).arg(&script).read()?;
         all.program.0.push(started.elapsed() / IN_A_LOOP);
     }
     Ok(all)
