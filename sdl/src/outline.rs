@@ -9,7 +9,7 @@ use crate::report::Report;
 use crate::tree::spells;
 use crate::yaml;
 
-/// A scenario's name, and the names of its variables. One that cannot be read has neither.
+/// A scenario's name, and the names of its variables. One that cannot be read, or has no variable, may have neither.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outline {
     name: Option<String>,
@@ -24,6 +24,12 @@ impl Outline {
 
     /// The outline of the scenario in `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
+        // Parsing is a tenth of a large apply, and this is the second time.
+        let may_spell_it = |it: &[u8]| it.eq_ignore_ascii_case(b"variables");
+        let is_plain = !bytes.contains(&0) && !bytes.contains(&b'\\');
+        if is_plain && !bytes.windows("variables".len()).any(may_spell_it) {
+            return Self::default();
+        }
         let Some(root) = yaml::read("", bytes, &mut Budget::default(), &mut Report::default())
         else {
             return Self::default();
