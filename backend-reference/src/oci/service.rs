@@ -71,14 +71,13 @@ impl Service {
 
     /// The service, started if need be. The caller's range must have its folder already.
     pub(super) fn ensure(&self) -> Result<Process> {
+        // A container's root must find its way through the storage, so the folder above is what keeps others out.
+        let (storage, volumes) = (self.storage(), self.state.join(FOLDERS.folder));
+        for (folder, mode) in [(&self.folder, 0o700), (&storage, 0o711), (&volumes, 0o755)] {
+            files::create_dir(folder)?;
+            files::set_mode(folder, mode)?;
+        }
         self.daemon.ensure(|| {
-            let storage = self.storage();
-            // podman opens the way to each container's files inside it, so the folder above must be closed too.
-            let volumes = self.state.join(FOLDERS.folder);
-            for (private, mode) in [(&self.folder, 0o700), (&storage, 0o700), (&volumes, 0o755)] {
-                files::create_dir(private)?;
-                files::set_mode(private, mode)?;
-            }
             let settings = Settings::new(&storage, Path::new(STORAGE), Path::new("/run"))?;
             let furnish = move || {
                 let scratch = Path::new("/run/storage/scratch");
@@ -92,7 +91,7 @@ impl Service {
                 unmounted: &[],
                 covered: &["/dev/shm", "/var/lib", "/var/cache"],
                 makes_user_namespaces: true,
-                shared: vec![(storage, STORAGE), (self.state.join(FOLDERS.folder), VOLUMES)],
+                shared: vec![(storage, STORAGE), (volumes, VOLUMES)],
                 furnish: Box::new(furnish),
             })
         })
