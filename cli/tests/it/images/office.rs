@@ -92,7 +92,7 @@ fn an_office_with_a_debian_server_is_applied_edited_repaired_and_destroyed() {
         .prints("file /srv/www/index.html DIVERGED")
         .prints("another password");
     drift.prints("network dmz rules DIVERGED").prints("denied passes");
-    user.ok("apply s.yaml").tells("To repair");
+    user.ok("apply s.yaml --yes").tells("To repair");
     assert_eq!(["office web", "office visitor"].map(|machine| user.boot_id(machine)), boots);
 
     user.ok("replace office clerk --yes");

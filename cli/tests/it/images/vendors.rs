@@ -72,7 +72,7 @@ fn names_diverge_when_programs_cannot_resolve_them(user: &User) {
     sh(user, "grep -q '^hosts:.*resolve' /etc/nsswitch.conf && sed -i /search/d /etc/resolv.conf");
     sh(user, "! curl -sS http://web/ && busybox nslookup -type=a web");
     user.run("verify lab").exits(1).prints("box name web DIVERGED");
-    user.ok("apply s.yaml");
+    user.ok("apply s.yaml --yes");
     sh(user, "curl -sS http://web/").prints("over IPv4");
 }
 
