@@ -13,8 +13,10 @@ use bollard::query_parameters::{
 use bollard::{API_DEFAULT_VERSION, Docker};
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
+use plumbline_node::blocking;
 use plumbline_node::daemon::Process;
 use plumbline_node::error::{Error, Result, chain};
+use plumbline_node::files::Lock;
 use plumbline_runtime::fault::around_async;
 use tokio::time::{Instant, sleep};
 
@@ -25,6 +27,7 @@ use super::service::{self, Service};
 const TIMEOUT_SECONDS: u64 = 1800;
 /// How long a container's processes get to end by themselves.
 const GRACE_SECONDS: i32 = 10;
+const IMAGE_LOCK: &str = "oci/image-lock";
 
 /// An engine that has answered. Cloning it is cheap.
 #[derive(Clone, Debug)]
@@ -33,6 +36,7 @@ pub(super) struct Engine {
     /// Where its process ids mean something.
     processes: PathBuf,
     embedded: Option<Service>,
+    image_lock: PathBuf,
 }
 
 /// Says what the engine was asked to do.
@@ -100,15 +104,34 @@ pub(super) fn unreachable(socket: &Path, cause: &dyn std::error::Error) -> Error
 }
 
 impl Engine {
-    pub(super) fn embedded(service: &Service, process: &Process) -> Result<Self> {
+    pub(super) fn embedded(state: &Path, service: &Service, process: &Process) -> Result<Self> {
         let api = connect(&service::socket(process))?;
-        Ok(Self { api, processes: process.path("root/proc"), embedded: Some(service.clone()) })
+        Ok(Self {
+            api,
+            processes: process.path("root/proc"),
+            embedded: Some(service.clone()),
+            image_lock: state.join(IMAGE_LOCK),
+        })
     }
 
-    pub(super) async fn external(socket: &Path) -> Result<Self> {
+    pub(super) async fn external(state: &Path, socket: &Path) -> Result<Self> {
         let api = connect(socket)?.negotiate_version().await;
         let api = api.map_err(|error| unreachable(socket, &error))?;
-        Ok(Self { api, processes: "/proc".into(), embedded: None })
+        Ok(Self {
+            api,
+            processes: "/proc".into(),
+            embedded: None,
+            image_lock: state.join(IMAGE_LOCK),
+        })
+    }
+
+    /// Makes a call about images while no other is made, by any process with this state folder.
+    ///
+    /// To list or inspect an image podman reads its relatives too, and fails if one comes or goes meanwhile.
+    pub(super) async fn with_images<T>(&self, call: impl Future<Output = T>) -> Result<T> {
+        let folder = self.image_lock.clone();
+        let _lock = blocking(move || Lock::folder(&folder)).await?;
+        Ok(call.await)
     }
 
     /// The name by which the engine knows a folder of the host's.

@@ -36,8 +36,12 @@ impl Host {
     pub(super) async fn engine(&self) -> Result<Engine> {
         let service = self.service.clone();
         match &self.config.socket {
-            Some(socket) => Engine::external(socket).await,
-            None => Engine::embedded(&self.service, &blocking(move || service.ensure()).await?),
+            Some(socket) => Engine::external(&self.state, socket).await,
+            None => Engine::embedded(
+                &self.state,
+                &self.service,
+                &blocking(move || service.ensure()).await?,
+            ),
         }
     }
 
@@ -48,7 +52,7 @@ impl Host {
         }
         let service = self.service.clone();
         let running = blocking(move || service.running()).await?;
-        running.map(|process| Engine::embedded(&self.service, &process)).transpose()
+        running.map(|process| Engine::embedded(&self.state, &self.service, &process)).transpose()
     }
 
     /// The engine, if it may hold containers of `range`, running or not. A node's folder is made
@@ -68,7 +72,7 @@ impl Host {
         }
         let service = self.service.clone();
         let tidy = match blocking(move || service.running()).await? {
-            Some(process) => match Engine::embedded(&self.service, &process) {
+            Some(process) => match Engine::embedded(&self.state, &self.service, &process) {
                 Ok(engine) => images::is_tidy(&engine, &self.images).await.unwrap_or(false),
                 Err(_) => false,
             },

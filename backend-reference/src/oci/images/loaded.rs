@@ -70,7 +70,8 @@ impl<'a> Loader<'a> {
     pub(in crate::oci) async fn inspect(&self, name: &str) -> Result<Option<ImageInspect>> {
         let mut known = self.known.lock().await;
         if !known.contains_key(name) {
-            let answer = unless(&[GONE], self.engine.api.inspect_image(name).await);
+            let answer = self.engine.with_images(self.engine.api.inspect_image(name)).await?;
+            let answer = unless(&[GONE], answer);
             known.extend(
                 answer.map_err(failed("inspect an image"))?.map(|it| (name.to_owned(), it)),
             );
@@ -105,7 +106,8 @@ impl<'a> Loader<'a> {
             let ranges = self.host.service.ranges();
             let _lock = blocking(move || Lock::folder(&ranges)).await?;
             if self.inspect(&tag.reference()).await?.is_none() {
-                around_async("load an image", self.send(boot, &tag)).await?;
+                let load = around_async("load an image", self.send(boot, &tag));
+                self.engine.with_images(load).await??;
             }
         }
         self.settings(&tag).await.map(|_| tag)
@@ -199,12 +201,14 @@ pub(in crate::oci) async fn save_layer(
         ..Default::default()
     };
     let name = around_async("save a container's files", async {
-        let saved = engine.api.commit_container(options, ContainerConfig::default()).await;
+        let commit = engine.api.commit_container(options, ContainerConfig::default());
+        let saved = engine.with_images(commit).await?;
         saved.map(|_| layer_name(tag)).map_err(failed("save the container's files"))
     })
     .await?;
     // Where the kernel maps an image's owners as it mounts it, podman saves the ids that the files have on the host.
-    let image = engine.api.inspect_image(&name).await.map_err(failed("inspect the saved files"))?;
+    let image = engine.with_images(engine.api.inspect_image(&name)).await?;
+    let image = image.map_err(failed("inspect the saved files"))?;
     let layer = image.graph_driver.and_then(|mut driver| driver.data.remove("UpperDir"));
     if let Some(layer) = layer.filter(|_| old.ids != IdBlock::HOSTS_OWN) {
         let layer = engine.on_the_host(Path::new(&layer));
@@ -215,7 +219,7 @@ pub(in crate::oci) async fn save_layer(
 
 /// Each image's id and tags, the newest first.
 async fn listed(engine: &Engine) -> Result<Vec<(String, Vec<String>)>> {
-    let images = engine.api.list_images(None::<ListImagesOptions>).await;
+    let images = engine.with_images(engine.api.list_images(None::<ListImagesOptions>)).await?;
     let mut images = images.map_err(failed("list the images"))?;
     images.sort_by_key(|image| std::cmp::Reverse(image.created));
     Ok(images.into_iter().map(|image| (image.id, image.repo_tags)).collect())
@@ -237,7 +241,8 @@ pub(in crate::oci) async fn remove_layers(
             tags.into_iter().filter(|tag| unused && tag.starts_with(&prefix) && !is_saved(tag))
         {
             around_async("remove a saved layer", async {
-                let removed = engine.api.remove_image(&tag, None::<RemoveImageOptions>, None).await;
+                let remove = engine.api.remove_image(&tag, None::<RemoveImageOptions>, None);
+                let removed = engine.with_images(remove).await?;
                 // One that a later layer stands on goes with that.
                 unless(&[GONE, IN_USE], removed).map_err(failed("remove a saved layer"))
             })

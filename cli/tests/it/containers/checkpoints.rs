@@ -105,3 +105,26 @@ fn a_checkpoint_or_a_reset_that_is_killed_spoils_no_checkpoint() {
     lab.ok("reset lab");
     assert_holds(&lab, "first");
 }
+
+#[test]
+fn ranges_take_and_drop_checkpoints_at_the_same_time() {
+    let lab = Lab::new();
+    lab.write(
+        "s.yaml",
+        "name: lab\nnodes:\n  pc: {type: compute, resources: {ram: 64 MiB, cpu: 1}}\n",
+    );
+    let work = |range: &str| {
+        lab.ok(&format!("apply s.yaml --range {range}"));
+        for _ in 0..6 {
+            lab.ok(&format!("checkpoint {range} saved"));
+            lab.ok(&format!("checkpoint {range} saved --delete"));
+        }
+        lab.ok(&format!("destroy {range} --yes"));
+    };
+    std::thread::scope(|scope| {
+        for range in ["a", "b", "c", "d"] {
+            scope.spawn(move || work(range));
+        }
+    });
+    assert_eq!(lab.ok("list --json").json(), serde_json::json!([]));
+}
