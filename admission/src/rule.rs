@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use plumbline_contracts::{Diagnostic, printable};
+use plumbline_contracts::{Diagnostic, Fix, printable};
 use plumbline_projection::{Fault, FaultKind};
 use serde::Serialize;
 
@@ -83,6 +83,8 @@ pub struct Violation {
     pub diagnostic: Diagnostic,
     /// The place in the resource's payload, when projection found the fault.
     pub fault: Option<Box<Fault>>,
+    /// The action or setting that gets past it.
+    pub fix: Option<Fix>,
 }
 
 impl Violation {
@@ -96,12 +98,17 @@ impl Violation {
             rule,
             diagnostic: Diagnostic::error(code, address, printable(&format!("{rule}: {message}"))),
             fault: None,
+            fix: None,
         }
+    }
+
+    pub(crate) fn fixed_by(self, fix: Fix) -> Self {
+        Self { fix: Some(fix), ..self }
     }
 
     pub(crate) fn of_fault(rule: Rule, code: &str, fault: Fault) -> Self {
         let violation = Self::new(rule, code, &fault.address, &fault);
-        Self { fault: Some(Box::new(fault)), ..violation }
+        Self { fix: fault.fix.clone(), fault: Some(Box::new(fault)), ..violation }
     }
 }
 

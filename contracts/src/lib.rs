@@ -7,6 +7,7 @@ mod contract;
 mod diagnostic;
 mod digest;
 pub mod envelope;
+mod fix;
 mod ids;
 mod inputs;
 pub mod manifest;
@@ -24,6 +25,7 @@ pub use contract::{Contract, ContractError};
 pub use diagnostic::{Diagnostic, Severity, printable};
 pub use digest::Digest;
 pub use envelope::{Concern, Envelope, EnvelopeIdentity, Strength};
+pub use fix::Fix;
 pub use ids::{
     Address, Challenge, GuestPath, InstanceName, InvalidId, OperationId, RangeName, StateId,
     Username,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use plumbline_contracts::{Address, printable};
+use plumbline_contracts::{Address, Fix, printable};
 
 /// Whose fault it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub struct Fault {
     pub message: String,
     /// What to do about it.
     pub hint: String,
+    /// The action or setting that the hint speaks of.
+    pub fix: Option<Fix>,
 }
 
 impl Fault {
@@ -42,7 +44,13 @@ impl Fault {
         hint: impl fmt::Display,
     ) -> Self {
         let (message, hint) = (printable(&message.to_string()), printable(&hint.to_string()));
-        Self { kind, address: address.clone(), pointer: pointer.into(), message, hint }
+        Self { kind, address: address.clone(), pointer: pointer.into(), message, hint, fix: None }
+    }
+
+    /// Names the action or setting that gets past it.
+    #[must_use]
+    pub fn fixed_by(self, fix: Fix) -> Self {
+        Self { fix: Some(fix), ..self }
     }
 }
 

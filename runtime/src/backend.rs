@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use plumbline_admission::{AdmittedPlan, Proposal, Refusal};
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::{
-    Address, Challenge, Digest, Envelope, Manifest, RuntimeDomain, Snapshot,
+    Address, Challenge, Digest, Envelope, Fix, Manifest, RuntimeDomain, Snapshot,
 };
 use plumbline_projection::Blueprint;
 use serde::{Deserialize, Serialize};
@@ -147,12 +147,38 @@ pub struct BackendError {
     pub address: Option<Address>,
     /// How far it got. This is kept with the operation, and never becomes state.
     pub partial: Option<Box<Snapshot>>,
+    /// The action or setting that gets past it.
+    pub fix: Option<Box<Fix>>,
+    cancelled: bool,
 }
 
 impl BackendError {
     /// A failure with no further cause.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), cause: None, address: None, partial: None }
+        Self {
+            message: message.into(),
+            cause: None,
+            address: None,
+            partial: None,
+            fix: None,
+            cancelled: false,
+        }
+    }
+
+    /// The call stopped because its [`Monitor`](crate::Monitor) asked it to, and nothing else went wrong.
+    pub fn cancelled() -> Self {
+        Self { cancelled: true, ..Self::new("cancelled") }
+    }
+
+    /// Whether it was made by [`Self::cancelled`].
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled
+    }
+
+    /// Names the action or setting that gets past it.
+    #[must_use]
+    pub fn fixed_by(self, fix: Fix) -> Self {
+        Self { fix: Some(Box::new(fix)), ..self }
     }
 
     /// A failure that `cause` led to.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 use plumbline_admission::{AdmittedSnapshot, Report, Stored, Verdict};
 use plumbline_contracts::operation::Status;
-use plumbline_contracts::{Address, Digest, Envelope, InstanceName, RangeName, StateId};
+use plumbline_contracts::{Address, Digest, Envelope, Fix, InstanceName, RangeName, StateId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -89,12 +89,13 @@ pub struct StoreError {
     message: String,
     #[source]
     cause: Option<Box<dyn std::error::Error + Send + Sync>>,
+    fix: Option<Fix>,
 }
 
 impl StoreError {
     /// A failure with no further cause.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), cause: None }
+        Self { message: message.into(), cause: None, fix: None }
     }
 
     /// A failure that `cause` led to.
@@ -102,7 +103,18 @@ impl StoreError {
         message: impl Into<String>,
         cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
     ) -> Self {
-        Self { message: message.into(), cause: Some(cause.into()) }
+        Self { message: message.into(), cause: Some(cause.into()), fix: None }
+    }
+
+    /// Names the action or setting that gets past it.
+    #[must_use]
+    pub fn fixed_by(self, fix: Fix) -> Self {
+        Self { fix: Some(fix), ..self }
+    }
+
+    /// The action or setting that gets past it.
+    pub fn fix(&self) -> Option<&Fix> {
+        self.fix.as_ref()
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 
 use plumbline_contracts::{
-    Action, Address, ContractError, MAX_OPERATIONS, Operation, Plan, RuntimeDomain, Secrets,
+    Action, Address, ContractError, Fix, MAX_OPERATIONS, Operation, Plan, RuntimeDomain, Secrets,
     Snapshot,
 };
 use plumbline_projection::{Blueprint, order};
@@ -81,8 +81,8 @@ pub(super) fn is_executable(plan: &Plan) -> Result<(), Violation> {
 /// P1: a redacted plan cannot be applied.
 pub(super) fn secrets_are_at_hand(blueprint: &Blueprint, secrets: &Secrets) -> Result<(), Refusal> {
     Refusal::unless_none(blueprint.secrets().into_iter().filter(|id| !secrets.contains_key(*id)).map(|id| {
-        let message = "a secret is missing, as from a redacted plan; apply the scenario, or a plan printed with `--reveal`";
-        Violation::new(Rule::P1, "runtime.plan-redacted", id.address(), message)
+        let message = "a secret is missing, as from a redacted plan; apply the scenario, or a plan that was printed with its secrets";
+        Violation::new(Rule::P1, "runtime.plan-redacted", id.address(), message).fixed_by(Fix::RevealSecrets)
     }))
 }
 

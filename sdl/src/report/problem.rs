@@ -32,6 +32,9 @@ pub struct Problem {
     pub message: String,
     /// What to do about it.
     pub hint: String,
+    /// The action or setting that the hint speaks of.
+    #[serde(skip)]
+    pub fix: Option<plumbline_contracts::Fix>,
     /// The file, as it was named to the reader.
     pub file: String,
     /// The line, counted from 1.
@@ -49,6 +52,7 @@ impl Problem {
         let place = sources.place(finding.span);
         Self {
             severity: finding.severity,
+            fix: None,
             code: finding.code.into(),
             message: escaped(&finding.message),
             hint: escaped(&finding.hint),

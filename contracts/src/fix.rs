@@ -1,0 +1,84 @@
+//! Ways out of an error that each front end offers in its own terms.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// An action or a setting that gets past an error.
+///
+/// A library's message says what to do without naming a command or a flag. It attaches one of these, and
+/// the command line prints the command or the flag.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fix {
+    /// Write a first scenario.
+    StartScenario,
+    /// Give this variable a value.
+    SetVariable(String),
+    /// Forget the variables of the last apply.
+    ResetVariables,
+    /// Record this concern without building it.
+    DescribeOnly(String),
+    /// Print the plan with its secrets.
+    RevealSecrets,
+    /// Take a plan that was made for no backend, or for another.
+    BindPlan,
+    /// Verify the range under the backend's present envelope.
+    RebindRange,
+    /// Reset by building the range again.
+    Rebuild,
+    /// Give the lease that holds the range.
+    GiveLease,
+    /// Start a machine again.
+    Restart {
+        /// Its range.
+        range: String,
+        /// Its name.
+        instance: String,
+    },
+    /// Make a machine anew.
+    Replace,
+    /// Run a command in the machine.
+    Exec,
+    /// Look up the range's machines.
+    ShowStatus,
+    /// Destroy a range.
+    Destroy,
+    /// Remove what no range owns.
+    Prune,
+    /// Add an image with this name.
+    AddImage(String),
+    /// Let an image take the place of another with its name.
+    ReplaceImage,
+    /// Look up the images.
+    ListImages,
+    /// Look up the pools.
+    ListPools,
+    /// Print the key that attestations are checked with.
+    PrintPublicKey,
+    /// Name a static busybox.
+    SetBusybox,
+    /// Name the appliance's kernel.
+    SetKernel,
+    /// Name another libvirt, or use the private one.
+    SetLibvirt,
+    /// Name another container engine, or use the private one.
+    SetEngine,
+    /// Start more than the host has room for.
+    Overcommit,
+    /// Name another state folder.
+    SetStateFolder,
+    /// Name the state folder's PostgreSQL database.
+    SetDatabase,
+    /// Move a SQLite store into PostgreSQL.
+    MoveStore,
+    /// Look up the fleet's hosts.
+    ListHosts,
+    /// Give this host another name.
+    RenameHost,
+    /// Give up the ranges of a host that is gone.
+    AbandonHost,
+    /// Start a worker.
+    StartWorker,
+    /// Give the worker the replicas' key.
+    SetFleetKey,
+}
