@@ -51,6 +51,14 @@ pub enum Fix {
     ReplaceImage,
     /// Look up the images.
     ListImages,
+    /// Look up the ranges.
+    ListRanges,
+    /// Look up how a range's operations ended.
+    ListOperations,
+    /// Name the authority of the server's certificate.
+    TrustServer,
+    /// Remove a pool although it is in use.
+    ForcePool,
     /// Look up the pools.
     ListPools,
     /// Print the key that attestations are checked with.

@@ -1,16 +1,14 @@
-//! Serves a [`Runtime`](plumbline_runtime::Runtime) over HTTP, and calls one. This crate never holds a
-//! rule that the runtime lacks, and never names a backend.
+//! Serves `plumbline-service` over HTTP, and calls it there. This crate only translates, and never names a backend.
 //!
 //! [`Server`] answers RAES's control-plane routes and plumbline's own, which [`openapi`] describes.
-//! [`api`] and [`view`] are what travels.
+//! [`client::Client`] is a `Service` on a server.
 
 pub mod api;
 pub mod client;
-pub mod view;
 
 mod server;
 
-pub use server::{Backends, Door, Limits, Relay, Relayed, Server, Subject, Tls, TlsError, openapi};
+pub use server::{Incoming, Limits, Loopback, Relay, Reply, Server, Tls, TlsError, openapi};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -190,21 +190,6 @@ impl Report {
     }
 }
 
-/// Failed operations may have buried it, so the journal is read until it is found.
-async fn last_plan(runtime: &Runtime, name: &RangeName) -> Result<Option<Digest>, Error> {
-    let commits = |Journalled { status, intent, .. }: &Journalled| {
-        let is_plan = status.context.operation_kind == Kind::Provisioning;
-        is_plan && intent.episode.is_none() && status.state == State::Succeeded
-    };
-    for limit in [HISTORY, u32::MAX] {
-        let journal = runtime.store().journal(name, limit).await?;
-        if let Some(entry) = journal.into_iter().find(commits) {
-            return Ok(Some(entry.status.context.request_commitment));
-        }
-    }
-    Ok(None)
-}
-
 /// A connection counts for the switch or the node whose rule it proves, and not for whoever tried it.
 fn verdicts(blueprint: &Blueprint, checks: &[Check], probes: &HashMap<String, &Probe>) -> Verdicts {
     let mut verdicts = Verdicts::default();

@@ -1,9 +1,11 @@
 //! From a draft to an admitted plan, with what it would repair and what it would lose. Nothing on a host changes.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use plumbline_admission::{AdmittedPlan, Baseline};
-use plumbline_contracts::{Action, RangeName, RuntimeDomain, authorized_keys};
+use plumbline_contracts::observed::Observations;
+use plumbline_contracts::{Action, Challenge, Fix, OperationId, RangeName, RuntimeDomain, authorized_keys};
 use plumbline_projection::{Fault, FaultKind, Impact, Placement};
 
 use crate::blobs::Origins;
@@ -21,6 +23,25 @@ pub struct Options {
     pub no_repair: bool,
     /// After a failure, leave what the operation made, to be looked at. The next apply or destroy removes it.
     pub keep_failed: bool,
+    /// Keep what is observed, for [`Admitted::take_observation`].
+    pub keep_observation: bool,
+}
+
+/// What a range showed while a plan was admitted.
+pub struct Observation {
+    challenge: Challenge,
+    seen: Observations,
+    at: Instant,
+    entered: bool,
+    /// The range's newest operation at that time.
+    after: Option<OperationId>,
+}
+
+impl Observation {
+    /// Whether it is too old to apply a plan by.
+    pub fn is_stale(&self) -> bool {
+        self.at.elapsed() > Duration::from_secs(60)
+    }
 }
 
 /// An admitted plan, ready for [`Range::apply`].
@@ -35,6 +56,7 @@ pub struct Admitted {
     pub(crate) keep_failed: bool,
     pub(crate) origin: Origin,
     losses: Vec<Loss>,
+    observation: Option<Observation>,
 }
 
 impl Admitted {
@@ -49,6 +71,7 @@ impl Admitted {
             keep_failed: false,
             origin: Origin::default(),
             losses: Vec::new(),
+            observation: None,
         }
     }
 
@@ -60,6 +83,16 @@ impl Admitted {
     /// What applying it would do away with. Whoever applies it should have been asked about each.
     pub fn losses(&self) -> &[Loss] {
         &self.losses
+    }
+
+    /// What the range showed, if [`Options::keep_observation`] was set and there was a range to observe.
+    pub fn take_observation(&mut self) -> Option<Observation> {
+        self.observation.take()
+    }
+
+    /// Sets [`Options::keep_failed`].
+    pub fn set_keep_failed(&mut self, keep_failed: bool) {
+        self.keep_failed = keep_failed;
     }
 
     /// What came with the plan and is not executed.
@@ -102,18 +135,29 @@ impl Range {
         draft: Draft,
         options: Options,
     ) -> Result<Admitted, Error> {
+        self.admit_after(None, binding, draft, options).await
+    }
+
+    /// The same, going by an `earlier` observation for this plan if nothing has happened to the range since.
+    pub(crate) async fn admit_after(
+        &self,
+        earlier: Option<Observation>,
+        binding: &Binding,
+        draft: Draft,
+        options: Options,
+    ) -> Result<Admitted, Error> {
         let baseline = self.baseline(binding)?;
         let (mut request, mut pinned) = draft.into_request(self, &baseline)?;
         // Another backend cannot see what this one built, and so could never remove it.
         request.rebind =
             options.rebind && baseline.envelope().backend() == binding.target.envelope().backend();
         let mut plan = binding.target.admit(&baseline, request).map_err(|refusal| {
-            let first = &refusal.first().diagnostic;
+            let first = refusal.first();
             let cause =
-                pinned.unresolved.iter().position(|fault| fault.address.as_str() == first.address);
-            match cause.filter(|_| first.code == "runtime.plan-redacted") {
-                Some(i) => Error::Input(pinned.unresolved.swap_remove(i)),
-                None => Error::Refused(refusal),
+                pinned.unresolved.iter().position(|fault| fault.address.as_str() == first.diagnostic.address);
+            match cause {
+                Some(i) if first.fix == Some(Fix::RevealSecrets) => Error::Input(pinned.unresolved.swap_remove(i)),
+                _ => Error::Refused(refusal),
             }
         })?;
         // An interrupted first apply leaves no entry for admission to hold against the backend.
@@ -122,12 +166,14 @@ impl Range {
         }
         keys_are_public(&plan)?;
         binding.backend.validate(&plan).map_err(|error| scrubbed(error, plan.secrets()))?;
+        let mut observation = None;
         if plan.plan().domain == RuntimeDomain::Provisioning && !plan.previous().is_empty() {
-            plan = self.with_repairs(binding, &baseline, plan, options).await?;
+            (plan, observation) = self.with_repairs(earlier, binding, &baseline, plan, options).await?;
         }
         let losses = self.record().map(|it| loss::of(&plan, &pinned.origin, it, &self.secrets));
         Ok(Admitted {
             losses: losses.unwrap_or_default(),
+            observation,
             origin: pinned.origin,
             origins: pinned.origins,
             keep_failed: options.keep_failed,
@@ -138,27 +184,42 @@ impl Range {
     /// Observes the range for what `plan` must repair. Where participants may have worked, it may do no more.
     async fn with_repairs(
         &self,
+        earlier: Option<Observation>,
         binding: &Binding,
         baseline: &Baseline,
         mut plan: AdmittedPlan,
         options: Options,
-    ) -> Result<AdmittedPlan, Error> {
+    ) -> Result<(AdmittedPlan, Option<Observation>), Error> {
+        let store = self.runtime.store();
         let record = self.record().ok_or(Error::Superseded)?;
-        let also = Arc::clone(if record.entered { plan.blueprint() } else { plan.previous() });
-        let (challenge, mut seen) = self.survey(binding, baseline, also).await?;
-        if record.entered {
+        let entered = record.entered;
+        let after = store.journal(&record.name, 1).await?.pop().map(|it| it.status.operation_id);
+        let earlier = earlier.filter(|it| !it.is_stale() && it.entered == entered && it.after == after);
+        let is_new = earlier.is_none();
+        let (challenge, mut seen) = match earlier {
+            Some(earlier) => (earlier.challenge, earlier.seen),
+            None => {
+                let also = if entered { plan.blueprint() } else { plan.previous() };
+                self.survey(binding, baseline, Arc::clone(also)).await?
+            }
+        };
+        let mut kept = None;
+        if options.keep_observation {
+            kept = Some(Observation { challenge: challenge.clone(), seen: seen.clone(), at: Instant::now(), entered, after });
+        }
+        if entered {
             plan.take_occupants(&mut seen);
         }
         let drift = baseline.verify(&self.secrets, &challenge, &seen)?;
         // The plan may never be applied, and the range must not pass for verified meanwhile.
-        if !drift.passed() {
-            self.runtime.store().observed(&record.name, &Verification::of(&drift)).await?;
+        if is_new && !drift.passed() {
+            store.observed(&record.name, &Verification::of(&drift)).await?;
         }
         plan = plan.with_drift(&drift, !options.no_repair);
-        if record.entered || options.no_repair {
+        if entered || options.no_repair {
             plan = plan.confined(&drift, &self.secrets);
         }
-        Ok(plan)
+        Ok((plan, kept))
     }
 }
 

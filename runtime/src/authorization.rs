@@ -2,18 +2,16 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use chacha20poly1305::aead::Aead;
-use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 use plumbline_admission::Terms;
 use plumbline_contracts::{Digest, OperationId, Plan, RangeName};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
+use tempfile::NamedTempFile;
 
 use crate::{
-    Admitted, Binding, Draft, Error, Loss, Materials, Options, Origin, Range, Runtime, random,
+    Admitted, Binding, Draft, Error, Loss, Materials, Observation, Options, Origin, Range, Runtime, SealingKey, random,
 };
 
 /// No range's name starts with a dot.
@@ -66,21 +64,12 @@ impl Notary {
 
     /// Encrypts what the store must keep and must not be able to read. The nonce comes first.
     pub fn seal(&self, clear: &[u8]) -> Vec<u8> {
-        let nonce: [u8; 24] = random::bytes();
-        let sealed = self.cipher().encrypt(&nonce.into(), clear);
-        [&nonce[..], &sealed.expect("the cipher takes up to 256 GiB")].concat()
+        SealingKey::new(&self.0).seal(&[], clear)
     }
 
     /// `None` if this key did not seal it.
     pub fn unseal(&self, sealed: &[u8]) -> Option<Vec<u8>> {
-        let (nonce, sealed) = sealed.split_first_chunk::<24>()?;
-        self.cipher().decrypt(nonce.into(), sealed).ok()
-    }
-
-    fn cipher(&self) -> XChaCha20Poly1305 {
-        let key: [u8; 32] =
-            Sha256::new().chain_update(self.0).chain_update("seal").finalize().into();
-        XChaCha20Poly1305::new(&key.into())
+        SealingKey::new(&self.0).open(&[], sealed)
     }
 
     /// The vault's fingerprints will not do, since a range that does not exist yet has no lasting key.
@@ -112,16 +101,14 @@ impl Runtime {
     }
 }
 
-/// A link never replaces a file, so two servers that start at once agree on one key.
+/// It never replaces a key, so two servers that start at once agree on one.
 fn make_key(folder: &Path, path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let draft = path.with_extension(hex::encode(random::bytes::<8>()));
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-    let written = file.write_all(&random::bytes::<32>()).and_then(|()| file.sync_all());
-    let linked = written.and_then(|()| fs::hard_link(&draft, path));
-    fs::remove_file(&draft)?;
-    match linked {
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+    let mut draft = NamedTempFile::new_in(folder)?;
+    draft.write_all(&random::bytes::<32>())?;
+    draft.as_file().sync_all()?;
+    match draft.persist_noclobber(path) {
+        Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
         _ => File::open(folder)?.sync_all(),
     }
 }
@@ -160,15 +147,15 @@ impl Range {
         authorization: Option<&Authorization>,
         materials: &Materials,
     ) -> Result<Admitted, Error> {
-        let Submitted { notary, plan, fingerprint, keep_failed, accept_losses } = submitted;
+        let Submitted { notary, plan, fingerprint, keep_failed, accept_losses, observation } = submitted;
         let draft = self.draft_plan(binding, plan, materials).await?;
         let terms = self.vouch(&notary, fingerprint, &draft, Options::default()).await?.terms;
         terms.require(draft.plan(), authorization.map(|granted| &granted.terms))?;
         // A plan that needs no authorization must not be a way to rebuild a guest.
         let granted = authorization.filter(|granted| granted.terms == terms);
         let (rebind, no_repair) = granted.map_or((false, true), |it| (it.rebind, it.no_repair));
-        let admitted =
-            self.admit(binding, draft, Options { rebind, no_repair, keep_failed }).await?;
+        let options = Options { rebind, no_repair, keep_failed, ..Options::default() };
+        let admitted = self.admit_after(observation, binding, draft, options).await?;
         let shown = granted.and_then(|granted| granted.losses.as_ref());
         let is_accepted = |loss: &Loss| {
             loss.is_in_the_plan() || accept_losses && shown.is_none_or(|shown| shown.contains(loss))
@@ -190,6 +177,8 @@ pub struct Submitted {
     pub keep_failed: bool,
     /// Agree to the losses that the plan's own operations do not ask for.
     pub accept_losses: bool,
+    /// What was observed when this very plan was judged. If it still holds, the range is not observed again.
+    pub observation: Option<Observation>,
 }
 
 impl Submitted {
@@ -202,6 +191,7 @@ impl Submitted {
             fingerprint,
             keep_failed: false,
             accept_losses: false,
+            observation: None,
         })
     }
 

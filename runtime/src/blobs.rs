@@ -3,20 +3,26 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use plumbline_contracts::{Digest, Inputs, SourceEntry};
 use sha2::{Digest as _, Sha256};
+use tempfile::NamedTempFile;
 
 use crate::{Error, fault};
+
+/// How the name of a file ends that is still being written, or that a crash has left.
+pub(crate) const UNFINISHED: &str = ".part";
 
 /// Where each pinned file was found.
 pub(crate) type Origins = BTreeMap<Digest, PathBuf>;
 
 /// Copies `from` to `to`, and returns the digest of what passed.
 pub(crate) fn hash(from: &Path, to: &mut impl Write) -> io::Result<Digest> {
-    let (mut file, mut hasher, mut buffer) = (File::open(from)?, Sha256::new(), vec![0; 1 << 16]);
+    let mut file = File::open(from)?;
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 1 << 16];
     loop {
         let read = file.read(&mut buffer)?;
         if read == 0 {
@@ -32,30 +38,20 @@ pub(crate) fn publish(
     path: &Path,
     write: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> Result<(), Error> {
-    let (folder, unfinished) = (path.parent().unwrap_or(path), path.with_extension("part"));
+    let folder = path.parent().unwrap_or(path);
     let made = folder.ancestors().take_while(|folder| !folder.exists()).count();
     let attempt = || {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let mut file = File::options()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(&unfinished)?;
-        write(&mut file)?;
-        file.sync_all()?;
+        let mut draft = NamedTempFile::with_suffix_in(UNFINISHED, folder)?;
+        write(draft.as_file_mut())?;
+        draft.as_file().sync_all()?;
         fault::point("during", "write a private file")?;
-        fs::rename(&unfinished, path)?;
+        draft.persist(path)?;
         // A new folder lasts only once the one above it is written too.
         let mut changed = folder.ancestors().take(made + 1).filter(|it| !it.as_os_str().is_empty());
         changed.try_for_each(|folder| File::open(folder)?.sync_all())
     };
-    let outcome = fault::around("write a private file", attempt);
-    if outcome.is_err() {
-        // On a full disk it takes up room. If it stays, it goes with its range.
-        let _ = fs::remove_file(&unfinished);
-    }
-    outcome.map_err(Error::file(path))
+    fault::around("write a private file", attempt).map_err(Error::file(path))
 }
 
 pub(crate) fn import(folder: &Path, origins: &Origins) -> Result<(), Error> {

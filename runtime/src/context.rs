@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use plumbline_contracts::{InstanceName, RangeName, StateId};
-use tokio::sync::watch;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 /// One call on one range. Cloning it is cheap.
 #[derive(Clone, Debug)]
@@ -34,7 +36,8 @@ pub enum Progress {
 }
 
 /// How far an instance has come, in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Stage {
     /// It waits for its turn, or for what it depends on.
@@ -55,13 +58,19 @@ pub enum Stage {
 #[derive(Clone)]
 pub struct Monitor {
     listener: Arc<dyn Fn(Progress) + Send + Sync>,
-    cancelled: watch::Sender<bool>,
+    cancelled: CancellationToken,
 }
 
 impl Monitor {
     /// A monitor that passes progress to `listener`.
     pub fn new(listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        Self { listener: Arc::new(listener), cancelled: watch::Sender::new(false) }
+        Self { listener: Arc::new(listener), cancelled: CancellationToken::new() }
+    }
+
+    /// A monitor that is cancelled when this one is, and passes progress to `listener`.
+    #[must_use]
+    pub fn reporting_to(&self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { listener: Arc::new(listener), cancelled: self.cancelled.child_token() }
     }
 
     /// Reports progress.
@@ -71,23 +80,22 @@ impl Monitor {
 
     /// Asks the call to stop. It fails as soon as it safely can, and what it made is removed.
     pub fn cancel(&self) {
-        self.cancelled.send_replace(true);
+        self.cancelled.cancel();
     }
 
     /// Whether a stop was asked for.
     pub fn is_cancelled(&self) -> bool {
-        *self.cancelled.borrow()
+        self.cancelled.is_cancelled()
     }
 
     /// Waits until a stop is asked for. A backend races its long waits against this.
     pub async fn cancelled(&self) {
-        // This monitor holds the sender, so the channel cannot close.
-        let _ = self.cancelled.subscribe().wait_for(|cancelled| *cancelled).await;
+        self.cancelled.cancelled().await;
     }
 
     /// A monitor that is not cancelled and reports to the same listener, for cleaning up.
     pub(crate) fn renewed(&self) -> Self {
-        Self { listener: Arc::clone(&self.listener), cancelled: watch::Sender::new(false) }
+        Self { listener: Arc::clone(&self.listener), cancelled: CancellationToken::new() }
     }
 }
 

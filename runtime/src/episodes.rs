@@ -1,7 +1,7 @@
 //! Checkpoints and resets. Each is an operation whose plan changes no entry, and so takes the path of an apply.
 
 use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, Proposal, Report, Request};
-use plumbline_contracts::{Diagnostic, Plan, RuntimeDomain, Severity};
+use plumbline_contracts::{Diagnostic, Fix, Plan, RuntimeDomain, Severity};
 
 use crate::execute::scrubbed;
 use crate::runtime::now;
@@ -86,9 +86,7 @@ fn resets_of(backend: &dyn Backend) -> Result<&dyn Episodes, BackendError> {
 
 pub(crate) fn checkpoints_of(backend: &dyn Backend) -> Result<&dyn Checkpoints, BackendError> {
     resets_of(backend)?.checkpoints().ok_or_else(|| {
-        BackendError::new(
-            "this backend keeps no checkpoints; `reset` with no name builds the range again",
-        )
+        BackendError::new("this backend keeps no checkpoints; it resets a range by rebuilding it").fixed_by(Fix::Rebuild)
     })
 }
 

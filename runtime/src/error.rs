@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use plumbline_admission::Refusal;
-use plumbline_contracts::{ContractError, Diagnostic, InstanceName, RangeName};
+use plumbline_contracts::{ContractError, Diagnostic, Fix, InstanceName, RangeName};
 use plumbline_projection::Fault;
 
 use crate::fault::Injected;
@@ -22,7 +22,7 @@ pub enum Error {
     Input(#[from] Fault),
     /// The backend failed, and said why. Accepted state is as it was.
     #[error(transparent)]
-    Backend(#[from] BackendError),
+    Backend(BackendError),
     /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -76,7 +76,7 @@ pub enum Error {
         known: Vec<String>,
     },
     /// A reset named no checkpoint, and there is no default one among those that there are. There was no effect.
-    #[error("the range has no default checkpoint; name one of {}, or pass `--rebuild`", .0.join(", "))]
+    #[error("the range has no default checkpoint; name one of {}, or rebuild it", .0.join(", "))]
     NoDefaultCheckpoint(Vec<String>),
     /// The checkpoint holds machines of an earlier plan. There was no effect.
     #[error(
@@ -101,11 +101,11 @@ pub enum Error {
     NoConsent(Vec<Loss>),
     /// The key that sealed the variables of the last apply is gone.
     #[error(
-        "the variables that were given before cannot be read, since their key is lost; pass `--reset-vars`"
+        "the variables that were given before cannot be read, since their key is lost; give them again, and reset the others"
     )]
     VariablesLost,
     /// The range is a pool's copy that somebody has leased. There was no effect.
-    #[error("`{0}` is leased; get into it with `--lease`, and change it only once that has ended")]
+    #[error("`{0}` is leased; it can be entered only with its lease, and changed only once that has ended")]
     Leased(RangeName),
     /// The lease that the call came through has ended, or is on another range.
     #[error("there is no such lease: it has expired or was returned; take another")]
@@ -122,6 +122,12 @@ fn or_none(names: &[String]) -> String {
     if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }
 
+impl From<BackendError> for Error {
+    fn from(error: BackendError) -> Self {
+        if error.is_cancelled() { Self::Cancelled } else { Self::Backend(error) }
+    }
+}
+
 impl From<Injected> for Error {
     fn from(fault: Injected) -> Self {
         Self::Backend(fault.into())
@@ -129,6 +135,26 @@ impl From<Injected> for Error {
 }
 
 impl Error {
+    /// The actions or settings that get past it.
+    pub fn fixes(&self) -> Vec<Fix> {
+        match self {
+            Self::Refused(refusal) => {
+                refusal.violations().iter().filter_map(|it| it.fix.clone()).collect()
+            }
+            Self::Input(fault) => Vec::from_iter(fault.fix.clone()),
+            Self::Backend(error) => Vec::from_iter(error.fix.as_deref().cloned()),
+            Self::Store(error) | Self::Unconfirmed(error) => Vec::from_iter(error.fix().cloned()),
+            Self::NotCleanedUp { failure, cause } => {
+                failure.iter().chain([cause]).flat_map(|error| error.fixes()).collect()
+            }
+            Self::NoSuchRange(_) => vec![Fix::ListRanges],
+            Self::NoDefaultCheckpoint(_) => vec![Fix::Rebuild],
+            Self::VariablesLost => vec![Fix::ResetVariables],
+            Self::Leased(_) => vec![Fix::GiveLease],
+            _ => Vec::new(),
+        }
+    }
+
     pub(crate) fn file(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::File { path: path.to_owned(), cause }
     }

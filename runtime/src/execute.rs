@@ -24,7 +24,7 @@ impl Range {
             return Err(Error::Superseded);
         }
         self.runtime.require_no_lease(&self.context.range).await?;
-        self.spare_volumes(&mut admitted).await?;
+        let inherits = self.spare_volumes(&mut admitted).await?;
         let Admitted { binding, plan, .. } = &admitted;
         binding
             .backend
@@ -36,7 +36,7 @@ impl Range {
         let (mut status, follows) = self.begin(&admitted, &setup).await?;
         tracing::info!(operation = %status.operation_id, "journalled");
 
-        let committed = match self.realize(&admitted).await {
+        let committed = match self.realize(&admitted, inherits).await {
             Ok(snapshot) => self.commit(&admitted, snapshot, setup, status.clone(), follows).await,
             Err(error) => Err(error),
         };
@@ -51,7 +51,9 @@ impl Range {
     }
 
     /// Keeps the operation from overwriting what participants may have left on volumes that outlive it.
-    async fn spare_volumes(&self, admitted: &mut Admitted) -> Result<(), Error> {
+    ///
+    /// Returns whether it takes up a volume that an entered range has left behind.
+    async fn spare_volumes(&self, admitted: &mut Admitted) -> Result<bool, Error> {
         let Admitted { binding, plan, work, .. } = admitted;
         let inherits = binding.backend.inherits_entered_volume(&self.context, plan).await;
         let inherits = inherits.map_err(|error| scrubbed(error, plan.secrets()))?;
@@ -62,7 +64,7 @@ impl Range {
                 Work::Save { .. } => {}
             }
         }
-        Ok(())
+        Ok(inherits)
     }
 
     /// Cleans up after an operation that was cut short, so that this one cannot take the disks which that one
@@ -145,14 +147,14 @@ impl Range {
         self.runtime.store().record(name).await?.ok_or_else(|| Error::NoSuchRange(name.clone()))
     }
 
-    async fn realize(&self, admitted: &Admitted) -> Result<AdmittedSnapshot, Error> {
+    async fn realize(&self, admitted: &Admitted, inherits_entered_volume: bool) -> Result<AdmittedSnapshot, Error> {
         let Admitted { binding: Binding { backend, .. }, plan, .. } = admitted;
         let failed = |error| scrubbed(error, plan.secrets());
         blobs::import(&self.context.blobs, &admitted.origins)?;
         if self.context.monitor.is_cancelled() {
             return Err(Error::Cancelled);
         }
-        if backend.inherits_entered_volume(&self.context, plan).await.map_err(failed)? {
+        if inherits_entered_volume {
             self.runtime.store().enter(&self.context.range).await?;
         }
         let proposal = admitted.work.carry_out(&**backend, &self.context, plan).await;
@@ -205,12 +207,14 @@ impl Range {
         // Nothing may fail from here on: a failure would undo on the host what the store has accepted.
         let entered = self.stored_record().await.map_or(true, |record| record.entered);
         if let Some((record, baseline)) = &mut self.accepted {
-            (record.checkpoints, record.entered) = (checkpoints, entered);
-            (record.revision, record.setup, *baseline) =
-                (follows + 1, setup, snapshot.state().clone());
+            record.checkpoints = checkpoints;
+            record.entered = entered;
+            record.revision = follows + 1;
+            record.setup = setup;
+            *baseline = snapshot.state().clone();
             if let Some(verification) = verification {
-                (record.suspects, record.verification) =
-                    (verification.failed.clone(), Some(verification));
+                record.suspects.clone_from(&verification.failed);
+                record.verification = Some(verification);
                 record.unsettled = Some(Ending::Committed);
             }
         }
@@ -244,9 +248,6 @@ impl Range {
         let partial =
             if let Error::Backend(error) = &mut failure { error.partial.take() } else { None };
         let partial = partial.map(|snapshot| without_secrets(*snapshot, admitted.plan.secrets()));
-        if self.context.monitor.is_cancelled() {
-            failure = Error::Cancelled;
-        }
         tracing::warn!(operation = %status.operation_id, %failure, "failed");
         let mut cleaned = if admitted.keep_failed {
             Ok(())
@@ -297,9 +298,10 @@ impl Range {
     async fn clean_up(&mut self, admitted: &Admitted, ending: Ending) -> Result<(), Error> {
         let accepted = self.baseline(&admitted.binding)?;
         // With no blueprint to keep, a sweep would take the whole range.
-        let Some(blueprint) = accepted.blueprint().ok().filter(|_| admitted.provisions()) else {
+        let Ok(blueprint) = accepted.blueprint() else { return Ok(()) };
+        if !admitted.provisions() {
             return Ok(());
-        };
+        }
         let context = Context { monitor: self.context.monitor.renewed(), ..self.context.clone() };
         // A checkpoint that cannot be removed must not keep the guests paused.
         let swept = self.sweep_checkpoints(&admitted.binding, &context).await;
@@ -347,7 +349,7 @@ pub(crate) fn scrubbed(mut error: BackendError, secrets: &Secrets) -> Error {
             *cause = clean.into();
         }
     }
-    Error::Backend(error)
+    error.into()
 }
 
 fn without_secrets(mut partial: Snapshot, secrets: &Secrets) -> Value {

@@ -12,6 +12,7 @@ mod backend;
 mod blobs;
 mod checkpoint;
 mod context;
+mod detach;
 mod dispatch;
 mod draft;
 mod episodes;
@@ -21,6 +22,7 @@ mod execute;
 pub mod fault;
 mod ledger;
 mod loss;
+mod machines;
 mod origin;
 mod parcel;
 pub mod pool;
@@ -29,6 +31,7 @@ mod random;
 mod range;
 mod runtime;
 mod scratch;
+mod seal;
 mod sources;
 mod store;
 mod ticket;
@@ -36,7 +39,7 @@ mod tokens;
 mod vault;
 
 pub use access::{Access, Command, Streams};
-pub use admit::{Admitted, Options};
+pub use admit::{Admitted, Observation, Options};
 pub use async_trait::async_trait;
 pub use authorization::{Authorization, Notary, Submitted};
 pub use backend::{Backend, BackendError, Ending, Survey};
@@ -44,6 +47,7 @@ pub use checkpoint::{
     Checkpoint, CheckpointName, Checkpoints, Episode, Episodes, InvalidCheckpointName,
 };
 pub use context::{Context, Monitor, Progress, Stage};
+pub use detach::detach;
 pub use dispatch::{Dispatcher, Order};
 pub use draft::{Draft, Materials, OperatorSecrets};
 pub use episodes::Reset;
@@ -54,8 +58,9 @@ pub use origin::{Origin, Variables};
 pub use parcel::{SourceFile, named_sources, source_names, write_source};
 pub use prune::{Holding, Keeper, Leftover};
 pub use range::{Binding, Range};
-pub use runtime::Runtime;
+pub use runtime::{Runtime, now};
 pub use scratch::Scratch;
+pub use seal::SealingKey;
 pub use sources::{pinned_sources, validate};
 pub use store::{
     Commit, Contents, Intent, Journalled, Lock, Purpose, Record, Setup, Store, StoreError,

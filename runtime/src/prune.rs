@@ -78,10 +78,36 @@ impl Leftover {
 impl Runtime {
     /// What `keepers`, and then this runtime, hold for no live range. A range whose lock is held is passed over.
     pub async fn leftovers(&self, keepers: &[Arc<dyn Keeper>]) -> Result<Vec<Leftover>, Error> {
+        self.leftovers_under(BTreeMap::new(), keepers).await
+    }
+
+    /// Removes what is left of `range`, but for its retained volumes. Returns false if a command holds its lock.
+    pub async fn remove_leftovers_of(
+        &self,
+        range: &RangeName,
+        keepers: &[Arc<dyn Keeper>],
+    ) -> Result<bool, Error> {
+        let Some(lock) = self.store().try_lock(range).await? else { return Ok(false) };
+        let locks = BTreeMap::from([(range.clone(), Some(Arc::new(lock)))]);
+        for leftover in self.leftovers_under(locks, keepers).await? {
+            let holding = leftover.holding();
+            if holding.retained.is_none() && holding.range.as_ref() == Some(range) {
+                leftover.remove().await?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// `locks` has each range's lock that was tried for, if it was had.
+    async fn leftovers_under(
+        &self,
+        mut locks: BTreeMap<RangeName, Option<Arc<Lock>>>,
+        keepers: &[Arc<dyn Keeper>],
+    ) -> Result<Vec<Leftover>, Error> {
         let store = self.store();
         let own: [Arc<dyn Keeper>; 2] =
             [Arc::new(Inputs(self.folder.clone())), Arc::new(Abandoned(self.folder.clone()))];
-        let (mut leftovers, mut locks) = (Vec::new(), BTreeMap::new());
+        let mut leftovers = Vec::new();
         for keeper in keepers.iter().chain(&own) {
             let live: Vec<_> = store.ranges().await?.into_iter().map(|range| range.name).collect();
             for holding in keeper.holdings(store.state_id(), &live).await? {
@@ -118,7 +144,7 @@ fn parts_of(folder: &Path) -> io::Result<Option<Vec<String>>> {
     let mut parts = Vec::new();
     for entry in fs::read_dir(folder)? {
         parts.push(match entry?.file_name().to_str() {
-            Some("vault.key" | "vault.part") => "vault key".to_owned(),
+            Some(name) if name == "vault.key" || name.ends_with(blobs::UNFINISHED) => "vault key".to_owned(),
             Some("blobs") => "source files".to_owned(),
             _ => return Ok(None),
         });

@@ -11,7 +11,8 @@ use plumbline_contracts::{
 use plumbline_projection::{Blueprint, Impact, teardown};
 use serde_json::Value;
 
-use crate::runtime::{now, require_instance};
+use crate::machines::Machines;
+use crate::runtime::now;
 use crate::vault::Vault;
 use crate::{
     Admitted, Backend, Context, Error, Lock, Progress, Record, Runtime, Survey, Verification,
@@ -186,7 +187,7 @@ impl Range {
         impact: Impact,
     ) -> Result<AdmittedSnapshot, Error> {
         let baseline = self.existing()?;
-        require_instance(baseline, instance)?;
+        Machines::of(baseline.blueprint()?).find(instance)?;
         let binding = binding.under(baseline.envelope())?;
         let plan =
             binding.target.admit_renewal(baseline, self.secrets.clone(), instance, impact)?;

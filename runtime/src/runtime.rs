@@ -1,13 +1,16 @@
 //! A store, and the folder beside it that holds each range's key and source files.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use plumbline_admission::Baseline;
-use plumbline_contracts::{InstanceName, OperationId, RangeName};
+use plumbline_contracts::operation::{Kind, State};
+use plumbline_contracts::{Digest, InstanceName, OperationId, RangeName};
 
-use crate::{Context, Error, Lock, Monitor, Progress, Range, Store};
+use crate::machines::{MachineCache, Machines};
+use crate::{BackendError, Context, Error, Journalled, Lock, Monitor, Progress, Range, Store, detach};
 
 const LOCK_POLL: Duration = Duration::from_millis(50);
 
@@ -19,25 +22,18 @@ pub struct Runtime {
     pub(crate) actor: String,
     pub(crate) ticket: Option<crate::Ticket>,
     lease: Option<OperationId>,
+    machines: Arc<MachineCache>,
 }
 
-pub(crate) fn now() -> String {
+/// The time in RFC 3339 form, as the journal has it.
+pub fn now() -> String {
     format!("{:.3}", jiff::Timestamp::now())
-}
-
-pub(crate) fn require_instance(accepted: &Baseline, wanted: &InstanceName) -> Result<(), Error> {
-    let instances = &accepted.blueprint()?.instances;
-    if instances.contains_key(wanted) {
-        return Ok(());
-    }
-    let known = instances.keys().take(20).map(ToString::to_string).collect();
-    Err(Error::NoSuchInstance { wanted: wanted.clone(), known })
 }
 
 impl Runtime {
     /// A runtime that keeps its files under `folder`, and journals its operations as those of `actor`.
     pub fn new(store: Arc<dyn Store>, folder: impl Into<PathBuf>, actor: &str) -> Self {
-        Self { store, folder: folder.into(), actor: actor.to_owned(), ticket: None, lease: None }
+        Self { store, folder: folder.into(), actor: actor.to_owned(), ticket: None, lease: None, machines: Arc::default() }
     }
 
     /// Its store.
@@ -68,6 +64,41 @@ impl Runtime {
         }
     }
 
+    /// The first address of one of a range's machines, if it has any. It fails if there is no such machine.
+    pub async fn address_of(&self, name: &RangeName, instance: &InstanceName) -> Result<Option<IpAddr>, Error> {
+        let record = self.store.record(name).await?;
+        let revision = record.ok_or_else(|| Error::NoSuchRange(name.clone()))?.revision;
+        if let Some(machines) = self.machines.get(name, revision) {
+            return machines.find(instance);
+        }
+        let runtime = self.clone();
+        let range = name.clone();
+        let loaded = detach(async move || {
+            let accepted = runtime.accepted(&range).await?;
+            Ok::<_, Error>(Arc::new(Machines::of(accepted.blueprint()?)))
+        });
+        let machines = loaded.await.map_err(|cause| BackendError::caused("cannot load the range", cause))??;
+        self.machines.insert(name.clone(), revision, Arc::clone(&machines));
+        machines.find(instance)
+    }
+
+    /// The digest of the last provisioning plan that was committed to a range.
+    pub async fn last_plan(&self, name: &RangeName) -> Result<Option<Digest>, Error> {
+        const PAGE: u32 = 100;
+        let commits = |Journalled { status, intent, .. }: &&Journalled| {
+            let is_plan = status.context.operation_kind == Kind::Provisioning;
+            is_plan && intent.episode.is_none() && status.state == State::Succeeded
+        };
+        let mut page = self.store.journal(name, PAGE).await?;
+        while let Some(oldest) = page.last() {
+            if let Some(entry) = page.iter().find(commits) {
+                return Ok(Some(entry.status.context.request_commitment.clone()));
+            }
+            page = self.store.journal_before(name, &oldest.status.operation_id, PAGE).await?;
+        }
+        Ok(None)
+    }
+
     /// The same runtime, for whoever holds `lease` on a pool's copy, or none.
     #[must_use]
     pub fn with_lease(&self, lease: Option<OperationId>) -> Self {
@@ -85,7 +116,7 @@ impl Runtime {
         enter: bool,
         monitor: &Monitor,
     ) -> Result<Context, Error> {
-        require_instance(&self.accepted(name).await?, instance)?;
+        self.address_of(name, instance).await?;
         // A lease is granted under the lock, and never on a copy that has been entered.
         let could_be_leased = self.lease.is_none() && self.pool_with(name).await?.is_some();
         let _lock = if could_be_leased { Some(self.lock(name, monitor).await?) } else { None };

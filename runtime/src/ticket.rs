@@ -24,6 +24,11 @@ impl Claim {
     pub fn new(caller: &Token, range: &RangeName, kind: &str, key: &str, request: Digest) -> Self {
         Self { key: Digest::of([&caller.name, range.as_str(), kind, key].join("\0")), request }
     }
+
+    /// The id of the lease that a request with this key takes.
+    pub fn lease_id(&self) -> OperationId {
+        OperationId::new(&self.key.hex()[..32]).expect("it is hexadecimal")
+    }
 }
 
 /// One request of one caller. Cloning it is cheap.

@@ -4,14 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use chacha20poly1305::aead::Aead;
-use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 use plumbline_contracts::{Digest, Secret, SecretId, Secrets};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sha2::{Digest as _, Sha256};
 
-use crate::{Error, blobs, random};
+use crate::{Error, SealingKey, blobs, random};
 
 /// The first byte of a sealed vault: XChaCha20-Poly1305 over a JSON map, after a 24-byte nonce.
 const FORMAT: u8 = 1;
@@ -33,20 +30,10 @@ impl Vault {
         Ok(Self { path, saved: key.is_some(), key: key.unwrap_or_else(random::bytes) })
     }
 
-    fn subkey(&self, purpose: &str) -> [u8; 32] {
-        Sha256::new().chain_update(self.key).chain_update(purpose).finalize().into()
-    }
-
-    fn cipher(&self) -> XChaCha20Poly1305 {
-        XChaCha20Poly1305::new(&self.subkey("seal").into())
-    }
-
     /// Differs between ids too, so that it does not show which accounts share a password.
     pub(crate) fn fingerprint(&self, id: &SecretId, secret: &Secret) -> Digest {
-        Digest::keyed(
-            &self.subkey("fingerprint"),
-            [id.as_str(), secret.expose()].join("\0").as_bytes(),
-        )
+        let named = [id.as_str(), secret.expose()].join("\0");
+        SealingKey::new(&self.key).fingerprint(named.as_bytes())
     }
 
     pub(crate) fn seal(&mut self, secrets: &Secrets) -> Result<Vec<u8>, Error> {
@@ -65,12 +52,7 @@ impl Vault {
             self.saved = true;
         }
         let clear = serde_json::to_vec(clear).expect("a map of strings is JSON");
-        let nonce: [u8; 24] = random::bytes();
-        let sealed = self
-            .cipher()
-            .encrypt(&nonce.into(), clear.as_slice())
-            .expect("the cipher takes up to 256 GiB");
-        Ok([&[FORMAT][..], &nonce, &sealed].concat())
+        Ok([vec![FORMAT], SealingKey::new(&self.key).seal(&[], &clear)].concat())
     }
 
     /// `None` if this key did not seal them, as when the right one is lost.
@@ -86,8 +68,7 @@ impl Vault {
         if sealed.is_empty() {
             return Some(BTreeMap::new());
         }
-        let (nonce, sealed) = sealed.strip_prefix(&[FORMAT])?.split_first_chunk::<24>()?;
-        let clear = self.cipher().decrypt(nonce.into(), sealed).ok()?;
+        let clear = SealingKey::new(&self.key).open(&[], sealed.strip_prefix(&[FORMAT])?)?;
         serde_json::from_slice(&clear).ok()
     }
 }

@@ -1,8 +1,9 @@
 //! An answer that arrives a line at a time.
 
+use plumbline_service::Result;
 use reqwest::Response;
 
-use super::Error;
+use super::http::{unreachable, unreadable};
 
 #[derive(Debug)]
 pub(super) struct Lines {
@@ -20,15 +21,15 @@ impl Lines {
     /// The next whole line. Each stream says when it is over, so an end before that is an error.
     ///
     /// Nothing is lost if the future is dropped.
-    pub(super) async fn next(&mut self) -> Result<Vec<u8>, Error> {
+    pub(super) async fn next(&mut self) -> Result<Vec<u8>> {
         loop {
             if let Some(end) = self.buffer[self.searched..].iter().position(|&byte| byte == b'\n') {
                 let end = std::mem::take(&mut self.searched) + end;
                 return Ok(self.buffer.drain(..=end).collect());
             }
             self.searched = self.buffer.len();
-            let chunk = self.response.chunk().await?;
-            self.buffer.extend(chunk.ok_or_else(|| Error::unreadable("it ended early"))?);
+            let chunk = self.response.chunk().await.map_err(unreachable)?;
+            self.buffer.extend(chunk.ok_or_else(|| unreadable("it ended early"))?);
         }
     }
 }

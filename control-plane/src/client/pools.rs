@@ -1,74 +1,81 @@
 //! A server's pools and their leases.
 
+use std::time::Duration;
+
 use plumbline_contracts::{OperationId, RangeName};
-use plumbline_runtime::Variables;
 use plumbline_runtime::pool::Lease;
+use plumbline_runtime::{self as runtime, Monitor, Variables, async_trait};
+use plumbline_service::request::{LeaseRequest, PoolRequest, ScenarioFile, Term};
+use plumbline_service::view::PoolView;
+use plumbline_service::{Pools, Result};
 use reqwest::{Method, RequestBuilder};
 
-use super::{Client, Error, read, send};
-use crate::api::{LeaseRequest, PoolRequest, Term};
-use crate::view::PoolView;
+use super::http::{read, send};
+use super::{Client, upload};
 
-impl Client {
-    /// The pools that the token may see.
-    pub async fn pools(&self) -> Result<Vec<PoolView>, Error> {
-        read(self.request(Method::GET, None, "pools")).await
+/// How often a pool is looked at while its copies are built.
+const LOOK_AGAIN: Duration = Duration::from_millis(200);
+
+#[async_trait]
+impl Pools for Client {
+    async fn pools(&self) -> Result<Vec<PoolView>> {
+        self.get(None, "pools").await
     }
 
-    /// One pool.
-    pub async fn pool(&self, pool: &RangeName) -> Result<PoolView, Error> {
+    async fn pool(&self, pool: &RangeName) -> Result<PoolView> {
         read(self.of_pool(Method::GET, pool, "")).await
     }
 
-    /// Records a pool, or its new size. The server builds the copies afterwards.
-    pub async fn create_pool(
-        &self,
-        pool: &RangeName,
-        request: &PoolRequest,
-    ) -> Result<PoolView, Error> {
-        read(self.of_pool(Method::PUT, pool, "").json(request)).await
-    }
-
-    /// Removes a pool and its copies. Only `force` ends a lease that still runs.
-    pub async fn destroy_pool(&self, pool: &RangeName, force: bool) -> Result<(), Error> {
-        send(self.of_pool(Method::DELETE, pool, &format!("?force={force}"))).await.map(drop)
-    }
-
-    /// Leases one of a pool's copies.
-    pub async fn lease(&self, pool: &RangeName, request: &LeaseRequest) -> Result<Lease, Error> {
-        read(self.of_pool(Method::POST, pool, "/leases").json(request)).await
-    }
-
-    /// The variables that a pool was made with.
-    pub async fn pool_variables(&self, pool: &RangeName) -> Result<Variables, Error> {
+    async fn pool_variables(&self, pool: &RangeName) -> Result<Variables> {
         read(self.of_pool(Method::GET, pool, "/variables")).await
     }
 
-    /// Has a lease that still runs end after `term` from now.
-    pub async fn renew(
-        &self,
-        pool: &RangeName,
-        lease: &OperationId,
-        term: Term,
-    ) -> Result<Lease, Error> {
-        read(self.of_pool(Method::POST, pool, &format!("/leases/{lease}/renewal")).json(&term))
-            .await
+    async fn create_pool(&self, pool: &RangeName, size: Option<u32>, scenario: ScenarioFile, monitor: &Monitor) -> Result<PoolView> {
+        let mut request = PoolRequest::default();
+        request.scenario = upload::scenario(&scenario, &mut request.files)?;
+        request.size = size;
+        request.variables = scenario.variables;
+        request.reset_variables = scenario.reset_variables;
+        let mut view: PoolView = read(self.of_pool(Method::PUT, pool, "").json(&request)).await?;
+        while !view.is_built()? {
+            unless_cancelled(monitor, tokio::time::sleep(LOOK_AGAIN)).await?;
+            view = self.pool(pool).await?;
+        }
+        Ok(view)
     }
 
-    /// Ends a lease. The server resets its copy afterwards.
-    pub async fn give_back(&self, pool: &RangeName, lease: &OperationId) -> Result<(), Error> {
+    async fn destroy_pool(&self, pool: &RangeName, force: bool, monitor: &Monitor) -> Result<()> {
+        let request = self.of_pool(Method::DELETE, pool, &format!("?force={force}"));
+        unless_cancelled(monitor, send(request)).await?.map(drop)
+    }
+
+    async fn lease(&self, pool: &RangeName, time: Duration, wait: Duration, monitor: &Monitor) -> Result<Lease> {
+        let mut request = LeaseRequest::default();
+        request.seconds = time.as_secs();
+        request.wait_seconds = wait.as_secs();
+        unless_cancelled(monitor, read(self.of_pool(Method::POST, pool, "/leases").json(&request))).await?
+    }
+
+    async fn renew_lease(&self, pool: &RangeName, lease: &OperationId, time: Duration) -> Result<Lease> {
+        let request = self.of_pool(Method::POST, pool, &format!("/leases/{lease}/renewal"));
+        read(request.json(&Term { seconds: time.as_secs() })).await
+    }
+
+    async fn return_lease(&self, pool: &RangeName, lease: &OperationId, _: &Monitor) -> Result<()> {
         send(self.of_pool(Method::DELETE, pool, &format!("/leases/{lease}"))).await.map(drop)
     }
+}
 
-    /// A client whose calls on a range go to the copy of this lease, and fail once it has ended.
-    ///
-    /// A lease serves the range's status, programs, copies and logs.
-    #[must_use]
-    pub fn through(&self, pool: &RangeName, lease: &OperationId) -> Self {
-        Self { lease: Some(format!("/pools/{pool}/leases/{lease}")), ..self.clone() }
-    }
-
+impl Client {
     fn of_pool(&self, method: Method, pool: &RangeName, rest: &str) -> RequestBuilder {
         self.request(method, None, &format!("pools/{pool}{rest}"))
+    }
+}
+
+async fn unless_cancelled<T>(monitor: &Monitor, wait: impl Future<Output = T>) -> Result<T> {
+    tokio::select! {
+        biased;
+        done = wait => Ok(done),
+        () = monitor.cancelled() => Err(runtime::Error::Cancelled.into()),
     }
 }

@@ -1,4 +1,4 @@
-//! Runs work on a locked range, and answers in the way asked for: at its end, once journalled, or as events.
+//! Runs an operation, and answers in the way asked for: at its end, once it is journalled, or as events.
 
 use std::sync::Arc;
 
@@ -8,124 +8,63 @@ use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use plumbline_contracts::operation::{Receipt, State, Status};
-use plumbline_contracts::{Digest, RangeName};
-use plumbline_runtime::{Claim, Error, Range};
+use plumbline_service::view::Outcome;
+use plumbline_service::{Error, ErrorKind, Result};
 use tokio::sync::watch;
-use tokio::time::Instant;
 
-use super::Shared;
-use super::call::{Call, apart};
-use super::rejection::{Answer, Rejection};
+use super::Reply;
+use super::call::{Answer, Call, json};
 use crate::api::Event;
-use crate::view::Outcome;
 
-/// How work ends, short of an error.
-pub(super) enum End {
-    Done(Option<Outcome>),
+/// How a job ends, short of an error.
+pub(crate) enum End {
+    Done(Option<Box<Outcome>>),
     /// Its idempotency key belongs to this earlier operation.
     Replayed(Box<Status>),
     /// It was refused before it was journalled. RAES says that with a receipt.
-    Declined(Box<Receipt>, Rejection),
+    Declined(Box<Receipt>, Error),
 }
 
-impl Call {
-    /// Takes the request's `Idempotency-Key`, if it has one. `request` tells it from others of its route.
-    pub(super) fn claim(&mut self, request: Digest) -> Result<(), Rejection> {
-        let mut keys = self.parts.headers.get_all("idempotency-key").iter();
-        let Some(key) = keys.next() else { return Ok(()) };
-        let visible = |key: &&str| key.bytes().all(|byte| byte.is_ascii_graphic());
-        let key = key.to_str().ok().filter(|key| (1..=256).contains(&key.len())).filter(visible);
-        let key = key.filter(|_| keys.next().is_none()).ok_or_else(Rejection::conflict)?;
-        let claim = Claim::new(&self.ticket.caller, &self.range, self.action, key, request);
-        self.ticket.claim = Some(claim);
-        Ok(())
+impl From<Outcome> for End {
+    fn from(outcome: Outcome) -> Self {
+        Self::Done(Some(outcome.into()))
     }
+}
 
-    /// The operation that has this request's key. A key that came with another request is a conflict.
-    async fn claimant(&self) -> Result<Option<Status>, Rejection> {
-        let Some(claim) = &self.ticket.claim else { return Ok(None) };
-        match self.runtime().store().claimant(&claim.key).await? {
-            Some(earlier) if earlier.intent.claim.as_ref() != Some(claim) => {
-                Err(Rejection::conflict())
-            }
-            earlier => Ok(earlier.map(|earlier| earlier.status)),
-        }
-    }
-
-    /// Runs `work` on the range, locked, and cancels it when its time is up.
-    pub(super) async fn locked<T>(
-        &self,
-        work: impl AsyncFnOnce(&mut Range) -> Result<T, Rejection>,
-    ) -> Result<T, Rejection> {
-        let (pending, mut ticket) = (Arc::clone(&**self.hold()), self.ticket.clone());
-        let (monitor, time) = (pending.monitor.clone(), self.limits().operation_time);
-        ticket.on_journalled =
-            Arc::new(move |status| pending.say(Event::Journalled(status.receipt().into())));
-        let (started, timed) = (Instant::now(), monitor.clone());
-        let timer = tokio::spawn(async move {
-            tokio::time::sleep(time).await;
-            timed.cancel();
-        });
-        let ended = match self.runtime().with_ticket(ticket).open(&self.range, &monitor).await {
-            Ok(mut range) => work(&mut range).await,
-            Err(error) => Err(error.into()),
-        };
-        timer.abort();
-        ended.map_err(|rejection| {
-            if rejection.problem.detail == Error::Cancelled.to_string() && started.elapsed() >= time
-            {
-                Rejection::out_of_time(time)
-            } else {
-                rejection
-            }
-        })
-    }
-
-    async fn once(
-        &self,
-        work: impl AsyncFnOnce(&Call, &mut Range) -> Result<End, Rejection>,
-    ) -> Result<End, Rejection> {
-        if let Some(earlier) = self.claimant().await? {
-            self.hold().say(Event::Journalled(earlier.receipt().into()));
-            if earlier.state.is_final() {
-                return Ok(End::Replayed(earlier.into()));
-            }
-        }
-        // A key is scoped to its range, so only the lock's holder can claim it.
-        self.locked(async |range| match self.claimant().await? {
-            Some(earlier) => Ok(End::Replayed(earlier.into())),
-            None => work(self, range).await,
-        })
-        .await
+impl From<()> for End {
+    fn from((): ()) -> Self {
+        Self::Done(None)
     }
 }
 
 /// Starts `work`, which goes on to its end even if the client goes away.
-pub(super) async fn run(
-    call: Call,
-    work: impl AsyncFnOnce(&Call, &mut Range) -> Result<End, Rejection> + Send + 'static,
-) -> Answer {
-    let (hold, shared, action) = (call.hold(), Arc::clone(&call.shared), call.action);
-    let counting = Arc::clone(&shared);
-    let (streams, detaches) =
-        (call.lists("accept", "text/event-stream"), call.lists("prefer", "respond-async"));
-    let (mut events, range) = (hold.events.subscribe(), call.range.clone());
-    hold.say(Event::Accepted { operation_id: call.ticket.id.clone() });
-    let running = apart(async move || call.once(work).await);
+pub(crate) async fn run<T: Into<End>>(call: Call, work: impl AsyncFnOnce(&Call) -> Result<T> + Send + 'static) -> Answer {
+    let job = Arc::clone(&call.slot.as_ref().expect("the route is a job").job);
+    let shared = Arc::clone(&call.shared);
+    let service = call.service.clone();
+    let range = call.range.clone();
+    let verb = call.verb;
+    let reply = call.reply();
+    let mut events = job.events.subscribe();
+    job.say(Event::Accepted { operation_id: call.ticket.id.clone() });
+    let running = call.run(async move |call| match work(call).await {
+        Err(error) if error.kind == ErrorKind::Repeated => {
+            Ok(End::Replayed(call.service.earlier_operation().await?.ok_or(error)?.into()))
+        }
+        ended => ended.map(Into::into),
+    });
+    // The call has given up its slot by then, so a client may ask for more as soon as it hears.
     let ending = tokio::spawn(async move {
         let ended = running.await;
         let (last, result) = last_event(&ended);
-        counting.metrics.worked(action, result);
-        // The client may ask for more as soon as it hears, so its place is given up first.
-        let work = Arc::clone(&**hold);
-        drop(hold);
-        work.say(last);
+        shared.metrics.worked(verb.name(), result);
+        job.say(last);
         ended
     });
-    if streams {
+    if reply == Reply::Events {
         return Ok(follow(events));
     }
-    if detaches {
+    if reply == Reply::AtOnce {
         let answerable = |event: &Event| matches!(event, Event::Journalled(_)) || event.is_last();
         drop(events.wait_for(|events| events.iter().any(answerable)).await);
         if let Some(receipt) = receipt_in(&events) {
@@ -135,35 +74,30 @@ pub(super) async fn run(
             return Ok((StatusCode::ACCEPTED, headers, Json(receipt)).into_response());
         }
     }
-    let ended = ending.await.map_err(|_| Rejection::unavailable("the server is shutting down"))?;
+    let ended = ending.await.map_err(|_| Error::unavailable("the server is shutting down"))?;
     match (receipt_in(&events), ended) {
-        // A status that does not say `failed` would pass for a success.
-        (Some(receipt), Err(rejection)) if !has_failed(&shared, &range, &receipt).await => {
-            Err(rejection)
+        (Some(receipt), Err(error)) => {
+            let entry = service.runtime().store().operation(&range, &receipt.operation_id).await;
+            match entry.ok().flatten().map(|entry| entry.status.state) {
+                Some(State::Failed | State::Cancelled) => json(receipt),
+                // Any other status would pass for a success.
+                _ => Err(error),
+            }
         }
         // Once it is journalled, its status says how it went.
-        (Some(receipt), _) | (_, Ok(End::Declined(receipt, _))) => {
-            Ok(Json(receipt).into_response())
-        }
-        (_, Ok(End::Replayed(status))) => Ok(Json(status.receipt()).into_response()),
-        (_, Ok(End::Done(Some(outcome)))) => Ok(Json(outcome).into_response()),
+        (Some(receipt), _) | (_, Ok(End::Declined(receipt, _))) => json(receipt),
+        (_, Ok(End::Replayed(status))) => json(status.receipt()),
+        (_, Ok(End::Done(Some(outcome)))) => json(outcome),
         (_, Ok(End::Done(None))) => Ok(StatusCode::NO_CONTENT.into_response()),
-        (_, Err(rejection)) => Err(rejection),
+        (_, Err(error)) => Err(error),
     }
 }
 
-async fn has_failed(shared: &Shared, range: &RangeName, receipt: &Receipt) -> bool {
-    let entry = shared.runtime.store().operation(range, &receipt.operation_id).await;
-    matches!(entry, Ok(Some(entry)) if matches!(entry.status.state, State::Failed | State::Cancelled))
-}
-
-fn last_event(ended: &Result<End, Rejection>) -> (Event, &'static str) {
+fn last_event(ended: &Result<End>) -> (Event, &'static str) {
     match ended {
-        Ok(End::Done(outcome)) => (Event::Done { outcome: outcome.clone().map(Box::new) }, "done"),
+        Ok(End::Done(outcome)) => (Event::Done { outcome: outcome.clone() }, "done"),
         Ok(End::Replayed(status)) => (Event::Ended(status.clone()), "replayed"),
-        Ok(End::Declined(_, rejection)) | Err(rejection) => {
-            (Event::Failed { problem: rejection.problem.clone() }, "failed")
-        }
+        Ok(End::Declined(_, error)) | Err(error) => (Event::Failed { problem: error.problem.clone() }, "failed"),
     }
 }
 
@@ -175,7 +109,7 @@ fn receipt_in(events: &watch::Receiver<Vec<Event>>) -> Option<Box<Receipt>> {
 }
 
 /// Every event from the first to the last, as server-sent events.
-pub(super) fn follow(events: watch::Receiver<Vec<Event>>) -> Response {
+pub(crate) fn follow(events: watch::Receiver<Vec<Event>>) -> Response {
     let stream = stream::unfold(Some((events, 0)), async |state| {
         let (mut events, next) = state?;
         let event = events.wait_for(|events| events.len() > next).await.ok()?[next].clone();

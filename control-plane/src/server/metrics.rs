@@ -9,11 +9,11 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-pub(super) const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+pub(crate) const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Labels = Vec<(&'static str, String)>;
 
-pub(super) struct Metrics {
+pub(crate) struct Metrics {
     registry: Registry,
     requests: Family<Labels, Counter>,
     durations: Family<Labels, Histogram, fn() -> Histogram>,
@@ -42,19 +42,19 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub(super) fn answered(&self, route: &str, status: StatusCode, time: Duration) {
+    pub(crate) fn answered(&self, route: &str, status: StatusCode, time: Duration) {
         let mut labels = vec![("route", route.to_owned())];
         self.durations.get_or_create(&labels).observe(time.as_secs_f64());
         labels.push(("status", status.as_str().to_owned()));
         self.requests.get_or_create(&labels).inc();
     }
 
-    pub(super) fn worked(&self, route: &str, result: &str) {
+    pub(crate) fn worked(&self, route: &str, result: &str) {
         let labels = vec![("route", route.to_owned()), ("result", result.to_owned())];
         self.work.get_or_create(&labels).inc();
     }
 
-    pub(super) fn text(&self, pending: usize) -> String {
+    pub(crate) fn text(&self, pending: usize) -> String {
         self.pending.set(pending.try_into().unwrap_or(i64::MAX));
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry)

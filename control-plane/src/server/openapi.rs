@@ -2,13 +2,14 @@
 
 use axum::http::Method;
 use plumbline_contracts::{Contract, InstanceName, OperationId, RangeName};
+use plumbline_service::{Problem, Scope, Verb};
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::route::{Class, Content, Route, Scope};
-use super::routes::routes;
-use crate::api::{Event, Health, Problem};
+use super::route::{Content, Route};
+use super::routes::route;
+use crate::api::{Event, Health};
 
 const SCHEMAS: &str = "#/components/schemas/";
 
@@ -18,10 +19,11 @@ pub fn openapi() -> Value {
     let mut types =
         settings.with(|it| it.definitions_path = "/components/schemas".into()).into_generator();
     let mut paths = json!({});
-    for route in routes() {
-        for path in route.paths() {
+    for verb in Verb::all() {
+        let route = route(verb);
+        for path in route.paths(verb) {
             paths[&path][route.method.as_str().to_lowercase()] =
-                operation(&route, &path, &mut types);
+                operation(verb, &route, &path, &mut types);
         }
     }
     let mut schemas = types.take_definitions(true);
@@ -41,19 +43,19 @@ pub fn openapi() -> Value {
     })
 }
 
-fn operation(route: &Route, path: &str, types: &mut SchemaGenerator) -> Value {
-    let place = match route.scope {
+fn operation(verb: Verb, route: &Route, path: &str, types: &mut SchemaGenerator) -> Value {
+    let place = match verb.rule().scope {
         Scope::Range if path.starts_with("/pools/") => "_leased",
         Scope::Range if !path.starts_with("/ranges/") => "_default",
         _ => "",
     };
     let mut operation = json!({
-        "operationId": format!("{}{place}", route.name),
+        "operationId": format!("{}{place}", verb.name()),
         "summary": route.summary,
-        "parameters": parameters(route, path, types),
-        "responses": responses(route, types),
-        "security": if route.roles.is_empty() { json!([]) } else { json!([{"token": []}]) },
-        "x-roles": route.roles_at(path.contains("{lease}")),
+        "parameters": parameters(verb, route, path, types),
+        "responses": responses(verb, route, types),
+        "security": if verb.rule().roles.is_empty() { json!([]) } else { json!([{"token": []}]) },
+        "x-roles": verb.rule().roles_for(path.contains("{lease}")),
     });
     if let Some(body) = route.takes {
         operation["requestBody"] = json!({"required": true, "content": content(&[body], types)});
@@ -61,7 +63,7 @@ fn operation(route: &Route, path: &str, types: &mut SchemaGenerator) -> Value {
     operation
 }
 
-fn parameters(route: &Route, path: &str, types: &mut SchemaGenerator) -> Vec<Value> {
+fn parameters(verb: Verb, route: &Route, path: &str, types: &mut SchemaGenerator) -> Vec<Value> {
     let in_path = [
         ("range", types.subschema_for::<RangeName>()),
         ("pool", types.subschema_for::<RangeName>()),
@@ -80,17 +82,19 @@ fn parameters(route: &Route, path: &str, types: &mut SchemaGenerator) -> Vec<Val
         parameters
             .push(json!({"name": name, "in": "query", "required": required, "schema": schema}));
     }
-    if route.journals {
+    if route.journals || verb == Verb::Lease {
         let key = json!({"type": "string", "pattern": "^[!-~]{1,256}$"});
         parameters.push(json!({"name": "Idempotency-Key", "in": "header", "schema": key}));
+    }
+    if route.journals {
         let prefer = json!({"type": "string", "examples": ["respond-async"]});
         parameters.push(json!({"name": "Prefer", "in": "header", "schema": prefer}));
     }
     parameters
 }
 
-fn responses(route: &Route, types: &mut SchemaGenerator) -> Value {
-    let (guarded, acts) = (!route.roles.is_empty(), route.class != Class::Read);
+fn responses(verb: Verb, route: &Route, types: &mut SchemaGenerator) -> Value {
+    let guarded = !verb.rule().roles.is_empty();
     let problems = [
         ("400", route.method != Method::GET, "The body broke off"),
         ("401", guarded, "The token is missing or unknown"),
@@ -99,10 +103,11 @@ fn responses(route: &Route, types: &mut SchemaGenerator) -> Value {
         ("409", guarded, "The request conflicts with the range's state, or with its key"),
         ("413", true, "The body is over the limit"),
         ("422", guarded, "The request is not valid, or admission or the backend refused it"),
-        ("429", acts, "The token has too much work pending"),
+        ("429", verb.rule().audited, "The token has too much work pending"),
         ("503", true, "The server is overloaded, out of time, shutting down or unable to store"),
     ];
-    let (problem, mut responses) = (content(&[super::route::json::<Problem>()], types), json!({}));
+    let problem = content(&[super::route::json::<Problem>()], types);
+    let mut responses = json!({});
     for (status, _, description) in problems.into_iter().filter(|(_, possible, _)| *possible) {
         responses[status] = json!({"description": description, "content": problem});
     }
@@ -117,9 +122,9 @@ fn responses(route: &Route, types: &mut SchemaGenerator) -> Value {
         let receipt = content(&[Content::Contract(Contract::Receipt)], types);
         responses["202"] = json!({"description": "Journalled, and running", "content": receipt});
     }
-    match route.name {
-        "destroy" => responses["204"] = json!({"description": "It was already gone"}),
-        "ready" => {
+    match verb {
+        Verb::Destroy => responses["204"] = json!({"description": "It was already gone"}),
+        Verb::Ready => {
             let health = content(&[super::route::json::<Health>()], types);
             responses["503"] = json!({"description": "Not ready", "content": health});
         }

@@ -1,43 +1,42 @@
-//! The work in hand: it is counted against the limits, can be found by id, and is drained at shutdown.
+//! The jobs that run or wait. They are counted against the limits, can be found by id, and are drained at shutdown.
 
 use std::collections::HashMap;
-use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::StatusCode;
+use plumbline_contracts::operation::Status;
 use plumbline_contracts::{OperationId, RangeName};
 use plumbline_runtime::{Monitor, Ticket};
+use plumbline_service::view::{RangeView, Standing};
+use plumbline_service::{Error, ErrorKind, Result};
 use tokio::sync::watch;
 
-use super::call::Call;
-use super::rejection::Rejection;
-use super::relay::Pass;
+use super::Incoming;
+use super::relay::Preauthenticated;
 use crate::api::Event;
-use crate::view::{RangeView, Standing};
 
 #[derive(Default)]
 struct Table {
-    work: HashMap<OperationId, Arc<Work>>,
+    jobs: HashMap<OperationId, Arc<Job>>,
     draining: bool,
 }
 
-pub(super) struct Pending(watch::Sender<Table>);
+pub(crate) struct Pending(watch::Sender<Table>);
 
 /// One request that runs or waits.
-pub(super) struct Work {
-    pub(super) ticket: Ticket,
-    pub(super) range: RangeName,
-    pub(super) monitor: Monitor,
+pub(crate) struct Job {
+    pub(crate) ticket: Ticket,
+    pub(crate) range: RangeName,
+    pub(crate) monitor: Monitor,
     /// Whether its range counts as busy meanwhile.
     occupies: bool,
     /// All that it has said so far.
-    pub(super) events: watch::Sender<Vec<Event>>,
+    pub(crate) events: watch::Sender<Vec<Event>>,
 }
 
-/// Keeps its work pending until it is dropped.
-pub(super) struct Hold {
-    work: Arc<Work>,
+/// Keeps its job pending until it is dropped.
+pub(crate) struct Slot {
+    pub(crate) job: Arc<Job>,
     table: watch::Sender<Table>,
 }
 
@@ -48,56 +47,55 @@ impl Default for Pending {
 }
 
 impl Pending {
-    pub(super) fn take(&self, call: &Call, occupies: bool) -> Result<Hold, Rejection> {
-        let passed = call.parts.extensions.get::<Pass>().map(|pass| pass.events.clone());
+    pub(crate) fn take(&self, call: &Incoming, occupies: bool) -> Result<Slot> {
+        let passed = call.parts.extensions.get::<Preauthenticated>().map(|pass| pass.events.clone());
         let events = passed.unwrap_or_default();
         let heard = events.clone();
         let monitor = Monitor::new(move |progress| {
             heard.send_modify(|events| events.push(Event::Progress(progress.into())));
         });
-        let (ticket, range) = (call.ticket.clone(), call.range.clone());
-        let work = Arc::new(Work { ticket, range, monitor, occupies, events });
+        let job = Arc::new(Job { ticket: call.ticket.clone(), range: call.range.clone(), monitor, occupies, events });
         let mut room = Ok(());
         self.0.send_modify(|table| {
             room = table.has_room_for(call);
             if room.is_ok() {
-                table.work.insert(call.ticket.id.clone(), Arc::clone(&work));
+                table.jobs.insert(call.ticket.id.clone(), Arc::clone(&job));
             }
         });
-        room.map(|()| Hold { work, table: self.0.clone() })
+        room.map(|()| Slot { job, table: self.0.clone() })
     }
 
-    pub(super) fn find(&self, range: &RangeName, id: &OperationId) -> Option<Arc<Work>> {
-        self.0.borrow().work.get(id).filter(|work| work.range == *range).cloned()
+    pub(crate) fn find(&self, range: &RangeName, id: &OperationId) -> Option<Arc<Job>> {
+        self.0.borrow().jobs.get(id).filter(|job| job.range == *range).cloned()
     }
 
-    pub(super) fn of(&self, range: &RangeName) -> Vec<Arc<Work>> {
-        self.0.borrow().work.values().filter(|work| work.range == *range).cloned().collect()
+    pub(crate) fn of(&self, range: &RangeName) -> Vec<Arc<Job>> {
+        self.0.borrow().jobs.values().filter(|job| job.range == *range).cloned().collect()
     }
 
     /// An operation is observed and admitted before it is journalled, so the store does not know of it yet.
-    pub(super) fn mark_if_busy(&self, view: &mut RangeView) {
-        if self.of(&view.range).iter().any(|work| work.occupies) {
+    pub(crate) fn mark_if_busy(&self, view: &mut RangeView) {
+        if self.of(&view.range).iter().any(|job| job.occupies) {
             view.state = Standing::Busy;
         }
     }
 
-    pub(super) fn count(&self) -> usize {
-        self.0.borrow().work.len()
+    pub(crate) fn count(&self) -> usize {
+        self.0.borrow().jobs.len()
     }
 
-    pub(super) fn is_draining(&self) -> bool {
+    pub(crate) fn is_draining(&self) -> bool {
         self.0.borrow().draining
     }
 
     /// Takes no more work, lets the rest run for `grace`, then cancels it and lets it clean up.
-    pub(super) async fn drain(&self, grace: Duration) {
+    pub(crate) async fn drain(&self, grace: Duration) {
         self.0.send_modify(|table| table.draining = true);
         tracing::info!(pending = self.count(), "draining");
         if self.is_idle_within(grace).await {
             return;
         }
-        self.0.borrow().work.values().for_each(|work| work.monitor.cancel());
+        self.0.borrow().jobs.values().for_each(|job| job.monitor.cancel());
         if !self.is_idle_within(grace.max(Duration::from_secs(10))).await {
             tracing::warn!(pending = self.count(), "leaving work that did not stop");
         }
@@ -105,44 +103,41 @@ impl Pending {
 
     async fn is_idle_within(&self, time: Duration) -> bool {
         let mut table = self.0.subscribe();
-        tokio::time::timeout(time, table.wait_for(|table| table.work.is_empty())).await.is_ok()
+        tokio::time::timeout(time, table.wait_for(|table| table.jobs.is_empty())).await.is_ok()
     }
 }
 
 impl Table {
-    fn has_room_for(&self, call: &Call) -> Result<(), Rejection> {
-        let (limits, name) = (call.limits(), &call.ticket.caller.name);
-        let own = self.work.values().filter(|work| work.ticket.caller.name == *name).count();
+    fn has_room_for(&self, call: &Incoming) -> Result<()> {
+        let limits = call.limits;
+let name = &call.ticket.caller.name;
+        let own = self.jobs.values().filter(|job| job.ticket.caller.name == *name).count();
         if self.draining {
-            Err(Rejection::unavailable("the server is shutting down"))
+            Err(Error::unavailable("the server is shutting down"))
         } else if own >= limits.pending_per_token {
             let reason = format!("this token has {own} requests pending; wait for one to end");
-            Err(Rejection::new(StatusCode::TOO_MANY_REQUESTS, reason))
-        } else if self.work.len() >= limits.pending {
-            let reason = format!("the server has {} requests pending; try again", self.work.len());
-            Err(Rejection::unavailable(reason))
+            Err(Error::new(ErrorKind::Throttled, reason))
+        } else if self.jobs.len() >= limits.pending {
+            let reason = format!("the server has {} requests pending; try again", self.jobs.len());
+            Err(Error::unavailable(reason))
         } else {
             Ok(())
         }
     }
 }
 
-impl Work {
-    pub(super) fn say(&self, event: Event) {
+impl Job {
+    pub(crate) fn journalled(&self, status: &Status) {
+        self.say(Event::Journalled(status.receipt().into()));
+    }
+
+    pub(crate) fn say(&self, event: Event) {
         self.events.send_modify(|events| events.push(event));
     }
 }
 
-impl Deref for Hold {
-    type Target = Arc<Work>;
-
-    fn deref(&self) -> &Arc<Work> {
-        &self.work
-    }
-}
-
-impl Drop for Hold {
+impl Drop for Slot {
     fn drop(&mut self) {
-        self.table.send_modify(|table| drop(table.work.remove(&self.work.ticket.id)));
+        self.table.send_modify(|table| drop(table.jobs.remove(&self.job.ticket.id)));
     }
 }

@@ -17,7 +17,7 @@ use plumbline_contracts::{OperationId, RangeName, ResourceSet};
 use self::recipe::Recipe;
 pub use self::state::{Lease, Phase, Pool, pool_of};
 use crate::{
-    Binding, Error, Materials, Monitor, Options, Record, Runtime, StoreError, Variables, random,
+    Binding, Claim, Error, Materials, Monitor, Options, Record, Runtime, StoreError, Variables, random,
 };
 
 /// The most copies that a pool may have.
@@ -51,7 +51,7 @@ pub enum PoolError {
     #[error("{0}")]
     Invalid(String),
     /// The store holds no such pool.
-    #[error("there is no pool `{0}`; `plumbline pool list` shows those there are")]
+    #[error("there is no pool `{0}`")]
     NoSuchPool(RangeName),
     /// The lease has ended, or never was.
     #[error("there is no such lease: it has expired or was returned; take another")]
@@ -62,6 +62,9 @@ pub enum PoolError {
     /// The request does not fit the pool as it is now.
     #[error("{0}")]
     Conflict(String),
+    /// The pool is not removed, since somebody uses it.
+    #[error("{0}; wait for it to end, or use force")]
+    InUse(String),
     /// The pool's last attempt to make or remove a copy failed.
     #[error("the pool `{0}` is stuck: {1}")]
     Stuck(RangeName, String),
@@ -200,22 +203,38 @@ impl Pools {
     }
 
     /// Leases a copy for `time`, and marks its range as entered. `None` means that no copy is ready now.
+    ///
+    /// A request that repeats its idempotency key gets its first lease again, for as long as that runs.
     pub async fn lease(
         &self,
         name: &RangeName,
         time: Duration,
     ) -> Result<Option<Lease>, PoolError> {
         let until = end_of(time)?;
-        let (store, pool) = (self.0.store(), self.get(name).await?);
+        let store = self.0.store();
+        let claim = self.0.ticket.as_ref().and_then(|ticket| ticket.claim.as_ref());
+        let id = claim.map_or_else(|| random::bytes().into(), Claim::lease_id);
+        let pool = self.get(name).await?;
+        if let Ok(earlier) = pool.running_lease(&id, Timestamp::now()) {
+            return Ok(Some(earlier.clone()));
+        }
         for copy in pool.offers(Timestamp::now())? {
             // Whoever has the lock may be changing the copy, or finding fault with it.
             let Some(_lock) = store.try_lock(&copy).await? else { continue };
             let record = store.record(&copy).await?;
-            let lease = Lease::new(copy.clone(), &self.0.actor, until);
-            let take = |pool: &mut Pool| Ok(pool.lease(&lease, record.as_ref(), Timestamp::now()));
-            if self.change(name, take).await? {
+            // The lease is written last, so that a request which fails holds no copy.
+            if record.as_ref().is_some_and(|it| is_pristine(Some(it), it.revision)) {
                 store.enter(&copy).await?;
-                return Ok(Some(lease));
+            }
+            let lease = Lease { lease: id.clone(), range: copy, holder: self.0.actor.clone(), expires_at: until };
+            let take = |pool: &mut Pool| Ok(pool.lease(&lease, record.as_ref(), Timestamp::now()));
+            let granted = match self.change(name, take).await {
+                Ok(granted) => granted,
+                // A write that reports a failure may yet have been made.
+                Err(error) => Some(self.leased(name, &id).await.map_err(|_| error)?),
+            };
+            if granted.is_some() {
+                return Ok(granted);
             }
         }
         Ok(None)

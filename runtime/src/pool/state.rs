@@ -36,7 +36,6 @@ pub struct Pool {
     pub(super) fingerprint: Digest,
     fault: Option<Fault>,
     /// The last copy that failed a reset or a verification, and why.
-    #[serde(default)]
     pub replaced: Option<String>,
     /// The variables that it was made with, encrypted under the notary's key, in hexadecimal.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -97,12 +96,6 @@ pub struct Lease {
     /// When the copy is taken back, in RFC 3339 form.
     #[schemars(with = "String")]
     pub expires_at: Timestamp,
-}
-
-impl Lease {
-    pub(super) fn new(range: RangeName, holder: &str, expires_at: Timestamp) -> Self {
-        Self { lease: random::bytes().into(), range, holder: holder.to_owned(), expires_at }
-    }
 }
 
 /// Random, so that no copy takes the name of a range that somebody else made.
@@ -193,16 +186,20 @@ impl Pool {
     }
 
     /// Grants `lease` if its copy, of which `record` tells, is ready. One that was touched is reset first.
-    pub(super) fn lease(&mut self, lease: &Lease, record: Option<&Record>, now: Timestamp) -> bool {
-        let Some(phase) = self.copies.get_mut(&lease.range) else { return false };
-        let Some(revision) = phase.trusted(now) else { return false };
-        let granted = is_pristine(record, revision);
-        *phase = if granted {
-            Phase::Leased { revision, lease: lease.clone() }
-        } else {
-            Phase::spoiled(record, revision)
-        };
-        granted
+    ///
+    /// If a lease with its id runs already, that one stands.
+    pub(super) fn lease(&mut self, lease: &Lease, record: Option<&Record>, now: Timestamp) -> Option<Lease> {
+        if let Ok(earlier) = self.running_lease(&lease.lease, now) {
+            return Some(earlier.clone());
+        }
+        let phase = self.copies.get_mut(&lease.range)?;
+        let revision = phase.trusted(now)?;
+        if !is_pristine(record, revision) {
+            *phase = Phase::spoiled(record, revision);
+            return None;
+        }
+        *phase = Phase::Leased { revision, lease: lease.clone() };
+        Some(lease.clone())
     }
 
     pub(super) fn running_leases(&self, now: Timestamp) -> impl Iterator<Item = &Lease> {
@@ -244,19 +241,15 @@ impl Pool {
     }
 
     pub(super) fn close(&mut self, force: bool, now: Timestamp) -> Result<(), PoolError> {
-        if let Some(Lease { holder, range, .. }) = self.running_leases(now).find(|_| !force) {
-            return Err(PoolError::Conflict(format!(
-                "`{holder}` has a lease on `{range}`; wait for it to end, or use force"
-            )));
+        if !force && let Some(Lease { holder, range, .. }) = self.running_leases(now).next() {
+            return Err(PoolError::InUse(format!("`{holder}` has a lease on `{range}`")));
         }
-        if self.is_in_use() && !force {
-            let reason = format!(
-                "a run is using the pool `{}`; wait for it to end, or use force",
-                self.name
-            );
-            return Err(PoolError::Conflict(reason));
+        if !force && self.is_in_use() {
+            return Err(PoolError::InUse(format!("a run is using the pool `{}`", self.name)));
         }
-        (self.size, self.fault, self.used_until) = (0, None, None);
+        self.size = 0;
+        self.fault = None;
+        self.used_until = None;
         self.copies.values_mut().for_each(|phase| *phase = Phase::Removing);
         Ok(())
     }
@@ -395,7 +388,7 @@ mod tests {
     }
 
     fn leased() -> Phase {
-        let lease = Lease::new("lab-0".parse().unwrap(), "ann", at(10));
+        let lease = Lease { lease: random::bytes().into(), range: "lab-0".parse().unwrap(), holder: "ann".to_owned(), expires_at: at(10) };
         Phase::Leased { revision: 1, lease }
     }
 

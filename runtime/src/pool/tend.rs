@@ -36,7 +36,7 @@ impl Pools {
         };
         let next = match done {
             Ok(next) => next,
-            Err(_) if monitor.is_cancelled() => return Err(Error::Cancelled.into()),
+            Err(Error::Cancelled) => return Err(Error::Cancelled.into()),
             Err(error) if matches!(phase, Phase::Building | Phase::Removing) => {
                 let reason = causes(&error);
                 tracing::warn!(pool = %name, %copy, reason, "a copy cannot be made or removed");

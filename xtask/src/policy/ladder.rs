@@ -21,6 +21,7 @@ const LADDER: &[(&str, u8)] = &[
     ("report", 4),
     ("conformance", 5),
     ("node", 5),
+    ("service", 5),
     ("backend-reference", 6),
     ("backend-libvirt", 6),
     (THIRD_PARTY, 6),

@@ -1,0 +1,119 @@
+//! The ways into a machine on a server.
+
+use std::io::{self, Cursor};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use plumbline_guest::tree;
+use plumbline_runtime::{Command, Monitor, Progress, Streams, async_trait};
+use plumbline_service::request::Machine;
+use plumbline_service::view::StatusView;
+use plumbline_service::{Error, ErrorKind, Machines, Result};
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Body, Method, RequestBuilder};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, duplex};
+use tokio::task::spawn_blocking;
+use tokio_util::io::ReaderStream;
+
+use super::Client;
+use super::http::{bytes, failed_here, read, send, unreadable};
+use super::lines::Lines;
+use crate::api::{Copied, ExecEvent, ExecRequest, FileQuery};
+
+const BYTES: &str = "application/octet-stream";
+const CHUNK: usize = 64 << 10;
+
+#[async_trait]
+impl Machines for Client {
+    async fn exec(&self, machine: &Machine, command: &Command, streams: Streams<'_>, _: &Monitor) -> Result<u8> {
+        let Streams { stdin, stdout, stderr } = streams;
+        let program = ExecRequest {
+            argv: command.argv.clone(),
+            user: command.user.clone(),
+            cwd: command.cwd.clone(),
+            env: command.env.iter().cloned().collect(),
+            timeout_seconds: command.timeout.and_then(|time| time.as_secs().max(1).try_into().ok()),
+        };
+        let mut head = serde_json::to_vec(&program).map_err(failed_here)?;
+        head.push(b'\n');
+        // A request's body cannot borrow, so the input passes through a pipe.
+        let (mut input, body) = duplex(CHUNK);
+        let feed = async move {
+            match tokio::io::copy(stdin, &mut input).await {
+                // Dropping the call ends the program, which must not take a part of its input for the whole.
+                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err((failed_here(error), input)),
+                _ => Ok(()),
+            }
+        };
+        let body = ReaderStream::with_capacity(Cursor::new(head).chain(body), CHUNK);
+        let request = self.of_machine(Method::POST, machine, "exec").await?;
+        let request = request.header(CONTENT_TYPE, BYTES).body(Body::wrap_stream(body));
+        let answer = async {
+            let mut lines = Lines::new(send(request).await?);
+            loop {
+                match serde_json::from_slice(&lines.next().await?).map_err(unreadable)? {
+                    ExecEvent::Stdout(data) => pass_on(&data, stdout).await?,
+                    ExecEvent::Stderr(data) => pass_on(&data, stderr).await?,
+                    ExecEvent::Exit(status) => return Ok(status),
+                    ExecEvent::Failed(failure) => return Err(Error::of(ErrorKind::Failed, failure)),
+                }
+            }
+        };
+        tokio::select! {
+            status = answer => status,
+            Err((error, _open)) = feed => Err(error),
+        }
+    }
+
+    async fn copy_in(&self, machine: &Machine, from: &Path, to: &str, monitor: &Monitor) -> Result<()> {
+        let mut query = FileQuery { path: to.to_owned(), tree: true, name: None };
+        if !from.as_os_str().as_bytes().ends_with(b"/.") {
+            query.name = from.file_name().map(|name| name.to_string_lossy().into_owned());
+        }
+        let from = from.to_owned();
+        let packing = spawn_blocking(move || {
+            let mut packed = Vec::new();
+            tree::pack(&from, &mut packed).map(|()| packed)
+        });
+        let packed = packing.await.map_err(failed_here)?.map_err(failed_here)?;
+        let request = self.of_machine(Method::PUT, machine, "files").await?.query(&query);
+        let copied: Copied = read(request.header(CONTENT_TYPE, BYTES).body(packed)).await?;
+        copied.skipped.into_iter().for_each(|entry| monitor.report(Progress::Message(entry)));
+        Ok(())
+    }
+
+    async fn copy_out(&self, machine: &Machine, from: &str, to: &Path, monitor: &Monitor) -> Result<()> {
+        let landing = tree::landing(from.as_ref(), to).map_err(failed_here)?;
+        let query = FileQuery { path: from.to_owned(), tree: true, name: None };
+        let packed = bytes(self.of_machine(Method::GET, machine, "files").await?.query(&query)).await?;
+        let head = packed.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+        let mut copied: Copied = serde_json::from_slice(&packed[..head]).map_err(unreadable)?;
+        let unpacking = spawn_blocking(move || tree::unpack(&mut &packed[head..], &landing));
+        copied.skipped.extend(unpacking.await.map_err(failed_here)?.map_err(failed_here)?.skipped);
+        copied.skipped.into_iter().for_each(|entry| monitor.report(Progress::Message(entry)));
+        Ok(())
+    }
+
+    async fn logs(&self, machine: &Machine, _: &Monitor) -> Result<Vec<u8>> {
+        bytes(self.of_machine(Method::GET, machine, "logs").await?).await
+    }
+}
+
+impl Client {
+    async fn of_machine(&self, method: Method, machine: &Machine, path: &str) -> Result<RequestBuilder> {
+        let path = format!("instances/{}/{path}", machine.instance);
+        let Some(lease) = &machine.lease else { return Ok(self.request(method, Some(&machine.range), &path)) };
+        // A lease's path leads to its own copy, whichever range the caller has named.
+        let leased = format!("pools/{}/leases/{lease}", machine.pool()?);
+        let status: StatusView = self.get(None, &format!("{leased}/status")).await?;
+        machine.require_copy(&status.range.range)?;
+        Ok(self.request(method, None, &format!("{leased}/{path}")))
+    }
+}
+
+async fn pass_on(base64: &str, to: &mut (impl AsyncWrite + Unpin + ?Sized)) -> Result<()> {
+    to.write_all(&STANDARD.decode(base64).map_err(unreadable)?).await.map_err(failed_here)?;
+    to.flush().await.map_err(failed_here)
+}

@@ -1,0 +1,48 @@
+//! Gathers the files that a server needs for a plan: the scenario, its imports, and the sources that it names.
+
+use std::fs;
+use std::path::Path;
+
+use plumbline_contracts::Resource;
+use plumbline_runtime::{self as runtime, named_sources};
+use plumbline_service::request::{File, Files, ScenarioFile, folder_of};
+use plumbline_service::{Error, ErrorKind, Result};
+
+/// Adds the scenario, its imports and its sources, and returns the scenario's name among them.
+pub(super) fn scenario(scenario: &ScenarioFile, files: &mut Files) -> Result<String> {
+    let file = &scenario.path;
+    let mut read = scenario.map.files();
+    // The text as it was read, since a pipe cannot be read again.
+    let text = read.next().map(|(_, text)| text).unwrap_or_default();
+    let real = file.canonicalize().unwrap_or_else(|_| file.to_owned());
+    for shown in read.map(|(name, _)| Path::new(name)) {
+        let inside = file.parent().and_then(|folder| shown.strip_prefix(folder).ok());
+        let inside = inside.unwrap_or(shown);
+        // An import may be pinned by the digest of its very bytes.
+        let bytes = load(&folder_of(&real).join(inside), false, false)?;
+        files.insert(inside.to_string_lossy().into_owned(), bytes);
+    }
+    let name = real.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    files.insert(name.clone(), File::Text(text.to_owned()));
+    sources(&folder_of(file), &scenario.resources.resources, files)?;
+    Ok(name)
+}
+
+/// Adds what `resources` name under the `sources/` in `folder`, and nothing else from there.
+pub(super) fn sources<'a>(folder: &Path, resources: impl IntoIterator<Item = &'a Resource>, files: &mut Files) -> Result<()> {
+    let named = named_sources(resources, folder).map_err(runtime::Error::Input)?;
+    for (name, origin) in named {
+        let member = match origin {
+            Some(file) => load(&file.path, file.executable, file.private)?,
+            None => File::Directory,
+        };
+        files.insert(name, member);
+    }
+    Ok(())
+}
+
+fn load(path: &Path, executable: bool, private: bool) -> Result<File> {
+    let bytes = fs::read(path)
+        .map_err(|error| Error::new(ErrorKind::Failed, format!("cannot read {}: {error}", path.display())))?;
+    Ok(File::of(&bytes, executable, private))
+}

@@ -1,0 +1,79 @@
+//! The routes of pools and their leases.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use plumbline_contracts::Digest;
+use plumbline_service::request::{LeaseRequest, Term};
+use plumbline_service::{Error, Pools, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::time::timeout;
+
+use crate::server::call::{Answer, Call, json};
+use crate::server::incoming::decode;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct DestroyQuery {
+    /// End the leases that still run, and a run's use of the pool.
+    force: bool,
+}
+
+async fn term(call: &Call) -> Result<Duration> {
+    Ok(Duration::from_secs(call.json::<Term>().await?.seconds))
+}
+
+pub(crate) async fn list(call: Call) -> Answer {
+    json(call.service.pools().await?)
+}
+
+pub(crate) async fn get(call: Call) -> Answer {
+    json(call.service.pool(&call.range).await?)
+}
+
+pub(crate) async fn create(call: Call) -> Answer {
+    let body = call.bytes().await?;
+    call.run(async move |call| json(call.service.record_uploaded_pool(&call.range, decode(&body)?).await?)).await
+}
+
+pub(crate) async fn sources(call: Call) -> Answer {
+    let body = call.bytes().await?;
+    call.run(async move |call| json(call.service.source_names(decode(&body)?).await?)).await
+}
+
+pub(crate) async fn variables(call: Call) -> Answer {
+    json(call.service.pool_variables(&call.range).await?)
+}
+
+pub(crate) async fn heartbeat(call: Call) -> Answer {
+    json(call.service.heartbeat(&call.range, term(&call).await?).await?)
+}
+
+pub(crate) async fn destroy(call: Call) -> Answer {
+    let DestroyQuery { force } = call.query()?;
+    let removed = call.service.destroy_pool(&call.range, force, &call.monitor);
+    let late = |_| Error::unavailable("the pool is still being removed");
+    timeout(call.limits.operation_time, removed).await.map_err(late)??;
+    Ok(StatusCode::NO_CONTENT.into_response())
+}
+
+pub(crate) async fn lease(mut call: Call) -> Answer {
+    let request: LeaseRequest = call.json().await?;
+    call.take_key(Digest::of(""))?;
+    let time = Duration::from_secs(request.seconds);
+    let wait = Duration::from_secs(request.wait_seconds).min(call.limits.operation_time);
+    json(call.service.lease(&call.range, time, wait, &call.monitor).await?)
+}
+
+pub(crate) async fn renew(call: Call) -> Answer {
+    let time = term(&call).await?;
+    json(call.service.renew_lease(&call.range, &call.lease()?, time).await?)
+}
+
+pub(crate) async fn give_back(call: Call) -> Answer {
+    call.require_nothing().await?;
+    call.service.return_lease(&call.range, &call.lease()?, &call.monitor).await?;
+    Ok(StatusCode::NO_CONTENT.into_response())
+}

@@ -1,0 +1,172 @@
+//! A request whose caller is known, and the parts of it that a handler or a relay reads.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::Query;
+use axum::http::HeaderValue;
+use axum::http::request::Parts;
+use futures_util::StreamExt;
+use plumbline_contracts::{InstanceName, OperationId, RangeName};
+use plumbline_runtime::Ticket;
+use plumbline_runtime::pool::PoolError;
+use plumbline_service::{Error, ErrorKind, Result, Verb};
+use serde::de::DeserializeOwned;
+
+use super::Limits;
+
+const DISCARD_TIME: Duration = Duration::from_secs(10);
+
+/// A request whose caller is known.
+#[non_exhaustive]
+pub struct Incoming {
+    /// What it asks for.
+    pub verb: Verb,
+    /// Whether that journals an operation.
+    pub journals: bool,
+    /// The range or the pool that it is about.
+    pub range: RangeName,
+    /// Who calls. On a public route it has no role.
+    pub ticket: Ticket,
+    /// Its method, target and headers.
+    pub parts: Parts,
+    pub(crate) parameters: HashMap<String, String>,
+    /// Locked only so that a handler may hold `&Incoming` while it waits.
+    pub(crate) body: Mutex<Body>,
+    pub(crate) limits: Limits,
+}
+
+/// How a caller wants to hear of an operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// Once it has ended.
+    AtTheEnd,
+    /// Once it is journalled.
+    AtOnce,
+    /// As a stream of events.
+    Events,
+}
+
+impl Incoming {
+    /// Whether its path is under that of a lease.
+    pub fn is_through_a_lease(&self) -> bool {
+        self.parameters.contains_key("lease")
+    }
+
+    /// The lease that its path names.
+    pub fn lease(&self) -> Result<OperationId> {
+        OperationId::new(self.parameter("lease")).map_err(|_| PoolError::NoSuchLease.into())
+    }
+
+    /// The operation that its path names.
+    pub fn operation(&self) -> Result<OperationId> {
+        OperationId::new(self.parameter("operation")).map_err(|_| Error::no_such_operation())
+    }
+
+    pub(crate) fn instance(&self) -> Result<InstanceName> {
+        InstanceName::new(self.parameter("instance")).map_err(|error| Error::new(ErrorKind::NotFound, error.to_string()))
+    }
+
+    pub(crate) fn parameter(&self, name: &str) -> &str {
+        self.parameters.get(name).map_or("", String::as_str)
+    }
+
+    pub(crate) fn query<T: DeserializeOwned>(&self) -> Result<T> {
+        Query::try_from_uri(&self.parts.uri).map(|query| query.0).map_err(Error::invalid)
+    }
+
+    /// Its `Idempotency-Key`, if it has one.
+    pub fn key(&self) -> Result<Option<&str>> {
+        let mut keys = self.parts.headers.get_all("idempotency-key").iter();
+        let Some(key) = keys.next() else { return Ok(None) };
+        let is_valid = |key: &str| (1..=256).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_graphic());
+        match key.to_str() {
+            Ok(key) if is_valid(key) && keys.next().is_none() => Ok(Some(key)),
+            _ => Err(Error::key_conflict()),
+        }
+    }
+
+    /// How its caller wants to hear of its operation.
+    pub fn reply(&self) -> Reply {
+        if self.lists("accept", "text/event-stream") {
+            Reply::Events
+        } else if self.lists("prefer", "respond-async") {
+            Reply::AtOnce
+        } else {
+            Reply::AtTheEnd
+        }
+    }
+
+    /// Whether the comma-separated header `name` lists `item`.
+    pub(crate) fn lists(&self, name: &str, item: &str) -> bool {
+        let values = self.parts.headers.get_all(name).into_iter().flat_map(HeaderValue::to_str);
+        let mut items = values.flat_map(|value| value.split([',', ';']));
+        items.any(|given| given.trim().eq_ignore_ascii_case(item))
+    }
+
+    /// The body as it arrives, with no limit. It can be taken once.
+    pub fn stream(&self) -> Body {
+        std::mem::take(&mut self.body.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The whole body, or an error. Nothing acts on a part of one.
+    pub async fn bytes(&self) -> Result<Bytes> {
+        let mut chunks = self.stream().into_data_stream();
+        let read = async {
+            let mut whole = Vec::new();
+            while let Some(chunk) = chunks.next().await {
+                let chunk = chunk.map_err(|_| Error::new(ErrorKind::Truncated, "the body broke off"))?;
+                if whole.len() + chunk.len() > self.limits.body_bytes {
+                    discard(Body::from_stream(chunks));
+                    return Err(too_large());
+                }
+                whole.extend_from_slice(&chunk);
+            }
+            Ok(whole.into())
+        };
+        self.in_body_time(read).await?
+    }
+
+    /// The whole body, decoded.
+    pub async fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        decode(&self.bytes().await?)
+    }
+
+    pub(crate) async fn in_body_time<T>(&self, read: impl Future<Output = T>) -> Result<T> {
+        let time = self.limits.body_time;
+        let late = |_| Error::unavailable(format!("the body did not arrive within {time:?}"));
+        tokio::time::timeout(time, read).await.map_err(late)
+    }
+
+    pub(crate) async fn has_body(&self) -> Result<bool> {
+        Ok(!matches!(self.bytes().await?.trim_ascii(), b"" | b"{}"))
+    }
+
+    /// Refuses a body or a query on a route that would ignore it.
+    pub(crate) async fn require_nothing(&self) -> Result<()> {
+        let has_query = self.parts.uri.query().is_some_and(|query| !query.is_empty());
+        if self.has_body().await? || has_query {
+            return Err(Error::invalid("this route takes no body and no query"));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    serde_json::from_slice(body).map_err(Error::invalid)
+}
+
+pub(crate) fn too_large() -> Error {
+    Error::new(ErrorKind::TooLarge, "request too large")
+}
+
+/// Reads a refused body away. Closing a connection under a client that still writes can lose it the answer.
+pub(crate) fn discard(body: Body) {
+    if !body.is_end_stream() {
+        let mut chunks = body.into_data_stream();
+        let read = async move { while let Some(Ok(_)) = chunks.next().await {} };
+        tokio::spawn(tokio::time::timeout(DISCARD_TIME, read));
+    }
+}

@@ -1,0 +1,17 @@
+//! The service in this process.
+
+mod access;
+mod machines;
+mod operations;
+mod planning;
+mod pools;
+mod reads;
+mod recovery;
+mod scheduler;
+mod state;
+mod submission;
+mod upload;
+
+pub use machines::Connection;
+pub use state::Local;
+pub use submission::Submission;

@@ -1,0 +1,133 @@
+//! From a scenario or plans to an admitted plan, and from that to the range.
+
+use std::path::PathBuf;
+
+use plumbline_contracts::{Plan, RangeName, RuntimeDomain};
+use plumbline_runtime::{self as runtime, Admitted, Binding, Draft, Materials, Monitor, Options, Range, async_trait};
+use serde_json::value::to_raw_value;
+
+use super::state::Local;
+use crate::request::{Change, Input, Purpose, folder_of};
+use crate::view::{Outcome, PlanView};
+use crate::{Error, PlanHandle, Planned, Result};
+
+/// A locked range, with all that planning for it takes.
+pub(super) struct Planner {
+    pub(super) name: RangeName,
+    pub(super) range: Range,
+    pub(super) binding: Binding,
+    pub(super) materials: Materials,
+    pub(super) options: Options,
+}
+
+/// Keeps the range locked until it is applied or dropped.
+struct Handle {
+    planner: Planner,
+    admitted: Admitted,
+    others: Vec<Plan>,
+}
+
+impl Local {
+    pub(super) async fn planner(&self, name: &RangeName, change: &Change, monitor: &Monitor) -> Result<Planner> {
+        let folder = match &change.input {
+            Input::Scenario(scenario) => Some(folder_of(&scenario.path)),
+            Input::Plans { folder, .. } => folder.clone(),
+        };
+        let mut planner = self.planner_in(folder, name, monitor).await?;
+        planner.options.rebind = change.rebind;
+        planner.options.no_repair = change.no_repair;
+        Ok(planner)
+    }
+
+    /// `folder` holds the plan's `sources/`.
+    pub(super) async fn planner_in(&self, folder: Option<PathBuf>, name: &RangeName, monitor: &Monitor) -> Result<Planner> {
+        let range = self.lock(name, monitor).await?;
+        let recorded = range.record().map(|record| &record.setup.settings);
+        let binding = self.backends.bind_for_plan(recorded)?;
+        let mut materials = Materials::default();
+        materials.folder = folder;
+        materials.operator_secrets = self.backends.operator_secrets(name, recorded);
+        let options = Options::default();
+        Ok(Planner { name: name.clone(), range, binding, materials, options })
+    }
+}
+
+impl Planner {
+    pub(super) async fn plan(mut self, change: Change, purpose: Purpose) -> Result<Planned> {
+        let (draft, others) = self.draft(change).await?;
+        let document = match purpose {
+            Purpose::Export { reveal } => Some(export(&draft, reveal)?),
+            Purpose::Preview | Purpose::Apply => None,
+        };
+        let admitted = self.admit(draft, document.as_ref()).await?;
+        let view = PlanView::of(&self.name, &admitted);
+        Ok(Planned { view, document, handle: Box::new(Handle { planner: self, admitted, others }) })
+    }
+
+    /// The first plan of `change`, and those of its other plans that the backend takes.
+    pub(super) async fn draft(&mut self, change: Change) -> Result<(Draft, Vec<Plan>)> {
+        let origin = &mut self.materials.origin;
+        let (mut first, others) = match change.input {
+            Input::Plans { first, others, .. } => (*first, others),
+            Input::Scenario(scenario) => {
+                origin.file = scenario.origin;
+                origin.variables = Some(scenario.variables);
+                let draft = self.range.draft(&self.binding, scenario.resources, &self.materials);
+                return Ok((draft.await?, Vec::new()));
+            }
+        };
+        let backend = self.binding.backend();
+        if change.bind && first.domain == RuntimeDomain::Provisioning {
+            first.envelope = Some(backend.envelope().identity());
+        }
+        let (others, skipped): (Vec<_>, Vec<_>) =
+            others.into_iter().partition(|plan| backend.domains().contains(&plan.domain));
+        let mut not_executed: Vec<_> = skipped.iter().map(|it| format!("the {} plan", it.domain)).collect();
+        if !first.observation_demands.is_empty() {
+            not_executed.push("observation demands".to_owned());
+        }
+        origin.not_executed = Some(not_executed);
+        Ok((self.draft_plan(first).await?, others))
+    }
+
+    pub(super) async fn draft_plan(&self, plan: Plan) -> Result<Draft> {
+        Ok(self.range.draft_plan(&self.binding, plan, &self.materials).await?)
+    }
+
+    /// A refusal carries the plan's `document`, so that the user can see what was refused.
+    pub(super) async fn admit(&self, draft: Draft, document: Option<&Plan>) -> Result<Admitted> {
+        self.range.admit(&self.binding, draft, self.options).await.map_err(|refusal| {
+            let mut error = Error::from(refusal);
+            error.problem.plan = document.and_then(|plan| to_raw_value(plan).ok());
+            error
+        })
+    }
+
+    pub(super) async fn apply(&mut self, admitted: Admitted) -> Result<Outcome> {
+        let applied = self.range.apply(admitted).await?;
+        Ok(Outcome::applied(&self.range, &self.binding, &applied)?)
+    }
+}
+
+pub(super) fn export(draft: &Draft, reveal: bool) -> Result<Plan, runtime::Error> {
+    let mut plan = draft.plan().clone();
+    if !reveal {
+        plan.redact()?;
+    }
+    Ok(plan)
+}
+
+#[async_trait]
+impl PlanHandle for Handle {
+    async fn apply(self: Box<Self>, keep_failed: bool) -> Result<Outcome> {
+        let Self { mut planner, mut admitted, others } = *self;
+        admitted.set_keep_failed(keep_failed);
+        planner.options.keep_failed = keep_failed;
+        let mut outcome = planner.apply(admitted).await?;
+        for plan in others {
+            let admitted = planner.admit(planner.draft_plan(plan).await?, None).await?;
+            outcome.add(planner.apply(admitted).await?);
+        }
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,143 @@
+//! A caller's files, in a private folder. It holds no link, so nothing read from it is the server's own.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use plumbline_runtime::{self as runtime, Authorization, Origin, Role, Runtime, Scratch, Variables, write_source};
+use plumbline_sdl::{Outline, Problem, Reader};
+use serde_json::Value;
+
+use super::state::Local;
+use crate::request::{File, Files, ScenarioFile};
+use crate::{Error, Result};
+
+const MOST_FILES: usize = 100_000;
+const MOST_LEVELS: usize = 64;
+/// What stands before a variable's name in an attachment.
+const VARIABLE: &str = "variables/";
+
+pub(super) struct Upload {
+    /// An upload of nothing needs no folder.
+    folder: Option<Scratch>,
+    files: Files,
+}
+
+impl Upload {
+    pub(super) fn new(runtime: &Runtime, files: Files) -> Result<Self> {
+        if files.len() > MOST_FILES {
+            return Err(Error::invalid(format_args!("there are over {MOST_FILES} files")));
+        }
+        if files.is_empty() {
+            return Ok(Self { folder: None, files });
+        }
+        let folder = runtime.scratch()?;
+        for (name, file) in &files {
+            write(folder.path(), name, file).map_err(|error| match error.kind() {
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+                    Error::unavailable(format!("the server has no room for an upload: {error}"))
+                }
+                _ => Error::invalid(format_args!("the file `{name}` cannot be used: {error}")),
+            })?;
+        }
+        Ok(Self { folder: Some(folder), files })
+    }
+
+    pub(super) fn folder(&self) -> Option<PathBuf> {
+        self.folder.as_ref().map(|folder| folder.path().to_owned())
+    }
+
+    /// What a plan can name, and its variables, encrypted to be kept with its authorization. The scenario is not.
+    pub(super) fn attachment(&self, runtime: &Runtime, origin: &Origin) -> Result<Vec<u8>> {
+        let variables = origin.variables.iter().flatten();
+        let variables: Files = variables
+            .map(|(name, text)| (format!("{VARIABLE}{name}"), File::Text(text.clone())))
+            .collect();
+        let sources = self.files.iter().filter(|(name, _)| name.starts_with("sources/"));
+        let attached: BTreeMap<_, _> = sources.chain(&variables).collect();
+        if attached.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(runtime.notary()?.seal(&serde_json::to_vec(&attached).expect("a map of strings is JSON")))
+    }
+
+    /// The upload and the origin that an authorization's [`Self::attachment`] was made from.
+    pub(super) fn from_attachment(runtime: &Runtime, granted: Option<&Authorization>) -> Result<(Self, Origin)> {
+        let mut origin = granted.map(|it| it.origin.clone()).unwrap_or_default();
+        let Some(sealed) = granted.map(|it| &it.attachment).filter(|it| !it.is_empty()) else {
+            return Ok((Self::new(runtime, Files::new())?, origin));
+        };
+        let files = runtime.notary()?.unseal(sealed).and_then(|it| serde_json::from_slice(&it).ok());
+        let mut files: Files = files.ok_or_else(|| Error::unavailable("the plan's files are damaged; plan again"))?;
+        files.retain(|name, file| {
+            let (Some(name), File::Text(text)) = (name.strip_prefix(VARIABLE), file) else {
+                return true;
+            };
+            origin.variables.get_or_insert_default().insert(name.to_owned(), std::mem::take(text));
+            false
+        });
+        Ok((Self::new(runtime, files)?, origin))
+    }
+}
+
+impl Local {
+    /// Reads the scenario `name`. Unless they are `reset`, `earlier` variables fill in for those not given.
+    pub(super) async fn read_scenario(
+        &self,
+        upload: &Upload,
+        name: &str,
+        mut variables: Variables,
+        reset: bool,
+        earlier: impl Future<Output = Result<Variables, runtime::Error>>,
+        warnings: &mut Vec<Value>,
+    ) -> Result<ScenarioFile> {
+        // `sources/` is looked for beside the scenario, and at the top of the upload.
+        let folder = match upload.folder() {
+            Some(folder) if upload.files.contains_key(name) && !name.contains('/') => folder,
+            _ => return Err(Error::invalid("`scenario` must name a member of `files` that is in no folder")),
+        };
+        let path = folder.join(name);
+        let outline = if reset { Outline::default() } else { Outline::of_file(&path) };
+        if outline.has_others_than(&variables) {
+            let kept = outline.kept(earlier.await?, &variables);
+            // A scenario could show any of them, and only an operator can read a range's secrets anyway.
+            if !kept.is_empty() && !self.has_role(Role::Operator) {
+                let names = kept.into_keys().collect::<Vec<_>>().join(", ");
+                return Err(Error::conflict(format!("only an operator may keep the last apply's values; give or reset {names}")));
+            }
+            variables.extend(kept);
+        }
+        let shown = |mut problem: Problem| {
+            problem.file = problem.file.replace(&format!("{}/", folder.display()), "");
+            serde_json::to_value(problem).unwrap_or_default()
+        };
+        let scenario = Reader::new().vars(&variables).read_file(&path).map_err(|problems| {
+            let mut error = Error::invalid("the scenario is not valid");
+            error.problem.problems = problems.into_iter().map(shown).collect();
+            error
+        })?;
+        warnings.extend(scenario.warnings().iter().cloned().map(shown));
+        Ok(ScenarioFile::new(&path, scenario, variables))
+    }
+}
+
+fn write(folder: &Path, name: &str, file: &File) -> io::Result<()> {
+    if name.split('/').any(|part| matches!(part, "" | "." | ".."))
+        || name.split('/').count() > MOST_LEVELS
+    {
+        return Err(io::Error::other(format!(
+            "write a relative path of at most {MOST_LEVELS} parts, none of them `.`, `..` or empty"
+        )));
+    }
+    match file {
+        File::Directory => fs::create_dir_all(folder.join(name)),
+        File::Text(text) => write_source(folder, name, text.as_bytes(), false, false),
+        File::Data { base64, executable, private } => {
+            let bytes = STANDARD.decode(base64).map_err(io::Error::other)?;
+            write_source(folder, name, &bytes, *executable, *private)
+        }
+    }
+}

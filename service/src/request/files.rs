@@ -1,0 +1,41 @@
+//! A scenario's folder, as it travels to a server.
+
+use std::collections::BTreeMap;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What stands in a scenario's folder, by relative path. A folder that holds something need not be listed.
+pub type Files = BTreeMap<String, File>;
+
+/// One member of [`Files`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[non_exhaustive]
+pub enum File {
+    /// A folder.
+    Directory,
+    /// A file of text.
+    Text(String),
+    /// Any file.
+    Data {
+        /// Its bytes.
+        base64: String,
+        /// Whether it may be run.
+        #[serde(default)]
+        executable: bool,
+        /// Whether only its owner may read it, in a guest too.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        private: bool,
+    },
+}
+
+impl File {
+    /// A file of these bytes.
+    pub fn of(bytes: &[u8], executable: bool, private: bool) -> Self {
+        Self::Data { base64: STANDARD.encode(bytes), executable, private }
+    }
+}
+

@@ -1,0 +1,13 @@
+//! What a caller asks with. The types that can be serialized are the bodies of a server's requests.
+
+mod change;
+mod files;
+mod plans;
+mod pool;
+mod target;
+
+pub use change::{Change, Input, Purpose, ScenarioFile, folder_of};
+pub use files::{File, Files};
+pub use plans::{AuthorizationRequest, PlanRequest, Plans, SubmitQuery};
+pub use pool::{LeaseRequest, PoolRequest, Term};
+pub use target::{Machine, ResetTo};

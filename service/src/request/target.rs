@@ -1,0 +1,47 @@
+//! The machine or the checkpoint that a call is about.
+
+use plumbline_contracts::{InstanceName, OperationId, RangeName};
+use plumbline_runtime::{CheckpointName, pool};
+
+use crate::view::Failure;
+use crate::{Error, ErrorKind, Result};
+
+/// One machine of one range.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    /// Its range.
+    pub range: RangeName,
+    /// Its name.
+    pub instance: InstanceName,
+    /// The caller's lease, if the range is a pool's copy that is leased.
+    pub lease: Option<OperationId>,
+}
+
+impl Machine {
+    /// The pool that its lease is from.
+    pub fn pool(&self) -> Result<RangeName> {
+        pool::pool_of(&self.range).ok_or_else(|| {
+            Error::invalid(format_args!("`{}` is no pool's copy, so it takes no lease", self.range))
+        })
+    }
+
+    /// Passes if its range is the one that the lease is on.
+    pub fn require_copy(&self, leased: &RangeName) -> Result<()> {
+        if self.range == *leased {
+            return Ok(());
+        }
+        let reason = format!("that lease is on `{leased}`, and not on `{}`", self.range);
+        Err(Error::of(ErrorKind::Conflict, Failure::failed(reason)))
+    }
+}
+
+/// What a reset goes back to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ResetTo {
+    /// The default checkpoint. A range that has no checkpoint at all is rebuilt.
+    Default,
+    /// This checkpoint.
+    Checkpoint(CheckpointName),
+    /// The plan: the range is rebuilt on new disks.
+    Plan,
+}

@@ -1,0 +1,153 @@
+//! What a user can ask for, whether the ranges are on this host or behind a server.
+//!
+//! A call that takes a [`Monitor`] reports its progress there, and stops and cleans up if that is cancelled.
+
+use std::path::Path;
+use std::time::Duration;
+
+use plumbline_contracts::{Envelope, InstanceName, Manifest, OperationId, Plan, RangeName, Snapshot};
+use plumbline_report::Report;
+use plumbline_runtime::pool::Lease;
+use plumbline_runtime::{AuditEntry, Checkpoint, CheckpointName, Command, Monitor, Streams, Variables, async_trait};
+
+use crate::request::{Change, Machine, Purpose, ResetTo, ScenarioFile};
+use crate::view::{OperationView, Outcome, PlanView, PoolView, RangeView, StatusView};
+use crate::{ErrorKind, Result};
+
+/// All of it.
+pub trait Service: Reads + Operations + Machines + Pools {}
+
+impl<T: Reads + Operations + Machines + Pools> Service for T {}
+
+/// What the store says. Nothing here observes a range or waits for its lock.
+#[async_trait]
+pub trait Reads: Send + Sync {
+    /// The ranges that the caller may see.
+    async fn ranges(&self) -> Result<Vec<RangeView>>;
+
+    /// A range with its machines.
+    async fn status(&self, range: &RangeName) -> Result<StatusView>;
+
+    /// A range's accepted state.
+    async fn snapshot(&self, range: &RangeName) -> Result<Snapshot>;
+
+    /// A range's checkpoints, by name.
+    async fn checkpoints(&self, range: &RangeName) -> Result<Vec<Checkpoint>>;
+
+    /// The variables of a range's last apply. There are none if it does not exist.
+    async fn variables(&self, range: &RangeName) -> Result<Variables>;
+
+    /// A range's newest operations, the newest first. They outlive it.
+    async fn operations(&self, range: &RangeName, limit: u32) -> Result<Vec<OperationView>>;
+
+    /// The newest entries of the audit log, for one range or for all.
+    async fn audit(&self, range: Option<&RangeName>, limit: u32) -> Result<Vec<AuditEntry>>;
+
+    /// What the backend of a range, or of a new range, tells planners.
+    async fn manifest(&self, range: Option<&RangeName>) -> Result<Manifest>;
+
+    /// What that backend can build.
+    async fn envelope(&self, range: Option<&RangeName>) -> Result<Envelope>;
+
+    /// Whether a range exists or was destroyed. A name that never was a range's is taken for a typing error.
+    async fn exists(&self, range: &RangeName) -> Result<bool> {
+        match self.checkpoints(range).await {
+            Ok(_) => Ok(true),
+            Err(error) if error.kind != ErrorKind::NotFound => Err(error),
+            Err(error) if self.operations(range, 1).await?.is_empty() => Err(error),
+            Err(_) => Ok(false),
+        }
+    }
+}
+
+/// What observes or changes a range. These run one at a time on each range.
+#[async_trait]
+pub trait Operations: Send + Sync {
+    /// Works out what `change` would do. No machine changes.
+    async fn plan(&self, range: &RangeName, change: Change, purpose: Purpose, monitor: &Monitor) -> Result<Planned>;
+
+    /// Observes a range, and compares that with its plan.
+    async fn verify(&self, range: &RangeName, monitor: &Monitor) -> Result<Outcome>;
+
+    /// The same, with all that a picture, a page or an attestation needs.
+    async fn report(&self, range: &RangeName, monitor: &Monitor) -> Result<Report>;
+
+    /// Removes a range and all that it holds. Destroying it twice succeeds.
+    async fn destroy(&self, range: &RangeName, monitor: &Monitor) -> Result<()>;
+
+    /// Stops and starts a machine, keeping its disk.
+    async fn restart(&self, range: &RangeName, instance: &InstanceName, monitor: &Monitor) -> Result<Outcome>;
+
+    /// Makes a machine anew, with a fresh disk.
+    async fn replace(&self, range: &RangeName, instance: &InstanceName, monitor: &Monitor) -> Result<Outcome>;
+
+    /// Takes the checkpoint `name`, or the default one.
+    async fn checkpoint(&self, range: &RangeName, name: Option<&CheckpointName>, monitor: &Monitor) -> Result<Outcome>;
+
+    /// Deletes the checkpoint `name`, or the default one.
+    async fn delete_checkpoint(&self, range: &RangeName, name: Option<&CheckpointName>, monitor: &Monitor) -> Result<()>;
+
+    /// Takes away what was done in a range, and verifies it.
+    async fn reset(&self, range: &RangeName, to: &ResetTo, monitor: &Monitor) -> Result<Outcome>;
+}
+
+/// A plan that admission has accepted.
+pub struct Planned {
+    /// What it would do and lose.
+    pub view: PlanView,
+    /// The plan itself, for [`Purpose::Export`].
+    pub document: Option<Plan>,
+    /// Applies it, if it was made for [`Purpose::Apply`].
+    pub handle: Box<dyn PlanHandle>,
+}
+
+/// A plan that waits for its user's consent. Dropping it changes nothing.
+#[async_trait]
+pub trait PlanHandle: Send {
+    /// Applies it, which consents to the losses that its view lists. `keep_failed` leaves what a failure made.
+    async fn apply(self: Box<Self>, keep_failed: bool) -> Result<Outcome>;
+}
+
+/// The ways into a machine.
+#[async_trait]
+pub trait Machines: Send + Sync {
+    /// Runs a program, and returns its exit status.
+    async fn exec(&self, machine: &Machine, command: &Command, streams: Streams<'_>, monitor: &Monitor) -> Result<u8>;
+
+    /// Copies a file or a folder in, as `cp -r` would. `monitor` hears what is left out.
+    async fn copy_in(&self, machine: &Machine, from: &Path, to: &str, monitor: &Monitor) -> Result<()>;
+
+    /// Copies a file or a folder out. Nothing is written outside `to`.
+    async fn copy_out(&self, machine: &Machine, from: &str, to: &Path, monitor: &Monitor) -> Result<()>;
+
+    /// What it has written to its console. These are a guest's bytes: escape them for a terminal.
+    async fn logs(&self, machine: &Machine, monitor: &Monitor) -> Result<Vec<u8>>;
+}
+
+/// Pools and their leases.
+#[async_trait]
+pub trait Pools: Send + Sync {
+    /// The pools that the caller may see.
+    async fn pools(&self) -> Result<Vec<PoolView>>;
+
+    /// One pool.
+    async fn pool(&self, pool: &RangeName) -> Result<PoolView>;
+
+    /// The variables that a pool was made with. There are none if it does not exist.
+    async fn pool_variables(&self, pool: &RangeName) -> Result<Variables>;
+
+    /// Makes a pool or changes its size, and waits until its copies are built.
+    async fn create_pool(&self, pool: &RangeName, size: Option<u32>, scenario: ScenarioFile, monitor: &Monitor) -> Result<PoolView>;
+
+    /// Removes a pool and its copies. Only `force` removes one that is in use.
+    async fn destroy_pool(&self, pool: &RangeName, force: bool, monitor: &Monitor) -> Result<()>;
+
+    /// Leases a copy for `time`, waiting up to `wait` for one to be ready.
+    async fn lease(&self, pool: &RangeName, time: Duration, wait: Duration, monitor: &Monitor) -> Result<Lease>;
+
+    /// Has a lease end `time` from now.
+    async fn renew_lease(&self, pool: &RangeName, lease: &OperationId, time: Duration) -> Result<Lease>;
+
+    /// Ends a lease. Its copy is reset for the next.
+    async fn return_lease(&self, pool: &RangeName, lease: &OperationId, monitor: &Monitor) -> Result<()>;
+}

@@ -1,0 +1,159 @@
+//! Every kind of request that a server takes, and who may make it.
+
+use plumbline_contracts::RuntimeDomain;
+use plumbline_runtime::Role::{self, Auditor, Backend, Lessee, Operator, Planner};
+use serde::{Deserialize, Serialize};
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
+
+const PUBLIC: &[Role] = &[];
+const OPERATORS: &[Role] = &[Operator];
+const SUBMITTERS: &[Role] = &[Backend, Operator];
+const LESSEES: &[Role] = &[Lessee, Operator];
+const AUDITORS: &[Role] = &[Auditor, Operator];
+const READERS: &[Role] = &[Auditor, Backend, Operator];
+const READERS_AND_PLANNERS: &[Role] = &[Auditor, Backend, Operator, Planner];
+
+/// A kind of request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumIter, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[allow(missing_docs, reason = "each is described once, in the server's table of routes")]
+pub enum Verb {
+    Live,
+    Ready,
+    GetUi,
+    GetOpenapi,
+    GetMetrics,
+    GetAuditLog,
+    ListRanges,
+    GetStatus,
+    GetSnapshot,
+    GetSummary,
+    GetManifest,
+    GetEnvelope,
+    GetVariables,
+    GetAudit,
+    GetProgress,
+    ListOperations,
+    ListCheckpoints,
+    Plan,
+    Authorize,
+    SubmitProvisioning,
+    SubmitOrchestration,
+    SubmitEvaluation,
+    GetOperation,
+    Follow,
+    Cancel,
+    Resolve,
+    Verify,
+    Report,
+    Destroy,
+    Restart,
+    Replace,
+    Checkpoint,
+    ForgetCheckpoint,
+    Reset,
+    Exec,
+    PutFiles,
+    GetFiles,
+    GetLogs,
+    ListPools,
+    GetPool,
+    CreatePool,
+    DestroyPool,
+    ListSources,
+    GetPoolVariables,
+    Heartbeat,
+    Lease,
+    RenewLease,
+    ReturnLease,
+}
+
+/// What a token must reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// The range that the request names.
+    Range,
+    /// The pool that the request names.
+    Pool,
+    /// All ranges.
+    EveryRange,
+    /// Nothing. The answer leaves out what the token does not reach.
+    Server,
+}
+
+/// Who may use a [`Verb`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Rule {
+    /// A token needs one of them. With none, no token is needed.
+    pub roles: &'static [Role],
+    /// What the token must reach.
+    pub scope: Scope,
+    /// Whether each use goes into the audit log.
+    pub audited: bool,
+    /// Whether the holder of a lease may use it on the leased copy.
+    pub leasable: bool,
+}
+
+impl Rule {
+    /// The roles that will do, for a request that comes `through_a_lease` or not.
+    pub fn roles_for(self, through_a_lease: bool) -> Vec<Role> {
+        let mut roles = self.roles.to_vec();
+        if self.leasable && through_a_lease {
+            roles.push(Lessee);
+        }
+        roles
+    }
+}
+
+impl Verb {
+    /// Every verb.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::iter()
+    }
+
+    /// Its action in the audit log, its label in metrics, and its id in the OpenAPI document.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// Who may use it.
+    pub fn rule(self) -> Rule {
+        use Scope::{EveryRange, Pool, Range, Server};
+        use Verb::*;
+        let read = |roles, scope| Rule { roles, scope, audited: false, leasable: false };
+        let audited = |roles, scope| Rule { audited: true, ..read(roles, scope) };
+        let leasable = |rule| Rule { leasable: true, ..rule };
+        match self {
+            Live | Ready => read(PUBLIC, Range),
+            GetUi | GetOpenapi => read(PUBLIC, Server),
+            GetMetrics | GetAuditLog => read(AUDITORS, EveryRange),
+            ListRanges => read(READERS_AND_PLANNERS, Server),
+            GetStatus => leasable(read(READERS, Range)),
+            GetSnapshot | GetManifest | GetEnvelope => read(READERS_AND_PLANNERS, Range),
+            GetSummary | GetOperation | ListCheckpoints => read(READERS, Range),
+            GetAudit | GetProgress | ListOperations => read(AUDITORS, Range),
+            Follow => read(SUBMITTERS, Range),
+            Plan => audited(&[Operator, Planner], Range),
+            Authorize => audited(&[Planner], Range),
+            SubmitProvisioning | SubmitOrchestration | SubmitEvaluation | Cancel => audited(SUBMITTERS, Range),
+            Verify | Report => audited(AUDITORS, Range),
+            GetVariables | Resolve | Destroy | Restart | Replace | Checkpoint | ForgetCheckpoint | Reset => audited(OPERATORS, Range),
+            Exec | PutFiles | GetFiles | GetLogs => leasable(audited(OPERATORS, Range)),
+            ListPools => read(AUDITORS, Server),
+            GetPool => read(AUDITORS, Pool),
+            CreatePool | DestroyPool | ListSources | GetPoolVariables | Heartbeat => audited(OPERATORS, Pool),
+            Lease | RenewLease | ReturnLease => audited(LESSEES, Pool),
+        }
+    }
+
+    /// The domain of the operation that it journals.
+    pub fn domain(self) -> RuntimeDomain {
+        match self {
+            Self::SubmitEvaluation => RuntimeDomain::Evaluation,
+            Self::SubmitOrchestration => RuntimeDomain::Orchestration,
+            _ => RuntimeDomain::Provisioning,
+        }
+    }
+}

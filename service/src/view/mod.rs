@@ -1,0 +1,22 @@
+//! What a call answers with, whether it ran in this process or on a server.
+//!
+//! A view is plain data for showing. Admitted plans and snapshots cannot be decoded, and nothing
+//! here can become one.
+
+mod failure;
+mod outcome;
+mod plan;
+mod pool;
+mod progress;
+mod range;
+mod remote;
+mod summary;
+
+pub use failure::{Failure, FaultView};
+pub use outcome::{CheckView, Outcome};
+pub use plan::{ChangedInput, NoteView, PlanView, Step};
+pub use pool::{CopyState, CopyView, PoolView};
+pub use progress::ProgressView;
+pub use range::{InstanceView, NicView, OperationView, RangeView, Standing, StatusView};
+pub use remote::{Authorized, PlanAnswer};
+pub use summary::Summary;

@@ -1,0 +1,119 @@
+//! What an apply or a verify observed.
+
+use plumbline_admission::{AdmittedSnapshot, Check, Report, Verdict};
+use plumbline_contracts::{Address, Concern, Diagnostic, InstanceName, RangeName, Strength};
+use plumbline_runtime::{Binding, CheckpointName, Error, Range};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A range as it was observed, after an apply or by a verify.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Whether no check breaks a rule.
+    pub ok: bool,
+    /// The range.
+    pub range: RangeName,
+    /// How many commits it has had.
+    pub revision: u64,
+    /// Whether no machine runs.
+    pub simulation: bool,
+    /// Whether a user has had access to its machines, so that checks made inside them could be faked.
+    pub entered: bool,
+    /// What an apply changed. A verify has none.
+    pub changed_addresses: Option<Vec<Address>>,
+    /// Every check.
+    pub checks: Vec<CheckView>,
+    /// The sections of its scenario that are not executed, and that no check covers.
+    pub not_executed: Vec<String>,
+    /// What the backend remarked on.
+    pub remarks: Vec<Diagnostic>,
+    /// After an apply, a machine that can be entered.
+    pub entrance: Option<InstanceName>,
+    /// The checkpoint that was taken, or that the range was reset to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub checkpoint: Option<CheckpointName>,
+}
+
+/// One planned value beside what was observed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct CheckView {
+    /// The resource that asks for it.
+    pub address: Address,
+    /// The machine that it was made on, if it was made on one.
+    pub instance: Option<InstanceName>,
+    /// The concern whose claim it must meet; none for what is only described.
+    pub concern: Option<Concern>,
+    /// What was checked, such as `RAM` or `file /etc/motd`.
+    pub subject: String,
+    /// What was planned.
+    pub expected: String,
+    /// What the host or the guest said.
+    pub observed: String,
+    /// `verified`, `diverged` or `unverified`.
+    #[schemars(with = "String")]
+    pub verdict: Verdict,
+    /// Who vouches for the observation.
+    pub strength: Strength,
+    /// The rule that it breaks, such as `O2`.
+    pub rule: Option<String>,
+}
+
+impl Outcome {
+    /// What a verify of `range` reported.
+    pub fn verified(range: &Range, report: &Report) -> Result<Self, Error> {
+        let record = range.record().ok_or(Error::Superseded)?;
+        Ok(Self {
+            ok: report.passed(),
+            range: record.name.clone(),
+            revision: record.revision,
+            simulation: record.setup.envelope.is_simulation(),
+            entered: record.entered,
+            changed_addresses: None,
+            checks: report.checks().iter().map(CheckView::from).collect(),
+            not_executed: record.setup.not_executed.clone(),
+            remarks: Vec::new(),
+            entrance: None,
+            checkpoint: None,
+        })
+    }
+
+    /// Takes in what a `later` plan of another domain committed.
+    pub fn add(&mut self, later: Self) {
+        self.revision = later.revision;
+        self.remarks.extend(later.remarks);
+    }
+
+    /// What an apply to `range` committed.
+    pub(crate) fn applied(
+        range: &Range,
+        binding: &Binding,
+        applied: &AdmittedSnapshot,
+    ) -> Result<Self, Error> {
+        let first = applied.state().blueprint().ok().and_then(|all| all.instances.keys().next());
+        Ok(Self {
+            changed_addresses: Some(applied.changed_addresses().to_vec()),
+            remarks: applied.diagnostics().to_vec(),
+            entrance: first.filter(|_| binding.backend().access().is_some()).cloned(),
+            ..Self::verified(range, applied.report())?
+        })
+    }
+}
+
+impl From<&Check> for CheckView {
+    fn from(check: &Check) -> Self {
+        Self {
+            address: check.address.clone(),
+            instance: check.instance.clone(),
+            concern: check.concern,
+            subject: check.subject.clone(),
+            expected: check.expected.clone(),
+            observed: check.observed.clone(),
+            verdict: check.verdict,
+            strength: check.strength,
+            rule: check.rule.map(|rule| rule.id().to_owned()),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! An admitted plan, for a person to judge before it is applied.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plumbline_admission::AdmittedPlan;
+use plumbline_contracts::authority::Kind;
+use plumbline_contracts::{Action, Address, InstanceName, Operation, RangeName};
+use plumbline_projection::{Impact, Note, NoteKind};
+use plumbline_runtime::{Admitted, Loss};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::CheckView;
+
+/// What an apply would do, and what that would cost. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PlanView {
+    /// The range.
+    pub range: RangeName,
+    /// The id of the envelope that admitted it.
+    pub envelope: String,
+    /// Its operations, in order.
+    pub steps: Vec<Step>,
+    /// What it costs each machine: `in-place`, `create`, `restart`, `replace` or `delete`.
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub impacts: BTreeMap<InstanceName, Impact>,
+    /// All that would be lost for good.
+    pub losses: Vec<Loss>,
+    /// The volumes among that.
+    pub lost_volumes: Vec<Address>,
+    /// The drift that it would repair.
+    pub repairs: Vec<CheckView>,
+    /// What will not be as the scenario wrote it.
+    pub notes: Vec<NoteView>,
+    /// Whether it has `runtime` inventories, whose constraint bindings were not recomputed.
+    pub unchecked_inventories: bool,
+    /// What came with it and is not provisioning.
+    pub not_executed: Vec<String>,
+    /// The RAM of all the range's machines afterwards.
+    pub memory_mib: u64,
+}
+
+/// One operation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Step {
+    /// The resource.
+    pub address: Address,
+    /// What happens to it.
+    pub action: Action,
+    /// For an update, the redacted payload as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Value>,
+    /// For an update, the redacted payload as it would be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<Value>,
+    /// For an update, what has changed that the payload only names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_input: Option<ChangedInput>,
+}
+
+/// Something that a payload only names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ChangedInput {
+    /// The content of its image.
+    Image,
+    /// Its files under `sources/`.
+    Sources,
+    /// One of its secrets.
+    Secret,
+}
+
+/// One remark on a resource.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct NoteView {
+    /// `substituted`, `only-described` or `warning`.
+    #[schemars(with = "String")]
+    pub kind: NoteKind,
+    /// The resource.
+    pub address: Address,
+    /// The remark.
+    pub text: String,
+}
+
+impl PlanView {
+    /// The view of `admitted` for `range`.
+    pub(crate) fn of(range: &RangeName, admitted: &Admitted) -> Self {
+        let plan = admitted.plan();
+        let changed = plan.inputs().changed_from(&plan.baseline().stored().inputs);
+        let operations = &plan.plan().operations;
+        let lost_volumes = admitted.losses().iter().filter_map(|loss| match loss {
+            Loss::Volume { address } => Some(address.clone()),
+            _ => None,
+        });
+        let inventory = |kind: &str| Kind::named(kind).is_some_and(Kind::is_inventory);
+        let machines = plan.blueprint().instances.values();
+        let mut grants = plan.plan().authority.runs();
+        Self {
+            range: range.clone(),
+            envelope: plan.envelope().id().to_owned(),
+            steps: operations.iter().map(|operation| Step::of(operation, plan, &changed)).collect(),
+            impacts: plan.impacts().clone(),
+            losses: admitted.losses().to_vec(),
+            lost_volumes: lost_volumes.collect(),
+            repairs: plan.repairs().iter().map(CheckView::from).collect(),
+            notes: plan.blueprint().notes.iter().map(NoteView::from).collect(),
+            unchecked_inventories: grants
+                .any(|(grant, _)| grant.binding.is_some() && inventory(&grant.kind)),
+            not_executed: admitted.not_executed().to_vec(),
+            memory_mib: machines.fold(0, |sum, it| sum.saturating_add(it.node.memory_mib)),
+        }
+    }
+}
+
+impl Step {
+    fn of(operation: &Operation, plan: &AdmittedPlan, changed: &BTreeSet<Address>) -> Self {
+        let address = operation.address();
+        let stored = plan.baseline().stored();
+        let updated = match operation.action {
+            Action::Update => stored.snapshot.entries.get(address),
+            _ => None,
+        };
+        let changed_input = if updated.is_none() || !changed.contains(address) {
+            None
+        } else if plan.inputs().images.get(address) != stored.inputs.images.get(address) {
+            Some(ChangedInput::Image)
+        } else if plan.inputs().sources.get(address) != stored.inputs.sources.get(address) {
+            Some(ChangedInput::Sources)
+        } else {
+            Some(ChangedInput::Secret)
+        };
+        Self {
+            address: address.clone(),
+            action: operation.action,
+            before: updated.map(|entry| entry.resource.payload.to_value()),
+            after: updated.map(|_| operation.resource.payload.to_value()),
+            changed_input,
+        }
+    }
+}
+
+impl From<&Note> for NoteView {
+    fn from(note: &Note) -> Self {
+        Self { kind: note.kind, address: note.address.clone(), text: note.text.clone() }
+    }
+}
