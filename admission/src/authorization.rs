@@ -3,7 +3,7 @@
 use plumbline_contracts::{Digest, Plan};
 use serde::{Deserialize, Serialize};
 
-use crate::plan::call;
+use crate::rule::plan_address;
 use crate::{Refusal, Rule, Violation};
 
 /// What an authorization is bound to.
@@ -50,6 +50,6 @@ impl Terms {
                     .to_owned(),
             ),
         };
-        Err(Violation::new(Rule::P5, code, call(plan.domain), message).into())
+        Err(Violation::new(Rule::P5, code, plan_address(plan.domain), message).into())
     }
 }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::{
-    Address, Challenge, Entry, Envelope, Inputs, Resource, RuntimeDomain, Secrets, Snapshot,
+    Address, Challenge, Entry, Envelope, Inputs, RuntimeDomain, Secrets, Snapshot,
 };
-use plumbline_projection::{Allocations, Blueprint, Reading, Settings};
+use plumbline_projection::{Allocations, Blueprint, Settings};
 
-use crate::{Refusal, Report, Rule, Violation, judge, plan};
+use crate::blueprint::{buildable, read};
+use crate::{Refusal, Report, Rule, Violation, judge};
 
 /// What a store keeps of accepted state. Anybody can make one, so it proves nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,12 +44,7 @@ impl Baseline {
         )?;
         let blueprint =
             read(stored.snapshot.resources(RuntimeDomain::Provisioning)).and_then(|reading| {
-                plan::buildable(
-                    &reading,
-                    &stored.inputs,
-                    &stored.allocations,
-                    &Settings::of(&envelope),
-                )
+                buildable(&reading, &stored.inputs, &stored.allocations, &Settings::of(&envelope))
             });
         Ok(Self {
             stored: Arc::new(stored),
@@ -83,14 +79,6 @@ impl Baseline {
     }
 }
 
-pub(crate) fn read<'a>(
-    resources: impl IntoIterator<Item = &'a Resource>,
-) -> Result<Reading, Refusal> {
-    Reading::of(resources).map_err(|faults| {
-        Refusal::of_faults(faults, |f| Violation::of_fault(Rule::P1, plan::MALFORMED, f))
-    })
-}
-
 fn entry_is_sound(key: &Address, entry: &Entry) -> Result<(), Violation> {
     let Entry { domain, resource, .. } = entry;
     let (rule, fault) = if *key != resource.address {
@@ -105,6 +93,6 @@ fn entry_is_sound(key: &Address, entry: &Entry) -> Result<(), Violation> {
         return Ok(());
     };
     let message =
-        format_args!("the entry {fault}, so the store was altered; restore it from a backup");
+        format_args!("this resource {fault}, so the store was altered; restore it from a backup");
     Err(Violation::new(rule, "runtime.snapshot-invalid", key, message))
 }

@@ -1,4 +1,4 @@
-//! The judge. A backend's result is a proposal, and only this crate makes it state.
+//! Checks a plan before a backend gets it, and checks what the backend built before it is recorded.
 //! It never does I/O and never reads a clock.
 //!
 //! ```text
@@ -11,12 +11,14 @@
 
 mod authorization;
 mod baseline;
+mod blueprint;
 mod judge;
 mod leaks;
 mod plan;
 mod report;
 mod result;
 mod rule;
+mod subject;
 mod target;
 
 pub use authorization::Terms;
@@ -26,6 +28,7 @@ pub use plan::{AdmittedPlan, Edit, Request, read_plan};
 pub use report::{Check, Report, Verdict};
 pub use result::{AdmittedSnapshot, Candidate, Proposal};
 pub use rule::{Refusal, Rule, Violation};
+pub use subject::Subject;
 pub use target::{Target, read_envelope, unknown_setting};
 
 #[cfg(doctest)]

@@ -1,9 +1,16 @@
 //! What was checked, and with what verdict.
 
+use std::fmt;
+
 use plumbline_contracts::{Address, Concern, InstanceName, Strength};
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, Rule, Violation};
+use crate::{Refusal, Rule, Subject, Violation};
+
+/// The address of a check that belongs to no resource.
+pub(crate) fn whole_range() -> Address {
+    Address::new("runtime.range").expect("a valid address")
+}
 
 /// What a check found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,15 +34,15 @@ pub struct Check {
     pub instance: Option<InstanceName>,
     /// The concern whose claim it must meet; none for what is only described.
     pub concern: Option<Concern>,
-    /// What was checked, such as `RAM` or `file /etc/motd`.
-    pub subject: String,
+    /// What was checked.
+    pub subject: Subject,
     /// What the blueprint says.
     pub expected: String,
     /// What the host or the guest said.
     pub observed: String,
     /// The verdict.
     pub verdict: Verdict,
-    /// Who vouches for the observation.
+    /// Who made the observation.
     pub strength: Strength,
     /// The rule that it breaks. What an envelope does not claim to observe breaks none.
     pub rule: Option<Rule>,
@@ -72,10 +79,10 @@ impl Report {
     #[must_use]
     pub fn without_a_plan(mut self) -> Self {
         self.checks.push(Check {
-            address: crate::judge::whole_range(),
+            address: whole_range(),
             instance: None,
             concern: Some(Concern::Topology),
-            subject: "plan".to_owned(),
+            subject: Subject::other("plan"),
             expected: "an apply that succeeded".to_owned(),
             observed: "none".to_owned(),
             verdict: Verdict::Diverged,
@@ -87,17 +94,31 @@ impl Report {
 
     /// Passes if every failure is `spared`.
     pub(crate) fn require(&self, spared: impl Fn(&Check) -> bool) -> Result<(), Refusal> {
-        Refusal::unless_none(self.checks.iter().filter_map(|check| {
-            let rule = check.rule.filter(|_| !spared(check))?;
-            let Check { subject, expected, observed, .. } = check;
-            let on = check
-                .instance
-                .as_ref()
-                .map(|instance| format!(" on {instance}"))
-                .unwrap_or_default();
-            let message = format_args!("{subject}{on}: expected {expected}, observed {observed}");
-            Some(Violation::new(rule, "runtime.realization-diverged", &check.address, message))
+        Refusal::unless_none(self.failures().filter(|check| !spared(check)).filter_map(|check| {
+            Some(Violation::new(check.rule?, "runtime.realization-diverged", &check.address, check))
         }))
+    }
+}
+
+/// What it found, in one sentence.
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { subject, expected, observed, .. } = self;
+        let on = self.instance.as_ref().map(|name| format!(" on {name}")).unwrap_or_default();
+        if self.verdict == Verdict::Unverified {
+            return write!(f, "{subject}{on} could not be checked: {observed}");
+        }
+        match (self.rule, subject, &self.instance) {
+            (Some(Rule::O1), Subject::Machine, Some(name)) => {
+                write!(f, "machine {name} is missing")
+            }
+            (Some(Rule::O1), Subject::Listener { port, protocol }, _) => {
+                write!(f, "nothing listens on port {port}/{protocol}{on}")
+            }
+            (Some(Rule::O1), ..) => write!(f, "{subject}{on} is missing (expected: {expected})"),
+            (Some(Rule::O3), ..) => write!(f, "{subject}{on} exists, but is not in the plan"),
+            _ => write!(f, "{subject}{on}: expected {expected}, observed {observed}"),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use plumbline_contracts::{Diagnostic, Fix, printable};
+use plumbline_contracts::{Diagnostic, Fix, RuntimeDomain, printable};
 use plumbline_projection::{Fault, FaultKind};
 use serde::Serialize;
 
@@ -79,7 +79,7 @@ impl fmt::Display for Rule {
 pub struct Violation {
     /// The rule.
     pub rule: Rule,
-    /// Its code, address and message. The message starts with the rule's id.
+    /// Its code, address and message. The message ends with the rule's id.
     pub diagnostic: Diagnostic,
     /// The place in the resource's payload, when projection found the fault.
     pub fault: Option<Box<Fault>>,
@@ -96,7 +96,11 @@ impl Violation {
     ) -> Self {
         Self {
             rule,
-            diagnostic: Diagnostic::error(code, address, printable(&format!("{rule}: {message}"))),
+            diagnostic: Diagnostic::error(
+                code,
+                address,
+                printable(&format!("{message} (rule {rule})")),
+            ),
             fault: None,
             fix: None,
         }
@@ -157,4 +161,9 @@ impl From<Violation> for Refusal {
     fn from(violation: Violation) -> Self {
         Self(vec![violation])
     }
+}
+
+/// The address of a fault in a whole plan or result.
+pub(crate) fn plan_address(domain: RuntimeDomain) -> String {
+    format!("runtime.apply.{domain}")
 }

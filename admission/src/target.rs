@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use plumbline_contracts::{
-    ContractError, Envelope, EnvelopeIdentity, Manifest, Plan, RuntimeDomain, Snapshot,
+    ContractError, Envelope, EnvelopeIdentity, Fix, Manifest, Plan, RuntimeDomain, Snapshot,
 };
 
 use crate::{Refusal, Rule, Violation};
@@ -42,12 +42,12 @@ impl Target {
     ) -> Result<Self, Refusal> {
         let backend = envelope.backend();
         if envelope.has_expression() {
-            let message = "the envelope narrows scenarios with an expression, which is not evaluated; leave it empty";
+            let message = "the envelope's `expression` is not supported; leave it empty";
             return Err(violation(Rule::E2, backend, "invalid", message).into());
         }
         if !manifest.is_derived_from(&envelope) {
             let message = format_args!(
-                "the manifest does not follow from {}; derive it from that envelope",
+                "the manifest does not match the envelope {}; derive it from that envelope",
                 envelope.id()
             );
             return Err(violation(Rule::E3, backend, "broader", message).into());
@@ -66,22 +66,21 @@ impl Target {
 
     /// E4 and E5.
     pub(crate) fn plan_is_bound_here(&self, plan: &Plan) -> Result<(), Violation> {
-        const REMEDY: &str = "plan it again for this backend, or apply it with `--bind`";
-        let (backend, ours) = (self.envelope.backend(), self.envelope.identity());
-        match &plan.envelope {
-            None => Err(violation(
-                Rule::E4,
-                backend,
-                "missing",
-                format_args!("the plan names no envelope; {REMEDY}"),
-            )),
-            Some(theirs) if *theirs != ours => {
-                let message =
-                    format_args!("the plan is for {}, not {}; {REMEDY}", name(theirs), name(&ours));
-                Err(violation(Rule::E5, backend, "mismatch", message))
+        let ours = self.envelope.identity();
+        let (rule, fault, cause) = match &plan.envelope {
+            Some(theirs) if *theirs == ours => return Ok(()),
+            Some(theirs) => (
+                Rule::E5,
+                "mismatch",
+                format!("the plan is for {}, not {}", name(theirs), name(&ours)),
+            ),
+            None => {
+                (Rule::E4, "missing", "the plan does not say which backend it is for".to_owned())
             }
-            Some(_) => Ok(()),
-        }
+        };
+        let message =
+            format_args!("{cause}; plan it again for this backend, or bind it to this one");
+        Err(violation(rule, self.envelope.backend(), fault, message).fixed_by(Fix::BindPlan))
     }
 
     /// E6.
@@ -92,13 +91,15 @@ impl Target {
             None if snapshot.resources(RuntimeDomain::Provisioning).next().is_none() => {
                 return Ok(());
             }
-            theirs => theirs.as_ref().map_or_else(|| "no envelope".to_owned(), name),
+            theirs => theirs.as_ref().map_or_else(|| "none recorded".to_owned(), name),
         };
         let message = format_args!(
-            "the range was built under {theirs}, not {}; apply with `--rebind` to verify it under the new one, or destroy it",
+            "the range was built with other backend settings: {theirs}, not {}; \
+             rebind it to verify it with the new ones, or destroy it",
             name(&ours)
         );
-        Err(violation(Rule::E6, self.envelope.backend(), "baseline-mismatch", message))
+        let violation = violation(Rule::E6, self.envelope.backend(), "baseline-mismatch", message);
+        Err(violation.fixed_by(Fix::RebindRange))
     }
 }
 

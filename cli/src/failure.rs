@@ -72,7 +72,11 @@ impl Failure {
         }
         if !self.problems.is_empty() {
             terminal::tell_raw(
-                &self.problems.into_iter().collect::<Problems>().render(terminal::colour()),
+                &self
+                    .problems
+                    .into_iter()
+                    .collect::<Problems>()
+                    .render(terminal::colour(), |_| None),
             );
             return self.status;
         }

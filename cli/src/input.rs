@@ -117,7 +117,12 @@ pub(crate) fn origin_of(file: &Path) -> String {
 pub(crate) fn show_warnings(scenario: &Scenario) {
     if !scenario.warnings().is_empty() {
         terminal::tell_raw(
-            &scenario.warnings().iter().cloned().collect::<Problems>().render(terminal::colour()),
+            &scenario
+                .warnings()
+                .iter()
+                .cloned()
+                .collect::<Problems>()
+                .render(terminal::colour(), |_| None),
         );
     }
 }

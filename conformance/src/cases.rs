@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plumbline_admission::{Report, Stored};
+use plumbline_admission::{Report, Stored, Subject};
 use plumbline_contracts::{Digest, Plan, RuntimeDomain};
 use plumbline_runtime::{Context, Ending};
 use serde_json::Value;
@@ -149,15 +149,16 @@ async fn relay_parity(lab: &Lab, base: &Value, (stored, report): &(Stored, Repor
 async fn drift(lab: &Lab, base: &Value, context: &Context) -> Result {
     let edit = format!("echo defaced >{FILE}");
     if scenario::has_files(lab.envelope()) && lab.shell(&edit).await?.is_some() {
-        is_reported_and_repaired(lab, base, "an edited file", FILE).await?;
+        let file = FILE.parse().expect("a valid path");
+        is_reported_and_repaired(lab, base, "an edited file", Subject::File(file)).await?;
     }
     // The one change that any backend can be asked for without the runtime's knowing.
     lab.backend().settle(context, &Arc::default(), Ending::Committed).await?;
-    is_reported_and_repaired(lab, base, "a lost machine", "machine").await
+    is_reported_and_repaired(lab, base, "a lost machine", Subject::Machine).await
 }
 
-async fn is_reported_and_repaired(lab: &Lab, base: &Value, what: &str, subject: &str) -> Result {
-    let noticed = lab.verify().await?.failures().any(|check| check.subject.contains(subject));
+async fn is_reported_and_repaired(lab: &Lab, base: &Value, what: &str, subject: Subject) -> Result {
+    let noticed = lab.verify().await?.failures().any(|check| check.subject == subject);
     require(noticed, format_args!("{what} is not reported"))?;
     require(lab.apply(base).await?.repairs > 0, format_args!("{what} is not among the repairs"))?;
     lab.verified().await?;

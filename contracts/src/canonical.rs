@@ -1,6 +1,9 @@
 //! RAES's two canonical forms of JSON: RFC 8785 for plans, and Python's sorted ASCII form for envelopes.
 
+use serde::Serialize;
+use serde::ser::SerializeMap;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::ContractError;
 
@@ -68,7 +71,7 @@ pub(crate) fn python(mut value: Value) -> String {
 }
 
 /// Drops null members at every depth, as a plan's digest does. A literal constraint keeps its null value.
-pub(crate) fn drop_nulls(value: &mut Value) {
+fn drop_nulls(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         Value::Object(members) => {
@@ -77,5 +80,35 @@ pub(crate) fn drop_nulls(value: &mut Value) {
             members.values_mut().for_each(drop_nulls);
         }
         _ => {}
+    }
+}
+
+/// The wire form keeps null members. The hashed form drops them, but for those in payloads and diagnostics.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    Wire,
+    Hashed,
+}
+
+impl Form {
+    pub(crate) fn tree(self, tree: &impl Serialize) -> Result<Box<RawValue>, ContractError> {
+        let mut value = serde_json::to_value(tree)?;
+        if self == Self::Hashed {
+            drop_nulls(&mut value);
+        }
+        Ok(RawValue::from_string(jcs(&value)?)?)
+    }
+
+    pub(crate) fn nullable<M: SerializeMap>(
+        self,
+        map: &mut M,
+        key: &'static str,
+        value: Option<impl Serialize>,
+    ) -> Result<(), M::Error> {
+        if value.is_none() && self == Self::Hashed {
+            Ok(())
+        } else {
+            map.serialize_entry(key, &value)
+        }
     }
 }

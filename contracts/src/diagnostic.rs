@@ -98,7 +98,7 @@ impl Diagnostic {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} [{}]", self.address, self.message, self.code)
+        write!(f, "{} [{} at {}]", self.message, self.code, self.address)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The words that every other rung speaks: RAES's wire contracts, typed ids, envelopes, digests and
+//! The types that every other crate shares: RAES's wire contracts, typed ids, envelopes, digests and
 //! the facts that a backend may report. This crate never does I/O.
 
 pub mod authority;
@@ -7,6 +7,7 @@ mod contract;
 mod diagnostic;
 mod digest;
 pub mod envelope;
+mod error;
 mod fix;
 mod ids;
 mod inputs;
@@ -17,14 +18,16 @@ pub mod operation;
 mod payload;
 mod plan;
 mod resource;
+mod resource_set;
 mod secret;
 pub mod snapshot;
 mod term;
 
-pub use contract::{Contract, ContractError};
+pub use contract::Contract;
 pub use diagnostic::{Diagnostic, Severity, printable};
 pub use digest::Digest;
 pub use envelope::{Concern, Envelope, EnvelopeIdentity, Strength};
+pub use error::ContractError;
 pub use fix::Fix;
 pub use ids::{
     Address, Challenge, GuestPath, InstanceName, InvalidId, OperationId, RangeName, StateId,
@@ -34,7 +37,8 @@ pub use inputs::{Inputs, SourceEntry, SourceTree};
 pub use manifest::Manifest;
 pub use payload::Payload;
 pub use plan::{Action, MAX_OPERATIONS, Operation, Plan};
-pub use resource::{Resource, ResourceSet, ResourceType, RuntimeDomain};
+pub use resource::{Resource, ResourceType, RuntimeDomain};
+pub use resource_set::ResourceSet;
 pub use secret::{Credential, Secret, SecretId, Secrets, authorized_keys};
 pub use snapshot::{Entry, Snapshot};
 

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::authority::VerificationScope;
-use crate::contract::{distinct, require};
 use crate::envelope::{OperatingSystem, terms};
+use crate::error::{distinct, require};
 use crate::term::vocabulary;
 use crate::{Concern, ContractError, Envelope, EnvelopeIdentity, Strength};
 

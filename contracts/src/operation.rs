@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::contract::{distinct, require};
+use crate::error::{distinct, require};
 use crate::term::vocabulary;
 use crate::{Address, ContractError, Diagnostic, Digest, OperationId, RangeName, RuntimeDomain};
 
@@ -180,7 +180,8 @@ impl Status {
     pub fn finish(&mut self, state: State, diagnostics: &[Diagnostic], now: String) {
         self.diagnostics =
             diagnostics.iter().map(Diagnostic::portable).chain(state.marker()).collect();
-        (self.state, self.updated_at) = (state, now);
+        self.state = state;
+        self.updated_at = now;
     }
 
     /// The receipt that was given for it.

@@ -148,7 +148,7 @@ impl TryFrom<SnapshotEntry> for Entry {
     fn try_from(wire: SnapshotEntry) -> Result<Self, String> {
         let address = wire.address;
         let domain =
-            wire.domain.parse().map_err(|_| format!("{address} has an untyped runtime domain"))?;
+            wire.domain.parse().map_err(|_| format!("{address} has an unknown runtime domain"))?;
         if !wire.profile_bindings.is_empty() {
             return Err(format!("{address} has profile bindings, which are not supported"));
         }

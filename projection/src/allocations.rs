@@ -12,7 +12,7 @@ use crate::Blueprint;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Lease {
+pub(crate) struct Allocation {
     pub(crate) mac: Mac,
     pub(crate) ip: Option<IpAddr>,
 }
@@ -20,32 +20,33 @@ pub(crate) struct Lease {
 /// The MAC and the address of each instance on each switch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Allocations(BTreeMap<Address, BTreeMap<InstanceName, Lease>>);
+pub struct Allocations(BTreeMap<Address, BTreeMap<InstanceName, Allocation>>);
 
 impl Allocations {
     /// Those that `blueprint` uses.
     pub fn of(blueprint: &Blueprint) -> Self {
         let mut allocations = Self::default();
         for nic in blueprint.instances.values().flat_map(|instance| &instance.nics) {
-            let lease = Lease { mac: nic.mac, ip: nic.address.map(|address| address.addr()) };
+            let allocation =
+                Allocation { mac: nic.mac, ip: nic.address.map(|address| address.addr()) };
             allocations
                 .0
                 .entry(nic.network.clone())
                 .or_default()
-                .insert(nic.instance.clone(), lease);
+                .insert(nic.instance.clone(), allocation);
         }
         allocations
     }
 
-    pub(crate) fn lease(&self, network: &Address, instance: &InstanceName) -> Option<Lease> {
+    pub(crate) fn get(&self, network: &Address, instance: &InstanceName) -> Option<Allocation> {
         self.0.get(network)?.get(instance).copied()
     }
 
-    pub(crate) fn on(&self, network: &Address) -> impl Iterator<Item = &Lease> {
+    pub(crate) fn on(&self, network: &Address) -> impl Iterator<Item = &Allocation> {
         self.0.get(network).into_iter().flat_map(BTreeMap::values)
     }
 
     pub(crate) fn macs(&self) -> impl Iterator<Item = Mac> {
-        self.0.values().flat_map(BTreeMap::values).map(|lease| lease.mac)
+        self.0.values().flat_map(BTreeMap::values).map(|allocation| allocation.mac)
     }
 }

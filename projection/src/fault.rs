@@ -43,7 +43,8 @@ impl Fault {
         message: impl fmt::Display,
         hint: impl fmt::Display,
     ) -> Self {
-        let (message, hint) = (printable(&message.to_string()), printable(&hint.to_string()));
+        let message = printable(&message.to_string());
+        let hint = printable(&hint.to_string());
         Self { kind, address: address.clone(), pointer: pointer.into(), message, hint, fix: None }
     }
 

@@ -17,7 +17,7 @@ pub use blueprint::{
     Network, Nic, Node, Note, NoteKind, Os, Package, Placement, Probe, Rule, Service, Subnet,
     Volume,
 };
-pub use build::{MAX_INSTANCES, Settings};
+pub use build::Settings;
 pub use fault::{Fault, FaultKind};
 pub use needs::{Artifact, ArtifactOutput, Generator, Need, Reference};
 pub use order::order;

@@ -126,10 +126,9 @@ impl Reading {
         let mut needs = Vec::new();
         for (address, network) in &self.networks {
             needs.push((address, Need::NodeType(&network.node_kind)));
-            needs.extend(
-                (!network.spec.infrastructure.acls.is_empty())
-                    .then_some((address, Need::Concern(Concern::Acl))),
-            );
+            if !network.spec.infrastructure.acls.is_empty() {
+                needs.push((address, Need::Concern(Concern::Acl)));
+            }
         }
         for (address, (node, _)) in &self.nodes {
             needs.extend(node_needs(node, settings).map(|need| (address, need)));
@@ -178,33 +177,32 @@ impl Reading {
 
     /// The images and source files to pin. What is only described needs none.
     pub fn references(&self, settings: &Settings) -> Vec<(&Address, Reference<'_>)> {
-        let images = self.nodes.iter().filter_map(|(address, (node, _))| {
-            let source =
-                node.spec.node.source.as_ref().filter(|_| settings.realizes(Concern::Image))?;
-            Some((address, Reference::Image { name: &source.name, version: source.version() }))
-        });
-        let contents = self
-            .contents
-            .iter()
-            .map(|(address, content)| (address, &content.spec.source, Concern::ContentPlacement));
-        let features = self
-            .features
-            .iter()
-            .map(|(address, f)| (address, &f.spec.template.source, Concern::FeatureBinding));
-        let sources = contents.chain(features).filter_map(|(address, source, concern)| {
-            Some((
-                address,
-                Reference::Source(&source.as_ref().filter(|_| settings.realizes(concern))?.name),
-            ))
-        });
-        images.chain(sources).collect()
+        let mut references = Vec::new();
+        if settings.realizes(Concern::Image) {
+            references.extend(self.nodes.iter().filter_map(|(address, (node, _))| {
+                let source = node.spec.node.source.as_ref()?;
+                Some((address, Reference::Image { name: &source.name, version: source.version() }))
+            }));
+        }
+        if settings.realizes(Concern::ContentPlacement) {
+            references.extend(self.contents.iter().filter_map(|(address, content)| {
+                Some((address, Reference::Source(&content.spec.source.as_ref()?.name)))
+            }));
+        }
+        if settings.realizes(Concern::FeatureBinding) {
+            references.extend(self.features.iter().filter_map(|(address, feature)| {
+                Some((address, Reference::Source(&feature.spec.template.source.as_ref()?.name)))
+            }));
+        }
+        references
     }
 
     /// The values to generate.
     pub fn artifacts(&self, settings: &Settings) -> Vec<Artifact> {
-        let realized =
-            self.artifacts.iter().filter(|_| settings.realizes(Concern::ContentPlacement));
-        let artifacts = realized.filter_map(|(address, artifact)| {
+        if !settings.realizes(Concern::ContentPlacement) {
+            return Vec::new();
+        }
+        let artifacts = self.artifacts.iter().filter_map(|(address, artifact)| {
             let outputs = artifact.spec.outputs.iter().map(|output| ArtifactOutput {
                 name: output.name.clone(),
                 public: output.sensitivity == "public",

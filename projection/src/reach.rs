@@ -8,7 +8,6 @@ mod probes;
 
 use plumbline_contracts::net::{Direction, Protocol, RuleAction};
 use plumbline_contracts::{Address, Digest};
-pub(crate) use probes::probes;
 
 use crate::{Blueprint, Expectation, Instance, Network, Nic, Node, Rule};
 
@@ -26,7 +25,7 @@ impl Blueprint {
     ) -> Option<Expectation> {
         let end = |nic| Some(End { nic, instance: self.instances.get(&nic.instance)? });
         let packet = Packet { from: end(from)?, to: end(to)?, protocol, port };
-        packet.fate(self).map(|fate| fate.expectation())
+        packet.outcome(self).map(|outcome| outcome.expectation())
     }
 }
 
@@ -84,13 +83,13 @@ impl Stop<'_> {
 
 /// What happened to a packet on its way.
 #[derive(Default)]
-struct Fate<'a> {
+struct Outcome<'a> {
     /// Each rule that decided on it: the list's owner, the rule's place, and the side it was met from.
     deciders: Vec<(&'a Address, usize, Direction)>,
     stop: Option<Stop<'a>>,
 }
 
-impl<'a> Fate<'a> {
+impl<'a> Outcome<'a> {
     fn expectation(&self) -> Expectation {
         self.stop.as_ref().map_or(Expectation::Pass, |stop| Expectation::Denied(stop.counter()))
     }
@@ -107,9 +106,10 @@ impl<'a> Fate<'a> {
         side: Direction,
         applies: impl Fn(&Rule) -> bool,
     ) {
-        let Some(place) = rules.iter().position(applies).filter(|_| self.stop.is_none()) else {
+        if self.stop.is_some() {
             return;
-        };
+        }
+        let Some(place) = rules.iter().position(applies) else { return };
         self.deciders.push((owner, place, side));
         if rules[place].action == RuleAction::Deny {
             self.stop = Some(Stop::Rule(owner, place));
@@ -118,29 +118,30 @@ impl<'a> Fate<'a> {
 }
 
 impl<'a> Packet<'a> {
-    fn fate(&self, blueprint: &'a Blueprint) -> Option<Fate<'a>> {
+    fn outcome(&self, blueprint: &'a Blueprint) -> Option<Outcome<'a>> {
         use Direction::{In, InOut, Out};
-        let (sender, receiver) = (&self.from.instance.node, &self.to.instance.node);
+        let sender = &self.from.instance.node;
+        let receiver = &self.to.instance.node;
         let source = blueprint.networks.get(&self.from.nic.network)?;
         let target = blueprint.networks.get(&self.to.nic.network)?;
         let facing = |side| move |rule: &Rule| looks(rule, side) && self.matches(rule);
 
-        let mut fate = Fate::default();
-        fate.meet(&sender.address, &sender.rules, Out, facing(Out));
+        let mut outcome = Outcome::default();
+        outcome.meet(&sender.address, &sender.rules, Out, facing(Out));
         if source.address == target.address {
             let holds_inside = |rule: &Rule| rule.from.is_some() && self.matches(rule);
-            fate.meet(&source.address, &source.rules, InOut, holds_inside);
+            outcome.meet(&source.address, &source.rules, InOut, holds_inside);
         } else if source.subnet?.gateway.is_ipv4() != target.subnet?.gateway.is_ipv4() {
             return None;
         } else {
-            fate.meet(&source.address, &source.rules, Out, facing(Out));
-            fate.meet(&target.address, &target.rules, In, facing(In));
-            if fate.stop.is_none() && !self.may_cross(source, target) {
-                fate.stop = Some(Stop::Boundary(&source.address));
+            outcome.meet(&source.address, &source.rules, Out, facing(Out));
+            outcome.meet(&target.address, &target.rules, In, facing(In));
+            if outcome.stop.is_none() && !self.may_cross(source, target) {
+                outcome.stop = Some(Stop::Boundary(&source.address));
             }
         }
-        fate.meet(&receiver.address, &receiver.rules, In, facing(In));
-        Some(fate)
+        outcome.meet(&receiver.address, &receiver.rules, In, facing(In));
+        Some(outcome)
     }
 
     /// Whether a link joins the switches, or an `allow` on one names the other and matches.

@@ -40,7 +40,8 @@ pub fn plan(
     operations.extend(deletes);
 
     let mut plan = Plan::new(RuntimeDomain::Provisioning, operations);
-    (plan.authority, plan.constraints) = (wanted.authority, wanted.constraints);
+    plan.authority = wanted.authority;
+    plan.constraints = wanted.constraints;
     Ok(plan)
 }
 

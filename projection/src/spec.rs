@@ -253,7 +253,7 @@ fn malformed(resource: &Resource, message: std::fmt::Arguments<'_>) -> Fault {
         &resource.address,
         "",
         message,
-        "make the plan again with plumbline or RAES 8.1",
+        "make the plan again from its scenario; only the format of RAES 8.1 is read",
     )
 }
 

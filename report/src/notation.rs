@@ -91,12 +91,14 @@ impl Topology {
             let rules = rules.iter().filter(|rule| rule.kind != RuleKind::Link).map(Rule::text);
             let said = Option::map(verdict, |it| word(it).to_owned());
             let lines = named.chain(rules).chain(said).collect();
-            Vertex { id: id.to_owned(), is_switch: id.starts_with('s'), lines, verdict }
+            Vertex { id: id.to_owned(), is_switch: false, lines, verdict }
         };
-        let (mut vertices, mut edges) = (Vec::new(), Vec::new());
+        let mut vertices = Vec::new();
+        let mut edges = Vec::new();
         for switch in &self.switches {
             let own = &ids[&switch.name];
-            vertices.push(vertex(own, &switch.name, &switch.facts, &switch.rules, switch.verdict));
+            let plain = vertex(own, &switch.name, &switch.facts, &switch.rules, switch.verdict);
+            vertices.push(Vertex { is_switch: true, ..plain });
             edges.extend(switch.rules.iter().filter_map(|rule| {
                 let peer = ids.get(rule.peer.as_ref()?)?;
                 let ends = if rule.inward { [peer, own] } else { [own, peer] }.map(String::clone);

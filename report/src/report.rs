@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use plumbline_admission::{Baseline, Verdict};
+use plumbline_admission::{Baseline, Subject, Verdict};
 use plumbline_contracts::net::Protocol;
 use plumbline_contracts::operation::{Kind, State};
 use plumbline_contracts::{
@@ -20,9 +20,6 @@ use crate::topology::{Verdicts, worse};
 
 /// How many of a range's newest operations a report lists.
 pub(crate) const HISTORY: u32 = 100;
-/// What the subject of a tried connection's check starts with.
-pub(crate) const CONNECTION: &str = "connection ";
-
 /// A range as it was observed once. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
@@ -82,7 +79,7 @@ pub struct Digests {
 pub(crate) struct Check {
     pub(crate) address: Address,
     pub(crate) instance: Option<InstanceName>,
-    pub(crate) subject: String,
+    pub(crate) subject: Subject,
     pub(crate) expected: String,
     pub(crate) observed: String,
     pub(crate) verdict: Verdict,
@@ -139,15 +136,17 @@ impl Report {
         binding: &Binding,
     ) -> Result<Self, Error> {
         let judged = range.verify(binding).await?;
-        let (store, name) = (runtime.store(), &range.record().ok_or(Error::Superseded)?.name);
-        // Read afterwards: somebody may have been let in while the guests answered.
+        let store = runtime.store();
+        let name = &range.record().ok_or(Error::Superseded)?.name;
+        // Read afterwards: a user may have got access while the guests answered.
         let record = store.record(name).await?.ok_or(Error::Superseded)?;
         let accepted = runtime.accepted(name).await?;
-        let (blueprint, envelope) = (accepted.blueprint()?, accepted.envelope());
+        let blueprint = accepted.blueprint()?;
+        let envelope = accepted.envelope();
         let checks: Vec<_> = judged.checks().iter().map(Check::from).collect();
         let probes = blueprint.probes();
-        let probes = probes.iter().map(|it| (format!("{CONNECTION}{}", it.id), it)).collect();
-        let simulation = envelope.configuration().mode == "in-process";
+        let probes = probes.iter().map(|it| (Subject::Connection(it.id.clone()), it)).collect();
+        let simulation = envelope.is_simulation();
         let verdicts = verdicts(blueprint, &checks, &probes);
         let tried = checks
             .iter()
@@ -206,7 +205,11 @@ async fn last_plan(runtime: &Runtime, name: &RangeName) -> Result<Option<Digest>
 }
 
 /// A connection counts for the switch or the node whose rule it proves, and not for whoever tried it.
-fn verdicts(blueprint: &Blueprint, checks: &[Check], probes: &HashMap<String, &Probe>) -> Verdicts {
+fn verdicts(
+    blueprint: &Blueprint,
+    checks: &[Check],
+    probes: &HashMap<Subject, &Probe>,
+) -> Verdicts {
     let mut verdicts = Verdicts::default();
     for check in checks {
         let is_ruled = |name: &&InstanceName| {
@@ -232,16 +235,18 @@ impl Digests {
         accepted: &Baseline,
         withheld: &Withheld,
     ) -> Result<Self, Error> {
-        let (stored, plan) = (accepted.stored(), last_plan(runtime, range).await?);
-        let (notary, files) = (runtime.notary()?, &stored.inputs.sources);
+        let stored = accepted.stored();
+        let plan = last_plan(runtime, range).await?;
+        let notary = runtime.notary()?;
+        let files = &stored.inputs.sources;
         let inputs = sources::concealed(&stored.inputs, withheld, |it| notary.conceal(range, it));
         Ok(Self {
             scenario: scenario_digest(stored.snapshot.resources(RuntimeDomain::Provisioning))?,
             // The journal outlives a range, so an empty one has no plan whatever the journal says.
-            plan: plan.filter(|_| !stored.snapshot.entries.is_empty()),
+            plan: if stored.snapshot.entries.is_empty() { None } else { plan },
             envelope: accepted.envelope().identity().digest,
             inputs: inputs.digest()?,
-            sources: (!files.is_empty()).then(|| sources::digest(files, withheld)).transpose()?,
+            sources: if files.is_empty() { None } else { Some(sources::digest(files, withheld)?) },
             snapshot: Digest::of_json(&json!(stored.snapshot))?,
             images: stored.inputs.images.clone(),
         })
@@ -279,7 +284,8 @@ impl From<&plumbline_admission::Check> for Check {
 
 impl From<Journalled> for Operation {
     fn from(entry: Journalled) -> Self {
-        let (kind, status) = (entry.kind(), entry.status);
+        let kind = entry.kind();
+        let status = entry.status;
         let said = status.diagnostics.iter().filter_map(|it| it.message.lines().next());
         Self {
             started_at: status.submitted_at,

@@ -6,8 +6,6 @@ use plumbline_contracts::{Address, ContractError, Digest, Inputs, SourceEntry, S
 use plumbline_projection::{Blueprint, Body, Placement};
 use serde_json::json;
 
-use crate::report::Check;
-
 /// The files whose content is secret: for each resource, their paths in its source.
 pub(crate) type Withheld = BTreeMap<Address, BTreeSet<String>>;
 
@@ -51,21 +49,6 @@ pub(crate) fn digest(
         }
     }
     Digest::of_json(&all)
-}
-
-/// The comparison for a statement of format 1, which has no digest of its sources. Each file's check has the
-/// start of the file's, unless its resource is `sensitive` or only described.
-pub(crate) fn are_in_checks(sources: &BTreeMap<Address, SourceTree>, checks: &[Check]) -> bool {
-    sources.iter().all(|(address, tree)| {
-        let about_it = checks.iter().filter(|check| check.address == *address);
-        let starts = about_it.filter_map(|check| check.expected.strip_prefix("sha256:")?.get(..12));
-        let signed: BTreeSet<_> = starts.collect();
-        let files = tree.values().filter_map(|entry| match entry {
-            SourceEntry::File { digest, .. } => digest.hex().get(..12),
-            _ => None,
-        });
-        signed.is_empty() || signed == files.collect()
-    })
 }
 
 /// `inputs`, with what `conceal` makes of it in place of each withheld file's digest.

@@ -105,7 +105,8 @@ impl Topology {
         let is_drawn =
             |it: &&Resource| matches!(it.resource_type, ResourceType::Network | ResourceType::Node);
         let reading = Reading::of(resources.into_iter().filter(is_drawn))?;
-        let (mut settings, mut inputs) = (Settings::default(), Inputs::default());
+        let mut settings = Settings::default();
+        let mut inputs = Inputs::default();
         settings.egress = true;
         for (address, reference) in reading.references(&settings) {
             // Only an image's name is drawn, so any digest will do.
@@ -118,7 +119,7 @@ impl Topology {
     }
 
     pub(crate) fn of(name: &str, blueprint: &Blueprint, verdicts: Option<&Verdicts>) -> Self {
-        let reader = Reader { blueprint, verdicts };
+        let describer = Describer { blueprint, verdicts };
         let mut nodes = BTreeMap::<_, Vec<_>>::new();
         for instance in blueprint.instances.values() {
             nodes.entry(&instance.node.address).or_default().push(instance);
@@ -132,8 +133,8 @@ impl Topology {
         Self {
             name: printable(name),
             simulation: false,
-            switches: networks.into_iter().map(|network| reader.switch(network)).collect(),
-            machines: groups.map(|copies| reader.machine(copies)).collect(),
+            switches: networks.into_iter().map(|network| describer.switch(network)).collect(),
+            machines: groups.map(|copies| describer.machine(copies)).collect(),
         }
     }
 
@@ -169,12 +170,12 @@ impl Rule {
     }
 }
 
-struct Reader<'a> {
+struct Describer<'a> {
     blueprint: &'a Blueprint,
     verdicts: Option<&'a Verdicts>,
 }
 
-impl Reader<'_> {
+impl Describer<'_> {
     fn name(&self, switch: &Address) -> String {
         printable(self.blueprint.networks.get(switch).map_or(switch.as_str(), |it| &it.name))
     }
@@ -182,7 +183,7 @@ impl Reader<'_> {
     fn switch(&self, network: &Network) -> Switch {
         let way_out = match (network.egress, self.verdicts) {
             (false, _) => "no way out",
-            (true, None) => "a way out with --egress",
+            (true, None) => "a way out if egress is on",
             (true, Some(_)) => "has a way out",
         };
         let facts = match network.subnet {
@@ -207,9 +208,10 @@ impl Reader<'_> {
 
     fn rule(&self, rule: &plumbline_projection::Rule, switch: Option<&Address>) -> Rule {
         let crossing = |far: &Option<Address>, near: &Option<Address>, against: Direction| {
-            let (far, own) = (far.as_ref()?, switch?);
-            (far != own && near.as_ref().is_none_or(|it| it == own) && rule.direction != against)
-                .then(|| self.name(far))
+            let far = far.as_ref()?;
+            let own = switch?;
+            let crosses = far != own && near.as_ref().is_none_or(|it| it == own);
+            if crosses && rule.direction != against { Some(self.name(far)) } else { None }
         };
         let from = crossing(&rule.from, &rule.to, Direction::Out);
         let inward = from.is_some();
@@ -238,7 +240,8 @@ impl Reader<'_> {
 
     /// `copies` are instances of one node, and there is at least one.
     fn machine(&self, copies: &[&Instance]) -> Machine {
-        let (first, node) = (copies[0], &copies[0].node);
+        let first = copies[0];
+        let node = &copies[0].node;
         let name = match first.name.as_str().rsplit_once('-') {
             Some((stem, _)) if copies.len() > 1 => format!("{stem} ×{}", copies.len()),
             _ => first.name.to_string(),
@@ -262,7 +265,9 @@ impl Reader<'_> {
             format!("{}:{}{udp}", printable(&service.name), service.port)
         });
         let services: Vec<_> = services.collect();
-        facts.extend((!services.is_empty()).then(|| services.join(" ")));
+        if !services.is_empty() {
+            facts.push(services.join(" "));
+        }
 
         let verdict_on = |it: &Instance| {
             self.verdicts.map(|all| or_unverified(all.instances.get(it.name.as_str())))

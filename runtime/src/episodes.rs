@@ -94,9 +94,7 @@ pub(crate) fn checkpoints_of(backend: &dyn Backend) -> Result<&dyn Checkpoints, 
 
 /// The first check that `report` fails, in a few words.
 pub(crate) fn first_failure(report: &Report) -> Option<String> {
-    let check = report.failures().next()?;
-    let on = check.instance.as_ref().map(|it| format!(" on {it}")).unwrap_or_default();
-    Some(format!("{}{on}: expected {}, observed {}", check.subject, check.expected, check.observed))
+    report.failures().next().map(ToString::to_string)
 }
 
 impl Range {

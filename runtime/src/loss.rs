@@ -81,7 +81,7 @@ pub(crate) fn of(
     if record.entered {
         losses.extend(plan.edits().iter().map(|edit| Loss::Edit {
             instance: edit.instance.clone(),
-            subject: edit.subject.clone(),
+            subject: edit.subject.to_string(),
             seen: edit.seen,
         }));
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::module::Module;
 use crate::realization::Realization;
 use crate::references::{Reference, for_each_reference};
-use crate::report::{Report, code, did_you_mean, quoted};
+use crate::report::{Reporter, code, did_you_mean, quoted};
 use crate::schema::{Field, SCENARIO, Section, Shape, Target, section};
 use crate::tree::{Entry, Node, Value};
 
@@ -30,7 +30,7 @@ struct Declared {
 }
 
 impl Document {
-    pub(crate) fn new(mut module: Module, report: &mut Report) -> Self {
+    pub(crate) fn new(mut module: Module, report: &mut Reporter) -> Self {
         let index = Index::of(&module.root);
         let unread = &module.unread_namespaces;
         for_each_reference(&mut module.root, Shape::Record(&SCENARIO), &mut |target, node| {
@@ -100,7 +100,8 @@ impl Document {
 
 impl Index {
     fn of(root: &Node) -> Self {
-        let (mut sections, mut unread_sections) = (HashMap::new(), Vec::new());
+        let mut sections = HashMap::new();
+        let mut unread_sections = Vec::new();
         for field in SCENARIO.fields.iter().filter(|field| is_section(field)) {
             let Some(section) = root.get(field.name) else { continue };
             if section.is_invalid() {
@@ -134,7 +135,7 @@ impl Index {
         target: Target,
         node: &Node,
         unread: &BTreeSet<String>,
-        report: &mut Report,
+        report: &mut Reporter,
     ) -> bool {
         let Some(text) = node.text() else { return false };
         let Some(reference) = Reference::parse(target, text) else {
@@ -161,9 +162,10 @@ impl Index {
         false
     }
 
-    fn report_unknown(&self, reference: Reference<'_>, node: &Node, report: &mut Report) {
+    fn report_unknown(&self, reference: Reference<'_>, node: &Node, report: &mut Reporter) {
         let sections: Vec<Section> = reference.sections().collect();
-        let (section, name) = (sections[0], reference.name);
+        let section = sections[0];
+        let name = reference.name;
         let message =
             format!("{} is not declared under `{}`", report.quote(node), sections.join("` or `"));
         let unqualified = name.strip_prefix(section).and_then(|rest| rest.strip_prefix('.'));

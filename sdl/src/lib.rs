@@ -25,12 +25,14 @@ mod limits;
 mod locate;
 mod module;
 mod outline;
+mod placeholder;
 mod reader;
 mod realization;
 mod references;
 mod report;
 mod rules;
 mod schema;
+mod text;
 mod tree;
 mod variables;
 mod version;
@@ -40,6 +42,7 @@ pub use locate::SourceMap;
 pub use outline::Outline;
 pub use reader::{Reader, Scenario};
 pub use report::{Problem, Problems, Severity};
+pub use text::{InvalidText, decode_text};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -4,11 +4,11 @@ use std::fmt;
 
 use plumbline_contracts::Address;
 
+use crate::Problem;
 use crate::document::Document;
 use crate::report::{Finding, Sources, code};
 use crate::schema::{Section, section};
 use crate::tree::{Entry, Span};
-use crate::{Problem, Severity};
 
 /// Where each part of a scenario's resources was written.
 pub struct SourceMap {
@@ -46,13 +46,9 @@ impl SourceMap {
         let tokens: Vec<String> =
             pointer.split('/').skip(1).map(|t| t.replace("~1", "/").replace("~0", "~")).collect();
         let path: Vec<&str> = tokens.iter().map(String::as_str).collect();
-        let finding = Finding {
-            severity: Severity::Error,
-            code: code::UNBUILDABLE,
-            span: self.find(address, &path).unwrap_or_else(|| self.document.root().span_of("name")),
-            message: message.into(),
-            hint: hint.into(),
-        };
+        let span =
+            self.find(address, &path).unwrap_or_else(|| self.document.root().span_of("name"));
+        let finding = Finding::error(code::UNBUILDABLE, span, message.into(), hint.into());
         Problem::new(&finding, &self.sources)
     }
 
@@ -111,12 +107,15 @@ impl SourceMap {
 }
 
 fn descend(declaration: &Entry, path: &[&str]) -> Span {
-    let (mut node, mut span) = (&declaration.node, declaration.key_span);
+    let mut node = &declaration.node;
+    let mut span = declaration.key_span;
     for token in path {
         if let Some(entry) = node.entry(token) {
-            (node, span) = (&entry.node, entry.span());
+            node = &entry.node;
+            span = entry.span();
         } else if let Some(item) = token.parse().ok().and_then(|i: usize| node.items().get(i)) {
-            (node, span) = (item, item.span);
+            node = item;
+            span = item.span;
         } else {
             break;
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::conform::{Conformer, Owner};
 use crate::limits::Budget;
 use crate::realization::Realization;
-use crate::report::{Report, code, hide_secrets};
+use crate::report::{Reporter, code, hide_secrets};
 use crate::schema::{SCENARIO, Shape, VARIABLES};
 use crate::tree::{Node, Span, Value, spells};
 use crate::variables::{Given, Variables};
@@ -29,7 +29,7 @@ impl Module {
         bytes: &[u8],
         given: Given<'_>,
         budget: &mut Budget,
-        report: &mut Report,
+        report: &mut Reporter,
     ) -> Option<Self> {
         let mut root = yaml::read(name, bytes, budget, report)?;
         if !matches!(root.value, Value::Map(_)) {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::imports::read_at_most;
 use crate::limits::{self, Budget};
-use crate::report::Report;
+use crate::report::Reporter;
 use crate::tree::spells;
 use crate::yaml;
 
@@ -30,7 +30,7 @@ impl Outline {
         if is_plain && !bytes.windows("variables".len()).any(may_spell_it) {
             return Self::default();
         }
-        let Some(root) = yaml::read("", bytes, &mut Budget::default(), &mut Report::default())
+        let Some(root) = yaml::read("", bytes, &mut Budget::default(), &mut Reporter::default())
         else {
             return Self::default();
         };

@@ -7,7 +7,7 @@ use plumbline_contracts::{Address, ResourceSet};
 
 use crate::document::Document;
 use crate::imports::{Loader, read_at_most};
-use crate::report::{Report, code};
+use crate::report::{Reporter, code};
 use crate::{Problem, Problems, SourceMap, compile, limits, rules};
 
 /// Reads scenarios.
@@ -42,7 +42,7 @@ impl Reader {
         match read_at_most(path, limits::BYTES) {
             Ok(bytes) => self.read(&name, &bytes, Some(path)),
             Err(error) => {
-                let mut report = Report::default();
+                let mut report = Reporter::default();
                 let start = report.sources.add(&name, "".into());
                 let message = format!("cannot read the scenario: {error}");
                 report.error(code::FILE, start, message, "check the path and its permissions");
@@ -56,24 +56,26 @@ impl Reader {
         self.read_bytes(name, text.as_bytes())
     }
 
-    /// Like [`Self::read_str`], for bytes in UTF-8 or UTF-16.
+    /// Like [`Self::read_str`], for bytes in UTF-8, or in UTF-16 with a byte-order mark.
     pub fn read_bytes(&self, name: &str, bytes: &[u8]) -> Result<Scenario, Problems> {
         self.read(name, bytes, None)
     }
 
     fn read(&self, name: &str, bytes: &[u8], path: Option<&Path>) -> Result<Scenario, Problems> {
-        let mut report = Report::default();
+        let mut report = Reporter::default();
         let module = Loader::new(&mut report).root(name, bytes, path, &self.variables);
-        let compiled =
-            module.filter(|_| !report.is_over_limit() && !report.is_full()).and_then(|module| {
-                let document = Document::new(module, &mut report);
-                let topology = rules::check(&document, &mut report);
-                if report.has_errors() {
-                    return None;
-                }
-                let resources = compile::compile(&document, &topology, &mut report)?;
-                Some((resources, document))
-            });
+        let compiled = module.and_then(|module| {
+            if report.is_over_limit() || report.is_full() {
+                return None;
+            }
+            let document = Document::new(module, &mut report);
+            let topology = rules::check(&document, &mut report);
+            if report.has_errors() {
+                return None;
+            }
+            let resources = compile::compile(&document, &topology, &mut report)?;
+            Some((resources, document))
+        });
         let (problems, sources) = report.finish();
         match compiled {
             Some((resources, document)) => Ok(Scenario {

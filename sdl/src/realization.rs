@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::report::{Report, code, quoted};
+use crate::report::{Reporter, code, quoted};
 use crate::schema::section;
 use crate::tree::{Node, Span};
 
@@ -41,7 +41,7 @@ pub(crate) enum Substrate {
 
 impl Realization {
     /// Reads the section, and turns each `type: vm` into a compute node with a constraint.
-    pub(crate) fn read(root: &mut Node, report: &mut Report) -> Self {
+    pub(crate) fn read(root: &mut Node, report: &mut Reporter) -> Self {
         let mut realization = Self::default();
         if let Some(section) = root.get("realization").filter(|section| !section.is_null()) {
             let default = Closure::of(section.text_of("default"));
@@ -65,7 +65,7 @@ impl Realization {
         realization
     }
 
-    fn migrate_virtual_machines(&mut self, root: &mut Node, report: &mut Report) {
+    fn migrate_virtual_machines(&mut self, root: &mut Node, report: &mut Reporter) {
         let written: HashMap<String, Span> =
             self.constraints.iter().map(|(place, _)| (place.pointer.clone(), place.span)).collect();
         let nodes = root.get_mut(section::NODES).map_or(&mut [][..], Node::entries_mut);

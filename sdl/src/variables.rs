@@ -1,12 +1,14 @@
 //! Gives each variable its value, and puts the values where `${name}` stands.
 
 use std::collections::HashMap;
-use std::ops::Range;
+
 use std::sync::Arc;
 
+use plumbline_contracts::Fix;
+
 use crate::limits::{Budget, Limit};
-use crate::report::{Report, code, one_of, quoted};
-use crate::schema::forms;
+use crate::placeholder::{tokens, whole};
+use crate::report::{Reporter, code, one_of, quoted};
 use crate::tree::{Entry, Meaning, Node, Span, Substitution, Value};
 use crate::{conform, yaml};
 
@@ -48,7 +50,7 @@ pub(crate) struct Variables<'a> {
 }
 
 impl<'a> Variables<'a> {
-    pub(crate) fn bind(declarations: &'a Node, given: Given<'_>, report: &mut Report) -> Self {
+    pub(crate) fn bind(declarations: &'a Node, given: Given<'_>, report: &mut Reporter) -> Self {
         let mut supplied = supplied(given, declarations, report);
         let by_name = declarations.entries().iter().map(|declaration| {
             let value = supplied.remove(&*declaration.key);
@@ -61,7 +63,7 @@ impl<'a> Variables<'a> {
         &self,
         node: &mut Node,
         budget: &mut Budget,
-        report: &mut Report,
+        report: &mut Reporter,
     ) -> Result<(), (Limit, Span)> {
         match &mut node.value {
             Value::List(items) => {
@@ -87,9 +89,11 @@ impl<'a> Variables<'a> {
         text: &str,
         span: Span,
         budget: &mut Budget,
-        report: &mut Report,
+        report: &mut Reporter,
     ) -> Result<Value, (Limit, Span)> {
-        let (mut expanded, mut copied, mut complete) = (String::new(), 0, true);
+        let mut expanded = String::new();
+        let mut copied = 0;
+        let mut complete = true;
         for (range, name) in tokens(text) {
             let Some((value, meaning)) = self.value(name, span, report) else {
                 complete = false;
@@ -107,7 +111,7 @@ impl<'a> Variables<'a> {
         Ok(if complete { Value::Scalar(expanded.into(), Meaning::Text) } else { Value::Invalid })
     }
 
-    fn value(&self, name: &str, span: Span, report: &mut Report) -> Option<(&Arc<str>, Meaning)> {
+    fn value(&self, name: &str, span: Span, report: &mut Reporter) -> Option<(&Arc<str>, Meaning)> {
         match self.by_name.get(name).map(|variable| &variable.binding) {
             Some(Binding::Value(text, meaning)) => return Some((text, *meaning)),
             Some(Binding::Broken) => {}
@@ -130,13 +134,15 @@ fn names(declarations: &Node) -> impl Iterator<Item = &str> {
     declarations.entries().iter().map(|entry| &*entry.key)
 }
 
-fn no_value(name: &str, span: Span, report: &mut Report) {
-    let hint = if span.file == 0 {
-        format!("pass `--var {name}=VALUE`, or give it a `default`")
+fn no_value(name: &str, span: Span, report: &mut Reporter) {
+    let message = format!("the variable {} has no value", quoted(name));
+    if span.file == 0 {
+        let hint = "supply a value for it, or give it a `default`";
+        report.fixable(code::VARIABLE, span, message, hint, Fix::SetVariable(name.to_owned()));
     } else {
-        "set it in the import's `parameters`, or give it a `default`".into()
-    };
-    report.error(code::VARIABLE, span, format!("the variable {} has no value", quoted(name)), hint);
+        let hint = "set it in the import's `parameters`, or give it a `default`";
+        report.error(code::VARIABLE, span, message, hint);
+    }
 }
 
 /// One value from outside.
@@ -149,7 +155,7 @@ enum Supplied<'a> {
 fn supplied<'a>(
     given: Given<'a>,
     declarations: &Node,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> HashMap<&'a str, Supplied<'a>> {
     let values: Vec<(&str, Span, Supplied<'_>)> = match given {
         Given::Arguments(arguments) => arguments
@@ -177,14 +183,16 @@ fn supplied<'a>(
     values.into_iter().map(|(name, _, value)| (name, value)).collect()
 }
 
-fn bind(declaration: &Entry, supplied: Option<Supplied<'_>>, report: &mut Report) -> Variable {
-    let (name, fields) = (&*declaration.key, &declaration.node);
-    let Some(kind) = Type::of(fields).filter(|_| !fields.has_errors()) else {
-        return Variable { binding: Binding::Broken, allowed: Arc::default() };
+fn bind(declaration: &Entry, supplied: Option<Supplied<'_>>, report: &mut Reporter) -> Variable {
+    let name = &*declaration.key;
+    let fields = &declaration.node;
+    let kind = match Type::of(fields) {
+        Some(kind) if !fields.has_errors() => kind,
+        _ => return Variable { binding: Binding::Broken, allowed: Arc::default() },
     };
     let allowed: Arc<[Node]> =
         fields.items_of("allowed_values").iter().map(|v| kind.check(v, name, report)).collect();
-    let check = |value: &Node, report: &mut Report| {
+    let check = |value: &Node, report: &mut Reporter| {
         let value = kind.check(value, name, report);
         check_allowed(value, &allowed, name, report)
     };
@@ -207,7 +215,7 @@ fn bind(declaration: &Entry, supplied: Option<Supplied<'_>>, report: &mut Report
     Variable { binding, allowed }
 }
 
-fn check_allowed(value: Node, allowed: &[Node], name: &str, report: &mut Report) -> Binding {
+fn check_allowed(value: Node, allowed: &[Node], name: &str, report: &mut Reporter) -> Binding {
     let Value::Scalar(text, meaning) = &value.value else { return Binding::Broken };
     let is_same = |other: &Node| match (number(*meaning), other.meaning().and_then(number)) {
         (Some(left), Some(right)) => left == right,
@@ -255,7 +263,7 @@ impl Type {
     }
 
     /// The value with its text as RAES prints it, or an invalid node.
-    fn check(self, value: &Node, name: &str, report: &mut Report) -> Node {
+    fn check(self, value: &Node, name: &str, report: &mut Reporter) -> Node {
         let Value::Scalar(text, meaning) = &value.value else { return value.clone() };
         let scalar =
             |text: String, meaning| Node::new(Value::Scalar(text.into(), meaning), value.span);
@@ -299,24 +307,4 @@ fn python_float(float: f64) -> String {
         Some(exponent) => format!("{digits}e-{exponent:0>2}"),
         None => format!("{digits}e+{exponent:0>2}"),
     }
-}
-
-/// Each `${name}` in the text. Anything else after a `$`, such as `${HOME}`, is plain text.
-fn tokens(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
-    text.match_indices('$').filter_map(|(start, _)| {
-        let rest = text[start + 1..].strip_prefix('{')?;
-        let length = rest.find(|c: char| !(c.is_ascii_alphanumeric() || "_-.".contains(c)))?;
-        let name = &rest[..length];
-        let is_token = rest[length..].starts_with('}') && name.split('.').all(forms::is_name);
-        is_token.then_some((start..start + length + 3, name))
-    })
-}
-
-pub(crate) fn names_in(text: &str) -> impl Iterator<Item = &str> {
-    tokens(text).map(|(_, name)| name)
-}
-
-/// The variable's name, if the text is one `${name}` and nothing else.
-pub(crate) fn whole(text: &str) -> Option<&str> {
-    tokens(text).next().filter(|(range, _)| range.len() == text.len()).map(|(_, name)| name)
 }

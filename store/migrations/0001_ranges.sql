@@ -1,5 +1,5 @@
 -- Format 1. A released migration is never edited: a change of format is a new file.
--- PostgreSQL runs these too, in its own words for the types: see `postgres/schema.rs`. A flag is 0 or 1.
+-- PostgreSQL has the same tables, in `0001_shared.postgres.sql`. A flag is 0 or 1.
 
 CREATE TABLE identity (
     state_id TEXT NOT NULL

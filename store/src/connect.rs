@@ -6,14 +6,17 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
+use plumbline_contracts::Fix;
 use plumbline_runtime::StoreError;
+use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_SHMSIZE};
 use rusqlite::{ErrorCode, OpenFlags};
 
 use crate::error::Error;
 use crate::migrate::{MIGRATIONS, format_of, migrate};
+use crate::reserve;
 use crate::sqlite::Connections;
-use crate::{SqlStore, reserve};
 
+pub(crate) const FILE: &str = "plumbline.db";
 const READERS: u32 = 4;
 /// Erased rows are overwritten, so that nothing of a destroyed range lingers in free pages.
 const WRITING: &str =
@@ -21,21 +24,44 @@ const WRITING: &str =
 
 /// The error for a failure to do `what`, with what to do next where that is known.
 pub(crate) fn failure(folder: &Path, what: &str, cause: Error) -> StoreError {
-    let advice = match cause.sqlite().map(|it| it.code) {
-        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-            " (it is damaged: restore a backup, or move it away and run `plumbline prune`)"
-        }
-        _ => reserve::release_if_full(folder, &cause),
+    let code = cause.sqlite().map(|it| it.code);
+    let (advice, fix) = if matches!(
+        code,
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+    ) {
+        (
+            " (it is damaged: restore a backup, or move it away and prune what its ranges left)",
+            Some(Fix::Prune),
+        )
+    } else if !is_disk_full(&cause) {
+        ("", None)
+    } else if reserve::release(folder) {
+        (
+            " (the disk is full: the store has freed enough room to destroy a range)",
+            Some(Fix::Destroy),
+        )
+    } else {
+        (" (the disk is full: make room, then try again)", None)
     };
-    let path = folder.join(SqlStore::FILE);
-    StoreError::caused(format!("cannot {what} in {}{advice}", path.display()), cause)
+    let message = format!("cannot {what} in {}{advice}", folder.join(FILE).display());
+    let error = StoreError::caused(message, cause);
+    match fix {
+        Some(fix) => error.fixed_by(fix),
+        None => error,
+    }
+}
+
+fn is_disk_full(error: &Error) -> bool {
+    let code = error.sqlite().map(|it| it.extended_code);
+    matches!(code, Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE))
+        || matches!(error, Error::Io(error) if error.kind() == ErrorKind::StorageFull)
 }
 
 /// The writer and the readers.
 pub(crate) async fn connect(
     folder: &Path,
 ) -> Result<(Arc<Connections>, Arc<Connections>), StoreError> {
-    let path = folder.join(SqlStore::FILE);
+    let path = folder.join(FILE);
     let failed = |cause| failure(folder, "open the store", cause);
     let refuse_newer = |format: usize| {
         if format <= MIGRATIONS.len() {

@@ -1,5 +1,8 @@
 //! Why a statement failed, on either database.
 
+#[cfg(feature = "postgres")]
+use plumbline_contracts::Fix;
+
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -14,7 +17,7 @@ pub(crate) enum Error {
     Postgres(#[from] sqlx::Error),
     #[cfg(feature = "postgres")]
     #[error(
-        "no connection was to be had within {} seconds; check that the server is up and not overloaded, then try again",
+        "could not connect within {} seconds; check that the server is up and not overloaded, then try again",
         .0.as_secs()
     )]
     NoConnection(std::time::Duration),
@@ -33,13 +36,17 @@ pub(crate) enum Error {
     Unreadable(String, #[source] Cause),
     #[error("a row is missing")]
     NoRow,
-    #[error("earlier calls still wait for it; look for a stopped process that has it locked")]
+    #[error("timed out waiting for the database; look for a stopped process that has it locked")]
     Queued,
     #[error("the store is closed")]
     Closed,
     /// The database works, and what it holds forbids the change.
     #[error("{0}")]
     Refused(String),
+    /// The same, with what gets past it.
+    #[cfg(feature = "postgres")]
+    #[error("{0}")]
+    Fixable(String, Fix),
 }
 
 impl From<rusqlite::Error> for Error {

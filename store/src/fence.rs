@@ -19,13 +19,11 @@ const PLACED: &str = "
     FROM ranges JOIN placements ON range_name = ranges.name LEFT JOIN hosts ON hosts.id = placements.host
     WHERE live = 1";
 
-fn refusal(reason: String) -> Error {
-    Error::Refused(reason)
-}
-
 fn elsewhere(range: &RangeName, row: &Row) -> Result<Error> {
     let host: String = row.parsed("host_name")?;
-    Ok(refusal(format!("`{range}` is on the host `{host}`; work on it there, or through a server")))
+    Ok(Error::Refused(format!(
+        "`{range}` is on the host `{host}`; work on it there, or through a server"
+    )))
 }
 
 /// The RAM of a range's machines.
@@ -68,7 +66,9 @@ impl SqlStore {
             let select = query("SELECT host FROM placements WHERE range_name = $1 AND host = $2");
             let select = select.bind(range.as_str()).bind(self.state_id.as_str());
             if select.fetch_optional(&mut transaction).await?.is_none() {
-                return Err(refusal(format!("`{range}` is not, or is no longer, this host's")));
+                return Err(Error::Refused(format!(
+                    "`{range}` does not belong to this host, or no longer does"
+                )));
             }
         }
         Ok(transaction)
@@ -86,7 +86,7 @@ impl SqlStore {
             return Ok(transaction);
         }
         if self.folder.is_none() {
-            return Err(refusal("only a host can run an operation".to_owned()));
+            return Err(Error::Refused("only a host can run an operation".to_owned()));
         }
         let select = query(format!("{PLACED} AND ranges.name = $1")).bind(range.as_str());
         if let Some(row) = select.fetch_optional(&mut transaction).await?
@@ -100,7 +100,7 @@ impl SqlStore {
         );
         let superseded = superseded.bind(status.operation_id.as_str()).bind(range.as_str());
         if superseded.bind(intent.revision).fetch_optional(&mut transaction).await?.is_some() {
-            return Err(refusal("it was superseded while it waited".to_owned()));
+            return Err(Error::Refused("it was superseded while it waited".to_owned()));
         }
         let take = query(
             "INSERT INTO placements (range_name, host) VALUES ($1, $2)

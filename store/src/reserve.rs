@@ -1,14 +1,11 @@
 //! Room that is kept for the day that the disk fills. Destroying a range makes room, but is journalled first.
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
+
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use nix::fcntl::posix_fallocate;
-use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_SHMSIZE};
-
-use crate::error::Error;
 
 const FILE: &str = "plumbline.reserve";
 const BYTES: i32 = 2 << 20;
@@ -22,17 +19,7 @@ pub(crate) fn keep(folder: &Path) {
     }
 }
 
-/// Gives the room up if `error` says that the disk is full. Returns words to add to the error.
-pub(crate) fn release_if_full(folder: &Path, error: &Error) -> &'static str {
-    let full = matches!(
-        error.sqlite().map(|it| it.extended_code),
-        Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE)
-    ) || matches!(error, Error::Io(error) if error.kind() == ErrorKind::StorageFull);
-    if !full {
-        ""
-    } else if fs::remove_file(folder.join(FILE)).is_ok() {
-        " (the disk is full: the store has given up its reserve, so that `plumbline destroy` can run)"
-    } else {
-        " (the disk is full: make room, then try again)"
-    }
+/// Gives the room up, and returns whether there was any.
+pub(crate) fn release(folder: &Path) -> bool {
+    fs::remove_file(folder.join(FILE)).is_ok()
 }

@@ -12,10 +12,10 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::error::{Error, Result};
-use crate::sql::{Query, Row, Value};
+use crate::sql::data::{Query, Row, Value};
 
 /// How long a write waits for another process's. A commit of the largest range takes well under this.
-const PATIENCE: Duration = Duration::from_secs(120);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 /// More than the store has.
 const CACHED_STATEMENTS: usize = 96;
@@ -27,7 +27,7 @@ pub(crate) struct Connections {
     flags: OpenFlags,
     pragmas: &'static str,
     most: u32,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     idle: Mutex<Vec<Connection>>,
 }
 
@@ -40,24 +40,30 @@ impl Connections {
         most: u32,
     ) -> Arc<Self> {
         // SQLite would read a relative path that starts with `file:` as an address.
-        let (path, flags) = (Path::new(".").join(path), flags | OpenFlags::SQLITE_OPEN_NO_MUTEX);
-        let turns = Arc::new(Semaphore::new(most as usize));
-        Arc::new(Self { path, flags, pragmas, most, turns, idle: Mutex::default() })
+        let path = Path::new(".").join(path);
+        let flags = flags | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let permits = Arc::new(Semaphore::new(most as usize));
+        Arc::new(Self { path, flags, pragmas, most, permits, idle: Mutex::default() })
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) async fn take(self: &Arc<Self>) -> Result<Held> {
-        let turn = tokio::time::timeout(PATIENCE, Arc::clone(&self.turns).acquire_owned()).await;
-        let turn = turn.map_err(|_| Error::Queued)?.map_err(|_| Error::Closed)?;
+    pub(crate) async fn take(self: &Arc<Self>) -> Result<PooledConnection> {
+        let permit =
+            tokio::time::timeout(BUSY_TIMEOUT, Arc::clone(&self.permits).acquire_owned()).await;
+        let permit = permit.map_err(|_| Error::Queued)?.map_err(|_| Error::Closed)?;
         let idle = self.idle().pop();
         let connection = match idle {
             Some(connection) => connection,
-            None => patiently(|| self.open()).await?,
+            None => retry_while_busy(|| self.open()).await?,
         };
-        Ok(Held { connection: Some(connection), home: Arc::clone(self), _turn: turn })
+        Ok(PooledConnection {
+            connection: Some(connection),
+            pool: Arc::clone(self),
+            _permit: permit,
+        })
     }
 
     fn open(&self) -> Result<Connection> {
@@ -70,24 +76,24 @@ impl Connections {
 
     /// Waits for the connections that are in use.
     pub(crate) async fn close(&self) {
-        let _all = self.turns.acquire_many(self.most).await;
-        self.turns.close();
+        let _all = self.permits.acquire_many(self.most).await;
+        self.permits.close();
         self.idle().clear();
     }
 }
 
 /// One connection. Dropping it rolls back what it has begun.
-pub(crate) struct Held {
+pub(crate) struct PooledConnection {
     connection: Option<Connection>,
-    home: Arc<Connections>,
-    _turn: OwnedSemaphorePermit,
+    pool: Arc<Connections>,
+    _permit: OwnedSemaphorePermit,
 }
 
-impl Held {
+impl PooledConnection {
     /// Does `work`, which has no effect if it finds the database locked, as soon as it is not.
     pub(crate) async fn run<T>(&mut self, work: impl Fn(&Connection) -> Result<T>) -> Result<T> {
         let connection = self.connection.as_mut().expect("it is taken only when this is dropped");
-        patiently(move || work(connection)).await
+        retry_while_busy(move || work(connection)).await
     }
 
     pub(crate) async fn execute(&mut self, query: &Query) -> Result<u64> {
@@ -104,22 +110,23 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for PooledConnection {
     fn drop(&mut self) {
         // One that cannot roll back is closed, which does.
         let is_clean = |it: &Connection| it.is_autocommit() || it.execute_batch("ROLLBACK").is_ok();
         let connection = self.connection.take().filter(is_clean);
-        self.home.idle().extend(connection);
+        self.pool.idle().extend(connection);
     }
 }
 
-async fn patiently<T>(mut work: impl FnMut() -> Result<T>) -> Result<T> {
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(1));
+async fn retry_while_busy<T>(mut work: impl FnMut() -> Result<T>) -> Result<T> {
+    let started = Instant::now();
+    let mut pause = Duration::from_millis(1);
     let is_busy =
         |error: &Error| error.sqlite().is_some_and(|it| it.code == ErrorCode::DatabaseBusy);
     loop {
         match work() {
-            Err(error) if is_busy(&error) && started.elapsed() < PATIENCE => {}
+            Err(error) if is_busy(&error) && started.elapsed() < BUSY_TIMEOUT => {}
             outcome => return outcome,
         }
         tokio::time::sleep(pause).await;

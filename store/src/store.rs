@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use plumbline_contracts::StateId;
+use plumbline_contracts::{Fix, StateId};
 use plumbline_runtime::{StoreError, fault};
 
-use crate::connect::{connect, failure};
+use crate::connect::{FILE, connect, failure};
 use crate::error::{Error, Result};
 use crate::migrate::MIGRATIONS;
 use crate::sql::{Pool, query};
@@ -23,7 +23,7 @@ pub struct SqlStore {
 
 impl SqlStore {
     /// The SQLite database's name in its folder.
-    pub const FILE: &'static str = "plumbline.db";
+    pub const FILE: &'static str = FILE;
 
     /// The file that says that a folder's ranges are recorded in PostgreSQL, and as which host's.
     pub const HOST_FILE: &'static str = "plumbline.host";
@@ -35,17 +35,19 @@ impl SqlStore {
     pub async fn open(folder: &Path) -> Result<Self, StoreError> {
         // An empty store would take all that the folder's ranges hold for leftovers.
         if folder.join(Self::HOST_FILE).exists() {
-            return Err(StoreError::new(format!(
-                "the ranges of {} are recorded in PostgreSQL; pass its `--database URL`",
+            let message = format!(
+                "the ranges of {} are recorded in PostgreSQL; give the address of that database",
                 folder.display()
-            )));
+            );
+            return Err(StoreError::new(message).fixed_by(Fix::SetDatabase));
         }
         Self::open_sqlite(folder).await
     }
 
     pub(crate) async fn open_sqlite(folder: &Path) -> Result<Self, StoreError> {
         let (pool, readers) = connect(folder).await?;
-        let (pool, readers) = (Pool::Sqlite(pool), Pool::Sqlite(readers));
+        let pool = Pool::Sqlite(pool);
+        let readers = Pool::Sqlite(readers);
         let state_id = identity(&pool).await;
         let state_id = state_id.map_err(|cause| failure(folder, "open the store", cause))?;
         Ok(Self { pool, readers, folder: Some(folder.to_owned()), state_id })
@@ -63,7 +65,7 @@ impl SqlStore {
     }
 
     pub(crate) fn sqlite_folder(&self) -> Option<&Path> {
-        self.folder.as_deref().filter(|_| !self.is_shared())
+        if self.is_shared() { None } else { self.folder.as_deref() }
     }
 
     pub(crate) async fn attempt<T>(
@@ -74,6 +76,10 @@ impl SqlStore {
         work.await.map_err(|cause| match (self.sqlite_folder(), cause) {
             (Some(folder), cause) => failure(folder, what, cause),
             (None, Error::Refused(reason)) => StoreError::new(format!("cannot {what}: {reason}")),
+            #[cfg(feature = "postgres")]
+            (None, Error::Fixable(reason, fix)) => {
+                StoreError::new(format!("cannot {what}: {reason}")).fixed_by(fix)
+            }
             (None, cause) => StoreError::caused(format!("cannot {what} in PostgreSQL"), cause),
         })
     }

@@ -1,10 +1,11 @@
-//! A machine's account of itself: its system, its size, its addresses and its listeners.
+//! What a machine reports of itself: its system, its size, its addresses and its listeners.
 
 use plumbline_contracts::Concern;
 use plumbline_contracts::observed::{GuestFacts, Observed, OsFacts};
 use plumbline_projection::{Instance, Os};
 
-use super::{At, Finding, Judge, Vantage, list};
+use super::{At, Finding, Judge, Observer, list};
+use crate::Subject;
 
 impl Judge<'_> {
     pub(super) fn guest(&mut self, at: At<'_>, instance: &Instance, seen: &Observed<GuestFacts>) {
@@ -12,12 +13,12 @@ impl Judge<'_> {
             return self.stale(at, "the guest's answer");
         }
         self.system(at, instance, seen);
-        self.addresses(at.about(Concern::Network, Vantage::GuestToo), instance, seen);
+        self.addresses(at.about(Concern::Network, Observer::GuestToo), instance, seen);
         for service in &instance.node.services {
             let listener = (service.protocol, service.port);
-            let subject = format_args!("listener {}/{}", service.port, service.protocol);
+            let subject = Subject::Listener { port: service.port, protocol: service.protocol };
             self.check(
-                at.about(Concern::Service, Vantage::Guest),
+                at.about(Concern::Service, Observer::Guest),
                 subject,
                 "listening",
                 seen,
@@ -41,8 +42,8 @@ impl Judge<'_> {
                 [family, distribution, version].into_iter().flatten().map(String::as_str).collect();
             let expected = if stated.is_empty() { "any".to_owned() } else { stated.join(" ") };
             self.check(
-                at.about(Concern::OperatingSystem, Vantage::Guest),
-                "OS",
+                at.about(Concern::OperatingSystem, Observer::Guest),
+                Subject::other("OS"),
                 expected,
                 seen,
                 |facts| {
@@ -52,8 +53,8 @@ impl Judge<'_> {
         }
         let architecture = &self.envelope.configuration().architecture;
         self.check(
-            at.about(Concern::Architecture, Vantage::GuestToo),
-            "architecture inside",
+            at.about(Concern::Architecture, Observer::GuestToo),
+            Subject::other("architecture inside"),
             architecture,
             seen,
             |facts| {
@@ -62,13 +63,13 @@ impl Judge<'_> {
                 )
             },
         );
-        let size = at.about(Concern::ResourceAllocation, Vantage::GuestToo);
+        let size = at.about(Concern::ResourceAllocation, Observer::GuestToo);
         // Firmware keeps some RAM for itself. The host's figure, checked beside this one, is exact.
         let plausible =
             node.memory_mib.saturating_sub((node.memory_mib / 8).clamp(8, 128))..=node.memory_mib;
         self.check(
             size,
-            "RAM inside",
+            Subject::other("RAM inside"),
             format_args!("about {} MiB", node.memory_mib),
             seen,
             |facts| {
@@ -79,19 +80,22 @@ impl Judge<'_> {
                 )
             },
         );
-        self.check(size, "CPUs inside", node.cpus, seen, |facts| {
+        self.check(size, Subject::other("CPUs inside"), node.cpus, seen, |facts| {
             Finding::or_unknown(facts.cpus.map(|cpus| Finding::of(cpus == node.cpus, cpus)))
         });
     }
 
     fn addresses(&mut self, at: At<'_>, instance: &Instance, seen: &Observed<GuestFacts>) {
-        self.check(at, "host name", &instance.hostname, seen, |facts| {
+        self.check(at, Subject::other("host name"), &instance.hostname, seen, |facts| {
             Finding::or_unknown(
                 facts.hostname.as_ref().map(|name| Finding::of(*name == instance.hostname, name)),
             )
         });
         for nic in &instance.nics {
-            let subject = format_args!("address on {}", self.blueprint.networks[&nic.network].name);
+            let subject = Subject::other(format_args!(
+                "address on {}",
+                self.blueprint.networks[&nic.network].name
+            ));
             self.check(at, subject, list(nic.address), seen, |facts| {
                 match facts.interfaces.get(&nic.mac) {
                     // On plain layer 2 the guest's addresses are its own business.
@@ -105,14 +109,14 @@ impl Judge<'_> {
         }
         let routes = instance.default_routes();
         if !routes.is_empty() {
-            self.check(at, "default route", list(&routes), seen, |facts| {
+            self.check(at, Subject::other("default route"), list(&routes), seen, |facts| {
                 Finding::of(facts.default_routes.iter().eq(&routes), list(&facts.default_routes))
             });
         }
         for lookup in &instance.lookups {
             self.check(
                 at,
-                format_args!("name {}", lookup.name),
+                Subject::other(format_args!("name {}", lookup.name)),
                 list(&lookup.addresses),
                 seen,
                 |facts| {

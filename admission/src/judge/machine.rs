@@ -9,7 +9,8 @@ use plumbline_contracts::observed::{
 use plumbline_contracts::{Address, Concern, InstanceName};
 use plumbline_projection::Instance;
 
-use super::{At, Finding, Judge, Vantage, list, part};
+use super::{At, Finding, Judge, Observer, list, part, unplanned};
+use crate::Subject;
 
 impl Judge<'_> {
     pub(super) fn instances(
@@ -30,9 +31,9 @@ impl Judge<'_> {
                         self.guest(at, instance, &facts.guest);
                     }
                 }
-                missing => {
-                    self.check(at, "machine", PowerState::Running, &missing, |_| Finding::Missing)
-                }
+                missing => self.check(at, Subject::Machine, PowerState::Running, &missing, |_| {
+                    Finding::Missing
+                }),
             }
         }
         self.nothing_else(seen, "machine", |name, _| blueprint.instances.contains_key(name));
@@ -40,12 +41,15 @@ impl Judge<'_> {
 
     /// Returns whether it runs. One that does not has nothing more to show, and one failure says so best.
     fn machine(&mut self, at: At<'_>, instance: &Instance, seen: &MachineFacts) -> bool {
-        self.equal(at, "machine", &PowerState::Running, &seen.power);
+        self.check(at, Subject::Machine, PowerState::Running, &seen.power, |power| {
+            Finding::of(*power == PowerState::Running, power)
+        });
         if seen.power.value().is_some_and(|power| *power != PowerState::Running) {
             return false;
         }
-        let (node, envelope) = (&instance.node, self.envelope);
-        let about = |concern| at.about(concern, Vantage::Host);
+        let node = &instance.node;
+        let envelope = self.envelope;
+        let about = |concern| at.about(concern, Observer::Host);
         self.equal(
             about(Concern::ComputeSubstrate),
             "substrate",
@@ -70,13 +74,21 @@ impl Judge<'_> {
             .boot
             .digest()
             .map_or(BootFacts::Appliance, |digest| BootFacts::Image(digest.clone()));
-        self.check(about(Concern::Image), "image", image(&planned), &seen.boot, |boot| {
-            Finding::of(*boot == planned, image(boot))
-        });
+        self.check(
+            about(Concern::Image),
+            Subject::other("image"),
+            image(&planned),
+            &seen.boot,
+            |boot| Finding::of(*boot == planned, image(boot)),
+        );
         let macs: BTreeSet<_> = instance.nics.iter().map(|nic| nic.mac).collect();
-        self.check(about(Concern::Topology), "NICs", list(&macs), &seen.macs, |seen| {
-            Finding::of(*seen == macs, list(seen))
-        });
+        self.check(
+            about(Concern::Topology),
+            Subject::other("NICs"),
+            list(&macs),
+            &seen.macs,
+            |seen| Finding::of(*seen == macs, list(seen)),
+        );
         true
     }
 
@@ -119,7 +131,7 @@ impl Judge<'_> {
             Observed::Absent(strength) => Observed::Value((), *strength),
             Observed::Value(all, strength) => {
                 for (name, _) in all.iter().filter(|(name, facts)| !wanted(name, facts)) {
-                    self.unplanned(None, kind, name, *strength);
+                    self.unplanned(None, unplanned(kind, name), *strength);
                     others += 1;
                 }
                 Observed::Value((), *strength)
@@ -128,7 +140,7 @@ impl Judge<'_> {
         if others == 0 {
             let range = self.range.clone();
             let at = At::resource(&range, Concern::Topology);
-            self.check(at, format_args!("other {kind}s"), "none", &listed, |()| {
+            self.check(at, Subject::other(format_args!("other {kind}s")), "none", &listed, |()| {
                 Finding::of(true, "none")
             });
         }

@@ -1,4 +1,4 @@
-//! O1 to O4: holds what was observed against a blueprint, one typed field at a time.
+//! O1 to O4: compares what was observed with a blueprint, one typed field at a time.
 
 mod guest;
 mod machine;
@@ -13,7 +13,8 @@ use plumbline_contracts::{
 };
 use plumbline_projection::{Blueprint, NoteKind};
 
-use crate::{Check, Report, Rule, Verdict, scrub};
+use crate::report::whole_range;
+use crate::{Check, Report, Rule, Subject, Verdict, scrub};
 
 /// The most characters of a guest's own words that a check keeps.
 const MAX_OBSERVED: usize = 300;
@@ -36,15 +37,10 @@ pub(crate) fn judge(
     judge.volumes(&observations.volumes);
     judge.probes(&observations.probes);
     for stray in &observations.strays {
-        judge.unplanned(None, "object", stray, Strength::Daemon);
+        judge.unplanned(None, unplanned("object", stray), Strength::Daemon);
     }
     judge.list_what_is_only_described();
     Report { checks: judge.checks }
-}
-
-/// The address of a check that belongs to no resource.
-pub(crate) fn whole_range() -> Address {
-    Address::new("runtime.range").expect("a valid address")
 }
 
 struct Judge<'a> {
@@ -58,7 +54,7 @@ struct Judge<'a> {
 
 /// Who can see a thing, which decides how strong an observation of it must be.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Vantage {
+enum Observer {
     /// The host, so no claim demands more than the daemon's word.
     Host,
     /// Only the guest.
@@ -73,16 +69,16 @@ struct At<'a> {
     address: &'a Address,
     instance: Option<&'a InstanceName>,
     concern: Concern,
-    vantage: Vantage,
+    observer: Observer,
 }
 
 impl<'a> At<'a> {
     fn resource(address: &'a Address, concern: Concern) -> Self {
-        Self { address, instance: None, concern, vantage: Vantage::Host }
+        Self { address, instance: None, concern, observer: Observer::Host }
     }
 
-    fn about(self, concern: Concern, vantage: Vantage) -> Self {
-        Self { concern, vantage, ..self }
+    fn about(self, concern: Concern, observer: Observer) -> Self {
+        Self { concern, observer, ..self }
     }
 }
 
@@ -118,6 +114,11 @@ fn part<'a, T, U>(whole: &'a Observed<T>, get: impl FnOnce(&'a T) -> Option<U>) 
     }
 }
 
+/// The subject for something that the host has and the plan lacks. Its name may be any text.
+fn unplanned(kind: &str, name: impl Display) -> Subject {
+    Subject::Other(printable(&format!("{kind} {name}")))
+}
+
 fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     if items.is_empty() { "none".to_owned() } else { items.join(", ") }
@@ -132,14 +133,14 @@ impl Judge<'_> {
     fn check<T>(
         &mut self,
         at: At<'_>,
-        subject: impl Display,
+        subject: Subject,
         expected: impl Display,
         seen: &Observed<T>,
         find: impl FnOnce(&T) -> Finding,
     ) {
-        let required = match (at.vantage, self.claimed(at.concern)) {
-            (Vantage::Host, claimed) => claimed.min(Strength::Daemon),
-            (Vantage::GuestToo, claimed) if claimed != Strength::Guest => Strength::None,
+        let required = match (at.observer, self.claimed(at.concern)) {
+            (Observer::Host, claimed) => claimed.min(Strength::Daemon),
+            (Observer::GuestToo, claimed) if claimed != Strength::Guest => Strength::None,
             (_, claimed) => claimed,
         };
         let (finding, strength) = match seen {
@@ -150,29 +151,22 @@ impl Judge<'_> {
         let (verdict, rule, observed) = match finding {
             Finding::Unknown(_) if required == Strength::None => return,
             Finding::Unknown(reason) if reason.is_empty() => {
-                (Verdict::Unverified, Some(Rule::O1), "nothing".to_owned())
+                (Verdict::Unverified, Some(Rule::O1), "not reported".to_owned())
             }
-            Finding::Unknown(reason) => {
-                (Verdict::Unverified, Some(Rule::O1), format!("nothing: {reason}"))
+            Finding::Unknown(reason) => (Verdict::Unverified, Some(Rule::O1), reason),
+            Finding::Missing if matches!(subject, Subject::Listener { .. }) => {
+                (Verdict::Diverged, Some(Rule::O1), "nothing listens".to_owned())
             }
-            Finding::Missing => {
-                (Verdict::Diverged, Some(Rule::O1), "that it is not there".to_owned())
-            }
+            Finding::Missing => (Verdict::Diverged, Some(Rule::O1), "missing".to_owned()),
             Finding::Differs(observed) => (Verdict::Diverged, Some(Rule::O2), observed),
             Finding::Same(_) if strength < required => (
                 Verdict::Unverified,
                 Some(Rule::O4),
-                format!("only {strength}, where the envelope claims {required}"),
+                format!("only {strength}, but the backend promises {required}"),
             ),
             Finding::Same(observed) => (Verdict::Verified, None, observed),
         };
-        self.record(
-            at,
-            (subject.to_string(), expected.to_string(), observed),
-            verdict,
-            strength,
-            rule,
-        );
+        self.record(at, (subject, expected.to_string(), observed), verdict, strength, rule);
     }
 
     /// Checks that a value is the planned one.
@@ -183,38 +177,33 @@ impl Judge<'_> {
         expected: &T,
         seen: &Observed<T>,
     ) {
-        self.check(at, subject, expected, seen, |value| Finding::of(value == expected, value));
+        self.check(at, Subject::other(subject), expected, seen, |value| {
+            Finding::of(value == expected, value)
+        });
     }
 
     /// O3.
-    fn unplanned(
-        &mut self,
-        instance: Option<&InstanceName>,
-        kind: &str,
-        name: impl Display,
-        strength: Strength,
-    ) {
+    fn unplanned(&mut self, instance: Option<&InstanceName>, subject: Subject, strength: Strength) {
         let range = self.range.clone();
         let at = At { instance, ..At::resource(&range, Concern::Topology) };
-        let words = (
-            printable(&format!("{kind} {name}")),
-            "none".to_owned(),
-            "that it is there".to_owned(),
-        );
+        let words = (subject, "none".to_owned(), "exists".to_owned());
         self.record(at, words, Verdict::Diverged, strength, Some(Rule::O3));
     }
 
     /// O4, for an answer to another challenge.
     fn stale(&mut self, at: At<'_>, subject: &str) {
-        let words =
-            (subject.to_owned(), "a fresh one".to_owned(), "one to another challenge".to_owned());
+        let words = (
+            Subject::other(subject),
+            "an answer to this request".to_owned(),
+            "an answer to another request".to_owned(),
+        );
         self.record(at, words, Verdict::Unverified, Strength::None, Some(Rule::O4));
     }
 
     fn record(
         &mut self,
         at: At<'_>,
-        words: (String, String, String),
+        words: (Subject, String, String),
         verdict: Verdict,
         strength: Strength,
         rule: Option<Rule>,
@@ -226,8 +215,9 @@ impl Judge<'_> {
         if let Some((end, _)) = observed.char_indices().nth(MAX_OBSERVED) {
             observed.replace_range(end.., "…");
         }
-        let (address, instance, concern) =
-            (at.address.clone(), at.instance.cloned(), Some(at.concern));
+        let address = at.address.clone();
+        let instance = at.instance.cloned();
+        let concern = Some(at.concern);
         let observed = printable(&observed);
         self.checks.push(Check {
             address,
@@ -250,9 +240,9 @@ impl Judge<'_> {
             address: note.address.clone(),
             instance: None,
             concern: None,
-            subject: note.text.clone(),
-            expected: "as written".to_owned(),
-            observed: "nothing: it is only described".to_owned(),
+            subject: Subject::other(&note.text),
+            expected: "as in the scenario".to_owned(),
+            observed: "not built: it is only described".to_owned(),
             verdict: Verdict::Unverified,
             strength: Strength::None,
             rule: None,

@@ -6,22 +6,24 @@ use plumbline_contracts::observed::{FabricFacts, NetworkFacts, Observed, ProbeFa
 use plumbline_contracts::{Address, Concern, InstanceName, Strength};
 use plumbline_projection::{Expectation, Instance, Network, Rule};
 
-use super::{At, Finding, Judge, Vantage, list, part};
+use super::{At, Finding, Judge, Observer, list, part, unplanned};
+use crate::Subject;
 
 impl Judge<'_> {
     pub(super) fn networks(&mut self, fabric: &Observed<FabricFacts>) {
-        let (blueprint, range) = (self.blueprint, self.range.clone());
+        let blueprint = self.blueprint;
+        let range = self.range.clone();
         for network in blueprint.networks.values() {
             self.network(network, &part(fabric, |fabric| fabric.networks.get(&network.address)));
         }
         let at = At::resource(&range, Concern::Network);
         match fabric {
             Observed::Value(_, strength) if blueprint.is_empty() => {
-                self.unplanned(None, "network", "of the range", *strength)
+                self.unplanned(None, Subject::other("network of the range"), *strength)
             }
             // A range with no switch needs no fabric, but somebody must have looked.
             Observed::Absent(_) if blueprint.networks.is_empty() => {}
-            _ => self.check(at, "containment", "intact", fabric, |fabric| {
+            _ => self.check(at, Subject::other("containment"), "intact", fabric, |fabric| {
                 match fabric.faults.as_slice() {
                     [] => Finding::Same("intact".to_owned()),
                     faults => Finding::Differs(faults.join("; ")),
@@ -37,10 +39,14 @@ impl Judge<'_> {
             .collect();
         for (address, network) in &fabric.networks {
             if !blueprint.networks.contains_key(address) {
-                self.unplanned(None, "switch", address, *strength);
+                self.unplanned(None, unplanned("switch", address), *strength);
             }
             for port in network.ports.iter().filter(|port| !planned.contains(&(*port, address))) {
-                self.unplanned(None, "port", format_args!("of {port} on {address}"), *strength);
+                self.unplanned(
+                    None,
+                    Subject::other(format_args!("port of {port} on {address}")),
+                    *strength,
+                );
             }
         }
     }
@@ -80,9 +86,12 @@ impl Judge<'_> {
         for nic in &instance.nics {
             let port =
                 part(fabric, |fabric| fabric.networks.get(&nic.network)?.ports.get(&instance.name));
-            let subject = format_args!("port on {}", self.blueprint.networks[&nic.network].name);
+            let subject = Subject::other(format_args!(
+                "port on {}",
+                self.blueprint.networks[&nic.network].name
+            ));
             self.check(
-                at.about(Concern::Topology, Vantage::Host),
+                at.about(Concern::Topology, Observer::Host),
                 subject,
                 "attached",
                 &port,
@@ -103,9 +112,13 @@ impl Judge<'_> {
         }
         let planned: Vec<_> = planned.iter().map(in_force).collect();
         let expected = list(planned.iter().map(describe));
-        self.check(at.about(Concern::Acl, Vantage::Host), "rules", expected, seen, |rules| {
-            Finding::of(*rules == planned, list(rules.iter().map(describe)))
-        });
+        self.check(
+            at.about(Concern::Acl, Observer::Host),
+            Subject::other("rules"),
+            expected,
+            seen,
+            |rules| Finding::of(*rules == planned, list(rules.iter().map(describe))),
+        );
     }
 
     pub(super) fn probes(&mut self, seen: &BTreeMap<String, Observed<ProbeFacts>>) {
@@ -118,11 +131,11 @@ impl Judge<'_> {
                 address: &probe.address,
                 instance: Some(&probe.from),
                 concern: Concern::Acl,
-                vantage: Vantage::GuestToo,
+                observer: Observer::GuestToo,
             };
             let expected = if probe.expect == Expectation::Pass { "passes" } else { "denied" };
             let seen = seen.get(&probe.id).unwrap_or(&unseen);
-            self.check(at, format_args!("connection {}", probe.id), expected, seen, |facts| {
+            self.check(at, Subject::Connection(probe.id.clone()), expected, seen, |facts| {
                 outcome(&probe.expect, facts)
             });
         }
@@ -133,13 +146,15 @@ impl Judge<'_> {
 fn outcome(expect: &Expectation, facts: &ProbeFacts) -> Finding {
     match expect {
         _ if facts.reached => Finding::of(*expect == Expectation::Pass, "passes"),
-        _ if !facts.listening => Finding::Unknown("nothing listened at the far end".to_owned()),
+        _ if !facts.listening => {
+            Finding::Unknown("nothing listened on the target machine".to_owned())
+        }
         Expectation::Pass => Finding::Differs("no answer".to_owned()),
         Expectation::Denied(counter) if facts.counters_moved.contains(counter) => {
             Finding::Same("denied".to_owned())
         }
         Expectation::Denied(_) => {
-            Finding::Differs("no answer, but not because of the rule".to_owned())
+            Finding::Differs("no answer, but the rule did not count the packet".to_owned())
         }
     }
 }

@@ -10,7 +10,8 @@ use plumbline_projection::{Account, Body, File, Instance, Mount, Package, Placem
 use sha_crypt::{PasswordVerifier, ShaCrypt};
 
 use super::guest::is_version;
-use super::{At, Finding, Judge, Vantage, list};
+use super::{At, Finding, Judge, Observer, list};
+use crate::Subject;
 
 /// Below this, a user came with the system and is not removed.
 const FIRST_ORDINARY_UID: u32 = 1000;
@@ -27,7 +28,7 @@ impl<'a> Judge<'a> {
     ) {
         for placement in &instance.node.placements {
             let at =
-                |concern| At { address: placement.address(), ..at.about(concern, Vantage::Guest) };
+                |concern| At { address: placement.address(), ..at.about(concern, Observer::Guest) };
             match placement {
                 Placement::File(file) if file.asked_by == ResourceType::FeatureBinding => {
                     self.file(at(Concern::FeatureBinding), file, seen)
@@ -41,11 +42,12 @@ impl<'a> Judge<'a> {
                 }
                 Placement::Mount(mount) => self.mount(at(Concern::ContentPlacement), mount, seen),
                 other => {
-                    let unknown =
-                        Observed::<()>::NotObserved("admission has no rule for it".to_owned());
+                    let unknown = Observed::<()>::NotObserved(
+                        "this kind of placement has no check".to_owned(),
+                    );
                     self.check(
                         at(Concern::ContentPlacement),
-                        other.address(),
+                        Subject::other(other.address()),
                         "placed",
                         &unknown,
                         |()| Finding::Missing,
@@ -83,7 +85,7 @@ impl<'a> Judge<'a> {
         let expected = planned
             .as_ref()
             .map_or_else(String::new, |kind| describe(kind, file.mode, file.owner.as_str()));
-        self.check(at, format_args!("file {}", file.path), expected, seen, |facts| {
+        self.check(at, Subject::File(file.path.clone()), expected, seen, |facts| {
             match (facts.files.get(&file.path), &planned) {
                 (None, _) => Finding::Unknown(String::new()),
                 (Some(None), _) => Finding::Missing,
@@ -105,9 +107,13 @@ impl<'a> Judge<'a> {
         expected.push(
             if account.password.is_some() { "its password" } else { "no password" }.to_owned(),
         );
-        expected.extend(account.keys.first().map(|_| "its keys".to_owned()));
-        expected.extend(account.disabled.then(|| "disabled".to_owned()));
-        let subject = format_args!("account {}", account.username);
+        if !account.keys.is_empty() {
+            expected.push("its keys".to_owned());
+        }
+        if account.disabled {
+            expected.push("disabled".to_owned());
+        }
+        let subject = Subject::Account(account.username.clone());
         self.check(at, subject, expected.join("; "), seen, |facts| {
             match (facts.accounts.get(&account.username), password, keys) {
                 (None, ..) => Finding::Unknown(String::new()),
@@ -127,7 +133,7 @@ impl<'a> Judge<'a> {
         seen: &Observed<GuestFacts>,
     ) {
         let expected = version.as_deref().unwrap_or("any version");
-        self.check(at, format_args!("package {name}"), expected, seen, |facts| {
+        self.check(at, Subject::other(format_args!("package {name}")), expected, seen, |facts| {
             match facts.packages.get(name) {
                 None => Finding::Unknown(String::new()),
                 Some(None) => Finding::Missing,
@@ -150,7 +156,7 @@ impl<'a> Judge<'a> {
             format!("{serial}, {}", if read_only { "read-only" } else { "writable" })
         };
         let expected = describe(&mount.serial(), mount.read_only);
-        self.check(at, format_args!("mount {}", mount.path), &expected, seen, |facts| {
+        self.check(at, Subject::Mount(mount.path.clone()), &expected, seen, |facts| {
             let found =
                 facts.mounts.get(&mount.path).map(|found| describe(&found.serial, found.read_only));
             found.map_or(Finding::Missing, |found| Finding::of(found == expected, found))
@@ -160,13 +166,7 @@ impl<'a> Judge<'a> {
     /// O3. A folder stays, since it may hold a participant's files; so does a system user that nothing logs in to.
     fn leftovers(&mut self, instance: &Instance, seen: &Observed<GuestFacts>) {
         let Observed::Value(facts, strength) = seen else { return };
-        let planned = instance.node.placements.iter().filter_map(|placement| match placement {
-            Placement::File(file) => Some(("file", file.path.as_str())),
-            Placement::Account(account) => Some(("account", account.username.as_str())),
-            Placement::Mount(mount) => Some(("mount", mount.path.as_str())),
-            _ => None,
-        });
-        let planned: HashSet<_> = planned.collect();
+        let planned: HashSet<_> = instance.node.placements.iter().filter_map(Subject::of).collect();
         let usable = |user: &AccountFacts| {
             user.uid >= FIRST_ORDINARY_UID
                 || user.password != PasswordFacts::Locked
@@ -177,11 +177,12 @@ impl<'a> Judge<'a> {
             .iter()
             .filter(|(_, file)| file.as_ref().is_some_and(|file| file.kind != FileKind::Directory));
         let accounts = facts.accounts.iter().filter(|(_, user)| user.as_ref().is_some_and(usable));
-        let held = files.map(|(path, _)| ("file", path.as_str()));
-        let held = held.chain(accounts.map(|(name, _)| ("account", name.as_str())));
-        for (kind, name) in held.chain(facts.mounts.keys().map(|path| ("mount", path.as_str()))) {
-            if !planned.contains(&(kind, name)) {
-                self.unplanned(Some(&instance.name), kind, name, *strength);
+        let files = files.map(|(path, _)| Subject::File(path.clone()));
+        let accounts = accounts.map(|(name, _)| Subject::Account(name.clone()));
+        let mounts = facts.mounts.keys().cloned().map(Subject::Mount);
+        for subject in files.chain(accounts).chain(mounts) {
+            if !planned.contains(&subject) {
+                self.unplanned(Some(&instance.name), subject, *strength);
             }
         }
     }
@@ -223,7 +224,9 @@ fn compare_account(
         (true, false) => words.push("its keys".to_owned()),
         (false, _) => words.push("other keys".to_owned()),
     }
-    words.extend(seen.disabled.then(|| "disabled".to_owned()));
+    if seen.disabled {
+        words.push("disabled".to_owned());
+    }
     Finding::of(same, words.join("; "))
 }
 

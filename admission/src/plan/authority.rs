@@ -40,7 +40,7 @@ pub(super) fn is_complete(plan: &Plan) -> Result<(), Refusal> {
                 violation(
                     "excess",
                     &subject.address,
-                    format_args!("its `{}` row is one too many", grant.kind),
+                    format_args!("this resource has an extra `{}` authority row", grant.kind),
                 )
             };
             let ((bit, kind), &i) = known.zip(index.get(&subject.address)).ok_or_else(excess)?;
@@ -49,7 +49,10 @@ pub(super) fn is_complete(plan: &Plan) -> Result<(), Refusal> {
                 return Err(excess().into());
             }
             if grant.pointer != kind.pointer {
-                let message = format_args!("its `{}` row points at another value", kind.name);
+                let message = format_args!(
+                    "this resource's `{}` authority row points at the wrong field",
+                    kind.name
+                );
                 return Err(violation("payload-pointer-invalid", &subject.address, message).into());
             }
             rows.kinds |= bit;
@@ -90,7 +93,7 @@ fn none_is_missing(rows: &Rows<'_>, payload: &Value) -> Result<(), Violation> {
             return Err(violation(
                 "incomplete",
                 address,
-                format_args!("it has no `{}` row", kind.name),
+                format_args!("this resource has no `{}` authority row", kind.name),
             ));
         }
     }
@@ -111,7 +114,10 @@ fn all_fit_the_payload(
         }
         let binding = grant.document.as_ref().and_then(|document| document.binding(planned).ok());
         if binding != grant.binding || grant.mode != Mode::Open && !allows(grant, planned) {
-            let message = format_args!("its `{}` row does not fit its payload", kind.name);
+            let message = format_args!(
+                "this resource's `{}` authority row does not match its payload",
+                kind.name
+            );
             return Err(violation("selection-invalid", &rows.resource.address, message));
         }
         bound.insert(key);
@@ -139,7 +145,7 @@ fn one_constraint_per_node(plan: &Plan) -> Result<(), Refusal> {
             return Err(violation(
                 "excess",
                 &constraint.address,
-                "its substrate constraint is one too many",
+                "this resource has an extra substrate constraint",
             )
             .into());
         }
@@ -147,13 +153,13 @@ fn one_constraint_per_node(plan: &Plan) -> Result<(), Refusal> {
             return Err(violation(
                 "selection-invalid",
                 &constraint.address,
-                "its substrate constraint contradicts itself",
+                "this node's substrate constraint contradicts itself",
             )
             .into());
         }
     }
     let missing = nodes().filter(|node| unconstrained.contains(node));
     Refusal::unless_none(
-        missing.map(|node| violation("incomplete", node, "it has no substrate constraint")),
+        missing.map(|node| violation("incomplete", node, "this node has no substrate constraint")),
     )
 }

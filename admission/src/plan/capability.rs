@@ -3,10 +3,10 @@
 use std::fmt::Display;
 
 use plumbline_contracts::envelope::{Bounds, Configuration, Disposition, terms};
-use plumbline_contracts::{Concern, Envelope, Plan, RuntimeDomain};
+use plumbline_contracts::{Concern, Envelope, Fix, Plan, RuntimeDomain};
 use plumbline_projection::{Need, Os, Reading, Settings};
 
-use super::call;
+use crate::rule::plan_address;
 use crate::{Refusal, Rule, Target, Violation};
 
 fn unsupported(
@@ -16,19 +16,20 @@ fn unsupported(
     what: impl Display,
     concern: Option<Concern>,
 ) -> Violation {
-    let remedy = match concern.filter(|concern| concern.can_be_described()) {
-        Some(concern) => format!(
-            "change the scenario, or pass `--describe-only {concern}` to record it without realizing it"
-        ),
-        None => "change the scenario, or choose another backend or mode".to_owned(),
-    };
     let code = format!("{}.realization.unsupported-{term}", envelope.backend());
-    Violation::new(
-        Rule::E7,
-        &code,
-        address,
-        format_args!("{} cannot realize {what}; {remedy}", envelope.id()),
-    )
+    let violation = |remedy: &str| {
+        let id = envelope.id();
+        let message =
+            format_args!("{id} does not support {what}; change the scenario, or {remedy}");
+        Violation::new(Rule::E7, &code, &address, message)
+    };
+    match concern {
+        Some(concern) if concern.can_be_described() => {
+            let remedy = format!("make `{concern}` describe-only to go on without it");
+            violation(&remedy).fixed_by(Fix::DescribeOnly(concern.to_string()))
+        }
+        _ => violation("choose another backend or mode"),
+    }
 }
 
 pub(super) fn takes_the_domain(target: &Target, domain: RuntimeDomain) -> Result<(), Violation> {
@@ -38,7 +39,7 @@ pub(super) fn takes_the_domain(target: &Target, domain: RuntimeDomain) -> Result
     Err(unsupported(
         target.envelope(),
         "domain",
-        call(domain),
+        plan_address(domain),
         format_args!("{domain} plans"),
         None,
     ))
@@ -48,7 +49,7 @@ pub(super) fn substrate_is_allowed(envelope: &Envelope, plan: &Plan) -> Result<(
     let substrate = envelope.substrate().into();
     Refusal::unless_none(plan.constraints.iter().filter_map(|constraint| {
         constraint.value_domain.as_ref().filter(|domain| !domain.accepts(&substrate))?;
-        let what = format_args!("the substrate that the node demands: its nodes are {substrate}");
+        let what = format_args!("the substrate that this node asks for, only {substrate}");
         Some(unsupported(envelope, "substrate", &constraint.address, what, None))
     }))
 }

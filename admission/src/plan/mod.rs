@@ -1,25 +1,25 @@
 //! Admits a plan. A refused plan reaches no backend.
 
+mod admitted;
 mod authority;
 mod capability;
 mod repairs;
 mod shape;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
+pub use admitted::{AdmittedPlan, Edit};
 pub(crate) use authority::allows;
 pub(crate) use capability::within_envelope;
 use plumbline_contracts::{
-    Credential, Envelope, Inputs, InstanceName, Operation, Plan, RuntimeDomain, Secrets,
+    Credential, Inputs, InstanceName, Operation, Plan, RuntimeDomain, Secrets,
 };
-use plumbline_projection::{Allocations, Blueprint, FaultKind, Impact, Reading, Settings};
-pub use repairs::Edit;
-use repairs::Repairs;
-pub(crate) use shape::MALFORMED;
+use plumbline_projection::{Impact, Settings};
 pub use shape::read_plan;
 
-use crate::baseline::read;
+use crate::blueprint::{buildable, read};
+use crate::rule::plan_address;
 use crate::{Baseline, Refusal, Rule, Target, Violation};
 
 /// A plan, with all that travels beside it.
@@ -41,34 +41,6 @@ impl Request {
     pub fn new(plan: Plan) -> Self {
         Self { plan, inputs: Inputs::default(), secrets: Secrets::new(), rebind: false }
     }
-}
-
-/// A plan that broke no rule. It is all that a backend is given.
-///
-/// It cannot be built, decoded or changed outside this crate:
-///
-/// ```compile_fail,E0451
-/// # use plumbline_admission::AdmittedPlan;
-/// fn forge(admitted: AdmittedPlan, plan: plumbline_contracts::Plan) -> AdmittedPlan {
-///     AdmittedPlan { plan, ..admitted }
-/// }
-/// ```
-///
-/// ```compile_fail,E0277
-/// let forged: plumbline_admission::AdmittedPlan = serde_json::from_str("{}").unwrap();
-/// ```
-#[derive(Debug)]
-pub struct AdmittedPlan {
-    plan: Plan,
-    inputs: Inputs,
-    secrets: Secrets,
-    envelope: Arc<Envelope>,
-    baseline: Baseline,
-    blueprint: Arc<Blueprint>,
-    previous: Arc<Blueprint>,
-    impacts: BTreeMap<InstanceName, Impact>,
-    renewals: BTreeMap<InstanceName, Impact>,
-    repairs: Repairs,
 }
 
 impl Target {
@@ -143,7 +115,7 @@ impl Target {
             return Err(Violation::new(
                 Rule::P3,
                 shape::MISFIT,
-                call(RuntimeDomain::Provisioning),
+                plan_address(RuntimeDomain::Provisioning),
                 message,
             )
             .into());
@@ -152,97 +124,5 @@ impl Target {
         admitted.renewals.insert(instance.clone(), impact);
         admitted.spare_all_but_renewals();
         Ok(admitted)
-    }
-}
-
-/// P6.
-pub(crate) fn buildable(
-    reading: &Reading,
-    inputs: &Inputs,
-    allocations: &Allocations,
-    settings: &Settings,
-) -> Result<Blueprint, Refusal> {
-    reading.blueprint(inputs, allocations, settings).map_err(|faults| {
-        Refusal::of_faults(faults, |fault| match fault.kind {
-            FaultKind::Unavailable => {
-                Violation::of_fault(Rule::P6, "runtime.plan-input-unavailable", fault)
-            }
-            _ => Violation::of_fault(Rule::P6, "runtime.plan-unbuildable", fault),
-        })
-    })
-}
-
-/// The address of a fault in a whole plan or result.
-pub(crate) fn call(domain: RuntimeDomain) -> String {
-    format!("runtime.apply.{domain}")
-}
-
-impl AdmittedPlan {
-    fn new(
-        target: &Target,
-        baseline: &Baseline,
-        plan: Plan,
-        inputs: Inputs,
-        secrets: Secrets,
-        blueprint: Arc<Blueprint>,
-    ) -> Self {
-        let previous = baseline.blueprint().cloned().unwrap_or_default();
-        Self {
-            plan,
-            inputs,
-            secrets,
-            envelope: Arc::new(target.envelope().clone()),
-            baseline: baseline.clone(),
-            impacts: blueprint.impacts(&previous),
-            blueprint,
-            previous,
-            renewals: BTreeMap::new(),
-            repairs: Repairs::default(),
-        }
-    }
-
-    /// The plan, redacted.
-    pub fn plan(&self) -> &Plan {
-        &self.plan
-    }
-
-    /// What the range's resources only name.
-    pub fn inputs(&self) -> &Inputs {
-        &self.inputs
-    }
-
-    /// Their secrets.
-    pub fn secrets(&self) -> &Secrets {
-        &self.secrets
-    }
-
-    /// The envelope that it was admitted under.
-    pub fn envelope(&self) -> &Envelope {
-        &self.envelope
-    }
-
-    /// The state that it starts from.
-    pub fn baseline(&self) -> &Baseline {
-        &self.baseline
-    }
-
-    /// The whole range, as it should run afterwards.
-    pub fn blueprint(&self) -> &Arc<Blueprint> {
-        &self.blueprint
-    }
-
-    /// The whole range, as it should be running now.
-    pub fn previous(&self) -> &Arc<Blueprint> {
-        &self.previous
-    }
-
-    /// What it costs each instance that it touches, repairs aside.
-    pub fn impacts(&self) -> &BTreeMap<InstanceName, Impact> {
-        &self.impacts
-    }
-
-    /// Whether the operator asked to restart or replace `instance`, although nothing about it changes.
-    pub fn renewal(&self, instance: &InstanceName) -> Option<Impact> {
-        self.renewals.get(instance).copied()
     }
 }

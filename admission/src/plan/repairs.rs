@@ -1,6 +1,6 @@
-//! What an operation mends in a range that exists, what it leaves as it is found, and whose work that costs.
+//! What an operation repairs in a range that exists, what it leaves as it is found, and whose work that costs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use plumbline_contracts::observed::{FileKind, Observations};
 use plumbline_contracts::{
@@ -9,35 +9,12 @@ use plumbline_contracts::{
 };
 use plumbline_projection::{Body, File, Impact, Instance, Placement, Volume};
 
-use super::AdmittedPlan;
-use crate::{Check, Report, Verdict};
+use super::{AdmittedPlan, Edit};
+use crate::{Check, Report, Subject, Verdict};
 
 /// The concerns whose drift lies on a disk, and so outlives a restart.
 const PLACED: [Concern; 3] =
     [Concern::ContentPlacement, Concern::AccountPlacement, Concern::FeatureBinding];
-
-#[derive(Debug, Default)]
-pub(super) struct Repairs {
-    checks: Vec<Check>,
-    spared: BTreeMap<InstanceName, BTreeSet<Address>>,
-    /// The instances whose host name, addresses, routes and resolver stay as they are found.
-    spared_settings: BTreeSet<InstanceName>,
-    edits: Vec<Edit>,
-    /// For each instance, the planned files that a volume may bring with it, and the resources that ask for them.
-    inherited: BTreeMap<InstanceName, BTreeMap<GuestPath, Address>>,
-}
-
-/// Something in a guest that a plan would overwrite or delete, and that may be a participant's work.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Edit {
-    /// The machine.
-    pub instance: InstanceName,
-    /// What it is, such as `file /etc/motd`.
-    pub subject: String,
-    /// Whether it was seen. A machine that is off cannot show whether there is one.
-    pub seen: bool,
-}
 
 impl AdmittedPlan {
     /// Takes on what `drift`, a report on the baseline, found wrong.
@@ -89,7 +66,9 @@ impl AdmittedPlan {
             let has = |checks: &BTreeMap<_, Vec<&Check>>, test: &dyn Fn(&Check) -> bool| {
                 checks.get(name).is_some_and(|checks| checks.iter().any(|check| test(check)))
             };
-            let (mut spared, mut unseen, planned) = (Vec::new(), Vec::new(), placed_in(after));
+            let mut spared = Vec::new();
+            let mut unseen = Vec::new();
+            let planned = placed_in(after);
             for (address, placed) in placed_in(before) {
                 let is_about_it = |check: &Check| check.address == *address;
                 let mut ids = placed.iter().flat_map(|placement| placement.secrets());
@@ -123,9 +102,9 @@ impl AdmittedPlan {
         for (before, after) in self.kept_instances() {
             let facts = observations.instances.value_mut().and_then(|it| it.get_mut(&after.name));
             let mut guest = facts.and_then(|facts| facts.guest.value_mut());
-            let known: BTreeSet<_> = before.node.placements.iter().filter_map(subject).collect();
+            let known: HashSet<_> = before.node.placements.iter().filter_map(subject).collect();
             let folders = before.node.placements.iter().filter(|it| is_folder(it) == Some(true));
-            let folders: BTreeSet<_> = folders.filter_map(subject).collect();
+            let folders: HashSet<_> = folders.filter_map(subject).collect();
             for placement in &after.node.placements {
                 let Some(subject) = subject(placement) else { continue };
                 let edit =
@@ -242,16 +221,18 @@ impl AdmittedPlan {
 
     /// Whether the result may fail `check`.
     pub(crate) fn spares(&self, check: &Check) -> bool {
-        let Some(name) = check.instance.as_ref().filter(|_| check.is_about_a_guest()) else {
+        let Some(name) = &check.instance else { return false };
+        if !check.is_about_a_guest() {
             return false;
-        };
+        }
         // A connection needs two machines, and a renewal answers for one.
         let is_connection = check.concern == Some(Concern::Acl);
         self.passes_over(name)
             || self.spared(name).contains(&check.address)
             || self.spares_settings(name) && is_setting(check)
             || self.repairs.inherited.get(name).into_iter().flatten().any(|(path, address)| {
-                *address == check.address && check.subject == file_subject(path)
+                *address == check.address
+                    && matches!(&check.subject, Subject::File(it) if it == path)
             })
             || !self.renewals.is_empty() && is_connection
     }
@@ -326,16 +307,11 @@ fn placed_in(instance: &Instance) -> BTreeMap<&Address, Vec<&Placement>> {
 }
 
 /// What to call a placement that a participant can edit.
-fn subject(placement: &Placement) -> Option<String> {
+fn subject(placement: &Placement) -> Option<Subject> {
     match placement {
-        Placement::File(file) => Some(file_subject(&file.path)),
-        Placement::Account(account) => Some(format!("account {}", account.username)),
-        _ => None,
+        Placement::Mount(_) => None,
+        _ => Subject::of(placement),
     }
-}
-
-fn file_subject(path: &GuestPath) -> String {
-    format!("file {path}")
 }
 
 fn is_folder(placement: &Placement) -> Option<bool> {

@@ -4,15 +4,16 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 
 use plumbline_contracts::{
-    Action, Address, ContractError, Fix, MAX_OPERATIONS, Operation, Plan, RuntimeDomain, Secrets,
-    Snapshot,
+    Action, Address, ContractError, Fix, MAX_OPERATIONS, Operation, Plan, ResourceType,
+    RuntimeDomain, Secrets, Snapshot,
 };
 use plumbline_projection::{Blueprint, order};
+use serde::Deserialize;
 
-use super::call;
+use crate::blueprint::MALFORMED;
+use crate::rule::plan_address;
 use crate::{Refusal, Rule, Violation};
 
-pub(crate) const MALFORMED: &str = "runtime.plan-malformed";
 pub(super) const MISFIT: &str = "runtime.plan-snapshot-mismatch";
 const INCOHERENT: &str = "runtime.plan-resource-incoherent";
 const UNRESOLVED: &str = "runtime.plan-dependency-unresolved";
@@ -24,11 +25,8 @@ pub(super) fn malformed(cause: impl Display) -> Violation {
 
 /// Decodes a plan of `domain`: P1 and P2.
 pub fn read_plan(domain: RuntimeDomain, json: &[u8]) -> Result<Plan, Refusal> {
-    // serde has no type for an unknown variant, only a message that lists the known ones.
-    let unknown_type =
-        |error: &ContractError| error.to_string().contains("expected one of `network`");
     Plan::from_json(domain, json).map_err(|error| {
-        let incoherent = matches!(error, ContractError::Invalid(_)) || unknown_type(&error);
+        let incoherent = matches!(error, ContractError::Invalid(_)) || has_unknown_type(json);
         if incoherent {
             Violation::new(Rule::P2, INCOHERENT, WHOLE_PLAN, error)
         } else {
@@ -36,6 +34,20 @@ pub fn read_plan(domain: RuntimeDomain, json: &[u8]) -> Result<Plan, Refusal> {
         }
         .into()
     })
+}
+
+/// serde's error does not tell an unknown type from any other fault, so the types are read again by themselves.
+fn has_unknown_type(json: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Types {
+        operations: Vec<Type>,
+    }
+    #[derive(Deserialize)]
+    struct Type {
+        resource_type: String,
+    }
+    let is_unknown = |it: &Type| it.resource_type.parse::<ResourceType>().is_err();
+    serde_json::from_slice::<Types>(json).is_ok_and(|it| it.operations.iter().any(is_unknown))
 }
 
 /// P1.
@@ -51,7 +63,7 @@ pub(super) fn is_executable(plan: &Plan) -> Result<(), Violation> {
         .find(|diagnostic| !matches!(diagnostic["severity"].as_str(), Some("warning" | "info")))
     {
         return Err(malformed(format_args!(
-            "its planner reported the error {}; mend that and plan again",
+            "the planner reported the error {}; fix that and plan again",
             error["code"]
         )));
     }
@@ -59,7 +71,7 @@ pub(super) fn is_executable(plan: &Plan) -> Result<(), Violation> {
         plan.operations.iter().map(|operation| &operation.extensions).chain([&plan.extensions]);
     if let Some(field) = extensions.flat_map(|fields| fields.keys()).next() {
         return Err(malformed(format_args!(
-            "the plan sets `{field}`, which nothing here acts on; plan again without it"
+            "the plan sets `{field}`, which is not supported; plan again without it"
         )));
     }
     let provisions =
@@ -81,7 +93,7 @@ pub(super) fn is_executable(plan: &Plan) -> Result<(), Violation> {
 /// P1: a redacted plan cannot be applied.
 pub(super) fn secrets_are_at_hand(blueprint: &Blueprint, secrets: &Secrets) -> Result<(), Refusal> {
     Refusal::unless_none(blueprint.secrets().into_iter().filter(|id| !secrets.contains_key(*id)).map(|id| {
-        let message = "a secret is missing, as from a redacted plan; apply the scenario, or a plan that was printed with its secrets";
+        let message = "a secret is missing, perhaps because the plan is redacted; apply the scenario, or a plan that includes its secrets";
         Violation::new(Rule::P1, "runtime.plan-redacted", id.address(), message).fixed_by(Fix::RevealSecrets)
     }))
 }
@@ -89,7 +101,7 @@ pub(super) fn secrets_are_at_hand(blueprint: &Blueprint, secrets: &Secrets) -> R
 /// P2.
 pub(super) fn is_coherent(plan: &Plan, snapshot: &Snapshot) -> Result<(), Refusal> {
     plan.check_form().map_err(|(address, fault)| {
-        Violation::new(Rule::P2, INCOHERENT, address, format_args!("it {fault}"))
+        Violation::new(Rule::P2, INCOHERENT, address, format_args!("this resource {fault}"))
     })?;
     let actions: HashMap<_, _> =
         plan.operations.iter().map(|operation| (operation.address(), operation.action)).collect();
@@ -106,7 +118,9 @@ pub(super) fn is_coherent(plan: &Plan, snapshot: &Snapshot) -> Result<(), Refusa
             .iter()
             .chain(&resource.refresh_dependencies)
             .find(|d| !remains(d))?;
-        let message = format_args!("it depends on {missing}, which would not exist");
+        let message = format_args!(
+            "this resource depends on {missing}, which would not exist after the plan"
+        );
         Some(Violation::new(Rule::P2, UNRESOLVED, &resource.address, message))
     }))?;
     order(resources, |resource| resource)
@@ -133,7 +147,7 @@ pub(super) fn fits_the_snapshot(
             let message = format_args!(
                 "the inputs of {address} have changed, and the plan does not update it"
             );
-            Err(Violation::new(Rule::P3, MISFIT, call(plan.domain), message).into())
+            Err(Violation::new(Rule::P3, MISFIT, plan_address(plan.domain), message).into())
         }
         None => Ok(()),
     }
@@ -147,15 +161,15 @@ fn misfit(
     let planned = &operation.resource;
     match (operation.action, snapshot.entries.get(&planned.address).map(|entry| &entry.resource)) {
         (Action::Create, None) => None,
-        (Action::Create, Some(_)) => Some("the plan creates it, and it exists"),
-        (_, None) => Some("the plan expects it, and it does not exist"),
+        (Action::Create, Some(_)) => Some("the plan creates a resource that already exists"),
+        (_, None) => Some("the plan expects a resource that does not exist"),
         (_, Some(existing)) if existing.resource_type != planned.resource_type => {
-            Some("it exists with another type")
+            Some("this resource already exists with another type")
         }
         (Action::Unchanged, Some(existing))
             if existing != planned || changed_inputs.contains(&planned.address) =>
         {
-            Some("the plan calls it unchanged, and it differs")
+            Some("the plan calls this resource unchanged, but it differs")
         }
         _ => None,
     }

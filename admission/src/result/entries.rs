@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use plumbline_contracts::{Action, Entry, Operation, RuntimeDomain, Snapshot};
 
-use super::violation;
+use super::proposal::violation;
 use crate::{AdmittedPlan, Refusal, Rule};
 
 /// R2 and R3.
@@ -19,13 +19,15 @@ pub(super) fn touches_only_what_is_planned(
         .keys()
         .filter(|address| !named.contains(address) && !before.contains_key(*address));
     Refusal::unless_none(
-        added.map(|address| violation(Rule::R2, address, "added a resource that the plan lacks")),
+        added.map(|address| {
+            violation(Rule::R2, address, "added a resource that is not in the plan")
+        }),
     )?;
     let altered = before.iter().filter(|(address, entry)| {
         !named.contains(address) && proposed.entries.get(*address) != Some(entry)
     });
     Refusal::unless_none(altered.map(|(address, _)| {
-        violation(Rule::R3, address, "changed or removed what the plan does not name")
+        violation(Rule::R3, address, "changed or removed a resource that is not in the plan")
     }))
 }
 
@@ -56,22 +58,24 @@ fn fault(
     let planned = &operation.resource;
     let after = match (operation.action, after) {
         (Action::Delete, None) => return None,
-        (Action::Delete, Some(_)) => return Some((Rule::R1, "kept what the plan deletes")),
-        (_, None) => return Some((Rule::R1, "did not realize it")),
+        (Action::Delete, Some(_)) => {
+            return Some((Rule::R1, "kept a resource that the plan deletes"));
+        }
+        (_, None) => return Some((Rule::R1, "did not build a planned resource")),
         (_, Some(after)) => after,
     };
     let proposed = &after.resource;
     if after.domain != domain {
-        Some((Rule::R5, "filed it under another runtime domain"))
+        Some((Rule::R5, "recorded a resource under another runtime domain"))
     } else if proposed.resource_type != planned.resource_type {
-        Some((Rule::R4, "gave it another type"))
+        Some((Rule::R4, "gave a resource another type"))
     } else if proposed != planned && before.is_some_and(|before| before.resource == *proposed) {
-        Some((Rule::R1, "left it as it was"))
+        Some((Rule::R1, "did not update a resource that the plan changes"))
     } else if proposed.address != planned.address
         || proposed.ordering_dependencies != planned.ordering_dependencies
         || proposed.refresh_dependencies != planned.refresh_dependencies
     {
-        Some((Rule::R8, "rewrote its address or its dependencies"))
+        Some((Rule::R8, "changed a resource's address or dependencies"))
     } else {
         None
     }

@@ -2,89 +2,20 @@
 
 mod entries;
 mod payloads;
+mod proposal;
 mod whole;
 
 use std::collections::HashSet;
-use std::fmt::Display;
 use std::sync::Arc;
 
 use plumbline_contracts::authority::Mode;
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::snapshot::ProvenanceRecord;
-use plumbline_contracts::{
-    Action, Address, Challenge, Diagnostic, Entry, Operation, RuntimeDomain, Snapshot,
-};
+use plumbline_contracts::{Address, Challenge, Diagnostic, Operation, RuntimeDomain, Snapshot};
 use plumbline_projection::{Allocations, Blueprint};
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+pub use proposal::Proposal;
 
-use crate::plan::call;
-use crate::{AdmittedPlan, Baseline, Refusal, Report, Rule, Stored, Violation, judge};
-
-fn violation(rule: Rule, address: impl Display, message: impl Display) -> Violation {
-    Violation::new(
-        rule,
-        "runtime.backend-contract-invalid",
-        address,
-        format_args!("the backend {message}"),
-    )
-}
-
-/// What a backend says that it did.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-#[non_exhaustive]
-pub struct Proposal {
-    /// The state that it proposes.
-    pub snapshot: Snapshot,
-    /// The addresses of the plan's operations that are not `unchanged`.
-    pub changed_addresses: Vec<Address>,
-    /// Warnings and remarks.
-    pub diagnostics: Vec<Diagnostic>,
-    /// Anything else that it wants to say. This never becomes state.
-    pub details: Map<String, Value>,
-}
-
-impl Proposal {
-    /// The claim that `plan` was carried out to the letter. Observations must still bear it out.
-    pub fn of(plan: &AdmittedPlan) -> Self {
-        let mut proposal =
-            Self { snapshot: plan.baseline().stored().snapshot.clone(), ..Self::default() };
-        for Operation { action, resource, .. } in &plan.plan().operations {
-            let address = &resource.address;
-            match action {
-                Action::Delete => proposal.snapshot.entries.remove(address),
-                Action::Unchanged => proposal
-                    .snapshot
-                    .entries
-                    .insert(address.clone(), Entry::new(resource.clone(), "unchanged")),
-                _ => proposal
-                    .snapshot
-                    .entries
-                    .insert(address.clone(), Entry::new(resource.clone(), "applied")),
-            };
-            proposal
-                .changed_addresses
-                .extend((*action != Action::Unchanged).then(|| address.clone()));
-        }
-        if plan.plan().domain == RuntimeDomain::Provisioning {
-            proposal.snapshot.envelope.clone_from(&plan.plan().envelope);
-        }
-        proposal
-    }
-
-    /// Decodes the answer of a backend in another process to a plan of `domain`: R6.
-    pub fn from_json(domain: RuntimeDomain, json: &[u8]) -> Result<Self, Refusal> {
-        serde_json::from_slice(json).map_err(|error| {
-            // The decoder's message may quote the result, which may hold a secret.
-            let untyped = error.to_string().contains("untyped runtime domain");
-            let fault = if untyped { "an untyped runtime domain" } else { "a malformed result" };
-            let message =
-                format_args!("gave {fault}, at line {} column {}", error.line(), error.column());
-            violation(Rule::R6, call(domain), message).into()
-        })
-    }
-}
+use crate::{AdmittedPlan, Baseline, Refusal, Report, Stored, judge};
 
 /// A proposal that is true to its plan, and has yet to be observed.
 #[derive(Debug)]
@@ -145,7 +76,8 @@ impl Candidate<'_> {
             inputs: plan.inputs().clone(),
             allocations: Allocations::of(&blueprint),
         };
-        let (envelope, blueprint) = (Arc::new(plan.envelope().clone()), Ok(blueprint));
+        let envelope = Arc::new(plan.envelope().clone());
+        let blueprint = Ok(blueprint);
         let state = Baseline { stored: Arc::new(stored), envelope, blueprint };
         Ok(AdmittedSnapshot { state, changed_addresses, diagnostics, report })
     }
@@ -154,13 +86,13 @@ impl Candidate<'_> {
 fn record_provenance(plan: &AdmittedPlan, snapshot: &mut Snapshot) {
     let named: HashSet<_> = plan.plan().operations.iter().map(Operation::address).collect();
     snapshot.provenance.retain(|record| !named.contains(&record.address));
-    for (grant, subjects) in
-        plan.plan().authority.runs().filter(|(grant, _)| grant.mode != Mode::Closed)
-    {
+    for (grant, subjects) in plan.plan().authority.runs() {
         // An open default covers every field of every node, and says nothing about any value.
-        let stated =
-            subjects.iter().filter(|_| grant.mode != Mode::Open || grant.document.is_some());
-        snapshot.provenance.extend(stated.map(|subject| ProvenanceRecord {
+        let is_open_default = grant.mode == Mode::Open && grant.document.is_none();
+        if grant.mode == Mode::Closed || is_open_default {
+            continue;
+        }
+        snapshot.provenance.extend(subjects.iter().map(|subject| ProvenanceRecord {
             address: subject.address.clone(),
             field_path: grant.field_path(subject),
             domain: grant.domain.clone(),

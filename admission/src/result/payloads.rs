@@ -11,9 +11,9 @@ use plumbline_contracts::{
 use plumbline_projection::{Blueprint, Settings};
 use serde_json::Value;
 
-use super::violation;
-use crate::baseline::read;
-use crate::plan::{allows, buildable, within_envelope};
+use super::proposal::violation;
+use crate::blueprint::{buildable, read};
+use crate::plan::{allows, within_envelope};
 use crate::{AdmittedPlan, Refusal, Rule};
 
 /// Returns the first resource for which the backend chose a value, if it chose any.
@@ -47,16 +47,18 @@ fn fault(
     grants: &[&Grant],
     envelope: &Envelope,
 ) -> Option<(Rule, String)> {
-    let (wanted, mut given) = (planned.payload.to_value(), proposed.payload.to_value());
+    let wanted = planned.payload.to_value();
+    let mut given = proposed.payload.to_value();
     if wanted.get("name") != given.get("name") {
-        return Some((Rule::R8, "rewrote its name".to_owned()));
+        return Some((Rule::R8, "changed a resource's name".to_owned()));
     }
     for grant in grants
         .iter()
         .filter(|grant| wanted.pointer(&grant.pointer) != given.pointer(&grant.pointer))
         .collect::<Vec<_>>()
     {
-        let (kind, chosen) = (&grant.kind, given.pointer(&grant.pointer));
+        let kind = &grant.kind;
+        let chosen = given.pointer(&grant.pointer);
         let free = match grant.mode {
             Mode::Closed | Mode::Exact => false,
             Mode::Constrained => chosen.is_some_and(|chosen| allows(grant, chosen)),
@@ -67,7 +69,7 @@ fn fault(
         }
         let stated = chosen.and_then(Value::as_str).is_some_and(|text| !text.is_empty());
         if !stated || planned.resource_type != ResourceType::Node || !is_observed(kind, envelope) {
-            return Some((Rule::R11, format!("chose a `{kind}` that nothing observes")));
+            return Some((Rule::R11, format!("chose a `{kind}` that cannot be checked")));
         }
         if let Some((place, original)) =
             given.pointer_mut(&grant.pointer).zip(wanted.pointer(&grant.pointer))
@@ -75,7 +77,10 @@ fn fault(
             place.clone_from(original);
         }
     }
-    (wanted != given).then(|| (Rule::R12, "changed a value of its payload".to_owned()))
+    if wanted != given {
+        return Some((Rule::R12, "changed a value in a resource's payload".to_owned()));
+    }
+    None
 }
 
 fn is_observed(kind: &str, envelope: &Envelope) -> bool {
@@ -93,10 +98,10 @@ pub(super) fn blueprint_as_chosen(
     proposed: &Snapshot,
     first: &Address,
 ) -> Result<Blueprint, Refusal> {
-    let (allocations, settings) =
-        (&plan.baseline().stored().allocations, Settings::of(plan.envelope()));
+    let allocations = &plan.baseline().stored().allocations;
+    let settings = Settings::of(plan.envelope());
     read(proposed.resources(RuntimeDomain::Provisioning))
         .and_then(|reading| within_envelope(plan.envelope(), &reading).map(|()| reading))
         .and_then(|reading| buildable(&reading, plan.inputs(), allocations, &settings))
-        .map_err(|_| violation(Rule::R11, first, "chose a value outside its own envelope").into())
+        .map_err(|_| violation(Rule::R11, first, "chose a value that it does not support").into())
 }

@@ -6,8 +6,8 @@ use plumbline_contracts::snapshot::Carrier;
 use plumbline_contracts::{Action, Entry, MAX_OPERATIONS, RuntimeDomain, Snapshot};
 use serde_json::Value;
 
-use super::{Proposal, violation};
-use crate::plan::call;
+use super::proposal::{Proposal, violation};
+use crate::rule::plan_address;
 use crate::{AdmittedPlan, Rule, Violation, leaks};
 
 const MAX_ENTRIES: usize = MAX_OPERATIONS * RuntimeDomain::ALL.len();
@@ -35,7 +35,7 @@ pub(super) fn is_within_limits(plan: &AdmittedPlan, proposal: &Proposal) -> Resu
     }
     Err(violation(
         Rule::R15,
-        call(plan.plan().domain),
+        plan_address(plan.plan().domain),
         "gave a result that is too large or too deep, or an invalid diagnostic",
     ))
 }
@@ -69,7 +69,9 @@ pub(super) fn carries_no_secret(plan: &AdmittedPlan, proposal: &Proposal) -> Res
     let mut texts = Vec::new();
     let mut unredacted = false;
     for (address, Entry { resource, status, .. }) in &proposal.snapshot.entries {
-        texts.extend((!HEALTHY.contains(&status.as_str())).then(|| status.clone()));
+        if !HEALTHY.contains(&status.as_str()) {
+            texts.push(status.clone());
+        }
         if known.get(address).is_none_or(|known| known.payload != resource.payload) {
             unredacted |= !resource.clone().redact().is_ok_and(|secrets| secrets.is_empty());
             gather(&resource.payload.to_value(), &mut texts);
@@ -96,7 +98,11 @@ pub(super) fn carries_no_secret(plan: &AdmittedPlan, proposal: &Proposal) -> Res
             && !known.values().any(|public| holds(public.payload.as_str(), secret))
     });
     if unredacted || leaked {
-        return Err(violation(Rule::R13, call(plan.plan().domain), "put a secret into its result"));
+        return Err(violation(
+            Rule::R13,
+            plan_address(plan.plan().domain),
+            "put a secret into its result",
+        ));
     }
     Ok(())
 }
@@ -128,7 +134,7 @@ pub(super) fn reports_no_failure(
     } else {
         return Ok(());
     };
-    Err(violation(Rule::R14, call(plan.plan().domain), fault))
+    Err(violation(Rule::R14, plan_address(plan.plan().domain), fault))
 }
 
 /// R7.
@@ -165,9 +171,11 @@ pub(super) fn keeps_the_envelope(
         {
             Ok(())
         }
-        RuntimeDomain::Provisioning => {
-            Err(violation(Rule::R9, ADDRESS, "bound neither the plan's envelope nor the range's"))
-        }
+        RuntimeDomain::Provisioning => Err(violation(
+            Rule::R9,
+            ADDRESS,
+            "recorded an envelope that is neither the plan's nor the range's",
+        )),
         _ if kept => Ok(()),
         _ => Err(violation(
             Rule::R10,
@@ -182,7 +190,8 @@ pub(super) fn leaves_other_carriers_alone(
     plan: &AdmittedPlan,
     proposed: &Snapshot,
 ) -> Result<(), Violation> {
-    let (before, domain) = (&plan.baseline().stored().snapshot, plan.plan().domain);
+    let before = &plan.baseline().stored().snapshot;
+    let domain = plan.plan().domain;
     let refuse = |carrier: &str| {
         let address = format!("runtime.snapshot.{}", carrier.replace('_', "-"));
         Err(violation(Rule::R10, address, "changed state that its plan does not own"))

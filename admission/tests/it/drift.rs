@@ -1,6 +1,6 @@
 //! Repairs, drift that is left alone, and restarts that were asked for.
 
-use plumbline_admission::{AdmittedPlan, Baseline, Proposal, Report, Rule};
+use plumbline_admission::{AdmittedPlan, Baseline, Proposal, Report, Rule, Subject};
 use plumbline_contracts::observed::{Observations, Observed, PowerState};
 use plumbline_contracts::{InstanceName, Secrets};
 use plumbline_projection::Impact;
@@ -94,7 +94,7 @@ fn drift_in_the_rules_is_never_left_alone() {
     let (baseline, _, report) = drifted(both);
     let plan = admit(SCENARIO, &baseline).unwrap().with_drift(&report, false);
     assert_eq!(
-        plan.repairs().iter().map(|check| check.subject.as_str()).collect::<Vec<_>>(),
+        plan.repairs().iter().map(|check| check.subject.to_string()).collect::<Vec<_>>(),
         ["rules"]
     );
     assert!(tolerates(&plan, |seen| guest(seen).listeners.clear()) && !tolerates(&plan, both));
@@ -141,8 +141,12 @@ fn what_a_participant_could_have_caused_is_left_alone_whoever_saw_it() {
     }
 }
 
-fn edits(plan: &AdmittedPlan) -> Vec<(&str, bool)> {
-    plan.edits().iter().map(|edit| (edit.subject.as_str(), edit.seen)).collect()
+fn motd() -> Subject {
+    Subject::File("/etc/motd".parse().unwrap())
+}
+
+fn edits(plan: &AdmittedPlan) -> Vec<(Subject, bool)> {
+    plan.edits().iter().map(|edit| (edit.subject.clone(), edit.seen)).collect()
 }
 
 #[test]
@@ -150,7 +154,7 @@ fn a_confined_plan_lists_each_edit_that_it_overwrites_and_touches_no_other() {
     let (baseline, secrets, report) = drifted(deface);
     let plan = admit(SCENARIO, &baseline).unwrap().with_drift(&report, true);
     let plan = plan.confined(&report, &secrets);
-    assert_eq!(edits(&plan), [("file /etc/motd", true)]);
+    assert_eq!(edits(&plan), [(motd(), true)]);
     assert!(!tolerates(&plan, deface));
     // This edit was made after the plan, so nobody has consented to its loss.
     assert!(plan.spared(&web()).contains("provision.content.flag"));
@@ -164,7 +168,7 @@ fn a_change_of_a_file_costs_no_edit_unless_the_machine_cannot_show_it() {
         web.guest = Observed::default();
     };
     let untouched: fn(&mut Observations) = |_| ();
-    for (spoil, expected) in [(untouched, vec![]), (stopped, vec![("file /etc/motd", false)])] {
+    for (spoil, expected) in [(untouched, vec![]), (stopped, vec![(motd(), false)])] {
         let (baseline, secrets, report) = drifted(spoil);
         let plan = admit(&SCENARIO.replace("text: hello", "text: bye"), &baseline).unwrap();
         assert_eq!(edits(&plan.with_drift(&report, true).confined(&report, &secrets)), expected);

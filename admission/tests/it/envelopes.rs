@@ -2,7 +2,7 @@
 
 use plumbline_admission::{Baseline, Request, Rule, Stored, Target, read_envelope};
 use plumbline_contracts::envelope::{Configuration, Disclosure};
-use plumbline_contracts::{Concern, Digest, Manifest, Payload, Plan, RuntimeDomain};
+use plumbline_contracts::{Concern, Digest, Fix, Manifest, Payload, Plan, RuntimeDomain};
 use serde_json::json;
 
 use crate::fixture::*;
@@ -41,9 +41,9 @@ fn each_need_outside_the_envelope_is_named_with_a_way_out() {
         &node("runtime: {packages: []}"),
         same,
         "node-type",
-        "--describe-only feature-binding",
+        "make `feature-binding` describe-only",
     );
-    unsupported(&node("os: windows"), same, "os-family", "--describe-only operating-system");
+    unsupported(&node("os: windows"), same, "os-family", "make `operating-system` describe-only");
     unsupported(
         &node("os: linux, os_distribution: rocky-linux"),
         same,
@@ -82,7 +82,7 @@ fn each_need_outside_the_envelope_is_named_with_a_way_out() {
         "account-feature",
         "`shell`",
     );
-    unsupported(SCENARIO, |c, _| c.supports_acls = false, "acl", "--describe-only acl");
+    unsupported(SCENARIO, |c, _| c.supports_acls = false, "acl", "make `acl` describe-only");
     unsupported(
         SCENARIO,
         |_, claims| set_claim(claims, Disclosure::unsupported(Concern::Service)),
@@ -230,4 +230,10 @@ fn stored_state_is_checked_again() {
     // A range whose blueprint can no longer be built is not stranded.
     let unreadable = reopened(|stored| stored.inputs.images.clear()).unwrap();
     assert!(unreadable.blueprint().is_err() && admit("name: nothing", &unreadable).is_ok());
+}
+
+#[test]
+fn a_refusal_names_the_concern_that_could_be_left_unbuilt() {
+    let refusal = admit(&node("os: windows"), &empty(&envelope_with(|_, _| {}))).unwrap_err();
+    assert_eq!(refusal.first().fix, Some(Fix::DescribeOnly("operating-system".to_owned())));
 }

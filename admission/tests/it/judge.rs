@@ -1,6 +1,6 @@
 //! Each observed field, spoilt alone, fails exactly one check; and what is merely normal fails none.
 
-use plumbline_admission::{Report, Rule, Verdict};
+use plumbline_admission::{Report, Rule, Subject, Verdict};
 use plumbline_contracts::envelope::Disclosure;
 use plumbline_contracts::observed::*;
 use plumbline_contracts::{Concern, Digest, Envelope, Secret, Secrets, Strength};
@@ -74,7 +74,7 @@ fn each_breaks(rule: Rule, rows: &[(&str, &str, Spoil)]) {
         let [check] = failures[..] else { panic!("{subject}, {observed}: {failures:#?}") };
         assert!(
             check.rule == Some(rule)
-                && check.subject.starts_with(subject)
+                && check.subject.to_string().starts_with(subject)
                 && check.observed.contains(observed),
             "{check:#?}"
         );
@@ -88,7 +88,8 @@ fn honest_observations_verify_every_check() {
     assert_eq!((report.passed(), report.count(Verdict::Verified)), (true, report.checks().len()));
     let on_web = |subject: &str| {
         let check = report.checks().iter().find(|c| {
-            c.subject == subject && c.instance.as_ref().is_some_and(|name| name.as_str() == "web")
+            c.subject.to_string() == subject
+                && c.instance.as_ref().is_some_and(|name| name.as_str() == "web")
         });
         check
             .map(|check| (check.concern.unwrap(), check.expected.as_str(), check.observed.as_str()))
@@ -109,7 +110,7 @@ fn honest_observations_verify_every_check() {
             && on_web("account bob").2.ends_with("no password; disabled")
     );
     let connections =
-        report.checks().iter().filter(|check| check.subject.starts_with("connection"));
+        report.checks().iter().filter(|check| check.subject.to_string().starts_with("connection"));
     assert!(
         connections.clone().count() > 1
             && connections.clone().all(|check| check.expected == check.observed)
@@ -220,7 +221,7 @@ fn a_value_that_differs_is_o2() {
             }),
             ("connection", "no answer", |seen| probe(seen, true).reached = false),
             ("connection", "passes", |seen| probe(seen, false).reached = true),
-            ("connection", "not because of the rule", |seen| {
+            ("connection", "did not count the packet", |seen| {
                 probe(seen, false).counters_moved = ["another".to_owned()].into()
             }),
         ],
@@ -232,40 +233,39 @@ fn what_is_missing_or_was_not_looked_at_is_o1() {
     each_breaks(
         Rule::O1,
         &[
-            ("machine", "not there", |seen| {
-                drop(seen.instances.value_mut().unwrap().remove("web"))
-            }),
-            ("port on lan", "not there", |seen| _ = lan(seen).ports.remove("web")),
-            ("CPUs", "nothing: the daemon is gone", |seen| {
+            ("machine", "missing", |seen| drop(seen.instances.value_mut().unwrap().remove("web"))),
+            ("port on lan", "missing", |seen| _ = lan(seen).ports.remove("web")),
+            ("CPUs", "the daemon is gone", |seen| {
                 web(seen).machine.cpus = Observed::NotObserved("the daemon is gone".into())
             }),
-            ("CPUs inside", "nothing", |seen| guest(seen).cpus = None),
-            ("OS", "nothing", |seen| guest(seen).os = None),
-            ("address on lan", "not there", |seen| guest(seen).interfaces.clear()),
-            ("listener 80/tcp", "not there", |seen| guest(seen).listeners.clear()),
-            ("file /etc/motd", "not there", |seen| {
+            ("CPUs inside", "not reported", |seen| guest(seen).cpus = None),
+            ("OS", "not reported", |seen| guest(seen).os = None),
+            ("address on lan", "missing", |seen| guest(seen).interfaces.clear()),
+            ("listener 80/tcp", "nothing listens", |seen| guest(seen).listeners.clear()),
+            ("file /etc/motd", "missing", |seen| {
                 *guest(seen).files.get_mut("/etc/motd").unwrap() = None
             }),
-            ("file /etc/motd", "nothing", |seen| drop(guest(seen).files.remove("/etc/motd"))),
-            ("account bob", "not there", |seen| {
-                *guest(seen).accounts.get_mut("bob").unwrap() = None
-            }),
-            ("package nginx", "not there", |seen| {
+            ("file /etc/motd", "not reported", |seen| drop(guest(seen).files.remove("/etc/motd"))),
+            ("account bob", "missing", |seen| *guest(seen).accounts.get_mut("bob").unwrap() = None),
+            ("package nginx", "missing", |seen| {
                 drop(guest(seen).packages.insert("nginx".into(), None))
             }),
-            ("mount /data", "not there", |seen| guest(seen).mounts.clear()),
-            ("volume", "not there", |seen| seen.volumes.value_mut().unwrap().clear()),
+            ("mount /data", "missing", |seen| guest(seen).mounts.clear()),
+            ("volume", "missing", |seen| seen.volumes.value_mut().unwrap().clear()),
             ("connection", "nothing listened", |seen| probe(seen, false).listening = false),
-            ("connection", "nothing", |seen| drop(seen.probes.pop_first())),
+            ("connection", "not reported", |seen| drop(seen.probes.pop_first())),
         ],
     );
     let judge = judge_of(SCENARIO, &envelope());
     assert!(!judge(|seen| seen.probes.clear()).passed());
-    assert_eq!(judge(|seen| guest(seen).os = None).failures().next().unwrap().observed, "nothing");
+    assert_eq!(
+        judge(|seen| guest(seen).os = None).failures().next().unwrap().observed,
+        "not reported"
+    );
     assert!(
         judge(|seen| seen.fabric = Observed::Absent(Strength::Daemon))
             .failures()
-            .any(|check| check.subject == "containment")
+            .any(|check| check.subject.to_string() == "containment")
     );
 }
 
@@ -274,7 +274,7 @@ fn what_is_not_planned_is_o3() {
     each_breaks(
         Rule::O3,
         &[
-            ("machine rogue", "is there", |seen| {
+            ("machine rogue", "exists", |seen| {
                 drop(
                     seen.instances
                         .value_mut()
@@ -282,27 +282,25 @@ fn what_is_not_planned_is_o3() {
                         .insert("rogue".parse().unwrap(), made(|_| {})),
                 )
             }),
-            ("switch a.b", "is there", |seen| {
+            ("switch a.b", "exists", |seen| {
                 drop(fabric(seen).networks.insert("a.b".parse().unwrap(), made(|_| {})))
             }),
-            ("port of rogue", "is there", |seen| {
+            ("port of rogue", "exists", |seen| {
                 _ = lan(seen).ports.insert("rogue".parse().unwrap())
             }),
-            ("volume a.b", "is there", |seen| {
+            ("volume a.b", "exists", |seen| {
                 _ = seen.volumes.value_mut().unwrap().insert("a.b".parse().unwrap(), made(|_| {}))
             }),
-            ("object a disk", "is there", |seen| seen.strays.push("a disk".into())),
-            ("file /old", "is there", |seen| {
+            ("object a disk", "exists", |seen| seen.strays.push("a disk".into())),
+            ("file /old", "exists", |seen| {
                 drop(guest(seen).files.insert("/old".parse().unwrap(), Some(made(|_| {}))))
             }),
-            ("mount /old", "is there", |seen| {
+            ("mount /old", "exists", |seen| {
                 drop(guest(seen).mounts.insert("/old".parse().unwrap(), made(|_| {})))
             }),
-            ("account eve", "is there", |seen| add_user(seen, 1000, PasswordFacts::Locked, &[])),
-            ("account eve", "is there", |seen| add_user(seen, 0, PasswordFacts::Empty, &[])),
-            ("account eve", "is there", |seen| {
-                add_user(seen, 0, PasswordFacts::Locked, &["a key"])
-            }),
+            ("account eve", "exists", |seen| add_user(seen, 1000, PasswordFacts::Locked, &[])),
+            ("account eve", "exists", |seen| add_user(seen, 0, PasswordFacts::Empty, &[])),
+            ("account eve", "exists", |seen| add_user(seen, 0, PasswordFacts::Locked, &["a key"])),
         ],
     );
 }
@@ -312,8 +310,8 @@ fn what_is_weak_or_stale_is_o4() {
     each_breaks(
         Rule::O4,
         &[
-            ("the host's answer", "another challenge", |seen| seen.challenge = None),
-            ("the guest's answer", "another challenge", |seen| {
+            ("the host's answer", "another request", |seen| seen.challenge = None),
+            ("the guest's answer", "another request", |seen| {
                 guest(seen).challenge = Some([2; 16].into())
             }),
             ("CPUs", "only driver-reported", |seen| {
@@ -377,7 +375,7 @@ fn an_empty_range_must_be_seen_to_be_empty() {
         drop(seen.instances.value_mut().unwrap().insert("rogue".parse().unwrap(), made(|_| {})))
     });
     assert!(
-        !rogue.checks().iter().any(|check| check.subject == "other machines"),
+        !rogue.checks().iter().any(|check| check.subject.to_string() == "other machines"),
         "it cannot also say that there is none"
     );
 
@@ -409,7 +407,7 @@ fn a_guest_need_not_confirm_what_the_envelope_claims_only_of_the_host() {
     assert!(
         judge(|seen| web(seen).guest = Observed::default())
             .failures()
-            .any(|check| check.subject.starts_with("listener"))
+            .any(|check| check.subject.to_string().starts_with("listener"))
     );
 }
 
@@ -423,9 +421,9 @@ fn what_is_only_described_is_never_counted_as_verified() {
         report.checks().iter().filter(|check| check.verdict == Verdict::Unverified).collect();
     assert!(
         report.passed()
-            && matches!(unverified[..], [check] if check.subject == "its operating system")
+            && matches!(unverified[..], [check] if check.subject.to_string() == "its operating system")
     );
-    assert!(!report.checks().iter().any(|check| check.subject == "OS"));
+    assert!(!report.checks().iter().any(|check| check.subject.to_string() == "OS"));
 }
 
 #[test]
@@ -436,15 +434,60 @@ fn a_lost_secret_leaves_its_checks_unverified() {
         .verify(&Secrets::new(), &challenge(), &observe(plan.blueprint(), plan.secrets()))
         .unwrap();
     let failures: Vec<_> =
-        report.failures().map(|check| (check.subject.as_str(), check.verdict)).collect();
+        report.failures().map(|check| (check.subject.to_string(), check.verdict)).collect();
     assert_eq!(
         failures,
-        [("account alice", Verdict::Unverified), ("file /root/flag", Verdict::Unverified)]
+        [
+            ("account alice".into(), Verdict::Unverified),
+            ("file /root/flag".into(), Verdict::Unverified)
+        ]
     );
 }
 
 #[test]
 fn an_account_that_was_not_looked_at_is_not_blamed_on_the_vault() {
     let report = judge_of(SCENARIO, &envelope())(|seen| drop(guest(seen).accounts.remove("alice")));
-    assert_eq!(report.failures().map(|it| it.observed.as_str()).collect::<Vec<_>>(), ["nothing"]);
+    assert_eq!(
+        report.failures().map(|it| it.observed.as_str()).collect::<Vec<_>>(),
+        ["not reported"]
+    );
+}
+
+#[test]
+fn a_failure_is_told_in_one_plain_sentence() {
+    let judge = judge_of(SCENARIO, &envelope());
+    let rows: [(Spoil, &str); 5] = [
+        (|seen| guest(seen).listeners.clear(), "nothing listens on port 80/tcp on web"),
+        (|seen| drop(seen.instances.value_mut().unwrap().remove("web")), "machine web is missing"),
+        (|seen| guest(seen).os = None, "OS on web could not be checked: not reported"),
+        (|seen| seen.strays.push("a disk".into()), "object a disk exists, but is not in the plan"),
+        (|seen| lan(seen).up = false, "switch: expected up, observed down"),
+    ];
+    for (spoil, sentence) in rows {
+        assert_eq!(
+            judge(spoil).failures().map(ToString::to_string).collect::<Vec<_>>(),
+            [sentence]
+        );
+    }
+}
+
+#[test]
+fn a_subject_is_stored_as_its_text_and_read_back_as_the_same_variant() {
+    let report = judge_of(SCENARIO, &envelope())(|_| {});
+    let mut variants = std::collections::HashSet::new();
+    for subject in report.checks().iter().map(|check| &check.subject) {
+        let json = serde_json::to_value(subject).unwrap();
+        assert_eq!(json, subject.to_string());
+        assert_eq!(serde_json::from_value::<Subject>(json).unwrap(), *subject);
+        variants.insert(std::mem::discriminant(subject));
+    }
+    assert_eq!(variants.len(), 7, "the scenario must have a subject of each kind");
+}
+
+#[test]
+fn a_path_from_a_guest_cannot_reorder_a_terminal_line() {
+    let report = judge_of(SCENARIO, &envelope())(|seen| {
+        guest(seen).files.insert("/a\u{202e}b".parse().unwrap(), Some(made(|_| {})));
+    });
+    assert_eq!(report.failures().next().unwrap().subject.to_string(), r"file /a\u{202e}b");
 }

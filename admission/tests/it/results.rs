@@ -290,7 +290,7 @@ fn a_plan_of_another_domain_changes_only_its_own() {
         (Rule::R6, "runtime.apply.evaluation")
     );
     assert!(
-        refusal.to_string().contains("untyped runtime domain")
+        refusal.to_string().contains("unknown runtime domain")
             && !refusal.to_string().contains(PASSWORD)
     );
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use plumbline_admission::AdmittedPlan;
+use plumbline_admission::{AdmittedPlan, Subject};
+use plumbline_contracts::InstanceName;
 use plumbline_contracts::observed::FabricFacts;
-use plumbline_contracts::{Concern, InstanceName};
 use plumbline_guest::Agent;
 use plumbline_node::blocking;
 use plumbline_node::converge::{self, Nodes, Turn};
@@ -109,16 +109,14 @@ impl Containers<'_> {
 
     /// Whether a service of its image has died, which only its entry point can start again.
     fn has_lost_a_service(&self, instance: &Instance) -> bool {
-        let is_lost = |subject: String| {
-            self.plan.repairs().iter().any(|check| {
-                check.concern == Some(Concern::Service)
-                    && check.instance.as_ref() == Some(&instance.name)
-                    && check.subject == subject
-            })
+        let is_lost = |subject: Subject| {
+            let mut repairs = self.plan.repairs().iter();
+            repairs.any(|it| it.instance.as_ref() == Some(&instance.name) && it.subject == subject)
         };
         let mut services = instance.node.services.iter();
         instance.node.boot != Boot::Appliance
-            && services.any(|it| is_lost(format!("listener {}/{}", it.port, it.protocol)))
+            && services
+                .any(|it| is_lost(Subject::Listener { port: it.port, protocol: it.protocol }))
     }
 
     async fn can_keep(&self, container: &Container, instance: &Instance) -> bool {

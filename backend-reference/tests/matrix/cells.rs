@@ -79,7 +79,7 @@ impl Row {
             (rule, code, address),
             "{column:?}: {refusal}"
         );
-        assert!(diagnostic.message.starts_with(&format!("{rule}: ")), "{refusal}");
+        assert!(diagnostic.message.ends_with(&format!("(rule {rule})")), "{refusal}");
         assert!(
             !format!("{refusal:?}").contains(crate::lab::PASSWORD),
             "the refusal shows a secret"

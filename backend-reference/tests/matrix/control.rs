@@ -86,10 +86,12 @@ async fn verify_tells_the_truth_after_a_failed_update() {
     keep.keep_failed = true;
     lab.apply_with(&second(), &lab.liar(Lie::Fails(out_of_room)), keep).await.unwrap_err();
     let report = lab.open().await.verify(&lab.honest()).await.unwrap();
-    let failures: Vec<_> =
-        report.failures().map(|check| (check.subject.as_str(), check.observed.as_str())).collect();
-    assert!(failures.contains(&("RAM", "384 MiB")), "{failures:?}");
-    assert!(failures.contains(&("machine new", "that it is there")), "{failures:?}");
+    let failures: Vec<_> = report
+        .failures()
+        .map(|check| (check.subject.to_string(), check.observed.as_str()))
+        .collect();
+    assert!(failures.contains(&("RAM".into(), "384 MiB")), "{failures:?}");
+    assert!(failures.contains(&("machine new".into(), "exists")), "{failures:?}");
 
     lab.apply(FIRST, &lab.honest()).await.unwrap();
     assert!(lab.open().await.record().unwrap().suspects.is_empty());

@@ -117,7 +117,7 @@ async fn rebinding_verifies_the_range_under_the_new_envelope() {
     let identity = reconfigured(&lab).envelope().identity();
     let applied = lab.apply_with(FIRST, &bind(reconfigured(&lab)), options).await.unwrap();
     assert!(
-        applied.report().checks().iter().any(|check| check.subject == "its rules"),
+        applied.report().checks().iter().any(|check| check.subject.to_string() == "its rules"),
         "the report shows what is only described"
     );
     assert_eq!(lab.accepted().await.1.stored.snapshot.envelope, Some(identity.clone()));

@@ -32,7 +32,7 @@ pub(super) fn validate(settings: &Settings, source: &Source) -> Result<u8> {
         return Err(problems.into());
     }
     if !problems.is_empty() {
-        terminal::tell_raw(&problems.render(terminal::colour()));
+        terminal::tell_raw(&problems.render(terminal::colour(), |_| None));
     }
     let (name, not_executed) = (&resources.name, &resources.not_executed);
     if settings.json {

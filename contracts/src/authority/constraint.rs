@@ -93,7 +93,7 @@ impl Bound {
 /// Whether a structured value may have members that its constraint does not name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Closure {
+struct Closure {
     posture: String,
     profile: Option<String>,
     universe: Option<String>,

@@ -2,56 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::{Bound, Document, Kind, Subject};
-use crate::term::vocabulary;
-use crate::{ContractError, Digest, Strength};
+use super::{Bound, Document, Kind, Mode, Provenance, Source, VerificationScope};
+use crate::{Address, ContractError, Digest, Strength};
 
-vocabulary! {
-    /// How much a backend may choose.
-    Mode {
-        /// It adds nothing.
-        Closed = "closed",
-        /// It keeps the planned value.
-        Exact = "exact",
-        /// It chooses within bounds.
-        Constrained = "constrained",
-        /// It chooses freely.
-        Open = "open",
-    }
-}
-
-vocabulary! {
-    /// What decided a row's mode.
-    #[non_exhaustive]
-    Source {
-        AuthoredLeaf = "authored-leaf",
-        AuthoredScope = "authored-scope",
-        ApparatusDefault = "apparatus-default",
-        LegacyDefault = "legacy-default",
-        ProcessorDerived = "processor-derived",
-    }
-}
-
-vocabulary! {
-    /// Who supplied a value.
-    #[derive(Default)]
-    #[non_exhaustive]
-    Provenance {
-        #[default]
-        AuthorDeclared = "author-declared",
-        ProcessorDerived = "processor-derived",
-        BackendRealized = "backend-realized",
-        LegacyNodeTypeVm = "legacy-node-type-vm",
-    }
-}
-
-vocabulary! {
-    /// How much of a concern must be observed.
-    #[non_exhaustive]
-    VerificationScope {
-        Presence = "presence",
-        Configuration = "configuration",
-    }
+/// The resource that a row is about.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Subject {
+    /// Its address.
+    pub address: Address,
+    /// Its place in the scenario, such as `nodes.web`. A grant's authored path continues it.
+    pub path: String,
 }
 
 /// The part of the scenario that governs a row.

@@ -1,6 +1,6 @@
 //! The concerns over which RAES 8.1.0 states authority, in the order of its rows.
 
-use super::VerificationScope::{self, Configuration, Presence};
+use super::terms::VerificationScope::{self, Configuration, Presence};
 use crate::{ResourceType, Strength};
 
 /// One concern of a resource, such as a node's OS family.

@@ -6,28 +6,20 @@
 mod constraint;
 mod grant;
 mod kinds;
+mod terms;
 mod wire;
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use constraint::{Bound, Closure, Document, Posture, SubstrateConstraint, ValueDomain};
-pub use grant::{Grant, Mode, Provenance, Scope, Source, VerificationScope};
+pub use constraint::{Bound, Document, Posture, SubstrateConstraint, ValueDomain};
+pub use grant::{Grant, Scope, Subject};
 pub use kinds::Kind;
+pub use terms::{Mode, Provenance, Source, VerificationScope};
 pub(crate) use wire::Rows;
 
 use crate::Address;
-
-/// The resource that a row is about.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Subject {
-    /// Its address.
-    pub address: Address,
-    /// Its place in the scenario, such as `nodes.web`. A grant's authored path continues it.
-    pub path: String,
-}
 
 /// A subject of one [`Authority`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

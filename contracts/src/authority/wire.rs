@@ -17,7 +17,7 @@ use super::{
     Authority, Bound, Document, Grant, Kind, Mode, Provenance, Scope, Source, Subject,
     VerificationScope,
 };
-use crate::plan::Form;
+use crate::canonical::Form;
 use crate::{Address, ContractError, Digest, Strength};
 
 /// How much a backend may choose for one concern of one resource.

@@ -88,7 +88,8 @@ pub struct Disclosure {
 impl Disclosure {
     /// It is realized as written.
     pub fn realized(concern: Concern, observation_strength: Strength, mechanism: &str) -> Self {
-        let (disposition, mechanism) = (Disposition::Realized, Some(mechanism.to_owned()));
+        let disposition = Disposition::Realized;
+        let mechanism = Some(mechanism.to_owned());
         Self { concern, disposition, observation_strength, mechanism, transformations: Vec::new() }
     }
 

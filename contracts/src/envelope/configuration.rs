@@ -19,6 +19,8 @@ pub mod terms {
     pub const RUNTIME_INVENTORY: &str = "x-plumbline:runtime-inventory";
     /// The word of a `network_policy`, between `+` signs, that gives open switches a way out.
     pub const EGRESS: &str = "egress";
+    /// The `mode` of a backend that runs no machine.
+    pub const SIMULATION_MODE: &str = "in-process";
 }
 
 /// The least and the most of a resource that one node may have.

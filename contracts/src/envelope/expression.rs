@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::EnvelopeVersion;
+use super::version::EnvelopeVersion;
 use crate::authority::{Posture, ValueDomain};
 use crate::term::vocabulary;
 

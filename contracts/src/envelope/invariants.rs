@@ -2,24 +2,27 @@
 
 use std::collections::BTreeSet;
 
-use super::{Body, Concern, Configuration, Disclosure, Disposition, Strength};
-use crate::contract::{distinct, require};
+use super::{Concern, Configuration, Disclosure, Disposition, Strength};
+use crate::error::{distinct, require};
 
-pub(super) fn check(body: &Body) -> Result<(), String> {
-    require(!body.id.is_empty(), "the envelope has no id")?;
+pub(super) fn check(
+    id: &str,
+    configuration: &Configuration,
+    concerns: &[Disclosure],
+) -> Result<(), String> {
+    require(!id.is_empty(), "the envelope has no id")?;
     for concern in Concern::ALL {
-        let times =
-            body.concerns.iter().filter(|disclosure| disclosure.concern == *concern).count();
+        let times = concerns.iter().filter(|disclosure| disclosure.concern == *concern).count();
         require(
             times == 1,
             format_args!("concern `{concern}` must be disclosed once, and is {times} times"),
         )?;
     }
-    for disclosure in &body.concerns {
-        check_disclosure(disclosure, &body.configuration)
+    for disclosure in concerns {
+        check_disclosure(disclosure, configuration)
             .map_err(|fault| format!("concern `{}` {fault}", disclosure.concern))?;
     }
-    check_configuration(&body.configuration)
+    check_configuration(configuration)
 }
 
 fn check_disclosure(disclosure: &Disclosure, configuration: &Configuration) -> Result<(), String> {
@@ -30,8 +33,8 @@ fn check_disclosure(disclosure: &Disclosure, configuration: &Configuration) -> R
         mechanism,
         transformations,
     } = disclosure;
-    let (transformed, supported) =
-        (*disposition == Disposition::Transformed, *disposition != Disposition::Unsupported);
+    let transformed = *disposition == Disposition::Transformed;
+    let supported = *disposition != Disposition::Unsupported;
     require(
         transformed != transformations.is_empty(),
         "must list transformations exactly when it is transformed",

@@ -1,11 +1,12 @@
-//! `realization-envelope-v1`: a backend's sealed account of what one configuration can realize.
+//! `realization-envelope-v1`: what one configuration of a backend can build, and how well it checks each part.
 //!
-//! An [`Envelope`] can only be had by sealing or by decoding, and both check every invariant.
+//! An [`Envelope`] comes only from [`Envelope::seal`] or from decoding, and both check every invariant.
 
 mod concern;
 mod configuration;
 mod expression;
 mod invariants;
+mod version;
 
 pub use concern::{Concern, Disclosure, Disposition, Strength, Transformation};
 pub use configuration::{Bounds, Configuration, OperatingSystem, terms};
@@ -14,26 +15,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::term::vocabulary;
+use self::version::{EnvelopeContract, EnvelopeVersion};
 use crate::{ContractError, Digest, canonical};
-
-vocabulary! {
-    /// The version of this contract.
-    #[derive(Default)]
-    EnvelopeVersion {
-        #[default]
-        V1 = "realization-envelope/v1",
-    }
-}
-
-vocabulary! {
-    /// The id of this contract.
-    #[derive(Default)]
-    EnvelopeContract {
-        #[default]
-        V1 = "realization-envelope-v1",
-    }
-}
 
 /// The part of an envelope that manifests, plans and snapshots carry. Two are the same only if all of it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -80,7 +63,7 @@ impl Body {
         Ok((configuration, without(whole, "digest")))
     }
 
-    fn seal(mut self) -> Result<Envelope, ContractError> {
+    fn with_digests(mut self) -> Result<Envelope, ContractError> {
         (self.configuration.configuration_digest, self.digest) = self.digests()?;
         Envelope::try_from(self)
     }
@@ -95,11 +78,12 @@ impl TryFrom<Body> for Envelope {
     type Error = ContractError;
 
     fn try_from(body: Body) -> Result<Self, ContractError> {
-        invariants::check(&body).map_err(ContractError::Invalid)?;
+        invariants::check(&body.id, &body.configuration, &body.concerns)
+            .map_err(ContractError::Invalid)?;
         let (configuration, whole) = body.digests()?;
         if configuration != body.configuration.configuration_digest || whole != body.digest {
             return Err(ContractError::invalid(
-                "the envelope's digests do not recompute: it was changed after it was sealed",
+                "the envelope's digests do not match its content, so it was edited",
             ));
         }
         Ok(Self(body))
@@ -116,7 +100,8 @@ impl Envelope {
         concerns: Vec<Disclosure>,
     ) -> Result<Self, ContractError> {
         let (schema_version, contract_id) = Default::default();
-        let (expression, digest) = (Expression::empty(format!("{id}.expression")), Digest::of(""));
+        let expression = Expression::empty(format!("{id}.expression"));
+        let digest = Digest::of("");
         Body {
             schema_version,
             contract_id,
@@ -126,7 +111,7 @@ impl Envelope {
             concerns,
             digest,
         }
-        .seal()
+        .with_digests()
     }
 
     /// Decodes an envelope, and tells a field that is unknown from one that is missing or wrong.
@@ -151,7 +136,7 @@ impl Envelope {
                     .collect();
                 let choices = choices.join(", ");
                 return Err(ContractError::invalid(format!(
-                    "no range runs without `{concern}`; choose from {choices}"
+                    "`{concern}` cannot be describe-only, since every range needs it; choose from {choices}"
                 )));
             }
             body.configuration.widen(concern);
@@ -165,7 +150,7 @@ impl Envelope {
                 };
             }
         }
-        body.seal()
+        body.with_digests()
     }
 
     /// Its name.
@@ -206,6 +191,11 @@ impl Envelope {
     /// What its nodes run on, such as `virtual-machine`.
     pub fn substrate(&self) -> &str {
         self.disclosure(Concern::ComputeSubstrate).mechanism.as_deref().unwrap_or_default()
+    }
+
+    /// Whether its backend only simulates a range, so that no machine runs.
+    pub fn is_simulation(&self) -> bool {
+        self.configuration().mode == terms::SIMULATION_MODE
     }
 
     /// Whether it accepts a concern in a plan without realizing it.

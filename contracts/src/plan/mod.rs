@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 
 pub(crate) use read::{EvaluationPlan, OrchestrationPlan, ProvisioningPlan};
 use serde_json::Value;
-pub(crate) use write::Form;
 
 use crate::authority::{Authority, SubstrateConstraint};
 use crate::term::vocabulary;

@@ -185,7 +185,8 @@ impl Plan {
                 plan.authority = wire.realization_authority;
                 plan.envelope = wire.realization_envelope;
                 plan.constraints = wire.realization_constraints;
-                (plan.run_id, plan.instantiation_id) = (wire.run_id, wire.instantiation_id);
+                plan.run_id = wire.run_id;
+                plan.instantiation_id = wire.instantiation_id;
                 plan.extensions.extend(those_set([
                     ("preparation", wire.preparation.into()),
                     ("profile_authority", wire.profile_authority.into()),

@@ -9,37 +9,8 @@ use serde_json::value::RawValue;
 
 use super::{Operation, Plan};
 use crate::authority::Rows;
-use crate::{ContractError, Digest, RuntimeDomain, canonical};
-
-/// The wire form keeps null members. The hashed form drops them, but for those in payloads and diagnostics.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Form {
-    Wire,
-    Hashed,
-}
-
-impl Form {
-    pub(crate) fn tree(self, tree: &impl Serialize) -> Result<Box<RawValue>, ContractError> {
-        let mut value = serde_json::to_value(tree)?;
-        if self == Self::Hashed {
-            canonical::drop_nulls(&mut value);
-        }
-        Ok(RawValue::from_string(canonical::jcs(&value)?)?)
-    }
-
-    pub(crate) fn nullable<M: SerializeMap>(
-        self,
-        map: &mut M,
-        key: &'static str,
-        value: Option<impl Serialize>,
-    ) -> Result<(), M::Error> {
-        if value.is_none() && self == Self::Hashed {
-            Ok(())
-        } else {
-            map.serialize_entry(key, &value)
-        }
-    }
-}
+use crate::canonical::Form;
+use crate::{ContractError, Digest, RuntimeDomain};
 
 /// A member of a plan or of an operation. Members are gathered in a sorted map, which is canonical order.
 #[derive(Serialize)]

@@ -102,7 +102,7 @@ impl From<&Check> for CheckView {
             address: check.address.clone(),
             instance: check.instance.clone(),
             concern: check.concern,
-            subject: check.subject.clone(),
+            subject: check.subject.to_string(),
             expected: check.expected.clone(),
             observed: check.observed.clone(),
             verdict: check.verdict,

@@ -176,8 +176,10 @@ impl Instance {
             Some(Impact::Replace)
         } else if hardware(self) != hardware(before) {
             Some(Impact::Restart)
+        } else if self.node != before.node || self.nics != before.nics {
+            Some(Impact::InPlace)
         } else {
-            (self.node != before.node || self.nics != before.nics).then_some(Impact::InPlace)
+            None
         }
     }
 }

@@ -50,11 +50,6 @@ impl Blueprint {
         });
         gone.map(|name| (name.clone(), Impact::Delete)).chain(present).collect()
     }
-
-    /// The connections that prove its rules and boundaries: a few for each, not one for each pair.
-    pub fn probes(&self) -> Vec<Probe> {
-        crate::reach::probes(self)
-    }
 }
 
 /// Why a note is worth reading.

@@ -8,8 +8,6 @@ use super::Builder;
 use crate::spec::{AccountPayload, Binding};
 use crate::{Account, Body, NoteKind, Placement};
 
-const LOCKED: &str = "no credential, so the account is locked";
-
 /// The account's home, or where it is by default.
 pub(super) fn home(account: &Account) -> Option<GuestPath> {
     let usual = || match account.username.as_str() {
@@ -41,9 +39,10 @@ impl Builder<'_> {
                         &file.address,
                         "it is placed, and checked, as a key of the account",
                     );
-                    self.blueprint
-                        .notes
-                        .retain(|note| note.address != account.address || note.text != LOCKED);
+                    // The only substitution noted of an account is that it is locked, which no longer holds.
+                    self.blueprint.notes.retain(|note| {
+                        note.address != account.address || note.kind != NoteKind::Substituted
+                    });
                 }
                 _ => {
                     let hint = "give the account a credential with `auth_method: key`";
@@ -89,11 +88,12 @@ impl Builder<'_> {
                 address,
                 pointer,
                 format_args!("`{text}` holds a colon"),
-                "use a path without",
+                "use a path with no colon",
             ),
             _ => self.path(address, pointer, text).map(Some),
         };
-        let (shell, home) = (path("/spec/shell", &spec.shell), path("/spec/home", &spec.home));
+        let shell = path("/spec/shell", &spec.shell);
+        let home = path("/spec/home", &spec.home);
         let mut account = Account {
             address: address.clone(),
             username: username?,
@@ -140,13 +140,11 @@ impl Builder<'_> {
     fn credentials(&mut self, account: &mut Account, bindings: &[Binding]) -> Option<()> {
         let address = &account.address;
         if bindings.is_empty() {
-            self.note(NoteKind::Substituted, address, LOCKED);
+            self.note(NoteKind::Substituted, address, "no credential, so the account is locked");
         }
         for (i, binding) in bindings.iter().enumerate() {
-            let (secret, pointer) = (
-                SecretId::of(address, &binding.credential_id),
-                format!("/spec/credential_bindings/{i}"),
-            );
+            let secret = SecretId::of(address, &binding.credential_id);
+            let pointer = format!("/spec/credential_bindings/{i}");
             match binding.auth_method.as_str() {
                 "password" if account.password.is_none() => account.password = Some(secret),
                 "password" => {
@@ -159,13 +157,14 @@ impl Builder<'_> {
                 }
                 "key" => account.keys.push(secret),
                 other => {
-                    let hint =
-                        "use `password` or `key`, or pass `--describe-only account-placement`";
-                    return self.lack(
+                    let message = format_args!("logging in by `{other}` is not supported");
+                    let hint = "use `password` or `key`";
+                    return self.unsupported(
                         address,
                         &pointer,
-                        format_args!("nothing here logs in by `{other}`"),
+                        message,
                         hint,
+                        Concern::AccountPlacement,
                     );
                 }
             }

@@ -71,7 +71,9 @@ impl Builder<'_> {
                 ),
                 network => network,
             };
-            networks.extend(network.filter(|_| i < MAX_LINKS));
+            if i < MAX_LINKS {
+                networks.extend(network);
+            }
         }
         let written = self.written_addresses(node, payload, &networks, instances.len());
         let link = |instance: &InstanceName, network: &Address| Link {
@@ -164,7 +166,7 @@ impl Builder<'_> {
         for link in links {
             let subnet = self.blueprint.networks[&link.network].subnet;
             let address = addresses.get(&link.network).and_then(|given| given.get(&link.instance));
-            let kept = allocations.lease(&link.network, &link.instance).map(|lease| lease.mac);
+            let kept = allocations.get(&link.network, &link.instance).map(|had| had.mac);
             let nic = Nic {
                 instance: link.instance.clone(),
                 network: link.network.clone(),
@@ -203,12 +205,12 @@ impl Builder<'_> {
         }
         let usable = |address: &IpAddr| why_not_for_a_node(subnet, *address).is_none();
         for link in links.iter().filter(|link| link.written.is_none()) {
-            match before.lease(network, &link.instance).and_then(|lease| lease.ip).filter(usable) {
+            match before.get(network, &link.instance).and_then(|had| had.ip).filter(usable) {
                 Some(address) if holders.contains_key(&address) => {
                     self.note(
                         NoteKind::Warning,
                         &link.node,
-                        &format!("it gives up {address}, which another node now claims"),
+                        &format!("it gets a new address, because the scenario now gives {address} to another node"),
                     );
                     waiting.push(&link.instance);
                 }
@@ -217,7 +219,7 @@ impl Builder<'_> {
             }
         }
         // Deletes run last, so the address of an instance that is leaving is only taken when no other is left.
-        let leaving: Vec<_> = before.on(network).filter_map(|lease| lease.ip).collect();
+        let leaving: Vec<_> = before.on(network).filter_map(|had| had.ip).collect();
         let held: HashSet<_> = leaving.iter().collect();
         let unused = subnet.net.hosts().filter(|address| !held.contains(address));
         let mut free = unused.chain(leaving.iter().copied()).filter(usable);

@@ -10,8 +10,6 @@ use super::placements::Placed;
 use crate::spec::{ArtifactSpec, ContentPayload, ContentSpec, TextFrom};
 use crate::{Body, File, NoteKind, Placement};
 
-const DESCRIBE: &str = "pass `--describe-only content-placement` to go on without it";
-
 impl Builder<'_> {
     /// A file that only its owner may read when it is `private`.
     fn file(
@@ -64,7 +62,7 @@ impl Builder<'_> {
             "the content",
         )?;
         if content.service_materialization.is_some() {
-            self.note(NoteKind::OnlyDescribed, address, "content that a service is to take in");
+            self.note(NoteKind::OnlyDescribed, address, "content that is loaded into a service");
             return None;
         }
         if !spec.items.is_empty() {
@@ -206,10 +204,19 @@ impl Builder<'_> {
     }
 
     pub(super) fn artifact(&mut self, address: &Address, spec: &ArtifactSpec) -> Option<Placed> {
-        self.realizes(Concern::ContentPlacement, address, "the generated artifact").then_some(())?;
+        if !self.realizes(Concern::ContentPlacement, address, "the generated artifact") {
+            return None;
+        }
         if self.reading.generator(spec).is_none() {
-            let message = format_args!("nothing here can run the generator {}", spec.generator);
-            return self.lack(address, "/spec/generator", message, DESCRIBE);
+            let message = format_args!("the generator {} is not supported", spec.generator);
+            let hint = "use `certificate_bundle`, `ssh_key_bundle` or `random_value`";
+            return self.unsupported(
+                address,
+                "/spec/generator",
+                message,
+                hint,
+                Concern::ContentPlacement,
+            );
         }
         if !spec.environment_consumers.is_empty() {
             self.note(NoteKind::OnlyDescribed, address, "its delivery to a `runtime` environment");
@@ -218,7 +225,7 @@ impl Builder<'_> {
             self.note(
                 NoteKind::Substituted,
                 address,
-                "a run is a range or a lease, so a reset keeps its value",
+                "its value is new for each range or lease, and a reset keeps it",
             );
         }
         let mut placed = Placed::new();

@@ -11,12 +11,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 
 pub(crate) use nodes::{hostname, instance_names, size};
-use plumbline_contracts::{Address, Concern, Envelope, Inputs, printable};
+use plumbline_contracts::{Address, Concern, Envelope, Fix, Inputs, printable};
 
 use crate::{Allocations, Blueprint, Fault, FaultKind, Note, NoteKind, Reading};
 
 /// The most machines that one range may have.
-pub const MAX_INSTANCES: u64 = 20_000;
+const MAX_INSTANCES: u64 = 20_000;
 
 /// The operator's choices that shape a blueprint. The default realizes everything, with no way out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The choices that `envelope` was sealed with.
+    /// The choices that `envelope` records.
     pub fn of(envelope: &Envelope) -> Self {
         let described =
             Concern::ALL.iter().copied().filter(|&concern| envelope.only_describes(concern));
@@ -100,6 +100,21 @@ impl Builder<'_> {
         hint: impl Display,
     ) -> Option<T> {
         self.faults.push(Fault::new(FaultKind::Unavailable, address, pointer, message, hint));
+        None
+    }
+
+    /// Records that this cannot be built here, and that `hint` or leaving `concern` unbuilt gets past it.
+    fn unsupported<T>(
+        &mut self,
+        address: &Address,
+        pointer: &str,
+        message: impl Display,
+        hint: impl Display,
+        concern: Concern,
+    ) -> Option<T> {
+        let hint = format_args!("{hint}, or make `{concern}` describe-only to go on without it");
+        let fault = Fault::new(FaultKind::Unavailable, address, pointer, message, hint);
+        self.faults.push(fault.fixed_by(Fix::DescribeOnly(concern.to_string())));
         None
     }
 

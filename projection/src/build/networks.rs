@@ -34,8 +34,8 @@ impl Builder<'_> {
         let (subnet, internal) = match &payload.spec.infrastructure.properties {
             Some(Properties::Subnet(spec)) => (self.subnet(address, spec), spec.internal),
             Some(Properties::Addresses(addresses)) if !addresses.is_empty() => {
-                let (message, hint) =
-                    ("a switch has no address of its own", "give it a `cidr` and a `gateway`");
+                let message = "a switch has no address of its own";
+                let hint = "give it a `cidr` and a `gateway`";
                 (self.refuse(address, "/spec/infrastructure/properties", message, hint), true)
             }
             _ => (None, true),
@@ -109,7 +109,7 @@ impl Builder<'_> {
         };
         if family(address).is_none() || family(address) != family(&other) {
             let text =
-                "a link routes between two subnets of one IP version, so this one carries nothing";
+                "this link carries no traffic: both switches need a subnet of the same IP version";
             self.note(NoteKind::Warning, address, text);
         }
         self.blueprint.networks.get_mut(address)?.links.insert(other.clone());
@@ -178,7 +178,8 @@ impl Builder<'_> {
             "" => Some(None),
             _ => self.switch(name, address, &format!("{at}/{field}")).map(Some),
         };
-        let (from, to) = (end(&acl.from_net, "from_net"), end(&acl.to_net, "to_net"));
+        let from = end(&acl.from_net, "from_net");
+        let to = end(&acl.to_net, "to_net");
         if !acl.ports.is_empty() && matches!(protocol, Some(Protocol::Any | Protocol::Icmp)) {
             let hint = "add `protocol: tcp` or `protocol: udp`, or remove the ports";
             return self.refuse(

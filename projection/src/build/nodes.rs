@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use plumbline_contracts::net::{Protocol, RuleAction};
-use plumbline_contracts::{Address, Concern, InstanceName};
+use plumbline_contracts::{Address, Concern, Fix, InstanceName, printable};
 
 use super::{Builder, MAX_INSTANCES, Settings};
 use crate::spec::{NodePayload, ServiceSpec};
-use crate::{Allocations, Boot, Instance, Node, NoteKind, Os, Placement, Service};
+use crate::{
+    Allocations, Boot, Fault, FaultKind, Instance, Node, NoteKind, Os, Placement, Service,
+};
 
 const MIB: u64 = 1 << 20;
 const DEFAULT_SIZE: (u64, u64) = (512, 1);
@@ -16,13 +18,12 @@ const COUNT: &str = "/spec/infrastructure/count";
 
 /// A node's RAM in whole MiB, and its CPUs.
 pub(crate) fn size(node: &NodePayload, settings: &Settings) -> (u64, u64) {
-    let resources = node
-        .spec
-        .node
-        .resources
-        .as_ref()
-        .filter(|_| settings.realizes(Concern::ResourceAllocation));
-    resources.map_or(DEFAULT_SIZE, |resources| (resources.ram.div_ceil(MIB), resources.cpu))
+    match &node.spec.node.resources {
+        Some(resources) if settings.realizes(Concern::ResourceAllocation) => {
+            (resources.ram.div_ceil(MIB), resources.cpu)
+        }
+        _ => DEFAULT_SIZE,
+    }
 }
 
 pub(crate) fn instance_names(node: &NodePayload) -> impl Iterator<Item = String> {
@@ -87,7 +88,8 @@ impl Builder<'_> {
         node: &Arc<Node>,
         hostnames: &mut HashMap<String, Address>,
     ) -> Option<InstanceName> {
-        let (address, hostname) = (&node.address, hostname(name));
+        let address = &node.address;
+        let hostname = hostname(name);
         let name = match InstanceName::new(name) {
             Ok(name) if hostname.len() <= 63 && hostname != "localhost" => name,
             Ok(_) => {
@@ -131,12 +133,15 @@ impl Builder<'_> {
             self.note(
                 NoteKind::Warning,
                 address,
-                "its rules close nothing, because none of them denies",
+                "its rules block nothing, because none of them is a `deny`",
             );
         }
-        let os = Some(payload.os()).filter(|os| *os != Os::default());
-        let os =
-            os.filter(|_| self.realizes(Concern::OperatingSystem, address, "its operating system"));
+        let mut os = payload.os();
+        if os != Os::default()
+            && !self.realizes(Concern::OperatingSystem, address, "its operating system")
+        {
+            os = Os::default();
+        }
         if payload.spec.node.runtime.is_some() || !payload.network_namespace_target.is_empty() {
             self.note(NoteKind::OnlyDescribed, address, "its `runtime` inventory");
         }
@@ -147,7 +152,7 @@ impl Builder<'_> {
             address: address.clone(),
             memory_mib,
             cpus,
-            os: os.unwrap_or_default(),
+            os,
             architecture: Some(payload.architecture.clone())
                 .filter(|architecture| !architecture.is_empty()),
             after: after
@@ -168,8 +173,9 @@ impl Builder<'_> {
 
     fn boot(&mut self, address: &Address, payload: &NodePayload) -> Option<Boot> {
         let source = payload.spec.node.source.as_ref()?;
-        self.realizes(Concern::Image, address, "its image; the appliance boots instead")
-            .then_some(())?;
+        if !self.realizes(Concern::Image, address, "its image; the appliance boots instead") {
+            return None;
+        }
         if source.build.is_some() || source.artifact_requirement.is_some() {
             self.note(NoteKind::OnlyDescribed, address, "how its image is built or chosen");
         }
@@ -178,13 +184,12 @@ impl Builder<'_> {
                 || source.name.clone(),
                 |version| format!("{}@{version}", source.name),
             );
-            let hint = format_args!("add it with `plumbline image add {name} FILE`");
-            return self.lack(
-                address,
-                "/spec/node/source",
-                format_args!("there is no image `{name}`"),
-                hint,
-            );
+            let message = format_args!("there is no image `{name}`");
+            let hint = "add an image with that name on the host that runs the range";
+            let fault =
+                Fault::new(FaultKind::Unavailable, address, "/spec/node/source", message, hint);
+            self.faults.push(fault.fixed_by(Fix::AddImage(printable(&name))));
+            return None;
         };
         Some(Boot::Image { name: source.name.clone(), digest: digest.clone() })
     }
@@ -197,10 +202,8 @@ impl Builder<'_> {
             }
             Some(resources) if resources.ram < MIB => {
                 let ram = resources.ram;
-                let (message, hint) = (
-                    format_args!("{ram} bytes of RAM boot nothing"),
-                    format_args!("add a unit, as in `{ram} MiB`"),
-                );
+                let message = format_args!("{ram} bytes of RAM is too little to boot");
+                let hint = format_args!("add a unit, as in `{ram} MiB`");
                 self.refuse::<()>(address, "/spec/node/resources/ram", message, hint);
             }
             Some(_)
@@ -222,8 +225,8 @@ impl Builder<'_> {
             self.refuse(
                 address,
                 "/spec/node/resources/cpu",
-                format_args!("no machine has {cpus} CPUs"),
-                "give it 1 or a few",
+                format_args!("a machine cannot have {cpus} CPUs"),
+                "give it a small number, at least 1",
             )
         });
         (memory_mib, usable.unwrap_or(1))
@@ -249,12 +252,14 @@ impl Builder<'_> {
                 "" | "tcp" => Some(Protocol::Tcp),
                 "udp" => Some(Protocol::Udp),
                 other => {
-                    let hint = "use `tcp` or `udp`, or pass `--describe-only service`";
-                    self.lack(
+                    let pointer = format!("{pointer}/protocol");
+                    let message = format_args!("a service cannot use the protocol `{other}`");
+                    self.unsupported(
                         address,
-                        &format!("{pointer}/protocol"),
-                        format_args!("no service can speak `{other}`"),
-                        hint,
+                        &pointer,
+                        message,
+                        "use `tcp` or `udp`",
+                        Concern::Service,
                     )
                 }
             };

@@ -73,7 +73,7 @@ impl Builder<'_> {
             );
             return None;
         }
-        self.realizes(concern, address, what).then(|| node.clone())
+        if self.realizes(concern, address, what) { Some(node.clone()) } else { None }
     }
 
     pub(super) fn path(
@@ -159,15 +159,9 @@ impl Builder<'_> {
             );
         }
         if !self.boots_an_image(&self.reading.nodes[&node].0) {
-            let hint = format_args!(
-                "give the node a `source`, add sources/{name}, or pass `--describe-only feature-binding`"
-            );
-            return self.lack(
-                address,
-                SOURCE,
-                format_args!("the appliance cannot install the package `{name}`"),
-                hint,
-            );
+            let message = format_args!("the appliance cannot install the package `{name}`");
+            let hint = format_args!("give the node a `source` or add sources/{name}");
+            return self.unsupported(address, SOURCE, message, hint, Concern::FeatureBinding);
         }
         let package = Package {
             address: address.clone(),

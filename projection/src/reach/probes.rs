@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plumbline_contracts::Address;
 use plumbline_contracts::net::{Direction, Protocol, RuleAction};
 
-use super::{End, Fate, Packet, Stop, looks};
+use super::{End, Outcome, Packet, Stop, looks};
 use crate::{Blueprint, Boot, Expectation, Instance, Network, Nic, Probe, Rule};
 
 /// How many machines of one switch, other switches, and allowed ports a search tries.
@@ -21,30 +21,33 @@ const PORTS: usize = 16;
 /// Above the ports that Linux gives to outgoing connections.
 const FIRST_SPARE_PORT: u16 = 61_001;
 
-pub(crate) fn probes(blueprint: &Blueprint) -> Vec<Probe> {
-    let range = Range::new(blueprint);
-    let mut found = Vec::new();
-    for network in blueprint.networks.values() {
-        found.extend(range.of_rules(
-            &network.address,
-            &network.rules,
-            range.ends(&network.address),
-        ));
+impl Blueprint {
+    /// The connections that prove its rules and boundaries: a few for each, not one for each pair.
+    pub fn probes(&self) -> Vec<Probe> {
+        let search = Search::new(self);
+        let mut found = Vec::new();
+        for network in self.networks.values() {
+            found.extend(search.of_rules(
+                &network.address,
+                &network.rules,
+                search.ends(&network.address),
+            ));
+        }
+        let mut seen = BTreeSet::new();
+        for instance in self.instances.values().filter(|it| seen.insert(&it.node.address)) {
+            let ends: Vec<_> = instance.nics.iter().map(|nic| End { instance, nic }).collect();
+            found.extend(search.of_rules(&instance.node.address, &instance.node.rules, &ends));
+        }
+        found.extend(self.networks.values().flat_map(|network| search.of_boundaries(network)));
+        let mut ids = BTreeSet::new();
+        found.retain(|probe| ids.insert(probe.id.clone()));
+        found
     }
-    let mut seen = BTreeSet::new();
-    for instance in blueprint.instances.values().filter(|it| seen.insert(&it.node.address)) {
-        let ends: Vec<_> = instance.nics.iter().map(|nic| End { instance, nic }).collect();
-        found.extend(range.of_rules(&instance.node.address, &instance.node.rules, &ends));
-    }
-    found.extend(blueprint.networks.values().flat_map(|network| range.of_boundaries(network)));
-    let mut ids = BTreeSet::new();
-    found.retain(|probe| ids.insert(probe.id.clone()));
-    found
 }
 
-struct Range<'a> {
+struct Search<'a> {
     blueprint: &'a Blueprint,
-    /// The machines that speak for each switch that has addresses, the most suitable first.
+    /// The machines to probe with on each switch that has addresses, the most suitable first.
     ends: BTreeMap<&'a Address, Vec<End<'a>>>,
     /// For each switch, those that a link or a switch's rule names together with it.
     neighbours: BTreeMap<&'a Address, BTreeSet<&'a Address>>,
@@ -52,11 +55,11 @@ struct Range<'a> {
     spare_port: u16,
 }
 
-impl<'a> Range<'a> {
+impl<'a> Search<'a> {
     fn new(blueprint: &'a Blueprint) -> Self {
         Self {
             blueprint,
-            ends: spokesmen(blueprint),
+            ends: probe_ends(blueprint),
             neighbours: neighbours(blueprint),
             spare_port: spare_port(blueprint),
         }
@@ -81,9 +84,9 @@ impl<'a> Range<'a> {
         let mut found = Vec::new();
         for (place, rule) in rules.iter().enumerate() {
             for side in [Direction::In, Direction::Out].into_iter().filter(|it| looks(rule, *it)) {
-                let proves = |fate: &Fate| {
-                    fate.met(owner, place, side)
-                        && (rule.action == RuleAction::Deny || fate.stop.is_none())
+                let proves = |outcome: &Outcome| {
+                    outcome.met(owner, place, side)
+                        && (rule.action == RuleAction::Deny || outcome.stop.is_none())
                 };
                 let pairs = own.iter().flat_map(|near| self.pairs(*near, rule, side));
                 found.extend(self.witness(owner, pairs, Some(rule), proves));
@@ -94,7 +97,8 @@ impl<'a> Range<'a> {
 
     /// Senders and receivers between which `rule` might decide, with `near` on the rule's own side.
     fn pairs(&self, near: End<'a>, rule: &Rule, side: Direction) -> Vec<(End<'a>, End<'a>)> {
-        let (here, inward) = (&near.nic.network, side == Direction::In);
+        let here = &near.nic.network;
+        let inward = side == Direction::In;
         let (own, named) = if inward { (&rule.to, &rule.from) } else { (&rule.from, &rule.to) };
         let switches: Vec<&Address> = match named {
             _ if own.as_ref().is_some_and(|own| own != here) => Vec::new(),
@@ -112,15 +116,16 @@ impl<'a> Range<'a> {
     /// than it says, and that some switch which nothing opens is closed.
     fn of_boundaries(&self, network: &'a Network) -> Vec<Probe> {
         let here = &network.address;
-        let towards = |there: &'a Address, proves: fn(&Fate) -> bool| {
+        let towards = |there: &'a Address, proves: fn(&Outcome) -> bool| {
             let pairs = |from: &End<'a>| {
                 let from = *from;
                 self.ends(there).iter().map(move |to| (from, *to))
             };
             self.witness(here, self.ends(here).iter().flat_map(pairs), None, proves)
         };
-        let open = |there| towards(there, |fate| fate.stop.is_none());
-        let closed = |there| towards(there, |fate| matches!(fate.stop, Some(Stop::Boundary(_))));
+        let open = |there| towards(there, |outcome| outcome.stop.is_none());
+        let closed =
+            |there| towards(there, |outcome| matches!(outcome.stop, Some(Stop::Boundary(_))));
         let is_stranger =
             |other: &&Address| !self.neighbours.get(here).is_some_and(|near| near.contains(other));
 
@@ -131,13 +136,13 @@ impl<'a> Range<'a> {
         found
     }
 
-    /// The first connection that a guest can try, that `rule` matches, and whose fate `proves` it.
+    /// The first connection that a guest can try, that `rule` matches, and whose outcome `proves` it.
     fn witness(
         &self,
         owner: &Address,
         pairs: impl Iterator<Item = (End<'a>, End<'a>)>,
         rule: Option<&Rule>,
-        proves: impl Fn(&Fate) -> bool,
+        proves: impl Fn(&Outcome) -> bool,
     ) -> Option<Probe> {
         let pairs =
             pairs.filter(|(from, to)| from.instance.name != to.instance.name && routes(*from, *to));
@@ -146,10 +151,14 @@ impl<'a> Range<'a> {
             traffic.map(move |(protocol, port)| Packet { from, to, protocol, port })
         });
         packets.find_map(|packet| {
-            let fate = packet.fate(self.blueprint)?;
+            let outcome = packet.outcome(self.blueprint)?;
             // What is to pass needs its answer to come back the way that it went.
-            let shows = fate.stop.is_some() || routes(packet.to, packet.from);
-            (shows && proves(&fate)).then(|| probe(owner, &packet, fate.expectation()))?
+            let shows = outcome.stop.is_some() || routes(packet.to, packet.from);
+            if shows && proves(&outcome) {
+                probe(owner, &packet, outcome.expectation())
+            } else {
+                None
+            }
         })
     }
 
@@ -180,7 +189,9 @@ impl<'a> Range<'a> {
 
 fn probe(owner: &Address, packet: &Packet, expect: Expectation) -> Option<Probe> {
     let Packet { from, to, protocol, port } = *packet;
-    let (target, from, to) = (to.nic.address?.addr(), &from.instance.name, &to.instance.name);
+    let target = to.nic.address?.addr();
+    let from = &from.instance.name;
+    let to = &to.instance.name;
     let what =
         if protocol == Protocol::Icmp { "icmp".into() } else { format!("{protocol}/{port}") };
     Some(Probe {
@@ -209,9 +220,9 @@ fn routes(from: End, to: End) -> bool {
     way_to(from.instance, to.nic).is_some_and(|nic| nic.mac == from.nic.mac)
 }
 
-/// A machine speaks well for a switch if it routes by it, has no rules of its own, and is an
+/// A machine is a good one to probe a switch with if it routes by it, has no rules of its own, and is an
 /// appliance, which brings no firewall. Two of one node are enough: the rest are the same.
-fn spokesmen(blueprint: &Blueprint) -> BTreeMap<&Address, Vec<End<'_>>> {
+fn probe_ends(blueprint: &Blueprint) -> BTreeMap<&Address, Vec<End<'_>>> {
     let mut ends = BTreeMap::<_, Vec<_>>::new();
     let mut copies = BTreeMap::<_, usize>::new();
     for instance in blueprint.instances.values() {

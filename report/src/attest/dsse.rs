@@ -29,7 +29,7 @@ fn message(payload: &[u8]) -> Vec<u8> {
     [head.as_bytes(), payload].concat()
 }
 
-fn spell(payload: &[u8], key: &PublicKey, signature: &Signature) -> String {
+fn encode(payload: &[u8], key: &PublicKey, signature: &Signature) -> String {
     let envelope = Envelope {
         payload: STANDARD.encode(payload),
         payload_type: PAYLOAD_TYPE.to_owned(),
@@ -38,12 +38,12 @@ fn spell(payload: &[u8], key: &PublicKey, signature: &Signature) -> String {
     serde_json::to_string(&envelope).expect("an envelope is plain data") + "\n"
 }
 
-pub(super) fn seal(payload: &[u8], key: &PrivateKey) -> String {
-    spell(payload, &key.public(), &key.0.sign(&message(payload)))
+pub(super) fn sign(payload: &[u8], key: &PrivateKey) -> String {
+    encode(payload, &key.public(), &key.0.sign(&message(payload)))
 }
 
 /// DSSE signs only the payload and its type, so the rest is held against the one way to write it.
-pub(super) fn open(bytes: &[u8], key: &PublicKey) -> Result<Vec<u8>, Error> {
+pub(super) fn verify(bytes: &[u8], key: &PublicKey) -> Result<Vec<u8>, Error> {
     let envelope: Envelope =
         serde_json::from_slice(bytes).map_err(|error| Error::Malformed(error.to_string()))?;
     if envelope.payload_type != PAYLOAD_TYPE {
@@ -55,7 +55,7 @@ pub(super) fn open(bytes: &[u8], key: &PublicKey) -> Result<Vec<u8>, Error> {
     let payload = decode(&envelope.payload)?;
     let signature = Signature::from_slice(&decode(&signed.sig)?).map_err(|_| Error::Altered)?;
     key.0.verify_strict(&message(&payload), &signature).map_err(|_| Error::Altered)?;
-    if spell(&payload, key, &signature).as_bytes() != bytes {
+    if encode(&payload, key, &signature).as_bytes() != bytes {
         return Err(Error::Rewritten);
     }
     Ok(payload)
@@ -68,12 +68,13 @@ mod tests {
     #[test]
     fn no_byte_can_be_altered_added_or_dropped() {
         let key = PrivateKey(ed25519_dalek::SigningKey::from_bytes(&[7; 32]));
-        let (sealed, key) = (seal(b"{}", &key).into_bytes(), key.public());
-        assert_eq!(open(&sealed, &key).unwrap(), b"{}");
-        for (at, &byte) in sealed.iter().enumerate() {
-            let with = |new: &[u8]| [&sealed[..at], new, &sealed[at + 1..]].concat();
+        let signed = sign(b"{}", &key).into_bytes();
+        let key = key.public();
+        assert_eq!(verify(&signed, &key).unwrap(), b"{}");
+        for (at, &byte) in signed.iter().enumerate() {
+            let with = |new: &[u8]| [&signed[..at], new, &signed[at + 1..]].concat();
             for altered in [with(&[byte ^ 1]), with(b" "), with(&[b' ', byte]), with(b"")] {
-                assert!(open(&altered, &key).is_err(), "{}", String::from_utf8_lossy(&altered));
+                assert!(verify(&altered, &key).is_err(), "{}", String::from_utf8_lossy(&altered));
             }
         }
     }

@@ -53,12 +53,8 @@ impl PrivateKey {
 impl PublicKey {
     /// Reads a `PUBLIC KEY` block.
     pub fn from_pem(text: &str) -> Result<Self, Error> {
-        VerifyingKey::from_public_key_pem(text.trim()).map(Self).map_err(|error| {
-            Error::Key(format!(
-                "it is not an Ed25519 public key in PEM form ({error}); \
-                 `plumbline attest --public-key` prints the signer's"
-            ))
-        })
+        let key = VerifyingKey::from_public_key_pem(text.trim());
+        key.map(Self).map_err(|error| Error::PublicKey(error.to_string()))
     }
 
     /// As a `PUBLIC KEY` block.

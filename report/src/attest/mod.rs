@@ -1,43 +1,22 @@
 //! What was verified, as an in-toto statement in a DSSE envelope, signed with Ed25519.
 
 mod dsse;
+mod error;
 mod key;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use plumbline_admission::Verdict;
-use plumbline_contracts::{Address, ContractError, RangeName, SourceTree};
+use plumbline_contracts::{Address, ContractError, RangeName, SourceEntry, SourceTree};
 use serde::{Deserialize, Serialize};
 
+pub use self::error::Error;
 pub use self::key::{PrivateKey, PublicKey};
-use crate::report::Findings;
+use crate::report::{Check, Findings};
 use crate::{Digests, Report};
 
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 const PREDICATE_TYPE: &str = "urn:plumbline:verification:v1";
-
-/// Why a key or an attestation is not accepted.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// A key cannot be made or read.
-    #[error("{0}")]
-    Key(String),
-    /// It is not an envelope with a statement of plumbline's in it.
-    #[error("it is not an attestation of a range: {0}")]
-    Malformed(String),
-    /// It names no signature by this key.
-    #[error("it was not signed with the key {0}; ask its signer for the right public key")]
-    OtherKey(String),
-    /// The signature is not one of this statement.
-    #[error("its signature does not hold, so it was altered after it was signed")]
-    Altered,
-    /// The signature holds, but something around the statement is not as it was written.
-    #[error(
-        "its signature holds, but the file was reformatted or added to; get it as it was written"
-    )]
-    Rewritten,
-}
 
 /// Why a statement whose checks all pass may still not be enough.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -45,7 +24,7 @@ pub enum Error {
 pub enum Caveat {
     /// No machine ran.
     Simulation,
-    /// Somebody had been let in.
+    /// Users had had access to the machines.
     Entered,
     /// Something that the scenario asks for was only described, or not executed.
     Unverified,
@@ -94,12 +73,12 @@ impl Statement {
 
     /// The attestation: a DSSE envelope on one line.
     pub fn sign(&self, key: &PrivateKey) -> String {
-        dsse::seal(&serde_json::to_vec(self).expect("a statement is plain data"), key)
+        dsse::sign(&serde_json::to_vec(self).expect("a statement is plain data"), key)
     }
 
     /// The statement in `attestation`, if `key` signed it and not one byte of it has changed since.
     pub fn check(attestation: &[u8], key: &PublicKey) -> Result<Self, Error> {
-        let statement: Self = serde_json::from_slice(&dsse::open(attestation, key)?)
+        let statement: Self = serde_json::from_slice(&dsse::verify(attestation, key)?)
             .map_err(|error| Error::Malformed(error.to_string()))?;
         if statement == Self::about(statement.predicate.clone()) {
             return Ok(statement);
@@ -127,7 +106,7 @@ impl Statement {
         self.predicate.simulation
     }
 
-    /// Whether somebody had been let in, after which a guest's word may be a participant's.
+    /// Whether users had had access to the machines, so that checks made inside them could be faked.
     pub fn is_entered(&self) -> bool {
         self.predicate.entered
     }
@@ -157,7 +136,7 @@ impl Statement {
             Some(signed) => {
                 Ok(crate::sources::digest(sources, &self.predicate.withheld_sources)? == *signed)
             }
-            None => Ok(crate::sources::are_in_checks(sources, &self.predicate.checks)),
+            None => Ok(are_in_checks(sources, &self.predicate.checks)),
         }
     }
 
@@ -175,4 +154,19 @@ impl Statement {
     pub fn digests(&self) -> &Digests {
         &self.predicate.digests
     }
+}
+
+/// The comparison for a statement of format 1, which has no digest of its sources. Each file's check has the
+/// start of the file's, unless its resource is `sensitive` or only described.
+fn are_in_checks(sources: &BTreeMap<Address, SourceTree>, checks: &[Check]) -> bool {
+    sources.iter().all(|(address, tree)| {
+        let about_it = checks.iter().filter(|check| check.address == *address);
+        let starts = about_it.filter_map(|check| check.expected.strip_prefix("sha256:")?.get(..12));
+        let signed: BTreeSet<_> = starts.collect();
+        let files = tree.values().filter_map(|entry| match entry {
+            SourceEntry::File { digest, .. } => digest.hex().get(..12),
+            _ => None,
+        });
+        signed.is_empty() || signed == files.collect()
+    })
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use plumbline_admission::Verdict;
-use plumbline_contracts::{Strength, printable};
+use plumbline_admission::{Subject, Verdict};
+use plumbline_contracts::{Address, Strength, printable};
 
-use super::resource;
-use crate::report::{CONNECTION, Check};
+use crate::report::Check;
 use crate::topology::{count, word, worse};
 
 /// Up to this many checks, every group is unfolded.
@@ -26,7 +25,7 @@ pub(super) fn all(checks: &[Check]) -> Markup {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for check in checks {
         // Whoever tried a connection is not at fault if it fails.
-        let group = if check.subject.starts_with(CONNECTION) {
+        let group = if matches!(check.subject, Subject::Connection(_)) {
             (true, "connections".to_owned())
         } else {
             (check.instance.is_none(), place(check))
@@ -72,7 +71,7 @@ fn table(checks: &[&Check], with_place: bool) -> Markup {
             @for check in checks {
                 tr.failed[check.rule.is_some()] {
                     @if with_place { td.code { (place(check)) } }
-                    td { (printable(&check.subject)) }
+                    td { (printable(&check.subject.to_string())) }
                     td.code { (printable(&check.expected)) }
                     td.code { (printable(&check.observed)) }
                     td.quiet { (witness(check.strength)) }
@@ -80,5 +79,14 @@ fn table(checks: &[&Check], with_place: bool) -> Markup {
                 }
             }
         } }
+    }
+}
+
+/// Such as `node web`.
+pub(super) fn resource(address: &Address) -> String {
+    match address.as_str().strip_prefix("provision.").and_then(|rest| rest.split_once('.')) {
+        Some(("network", name)) => format!("switch {name}"),
+        Some((kind, name)) => format!("{} {name}", kind.replace('-', " ")),
+        None => address.as_str().replace("runtime.range", "the range"),
     }
 }

@@ -27,7 +27,7 @@ pub(super) fn section(Report { connections, topology, .. }: &Report) -> Markup {
                 p.quiet { "None was tried." }
             } @else {
                 p.quiet {
-                    "A denial counts only if something listened at the far end, and the rule counted the packet. "
+                    "A connection counts as denied only if its target was listening and the rule counted the packet. "
                     "An empty cell was not tried."
                 }
                 .scroll { table.matrix {

@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plumbline_admission::Verdict;
 use plumbline_contracts::operation::State;
-use plumbline_contracts::{Address, printable};
+use plumbline_contracts::printable;
 use plumbline_projection::{Note, NoteKind};
 
+use self::checks::resource;
 use crate::Report;
 use crate::report::{Findings, HISTORY, Operation};
 use crate::topology::{count, word};
@@ -80,7 +81,7 @@ fn header(Report { findings, connections, operations, .. }: &Report) -> Markup {
         @if let Some(last) = operations.first().filter(|last| last.state != State::Succeeded) {
             p.caveat {
                 "The last operation (" (last.kind) ") did not succeed: " (last.state) ". "
-                "This page holds the range against the plan from before it. "
+                "This page compares the range with the plan from before it. "
                 @for said in &last.said { (printable(said)) " " }
             }
         }
@@ -88,10 +89,10 @@ fn header(Report { findings, connections, operations, .. }: &Report) -> Markup {
             p.caveat { "Not executed, and so not verified: " (printable(&findings.not_executed.join(", "))) "." }
         }
         @if findings.simulation {
-            p.caveat { "This range is a simulation. No machine runs, so this page proves nothing about one." }
+            p.caveat { "This range is a simulation. No machine runs, so this page says nothing about real ones." }
         }
         @if findings.entered {
-            p.caveat { "Somebody has been let in, so what the guests say may be a participant's word." }
+            p.caveat { "Users have had access to these machines, so checks made inside them could be faked." }
         }
     }
 }
@@ -138,7 +139,7 @@ fn history(operations: &[Operation]) -> Markup {
             h2 { "Operations" }
             @if operations.len() >= HISTORY as usize { p.quiet { "The newest " (HISTORY) "." } }
             .scroll { table {
-                thead { tr { @for name in ["Started", "By", "Kind", "State", "Changed", "Said"] { th { (name) } } } }
+                thead { tr { @for name in ["Started", "By", "Kind", "State", "Changed", "Messages"] { th { (name) } } } }
                 @for it in operations {
                     tr {
                         td.whole { (time(&it.started_at)) }
@@ -158,7 +159,7 @@ fn digests(findings: &Findings) -> Markup {
     html! {
         section #digests {
             h2 { "Digests" }
-            p.quiet { "This page is not signed. " code { "plumbline attest" } " signs these digests with every verdict." }
+            p.quiet { "This page is not signed. An attestation of the range signs these digests with every verdict." }
             .scroll { table {
                 @for (name, digest) in findings.digests.named() {
                     tr { th scope="row" { (name) } td.code { (digest) } }
@@ -175,13 +176,4 @@ fn time(at: &str) -> Markup {
         None => at.to_owned(),
     };
     html! { time datetime=(at) { (shown) } }
-}
-
-/// Such as `node web`.
-fn resource(address: &Address) -> String {
-    match address.as_str().strip_prefix("provision.").and_then(|rest| rest.split_once('.')) {
-        Some(("network", name)) => format!("switch {name}"),
-        Some((kind, name)) => format!("{} {name}", kind.replace('-', " ")),
-        None => address.as_str().replace("runtime.range", "the range"),
-    }
 }

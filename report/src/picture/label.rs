@@ -130,7 +130,8 @@ fn columns(text: &str) -> usize {
 
 /// Breaks at spaces, and inside a word only if it is longer than a line.
 fn wrap(text: &str, most: usize) -> Vec<String> {
-    let (mut lines, mut line) = (Vec::new(), String::new());
+    let mut lines = Vec::new();
+    let mut line = String::new();
     for word in printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}").split_whitespace() {
         if !line.is_empty() && columns(&line) + 1 + columns(word) > most {
             lines.push(std::mem::take(&mut line));

@@ -57,7 +57,8 @@ pub(super) struct Wire {
 
 impl Card {
     fn new(label: Label, is_stack: bool) -> Self {
-        let (width, height) = (label.width().max(NARROWEST_CARD), label.height());
+        let width = label.width().max(NARROWEST_CARD);
+        let height = label.height();
         Self { label, x: 0, y: 0, width, height, is_stack }
     }
 
@@ -89,7 +90,8 @@ impl Layout {
         let mut members: Vec<_> = (topology.switches.iter())
             .map(|switch| (Label::of_switch(switch, find), Vec::new()))
             .collect();
-        let (mut shared, mut loose) = (Vec::new(), Vec::new());
+        let mut shared = Vec::new();
+        let mut loose = Vec::new();
         for machine in &topology.machines {
             let card = Card::new(Label::of_machine(machine, find), machine.copies > 1);
             let on: Vec<_> = card.switches().collect();
@@ -99,7 +101,9 @@ impl Layout {
                 _ => shared.push(card),
             }
         }
-        members.extend((!loose.is_empty()).then(|| (Label::bare("on no switch"), loose)));
+        if !loose.is_empty() {
+            members.push((Label::bare("on no switch"), loose));
+        }
 
         let mut bands = stack(members, topology.switches.len());
         spread(&mut bands, shared.iter().map(|card| card.height + GAP).sum());
@@ -117,17 +121,23 @@ impl Layout {
 /// Sets the bands one below the other, from x = 0.
 fn stack(members: Vec<(Label, Vec<Card>)>, switches: usize) -> Vec<Band> {
     let spine = members.iter().map(|(label, _)| label.width()).max().unwrap_or(0) + 6;
-    let (mut bands, mut top, mut right) = (Vec::new(), TOP, spine + 3 * GAP);
+    let mut bands = Vec::new();
+    let mut top = TOP;
+    let mut right = spine + 3 * GAP;
     for (i, (label, cards)) in members.into_iter().enumerate() {
         let columns = cards.len().isqrt().clamp(4, 10);
         let width = cards.iter().map(|card| card.width).max().unwrap_or(0);
-        let (mut cards, mut rows, mut bus) = (cards.into_iter().peekable(), Vec::new(), top + HEAD);
+        let mut cards = cards.into_iter().peekable();
+        let mut rows = Vec::new();
+        let mut bus = top + HEAD;
         while cards.peek().is_some() {
             let mut row: Vec<_> = cards.by_ref().take(columns).collect();
             let height = row.iter().map(|card| card.height).max().unwrap_or(0);
             for (column, card) in row.iter_mut().enumerate() {
-                (card.x, card.y) = (spine + GAP + number(column) * (width + GAP), bus + DROP);
-                (card.width, card.height) = (width, height);
+                card.x = spine + GAP + number(column) * (width + GAP);
+                card.y = bus + DROP;
+                card.width = width;
+                card.height = height;
                 right = right.max(card.x + width + GAP);
             }
             bus += DROP + height + GAP;
@@ -158,7 +168,9 @@ fn shift(bands: &mut [Band], wires: &mut [Wire], by: i32) {
         band.rows.iter_mut().flatten().chain([&mut band.card]).for_each(|card| card.x += by);
     }
     for wire in wires {
-        (wire.from.0, wire.lane, wire.to.0) = (wire.from.0 + by, wire.lane + by, wire.to.0 + by);
+        wire.from.0 = wire.from.0 + by;
+        wire.lane = wire.lane + by;
+        wire.to.0 = wire.to.0 + by;
     }
 }
 
@@ -172,7 +184,8 @@ fn rule_wires(bands: &[Band]) -> (Vec<Wire>, i32) {
     for (own, band) in bands.iter().enumerate() {
         wires.extend(band.card.anchors().filter_map(|(role, y)| {
             let Role::Rule(kind, Some((switch, inward))) = role else { return None };
-            let (from, rule) = ((0, bands[switch].bus()), Some((kind, inward)));
+            let from = (0, bands[switch].bus());
+            let rule = Some((kind, inward));
             // Both ends list a link.
             let is_repeat = kind == RuleKind::Link && switch > own;
             (!is_repeat).then_some(Wire { switch, from, lane: 0, to: (0, y), rule })
@@ -192,11 +205,13 @@ fn beside(bands: &[Band], cards: &mut [Card], edge: i32) -> Vec<Wire> {
     cards.sort_by_cached_key(wish);
     let needed: i32 = cards.iter().map(|card| card.height + GAP).sum();
     let bottom = bands.last().map_or(TOP, |band| band.card.y + band.card.height) + GAP;
-    let (mut top, mut latest) = (TOP, (bottom - needed).max(TOP));
+    let mut top = TOP;
+    let mut latest = (bottom - needed).max(TOP);
     let mut wires = Vec::new();
     for card in cards.iter_mut() {
         card.y = wish(card).clamp(top, latest);
-        (top, latest) = (card.y + card.height + GAP, latest + card.height + GAP);
+        top = card.y + card.height + GAP;
+        latest = latest + card.height + GAP;
         wires.extend(card.switches().map(|(switch, y)| Wire {
             switch,
             from: (edge, bands[switch].bus()),
@@ -222,7 +237,8 @@ fn route(wires: &mut [Wire], place: impl Fn(i32) -> i32) -> i32 {
     }
     let mut runs: Vec<_> = runs.into_iter().collect();
     runs.sort_by_key(|(_, (top, bottom))| bottom - top);
-    let (mut lanes, mut chosen) = (Vec::<Vec<(i32, i32)>>::new(), HashMap::new());
+    let mut lanes = Vec::<Vec<(i32, i32)>>::new();
+    let mut chosen = HashMap::new();
     for (switch, run) in runs {
         let is_clear = |other: &(i32, i32)| other.1 + GAP < run.0 || run.1 + GAP < other.0;
         let lane = lanes.iter().position(|taken| taken.iter().all(is_clear)).unwrap_or(lanes.len());

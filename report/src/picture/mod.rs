@@ -24,10 +24,12 @@ impl Topology {
     }
 
     pub(crate) fn picture(&self) -> Markup {
-        let (layout, caption) = (Layout::of(self), self.caption());
+        let layout = Layout::of(self);
+        let caption = self.caption();
         let title = Label::bare(&self.name).name.concat();
         let words = (name_width(&title) * 3 / 2).max(text_width(&caption)).max(LEGEND_WIDTH);
-        let (width, height) = (layout.right.max(MARGIN + words) + MARGIN, layout.bottom + 52);
+        let width = layout.right.max(MARGIN + words) + MARGIN;
+        let height = layout.bottom + 52;
         html! {
             svg.topology xmlns="http://www.w3.org/2000/svg" role="img"
                 width=(width) height=(height) viewBox={ "0 0 " (width) " " (height) }
@@ -60,7 +62,8 @@ fn band(band: &Band) -> Markup {
             drops += &format!("M{} {}v{DROP}", card.x + card.width / 2, card.y - DROP);
         }
         if let Some(last) = row.last() {
-            let (level, end) = (last.y - DROP, last.x + last.width / 2);
+            let level = last.y - DROP;
+            let end = last.x + last.width / 2;
             bus += &format!("M{} {}V{level}H{end}", band.spine, band.bus());
         }
     }
@@ -81,9 +84,10 @@ fn band(band: &Band) -> Markup {
 fn machine(card: &Card) -> Markup {
     let Card { x, y, width, height, .. } = *card;
     let state = card.label.verdict.map_or("planned", word);
+    let shifts: &[i32] = if card.is_stack { &[6, 3, 0] } else { &[0] };
     html! {
         g.machine.(state) {
-            @for shift in [6, 3].into_iter().filter(|_| card.is_stack).chain([0]) {
+            @for shift in shifts {
                 rect x=(x + shift) y=(y + shift) width=(width) height=(height) rx="6" {}
             }
             (label(card, "#0f172a", x + width - PAD - 7))
@@ -93,7 +97,8 @@ fn machine(card: &Card) -> Markup {
 
 /// Four pixels below its middle, a line of text has its baseline.
 fn label(card: &Card, ink: &str, badge_at: i32) -> Markup {
-    let (x, label) = (card.x + PAD, &card.label);
+    let x = card.x + PAD;
+    let label = &card.label;
     html! {
         @for (i, name) in label.name.iter().enumerate() {
             text.name x=(x) y=(card.y + HEAD + 5 + LINE * number(i)) fill=(ink) { (name) }
@@ -104,7 +109,9 @@ fn label(card: &Card, ink: &str, badge_at: i32) -> Markup {
 }
 
 fn line(line: &Line, x: i32, middle: i32) -> Markup {
-    let (left, y, text) = (x + line.indent(), middle + 4, line.text.as_str());
+    let left = x + line.indent();
+    let y = middle + 4;
+    let text = line.text.as_str();
     html! {
         @match (line.role, text.split_once(' ')) {
             (Role::Fact, _) => text.fact x=(left) y=(y) { (text) },
@@ -139,15 +146,15 @@ fn wire(wire: &Wire, colour: &str) -> Markup {
     let Wire { from: (x1, y1), lane, to: (x2, y2), rule, .. } = *wire;
     let radius = ((y2 - y1).abs() / 2).min(7);
     let down = (y2 - y1).signum() * radius;
-    let (before, after) =
-        (lane + (x1 - lane).signum() * radius, lane + (x2 - lane).signum() * radius);
+    let before = lane + (x1 - lane).signum() * radius;
+    let after = lane + (x2 - lane).signum() * radius;
     let course = format!(
         "M{x1} {y1}H{before}Q{lane} {y1} {lane} {}V{}Q{lane} {y2} {after} {y2}H{x2}",
         y1 + down,
         y2 - down
     );
-    let (entering, leaving) =
-        (format!("M{x2} {y2}l-9-4.5v9z"), format!("M{} {y2}l9-4.5v9z", x2 - 19));
+    let entering = format!("M{x2} {y2}l-9-4.5v9z");
+    let leaving = format!("M{} {y2}l9-4.5v9z", x2 - 19);
     html! {
         g {
             @let is_denied = matches!(rule, Some((RuleKind::Deny, _)));
@@ -176,9 +183,11 @@ fn legend(y: i32, is_observed: bool) -> Markup {
             (sample(x, kind))
             text.fact x=(x + 44) y=(y + 4) { (text) }
         }
-        @for (x, verdict) in (MARGIN + 340..).step_by(104).zip(verdicts).filter(|_| is_observed) {
-            (badge(verdict, x, y))
-            text.fact x=(x + 14) y=(y + 4) { (word(verdict)) }
+        @if is_observed {
+            @for (x, verdict) in (MARGIN + 340..).step_by(104).zip(verdicts) {
+                (badge(verdict, x, y))
+                text.fact x=(x + 14) y=(y + 4) { (word(verdict)) }
+            }
         }
     }
 }

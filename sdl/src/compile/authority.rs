@@ -26,17 +26,20 @@ struct Subject<'a> {
 
 impl<'a> Compiler<'a> {
     pub(super) fn authority(&mut self) -> Result<()> {
-        let (nodes, content) = (self.subjects(section::NODES)?, self.subjects(section::CONTENT)?);
+        let nodes = self.subjects(section::NODES)?;
+        let content = self.subjects(section::CONTENT)?;
         let scopes = Scopes::new(self.document.realization());
         for kind in Kind::REGISTERED {
             let subjects = if kind.name == "content-type" { &content } else { &nodes };
             let is_inventory = kind.is_inventory();
             let mut grants = Grants::new(kind, &scopes);
             for subject in subjects {
-                let fields =
-                    (subject.has_runtime || !is_inventory).then_some(&subject.declaration.node);
-                let grant = match fields.and_then(|fields| fields.at(kind.authored_path.split('.')))
-                {
+                let written = if subject.has_runtime || !is_inventory {
+                    subject.declaration.node.at(kind.authored_path.split('.'))
+                } else {
+                    None
+                };
+                let grant = match written {
                     Some(value) if has_no_row(kind, value) => continue,
                     Some(value) => {
                         self.current = value.span;

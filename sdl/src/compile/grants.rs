@@ -128,7 +128,8 @@ fn grant(kind: &Kind, text: Option<&str>, allowed: Option<&[Node]>) -> Result<Gr
 /// RAES takes some bounds from a backend's manifest. Here they come from the scenario alone.
 fn from_variable(kind: &Kind, value: &Value, allowed: &[Node]) -> Result<Grant> {
     let mut grant = Grant::authored(kind, Mode::Constrained);
-    (grant.source, grant.provenance) = (Source::ProcessorDerived, Provenance::ProcessorDerived);
+    grant.source = Source::ProcessorDerived;
+    grant.provenance = Provenance::ProcessorDerived;
     if allowed.is_empty() {
         grant.bounds.push(Bound::whole(ValueDomain::Enum { values: vec![value.clone()] }));
         return Ok(grant);

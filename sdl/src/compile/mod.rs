@@ -16,24 +16,24 @@ use serde_json::Value;
 
 use crate::document::Document;
 use crate::limits::{self, Limit};
-use crate::report::{Report, code};
-use crate::rules::Topology;
+use crate::report::{Reporter, code};
+use crate::rules::DomainTopology;
 use crate::schema::{Section, section};
 use crate::tree::{Entry, Node, Span};
 
 /// What can still go wrong once every rule has passed.
-enum Fault {
+enum CompileError {
     Limit(Limit),
     Address(InvalidId),
     Collision(Address),
     Payload(ContractError),
 }
 
-type Result<T> = std::result::Result<T, Fault>;
+type Result<T> = std::result::Result<T, CompileError>;
 
 struct Compiler<'a> {
     document: &'a Document,
-    topology: &'a Topology<'a>,
+    topology: &'a DomainTopology<'a>,
     set: ResourceSet,
     /// Addresses made of two names, which imports can make equal.
     joined_addresses: HashSet<Address>,
@@ -44,8 +44,8 @@ struct Compiler<'a> {
 
 pub(crate) fn compile(
     document: &Document,
-    topology: &Topology<'_>,
-    report: &mut Report,
+    topology: &DomainTopology<'_>,
+    report: &mut Reporter,
 ) -> Option<ResourceSet> {
     let mut set = ResourceSet::default();
     set.name = document.root().text_of("name").unwrap_or_default().into();
@@ -56,16 +56,16 @@ pub(crate) fn compile(
     let Err(fault) = compiler.run() else { return Some(compiler.set) };
     let span = compiler.current;
     match fault {
-        Fault::Limit(limit) => report.over(limit, span),
-        Fault::Address(error) => {
+        CompileError::Limit(limit) => report.over(limit, span),
+        CompileError::Address(error) => {
             let hint = "an address has up to 2048 characters; use shorter namespaces";
             report.error(code::LIMIT, span, error.to_string(), hint);
         }
-        Fault::Collision(address) => {
+        CompileError::Collision(address) => {
             let message = format!("two resources would have the address `{address}`");
             report.error(code::CONFLICT, span, message, "rename a namespace or a node");
         }
-        Fault::Payload(error) => {
+        CompileError::Payload(error) => {
             report.error(code::VALUE, span, error.to_string(), "put quotes round it")
         }
     }
@@ -100,7 +100,7 @@ impl<'a> Compiler<'a> {
     fn begin(&mut self, declaration: &Entry) -> Result<()> {
         self.current = declaration.key_span;
         if parts(&declaration.node) > limits::PARTS {
-            Err(Fault::Limit(Limit::Parts))
+            Err(CompileError::Limit(Limit::Parts))
         } else {
             Ok(())
         }
@@ -130,7 +130,7 @@ impl<'a> Compiler<'a> {
             ResourceType::FeatureBinding | ResourceType::DomainControllerPlacement
         );
         if is_joined && !self.joined_addresses.insert(resource.address.clone()) {
-            return Err(Fault::Collision(resource.address));
+            return Err(CompileError::Collision(resource.address));
         }
         self.set.resources.push(resource);
         Ok(())
@@ -138,7 +138,11 @@ impl<'a> Compiler<'a> {
 
     fn spend(&mut self, bytes: usize) -> Result<()> {
         self.bytes += bytes;
-        if self.bytes > limits::PAYLOADS { Err(Fault::Limit(Limit::Payloads)) } else { Ok(()) }
+        if self.bytes > limits::PAYLOADS {
+            Err(CompileError::Limit(Limit::Payloads))
+        } else {
+            Ok(())
+        }
     }
 
     /// The address of a node or a switch.
@@ -158,7 +162,7 @@ fn address(kind: &str, names: &[&str]) -> Result<Address> {
         text.push('.');
         text.push_str(name);
     }
-    Address::new(text).map_err(Fault::Address)
+    Address::new(text).map_err(CompileError::Address)
 }
 
 fn parts(node: &Node) -> usize {
@@ -176,7 +180,7 @@ fn texts<'a>(node: &'a Node, field: &str) -> impl Iterator<Item = &'a str> + use
     node.items_of(field).iter().filter_map(Node::text)
 }
 
-impl From<ContractError> for Fault {
+impl From<ContractError> for CompileError {
     fn from(error: ContractError) -> Self {
         Self::Payload(error)
     }

@@ -11,7 +11,8 @@ use crate::tree::Entry;
 
 impl Compiler<'_> {
     pub(super) fn node(&mut self, node: &Entry) -> Result<()> {
-        let (name, fields) = (&*node.key, &node.node);
+        let name = &*node.key;
+        let fields = &node.node;
         let mut dependencies = Vec::new();
         let mut infrastructure = json!({});
         if let Some(entry) = self.document.find(section::INFRASTRUCTURE, name) {
@@ -72,7 +73,8 @@ impl Compiler<'_> {
             return Ok(());
         };
         self.begin(feature)?;
-        let (name, role) = (&*feature.key, binding.node.text().unwrap_or_default());
+        let name = &*feature.key;
+        let role = binding.node.text().unwrap_or_default();
         let mut dependencies = vec![node_address.clone()];
         for needed in texts(&feature.node, "dependencies") {
             dependencies.push(address("feature", &[node, needed])?);
@@ -103,7 +105,8 @@ impl Compiler<'_> {
         let topology = self.topology;
         for (node, place) in topology.controlling() {
             self.current = place.span;
-            let (domain, target) = (&*place.domain.key, address("node", &[node])?);
+            let domain = &*place.domain.key;
+            let target = address("node", &[node])?;
             let payload = object([
                 ("domain_topology", self.domain_topology(Some(place))?),
                 ("name", format!("{node}.{domain}").into()),

@@ -11,7 +11,8 @@ use crate::tree::{Entry, Node};
 
 impl Compiler<'_> {
     pub(super) fn account(&mut self, account: &Entry) -> Result<()> {
-        let (name, node) = (&*account.key, text(&account.node, "node"));
+        let name = &*account.key;
+        let node = text(&account.node, "node");
         let target = address("node", &[node])?;
         let place = self.topology.of_account.get(name);
         let payload = object([
@@ -36,7 +37,8 @@ impl Compiler<'_> {
     }
 
     pub(super) fn content(&mut self, content: &Entry) -> Result<()> {
-        let (name, fields) = (&*content.key, &content.node);
+        let name = &*content.key;
+        let fields = &content.node;
         let target = address("node", &[text(fields, "target")])?;
         let spec = record(fields, &CONTENT);
         let mut dependencies = vec![target.clone()];

@@ -16,8 +16,8 @@ type Consumers<'a> = HashMap<&'a str, Vec<Value>>;
 
 impl<'a> Compiler<'a> {
     pub(super) fn artifacts(&mut self) -> Result<()> {
-        let (mut environments, mut files) =
-            (self.environment_consumers()?, self.content_consumers()?);
+        let mut environments = self.environment_consumers()?;
+        let mut files = self.content_consumers()?;
         self.each(section::ARTIFACTS, |this, artifact| {
             let mut spec = this.spec(&artifact.node, &ARTIFACT)?;
             for consumer in spec["consumers"].as_array_mut().into_iter().flatten() {

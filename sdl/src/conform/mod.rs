@@ -10,12 +10,12 @@ use std::sync::Arc;
 
 pub(crate) use scalar::flag;
 
-use crate::report::{Report, code, quoted};
+use crate::report::{Reporter, code, quoted};
 use crate::schema::{Key, Shape, forms};
 use crate::tree::{Entry, Meaning, Node, Span, Value};
 
 pub(crate) struct Conformer<'a> {
-    pub report: &'a mut Report,
+    pub report: &'a mut Reporter,
     /// Fields of an older SDL that were left out.
     pub retired: &'a mut BTreeSet<&'static str>,
 }
@@ -124,7 +124,8 @@ impl Conformer<'_> {
     }
 
     fn name(&mut self, entry: &Entry, longest: usize) {
-        let (name, span) = (&*entry.key, entry.key_span);
+        let name = &*entry.key;
+        let span = entry.key_span;
         if !forms::is_name(name) {
             let message = format!("{} is not a valid name", self.report.quote_text(name, span));
             let tidied = name.trim().to_lowercase().replace([' ', '.'], "-");

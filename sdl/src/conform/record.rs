@@ -2,12 +2,14 @@
 
 use super::{Conformer, Owner};
 use crate::report::{code, did_you_mean, one_of, quoted};
-use crate::schema::{Absent, Field, Record, SCENARIO, Shape};
+use crate::schema::{Absent, Field, Record, Shape, section};
 use crate::tree::{Entry, Node, Value, canonical, spells};
 
 impl Conformer<'_> {
     pub(super) fn record(&mut self, node: &mut Node, record: &Record, owner: Owner<'_>) {
-        if let Some(field) = record.shorthand.filter(|_| node.typed().is_some() && !node.is_null())
+        if let Some(field) = record.shorthand
+            && node.typed().is_some()
+            && !node.is_null()
         {
             node.value = Value::Map(vec![Entry::new(field, node.take())]);
         }
@@ -16,7 +18,8 @@ impl Conformer<'_> {
         };
         // A mapping has no text of its own to point at.
         node.span = owner.span;
-        let (mut known, mut others) = (Vec::with_capacity(entries.len()), Vec::new());
+        let mut known = Vec::with_capacity(entries.len());
+        let mut others = Vec::new();
         for entry in std::mem::take(entries) {
             match record.fields.iter().find(|field| spells(&entry.key, field.name)) {
                 Some(field) => self.known_field(entry, field, &mut known),
@@ -79,8 +82,10 @@ impl Conformer<'_> {
     }
 
     fn unknown_field(&mut self, entry: &Entry, record: &Record, known: &mut Vec<Entry>) {
-        let (key, span) = (&*entry.key, entry.key_span);
-        if record.noun == SCENARIO.noun && key.starts_with("x-") {
+        let key = &*entry.key;
+        let span = entry.key_span;
+        let is_top_level = record.field(section::INFRASTRUCTURE).is_some();
+        if is_top_level && key.starts_with("x-") {
             let message = format!("RAES refuses the extra section {}", quoted(key));
             return self.report.warn(code::SPELLING, span, message, "only its anchors are used");
         }

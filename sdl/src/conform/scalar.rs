@@ -151,8 +151,10 @@ pub(crate) fn flag(text: &str) -> Option<bool> {
     let is_any = |words: [&str; 4]| words.iter().any(|word| text.trim().eq_ignore_ascii_case(word));
     if is_any(["true", "yes", "on", "1"]) {
         Some(true)
+    } else if is_any(["false", "no", "off", "0"]) {
+        Some(false)
     } else {
-        is_any(["false", "no", "off", "0"]).then_some(false)
+        None
     }
 }
 

@@ -10,7 +10,7 @@ use plumbline_contracts::Digest;
 
 use crate::limits::{self, Budget, Limit};
 use crate::module::Module;
-use crate::report::{Report, code, one_of, quoted};
+use crate::report::{Reporter, code, one_of, quoted};
 use crate::tree::{Node, Span};
 use crate::variables::Given;
 use crate::version;
@@ -23,7 +23,7 @@ pub(crate) fn read_at_most(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 pub(crate) struct Loader<'a> {
-    report: &'a mut Report,
+    report: &'a mut Reporter,
     budget: Budget,
     /// The scenario's folder as the user named it, for messages.
     shown_folder: PathBuf,
@@ -32,10 +32,10 @@ pub(crate) struct Loader<'a> {
 }
 
 /// Why an import's source cannot be used: a message and a hint.
-type Refusal = (String, &'static str);
+type SourceError = (String, &'static str);
 
 impl<'a> Loader<'a> {
-    pub(crate) fn new(report: &'a mut Report) -> Self {
+    pub(crate) fn new(report: &'a mut Reporter) -> Self {
         Self { report, budget: Budget::default(), shown_folder: PathBuf::new(), chain: Vec::new() }
     }
 
@@ -105,7 +105,7 @@ impl<'a> Loader<'a> {
     }
 
     /// The file's real path, its name for messages, and its bytes.
-    fn fetch(&self, import: &Node) -> Result<(PathBuf, String, Vec<u8>), Refusal> {
+    fn fetch(&self, import: &Node) -> Result<(PathBuf, String, Vec<u8>), SourceError> {
         let relative = local_path(import)?;
         let (Some(folder), Some(base)) = (
             self.chain.first().and_then(|f| f.parent()),
@@ -201,7 +201,7 @@ impl<'a> Loader<'a> {
     }
 }
 
-fn local_path(import: &Node) -> Result<&str, Refusal> {
+fn local_path(import: &Node) -> Result<&str, SourceError> {
     const HINT: &str =
         "write `source: local:modules/site.yaml`, for a file in the scenario's folder";
     let filled = |key| import.text_of(key).filter(|text| !text.is_empty());

@@ -6,7 +6,7 @@ use crate::document::{is_section, nested_entities};
 use crate::limits::{Budget, Limit};
 use crate::module::Module;
 use crate::references::{Reference, for_each_reference};
-use crate::report::{Report, code, quoted};
+use crate::report::{Reporter, code, quoted};
 use crate::schema::{SCENARIO, Section, Shape, section};
 use crate::tree::{Entry, Node, Value};
 
@@ -21,7 +21,7 @@ pub(super) fn join(
     mut child: Module,
     namespace: &str,
     budget: &mut Budget,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> Result<(), Limit> {
     let names = Names::of(&child.root, namespace, report);
     let mut added_text = 0;
@@ -77,7 +77,7 @@ fn append(root: &mut Node, section: Entry) {
 }
 
 impl<'a> Names<'a> {
-    fn of(root: &Node, namespace: &'a str, report: &mut Report) -> Self {
+    fn of(root: &Node, namespace: &'a str, report: &mut Reporter) -> Self {
         let mut exported: HashMap<Section, HashMap<String, bool>> = HashMap::new();
         let sections = || SCENARIO.fields.iter().filter(|field| is_section(field)).map(|f| f.name);
         for section in sections() {

@@ -4,9 +4,12 @@ pub(crate) mod code;
 mod problem;
 mod secrets;
 mod sources;
+mod unparsed;
 
 use std::collections::HashMap;
 
+use plumbline_contracts::Fix;
+pub(crate) use problem::Finding;
 pub use problem::{Problem, Problems, Severity};
 pub(crate) use secrets::hide_secrets;
 pub(crate) use sources::Sources;
@@ -18,18 +21,8 @@ use crate::tree::{Node, Span, Value};
 const SUGGESTION_WORK: usize = 200_000;
 const LONGEST_QUOTE: usize = 64;
 
-/// A problem that does not know its line yet.
-#[derive(Debug)]
-pub(crate) struct Finding {
-    pub severity: Severity,
-    pub code: &'static str,
-    pub span: Span,
-    pub message: String,
-    pub hint: String,
-}
-
 #[derive(Debug, Default)]
-pub(crate) struct Report {
+pub(crate) struct Reporter {
     pub sources: Sources,
     errors: Vec<Finding>,
     /// Each warning once, with the number of other places that it applies to.
@@ -39,7 +32,7 @@ pub(crate) struct Report {
     suggestion_work: usize,
 }
 
-impl Report {
+impl Reporter {
     pub(crate) fn error(
         &mut self,
         code: &'static str,
@@ -47,19 +40,36 @@ impl Report {
         message: impl Into<String>,
         hint: impl Into<String>,
     ) {
-        if self.is_full() {
-            return;
-        }
-        let (mut message, mut hint) = (message.into(), hint.into());
+        self.add(Finding::error(code, span, message.into(), hint.into()));
+    }
+
+    /// An error that `fix` gets past.
+    pub(crate) fn fixable(
+        &mut self,
+        code: &'static str,
+        span: Span,
+        message: impl Into<String>,
+        hint: &str,
+        fix: Fix,
+    ) {
+        self.add(Finding {
+            fix: Some(fix),
+            ..Finding::error(code, span, message.into(), hint.into())
+        });
+    }
+
+    fn add(&mut self, mut error: Finding) {
         // A mistake under an anchor comes back with every alias.
-        if self.errors.iter().any(|known| known.span == span && known.message == message) {
+        let is_same = |known: &Finding| known.span == error.span && known.message == error.message;
+        if self.is_full() || self.errors.iter().any(is_same) {
             return;
         }
         if self.errors.len() == limits::PROBLEMS {
-            message = "there are more errors than the 1,000 that are listed".into();
-            hint = "fix those, then run this again".into();
+            error.message = "there are more errors than the 1,000 that are listed".into();
+            error.hint = "fix those, then run this again".into();
+            error.fix = None;
         }
-        self.errors.push(Finding { severity: Severity::Error, code, span, message, hint });
+        self.errors.push(error);
     }
 
     pub(crate) fn warn(
@@ -74,9 +84,8 @@ impl Report {
             self.warnings[index].1 += 1;
         } else if self.warnings.len() < limits::PROBLEMS {
             self.warning_by_message.insert(message.clone(), self.warnings.len());
-            let finding =
-                Finding { severity: Severity::Warning, code, span, message, hint: hint.into() };
-            self.warnings.push((finding, 0));
+            let finding = Finding::error(code, span, message, hint.into());
+            self.warnings.push((Finding { severity: Severity::Warning, ..finding }, 0));
         }
     }
 

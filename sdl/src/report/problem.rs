@@ -4,10 +4,11 @@ use std::fmt;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use plumbline_contracts::Fix;
 use serde::Serialize;
 
-use super::Finding;
 use super::sources::{Sources, escaped};
+use crate::tree::Span;
 
 /// Whether a problem stops the scenario from being used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -18,6 +19,23 @@ pub enum Severity {
     Error,
     /// The scenario is read, in the way that the message says.
     Warning,
+}
+
+/// A problem that does not know its line yet.
+#[derive(Debug)]
+pub(crate) struct Finding {
+    pub severity: Severity,
+    pub code: &'static str,
+    pub span: Span,
+    pub message: String,
+    pub hint: String,
+    pub fix: Option<Fix>,
+}
+
+impl Finding {
+    pub(crate) fn error(code: &'static str, span: Span, message: String, hint: String) -> Self {
+        Self { severity: Severity::Error, code, span, message, hint, fix: None }
+    }
 }
 
 /// One thing that is wrong with a scenario. Its text is safe to print and shows no secret.
@@ -34,7 +52,7 @@ pub struct Problem {
     pub hint: String,
     /// The action or setting that the hint speaks of.
     #[serde(skip)]
-    pub fix: Option<plumbline_contracts::Fix>,
+    pub fix: Option<Fix>,
     /// The file, as it was named to the reader.
     pub file: String,
     /// The line, counted from 1.
@@ -52,7 +70,7 @@ impl Problem {
         let place = sources.place(finding.span);
         Self {
             severity: finding.severity,
-            fix: None,
+            fix: finding.fix.clone(),
             code: finding.code.into(),
             message: escaped(&finding.message),
             hint: escaped(&finding.hint),
@@ -64,8 +82,10 @@ impl Problem {
         }
     }
 
-    /// The problem with its source line, for a terminal. `Display` gives the same without colour.
-    pub fn render(&self, colour: bool) -> String {
+    /// The problem with its source line, for a terminal. `Display` gives the same with no colour and no advice.
+    ///
+    /// What `advice` says of its [`Fix`], such as a flag to pass, is added as a `hint:` line.
+    pub fn render(&self, colour: bool, advice: impl Fn(&Fix) -> Option<String>) -> String {
         let level = match self.severity {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
@@ -86,6 +106,9 @@ impl Problem {
         if !self.hint.is_empty() {
             group = group.element(Level::HELP.message(&self.hint));
         }
+        if let Some(advice) = self.fix.as_ref().and_then(advice) {
+            group = group.element(Level::HELP.with_name("hint").message(advice));
+        }
         let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
         let text = renderer.term_width(usize::from(u16::MAX)).render(&[group]);
         // Under the title, the origin and a rule, the renderer names the snippet's file, which is blank.
@@ -98,7 +121,7 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.render(false))
+        f.write_str(&self.render(false, |_| None))
     }
 }
 
@@ -108,9 +131,9 @@ impl fmt::Display for Problem {
 pub struct Problems(Vec<Problem>);
 
 impl Problems {
-    /// Every problem, with a blank line between two.
-    pub fn render(&self, colour: bool) -> String {
-        self.iter().map(|problem| problem.render(colour)).collect::<Vec<_>>().join("\n\n")
+    /// Every problem as [`Problem::render`] gives it, with a blank line between two.
+    pub fn render(&self, colour: bool, advice: impl Fn(&Fix) -> Option<String>) -> String {
+        self.iter().map(|problem| problem.render(colour, &advice)).collect::<Vec<_>>().join("\n\n")
     }
 }
 
@@ -139,7 +162,7 @@ impl IntoIterator for Problems {
 
 impl fmt::Display for Problems {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.render(false))
+        f.write_str(&self.render(false, |_| None))
     }
 }
 

@@ -4,51 +4,34 @@
 //! wherever they stand and however they are misspelt, and hides too much rather than too little.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
 use super::Sources;
+use super::unparsed::OPEN_FIELDS;
+use crate::placeholder;
 use crate::tree::{Entry, Node, canonical, spells};
-use crate::variables;
 
-/// Fields of a credential or of sensitive content that hold no secret.
-const OPEN_FIELDS: &[&str] = &[
-    "credential_id",
-    "purpose",
-    "auth_method",
-    "classification",
-    "type",
-    "target",
-    "path",
-    "destination",
-    "sensitive",
-];
 /// Fields that people write a secret in, whether or not the SDL has them.
 const SECRET_FIELDS: &[&str] = &["password", "passwd", "passphrase", "pass", "secret", "token"];
-/// A file with none of these words has no secret that we could recognise.
-const TELLTALES: &[&str] = &["sensitiv", "credential", "material", "secret", "passw", "parameters"];
-/// Sections that never hold a secret, unless an anchor lends their text to another.
-const OPEN_SECTIONS: &[&str] = &["nodes:", "infrastructure:", "features:"];
-
 /// Hides every secret in a file that has just been parsed.
 pub(crate) fn hide_secrets(root: &Node, sources: &mut Sources) {
-    let mut survey = Survey { sources, variables: HashSet::new() };
-    survey.look(root);
+    let mut finder = SecretFinder { sources, variables: HashSet::new() };
+    finder.look(root);
     let declarations = root.entries().iter().filter(|entry| is_like(&entry.key, "variables"));
     for variable in declarations.flat_map(|section| section.node.entries()) {
-        if survey.variables.contains(&*variable.key) {
-            survey.hide(&variable.node);
+        if finder.variables.contains(&*variable.key) {
+            finder.hide(&variable.node);
         }
     }
-    sources.set_surveyed(root.span.file);
+    sources.set_parsed(root.span.file);
 }
 
-struct Survey<'a> {
+struct SecretFinder<'a> {
     sources: &'a mut Sources,
     /// Variables that some secret is made from.
     variables: HashSet<&'a str>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> SecretFinder<'a> {
     fn look(&mut self, node: &'a Node) {
         if node.entries().iter().any(marks_its_mapping_secret) {
             return self.hide(node);
@@ -61,8 +44,8 @@ impl<'a> Survey<'a> {
 
     fn hide(&mut self, node: &'a Node) {
         if let Some(text) = node.typed() {
-            self.variables.extend(variables::names_in(text));
-            if variables::whole(text).is_none() {
+            self.variables.extend(placeholder::names_in(text));
+            if placeholder::whole(text).is_none() {
                 self.sources.hide(node.span);
             }
         }
@@ -104,25 +87,4 @@ fn is_like(key: &str, name: &str) -> bool {
             && (same(key.bytes().next(), name.bytes().next())
                 || same(key.bytes().last(), name.bytes().last()))
             && strsim::osa_distance(&canonical(key), name) <= 2
-}
-
-/// How much of a line can be shown from a file that could not be parsed.
-pub(super) fn safe_until(text: &str, line: Range<usize>) -> usize {
-    let lower = text.to_ascii_lowercase();
-    if !TELLTALES.iter().any(|word| lower.contains(word)) {
-        return line.end;
-    }
-    let shown = &lower[line.clone()];
-    let heading =
-        lower[..line.end].lines().rev().find(|l| !l.is_empty() && !l.starts_with([' ', '\t', '#']));
-    let in_open_section =
-        heading.is_some_and(|heading| OPEN_SECTIONS.iter().any(|open| heading.starts_with(open)));
-    if in_open_section && !text.contains('&') && !TELLTALES.iter().any(|w| shown.contains(w)) {
-        return line.end;
-    }
-    let content = shown.trim_start_matches([' ', '\t']);
-    let field = content.split_once(':').map(|(key, _)| key).filter(|key| {
-        OPEN_FIELDS.contains(key) || ["value", "text", "material", "default"].contains(key)
-    });
-    line.end - content.len() + field.map_or(0, |key| key.len() + 1)
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::secrets;
+use super::unparsed;
 use crate::tree::Span;
 
 pub(super) const MASK: &str = "***";
@@ -25,7 +25,7 @@ struct File {
     /// Secret ranges that do not overlap, from start to end.
     hidden: BTreeMap<usize, usize>,
     /// Whether the file was parsed, so that `hidden` is known to be complete.
-    surveyed: bool,
+    is_parsed: bool,
 }
 
 /// Where a span is, in a user's terms.
@@ -52,7 +52,7 @@ impl Sources {
             text,
             line_starts: OnceLock::new(),
             hidden: BTreeMap::new(),
-            surveyed: false,
+            is_parsed: false,
         });
         Span::new(file, 0, 0)
     }
@@ -63,14 +63,15 @@ impl Sources {
 
     pub(crate) fn hide(&mut self, span: Span) {
         let file = &mut self.files[span.file as usize];
-        let (start, end) = (span.start as usize, span.end as usize);
+        let start = span.start as usize;
+        let end = span.end as usize;
         if start < end && !file.is_hidden(start) {
             file.hidden.insert(start, end);
         }
     }
 
-    pub(super) fn set_surveyed(&mut self, file: u32) {
-        self.files[file as usize].surveyed = true;
+    pub(super) fn set_parsed(&mut self, file: u32) {
+        self.files[file as usize].is_parsed = true;
     }
 
     pub(crate) fn is_hidden(&self, span: Span) -> bool {
@@ -108,8 +109,8 @@ impl File {
     }
 
     fn excerpt(&self, line: Range<usize>, marked: Range<usize>) -> (String, Range<usize>) {
-        let doubtful_from =
-            if self.surveyed { line.end } else { secrets::safe_until(&self.text, line.clone()) };
+        let masked_from =
+            if self.is_parsed { line.end } else { unparsed::safe_until(&self.text, line.clone()) };
         let from =
             self.text.ceil_char_boundary(marked.start.saturating_sub(BEFORE).max(line.start));
         let to = self.text.floor_char_boundary((marked.start + AFTER).min(line.end));
@@ -118,7 +119,7 @@ impl File {
         let mut masking = false;
         for (offset, character) in self.text[from..to].char_indices() {
             let offset = from + offset;
-            let hidden = offset >= doubtful_from || self.is_hidden(offset);
+            let hidden = offset >= masked_from || self.is_hidden(offset);
             if !hidden {
                 push_escaped(&mut excerpt, character);
             } else if !masking {
@@ -128,7 +129,9 @@ impl File {
             if offset == marked.start {
                 let width = if hidden { MASK.len() } else { escaped_len(character) };
                 underline = Some(excerpt.len() - width..excerpt.len());
-            } else if let Some(underline) = underline.as_mut().filter(|_| offset < marked.end) {
+            } else if offset < marked.end
+                && let Some(underline) = &mut underline
+            {
                 underline.end = excerpt.len();
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Rules, Topology, shared_namespace};
+use super::{DomainTopology, Rules, shared_namespace};
 use crate::report::{code, quoted};
 use crate::schema::{Section, Target, section};
 use crate::tree::{Node, Span};
@@ -19,7 +19,7 @@ enum Mark {
 
 impl<'a> Rules<'a, '_> {
     /// A depth-first search with a stack of its own, since a chain may be as long as the scenario.
-    pub(super) fn cycles(&mut self, topology: &Topology<'a>) {
+    pub(super) fn cycles(&mut self, topology: &DomainTopology<'a>) {
         let document = self.document;
         let sections = [
             section::NODES,
@@ -64,7 +64,9 @@ impl<'a> Rules<'a, '_> {
         const SHOWN: usize = 8;
         let hidden = names.len().saturating_sub(SHOWN);
         let mut steps: Vec<String> = names.take(SHOWN).map(quoted).collect();
-        steps.extend((hidden > 0).then(|| format!("{hidden} more")));
+        if hidden > 0 {
+            steps.push(format!("{hidden} more"));
+        }
         steps.extend(steps.first().cloned());
         let message = format!("these depend on one another in a cycle: {}", steps.join(" -> "));
         let hint = "remove one step; a link between two switches works both ways";
@@ -74,7 +76,7 @@ impl<'a> Rules<'a, '_> {
     fn prerequisites(
         &self,
         (section, name): Vertex<'a>,
-        topology: &Topology<'a>,
+        topology: &DomainTopology<'a>,
     ) -> Vec<(Vertex<'a>, Span)> {
         let document = self.document;
         let Some(fields) = document.find(section, name).map(|entry| &entry.node) else {

@@ -22,7 +22,7 @@ pub(crate) struct Membership<'a> {
 
 /// The lists are in the order of RAES's authority rows.
 #[derive(Default)]
-pub(crate) struct Topology<'a> {
+pub(crate) struct DomainTopology<'a> {
     pub nodes: Vec<&'a str>,
     pub accounts: Vec<&'a str>,
     pub of_node: HashMap<&'a str, Membership<'a>>,
@@ -39,10 +39,11 @@ struct Edge<'a> {
 }
 
 impl<'a> Rules<'a, '_> {
-    pub(super) fn domains(&mut self) -> Topology<'a> {
-        let mut topology = Topology::default();
+    pub(super) fn domains(&mut self) -> DomainTopology<'a> {
+        let mut topology = DomainTopology::default();
         self.misplaced_details();
-        let (controls, joins) = (self.edges("domain_controller_for"), self.edges("joins_domain"));
+        let controls = self.edges("domain_controller_for");
+        let joins = self.edges("joins_domain");
         // Half a topology would give errors that only follow from the first.
         let (Some(controls), Some(joins)) = (controls, joins) else { return topology };
         self.controllers(&controls, &mut topology);
@@ -87,7 +88,7 @@ impl<'a> Rules<'a, '_> {
         Some(edges)
     }
 
-    fn controllers(&mut self, edges: &[Edge<'a>], topology: &mut Topology<'a>) {
+    fn controllers(&mut self, edges: &[Edge<'a>], topology: &mut DomainTopology<'a>) {
         let mut by_domain: HashMap<&str, Vec<&Edge<'a>>> = HashMap::new();
         for edge in edges {
             by_domain.entry(&edge.domain.key).or_default().push(edge);
@@ -110,14 +111,15 @@ impl<'a> Rules<'a, '_> {
         }
     }
 
-    fn members(&mut self, mut edges: Vec<Edge<'a>>, topology: &mut Topology<'a>) {
+    fn members(&mut self, mut edges: Vec<Edge<'a>>, topology: &mut DomainTopology<'a>) {
         let mut first_seen: HashMap<&str, usize> = HashMap::new();
         for (position, edge) in edges.iter().enumerate() {
             first_seen.entry(&edge.domain.key).or_insert(position);
         }
         edges.sort_by_key(|edge| first_seen[&*edge.domain.key]);
         for edge in &edges {
-            let (mut named, mut seen) = (Vec::new(), HashSet::new());
+            let mut named = Vec::new();
+            let mut seen = HashSet::new();
             for reference in
                 edge.fields.at(["domain_join", "controller_refs"]).map_or(&[][..], Node::items)
             {
@@ -146,7 +148,7 @@ impl<'a> Rules<'a, '_> {
         edge: &Edge<'a>,
         is_controller: bool,
         controllers: Rc<[&'a str]>,
-        topology: &mut Topology<'a>,
+        topology: &mut DomainTopology<'a>,
     ) {
         let span = edge.fields.span_of("source");
         if let Some(earlier) = topology.of_node.get(edge.node) {
@@ -159,10 +161,12 @@ impl<'a> Rules<'a, '_> {
         topology.of_node.insert(edge.node, membership);
     }
 
-    fn domain_accounts(&mut self, topology: &mut Topology<'a>) {
+    fn domain_accounts(&mut self, topology: &mut DomainTopology<'a>) {
         for account in self.document.section(section::ACCOUNTS) {
             let fields = &account.node;
-            if let Some(spn) = fields.filled("spn").filter(|_| fields.get("domain_ref").is_none()) {
+            if let Some(spn) = fields.filled("spn")
+                && fields.get("domain_ref").is_none()
+            {
                 self.missing(
                     spn.key_span,
                     "`spn` needs `domain_ref`",
@@ -182,7 +186,7 @@ impl<'a> Rules<'a, '_> {
         }
     }
 
-    fn members_reach_the_authority(&mut self, topology: &Topology<'a>) {
+    fn members_reach_the_authority(&mut self, topology: &DomainTopology<'a>) {
         for place in topology.nodes.iter().map(|node| &topology.of_node[node]) {
             let account = self.document.follow(&place.domain.node, AUTHORITY, section::ACCOUNTS);
             let Some(node) = account.and_then(|account| account.node.text_of("node")) else {
@@ -202,7 +206,7 @@ impl<'a> Rules<'a, '_> {
         }
     }
 
-    fn authorities(&mut self, topology: &mut Topology<'a>) {
+    fn authorities(&mut self, topology: &mut DomainTopology<'a>) {
         for domain in self.document.section(section::DOMAINS) {
             let Some(account) = self.document.follow(&domain.node, AUTHORITY, section::ACCOUNTS)
             else {
@@ -224,7 +228,7 @@ impl<'a> Rules<'a, '_> {
     }
 }
 
-impl<'a> Topology<'a> {
+impl<'a> DomainTopology<'a> {
     /// Each controller, with its place.
     pub(crate) fn controlling(&self) -> impl Iterator<Item = (&'a str, &Membership<'a>)> {
         let places = self.nodes.iter().map(|node| (*node, &self.of_node[node]));

@@ -12,27 +12,27 @@ mod stateful;
 use std::collections::HashSet;
 use std::hash::Hash;
 
-pub(crate) use domains::{Membership, Topology};
+pub(crate) use domains::{DomainTopology, Membership};
 pub(crate) use nodes::shared_namespace;
 pub(crate) use stateful::environment_sources;
 
 use crate::document::Document;
 use crate::limits::{self, Limit};
-use crate::report::{Report, code, quoted};
+use crate::report::{Reporter, code, quoted};
 use crate::schema::section;
 use crate::tree::{Entry, Node, Span};
 
 struct Rules<'a, 'r> {
     document: &'a Document,
-    report: &'r mut Report,
+    report: &'r mut Reporter,
 }
 
 /// Checks every rule, and returns who belongs to which identity domain.
-pub(crate) fn check<'a>(document: &'a Document, report: &mut Report) -> Topology<'a> {
+pub(crate) fn check<'a>(document: &'a Document, report: &mut Reporter) -> DomainTopology<'a> {
     let mut rules = Rules { document, report };
     rules.size();
     if rules.report.is_over_limit() {
-        return Topology::default();
+        return DomainTopology::default();
     }
     rules.nodes();
     rules.infrastructure();
@@ -48,8 +48,10 @@ pub(crate) fn check<'a>(document: &'a Document, report: &mut Report) -> Topology
 impl Rules<'_, '_> {
     fn size(&mut self) {
         let document = self.document;
-        let (mut operations, mut instances, mut dependencies) = (0, 0_i64, 0);
-        let mut add = |count: usize, declaration: &Entry, report: &mut Report| {
+        let mut operations = 0;
+        let mut instances = 0_i64;
+        let mut dependencies = 0;
+        let mut add = |count: usize, declaration: &Entry, report: &mut Reporter| {
             operations += count;
             if operations > limits::OPERATIONS {
                 report.over(Limit::Operations, declaration.key_span);

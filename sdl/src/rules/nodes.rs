@@ -48,7 +48,9 @@ impl Rules<'_, '_> {
         for (field, needed, example) in
             [("os_version", "os_distribution", "debian"), ("os_distribution", "os", "linux")]
         {
-            if let Some(entry) = node.filled(field).filter(|_| node.filled(needed).is_none()) {
+            if let Some(entry) = node.filled(field)
+                && node.filled(needed).is_none()
+            {
                 let hint = format!("add it, as in `{needed}: {example}`");
                 self.missing(entry.key_span, format!("`{field}` needs `{needed}`"), hint);
             }
@@ -94,7 +96,8 @@ impl Rules<'_, '_> {
                     return;
                 }
                 if !bound.contains(needed) {
-                    let (feature, needed) = (quoted(&binding.key), quoted(needed));
+                    let feature = quoted(&binding.key);
+                    let needed = quoted(needed);
                     let message = format!("{feature} depends on {needed}, which this node lacks");
                     let hint = format!("add {needed} to the node's `features`");
                     self.report.error(code::REFERENCE, binding.key_span, message, hint);
@@ -195,7 +198,8 @@ impl Rules<'_, '_> {
             let Some(switch) = self.document.find(section::INFRASTRUCTURE, &address.key) else {
                 continue;
             };
-            let (name, span) = (quoted(&address.key), address.key_span);
+            let name = quoted(&address.key);
+            let span = address.key_span;
             if !self.expect_type(&address.key, span, "switch", "an address belongs to a switch") {
                 continue;
             }
@@ -226,7 +230,8 @@ impl Rules<'_, '_> {
         let subnet = cidr.text().and_then(forms::subnet);
         let parsed = address.text().and_then(|text| text.parse::<IpAddr>().ok());
         if subnet.zip(parsed).is_some_and(|(subnet, address)| !subnet.contains(&address)) {
-            let (shown, subnet) = (self.report.quote(address), self.report.quote(cidr));
+            let shown = self.report.quote(address);
+            let subnet = self.report.quote(cidr);
             let message = format!("{noun}, {shown}, is outside the subnet, {subnet}");
             self.conflict(address.span, message, "choose an address inside it, or change `cidr`");
         }

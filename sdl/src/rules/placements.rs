@@ -21,7 +21,8 @@ impl Rules<'_, '_> {
     }
 
     fn fields_of_type(&mut self, content: &Entry) {
-        let (fields, span) = (&content.node, content.key_span);
+        let fields = &content.node;
+        let span = content.key_span;
         let lacks = |field| fields.filled(field).is_none();
         let has_data = !lacks("source") || !lacks("items");
         let kind = fields.text_of("type");

@@ -95,9 +95,10 @@ impl<'a> Rules<'a, '_> {
 
 /// A field that is left out exists, but nothing below it does.
 fn has_path(node: &Node, shape: Shape, path: &[&str]) -> bool {
-    let Some((token, rest)) = path.split_first().filter(|_| !node.is_invalid()) else {
+    let Some((token, rest)) = path.split_first() else { return true };
+    if node.is_invalid() {
         return true;
-    };
+    }
     let below =
         |child: Option<&Node>, shape| child.is_some_and(|child| has_path(child, shape, rest));
     match shape.of(node) {

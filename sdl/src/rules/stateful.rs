@@ -119,7 +119,8 @@ impl<'a> Rules<'a, '_> {
         });
         let expectations = document.section(section::PROPOSITIONS).iter();
         let expectations = expectations.map(|p| (p.node.at(["predicate", "expected_from"]), false));
-        let (mut used, mut all_known) = (HashSet::new(), true);
+        let mut used = HashSet::new();
+        let mut all_known = true;
         for (source, in_clear) in files.chain(environments).chain(expectations) {
             let Some(source) = source.filter(|source| !source.is_null()) else { continue };
             let Some(artifact) = document.follow(source, "generated_artifact", section::ARTIFACTS)

@@ -117,9 +117,10 @@ fn is_plain_path(text: &str) -> bool {
 /// Reads `ADDRESS/LENGTH`. Host bits may be set.
 pub(crate) fn subnet(text: &str) -> Option<IpNet> {
     let (address, length) = text.split_once('/')?;
-    let length =
-        length.bytes().all(|byte| byte.is_ascii_digit()).then(|| length.parse().ok())??;
-    IpNet::new(address.parse().ok()?, length).ok()
+    if !length.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    IpNet::new(address.parse().ok()?, length.parse().ok()?).ok()
 }
 
 /// A size in bytes.
@@ -146,7 +147,8 @@ const UNITS: &[(&str, f64)] = &[
 pub(crate) fn size(text: &str) -> Option<Size> {
     let text = text.trim();
     let unit_at = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
-    let (amount, unit) = (&text[..unit_at], text[unit_at..].trim_start());
+    let amount = &text[..unit_at];
+    let unit = text[unit_at..].trim_start();
     if amount.starts_with('.') || amount.ends_with('.') || unit.is_empty() && amount.contains('.') {
         return None;
     }

@@ -1,7 +1,7 @@
 //! The grammar of `nodes`, `infrastructure` and `features`.
 
 use super::Shape::{Carried, Flag, Integer, List, Ref, Set, Text};
-use super::placements::VALUE_SOURCE;
+use super::placements::{SOURCE, VALUE_SOURCE};
 use super::{
     Absent, Choice, Field, Key, Record, Shape, Spelling, Target, empty, field, forms, nullable,
     omitted, required, section, text, texts,
@@ -68,20 +68,6 @@ const PERSONA: Choice = Choice::of(&[
     "service",
     "carrier",
 ]);
-
-pub(super) const SOURCE: Record = Record {
-    shorthand: Some("name"),
-    ..Record::of(
-        "a source",
-        &[
-            required("name", Text),
-            field("version", Text, Absent::Text("*")),
-            nullable("build", Shape::Record(&Record::carried(&[]))),
-            // It pins an artifact by digest, which nothing here would enforce.
-            nullable("artifact_requirement", Shape::Unsupported),
-        ],
-    )
-};
 
 const RESOURCES: Record =
     Record::of("`resources`", &[required("ram", Shape::Ram), required("cpu", POSITIVE)]);

@@ -1,7 +1,7 @@
 //! The grammar of what is placed on nodes: `content`, `accounts` and identity domains.
 
 use super::Shape::{Flag, List, Ref, Set, Text};
-use super::nodes::SOURCE;
+
 use super::{
     Absent, Choice, Field, Key, Record, Shape, Target, empty, field, forms, has, nullable, omitted,
     required, says, section, text, texts,
@@ -35,6 +35,20 @@ const ITEM: Record = Record::of(
     "an item",
     &[required("name", NAME), text("display_name"), texts("tags"), text("description")],
 );
+
+pub(super) const SOURCE: Record = Record {
+    shorthand: Some("name"),
+    ..Record::of(
+        "a source",
+        &[
+            required("name", Text),
+            field("version", Text, Absent::Text("*")),
+            nullable("build", Shape::Record(&Record::carried(&[]))),
+            // It pins an artifact by digest, which nothing here would enforce.
+            nullable("artifact_requirement", Shape::Unsupported),
+        ],
+    )
+};
 
 pub(super) const VALUE_SOURCE: Record = Record::of(
     "a generated value",

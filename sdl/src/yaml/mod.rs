@@ -7,7 +7,7 @@ mod scalar;
 pub(crate) use scalar::meaning;
 
 use crate::limits::Budget;
-use crate::report::Report;
+use crate::report::Reporter;
 use crate::tree::Node;
 
 /// Adds a file to the report and reads it. None means that an error says why not.
@@ -15,7 +15,7 @@ pub(crate) fn read(
     name: &str,
     bytes: &[u8],
     budget: &mut Budget,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> Option<Node> {
     if let Err(limit) = budget.read(bytes.len()) {
         let start = report.sources.add(name, "".into());

@@ -7,17 +7,18 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError};
+use plumbline_contracts::Fix;
 
 use super::scalar;
 use crate::limits::{self, Budget, Limit};
-use crate::report::{Report, code};
+use crate::report::{Reporter, code};
 use crate::tree::{Entry, Meaning, Node, Span, Value};
 
 pub(super) fn parse(
     text: &str,
     file: u32,
     budget: &mut Budget,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> Option<Node> {
     // These read a block scalar as RAES's YAML library does.
     let options = granit_parser::options! {
@@ -82,7 +83,7 @@ struct Open {
 
 struct Builder<'a> {
     budget: &'a mut Budget,
-    report: &'a mut Report,
+    report: &'a mut Reporter,
     /// The finished children of all open collections.
     finished: Vec<Rc<Shared>>,
     open: Vec<Open>,
@@ -205,8 +206,9 @@ impl Builder<'_> {
 
     fn finish(self, file: u32) -> Option<Node> {
         let Some(root) = self.root else {
-            let hint = "a scenario needs at least a `name`; `plumbline init` writes one";
-            self.report.error(code::SYNTAX, Span::new(file, 0, 0), "the file is empty", hint);
+            let hint = "a scenario needs at least a `name`";
+            let start = Span::new(file, 0, 0);
+            self.report.fixable(code::SYNTAX, start, "the file is empty", hint, Fix::StartScenario);
             return None;
         };
         drop(self.anchors);

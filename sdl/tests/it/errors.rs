@@ -40,8 +40,8 @@ error[sdl.unknown-field]: unknown field `link`
   |
   = help: did you mean `links`?"
     );
-    assert!(problem.render(true).contains("\u{1b}["));
-    assert_eq!(problem.render(true).lines().count(), 7);
+    assert!(problem.render(true, |_| None).contains("\u{1b}["));
+    assert_eq!(problem.render(true, |_| None).lines().count(), 7);
     assert_eq!(
         serde_json::to_value(&problem).unwrap(),
         serde_json::json!({

@@ -1,6 +1,6 @@
 //! Files as people save them give the same resources as the clean file.
 
-use plumbline_sdl::{Reader, Scenario};
+use plumbline_sdl::{Reader, Scenario, decode_text};
 
 use crate::{errors, errors_of, only, payload, read};
 
@@ -48,18 +48,35 @@ fn marks_line_endings_and_document_markers_need_no_warning() {
 }
 
 #[test]
-fn utf16_is_read_in_either_order_with_or_without_a_mark() {
-    for mark in ["\u{feff}", ""] {
-        for order in [u16::to_le_bytes, u16::to_be_bytes] {
-            let text = format!("{mark}{}", CLEAN.replace('\n', "\r\n"));
-            let bytes: Vec<u8> = text.encode_utf16().flat_map(order).collect();
-            assert_same(
-                &Reader::new().read_bytes("lab", &bytes).unwrap(),
-                CLEAN,
-                &["sdl.encoding"],
-            );
-        }
+fn utf16_is_read_in_either_order() {
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let text = format!("\u{feff}{}", CLEAN.replace('\n', "\r\n"));
+        let bytes: Vec<u8> = text.encode_utf16().flat_map(order).collect();
+        assert_same(&Reader::new().read_bytes("lab", &bytes).unwrap(), CLEAN, &["sdl.encoding"]);
     }
+}
+
+#[test]
+fn utf32_and_unmarked_utf16_are_refused_by_name() {
+    let utf16 = |order| CLEAN.encode_utf16().flat_map::<[u8; 2], fn(u16) -> _>(order).collect();
+    let utf32 =
+        format!("\u{feff}{CLEAN}").chars().flat_map(|it| u32::from(it).to_le_bytes()).collect();
+    let files: [Vec<u8>; 3] = [utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), utf32];
+    for bytes in files {
+        only(
+            errors_of(Reader::new().read_bytes("lab", &bytes)),
+            "UTF-32, or UTF-16 with no byte-order mark",
+        );
+    }
+}
+
+#[test]
+fn any_file_is_decoded_without_its_mark_and_an_error_quotes_none_of_it() {
+    assert_eq!(decode_text(b"\xef\xbb\xbfhunter2\r\n").unwrap(), "hunter2\r\n");
+    assert_eq!(decode_text(b"\xff\xfeh\0i\0").unwrap(), "hi");
+    let error = decode_text(b"one\nhunter2\xfc").unwrap_err();
+    assert_eq!(error.to_string(), "the file is not valid UTF-8 (line 2); save the file as UTF-8");
+    assert!(!format!("{error:?}").contains("hunter2"));
 }
 
 #[test]

@@ -59,8 +59,8 @@ fn a_wrong_argument_is_refused_at_the_declaration() {
 fn a_variable_must_be_declared_and_have_a_value() {
     for (from, to, words) in [
         ("${team} ", "${teem} ", "did you mean `team`?"),
-        ("default: blue", "required: true", "--var team=VALUE"),
-        (", default: blue", "", "--var team=VALUE"),
+        ("default: blue", "required: true", "supply a value for it"),
+        (", default: blue", "", "supply a value for it"),
         ("default: blue", "default: \"${ratio}\"", "cannot use another variable"),
         ("default: 3", "default: 4", "`allowed_values`"),
         ("type: compute", "type: \"${team}\"", "cannot come from a variable"),
@@ -80,4 +80,13 @@ fn a_variable_in_an_os_leaves_a_backend_its_allowed_values() {
         assert_eq!(document.accepts(&json!(family)), allowed);
         assert_eq!(grant.bounds[0].domain.accepts(&json!(family)), allowed);
     }
+}
+
+#[test]
+fn the_caller_adds_its_own_way_to_set_a_variable() {
+    let problem = only(errors(&LAB.replace(", default: blue", "")), "has no value");
+    assert_eq!(problem.fix, Some(plumbline_contracts::Fix::SetVariable("team".to_owned())));
+    let advised = problem.render(false, |_| Some("pass a flag".to_owned()));
+    assert!(advised.ends_with("= hint: pass a flag"), "{advised}");
+    assert!(!problem.to_string().contains("hint:"), "{problem}");
 }

@@ -5,7 +5,7 @@ use sqlx::{AssertSqlSafe, Column, PgPool, Postgres, Row as _, TypeInfo};
 
 use super::transaction::Transaction;
 use crate::error::Result;
-use crate::sql::{Query, Row, Value, query};
+use crate::sql::data::{Query, Row, Value, query};
 
 pub(crate) async fn begin(pool: &PgPool, scope: Option<&str>) -> Result<Transaction> {
     let mut transaction = Transaction::begin(pool).await?;

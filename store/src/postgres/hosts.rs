@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use plumbline_contracts::operation::{State, Status};
-use plumbline_contracts::{Diagnostic, Digest, EnvelopeIdentity, RangeName, StateId};
+use plumbline_contracts::{Diagnostic, Digest, EnvelopeIdentity, Fix, RangeName, StateId};
 use plumbline_runtime::StoreError;
 use plumbline_runtime::pool::Pool;
 use serde::{Deserialize, Serialize};
@@ -72,8 +72,7 @@ fn host(row: &Row) -> Result<Host> {
 }
 
 fn no_such_host(name: &str) -> Error {
-    let reason = format!("there is no host `{name}`; `plumbline hosts list` shows those there are");
-    Error::Refused(reason)
+    Error::Fixable(format!("there is no host `{name}`; check the list of hosts"), Fix::ListHosts)
 }
 
 impl SqlStore {
@@ -93,9 +92,9 @@ impl SqlStore {
                     return error;
                 }
                 let name = &report.name;
-                Error::Refused(format!(
-                    "another state folder is the host `{name}`; choose another `--name`"
-                ))
+                let reason =
+                    format!("another host is already called `{name}`; choose another name");
+                Error::Fixable(reason, Fix::RenameHost)
             })
         })
         .await

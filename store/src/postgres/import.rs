@@ -33,15 +33,18 @@ impl SqlStore {
     ///
     /// If a range's or a token's name is taken there, or the SQLite store is in use, nothing changes.
     pub async fn move_in(url: &str, folder: &Path) -> Result<Moved, StoreError> {
-        let (file, tie) = (folder.join(Self::FILE), folder.join(Self::HOST_FILE));
+        let file = folder.join(Self::FILE);
+        let tie = folder.join(Self::HOST_FILE);
         if !file.exists() {
             return Err(StoreError::new(format!("{} has no SQLite store", folder.display())));
         }
-        let (to, from) = (Self::oversee(url).await?, Self::open_sqlite(folder).await?);
+        let to = Self::oversee(url).await?;
+        let from = Self::open_sqlite(folder).await?;
         let host = from.state_id.clone();
         from.close().await;
         if super::tie(folder, &to.state_id, &host)? != host {
-            let reason = "is another host's than the SQLite store beside it; move one of them away";
+            let reason =
+                "belongs to another host than the SQLite store beside it; move one of them away";
             return Err(StoreError::new(format!("{} {reason}", tie.display())));
         }
         let is_moved = async || {
@@ -52,7 +55,7 @@ impl SqlStore {
         if !to.attempt("look for the store", is_moved()).await?
             && let Err(error) = to.copy(folder).await
         {
-            // While that is in doubt the folder stays tied, and running the move again settles it.
+            // While it is unknown whether the copy was committed, the folder stays tied, and running the move again settles it.
             if !to.attempt("look for the store", is_moved()).await? {
                 drop(fs::remove_file(tie));
             }
@@ -124,7 +127,8 @@ async fn copy_table(from: &Pool, table: &str, to: &mut Transaction) -> Result<()
     let columns = columns.bind(table).fetch_all(from).await?;
     let columns = columns.iter().map(|it| it.parsed("name")).collect::<Result<Vec<String>>>()?;
     let marks: Vec<_> = (1..=columns.len()).map(|number| format!("${number}")).collect();
-    let (columns, marks) = (columns.join(", "), marks.join(", "));
+    let columns = columns.join(", ");
+    let marks = marks.join(", ");
     let select = format!(
         "SELECT {columns}, rowid AS position FROM {table} WHERE rowid > $1 ORDER BY rowid LIMIT {BATCH}"
     );

@@ -17,8 +17,9 @@ use std::path::Path;
 pub use hosts::{Host, HostReport};
 pub use import::Moved;
 pub use orders::{OrderRecord, Taken};
-use plumbline_contracts::StateId;
+use plumbline_contracts::{Fix, StateId};
 use plumbline_runtime::StoreError;
+use tempfile::NamedTempFile;
 
 use crate::SqlStore;
 use crate::sql::query;
@@ -29,7 +30,7 @@ fn tie(folder: &Path, database: &StateId, fresh: &StateId) -> Result<StateId, St
     let read = || {
         DirBuilder::new().recursive(true).mode(0o700).create(folder.join("locks"))?;
         if !path.try_exists()? {
-            publish(folder, &path, fresh, &format!("{fresh} {database}\n"))?;
+            publish(folder, &path, &format!("{fresh} {database}\n"))?;
         }
         let text = fs::read_to_string(&path)?;
         let ids = text.trim_end().split_once(' ');
@@ -39,23 +40,22 @@ fn tie(folder: &Path, database: &StateId, fresh: &StateId) -> Result<StateId, St
     let (host, tied) = read()
         .map_err(|cause| StoreError::caused(format!("cannot use {}", path.display()), cause))?;
     if tied != database.as_str() {
-        return Err(StoreError::new(format!(
-            "the ranges of {} are recorded in another database; pass that one, or another `--state`",
+        let message = format!(
+            "the ranges of {} are recorded in another database; use that database, or another state folder",
             folder.display()
-        )));
+        );
+        return Err(StoreError::new(message).fixed_by(Fix::SetDatabase));
     }
     Ok(host)
 }
 
-/// A link never replaces a file, so processes that start at once agree on one.
-fn publish(folder: &Path, path: &Path, unique: &StateId, text: &str) -> io::Result<()> {
-    let draft = path.with_added_extension(unique.as_str());
-    let mut file = File::create(&draft)?;
-    let written = file.write_all(text.as_bytes()).and_then(|()| file.sync_all());
-    let linked = written.and_then(|()| fs::hard_link(&draft, path));
-    fs::remove_file(&draft)?;
-    match linked {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+/// It never replaces a file, so processes that start at once agree on one.
+fn publish(folder: &Path, path: &Path, text: &str) -> io::Result<()> {
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(path) {
+        Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => Err(failed.error),
         _ => File::open(folder)?.sync_all(),
     }
 }
@@ -66,14 +66,15 @@ impl SqlStore {
     /// It sees and changes that host's ranges alone. Tokens and the audit log are every host's.
     pub async fn connect(url: &str, folder: &Path) -> Result<Self, StoreError> {
         if folder.join(Self::FILE).exists() {
-            return Err(StoreError::new(format!(
-                "{} has a SQLite store; move it in with `plumbline move-store`, or pass another `--state`",
+            let message = format!(
+                "{} has a SQLite store; move it into PostgreSQL first, or use another state folder",
                 folder.display()
-            )));
+            );
+            return Err(StoreError::new(message).fixed_by(Fix::MoveStore));
         }
         let store = Self::oversee(url).await?;
         let fresh = async {
-            let select = query(format!("SELECT {} AS id", schema::RANDOM_ID));
+            let select = query("SELECT replace(gen_random_uuid()::text, '-', '') AS id");
             select.fetch_one(&store.pool).await?.parsed("id")
         };
         let state_id = tie(folder, &store.state_id, &store.attempt("name the host", fresh).await?)?;

@@ -32,9 +32,14 @@ fn failed(cause: Error) -> StoreError {
 pub(super) async fn open(url: &str) -> Result<(Pool, StateId), StoreError> {
     // The URL may hold a password, so no message repeats it.
     let known = ["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme));
-    let options = url.parse::<PgConnectOptions>().ok().filter(|_| known).ok_or_else(|| {
-        StoreError::new("write the database's address like postgres://USER@HOST/NAME")
-    })?;
+    let options = match url.parse::<PgConnectOptions>() {
+        Ok(options) if known => options,
+        _ => {
+            return Err(StoreError::new(
+                "write the database's address like postgres://USER@HOST/NAME",
+            ));
+        }
+    };
     let names_schema = options.get_options().is_some_and(|it| it.contains("search_path"));
     let connections = transaction::connect(options).await.map_err(failed)?;
     let pool = Pool::Postgres(connections.clone());

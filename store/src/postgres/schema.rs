@@ -1,4 +1,4 @@
-//! Runs SQLite's migrations on PostgreSQL, in its own words, with those that only it has.
+//! Brings a PostgreSQL database to this release's format.
 
 use plumbline_runtime::fault;
 use sqlx::PgPool;
@@ -6,24 +6,14 @@ use sqlx::PgPool;
 use super::driver;
 use super::transaction::Transaction;
 use crate::error::{Error, Result};
-use crate::migrate::MIGRATIONS;
+
 use crate::sql::query;
 
-pub(super) const RANDOM_ID: &str = "replace(gen_random_uuid()::text, '-', '')";
-
-/// What each migration adds here.
-const ADDITIONS: [&str; MIGRATIONS.len()] =
-    [include_str!("../../migrations/0001_hosts.postgres.sql")];
-
-/// SQLite's words and PostgreSQL's, in the order that they are replaced in. Text sorts by its bytes in both.
-const WORDS: [(&str, &str); 6] = [
-    ("INTEGER PRIMARY KEY", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
-    ("INTEGER", "BIGINT"),
-    ("TEXT", "TEXT COLLATE \"C\""),
-    ("BLOB", "BYTEA"),
-    (") STRICT;", ");"),
-    ("lower(hex(randomblob(16)))", RANDOM_ID),
-];
+/// One for each of SQLite's, so that a format means the same in both.
+const MIGRATIONS: [&str; crate::migrate::MIGRATIONS.len()] = [concat!(
+    include_str!("../../migrations/0001_shared.postgres.sql"),
+    include_str!("../../migrations/0001_hosts.postgres.sql")
+)];
 
 async fn format_of(transaction: &mut Transaction) -> Result<usize> {
     // The catalogue is read as a table, so that what another process has just made is seen.
@@ -48,9 +38,8 @@ pub(super) async fn migrate(pool: &PgPool) -> Result<usize> {
     let mut transaction = driver::begin(pool, None).await?;
     // Another process may have got here first.
     let format = format_of(&mut transaction).await?;
-    for (done, (shared, own)) in MIGRATIONS.iter().zip(ADDITIONS).enumerate().skip(format) {
-        let shared = WORDS.iter().fold((*shared).to_owned(), |it, (from, to)| it.replace(from, to));
-        let script = format!("{shared}\n{own}\nUPDATE format SET migrations = {};", done + 1);
+    for (done, migration) in MIGRATIONS.iter().enumerate().skip(format) {
+        let script = format!("{migration}\nUPDATE format SET migrations = {};", done + 1);
         transaction.script(script).await?;
     }
     point("during")?;

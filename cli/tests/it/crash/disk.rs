@@ -66,7 +66,7 @@ fn a_range_can_be_destroyed_on_a_disk_with_no_room_at_all() {
     on_a_small_disk(|site| {
         site.ok(APPLY_OLD);
         fill(site, 0);
-        says(&site.run(DESTROY).err, "given up its reserve");
+        says(&site.run(DESTROY).err, "freed enough room");
         site.ok(DESTROY);
         assert_eq!(site.holdings(), ["filler".into()].into());
 

@@ -36,7 +36,7 @@ fn a_scenario_is_drawn_in_each_format_with_no_image_and_no_state() {
     for file in ["site.svg", "site.dot", "site.mmd"] {
         assert_eq!(user.ok(&format!("graph site.yaml --out {file}")).stdout, "");
         let text = read(&user, file);
-        for words in ["tcp 22, 80 from b", "all to b", "10.0.2.2", "seat-2", "alone", "--egress"] {
+        for words in ["tcp 22, 80 from b", "all to b", "10.0.2.2", "seat-2", "alone", "egress"] {
             assert!(text.contains(words), "no `{words}` in {file}:\n{text}");
         }
         assert!(text.contains("nothing was observed") && !text.contains('\x1b'), "{text}");

@@ -1,0 +1,34 @@
+//! Resources to a blueprint, with projection's faults as violations.
+
+use plumbline_contracts::{Inputs, Resource};
+use plumbline_projection::{Allocations, Blueprint, FaultKind, Reading, Settings};
+
+use crate::{Refusal, Rule, Violation};
+
+pub(crate) const MALFORMED: &str = "runtime.plan-malformed";
+
+/// P1.
+pub(crate) fn read<'a>(
+    resources: impl IntoIterator<Item = &'a Resource>,
+) -> Result<Reading, Refusal> {
+    Reading::of(resources).map_err(|faults| {
+        Refusal::of_faults(faults, |f| Violation::of_fault(Rule::P1, MALFORMED, f))
+    })
+}
+
+/// P6.
+pub(crate) fn buildable(
+    reading: &Reading,
+    inputs: &Inputs,
+    allocations: &Allocations,
+    settings: &Settings,
+) -> Result<Blueprint, Refusal> {
+    reading.blueprint(inputs, allocations, settings).map_err(|faults| {
+        Refusal::of_faults(faults, |fault| match fault.kind {
+            FaultKind::Unavailable => {
+                Violation::of_fault(Rule::P6, "runtime.plan-input-unavailable", fault)
+            }
+            _ => Violation::of_fault(Rule::P6, "runtime.plan-unbuildable", fault),
+        })
+    })
+}

@@ -1,0 +1,93 @@
+//! What a check is about.
+
+use std::fmt;
+
+use plumbline_contracts::net::Protocol;
+use plumbline_contracts::{GuestPath, Username, printable};
+use plumbline_projection::Placement;
+use serde::{Deserialize, Serialize};
+
+/// What a check is about. It is shown and serialized as text, such as `file /etc/motd`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+#[non_exhaustive]
+pub enum Subject {
+    /// That a machine exists and runs.
+    Machine,
+    /// That something in a machine listens on a port.
+    Listener {
+        /// The port.
+        port: u16,
+        /// TCP or UDP.
+        protocol: Protocol,
+    },
+    /// The connection of the [`Probe`](plumbline_projection::Probe) with this id.
+    Connection(String),
+    /// A file or a folder in a machine.
+    File(GuestPath),
+    /// A user of a machine.
+    Account(Username),
+    /// The volume that is mounted at this path.
+    Mount(GuestPath),
+    /// Anything else, such as `RAM`. These words are for people: add a variant before deciding anything by them.
+    Other(String),
+}
+
+impl Subject {
+    pub(crate) fn other(words: impl fmt::Display) -> Self {
+        Self::Other(words.to_string())
+    }
+
+    /// The subject of a placement, unless it is of a kind that is never removed.
+    pub(crate) fn of(placement: &Placement) -> Option<Self> {
+        match placement {
+            Placement::File(file) => Some(Self::File(file.path.clone())),
+            Placement::Account(account) => Some(Self::Account(account.username.clone())),
+            Placement::Mount(mount) => Some(Self::Mount(mount.path.clone())),
+            _ => None,
+        }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (kind, name) = text.split_once(' ').unwrap_or((text, ""));
+        match (kind, name) {
+            ("machine", "") => Some(Self::Machine),
+            ("listener", _) => {
+                let (port, protocol) = name.split_once('/')?;
+                Some(Self::Listener { port: port.parse().ok()?, protocol: protocol.parse().ok()? })
+            }
+            ("connection", _) => Some(Self::Connection(name.to_owned())),
+            ("file", _) => name.parse().ok().map(Self::File),
+            ("account", _) => name.parse().ok().map(Self::Account),
+            ("mount", _) => name.parse().ok().map(Self::Mount),
+            _ => None,
+        }
+    }
+}
+
+/// A path may come from a guest, so it is escaped.
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Machine => f.write_str("machine"),
+            Self::Listener { port, protocol } => write!(f, "listener {port}/{protocol}"),
+            Self::Connection(probe) => write!(f, "connection {probe}"),
+            Self::File(path) => write!(f, "file {}", printable(path.as_str())),
+            Self::Account(name) => write!(f, "account {name}"),
+            Self::Mount(path) => write!(f, "mount {}", printable(path.as_str())),
+            Self::Other(words) => f.write_str(words),
+        }
+    }
+}
+
+impl From<String> for Subject {
+    fn from(text: String) -> Self {
+        Self::parse(&text).unwrap_or(Self::Other(text))
+    }
+}
+
+impl From<Subject> for String {
+    fn from(subject: Subject) -> Self {
+        subject.to_string()
+    }
+}
