@@ -1,16 +1,20 @@
-//! Wires the store, the runtime and a range's backend together.
+//! Opens the store, and the service that a command calls.
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use plumbline_contracts::RangeName;
-use plumbline_runtime::{Binding, Error, Record, Runtime};
+use plumbline_control_plane::client::Client;
+use plumbline_runtime::{Error, Runtime};
+use plumbline_service::{Local, Service};
 use plumbline_store::SqlStore;
 
-use crate::failure::{Failure, Result};
-use crate::settings::{Choice, Settings};
+use crate::backends::CommandBackends;
+use crate::failure::{Failure, Result, TOKEN};
+use crate::input::read_bytes;
+use crate::settings::Settings;
+use crate::user::actor;
 
 /// Opens the store, and makes it if there is none.
 pub(crate) async fn runtime(settings: &Settings) -> Result<Runtime> {
@@ -28,11 +32,6 @@ pub(crate) fn runtime_on(settings: &Settings, store: SqlStore) -> Runtime {
     Runtime::new(Arc::new(store), settings.state.join("inputs"), &actor())
 }
 
-/// Who runs this command, in the journal and the audit log.
-pub(crate) fn actor() -> String {
-    format!("uid:{}", nix::unistd::getuid())
-}
-
 #[cfg(not(feature = "fleet"))]
 pub(crate) fn no_fleet() -> Failure {
     Failure::usage(
@@ -43,18 +42,6 @@ pub(crate) fn no_fleet() -> Failure {
 /// Makes the state folder as private as a first `apply` would.
 pub(crate) fn make_state_folder(state: &Path) -> std::io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(state)
-}
-
-/// The user that this command runs for: the one who ran sudo, or else its own.
-fn caller() -> u32 {
-    let own = nix::unistd::geteuid();
-    let through_sudo = std::env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok());
-    through_sudo.filter(|_| own.is_root()).unwrap_or(own.as_raw())
-}
-
-/// Whether `uid` is the caller or root.
-pub(crate) fn trusts(uid: u32) -> bool {
-    uid == 0 || uid == caller()
 }
 
 /// Whether a store was named, or has been made.
@@ -68,21 +55,65 @@ pub(crate) async fn existing_runtime(settings: &Settings) -> Result<Option<Runti
     if has_store(settings) { runtime(settings).await.map(Some) } else { Ok(None) }
 }
 
-/// The runtime that holds the range `name`, and its record.
-pub(crate) async fn find(settings: &Settings, name: &RangeName) -> Result<(Runtime, Record)> {
-    let runtime = existing_runtime(settings).await?.ok_or_else(|| no_such_range(settings, name))?;
-    let record = runtime.store().record(name).await.map_err(Error::from)?;
-    Ok((runtime, record.ok_or_else(|| no_such_range(settings, name))?))
+/// The service on the server that is named, or else on this host. No store is made.
+pub(crate) async fn service(settings: &Settings) -> Result<Box<dyn Service>> {
+    match &settings.server {
+        Some(url) => Ok(Box::new(client(settings, url)?)),
+        None => Ok(Box::new(local(settings).await?)),
+    }
 }
 
-pub(crate) fn no_such_range(settings: &Settings, name: &RangeName) -> Failure {
-    Failure::failed(format!(
-        "there is no range `{name}` {}; `plumbline list` shows those there are",
-        settings.place()
-    ))
+/// The same for a command that adds a range or a pool, and so makes the store if there is none.
+pub(crate) async fn service_for_adding(
+    settings: &Settings,
+    backends: CommandBackends,
+) -> Result<Box<dyn Service>> {
+    match &settings.server {
+        Some(url) => Ok(Box::new(client(settings, url)?)),
+        None => Ok(Box::new(Local::new(runtime(settings).await?, backends))),
+    }
 }
 
-/// The backend that a range was built with, whatever flags are given now.
-pub(crate) fn recorded_backend(settings: &Settings, record: &Record) -> Result<Binding> {
-    Choice::recorded(&record.setup.settings).bind(&settings.state)
+/// The same for a command that asks only about the backend, and so needs no right to the store.
+pub(crate) async fn service_without_store(settings: &Settings) -> Result<Box<dyn Service>> {
+    match &settings.server {
+        Some(url) => Ok(Box::new(client(settings, url)?)),
+        None => Ok(Box::new(empty(settings).await?)),
+    }
+}
+
+/// The service on this host. No store is made.
+pub(crate) async fn local(settings: &Settings) -> Result<Local> {
+    match existing_runtime(settings).await? {
+        Some(runtime) => Ok(Local::new(runtime, CommandBackends::new(settings))),
+        None => empty(settings).await,
+    }
+}
+
+/// A service on an empty store, which goes when the service does.
+async fn empty(settings: &Settings) -> Result<Local> {
+    let folder = tempfile::tempdir()
+        .map_err(|error| Failure::failed(format!("cannot make a temporary folder: {error}")))?;
+    let store = SqlStore::open(folder.path()).await.map_err(Error::from)?;
+    let runtime = Runtime::new(Arc::new(store), folder.path(), &actor());
+    Ok(Local::new(runtime, CommandBackends::new(settings).keeping(folder)))
+}
+
+fn client(settings: &Settings, url: &str) -> Result<Client> {
+    let ignored: Vec<_> = settings.for_the_host().map(|key| format!("`--{key}`")).collect();
+    if !ignored.is_empty() {
+        return Err(Failure::usage(format!(
+            "the server would ignore {} (from a flag, a variable or the settings file); \
+             that is for `plumbline serve` to be given",
+            ignored.join(" and ")
+        )));
+    }
+    let token = std::env::var(TOKEN).unwrap_or_default();
+    if token.trim().is_empty() {
+        return Err(Failure::failed(format!(
+            "a server needs a token; set {TOKEN} to one that `plumbline token create` printed there"
+        )));
+    }
+    let authorities = settings.server_ca.as_deref().map(read_bytes).transpose()?;
+    Ok(Client::new(url, token.trim(), authorities.as_deref())?)
 }

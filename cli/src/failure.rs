@@ -1,13 +1,10 @@
 //! How a command fails: what is said, and with which exit status.
 
 use plumbline_admission::Refusal;
-use plumbline_contracts::Diagnostic;
-use plumbline_control_plane::view::{self, FaultView};
-use plumbline_runtime::{Error, causes};
+use plumbline_runtime::{self as runtime, BackendError, causes};
 use plumbline_sdl::{Problem, Problems, SourceMap};
-use serde_json::json;
-
-use crate::terminal;
+use plumbline_service::view::{self, FaultView};
+use plumbline_service::{Error, ErrorKind};
 
 pub(crate) type Result<T> = std::result::Result<T, Failure>;
 
@@ -17,41 +14,39 @@ pub(crate) const FAILED: u8 = 1;
 /// Bad usage, or an invalid scenario.
 pub(crate) const INVALID: u8 = 2;
 
-/// The most diagnostics that are shown as text. A large range can have thousands that say the same.
-const SHOWN: usize = 20;
+/// The variable that holds the token for a server.
+pub(crate) const TOKEN: &str = "PLUMBLINE_TOKEN";
 
 #[derive(Debug)]
 pub(crate) struct Failure {
-    status: u8,
-    diagnostics: Vec<Diagnostic>,
+    pub(crate) what: Box<view::Failure>,
     /// Faults that have a place in a scenario.
-    problems: Vec<Problem>,
+    pub(crate) problems: Vec<Problem>,
     /// Whether stdout already holds the command's result.
-    answered: bool,
+    pub(crate) answered: bool,
+    /// Where the command looked for ranges, such as `in /var/lib/plumbline`.
+    pub(crate) place: String,
 }
 
 impl Failure {
-    fn new(status: u8, diagnostics: Vec<Diagnostic>) -> Self {
-        Self { status, diagnostics, problems: Vec::new(), answered: false }
-    }
-
     pub(crate) fn failed(message: impl Into<String>) -> Self {
-        Self::new(FAILED, vec![Diagnostic::error("cli.failed", "", message)])
+        view::Failure::failed(message).into()
     }
 
     pub(crate) fn usage(message: impl Into<String>) -> Self {
-        Self::new(INVALID, vec![Diagnostic::error("cli.usage", "", message)])
+        view::Failure::usage(message).into()
     }
 
     pub(crate) fn of(error: &dyn std::error::Error) -> Self {
         Self::failed(causes(error))
     }
 
-    /// `error`, with what projection found shown at its line of the scenario.
-    pub(crate) fn located(error: impl Into<view::Failure>, map: Option<&SourceMap>) -> Self {
-        let failure = error.into();
-        let problems = map.map(|map| failure.faults.iter().map(|f| problem(map, f)).collect());
-        Self { problems: problems.unwrap_or_default(), ..failure.into() }
+    /// The same, with each fault shown at its line of the scenario.
+    pub(crate) fn located(mut self, map: Option<&SourceMap>) -> Self {
+        if let Some(map) = map {
+            self.problems = self.what.faults.iter().map(|fault| problem(map, fault)).collect();
+        }
+        self
     }
 
     pub(crate) fn after_the_result(self) -> Self {
@@ -59,60 +54,31 @@ impl Failure {
     }
 
     pub(crate) fn text(&self) -> String {
-        self.diagnostics.iter().map(|it| it.message.as_str()).collect::<Vec<_>>().join("; ")
-    }
-
-    /// Says it, and returns the exit status.
-    pub(crate) fn show(self, json: bool) -> u8 {
-        if json && !self.answered {
-            // The failure is told on stderr next, whether or not stdout takes it.
-            let _ = terminal::json(
-                &json!({"ok": false, "diagnostics": self.diagnostics, "problems": self.problems}),
-            );
-        }
-        if !self.problems.is_empty() {
-            terminal::tell_raw(
-                &self
-                    .problems
-                    .into_iter()
-                    .collect::<Problems>()
-                    .render(terminal::colour(), |_| None),
-            );
-            return self.status;
-        }
-        for Diagnostic { code, address, message, .. } in self.diagnostics.iter().take(SHOWN) {
-            let place = if address.is_empty() || address.starts_with("runtime.") {
-                String::new()
-            } else {
-                format!("{address}: ")
-            };
-            let code = if code.starts_with("cli.") { String::new() } else { format!("[{code}]") };
-            terminal::tell(&format!("error{code}: {place}{message}"));
-        }
-        if let Some(more @ 1..) = self.diagnostics.len().checked_sub(SHOWN) {
-            terminal::tell(&format!("and {more} more; `--json` lists them all"));
-        }
-        self.status
+        self.what.text()
     }
 }
 
 pub(crate) fn problem(map: &SourceMap, fault: &FaultView) -> Problem {
     let mut problem = map.problem_at(&fault.address, &fault.pointer, &fault.message, &fault.hint);
+    problem.fix.clone_from(&fault.fix);
     if fault.unavailable {
         problem.code = "sdl.unavailable".to_owned();
     }
     problem
 }
 
-impl From<Problems> for Failure {
-    fn from(problems: Problems) -> Self {
-        Self { problems: problems.into_iter().collect(), ..Self::new(INVALID, Vec::new()) }
+impl From<view::Failure> for Failure {
+    fn from(what: view::Failure) -> Self {
+        Self { what: what.into(), problems: Vec::new(), answered: false, place: String::new() }
     }
 }
 
-impl From<view::Failure> for Failure {
-    fn from(failure: view::Failure) -> Self {
-        Self::new(if failure.invalid { INVALID } else { FAILED }, failure.diagnostics)
+impl From<Problems> for Failure {
+    fn from(problems: Problems) -> Self {
+        Self {
+            problems: problems.into_iter().collect(),
+            ..view::Failure::new(true, Vec::new()).into()
+        }
     }
 }
 
@@ -122,8 +88,43 @@ impl From<Refusal> for Failure {
     }
 }
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
+impl From<runtime::Error> for Failure {
+    fn from(error: runtime::Error) -> Self {
         view::Failure::from(error).into()
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(Error { kind, problem }: Error) -> Self {
+        if let Some(failure) = problem.failure {
+            return failure.into();
+        }
+        let cause = problem.detail;
+        Self::failed(match kind {
+            ErrorKind::Unauthenticated => format!(
+                "the server does not take the token in {TOKEN} ({cause}); ask for a new one"
+            ),
+            ErrorKind::Forbidden => format!(
+                "the server forbids this to the token in {TOKEN} ({cause}); ask for one with that role and range"
+            ),
+            ErrorKind::TooLarge => format!(
+                "this is over the server's limit ({cause}); `plumbline serve --max-body-mib` raises it"
+            ),
+            _ => cause,
+        })
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::of(ErrorKind::Refused, *failure.what)
+    }
+}
+
+impl From<Failure> for BackendError {
+    fn from(mut failure: Failure) -> Self {
+        let mut error = Self::new(failure.text());
+        error.fix = failure.what.fixes.pop().map(Box::new);
+        error
     }
 }

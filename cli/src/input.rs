@@ -1,14 +1,15 @@
 //! Reads the file that a command is given: a scenario, a plan, or all that `raes processor plan` printed.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use plumbline_admission::read_plan;
 use plumbline_contracts::{Plan, RangeName, RuntimeDomain};
 use plumbline_runtime::Variables;
-use plumbline_sdl::{Outline, Problems, Reader, Scenario};
+use plumbline_sdl::{Outline, Reader, Scenario, decode_text};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -19,7 +20,6 @@ use crate::{show, terminal};
 
 /// A plan takes about 45 KB for each node when it is indented.
 const MAX_JSON_BYTES: u64 = 512 << 20;
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub(crate) enum Input {
     Scenario(Box<Scenario>),
@@ -32,14 +32,6 @@ pub(crate) struct Plans {
     pub(crate) first: Plan,
     /// The orchestration and evaluation plans that came with it and have operations.
     pub(crate) others: Vec<Plan>,
-}
-
-/// The folder that holds a file's `sources/`.
-pub(crate) fn folder_of(file: &Path) -> PathBuf {
-    file.parent()
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .unwrap_or(Path::new("."))
-        .to_owned()
 }
 
 pub(crate) fn read(source: &Source) -> Result<Input> {
@@ -57,7 +49,8 @@ impl<'a> Text<'a> {
     pub(crate) fn load(source: &'a Source) -> Result<Self> {
         let file = &source.file;
         let is_needed = file.exists() && (!file.is_file() || starts_like_json(file));
-        Ok(Self { source, bytes: is_needed.then(|| read_bytes(file)).transpose()? })
+        let bytes = if is_needed { Some(read_bytes(file)?) } else { None };
+        Ok(Self { source, bytes })
     }
 
     /// The variables that are given, and those that the range or pool `name` was given before.
@@ -75,8 +68,12 @@ impl<'a> Text<'a> {
             Some(bytes) => Outline::of(bytes),
             None => Outline::of_file(file),
         };
-        let name = name.cloned().or_else(|| outline.name()?.parse().ok());
-        let Some(name) = name.filter(|_| outline.has_others_than(&all)) else { return Ok(all) };
+        if !outline.has_others_than(&all) {
+            return Ok(all);
+        }
+        let Some(name) = name.cloned().or_else(|| outline.name()?.parse().ok()) else {
+            return Ok(all);
+        };
         let kept = outline.kept(earlier(&name).await?, &all);
         if !kept.is_empty() {
             let names = show::some(&kept.keys().cloned().collect::<Vec<_>>());
@@ -87,7 +84,8 @@ impl<'a> Text<'a> {
     }
 
     pub(crate) fn read(self, variables: &Variables) -> Result<Input> {
-        let (file, reader) = (&self.source.file, Reader::new().vars(variables));
+        let file = &self.source.file;
+        let reader = Reader::new().vars(variables);
         let scenario = match self.bytes {
             Some(bytes) if is_plan(file, &bytes) => {
                 return match variables.keys().next() {
@@ -106,50 +104,34 @@ impl<'a> Text<'a> {
     }
 }
 
-/// What tells a scenario's file from other people's.
-pub(crate) fn origin_of(file: &Path) -> String {
-    match file.canonicalize() {
-        Ok(real) if real.is_file() => real.to_string_lossy().into_owned(),
-        _ => "a pipe".to_owned(),
-    }
-}
-
 pub(crate) fn show_warnings(scenario: &Scenario) {
-    if !scenario.warnings().is_empty() {
-        terminal::tell_raw(
-            &scenario
-                .warnings()
-                .iter()
-                .cloned()
-                .collect::<Problems>()
-                .render(terminal::colour(), |_| None),
-        );
-    }
+    show::problems(&scenario.warnings().iter().cloned().collect());
 }
 
 fn starts_like_json(file: &Path) -> bool {
-    let starts = |head: &[u8]| {
-        head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head).trim_ascii_start().starts_with(b"{")
-    };
+    let starts = |head: &[u8]| encoding_rs::UTF_8.decode(head).0.trim_start().starts_with('{');
     File::open(file).and_then(|file| BufReader::new(file).fill_buf().map(starts)).unwrap_or(false)
 }
 
+/// A file of text, in UTF-8 however it was saved.
 pub(crate) fn read_bytes(file: &Path) -> Result<Vec<u8>> {
     let too_large =
         || io::Error::other(format!("it is over the limit of {} MiB", MAX_JSON_BYTES >> 20));
     let read = || {
         let opened = File::open(file)?;
-        let length = Some(opened.metadata()?.len())
-            .filter(|&length| length <= MAX_JSON_BYTES)
-            .ok_or_else(too_large)?;
-        let mut bytes = Vec::with_capacity(usize::try_from(length).unwrap_or_default());
-        let mut limited = opened.take(MAX_JSON_BYTES);
-        limited.read_to_end(&mut bytes)?;
-        if limited.into_inner().read(&mut [0])? > 0 {
+        let length = opened.metadata()?.len();
+        if length > MAX_JSON_BYTES {
             return Err(too_large());
         }
-        bytes.drain(..if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
-        Ok(bytes)
+        let mut bytes = Vec::with_capacity(usize::try_from(length).unwrap_or_default());
+        if opened.take(MAX_JSON_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_JSON_BYTES {
+            return Err(too_large());
+        }
+        match decode_text(&bytes).map_err(io::Error::other)? {
+            // A large plan is not copied.
+            Cow::Borrowed(text) if text.len() == bytes.len() => Ok(bytes),
+            text => Ok(text.into_owned().into_bytes()),
+        }
     };
     read().map_err(|error: io::Error| {
         Failure::usage(format!("cannot read {}: {error}", file.display()))

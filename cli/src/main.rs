@@ -1,15 +1,20 @@
-//! The `plumbline` binary: wiring and presentation. It holds no rule that a lower rung lacks.
+//! The `plumbline` binary. It reads flags and files, calls the service, and shows the answer.
 
 mod app;
 mod args;
+mod backends;
+mod choice;
 mod commands;
 mod failure;
+mod hints;
 mod input;
+mod output;
 mod progress;
 mod secrets;
 mod settings;
 mod show;
 mod terminal;
+mod user;
 
 use clap::Parser;
 use tracing_subscriber::filter::LevelFilter;
@@ -20,7 +25,8 @@ use crate::failure::Failure;
 fn main() {
     let cli = Cli::parse();
     // A command tells its user what went wrong. Nobody would hear it from a server.
-    if let Some(level) = cli.global.log.or(cli.command.is_server().then_some(LevelFilter::WARN)) {
+    let default_level = if cli.command.is_server() { Some(LevelFilter::WARN) } else { None };
+    if let Some(level) = cli.global.log.or(default_level) {
         tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
     }
     let json = cli.global.json;
@@ -33,5 +39,5 @@ fn main() {
         }
         Err(error) => Err(Failure::failed(format!("cannot start: {error}"))),
     };
-    terminal::leave(outcome.unwrap_or_else(|failure| failure.show(json)).into());
+    terminal::leave(outcome.unwrap_or_else(|failure| show::failure(failure, json)).into());
 }

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use plumbline_contracts::InstanceName;
-use plumbline_control_plane::view::{ProgressView, StageView as Stage};
-use plumbline_runtime::{Monitor, Progress};
+use plumbline_runtime::{Monitor, Progress, Stage};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::terminal;
@@ -32,12 +31,7 @@ impl Watcher {
     pub(crate) fn new() -> Self {
         let bars = Arc::<Bars>::default();
         let listener = Arc::clone(&bars);
-        Self { monitor: Monitor::new(move |progress| listener.show(progress.into())), bars }
-    }
-
-    /// Shows progress that a server reported.
-    pub(crate) fn show(&self, progress: ProgressView) {
-        self.bars.show(progress);
+        Self { monitor: Monitor::new(move |progress| listener.show(progress)), bars }
     }
 
     /// From now on a signal asks the operation to stop and clean up. A second one ends the process at once.
@@ -60,6 +54,13 @@ impl Watcher {
         }
     }
 
+    /// Shows the progress of `work`, which a signal cancels.
+    pub(crate) async fn watch<T>(work: impl AsyncFnOnce(&Monitor) -> T) -> T {
+        let watcher = Self::new();
+        watcher.catch_signals();
+        work(&watcher.monitor).await
+    }
+
     /// Takes the bars off the terminal, to make way for a result.
     pub(crate) fn clear(&self) {
         for (_, bar) in self.bars.by_instance.lock().unwrap_or_else(PoisonError::into_inner).drain()
@@ -76,14 +77,14 @@ impl Drop for Watcher {
 }
 
 impl Bars {
-    fn show(&self, progress: ProgressView) {
+    fn show(&self, progress: Progress) {
         match progress {
-            ProgressView::Message { message } => self.all.suspend(|| terminal::tell(&message)),
-            ProgressView::Instance { instance, stage } if std::io::stderr().is_terminal() => {
+            Progress::Message(message) => self.all.suspend(|| terminal::tell(&message)),
+            Progress::Instance(instance, stage) if std::io::stderr().is_terminal() => {
                 self.advance(instance, stage)
             }
-            ProgressView::Instance { stage: Stage::Waiting, .. } => {}
-            ProgressView::Instance { instance, stage } => {
+            Progress::Instance(_, Stage::Waiting) => {}
+            Progress::Instance(instance, stage) => {
                 terminal::tell(&format!("{instance}: {}", describe(stage).1))
             }
             _ => {}

@@ -43,15 +43,14 @@ fn missing(simulation: bool, hint: &str) -> io::Result<Secret> {
 
 fn in_folder(folder: Option<&Path>, reference: &str) -> io::Result<Option<Secret>> {
     // A scenario must not be able to name any file but those in the folder.
-    let plain = Path::new(reference).file_name().is_some_and(|name| name == reference);
-    if let Some(folder) = folder.filter(|_| plain) {
-        match fs::read_to_string(folder.join(reference)) {
-            Ok(text) => return Ok(Some(Secret::new(text.trim_end_matches(['\r', '\n'])))),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(None)
+    let is_plain = Path::new(reference).file_name().is_some_and(|name| name == reference);
+    let (Some(folder), true) = (folder, is_plain) else { return Ok(None) };
+    let bytes = match fs::read(folder.join(reference)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        read => read?,
+    };
+    let text = plumbline_sdl::decode_text(&bytes).map_err(io::Error::other)?;
+    Ok(Some(Secret::new(text.trim_end_matches(['\r', '\n']))))
 }
 
 fn in_environment(reference: &str) -> Option<Secret> {

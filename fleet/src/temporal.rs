@@ -17,8 +17,8 @@ use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{Runtime, WorkerOptions};
 
 use self::definitions::{Activities, Operation};
-use crate::worker::Carrier;
-use crate::{Cause, Error};
+use crate::error::{Cause, Error};
+use crate::worker::Executor;
 
 /// How long Temporal may take to accept a connection or a workflow.
 const ANSWER_WITHIN: Duration = Duration::from_secs(15);
@@ -54,11 +54,11 @@ impl Temporal {
             .map_err(|it| Error::new(format!("cannot reach Temporal at {address}"), it))
     }
 
-    /// Gives `carrier` the orders of `host`, at most `slots` at once, until `stop` is ready and they have ended.
+    /// Gives `executor` the orders of `host`, at most `slots` at once, until `stop` is ready and they have ended.
     pub(crate) async fn work(
         &self,
         host: &StateId,
-        carrier: Arc<Carrier>,
+        executor: Arc<Executor>,
         slots: usize,
         stop: impl Future<Output = ()>,
     ) -> Result<(), Cause> {
@@ -70,7 +70,7 @@ impl Temporal {
             .build();
         let release = env!("CARGO_PKG_VERSION").to_owned();
         let options = WorkerOptions::new(task_queue(host))
-            .register_activities(Activities(carrier))
+            .register_activities(Activities(executor))
             .register_workflow::<Operation>()?
             .deployment_options(WorkerDeploymentOptions::from_build_id(release))
             .tuner(tuner)
@@ -114,7 +114,7 @@ mod definitions {
     use temporalio_sdk::{ActivityOptions, WorkflowContext, WorkflowResult};
 
     use super::HEARTBEAT;
-    use crate::worker::Carrier;
+    use crate::worker::Executor;
 
     /// After this long without a heartbeat the order is offered again. Only its own host can take it.
     const SILENCE: Duration = HEARTBEAT.saturating_mul(5);
@@ -137,7 +137,7 @@ mod definitions {
         }
     }
 
-    pub struct Activities(pub(crate) Arc<Carrier>);
+    pub struct Activities(pub(crate) Arc<Executor>);
 
     #[activities]
     impl Activities {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use plumbline_admission::{Baseline, Subject, Verdict};
 use plumbline_contracts::net::Protocol;
-use plumbline_contracts::operation::{Kind, State};
+use plumbline_contracts::operation::State;
 use plumbline_contracts::{
     Address, ContractError, Digest, InstanceName, RangeName, Resource, RuntimeDomain, Strength,
     printable,
@@ -221,7 +221,7 @@ impl Digests {
         withheld: &Withheld,
     ) -> Result<Self, Error> {
         let stored = accepted.stored();
-        let plan = last_plan(runtime, range).await?;
+        let plan = runtime.last_plan(range).await?;
         let notary = runtime.notary()?;
         let files = &stored.inputs.sources;
         let inputs = sources::concealed(&stored.inputs, withheld, |it| notary.conceal(range, it));

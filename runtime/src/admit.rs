@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use plumbline_admission::{AdmittedPlan, Baseline};
 use plumbline_contracts::observed::Observations;
-use plumbline_contracts::{Action, Challenge, Fix, OperationId, RangeName, RuntimeDomain, authorized_keys};
+use plumbline_contracts::{
+    Action, Challenge, Fix, OperationId, RangeName, RuntimeDomain, authorized_keys,
+};
 use plumbline_projection::{Fault, FaultKind, Impact, Placement};
 
 use crate::blobs::Origins;
@@ -153,10 +155,14 @@ impl Range {
             options.rebind && baseline.envelope().backend() == binding.target.envelope().backend();
         let mut plan = binding.target.admit(&baseline, request).map_err(|refusal| {
             let first = refusal.first();
-            let cause =
-                pinned.unresolved.iter().position(|fault| fault.address.as_str() == first.diagnostic.address);
+            let cause = pinned
+                .unresolved
+                .iter()
+                .position(|fault| fault.address.as_str() == first.diagnostic.address);
             match cause {
-                Some(i) if first.fix == Some(Fix::RevealSecrets) => Error::Input(pinned.unresolved.swap_remove(i)),
+                Some(i) if first.fix == Some(Fix::RevealSecrets) => {
+                    Error::Input(pinned.unresolved.swap_remove(i))
+                }
                 _ => Error::Refused(refusal),
             }
         })?;
@@ -168,7 +174,8 @@ impl Range {
         binding.backend.validate(&plan).map_err(|error| scrubbed(error, plan.secrets()))?;
         let mut observation = None;
         if plan.plan().domain == RuntimeDomain::Provisioning && !plan.previous().is_empty() {
-            (plan, observation) = self.with_repairs(earlier, binding, &baseline, plan, options).await?;
+            (plan, observation) =
+                self.with_repairs(earlier, binding, &baseline, plan, options).await?;
         }
         let losses = self.record().map(|it| loss::of(&plan, &pinned.origin, it, &self.secrets));
         Ok(Admitted {
@@ -194,7 +201,8 @@ impl Range {
         let record = self.record().ok_or(Error::Superseded)?;
         let entered = record.entered;
         let after = store.journal(&record.name, 1).await?.pop().map(|it| it.status.operation_id);
-        let earlier = earlier.filter(|it| !it.is_stale() && it.entered == entered && it.after == after);
+        let earlier =
+            earlier.filter(|it| !it.is_stale() && it.entered == entered && it.after == after);
         let is_new = earlier.is_none();
         let (challenge, mut seen) = match earlier {
             Some(earlier) => (earlier.challenge, earlier.seen),
@@ -205,7 +213,13 @@ impl Range {
         };
         let mut kept = None;
         if options.keep_observation {
-            kept = Some(Observation { challenge: challenge.clone(), seen: seen.clone(), at: Instant::now(), entered, after });
+            kept = Some(Observation {
+                challenge: challenge.clone(),
+                seen: seen.clone(),
+                at: Instant::now(),
+                entered,
+                after,
+            });
         }
         if entered {
             plan.take_occupants(&mut seen);

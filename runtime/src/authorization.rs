@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::{
-    Admitted, Binding, Draft, Error, Loss, Materials, Observation, Options, Origin, Range, Runtime, SealingKey, random,
+    Admitted, Binding, Draft, Error, Loss, Materials, Observation, Options, Origin, Range, Runtime,
+    SealingKey, random,
 };
 
 /// No range's name starts with a dot.
@@ -147,7 +148,8 @@ impl Range {
         authorization: Option<&Authorization>,
         materials: &Materials,
     ) -> Result<Admitted, Error> {
-        let Submitted { notary, plan, fingerprint, keep_failed, accept_losses, observation } = submitted;
+        let Submitted { notary, plan, fingerprint, keep_failed, accept_losses, observation } =
+            submitted;
         let draft = self.draft_plan(binding, plan, materials).await?;
         let terms = self.vouch(&notary, fingerprint, &draft, Options::default()).await?.terms;
         terms.require(draft.plan(), authorization.map(|granted| &granted.terms))?;

@@ -86,7 +86,8 @@ fn resets_of(backend: &dyn Backend) -> Result<&dyn Episodes, BackendError> {
 
 pub(crate) fn checkpoints_of(backend: &dyn Backend) -> Result<&dyn Checkpoints, BackendError> {
     resets_of(backend)?.checkpoints().ok_or_else(|| {
-        BackendError::new("this backend keeps no checkpoints; it resets a range by rebuilding it").fixed_by(Fix::Rebuild)
+        BackendError::new("this backend keeps no checkpoints; it resets a range by rebuilding it")
+            .fixed_by(Fix::Rebuild)
     })
 }
 

@@ -105,7 +105,9 @@ pub enum Error {
     )]
     VariablesLost,
     /// The range is a pool's copy that somebody has leased. There was no effect.
-    #[error("`{0}` is leased; it can be entered only with its lease, and changed only once that has ended")]
+    #[error(
+        "`{0}` is leased; it can be entered only with its lease, and changed only once that has ended"
+    )]
     Leased(RangeName),
     /// The lease that the call came through has ended, or is on another range.
     #[error("there is no such lease: it has expired or was returned; take another")]

@@ -147,7 +147,11 @@ impl Range {
         self.runtime.store().record(name).await?.ok_or_else(|| Error::NoSuchRange(name.clone()))
     }
 
-    async fn realize(&self, admitted: &Admitted, inherits_entered_volume: bool) -> Result<AdmittedSnapshot, Error> {
+    async fn realize(
+        &self,
+        admitted: &Admitted,
+        inherits_entered_volume: bool,
+    ) -> Result<AdmittedSnapshot, Error> {
         let Admitted { binding: Binding { backend, .. }, plan, .. } = admitted;
         let failed = |error| scrubbed(error, plan.secrets());
         blobs::import(&self.context.blobs, &admitted.origins)?;

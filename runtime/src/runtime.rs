@@ -10,7 +10,9 @@ use plumbline_contracts::operation::{Kind, State};
 use plumbline_contracts::{Digest, InstanceName, OperationId, RangeName};
 
 use crate::machines::{MachineCache, Machines};
-use crate::{BackendError, Context, Error, Journalled, Lock, Monitor, Progress, Range, Store, detach};
+use crate::{
+    BackendError, Context, Error, Journalled, Lock, Monitor, Progress, Range, Store, detach,
+};
 
 const LOCK_POLL: Duration = Duration::from_millis(50);
 
@@ -33,7 +35,14 @@ pub fn now() -> String {
 impl Runtime {
     /// A runtime that keeps its files under `folder`, and journals its operations as those of `actor`.
     pub fn new(store: Arc<dyn Store>, folder: impl Into<PathBuf>, actor: &str) -> Self {
-        Self { store, folder: folder.into(), actor: actor.to_owned(), ticket: None, lease: None, machines: Arc::default() }
+        Self {
+            store,
+            folder: folder.into(),
+            actor: actor.to_owned(),
+            ticket: None,
+            lease: None,
+            machines: Arc::default(),
+        }
     }
 
     /// Its store.
@@ -65,7 +74,11 @@ impl Runtime {
     }
 
     /// The first address of one of a range's machines, if it has any. It fails if there is no such machine.
-    pub async fn address_of(&self, name: &RangeName, instance: &InstanceName) -> Result<Option<IpAddr>, Error> {
+    pub async fn address_of(
+        &self,
+        name: &RangeName,
+        instance: &InstanceName,
+    ) -> Result<Option<IpAddr>, Error> {
         let record = self.store.record(name).await?;
         let revision = record.ok_or_else(|| Error::NoSuchRange(name.clone()))?.revision;
         if let Some(machines) = self.machines.get(name, revision) {
@@ -77,7 +90,9 @@ impl Runtime {
             let accepted = runtime.accepted(&range).await?;
             Ok::<_, Error>(Arc::new(Machines::of(accepted.blueprint()?)))
         });
-        let machines = loaded.await.map_err(|cause| BackendError::caused("cannot load the range", cause))??;
+        let machines = loaded
+            .await
+            .map_err(|cause| BackendError::caused("cannot load the range", cause))??;
         self.machines.insert(name.clone(), revision, Arc::clone(&machines));
         machines.find(instance)
     }

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 use plumbline_admission::{AdmittedSnapshot, Report, Stored, Verdict};
 use plumbline_contracts::operation::Status;
-use plumbline_contracts::{Address, Digest, Envelope, Fix, InstanceName, OperationId, RangeName, StateId};
+use plumbline_contracts::{
+    Address, Digest, Envelope, Fix, InstanceName, OperationId, RangeName, StateId,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -79,7 +81,12 @@ pub trait Store: crate::Ledger {
     async fn journal(&self, range: &RangeName, limit: u32) -> Result<Vec<Journalled>, StoreError>;
 
     /// The same for the operations that came before `id`.
-    async fn journal_before(&self, range: &RangeName, id: &OperationId, limit: u32) -> Result<Vec<Journalled>, StoreError>;
+    async fn journal_before(
+        &self,
+        range: &RangeName,
+        id: &OperationId,
+        limit: u32,
+    ) -> Result<Vec<Journalled>, StoreError>;
 }
 
 /// Holds a range's lock until it is dropped.

@@ -17,7 +17,11 @@ pub trait Backends: Send + Sync + 'static {
     }
 
     /// The operator's secrets that `range` may use. A remote caller's scenario chooses which to ask for.
-    fn operator_secrets(&self, _range: &RangeName, _recorded: Option<&Value>) -> Option<OperatorSecrets> {
+    fn operator_secrets(
+        &self,
+        _range: &RangeName,
+        _recorded: Option<&Value>,
+    ) -> Option<OperatorSecrets> {
         None
     }
 }

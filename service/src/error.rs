@@ -167,13 +167,24 @@ impl From<runtime::Error> for Error {
     fn from(error: runtime::Error) -> Self {
         use runtime::Error::*;
         let kind = match &error {
-            Refused(refusal) if refusal.first().diagnostic.code == Terms::STALE => ErrorKind::Conflict,
+            Refused(refusal) if refusal.first().diagnostic.code == Terms::STALE => {
+                ErrorKind::Conflict
+            }
             Refused(refusal) if refusal.first().rule == Rule::P5 => ErrorKind::Forbidden,
             Refused(_) | Input(_) | Backend(_) | Contract(_) => ErrorKind::Refused,
-            NoSuchRange(_) | NoSuchLease | NoSuchInstance { .. } | NoSuchCheckpoint { .. } => ErrorKind::NotFound,
+            NoSuchRange(_) | NoSuchLease | NoSuchInstance { .. } | NoSuchCheckpoint { .. } => {
+                ErrorKind::NotFound
+            }
             Cancelled => ErrorKind::Cancelled,
-            Superseded | OtherBackend(_) | Outdated { .. } | Drifted(_) | NoDefaultCheckpoint(_) | NoConsent(_)
-            | VariablesLost | Leased(_) | NeverApplied(_) => ErrorKind::Conflict,
+            Superseded
+            | OtherBackend(_)
+            | Outdated { .. }
+            | Drifted(_)
+            | NoDefaultCheckpoint(_)
+            | NoConsent(_)
+            | VariablesLost
+            | Leased(_)
+            | NeverApplied(_) => ErrorKind::Conflict,
             _ => ErrorKind::Unavailable,
         };
         Self::new(kind, causes(&error)).with(error.into())
@@ -186,7 +197,9 @@ impl From<PoolError> for Error {
             PoolError::Runtime(error) => return error.into(),
             PoolError::Invalid(_) => ErrorKind::Refused,
             PoolError::NoSuchPool(_) | PoolError::NoSuchLease => ErrorKind::NotFound,
-            PoolError::Conflict(_) | PoolError::InUse(_) | PoolError::Stuck(..) => ErrorKind::Conflict,
+            PoolError::Conflict(_) | PoolError::InUse(_) | PoolError::Stuck(..) => {
+                ErrorKind::Conflict
+            }
             _ => ErrorKind::Unavailable,
         };
         Self::of(kind, Failure::from(&error))

@@ -5,10 +5,14 @@
 use std::path::Path;
 use std::time::Duration;
 
-use plumbline_contracts::{Envelope, InstanceName, Manifest, OperationId, Plan, RangeName, Snapshot};
+use plumbline_contracts::{
+    Envelope, InstanceName, Manifest, OperationId, Plan, RangeName, Snapshot,
+};
 use plumbline_report::Report;
 use plumbline_runtime::pool::Lease;
-use plumbline_runtime::{AuditEntry, Checkpoint, CheckpointName, Command, Monitor, Streams, Variables, async_trait};
+use plumbline_runtime::{
+    AuditEntry, Checkpoint, CheckpointName, Command, Monitor, Streams, Variables, async_trait,
+};
 
 use crate::request::{Change, Machine, Purpose, ResetTo, ScenarioFile};
 use crate::view::{OperationView, Outcome, PlanView, PoolView, RangeView, StatusView};
@@ -64,7 +68,13 @@ pub trait Reads: Send + Sync {
 #[async_trait]
 pub trait Operations: Send + Sync {
     /// Works out what `change` would do. No machine changes.
-    async fn plan(&self, range: &RangeName, change: Change, purpose: Purpose, monitor: &Monitor) -> Result<Planned>;
+    async fn plan(
+        &self,
+        range: &RangeName,
+        change: Change,
+        purpose: Purpose,
+        monitor: &Monitor,
+    ) -> Result<Planned>;
 
     /// Observes a range, and compares that with its plan.
     async fn verify(&self, range: &RangeName, monitor: &Monitor) -> Result<Outcome>;
@@ -76,16 +86,36 @@ pub trait Operations: Send + Sync {
     async fn destroy(&self, range: &RangeName, monitor: &Monitor) -> Result<()>;
 
     /// Stops and starts a machine, keeping its disk.
-    async fn restart(&self, range: &RangeName, instance: &InstanceName, monitor: &Monitor) -> Result<Outcome>;
+    async fn restart(
+        &self,
+        range: &RangeName,
+        instance: &InstanceName,
+        monitor: &Monitor,
+    ) -> Result<Outcome>;
 
     /// Makes a machine anew, with a fresh disk.
-    async fn replace(&self, range: &RangeName, instance: &InstanceName, monitor: &Monitor) -> Result<Outcome>;
+    async fn replace(
+        &self,
+        range: &RangeName,
+        instance: &InstanceName,
+        monitor: &Monitor,
+    ) -> Result<Outcome>;
 
     /// Takes the checkpoint `name`, or the default one.
-    async fn checkpoint(&self, range: &RangeName, name: Option<&CheckpointName>, monitor: &Monitor) -> Result<Outcome>;
+    async fn checkpoint(
+        &self,
+        range: &RangeName,
+        name: Option<&CheckpointName>,
+        monitor: &Monitor,
+    ) -> Result<Outcome>;
 
     /// Deletes the checkpoint `name`, or the default one.
-    async fn delete_checkpoint(&self, range: &RangeName, name: Option<&CheckpointName>, monitor: &Monitor) -> Result<()>;
+    async fn delete_checkpoint(
+        &self,
+        range: &RangeName,
+        name: Option<&CheckpointName>,
+        monitor: &Monitor,
+    ) -> Result<()>;
 
     /// Takes away what was done in a range, and verifies it.
     async fn reset(&self, range: &RangeName, to: &ResetTo, monitor: &Monitor) -> Result<Outcome>;
@@ -112,13 +142,31 @@ pub trait PlanHandle: Send {
 #[async_trait]
 pub trait Machines: Send + Sync {
     /// Runs a program, and returns its exit status.
-    async fn exec(&self, machine: &Machine, command: &Command, streams: Streams<'_>, monitor: &Monitor) -> Result<u8>;
+    async fn exec(
+        &self,
+        machine: &Machine,
+        command: &Command,
+        streams: Streams<'_>,
+        monitor: &Monitor,
+    ) -> Result<u8>;
 
     /// Copies a file or a folder in, as `cp -r` would. `monitor` hears what is left out.
-    async fn copy_in(&self, machine: &Machine, from: &Path, to: &str, monitor: &Monitor) -> Result<()>;
+    async fn copy_in(
+        &self,
+        machine: &Machine,
+        from: &Path,
+        to: &str,
+        monitor: &Monitor,
+    ) -> Result<()>;
 
     /// Copies a file or a folder out. Nothing is written outside `to`.
-    async fn copy_out(&self, machine: &Machine, from: &str, to: &Path, monitor: &Monitor) -> Result<()>;
+    async fn copy_out(
+        &self,
+        machine: &Machine,
+        from: &str,
+        to: &Path,
+        monitor: &Monitor,
+    ) -> Result<()>;
 
     /// What it has written to its console. These are a guest's bytes: escape them for a terminal.
     async fn logs(&self, machine: &Machine, monitor: &Monitor) -> Result<Vec<u8>>;
@@ -137,17 +185,39 @@ pub trait Pools: Send + Sync {
     async fn pool_variables(&self, pool: &RangeName) -> Result<Variables>;
 
     /// Makes a pool or changes its size, and waits until its copies are built.
-    async fn create_pool(&self, pool: &RangeName, size: Option<u32>, scenario: ScenarioFile, monitor: &Monitor) -> Result<PoolView>;
+    async fn create_pool(
+        &self,
+        pool: &RangeName,
+        size: Option<u32>,
+        scenario: ScenarioFile,
+        monitor: &Monitor,
+    ) -> Result<PoolView>;
 
     /// Removes a pool and its copies. Only `force` removes one that is in use.
     async fn destroy_pool(&self, pool: &RangeName, force: bool, monitor: &Monitor) -> Result<()>;
 
     /// Leases a copy for `time`, waiting up to `wait` for one to be ready.
-    async fn lease(&self, pool: &RangeName, time: Duration, wait: Duration, monitor: &Monitor) -> Result<Lease>;
+    async fn lease(
+        &self,
+        pool: &RangeName,
+        time: Duration,
+        wait: Duration,
+        monitor: &Monitor,
+    ) -> Result<Lease>;
 
     /// Has a lease end `time` from now.
-    async fn renew_lease(&self, pool: &RangeName, lease: &OperationId, time: Duration) -> Result<Lease>;
+    async fn renew_lease(
+        &self,
+        pool: &RangeName,
+        lease: &OperationId,
+        time: Duration,
+    ) -> Result<Lease>;
 
     /// Ends a lease. Its copy is reset for the next.
-    async fn return_lease(&self, pool: &RangeName, lease: &OperationId, monitor: &Monitor) -> Result<()>;
+    async fn return_lease(
+        &self,
+        pool: &RangeName,
+        lease: &OperationId,
+        monitor: &Monitor,
+    ) -> Result<()>;
 }

@@ -137,13 +137,18 @@ impl Verb {
             Follow => read(SUBMITTERS, Range),
             Plan => audited(&[Operator, Planner], Range),
             Authorize => audited(&[Planner], Range),
-            SubmitProvisioning | SubmitOrchestration | SubmitEvaluation | Cancel => audited(SUBMITTERS, Range),
+            SubmitProvisioning | SubmitOrchestration | SubmitEvaluation | Cancel => {
+                audited(SUBMITTERS, Range)
+            }
             Verify | Report => audited(AUDITORS, Range),
-            GetVariables | Resolve | Destroy | Restart | Replace | Checkpoint | ForgetCheckpoint | Reset => audited(OPERATORS, Range),
+            GetVariables | Resolve | Destroy | Restart | Replace | Checkpoint
+            | ForgetCheckpoint | Reset => audited(OPERATORS, Range),
             Exec | PutFiles | GetFiles | GetLogs => leasable(audited(OPERATORS, Range)),
             ListPools => read(AUDITORS, Server),
             GetPool => read(AUDITORS, Pool),
-            CreatePool | DestroyPool | ListSources | GetPoolVariables | Heartbeat => audited(OPERATORS, Pool),
+            CreatePool | DestroyPool | ListSources | GetPoolVariables | Heartbeat => {
+                audited(OPERATORS, Pool)
+            }
             Lease | RenewLease | ReturnLease => audited(LESSEES, Pool),
         }
     }

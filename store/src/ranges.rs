@@ -312,13 +312,20 @@ impl Store for SqlStore {
             .await
     }
 
-    async fn journal_before(&self, range: &RangeName, id: &OperationId, limit: u32) -> Result<Vec<Journalled>, StoreError> {
+    async fn journal_before(
+        &self,
+        range: &RangeName,
+        id: &OperationId,
+        limit: u32,
+    ) -> Result<Vec<Journalled>, StoreError> {
         let select = query(
             "SELECT * FROM operations
              WHERE range_name = $1 AND sequence < (SELECT sequence FROM operations WHERE id = $2)
              ORDER BY sequence DESC LIMIT $3",
         );
-        let rows = select.bind(range.as_str()).bind(id.as_str()).bind(limit).fetch_all(&self.readers);
-        self.attempt("read the journal", async { rows.await?.iter().map(journalled).collect() }).await
+        let rows =
+            select.bind(range.as_str()).bind(id.as_str()).bind(limit).fetch_all(&self.readers);
+        self.attempt("read the journal", async { rows.await?.iter().map(journalled).collect() })
+            .await
     }
 }

@@ -1,24 +1,28 @@
 //! The command line. Scripts depend on these names, so they are only ever added to.
 
 mod backend;
+mod global;
 mod image;
+mod pool;
+mod proof;
+mod ranges;
+mod server;
 
-use std::num::NonZero;
 use std::path::PathBuf;
 
-use clap::builder::BoolishValueParser;
-use clap::{Args, Parser, Subcommand};
-use plumbline_contracts::{Contract, InstanceName, RangeName};
-use tracing_subscriber::filter::LevelFilter;
+use clap::{Parser, Subcommand};
+use plumbline_contracts::{Contract, RangeName};
+use plumbline_runtime::CheckpointName;
 
 pub(crate) use self::backend::BackendFlags;
+pub(crate) use self::global::Global;
 pub(crate) use self::image::{ImageCommand, ImageFlags};
-use crate::commands::episodes::Episodes;
-use crate::commands::fleet::Fleet;
-use crate::commands::pool::Pools;
-use crate::commands::proof::Proof;
-use crate::commands::serve::Serve;
-use crate::commands::token::TokenCommand;
+pub(crate) use self::pool::PoolCommand;
+pub(crate) use self::proof::{Allowed, Attest, Capture, Format, Forward, Graph, Out};
+pub(crate) use self::ranges::{Change, Detail, Exec, Machine, Prune, Source, Through};
+#[cfg(feature = "fleet")]
+pub(crate) use self::server::Link;
+pub(crate) use self::server::{Hosts, Serve, TokenCommand, Worker};
 
 /// Builds a cyber range from a RAES scenario, and proves that what runs is what was planned.
 #[derive(Debug, Parser)]
@@ -33,36 +37,6 @@ pub(crate) struct Cli {
     pub(crate) global: Global,
     #[command(flatten)]
     pub(crate) backend: BackendFlags,
-}
-
-#[derive(Debug, Args)]
-#[command(next_help_heading = "Global options")]
-pub(crate) struct Global {
-    /// Where ranges are kept [default: /var/lib/plumbline for root, else ~/.local/state/plumbline]
-    #[arg(long, global = true, env = "PLUMBLINE_STATE", value_name = "DIR")]
-    pub(crate) state: Option<PathBuf>,
-    /// Keep the records in this PostgreSQL database, and not in the state folder
-    #[arg(long, global = true, env = "PLUMBLINE_DATABASE", value_name = "URL")]
-    #[arg(hide_env_values = true)]
-    pub(crate) database: Option<String>,
-    /// Work on this server's ranges, with the token in PLUMBLINE_TOKEN; an empty URL means this host
-    #[arg(long, global = true, env = "PLUMBLINE_SERVER", value_name = "URL")]
-    pub(crate) server: Option<String>,
-    /// Trust the certificate authorities in this PEM file for the server, and not the system's
-    #[arg(long, global = true, env = "PLUMBLINE_SERVER_CA", value_name = "FILE")]
-    pub(crate) server_ca: Option<PathBuf>,
-    /// Print the result as JSON
-    #[arg(long, global = true, env = "PLUMBLINE_JSON", value_parser = BoolishValueParser::new())]
-    pub(crate) json: bool,
-    /// A folder with one file for each operator secret, named by its `reference_id`
-    #[arg(long, global = true, env = "PLUMBLINE_SECRETS", value_name = "DIR")]
-    pub(crate) secrets: Option<PathBuf>,
-    /// The settings file [default: plumbline.toml, if there is one here]
-    #[arg(long, global = true, env = "PLUMBLINE_CONFIG", value_name = "FILE")]
-    pub(crate) config: Option<PathBuf>,
-    /// Log to stderr: error, warn, info, debug or trace [default: warn for a server, or else none]
-    #[arg(long, global = true, env = "PLUMBLINE_LOG", value_name = "LEVEL")]
-    pub(crate) log: Option<LevelFilter>,
 }
 
 #[derive(Debug, Subcommand)]
@@ -106,7 +80,7 @@ pub(crate) enum Command {
         yes: bool,
     },
     /// List what is left of ranges that no longer exist, and remove it
-    Prune(crate::commands::Prune),
+    Prune(Prune),
     /// List the ranges
     List,
     /// Show what is accepted of a range, without observing it
@@ -162,12 +136,66 @@ pub(crate) enum Command {
         #[arg(long, short)]
         yes: bool,
     },
-    #[command(flatten)]
-    Episodes(Episodes),
-    #[command(flatten)]
-    Pools(Pools),
-    #[command(flatten)]
-    Proof(Proof),
+    /// Save a whole range as it is now, to be reset to later
+    Checkpoint {
+        /// The range
+        range: RangeName,
+        /// The checkpoint; one that has this name is replaced [default: default]
+        name: Option<CheckpointName>,
+        /// List the range's checkpoints, and take none
+        #[arg(long, conflicts_with_all = ["name", "delete"])]
+        list: bool,
+        /// Delete the checkpoint
+        #[arg(long)]
+        delete: bool,
+    },
+    /// Bring a range back to a checkpoint, and verify it
+    Reset {
+        /// The range
+        range: RangeName,
+        /// The checkpoint [default: default, or if the range has no checkpoint at all, a rebuild]
+        name: Option<CheckpointName>,
+        /// Build the range again from its plan, on new disks
+        #[arg(long, conflicts_with = "name")]
+        rebuild: bool,
+        #[command(flatten)]
+        detail: Detail,
+    },
+    /// Keep verified copies of a scenario warm, and lease them
+    #[command(subcommand)]
+    Pool(PoolCommand),
+    /// Draw a scenario, or observe a range and draw it with its verdicts
+    Graph(Graph),
+    /// Observe a range, and write its report as one HTML page
+    Report {
+        /// The range
+        range: RangeName,
+        #[command(flatten)]
+        out: Out,
+    },
+    /// Observe a range and sign its verdicts, or check such an attestation
+    Attest(Attest),
+    /// Write the frames that enter a switch as a pcap
+    Capture(Capture),
+    /// Give a loopback port that leads to a TCP port of a machine
+    Forward(Forward),
+    /// Write a first scenario, as NAME.sdl.yaml
+    Init {
+        /// The scenario's name
+        #[arg(default_value = "lab")]
+        name: RangeName,
+    },
+    /// Print the completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write a manual page for each command
+    #[command(hide = true)]
+    ManPages {
+        /// The folder
+        folder: PathBuf,
+    },
     /// Add, build, list and remove the images that nodes boot
     #[command(subcommand)]
     Image(ImageCommand),
@@ -196,8 +224,13 @@ pub(crate) enum Command {
     Doctor,
     /// Serve this host's ranges over HTTP
     Serve(Serve),
-    #[command(flatten)]
-    Fleet(Fleet),
+    /// Run this host's part of a fleet's ranges
+    Worker(Box<Worker>),
+    /// List and drain a fleet's hosts, and give up the ranges of one that is gone
+    #[command(subcommand)]
+    Hosts(Hosts),
+    /// Move this host's SQLite store into the PostgreSQL that --database names
+    MoveStore,
     /// Create, list and revoke the tokens that a server takes
     #[command(subcommand)]
     Token(TokenCommand),
@@ -214,91 +247,8 @@ pub(crate) enum Command {
     Openapi,
 }
 
-#[derive(Debug, Args)]
-pub(crate) struct Source {
-    /// A scenario; plan and apply also take a plan as JSON
-    pub(crate) file: PathBuf,
-    /// Set one of the scenario's variables
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
-    pub(crate) variables: Vec<(String, String)>,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Change {
-    #[command(flatten)]
-    pub(crate) source: Source,
-    /// Give each variable that no --var names its default, and not the value of the last apply
-    #[arg(long)]
-    pub(crate) reset_vars: bool,
-    /// The range [default: the scenario's name]
-    #[arg(long, short)]
-    pub(crate) range: Option<RangeName>,
-    /// Bind a plan that was made elsewhere to this backend's envelope
-    #[arg(long)]
-    pub(crate) bind: bool,
-    /// Verify the range under this backend's envelope, although it was built under another
-    #[arg(long)]
-    pub(crate) rebind: bool,
-    /// Leave drift in the machines alone, and only report it
-    #[arg(long)]
-    pub(crate) no_repair: bool,
-}
-
 impl Command {
     pub(crate) fn is_server(&self) -> bool {
-        matches!(self, Self::Serve(_) | Self::Fleet(crate::commands::fleet::Fleet::Worker(_)))
+        matches!(self, Self::Serve(_) | Self::Worker(_))
     }
-}
-
-#[derive(Clone, Copy, Debug, Default, Args)]
-pub(crate) struct Detail {
-    /// Show every check, and not only those that differ
-    #[arg(long)]
-    pub(crate) all: bool,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Machine {
-    /// The range
-    pub(crate) range: RangeName,
-    /// The machine
-    pub(crate) instance: InstanceName,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Through {
-    /// The lease on this range, if it is a pool's copy that is leased
-    #[arg(long)]
-    pub(crate) lease: Option<plumbline_contracts::OperationId>,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Exec {
-    #[command(flatten)]
-    pub(crate) machine: Machine,
-    #[command(flatten)]
-    pub(crate) through: Through,
-    /// Who runs it [default: a container image's USER, or else root]
-    #[arg(long, short)]
-    pub(crate) user: Option<String>,
-    /// Where it runs [default: with no --user, a container image's WORKDIR; or else the user's home]
-    #[arg(long, value_name = "DIR")]
-    pub(crate) cwd: Option<String>,
-    /// Add to its environment
-    #[arg(long, short, value_name = "NAME=VALUE", value_parser = pair)]
-    pub(crate) env: Vec<(String, String)>,
-    /// End it after this long, with status 124
-    #[arg(long, value_name = "SECONDS")]
-    pub(crate) timeout: Option<NonZero<u64>>,
-    /// The program and its arguments
-    #[arg(last = true, required = true)]
-    pub(crate) command: Vec<String>,
-}
-
-pub(crate) fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text
-        .split_once('=')
-        .filter(|(name, _)| !name.is_empty())
-        .ok_or("write it as NAME=VALUE")?;
-    Ok((name.to_owned(), value.to_owned()))
 }

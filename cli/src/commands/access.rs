@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use nix::sys::termios::{self, SetArg, Termios};
 use plumbline_contracts::{InstanceName, RangeName};
-use plumbline_runtime::{Access, Binding, Command, Context, Error, Streams, pool};
+use plumbline_runtime::{Command, Error, Streams};
+use plumbline_service::request;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, stderr, stdin, stdout};
 
 use crate::args::{Exec, Machine, Through};
@@ -18,60 +19,24 @@ use crate::{app, terminal};
 /// Ctrl-].
 const ESCAPE: u8 = 0x1d;
 
-struct Door {
-    binding: Binding,
-    context: Context,
-    _watcher: Watcher,
-}
-
-impl Door {
-    async fn open(
-        settings: &Settings,
-        Machine { range, instance }: &Machine,
-        Through { lease }: &Through,
-        enter: bool,
-    ) -> Result<Self> {
-        let (runtime, record) = app::find(settings, range).await?;
-        let (binding, watcher) = (app::recorded_backend(settings, &record)?, Watcher::new());
-        if let Some(lease) = lease {
-            require_copy(range, &runtime.pools().leased(&pool_of(range)?, lease).await?.range)?;
-        }
-        access(&binding)?;
-        let runtime = runtime.with_lease(lease.clone());
-        let context = runtime.reach(range, instance, enter, &watcher.monitor).await?;
-        Ok(Self { binding, context, _watcher: watcher })
-    }
-}
-
-pub(super) fn pool_of(copy: &RangeName) -> Result<RangeName> {
-    pool::pool_of(copy)
-        .ok_or_else(|| Failure::usage(format!("`{copy}` is no pool's copy; leave `--lease` out")))
-}
-
-pub(super) fn require_copy(named: &RangeName, leased: &RangeName) -> Result<()> {
-    if named == leased {
-        return Ok(());
-    }
-    Err(Failure::failed(format!("that lease is on `{leased}`, and not on `{named}`")))
-}
-
-fn access(binding: &Binding) -> Result<&dyn Access> {
-    binding.backend().access().ok_or_else(|| {
-        Failure::failed("this range is a simulation, so it has no machine to get into")
-    })
-}
-
 pub(super) async fn exec(settings: &Settings, exec: Exec) -> Result<u8> {
-    let door = Door::open(settings, &exec.machine, &exec.through, true).await?;
+    let service = app::service(settings).await?;
+    let machine = exec.machine.through(exec.through);
     let mut command = Command::new(exec.command);
-    (command.user, command.cwd, command.env) = (exec.user, exec.cwd, exec.env);
+    command.user = exec.user;
+    command.cwd = exec.cwd;
+    command.env = exec.env;
     command.timeout = exec.timeout.map(|seconds| Duration::from_secs(seconds.get()));
-    let (mut input, mut output, mut errors) = (stdin(), stdout(), stderr());
-    let streams = Streams { stdin: &mut input, stdout: &mut output, stderr: &mut errors };
-    let status =
-        access(&door.binding)?.exec(&door.context, &exec.machine.instance, &command, streams).await;
+    let mut output = stdout();
+    let mut errors = stderr();
+    let streams = Streams { stdin: &mut stdin(), stdout: &mut output, stderr: &mut errors };
+    let status = service.exec(&machine, &command, streams, &Watcher::new().monitor).await;
     let flushed = output.flush().await.and(errors.flush().await);
-    let status = status.map_err(|error| Failure::from(Error::from(error)).after_the_result())?;
+    let status = status.map_err(|error| match error.status() {
+        Some(_) => Failure::from(error),
+        // The program may have written already.
+        None => Failure::from(error).after_the_result(),
+    })?;
     flushed.map(|()| status).map_err(|error| Failure::of(&error).after_the_result())
 }
 
@@ -85,68 +50,50 @@ fn guest_path(text: &str) -> Option<(Machine, &str)> {
     ))
 }
 
-/// The two ends of a copy.
-pub(super) enum Way<'a> {
-    In { machine: Machine, from: &'a Path, to: &'a str },
-    Out { machine: Machine, from: &'a str, to: &'a Path },
-}
-
-impl<'a> Way<'a> {
-    pub(super) fn between(from: &'a str, to: &'a str) -> Result<Self> {
-        match (guest_path(from), guest_path(to)) {
-            (None, Some((machine, to))) => Ok(Self::In { machine, from: Path::new(from), to }),
-            (Some((machine, from)), None) => Ok(Self::Out { machine, from, to: Path::new(to) }),
-            _ => Err(Failure::usage(
-                "exactly one of the two paths must be in a machine, written RANGE:INSTANCE:/path",
-            )),
-        }
-    }
-}
-
 pub(super) async fn copy(
     settings: &Settings,
     from: &str,
     to: &str,
-    through: &Through,
+    through: Through,
 ) -> Result<u8> {
-    let copied = match Way::between(from, to)? {
-        Way::In { machine, from, to } => {
-            let door = Door::open(settings, &machine, through, true).await?;
-            access(&door.binding)?.copy_in(&door.context, &machine.instance, from, to).await
+    let service = app::service(settings).await?;
+    let watcher = Watcher::new();
+    match (guest_path(from), guest_path(to)) {
+        (None, Some((machine, to))) => {
+            service
+                .copy_in(&machine.through(through), Path::new(from), to, &watcher.monitor)
+                .await?
         }
-        Way::Out { machine, from, to } => {
-            let door = Door::open(settings, &machine, through, false).await?;
-            access(&door.binding)?.copy_out(&door.context, &machine.instance, from, to).await
+        (Some((machine, from)), None) => {
+            service
+                .copy_out(&machine.through(through), from, Path::new(to), &watcher.monitor)
+                .await?
         }
-    };
-    Ok(copied.map(|()| DONE).map_err(Error::from)?)
+        _ => {
+            return Err(Failure::usage(
+                "exactly one of the two paths must be in a machine, written RANGE:INSTANCE:/path",
+            ));
+        }
+    }
+    Ok(DONE)
 }
 
-pub(super) async fn logs(settings: &Settings, machine: &Machine, through: &Through) -> Result<u8> {
-    let door = Door::open(settings, machine, through, false).await?;
-    let bytes =
-        access(&door.binding)?.logs(&door.context, &machine.instance).await.map_err(Error::from)?;
-    print_log(&bytes)
+pub(super) async fn logs(settings: &Settings, machine: &request::Machine) -> Result<u8> {
+    let bytes = app::service(settings).await?.logs(machine, &Watcher::new().monitor).await?;
+    terminal::print(&String::from_utf8_lossy(&bytes).replace('\t', "    ")).map(|()| DONE)
 }
 
-pub(super) fn print_log(bytes: &[u8]) -> Result<u8> {
-    terminal::print(&String::from_utf8_lossy(bytes).replace('\t', "    ")).map(|()| DONE)
-}
-
-pub(super) async fn console(
-    settings: &Settings,
-    machine: &Machine,
-    through: &Through,
-) -> Result<u8> {
-    let door = Door::open(settings, machine, through, true).await?;
-    let _raw = std::io::stdin()
-        .is_terminal()
-        .then(RawTerminal::enter)
-        .transpose()
-        .map_err(|error| Failure::of(&error))?;
+pub(super) async fn console(settings: &Settings, machine: &request::Machine) -> Result<u8> {
+    let watcher = Watcher::new();
+    let guest = app::local(settings).await?.connect(machine, true, &watcher.monitor).await?;
+    let mut _raw = None;
+    if std::io::stdin().is_terminal() {
+        _raw = Some(RawTerminal::enter().map_err(|error| Failure::of(&error))?);
+    }
     let (mut keys, mut input) = tokio::io::duplex(4096);
     tokio::spawn(async move {
-        let (mut typed, mut buffer) = (stdin(), [0; 1024]);
+        let mut typed = stdin();
+        let mut buffer = [0; 1024];
         while let Ok(length @ 1..) = typed.read(&mut buffer).await {
             let end = buffer[..length].iter().position(|&key| key == ESCAPE);
             if keys.write_all(&buffer[..end.unwrap_or(length)]).await.is_err() || end.is_some() {
@@ -155,8 +102,9 @@ pub(super) async fn console(
         }
     });
     let streams = Streams { stdin: &mut input, stdout: &mut stdout(), stderr: &mut stderr() };
-    access(&door.binding)?
-        .console(&door.context, &machine.instance, streams)
+    guest
+        .access()
+        .console(&guest.context, &machine.instance, streams)
         .await
         .map_err(Error::from)?;
     Ok(DONE)

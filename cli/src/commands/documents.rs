@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::failure::{DONE, Failure, Result};
 use crate::settings::Settings;
-use crate::{input, terminal};
+use crate::{app, input, show, terminal};
 
 pub(super) fn digest(settings: &Settings, file: &Path) -> Result<u8> {
     let plan = input::plans(&input::read_bytes(file)?)?.first;
@@ -24,14 +24,15 @@ pub(super) fn digest(settings: &Settings, file: &Path) -> Result<u8> {
     Ok(DONE)
 }
 
-pub(super) fn manifest(settings: &Settings, for_raes_cli: bool) -> Result<u8> {
-    let manifest = settings.choose(None).bind(&settings.state)?.backend().manifest();
+pub(super) async fn manifest(settings: &Settings, for_raes_cli: bool) -> Result<u8> {
+    let manifest = app::service_without_store(settings).await?.manifest(None).await?;
     terminal::json(&if for_raes_cli { manifest.without_envelope() } else { manifest })
         .map(|()| DONE)
 }
 
-pub(super) fn envelope(settings: &Settings) -> Result<u8> {
-    terminal::json(settings.choose(None).bind(&settings.state)?.backend().envelope()).map(|()| DONE)
+pub(super) async fn envelope(settings: &Settings) -> Result<u8> {
+    terminal::json(&app::service_without_store(settings).await?.envelope(None).await?)
+        .map(|()| DONE)
 }
 
 pub(super) fn openapi() -> Result<u8> {
@@ -44,9 +45,8 @@ pub(super) fn check(contract: Contract, files: &[PathBuf]) -> Result<u8> {
         match contract.check(&input::read_bytes(file)?) {
             Ok(()) => terminal::print(&format!("{}: a valid {contract}", file.display()))?,
             Err(error) => {
-                status =
-                    Failure::usage(format!("{}: not a valid {contract}: {error}", file.display()))
-                        .show(false)
+                let reason = format!("{}: not a valid {contract}: {error}", file.display());
+                status = show::failure(Failure::usage(reason), false);
             }
         }
     }

@@ -8,6 +8,7 @@ use plumbline_backend_reference::{ContainerImage, ContainerImageOptions, Contain
 use serde::Serialize;
 
 use crate::args::{ImageCommand, ImageFlags};
+use crate::choice::Kind;
 use crate::failure::{DONE, Failure, Result};
 use crate::settings::Settings;
 use crate::show::table;
@@ -24,7 +25,7 @@ enum Stored {
 pub(super) fn run(settings: &Settings, command: ImageCommand) -> Result<u8> {
     let store = ImageStore::new(&settings.state);
     let containers = ContainerImages::new(&settings.state);
-    let for_containers = settings.choose(None).is_containers();
+    let for_containers = settings.choose(None).is(Kind::Oci);
     let style = ProgressStyle::with_template("[{bar:40}] {bytes} of {total_bytes}, {eta} left")
         .expect("a valid template");
     let bar = ProgressBar::no_length().with_style(style.progress_chars("=> "));
@@ -52,7 +53,8 @@ pub(super) fn run(settings: &Settings, command: ImageCommand) -> Result<u8> {
                 ));
             }
             let mut given = ContainerImageOptions::default();
-            (given.sha256, given.replace) = (sha256, options.replace);
+            given.sha256 = sha256;
+            given.replace = options.replace;
             let added = containers.add(&name, &origin, &given, &progress);
             added.map(|image| vec![Stored::Container(image)])
         }
@@ -68,8 +70,9 @@ pub(super) fn run(settings: &Settings, command: ImageCommand) -> Result<u8> {
         }
         ImageCommand::Build { distribution, name, suite, mirror, packages, options } => {
             let mut recipe = DebianRecipe::default();
-            (recipe.suite, recipe.mirror, recipe.packages) =
-                (suite.unwrap_or(recipe.suite), mirror, packages);
+            recipe.suite = suite.unwrap_or(recipe.suite);
+            recipe.mirror = mirror;
+            recipe.packages = packages;
             store
                 .build_debian(
                     &name.unwrap_or(distribution),
@@ -128,8 +131,8 @@ fn options_of(flags: &ImageFlags) -> ImageOptions {
         .firmware
         .as_deref()
         .map(|name| if name == "uefi" { Firmware::Uefi } else { Firmware::Bios });
-    (options.disk_bytes, options.replace) =
-        (flags.disk_gib.map(|gib| u64::from(gib) << 30), flags.replace);
+    options.disk_bytes = flags.disk_gib.map(|gib| u64::from(gib) << 30);
+    options.replace = flags.replace;
     options
 }
 

@@ -2,55 +2,38 @@
 
 mod access;
 mod apply;
+mod attest;
+mod checkpoints;
 mod doctor;
 mod documents;
-pub(crate) mod episodes;
-pub(crate) mod fleet;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod image;
 mod inspect;
 mod lifecycle;
-pub(crate) mod pool;
-pub(crate) mod proof;
+mod peer;
+mod pictures;
+mod pool;
 mod prune;
-mod remote;
-pub(crate) mod serve;
-pub(crate) mod token;
+mod serve;
+mod start;
+mod token;
+mod traffic;
 mod validate;
 
-use plumbline_projection::Impact;
+use plumbline_service::request::ResetTo;
 
-pub(crate) use self::prune::Prune;
 use crate::args::{Cli, Command};
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
 
 pub(crate) async fn run(Cli { command, global, backend }: Cli) -> Result<u8> {
-    let settings = &Settings::gather(global, &backend)?;
-    if matches!(command, Command::Plan { reveal: true, .. }) && !settings.json {
-        return Err(Failure::usage("`--reveal` goes with `--json`"));
-    }
-    match &settings.server {
-        Some(url) if !starts_here(&command) => remote::run(settings, url, command).await,
-        _ => here(settings, command).await,
-    }
+    let settings = Settings::gather(global, &backend)?;
+    let status = dispatch(&settings, command).await;
+    status.map_err(|failure| Failure { place: settings.place(), ..failure })
 }
 
-/// Whether it does the same whatever server is named, or turns to the server by itself.
-fn starts_here(command: &Command) -> bool {
-    matches!(
-        command,
-        Command::Validate(_)
-            | Command::Digest { .. }
-            | Command::CheckContract { .. }
-            | Command::Openapi
-            | Command::Serve(_)
-            | Command::Fleet(_)
-            | Command::Pools(_)
-            | Command::Proof(_)
-    )
-}
-
-async fn here(settings: &Settings, command: Command) -> Result<u8> {
+async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
     match command {
         Command::Validate(source) => validate::validate(settings, &source),
         Command::Plan { change, reveal } => apply::plan(settings, &change, reveal).await,
@@ -59,36 +42,75 @@ async fn here(settings: &Settings, command: Command) -> Result<u8> {
         }
         Command::Verify { range, detail } => lifecycle::verify(settings, &range, detail).await,
         Command::Destroy { range, yes } => lifecycle::destroy(settings, &range, yes).await,
-        Command::Restart(machine) => {
-            lifecycle::renew(settings, &machine, Impact::Restart, true).await
-        }
-        Command::Replace { machine, yes } => {
-            lifecycle::renew(settings, &machine, Impact::Replace, yes).await
-        }
-        Command::Prune(options) => prune::prune(settings, &options).await,
+        Command::Restart(machine) => lifecycle::restart(settings, &machine).await,
+        Command::Replace { machine, yes } => lifecycle::replace(settings, &machine, yes).await,
         Command::List => inspect::list(settings).await,
         Command::Status { range } => inspect::status(settings, &range).await,
         Command::Snapshot { range } => inspect::snapshot(settings, &range).await,
         Command::Operations { range, limit } => inspect::operations(settings, &range, limit).await,
+        Command::Audit { range, limit } => inspect::audit(settings, range.as_ref(), limit).await,
         Command::Exec(exec) => access::exec(settings, exec).await,
-        Command::Cp { from, to, through } => access::copy(settings, &from, &to, &through).await,
-        Command::Console { machine, through } => {
-            access::console(settings, &machine, &through).await
+        Command::Cp { from, to, through } => access::copy(settings, &from, &to, through).await,
+        Command::Logs { machine, through } => {
+            access::logs(settings, &machine.through(through)).await
         }
-        Command::Logs { machine, through } => access::logs(settings, &machine, &through).await,
-        Command::Image(command) => tokio::task::block_in_place(|| image::run(settings, command)),
-        Command::Episodes(command) => episodes::run(settings, command).await,
-        Command::Pools(command) => pool::run(settings, command).await,
-        Command::Proof(command) => proof::run(settings, command).await,
+        Command::Checkpoint { range, list: true, .. } => checkpoints::list(settings, &range).await,
+        Command::Checkpoint { range, name, delete: true, .. } => {
+            checkpoints::delete(settings, &range, name).await
+        }
+        Command::Checkpoint { range, name, .. } => checkpoints::take(settings, &range, name).await,
+        Command::Reset { range, name, rebuild, detail } => {
+            let to = if rebuild {
+                ResetTo::Plan
+            } else {
+                name.map_or(ResetTo::Default, ResetTo::Checkpoint)
+            };
+            checkpoints::reset(settings, &range, &to, detail).await
+        }
+        Command::Pool(command) => pool::run(settings, command).await,
+        Command::Graph(options) => pictures::graph(settings, options).await,
+        Command::Report { range, out } => pictures::report(settings, &range, &out).await,
+        Command::Attest(options) => attest::run(settings, options).await,
+        Command::Manifest { for_raes_cli } => documents::manifest(settings, for_raes_cli).await,
+        Command::Envelope => documents::envelope(settings).await,
+
+        Command::Console { machine, through } => {
+            access::console(settings.on_the_host("console")?, &machine.through(through)).await
+        }
+        Command::Capture(options) => {
+            traffic::capture(settings.on_the_host("capture")?, options).await
+        }
+        Command::Forward(options) => {
+            traffic::forward(settings.on_the_host("forward")?, options).await
+        }
+        Command::Prune(options) => prune::prune(settings.on_the_host("prune")?, &options).await,
+        Command::Image(command) => {
+            tokio::task::block_in_place(|| image::run(settings.on_the_host("image")?, command))
+        }
+        Command::Doctor => doctor::doctor(settings.on_the_host("doctor")?).await,
+        Command::Token(command) => token::run(settings.on_the_host("token")?, command).await,
+
+        Command::Init { name } => start::init(settings, &name),
+        Command::Completions { shell } => start::completions(shell),
+        Command::ManPages { folder } => start::man_pages(&folder),
         Command::Digest { plan } => documents::digest(settings, &plan),
-        Command::Manifest { for_raes_cli } => documents::manifest(settings, for_raes_cli),
-        Command::Envelope => documents::envelope(settings),
         Command::CheckContract { contract, files } => documents::check(contract, &files),
-        Command::Doctor => doctor::doctor(settings).await,
-        Command::Serve(options) => serve::serve(settings, options).await,
-        Command::Fleet(command) => fleet::run(settings, command).await,
-        Command::Token(command) => token::run(settings, command).await,
-        Command::Audit { range, limit } => token::audit(settings, range.as_ref(), limit).await,
         Command::Openapi => documents::openapi(),
+
+        Command::Serve(options) if options.link.temporal.is_none() => {
+            serve::serve(settings, options).await
+        }
+        #[cfg(feature = "fleet")]
+        Command::Serve(options) => fleet::serve::replica(settings, options).await,
+        #[cfg(feature = "fleet")]
+        Command::Worker(options) => fleet::serve::worker(settings, *options).await,
+        #[cfg(feature = "fleet")]
+        Command::Hosts(command) => fleet::hosts::run(settings, command).await,
+        #[cfg(feature = "fleet")]
+        Command::MoveStore => fleet::hosts::move_store(settings).await,
+        #[cfg(not(feature = "fleet"))]
+        Command::Serve(_) | Command::Worker(_) | Command::Hosts(_) | Command::MoveStore => {
+            Err(crate::app::no_fleet())
+        }
     }
 }

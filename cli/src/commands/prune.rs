@@ -1,38 +1,16 @@
 //! `prune`: lists what the state folder holds for no range, and removes it.
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::Arc;
 
-use clap::Args;
-use plumbline_backend_libvirt::{Config, Libvirt};
-use plumbline_backend_reference::{InProcess, Oci, OciConfig};
 use plumbline_contracts::RangeName;
-use plumbline_runtime::{Error, Holding, Keeper, Leftover, causes};
+use plumbline_runtime::{Error, Holding, Leftover, causes};
 use serde_json::json;
 
+use crate::args::Prune;
+use crate::backends::keepers;
 use crate::failure::{DONE, FAILED, Failure, Result};
 use crate::settings::Settings;
 use crate::{app, show, terminal};
-
-#[derive(Debug, Args)]
-pub(crate) struct Prune {
-    /// Do not ask first
-    #[arg(long, short)]
-    yes: bool,
-    /// Only list
-    #[arg(long, conflicts_with = "yes")]
-    dry_run: bool,
-    /// Remove this range too, although machines of it are running
-    #[arg(long = "range", short, value_name = "RANGE")]
-    ranges: Vec<RangeName>,
-    /// Remove this retained volume too
-    #[arg(long = "volume", value_name = "RANGE:VOLUME")]
-    named: Vec<String>,
-    /// Remove every retained volume too
-    #[arg(long)]
-    all_volumes: bool,
-}
 
 impl Prune {
     /// `running` are the ranges that are spared, with all that they hold.
@@ -88,7 +66,8 @@ pub(super) async fn prune(settings: &Settings, prune: &Prune) -> Result<u8> {
     if removes {
         terminal::confirm(&format!("remove {}", show::count(wanted, "leftover")), prune.yes)?;
     }
-    let (mut listed, mut failures) = (Vec::new(), 0);
+    let mut listed = Vec::new();
+    let mut failures = 0;
     for leftover in &leftovers {
         let mut entry = json!(leftover.holding());
         entry["removed"] = false.into();
@@ -98,7 +77,8 @@ pub(super) async fn prune(settings: &Settings, prune: &Prune) -> Result<u8> {
                 // One that cannot go must not keep the others.
                 Err(error) => {
                     terminal::tell(&format!("error: {}", causes(&error)));
-                    (entry["error"], failures) = (causes(&error).into(), failures + 1);
+                    entry["error"] = causes(&error).into();
+                    failures += 1;
                 }
             }
         }
@@ -142,13 +122,6 @@ async fn find(settings: &Settings) -> Result<Vec<Leftover>> {
         ));
     }
     Ok(leftovers)
-}
-
-/// All that may keep something of a range in `state`.
-pub(super) fn keepers(state: &Path) -> Result<Vec<Arc<dyn Keeper>>> {
-    let libvirt = Libvirt::new(state, Config::default()).map_err(|error| Failure::of(&error))?;
-    let oci = Oci::new(state, OciConfig::default()).map_err(|error| Failure::of(&error))?;
-    Ok(vec![Arc::new(libvirt), Arc::new(oci), Arc::new(InProcess::new(state.join("simulation")))])
 }
 
 fn row(holding: &Holding, wanted: bool) -> [String; 3] {

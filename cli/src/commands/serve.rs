@@ -1,74 +1,26 @@
 //! `serve`: this host's ranges behind HTTP, until a signal asks for a stop.
 
-use std::fs;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::Args;
-use clap::builder::RangedU64ValueParser;
-use plumbline_contracts::RangeName;
-use plumbline_control_plane::{Backends, Limits, Server, Tls};
-use plumbline_runtime::{BackendError, Binding, OperatorSecrets, causes};
-use serde_json::{Value, json};
+use plumbline_control_plane::{Limits, Server, Tls};
+use plumbline_runtime::causes;
+use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::args::Serve;
+use crate::backends::ServerBackends;
 use crate::failure::{DONE, Failure, Result};
+use crate::input::read_bytes;
 use crate::progress::INTERRUPTED;
-use crate::settings::{Choice, Settings};
-use crate::{app, secrets, terminal};
-
-#[derive(Debug, Args)]
-pub(crate) struct Serve {
-    /// The address and port; port 0 takes a free one
-    #[arg(long, env = "PLUMBLINE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7586")]
-    listen: String,
-    /// Speak TLS with this certificate chain, in PEM form
-    #[arg(long, env = "PLUMBLINE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
-    tls_cert: Option<PathBuf>,
-    /// The certificate's private key, in PEM form
-    #[arg(long, env = "PLUMBLINE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
-    /// The largest request, and the largest copy out of a machine
-    #[arg(long, value_name = "N", value_parser = count())]
-    #[arg(default_value_t = Limits::default().body_bytes >> 20)]
-    max_body_mib: usize,
-    /// How many requests may run or wait
-    #[arg(long, value_name = "N", value_parser = count())]
-    #[arg(default_value_t = Limits::default().pending)]
-    max_pending: usize,
-    /// How many of them may be one token's
-    #[arg(long, value_name = "N", value_parser = count())]
-    #[arg(default_value_t = Limits::default().pending_per_token)]
-    max_pending_per_token: usize,
-    /// How long a request's body may take to arrive
-    #[arg(long, value_name = "N", value_parser = seconds())]
-    #[arg(default_value_t = Limits::default().body_time.as_secs())]
-    body_seconds: u64,
-    /// How long an operation may wait and run before it is cancelled
-    #[arg(long, value_name = "N", value_parser = seconds())]
-    #[arg(default_value_t = Limits::default().operation_time.as_secs())]
-    operation_seconds: u64,
-    /// How long work may go on after SIGTERM before it is cancelled
-    #[arg(long, value_name = "N", value_parser = seconds())]
-    #[arg(default_value_t = Limits::default().shutdown_time.as_secs())]
-    shutdown_seconds: u64,
-    #[command(flatten)]
-    pub(super) link: super::fleet::Link,
-}
-
-fn count() -> RangedU64ValueParser<usize> {
-    (1..=1 << 20).into()
-}
-
-fn seconds() -> RangedU64ValueParser<u64> {
-    (1..=u64::from(u32::MAX)).into()
-}
+use crate::settings::Settings;
+use crate::{app, terminal};
 
 impl Serve {
     pub(super) fn limits(&self) -> Limits {
-        let (mut limits, time) = (Limits::default(), Duration::from_secs);
+        let time = Duration::from_secs;
+        let mut limits = Limits::default();
         limits.body_bytes = self.max_body_mib << 20;
         limits.pending = self.max_pending;
         limits.pending_per_token = self.max_pending_per_token;
@@ -79,7 +31,8 @@ impl Serve {
     }
 
     pub(super) async fn listen(&self) -> Result<(TcpListener, SocketAddr, Option<Tls>)> {
-        let (tls, listen) = (self.tls()?, &self.listen);
+        let tls = self.tls()?;
+        let listen = &self.listen;
         let unusable = |error| {
             Failure::failed(format!(
                 "cannot listen on {listen}: {error}; choose another `--listen`"
@@ -92,65 +45,13 @@ impl Serve {
 
     fn tls(&self) -> Result<Option<Tls>> {
         let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) else { return Ok(None) };
-        let read = |file: &Path| {
-            fs::read(file)
-                .map_err(|error| Failure::usage(format!("cannot read {}: {error}", file.display())))
-        };
-        let tls = Tls::from_pem(&read(chain)?, &read(key)?);
+        let tls = Tls::from_pem(&read_bytes(chain)?, &read_bytes(key)?);
         tls.map(Some).map_err(|error| Failure::usage(causes(&error)))
     }
 }
 
-/// New ranges get the backend that `serve` was given, and the others the one that they remember.
-#[derive(Clone)]
-pub(super) struct Host {
-    state: PathBuf,
-    secrets: Option<PathBuf>,
-    new: Value,
-    /// The backend of new ranges, if it is a simulation. A real one is made for each call, as a command makes it.
-    pub(super) simulation: Option<Binding>,
-}
-
-impl Host {
-    pub(super) fn new(settings: &Settings) -> Result<Self> {
-        let choice = settings.choose(None);
-        Ok(Self {
-            state: settings.state.clone(),
-            secrets: settings.secrets.clone(),
-            // A setting that is not understood is refused now, and not at the first request.
-            simulation: Some(choice.bind(&settings.state)?).filter(|_| choice.is_simulation()),
-            new: choice.into(),
-        })
-    }
-
-    fn choice(&self, recorded: Option<&Value>) -> Choice {
-        Choice::recorded(recorded.unwrap_or(&self.new))
-    }
-}
-
-impl Backends for Host {
-    fn bind(&self, recorded: Option<&Value>) -> std::result::Result<Binding, BackendError> {
-        match &self.simulation {
-            Some(binding) if recorded.is_none_or(|it| *it == self.new) => Ok(binding.clone()),
-            _ => self.choice(recorded).bind(&self.state).map_err(|e| BackendError::new(e.text())),
-        }
-    }
-
-    fn operator_secrets(
-        &self,
-        range: &RangeName,
-        recorded: Option<&Value>,
-    ) -> Option<OperatorSecrets> {
-        let folder = self.secrets.as_ref().map(|folder| folder.join(range.as_str()));
-        Some(secrets::served(folder, self.choice(recorded).is_simulation()))
-    }
-}
-
 pub(super) async fn serve(settings: &Settings, options: Serve) -> Result<u8> {
-    if options.link.temporal.is_some() {
-        return super::fleet::replica(settings, options).await;
-    }
-    let host = Host::new(settings)?;
+    let backends = ServerBackends::new(settings)?;
     let (listener, address, tls) = options.listen().await?;
     let runtime = app::runtime(settings).await?;
     if runtime.tokens().await?.is_empty() {
@@ -158,7 +59,7 @@ pub(super) async fn serve(settings: &Settings, options: Serve) -> Result<u8> {
     }
     let stop = stop().map_err(|error| Failure::of(&error))?;
     announce(settings, address, tls.is_some())?;
-    let served = Server::new(runtime, host, options.limits()).serve(listener, tls, stop).await;
+    let served = Server::new(runtime, backends, options.limits()).serve(listener, tls, stop).await;
     served.map(|()| DONE).map_err(|error| Failure::from(error).after_the_result())
 }
 

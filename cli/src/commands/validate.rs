@@ -2,6 +2,7 @@
 
 use plumbline_projection::FaultKind;
 use plumbline_sdl::{Problems, Severity};
+use plumbline_service::request::folder_of;
 use serde_json::json;
 
 use crate::args::Source;
@@ -9,7 +10,7 @@ use crate::failure::{DONE, Failure, Result, problem};
 use crate::input::{self, Input};
 use crate::settings::Settings;
 use crate::show::count;
-use crate::terminal;
+use crate::{show, terminal};
 
 pub(super) fn validate(settings: &Settings, source: &Source) -> Result<u8> {
     let Input::Scenario(scenario) = input::read(source)? else {
@@ -19,7 +20,7 @@ pub(super) fn validate(settings: &Settings, source: &Source) -> Result<u8> {
     };
     let mut problems = scenario.warnings().to_vec();
     let (resources, map) = scenario.into_parts();
-    for fault in plumbline_runtime::validate(&resources, Some(&input::folder_of(&source.file))) {
+    for fault in plumbline_runtime::validate(&resources, Some(&folder_of(&source.file))) {
         let mut problem = problem(&map, &(&fault).into());
         // What is only missing here may be supplied later, or only described.
         if fault.kind == FaultKind::Unavailable {
@@ -31,9 +32,7 @@ pub(super) fn validate(settings: &Settings, source: &Source) -> Result<u8> {
     if problems.iter().any(|problem| problem.severity == Severity::Error) {
         return Err(problems.into());
     }
-    if !problems.is_empty() {
-        terminal::tell_raw(&problems.render(terminal::colour(), |_| None));
-    }
+    show::problems(&problems);
     let (name, not_executed) = (&resources.name, &resources.not_executed);
     if settings.json {
         terminal::json(

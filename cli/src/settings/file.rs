@@ -1,12 +1,11 @@
 //! The settings file. One that merely lies in the working folder may have come with somebody else's scenario.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Keys;
-use crate::app;
+use crate::choice::Keys;
 use crate::failure::{Failure, Result};
 
 const PATH_KEYS: [&str; 7] =
@@ -30,7 +29,7 @@ pub(super) fn read(named: Option<&Path>) -> Result<Keys> {
     let unusable = |cause: &dyn std::fmt::Display| {
         Failure::usage(format!("cannot use {}: {cause}", path.display()))
     };
-    let file = match File::open(path) {
+    let mut file = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => {
             return Ok(Keys::new());
         }
@@ -40,7 +39,7 @@ pub(super) fn read(named: Option<&Path>) -> Result<Keys> {
         // A link is its maker's choice of file.
         for found in [file.metadata(), fs::symlink_metadata(path)] {
             let found = found.map_err(|error| unusable(&error))?;
-            if !app::trusts(found.uid()) {
+            if !crate::user::trusts(found.uid()) {
                 return Err(unusable(&format_args!(
                     "it belongs to user {}; {NAME_IT}",
                     found.uid()
@@ -51,7 +50,9 @@ pub(super) fn read(named: Option<&Path>) -> Result<Keys> {
             }
         }
     }
-    let text = io::read_to_string(file).map_err(|error| unusable(&error))?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).map_err(|error| unusable(&error))?;
+    let text = plumbline_sdl::decode_text(&bytes).map_err(|error| unusable(&error))?;
     let mut keys: Keys = toml::from_str(&text).map_err(|error| unusable(&error))?;
     let is_set = |key: &&str| keys.get(*key).is_some_and(|value| value != false && value != "");
     if let (None, Some(key)) = (named, ONLY_IF_NAMED.into_iter().find(is_set)) {

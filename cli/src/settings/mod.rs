@@ -4,31 +4,16 @@ mod file;
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use plumbline_admission::unknown_setting;
-use plumbline_backend_libvirt::{Config, Libvirt};
-use plumbline_backend_reference::{InProcess, Oci, OciConfig};
-use plumbline_runtime::{Backend, Binding};
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use self::file::{absolute, anchor};
 use crate::args::{BackendFlags, Global};
+use crate::choice::{Choice, Keys};
 use crate::failure::{Failure, Result};
 
-const LIBVIRT: &str = "libvirt";
-const CONTAINERS: &str = "oci";
-const SIMULATION: &str = "in-process";
-const SECRETS: &str = "secrets";
-/// Each backend passes over the tuning of the other, so that one settings file serves both.
-const FOR_MACHINES: [&str; 5] =
-    ["acceleration", "nested-virtualization", "kernel", "cache", "plain-boots"];
-const FOR_CONTAINERS: [&str; 1] = ["process-limit"];
-
-type Keys = Map<String, Value>;
-
 /// What the user gave for this command.
+#[derive(Clone)]
 pub(crate) struct Settings {
     pub(crate) state: PathBuf,
     pub(crate) database: Option<String>,
@@ -40,9 +25,6 @@ pub(crate) struct Settings {
     /// Whether a settings file that was not named chose the state folder, which may then have come with it.
     is_state_unnamed: bool,
 }
-
-/// A backend with all of its settings. This is what a range remembers.
-pub(crate) struct Choice(Keys);
 
 impl Settings {
     pub(crate) fn gather(global: Global, flags: &BackendFlags) -> Result<Self> {
@@ -62,8 +44,8 @@ impl Settings {
             concerns.retain(|concern| concern != "none");
         }
         let mut take = |key: &str| keys.remove(key).unwrap_or_default();
-        let (state, secrets, json) = (take("state"), take("secrets"), take("json"));
-        let (server, server_ca) = (take("server"), take("server-ca"));
+        let [state, secrets, json, server, server_ca] =
+            ["state", "secrets", "json", "server", "server-ca"].map(&mut take);
         let server = global.server.or(server.as_str().map(str::to_owned));
         let database = global.database.or(take("database").as_str().map(str::to_owned));
         let path = |value: Value| value.as_str().map(PathBuf::from);
@@ -73,7 +55,7 @@ impl Settings {
         Ok(Self {
             state: absolute(&state)?,
             database: database.filter(|url| !url.is_empty()),
-            secrets: global.secrets.or(path(secrets)),
+            secrets: global.secrets.or(path(secrets)).as_deref().map(absolute).transpose()?,
             json: global.json || json == true,
             server: server.filter(|url| !url.is_empty()),
             server_ca: global.server_ca.or(path(server_ca)),
@@ -90,6 +72,24 @@ impl Settings {
         }
     }
 
+    /// These settings, unless they name a server. `command` cannot work through one.
+    pub(crate) fn on_the_host(&self, command: &str) -> Result<&Self> {
+        match self.server {
+            None => Ok(self),
+            Some(_) => Err(Failure::usage(format!(
+                "`{command}` does not work through a server; run it on the server's host, with `--server ''` \
+                 if a setting there names a server"
+            ))),
+        }
+    }
+
+    #[cfg(feature = "fleet")]
+    pub(crate) fn postgres(&self) -> Result<&str> {
+        self.database
+            .as_deref()
+            .ok_or_else(|| Failure::usage("this needs PostgreSQL; pass `--database URL`"))
+    }
+
     /// The settings given here that only the host of a range can act on.
     pub(crate) fn for_the_host(&self) -> impl Iterator<Item = &str> {
         self.backend.keys().map(String::as_str).chain(self.secrets.as_ref().map(|_| "secrets"))
@@ -97,114 +97,15 @@ impl Settings {
 
     /// The backend for a range that remembers `recorded`, or for a new one.
     pub(crate) fn choose(&self, recorded: Option<&Value>) -> Choice {
-        let same_backend = |recorded: &Choice| {
-            self.backend.get("backend").is_none_or(|given| given == recorded.name())
-        };
-        let mut keys = recorded
-            .map(Choice::recorded)
-            .filter(same_backend)
-            .map(|choice| choice.0)
-            .unwrap_or_default();
+        let mut keys = recorded.and_then(Value::as_object).cloned().unwrap_or_default();
+        if self.backend.get("backend").is_some_and(|given| Some(given) != keys.get("backend")) {
+            keys.clear();
+        }
         if self.is_state_unnamed {
             keys.retain(|key, _| !file::ONLY_IF_NAMED.contains(&key.as_str()));
         }
         keys.extend(self.backend.clone());
-        keys.entry("backend").or_insert(LIBVIRT.into());
-        Choice(keys)
-    }
-}
-
-impl Choice {
-    pub(crate) fn recorded(settings: &Value) -> Self {
-        Self(settings.as_object().cloned().unwrap_or_default())
-    }
-
-    pub(crate) fn name(&self) -> &str {
-        self.0.get("backend").and_then(Value::as_str).unwrap_or_default()
-    }
-
-    /// Has it remember the folder of secrets that is `given`, and returns that or the one that it has.
-    pub(crate) fn secrets(&mut self, given: Option<&Path>) -> Result<Option<PathBuf>> {
-        if let Some(folder) = given {
-            self.0.insert(SECRETS.to_owned(), absolute(folder)?.to_string_lossy().into());
-        }
-        Ok(self.0.get(SECRETS).and_then(Value::as_str).map(PathBuf::from))
-    }
-
-    pub(crate) fn is_simulation(&self) -> bool {
-        self.name() == SIMULATION
-    }
-
-    pub(crate) fn is_containers(&self) -> bool {
-        self.name() == CONTAINERS
-    }
-
-    /// The simulation takes the keys of the others, so that one settings file serves a dry run and the real one.
-    fn config<T: DeserializeOwned>(&self) -> Result<T> {
-        let mut keys = self.0.clone();
-        keys.remove("backend");
-        keys.remove(SECRETS);
-        let is_reference = self.is_simulation() || self.is_containers();
-        let backend = if is_reference { "reference-backend" } else { "libvirt-backend" };
-        let unknown =
-            |cause: &dyn std::fmt::Display| Failure::from(unknown_setting(backend, cause));
-        let passed_over = if self.is_containers() { &FOR_MACHINES[..] } else { &FOR_CONTAINERS };
-        keys.retain(|key, _| !passed_over.contains(&key.as_str()));
-        match self.name() {
-            LIBVIRT if keys.contains_key("socket") => {
-                return Err(unknown(&"`--socket` is for containers; add `--backend oci`"));
-            }
-            CONTAINERS if keys.remove("mode").is_some_and(|mode| mode != CONTAINERS) => {
-                return Err(unknown(&"containers have no other mode; leave `--mode` out"));
-            }
-            CONTAINERS if keys.contains_key("connect") => {
-                return Err(unknown(&"`--connect` is for libvirt; name an engine with `--socket`"));
-            }
-            LIBVIRT | CONTAINERS => {}
-            SIMULATION if keys.remove("mode").is_some_and(|mode| mode != SIMULATION) => {
-                return Err(unknown(&"the simulation has no other mode; leave `--mode` out"));
-            }
-            SIMULATION if keys.get("egress").is_some_and(|egress| egress == true) => {
-                return Err(unknown(&"the simulation has no way out; leave `--egress` out"));
-            }
-            SIMULATION => drop(keys.remove("socket")),
-            other => {
-                return Err(unknown(&format_args!(
-                    "there is no backend `{other}`; use `{LIBVIRT}`, `{CONTAINERS}` or `{SIMULATION}`"
-                )));
-            }
-        }
-        T::deserialize(Value::Object(keys))
-            .map_err(|error| unknown(&format_args!("a setting is not understood: {error}")))
-    }
-
-    pub(crate) fn containers(&self, state: &Path) -> Result<Oci> {
-        Oci::new(state, self.config::<OciConfig>()?)
-            .map_err(|error| Failure::usage(plumbline_runtime::causes(&error)))
-    }
-
-    pub(crate) fn libvirt(&self, state: &Path) -> Result<Libvirt> {
-        Libvirt::new(state, self.config()?)
-            .map_err(|error| Failure::usage(plumbline_runtime::causes(&error)))
-    }
-
-    pub(crate) fn bind(&self, state: &Path) -> Result<Binding> {
-        let backend: Arc<dyn Backend> = if self.is_simulation() {
-            let simulation = InProcess::new(state.join("simulation"))
-                .describing_only(self.config::<Config>()?.describe_only);
-            Arc::new(simulation.map_err(|error| Failure::usage(error.to_string()))?)
-        } else if self.is_containers() {
-            Arc::new(self.containers(state)?)
-        } else {
-            Arc::new(self.libvirt(state)?)
-        };
-        Ok(Binding::new(backend, Value::Object(self.0.clone()))?)
-    }
-}
-
-impl From<Choice> for Value {
-    fn from(choice: Choice) -> Self {
-        Self::Object(choice.0)
+        Choice::new(keys)
     }
 }
 

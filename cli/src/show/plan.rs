@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use plumbline_contracts::Action;
-use plumbline_control_plane::view::{ChangedInput, NoteView, PlanView, Step};
 use plumbline_projection::{Impact, NoteKind};
 use plumbline_runtime::Loss;
+use plumbline_service::view::{ChangedInput, NoteView, PlanView, Step};
 
 use super::{count, diff, report, resource, some};
 

@@ -1,7 +1,8 @@
-//! What the store says of ranges: `list`, `status` and `operations`.
+//! What the store says of ranges: `list`, `status`, `operations` and `audit`.
 
 use plumbline_contracts::operation::Status;
-use plumbline_control_plane::view::{InstanceView, OperationView, RangeView, StatusView};
+use plumbline_runtime::AuditEntry;
+use plumbline_service::view::{InstanceView, OperationView, RangeView, StatusView};
 use serde_json::{Value, json};
 
 use super::{ENTERED, not_executed, plan, resource, some, table};
@@ -28,7 +29,8 @@ pub(crate) fn status(settings: &Settings, status: &StatusView) -> Result<()> {
     if settings.json {
         let mut status = range_json(range);
         status["instances"] = instances.iter().map(instance_json).collect();
-        (status["notes"], status["last_operation"]) = (json!(notes), json!(range.last_operation));
+        status["notes"] = json!(notes);
+        status["last_operation"] = json!(range.last_operation);
         return terminal::json(&status);
     }
     let RangeView { range: name, state, suspects, last_operation: last, .. } = range;
@@ -45,8 +47,10 @@ pub(crate) fn status(settings: &Settings, status: &StatusView) -> Result<()> {
             .push(format!("Suspect: {}", some(&suspects.iter().map(resource).collect::<Vec<_>>())));
     }
     lines.extend(not_executed(&range.not_executed));
-    lines.extend(range.entered.then(|| ENTERED.to_owned()));
-    lines.push(format!("\nAs accepted; `plumbline verify {name}` observes it now:"));
+    if range.entered {
+        lines.push(ENTERED.to_owned());
+    }
+    lines.push(format!("\nAs last recorded; `plumbline verify {name}` checks it now:"));
     lines.push(table(
         ["INSTANCE", "BOOTS", "RAM", "CPUS", "ADDRESSES"],
         instances.iter().map(instance_row),
@@ -124,4 +128,26 @@ fn instance_json(instance: &InstanceView) -> Value {
         "cpus": instance.cpus,
         "nics": instance.nics,
     })
+}
+
+pub(crate) fn audit(settings: &Settings, entries: &[AuditEntry]) -> Result<()> {
+    if settings.json {
+        return terminal::json(&entries);
+    }
+    if entries.is_empty() {
+        terminal::tell(&format!("the audit log {} has no such entry", settings.place()));
+        return Ok(());
+    }
+    let rows = entries.iter().map(|entry| {
+        [
+            entry.timestamp.as_str(),
+            &entry.identity,
+            &entry.action,
+            entry.target.trim_start_matches("target:"),
+            if entry.allowed { "allowed" } else { "DENIED" },
+            &entry.reason,
+        ]
+        .map(str::to_owned)
+    });
+    terminal::print(&table(["WHEN", "WHO", "WHAT", "RANGE", "ANSWER", "DETAIL"], rows))
 }

@@ -2,7 +2,7 @@
 
 use plumbline_admission::Verdict;
 use plumbline_contracts::{Address, RangeName, Strength};
-use plumbline_control_plane::view::{CheckView as Check, Outcome};
+use plumbline_service::view::{CheckView as Check, Outcome};
 use serde::Serialize;
 use serde_json::json;
 

@@ -7,7 +7,6 @@ use plumbline_service::view::Failure;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-
 /// A program to run. It is the first line of the request's body, and the rest of the body is its input.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -67,12 +67,21 @@ impl Client {
         self.get(None, "ranges").await
     }
 
-    pub(super) fn request(&self, method: Method, range: Option<&RangeName>, path: &str) -> RequestBuilder {
+    pub(super) fn request(
+        &self,
+        method: Method,
+        range: Option<&RangeName>,
+        path: &str,
+    ) -> RequestBuilder {
         let range = range.map(|range| format!("/ranges/{range}")).unwrap_or_default();
         self.http.request(method, format!("{}{range}/{path}", self.base))
     }
 
-    pub(super) async fn get<T: DeserializeOwned>(&self, range: Option<&RangeName>, path: &str) -> Result<T> {
+    pub(super) async fn get<T: DeserializeOwned>(
+        &self,
+        range: Option<&RangeName>,
+        path: &str,
+    ) -> Result<T> {
         read(self.request(Method::GET, range, path)).await
     }
 }
@@ -100,7 +109,8 @@ pub(super) async fn read<T: DeserializeOwned>(request: RequestBuilder) -> Result
 pub(super) fn unreachable(error: reqwest::Error) -> Error {
     let cause = causes(&error);
     let failure = if is_unknown_issuer(&error) {
-        Failure::failed(format!("the server's certificate is not trusted: {cause}")).fixed_by(Fix::TrustServer)
+        Failure::failed(format!("the server's certificate is not trusted: {cause}"))
+            .fixed_by(Fix::TrustServer)
     } else {
         Failure::failed(format!("cannot talk to the server: {cause}"))
     };
@@ -108,7 +118,9 @@ pub(super) fn unreachable(error: reqwest::Error) -> Error {
 }
 
 fn is_unknown_issuer(error: &(dyn StdError + 'static)) -> bool {
-    if let Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) = error.downcast_ref() {
+    if let Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) =
+        error.downcast_ref()
+    {
         return true;
     }
     // The source of an I/O error passes over the error that it wraps.

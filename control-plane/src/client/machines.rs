@@ -27,7 +27,13 @@ const CHUNK: usize = 64 << 10;
 
 #[async_trait]
 impl Machines for Client {
-    async fn exec(&self, machine: &Machine, command: &Command, streams: Streams<'_>, _: &Monitor) -> Result<u8> {
+    async fn exec(
+        &self,
+        machine: &Machine,
+        command: &Command,
+        streams: Streams<'_>,
+        _: &Monitor,
+    ) -> Result<u8> {
         let Streams { stdin, stdout, stderr } = streams;
         let program = ExecRequest {
             argv: command.argv.clone(),
@@ -43,7 +49,9 @@ impl Machines for Client {
         let feed = async move {
             match tokio::io::copy(stdin, &mut input).await {
                 // Dropping the call ends the program, which must not take a part of its input for the whole.
-                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err((failed_here(error), input)),
+                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                    Err((failed_here(error), input))
+                }
                 _ => Ok(()),
             }
         };
@@ -57,7 +65,9 @@ impl Machines for Client {
                     ExecEvent::Stdout(data) => pass_on(&data, stdout).await?,
                     ExecEvent::Stderr(data) => pass_on(&data, stderr).await?,
                     ExecEvent::Exit(status) => return Ok(status),
-                    ExecEvent::Failed(failure) => return Err(Error::of(ErrorKind::Failed, failure)),
+                    ExecEvent::Failed(failure) => {
+                        return Err(Error::of(ErrorKind::Failed, failure));
+                    }
                 }
             }
         };
@@ -67,7 +77,13 @@ impl Machines for Client {
         }
     }
 
-    async fn copy_in(&self, machine: &Machine, from: &Path, to: &str, monitor: &Monitor) -> Result<()> {
+    async fn copy_in(
+        &self,
+        machine: &Machine,
+        from: &Path,
+        to: &str,
+        monitor: &Monitor,
+    ) -> Result<()> {
         let mut query = FileQuery { path: to.to_owned(), tree: true, name: None };
         if !from.as_os_str().as_bytes().ends_with(b"/.") {
             query.name = from.file_name().map(|name| name.to_string_lossy().into_owned());
@@ -84,10 +100,17 @@ impl Machines for Client {
         Ok(())
     }
 
-    async fn copy_out(&self, machine: &Machine, from: &str, to: &Path, monitor: &Monitor) -> Result<()> {
+    async fn copy_out(
+        &self,
+        machine: &Machine,
+        from: &str,
+        to: &Path,
+        monitor: &Monitor,
+    ) -> Result<()> {
         let landing = tree::landing(from.as_ref(), to).map_err(failed_here)?;
         let query = FileQuery { path: from.to_owned(), tree: true, name: None };
-        let packed = bytes(self.of_machine(Method::GET, machine, "files").await?.query(&query)).await?;
+        let packed =
+            bytes(self.of_machine(Method::GET, machine, "files").await?.query(&query)).await?;
         let head = packed.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1);
         let mut copied: Copied = serde_json::from_slice(&packed[..head]).map_err(unreadable)?;
         let unpacking = spawn_blocking(move || tree::unpack(&mut &packed[head..], &landing));
@@ -102,9 +125,16 @@ impl Machines for Client {
 }
 
 impl Client {
-    async fn of_machine(&self, method: Method, machine: &Machine, path: &str) -> Result<RequestBuilder> {
+    async fn of_machine(
+        &self,
+        method: Method,
+        machine: &Machine,
+        path: &str,
+    ) -> Result<RequestBuilder> {
         let path = format!("instances/{}/{path}", machine.instance);
-        let Some(lease) = &machine.lease else { return Ok(self.request(method, Some(&machine.range), &path)) };
+        let Some(lease) = &machine.lease else {
+            return Ok(self.request(method, Some(&machine.range), &path));
+        };
         // A lease's path leads to its own copy, whichever range the caller has named.
         let leased = format!("pools/{}/leases/{lease}", machine.pool()?);
         let status: StatusView = self.get(None, &format!("{leased}/status")).await?;

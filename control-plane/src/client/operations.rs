@@ -3,7 +3,9 @@
 use plumbline_contracts::{Fix, InstanceName, Plan, RangeName, RuntimeDomain};
 use plumbline_report::Report;
 use plumbline_runtime::{CheckpointName, Monitor, Progress, async_trait};
-use plumbline_service::request::{Change, Input, PlanRequest, Plans, Purpose, ResetTo, SubmitQuery};
+use plumbline_service::request::{
+    Change, Input, PlanRequest, Plans, Purpose, ResetTo, SubmitQuery,
+};
 use plumbline_service::view::{Failure, Outcome, PlanAnswer};
 use plumbline_service::{Error, ErrorKind, Operations, PlanHandle, Planned, Result};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
@@ -27,7 +29,13 @@ struct Handle {
 
 #[async_trait]
 impl Operations for Client {
-    async fn plan(&self, range: &RangeName, change: Change, purpose: Purpose, monitor: &Monitor) -> Result<Planned> {
+    async fn plan(
+        &self,
+        range: &RangeName,
+        change: Change,
+        purpose: Purpose,
+        monitor: &Monitor,
+    ) -> Result<Planned> {
         let mut request = plan_request(change, purpose)?;
         let mut answer = read::<PlanAnswer>(self.post(range, "plans").json(&request)).await;
         // Only a planner vouches for a plan made elsewhere, and one may have done so already.
@@ -38,7 +46,9 @@ impl Operations for Client {
         }
         let PlanAnswer { domain, plan, view, others, .. } = answer?;
         let document = match purpose {
-            Purpose::Export { .. } => Some(Plan::from_json(domain, plan.get().as_bytes()).map_err(unreadable)?),
+            Purpose::Export { .. } => {
+                Some(Plan::from_json(domain, plan.get().as_bytes()).map_err(unreadable)?)
+            }
             Purpose::Preview | Purpose::Apply => None,
         };
         let mut sent = request.plans.unwrap_or_default();
@@ -66,19 +76,41 @@ impl Operations for Client {
         self.follow(range, self.post(range, "destroy"), monitor).await.map(drop)
     }
 
-    async fn restart(&self, range: &RangeName, instance: &InstanceName, monitor: &Monitor) -> Result<Outcome> {
-        self.outcome(range, self.post(range, &format!("instances/{instance}/restart")), monitor).await
+    async fn restart(
+        &self,
+        range: &RangeName,
+        instance: &InstanceName,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
+        self.outcome(range, self.post(range, &format!("instances/{instance}/restart")), monitor)
+            .await
     }
 
-    async fn replace(&self, range: &RangeName, instance: &InstanceName, monitor: &Monitor) -> Result<Outcome> {
-        self.outcome(range, self.post(range, &format!("instances/{instance}/replace")), monitor).await
+    async fn replace(
+        &self,
+        range: &RangeName,
+        instance: &InstanceName,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
+        self.outcome(range, self.post(range, &format!("instances/{instance}/replace")), monitor)
+            .await
     }
 
-    async fn checkpoint(&self, range: &RangeName, name: Option<&CheckpointName>, monitor: &Monitor) -> Result<Outcome> {
+    async fn checkpoint(
+        &self,
+        range: &RangeName,
+        name: Option<&CheckpointName>,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
         self.outcome(range, self.post(range, "checkpoints").query(&[("name", name)]), monitor).await
     }
 
-    async fn delete_checkpoint(&self, range: &RangeName, name: Option<&CheckpointName>, _: &Monitor) -> Result<()> {
+    async fn delete_checkpoint(
+        &self,
+        range: &RangeName,
+        name: Option<&CheckpointName>,
+        _: &Monitor,
+    ) -> Result<()> {
         let request = self.request(Method::DELETE, Some(range), "checkpoints");
         send(request.query(&[("name", name)])).await.map(drop)
     }
@@ -110,7 +142,9 @@ fn plan_request(change: Change, purpose: Purpose) -> Result<PlanRequest> {
             request.reset_variables = scenario.reset_variables;
         }
         Input::Plans { folder, first, others } => {
-            if let Some(folder) = folder && first.domain == RuntimeDomain::Provisioning {
+            if let Some(folder) = folder
+                && first.domain == RuntimeDomain::Provisioning
+            {
                 upload::sources(&folder, first.resources(), &mut request.files)?;
             }
             let plans = request.plans.insert(Plans::default());
@@ -132,7 +166,11 @@ impl PlanHandle for Handle {
         let submit = |(domain, plan): (RuntimeDomain, Box<RawValue>)| {
             let request = client.post(&range, &format!("operations/{domain}")).query(&how);
             let plan = String::from(Box::<str>::from(plan));
-            client.outcome(&range, request.header(CONTENT_TYPE, "application/json").body(plan), &monitor)
+            client.outcome(
+                &range,
+                request.header(CONTENT_TYPE, "application/json").body(plan),
+                &monitor,
+            )
         };
         let mut outcome = submit(first).await?;
         for plan in others {
@@ -147,13 +185,23 @@ impl Client {
         self.request(Method::POST, Some(range), path)
     }
 
-    async fn outcome(&self, range: &RangeName, request: RequestBuilder, monitor: &Monitor) -> Result<Outcome> {
+    async fn outcome(
+        &self,
+        range: &RangeName,
+        request: RequestBuilder,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
         let outcome = self.follow(range, request, monitor).await?;
         outcome.ok_or_else(|| unreadable("it does not say what was observed"))
     }
 
     /// Passes the job's progress on until it ends, and asks the server to cancel it once `monitor` is.
-    async fn follow(&self, range: &RangeName, request: RequestBuilder, monitor: &Monitor) -> Result<Option<Outcome>> {
+    async fn follow(
+        &self,
+        range: &RangeName,
+        request: RequestBuilder,
+        monitor: &Monitor,
+    ) -> Result<Option<Outcome>> {
         let mut lines = Lines::new(send(request.header(ACCEPT, "text/event-stream")).await?);
         let mut cancel = None;
         loop {
@@ -168,11 +216,15 @@ impl Client {
                 }
             };
             match event {
-                Event::Accepted { operation_id } => cancel = Some(self.post(range, &format!("operations/{operation_id}/cancel"))),
+                Event::Accepted { operation_id } => {
+                    cancel = Some(self.post(range, &format!("operations/{operation_id}/cancel")))
+                }
                 Event::Progress(view) => monitor.report(view.into()),
                 Event::Journalled(_) => {}
                 Event::Done { outcome } => return Ok(outcome.map(|outcome| *outcome)),
-                Event::Failed { problem } => return Err(Error { kind: ErrorKind::Failed, problem }),
+                Event::Failed { problem } => {
+                    return Err(Error { kind: ErrorKind::Failed, problem });
+                }
                 Event::Ended(_) => return Err(unreadable("it tells of earlier work")),
             }
         }

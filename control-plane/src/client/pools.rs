@@ -30,7 +30,13 @@ impl Pools for Client {
         read(self.of_pool(Method::GET, pool, "/variables")).await
     }
 
-    async fn create_pool(&self, pool: &RangeName, size: Option<u32>, scenario: ScenarioFile, monitor: &Monitor) -> Result<PoolView> {
+    async fn create_pool(
+        &self,
+        pool: &RangeName,
+        size: Option<u32>,
+        scenario: ScenarioFile,
+        monitor: &Monitor,
+    ) -> Result<PoolView> {
         let mut request = PoolRequest::default();
         request.scenario = upload::scenario(&scenario, &mut request.files)?;
         request.size = size;
@@ -49,14 +55,26 @@ impl Pools for Client {
         unless_cancelled(monitor, send(request)).await?.map(drop)
     }
 
-    async fn lease(&self, pool: &RangeName, time: Duration, wait: Duration, monitor: &Monitor) -> Result<Lease> {
+    async fn lease(
+        &self,
+        pool: &RangeName,
+        time: Duration,
+        wait: Duration,
+        monitor: &Monitor,
+    ) -> Result<Lease> {
         let mut request = LeaseRequest::default();
         request.seconds = time.as_secs();
         request.wait_seconds = wait.as_secs();
-        unless_cancelled(monitor, read(self.of_pool(Method::POST, pool, "/leases").json(&request))).await?
+        unless_cancelled(monitor, read(self.of_pool(Method::POST, pool, "/leases").json(&request)))
+            .await?
     }
 
-    async fn renew_lease(&self, pool: &RangeName, lease: &OperationId, time: Duration) -> Result<Lease> {
+    async fn renew_lease(
+        &self,
+        pool: &RangeName,
+        lease: &OperationId,
+        time: Duration,
+    ) -> Result<Lease> {
         let request = self.of_pool(Method::POST, pool, &format!("/leases/{lease}/renewal"));
         read(request.json(&Term { seconds: time.as_secs() })).await
     }

@@ -29,7 +29,11 @@ pub(super) fn scenario(scenario: &ScenarioFile, files: &mut Files) -> Result<Str
 }
 
 /// Adds what `resources` name under the `sources/` in `folder`, and nothing else from there.
-pub(super) fn sources<'a>(folder: &Path, resources: impl IntoIterator<Item = &'a Resource>, files: &mut Files) -> Result<()> {
+pub(super) fn sources<'a>(
+    folder: &Path,
+    resources: impl IntoIterator<Item = &'a Resource>,
+    files: &mut Files,
+) -> Result<()> {
     let named = named_sources(resources, folder).map_err(runtime::Error::Input)?;
     for (name, origin) in named {
         let member = match origin {
@@ -42,7 +46,8 @@ pub(super) fn sources<'a>(folder: &Path, resources: impl IntoIterator<Item = &'a
 }
 
 fn load(path: &Path, executable: bool, private: bool) -> Result<File> {
-    let bytes = fs::read(path)
-        .map_err(|error| Error::new(ErrorKind::Failed, format!("cannot read {}: {error}", path.display())))?;
+    let bytes = fs::read(path).map_err(|error| {
+        Error::new(ErrorKind::Failed, format!("cannot read {}: {error}", path.display()))
+    })?;
     Ok(File::of(&bytes, executable, private))
 }

@@ -50,7 +50,11 @@ impl Deref for Call {
 
 impl Call {
     pub(crate) fn machine(&self) -> Result<Machine> {
-        Ok(Machine { range: self.range.clone(), instance: self.instance()?, lease: self.held_lease.clone() })
+        Ok(Machine {
+            range: self.range.clone(),
+            instance: self.instance()?,
+            lease: self.held_lease.clone(),
+        })
     }
 
     /// Takes the request's `Idempotency-Key`, if it has one. `request` tells it from others of its route.
@@ -70,7 +74,10 @@ impl Call {
     /// Runs `work` on a thread of its own, to its end, and cancels it at the server's time limit.
     ///
     /// Admission computes and a backend may block, and neither must hold up the threads that answer reads.
-    pub(crate) fn run<T: Send + 'static, W>(self, work: W) -> impl Future<Output = Result<T>> + Send + use<T, W>
+    pub(crate) fn run<T: Send + 'static, W>(
+        self,
+        work: W,
+    ) -> impl Future<Output = Result<T>> + Send + use<T, W>
     where
         W: AsyncFnOnce(&Self) -> Result<T> + Send + 'static,
     {
@@ -85,7 +92,14 @@ impl Call {
             let ended = work(&self).await;
             timer.abort();
             match ended {
-                Err(error) if error.kind == ErrorKind::Cancelled && tokio::time::Instant::now() >= deadline => Err(Error::unavailable(format!("cancelled at the server's time limit of {limit:?}"))),
+                Err(error)
+                    if error.kind == ErrorKind::Cancelled
+                        && tokio::time::Instant::now() >= deadline =>
+                {
+                    Err(Error::unavailable(format!(
+                        "cancelled at the server's time limit of {limit:?}"
+                    )))
+                }
                 ended => ended,
             }
         });

@@ -37,13 +37,16 @@ pub(super) fn router(shared: &Arc<Shared>) -> Router {
         for path in route.paths(verb) {
             let shared = Arc::clone(shared);
             let route = Arc::clone(&route);
-            router = router.route(&path, on(filter, move |request| answer(shared, verb, route, request)));
+            router = router
+                .route(&path, on(filter, move |request| answer(shared, verb, route, request)));
         }
     }
     let refuse = |status, detail| async move { (status, refusal(Error::conflict(detail))) };
     router
         .fallback(move || refuse(StatusCode::NOT_FOUND, "no such route; see /openapi.json"))
-        .method_not_allowed_fallback(move || refuse(StatusCode::METHOD_NOT_ALLOWED, "method not allowed"))
+        .method_not_allowed_fallback(move || {
+            refuse(StatusCode::METHOD_NOT_ALLOWED, "method not allowed")
+        })
         .layer(axum::middleware::map_response(async |mut response: Response| {
             let never = HeaderValue::from_static("no-store");
             response.headers_mut().insert(header::CACHE_CONTROL, never);
@@ -52,7 +55,13 @@ pub(super) fn router(shared: &Arc<Shared>) -> Router {
 }
 
 async fn answer(shared: Arc<Shared>, verb: Verb, route: Arc<Route>, request: Request) -> Response {
-    let span = tracing::info_span!("request", route = verb.name(), range = Empty, actor = Empty, operation = Empty);
+    let span = tracing::info_span!(
+        "request",
+        route = verb.name(),
+        range = Empty,
+        actor = Empty,
+        operation = Empty
+    );
     let started = Instant::now();
     let answered = dispatch(&shared, verb, &route, request).instrument(span.clone()).await;
     let _span = span.enter();
@@ -60,7 +69,9 @@ async fn answer(shared: Arc<Shared>, verb: Verb, route: Arc<Route>, request: Req
         let status = error.status();
         let detail = &error.problem.detail;
         match error.kind {
-            ErrorKind::Unavailable => tracing::warn!(route = verb.name(), status, detail, "rejected"),
+            ErrorKind::Unavailable => {
+                tracing::warn!(route = verb.name(), status, detail, "rejected")
+            }
             _ => tracing::info!(status, detail, "rejected"),
         }
         refusal(error)
@@ -73,17 +84,33 @@ fn refusal(error: Error) -> Response {
     let status = error.status().and_then(|status| StatusCode::from_u16(status).ok());
     let response = (status.unwrap_or(StatusCode::UNPROCESSABLE_ENTITY), Json(error.problem));
     match error.kind {
-        ErrorKind::Unauthenticated => ([(header::WWW_AUTHENTICATE, "Bearer")], response).into_response(),
-        ErrorKind::Throttled | ErrorKind::Unavailable => ([(header::RETRY_AFTER, "1")], response).into_response(),
+        ErrorKind::Unauthenticated => {
+            ([(header::WWW_AUTHENTICATE, "Bearer")], response).into_response()
+        }
+        ErrorKind::Throttled | ErrorKind::Unavailable => {
+            ([(header::RETRY_AFTER, "1")], response).into_response()
+        }
         _ => response.into_response(),
     }
 }
 
 async fn dispatch(shared: &Arc<Shared>, verb: Verb, route: &Route, request: Request) -> Answer {
-    let request = identify(shared, verb, route, request).await?;
-    let permit = shared.service.permit(request.ticket.clone(), verb, &request.range, request.is_through_a_lease());
+    let request = identify(shared, verb, request).await?;
+    let permit = shared.service.permit(
+        request.ticket.clone(),
+        verb,
+        &request.range,
+        request.is_through_a_lease(),
+    );
     let service = permit.await.inspect_err(|_| discard(request.stream()))?;
-    let mut call = Call { request, shared: Arc::clone(shared), service, held_lease: None, slot: None, monitor: Monitor::default() };
+    let mut call = Call {
+        request,
+        shared: Arc::clone(shared),
+        service,
+        held_lease: None,
+        slot: None,
+        monitor: Monitor::default(),
+    };
     if verb.rule().roles.is_empty() {
         return (route.handler)(call).await;
     }
@@ -94,7 +121,7 @@ async fn dispatch(shared: &Arc<Shared>, verb: Verb, route: &Route, request: Requ
     let mut rights_end = Box::pin(call.rights_end());
     let ends_itself = route.ends_itself && relay.is_none();
     let answer = match relay {
-        Some(relay) => Box::pin(async move { relay.relay(call.request, call.service).await }),
+        Some(relay) => Box::pin(async move { Ok(relay.relay(call.request, call.service).await) }),
         None => (route.handler)(call),
     };
     // An operation goes on apart from its answer, and a program is ended by its own handler.
@@ -108,7 +135,7 @@ async fn dispatch(shared: &Arc<Shared>, verb: Verb, route: &Route, request: Requ
     Ok(response.map(|body| broken_off_at(rights_end, body)))
 }
 
-async fn identify(shared: &Shared, verb: Verb, route: &Route, request: Request) -> Result<Incoming> {
+async fn identify(shared: &Shared, verb: Verb, request: Request) -> Result<Incoming> {
     let (mut parts, body) = request.into_parts();
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let identified = async {
@@ -128,7 +155,15 @@ async fn identify(shared: &Shared, verb: Verb, route: &Route, request: Request) 
     span.record("range", display(&range));
     span.record("actor", display(&ticket.caller.name));
     span.record("operation", display(&ticket.id));
-    Ok(Incoming { verb, journals: route.journals, range, ticket, parts, parameters, body: body.into(), limits: shared.limits })
+    Ok(Incoming {
+        verb,
+        range,
+        ticket,
+        parts,
+        parameters,
+        body: body.into(),
+        limits: shared.limits,
+    })
 }
 
 async fn authenticate(shared: &Shared, verb: Verb, parts: &Parts) -> Result<Ticket> {
@@ -150,7 +185,8 @@ async fn authenticate(shared: &Shared, verb: Verb, parts: &Parts) -> Result<Tick
 }
 
 fn bearer(parts: &Parts) -> Option<&str> {
-    let (scheme, token) = parts.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let (scheme, token) =
+        parts.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
@@ -159,7 +195,8 @@ async fn read_path(parts: &mut Parts) -> Result<(RangeName, HashMap<String, Stri
     let missing = |reason: String| Error::new(ErrorKind::NotFound, reason);
     let raw = RawPathParams::from_request_parts(parts, &()).await;
     let raw = raw.map_err(|error| missing(error.body_text()))?;
-    let parameters: HashMap<_, _> = raw.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let parameters: HashMap<_, _> =
+        raw.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
     let named = parameters.get("range").or(parameters.get("pool"));
     let range = RangeName::new(named.map_or(DEFAULT_RANGE, String::as_str));
     Ok((range.map_err(|error| missing(error.to_string()))?, parameters))

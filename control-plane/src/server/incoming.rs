@@ -24,8 +24,6 @@ const DISCARD_TIME: Duration = Duration::from_secs(10);
 pub struct Incoming {
     /// What it asks for.
     pub verb: Verb,
-    /// Whether that journals an operation.
-    pub journals: bool,
     /// The range or the pool that it is about.
     pub range: RangeName,
     /// Who calls. On a public route it has no role.
@@ -66,7 +64,8 @@ impl Incoming {
     }
 
     pub(crate) fn instance(&self) -> Result<InstanceName> {
-        InstanceName::new(self.parameter("instance")).map_err(|error| Error::new(ErrorKind::NotFound, error.to_string()))
+        InstanceName::new(self.parameter("instance"))
+            .map_err(|error| Error::new(ErrorKind::NotFound, error.to_string()))
     }
 
     pub(crate) fn parameter(&self, name: &str) -> &str {
@@ -81,7 +80,9 @@ impl Incoming {
     pub fn key(&self) -> Result<Option<&str>> {
         let mut keys = self.parts.headers.get_all("idempotency-key").iter();
         let Some(key) = keys.next() else { return Ok(None) };
-        let is_valid = |key: &str| (1..=256).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_graphic());
+        let is_valid = |key: &str| {
+            (1..=256).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_graphic())
+        };
         match key.to_str() {
             Ok(key) if is_valid(key) && keys.next().is_none() => Ok(Some(key)),
             _ => Err(Error::key_conflict()),
@@ -117,7 +118,8 @@ impl Incoming {
         let read = async {
             let mut whole = Vec::new();
             while let Some(chunk) = chunks.next().await {
-                let chunk = chunk.map_err(|_| Error::new(ErrorKind::Truncated, "the body broke off"))?;
+                let chunk =
+                    chunk.map_err(|_| Error::new(ErrorKind::Truncated, "the body broke off"))?;
                 if whole.len() + chunk.len() > self.limits.body_bytes {
                     discard(Body::from_stream(chunks));
                     return Err(too_large());

@@ -38,7 +38,10 @@ impl From<()> for End {
 }
 
 /// Starts `work`, which goes on to its end even if the client goes away.
-pub(crate) async fn run<T: Into<End>>(call: Call, work: impl AsyncFnOnce(&Call) -> Result<T> + Send + 'static) -> Answer {
+pub(crate) async fn run<T: Into<End>>(
+    call: Call,
+    work: impl AsyncFnOnce(&Call) -> Result<T> + Send + 'static,
+) -> Answer {
     let job = Arc::clone(&call.slot.as_ref().expect("the route is a job").job);
     let shared = Arc::clone(&call.shared);
     let service = call.service.clone();
@@ -97,7 +100,9 @@ fn last_event(ended: &Result<End>) -> (Event, &'static str) {
     match ended {
         Ok(End::Done(outcome)) => (Event::Done { outcome: outcome.clone() }, "done"),
         Ok(End::Replayed(status)) => (Event::Ended(status.clone()), "replayed"),
-        Ok(End::Declined(_, error)) | Err(error) => (Event::Failed { problem: error.problem.clone() }, "failed"),
+        Ok(End::Declined(_, error)) | Err(error) => {
+            (Event::Failed { problem: error.problem.clone() }, "failed")
+        }
     }
 }
 

@@ -59,7 +59,12 @@ impl Server {
     }
 
     /// Answers on `listener` until `shutdown` is ready and the work in hand has ended.
-    pub async fn serve(self, listener: TcpListener, tls: Option<Tls>, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+    pub async fn serve(
+        self,
+        listener: TcpListener,
+        tls: Option<Tls>,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
         let shared = Arc::new(self.shared);
         let limits = shared.limits;
         shared.service.recover_all().await?;

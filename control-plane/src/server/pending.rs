@@ -48,13 +48,20 @@ impl Default for Pending {
 
 impl Pending {
     pub(crate) fn take(&self, call: &Incoming, occupies: bool) -> Result<Slot> {
-        let passed = call.parts.extensions.get::<Preauthenticated>().map(|pass| pass.events.clone());
+        let passed =
+            call.parts.extensions.get::<Preauthenticated>().map(|pass| pass.events.clone());
         let events = passed.unwrap_or_default();
         let heard = events.clone();
         let monitor = Monitor::new(move |progress| {
             heard.send_modify(|events| events.push(Event::Progress(progress.into())));
         });
-        let job = Arc::new(Job { ticket: call.ticket.clone(), range: call.range.clone(), monitor, occupies, events });
+        let job = Arc::new(Job {
+            ticket: call.ticket.clone(),
+            range: call.range.clone(),
+            monitor,
+            occupies,
+            events,
+        });
         let mut room = Ok(());
         self.0.send_modify(|table| {
             room = table.has_room_for(call);
@@ -110,7 +117,7 @@ impl Pending {
 impl Table {
     fn has_room_for(&self, call: &Incoming) -> Result<()> {
         let limits = call.limits;
-let name = &call.ticket.caller.name;
+        let name = &call.ticket.caller.name;
         let own = self.jobs.values().filter(|job| job.ticket.caller.name == *name).count();
         if self.draining {
             Err(Error::unavailable("the server is shutting down"))

@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use plumbline_runtime::{Ticket, async_trait};
-use plumbline_service::{Local, Result};
+use plumbline_service::Local;
 use tokio::sync::watch;
 
 use super::Incoming;
@@ -22,7 +22,7 @@ pub trait Relay: Send + Sync + 'static {
     fn takes(&self, request: &Incoming) -> bool;
 
     /// Answers it. `caller` tells what its caller may see and do.
-    async fn relay(&self, request: Incoming, caller: Local) -> Result<Response>;
+    async fn relay(&self, request: Incoming, caller: Local) -> Response;
 }
 
 /// A way into a server from its own process. Cloning it is cheap.
@@ -40,7 +40,12 @@ impl Loopback {
     /// Has the server answer `request` as one of the ticket's caller, and under the ticket's id.
     ///
     /// The caller's role and range are checked as ever. The work adds what it says to `events`.
-    pub async fn call(&self, ticket: Ticket, events: watch::Sender<Vec<Event>>, mut request: Request) -> Response {
+    pub async fn call(
+        &self,
+        ticket: Ticket,
+        events: watch::Sender<Vec<Event>>,
+        mut request: Request,
+    ) -> Response {
         let router = self.0.clone().wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
         let Some(router) = router else {
             return (StatusCode::SERVICE_UNAVAILABLE, "the server has not started").into_response();

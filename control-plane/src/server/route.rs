@@ -42,7 +42,11 @@ pub(crate) struct Route {
 
 impl Route {
     /// It is a job, unless it is a `GET`.
-    pub(crate) fn new<F: Future<Output = Answer> + Send + 'static>(method: Method, path: &'static str, handler: fn(Call) -> F) -> Self {
+    pub(crate) fn new<F: Future<Output = Answer> + Send + 'static>(
+        method: Method,
+        path: &'static str,
+        handler: fn(Call) -> F,
+    ) -> Self {
         Self {
             is_job: method != Method::GET,
             method,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use plumbline_control_plane::openapi;
 use plumbline_runtime::Role;
+use plumbline_service::Reads;
 use reqwest::Method;
 use serde_json::{Value, json};
 

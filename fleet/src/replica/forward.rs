@@ -7,32 +7,17 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, header};
 use axum::response::Response;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use plumbline_contracts::StateId;
+use plumbline_contracts::{Fix, StateId};
+use plumbline_control_plane::Incoming;
 use plumbline_runtime::causes;
-use reqwest::{Certificate, redirect};
+use plumbline_service::ErrorKind;
 
-use super::{Answered, Replica};
-use crate::Cause;
-use crate::letter::Answer;
+use super::state::{Answered, Replica};
+use crate::error::Cause;
+use crate::messages::Answer;
 
-const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 /// How often a call that waits on a host looks whether the host is still there.
 const WATCH: Duration = Duration::from_secs(2);
-
-#[allow(deprecated, reason = "the server uses ring too")]
-pub(super) fn client(authorities: Option<&[u8]>) -> Result<reqwest::Client, Cause> {
-    // This fails only if a provider has been chosen already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let trusted = authorities.map(Certificate::from_pem_bundle).transpose()?;
-    if trusted.as_ref().is_some_and(Vec::is_empty) {
-        return Err("it is not in PEM form".into());
-    }
-    let builder = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
-    Ok(builder
-        .connect_timeout(CONNECT_WITHIN)
-        .tls_certs_only(trusted.unwrap_or_default())
-        .build()?)
-}
 
 /// Without the headers that are about one connection.
 fn end_to_end(headers: &HeaderMap) -> HeaderMap {
@@ -44,10 +29,18 @@ fn end_to_end(headers: &HeaderMap) -> HeaderMap {
 }
 
 impl Replica {
+    /// Has the range's host answer, as the call arrives.
+    pub(super) async fn pass_on(&self, call: Incoming) -> Answered {
+        self.forward(&self.host_for(&call.range).await?, &call.parts, call.stream()).await
+    }
+
     pub(super) async fn forward(&self, host: &StateId, parts: &Parts, body: Body) -> Answered {
         let target = parts.uri.path_and_query().map_or("/", |it| it.as_str());
-        let body =
-            (!body.is_end_stream()).then(|| reqwest::Body::wrap_stream(body.into_data_stream()));
+        let body = if body.is_end_stream() {
+            None
+        } else {
+            Some(reqwest::Body::wrap_stream(body.into_data_stream()))
+        };
         self.send(host, parts.method.clone(), target, end_to_end(&parts.headers), body).await
     }
 
@@ -92,7 +85,8 @@ impl Replica {
                 causes(&error)
             ))
         })?;
-        let (status, headers) = (answer.status(), end_to_end(answer.headers()));
+        let status = answer.status();
+        let headers = end_to_end(answer.headers());
         // The body must break, and not end, if the host goes: the caller would take a part for the whole.
         let chunks = answer.bytes_stream().map_err(Cause::from).boxed();
         let chunks = stream::unfold(Some((chunks, gone)), async |state| {
@@ -103,7 +97,8 @@ impl Replica {
             }
         });
         let mut response = Response::new(Body::from_stream(chunks));
-        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        *response.status_mut() = status;
+        *response.headers_mut() = headers;
         Ok(response)
     }
 
@@ -123,9 +118,9 @@ impl Replica {
     }
 
     async fn unreachable(&self, host: &StateId) -> Answer {
-        Answer::unavailable(format!(
-            "the host `{}` is unreachable; start its worker, or give its ranges up with `plumbline hosts abandon`",
-            self.name_of(host).await
-        ))
+        let name = self.name_of(host).await;
+        let reason =
+            format!("the host `{name}` is unreachable; start its worker, or give its ranges up");
+        Answer::advising(ErrorKind::Unavailable, reason, &[Fix::AbandonHost])
     }
 }

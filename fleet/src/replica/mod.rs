@@ -4,109 +4,90 @@ mod forward;
 mod orders;
 mod planning;
 mod pools;
+mod state;
 
-use std::sync::Arc;
-
-use axum::body::Bytes;
-use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use plumbline_contracts::{RangeName, StateId};
-use plumbline_control_plane::{Limits, Relay, Relayed, Subject};
-use plumbline_runtime::{Dispatcher, async_trait};
-use plumbline_store::SqlStore;
+use plumbline_control_plane::{Incoming, Relay};
+use plumbline_runtime::async_trait;
+use plumbline_service::{Local, Verb};
+pub use state::Replica;
 
-use crate::letter::Answer;
-use crate::{Error, Key};
-
-/// The routes of a range that only read the store. They answer while its host is away.
-const READS: [&str; 6] = [
-    "get_status",
-    "get_snapshot",
-    "get_summary",
-    "get_audit",
-    "list_operations",
-    "list_checkpoints",
-];
-
-type Answered = Result<Response, Answer>;
-
-/// Places ranges, accepts operations for their hosts, and passes other calls on. Cloning it is cheap.
-#[derive(Clone)]
-pub struct Replica {
-    store: SqlStore,
-    dispatcher: Arc<dyn Dispatcher>,
-    key: Key,
-    limits: Limits,
-    http: reqwest::Client,
+/// Who answers a request.
+enum Route {
+    /// The replica's own server, from the store. These answer while the range's host is away.
+    Here,
+    /// The host that has room for the range.
+    Place,
+    /// The range's host, once Temporal has carried the order there.
+    Order,
+    Status,
+    Follow,
+    Cancel,
+    /// The range's host, as the request arrives.
+    Host,
+    /// The host that has the lease's copy.
+    LeaseHost,
+    ListPools,
+    GetPool,
+    CreatePool,
+    DestroyPool,
+    PoolVariables,
+    Heartbeat,
+    Lease,
 }
 
-impl Replica {
-    /// A replica on a store that [`SqlStore::oversee`] opened. It trusts the `authorities`, in PEM form, for workers.
-    pub fn new(
-        store: SqlStore,
-        dispatcher: Arc<dyn Dispatcher>,
-        key: Key,
-        limits: Limits,
-        authorities: Option<&[u8]>,
-    ) -> Result<Self, Error> {
-        let http = forward::client(authorities)
-            .map_err(|cause| Error::new("cannot use the workers' certificate authority", cause))?;
-        Ok(Self { store, dispatcher, key, limits, http })
-    }
-
-    /// The whole body, or a refusal.
-    async fn body(&self, call: &Relayed) -> Result<Bytes, Answer> {
-        let Limits { body_bytes, body_time, .. } = self.limits;
-        let read = axum::body::to_bytes(call.body(), body_bytes);
-        match tokio::time::timeout(body_time, read).await {
-            Ok(Ok(bytes)) => Ok(bytes),
-            Ok(Err(_)) => Err(Answer::refusal(StatusCode::PAYLOAD_TOO_LARGE, "request too large")),
-            Err(_) => {
-                Err(Answer::unavailable(format!("the body did not arrive within {body_time:?}")))
-            }
+impl Route {
+    fn of(request: &Incoming) -> Self {
+        use Verb::*;
+        if request.is_through_a_lease() {
+            return Self::LeaseHost;
+        }
+        match request.verb {
+            Live | Ready | GetUi | GetOpenapi | GetMetrics | GetAuditLog | ListRanges
+            | GetStatus | GetSnapshot | GetSummary | GetAudit | ListOperations
+            | ListCheckpoints | ListSources => Self::Here,
+            Plan | Authorize => Self::Place,
+            SubmitProvisioning | SubmitOrchestration | SubmitEvaluation | Resolve | Destroy
+            | Restart | Replace | Checkpoint | Reset => Self::Order,
+            GetOperation => Self::Status,
+            Follow => Self::Follow,
+            Cancel => Self::Cancel,
+            GetManifest | GetEnvelope | GetVariables | GetProgress | Verify | Report
+            | ForgetCheckpoint | Exec | PutFiles | GetFiles | GetLogs => Self::Host,
+            RenewLease | ReturnLease => Self::LeaseHost,
+            ListPools => Self::ListPools,
+            GetPool => Self::GetPool,
+            CreatePool => Self::CreatePool,
+            DestroyPool => Self::DestroyPool,
+            GetPoolVariables => Self::PoolVariables,
+            Heartbeat => Self::Heartbeat,
+            Lease => Self::Lease,
         }
     }
-
-    /// The host that a range is bound to. For any other range it is one that can say that there is none.
-    async fn host_for(&self, range: &RangeName) -> Result<StateId, Answer> {
-        let placed = self.store.host_of(range).await?;
-        if let Some((host, true)) = placed {
-            return Ok(host);
-        }
-        let mut hosts = self.store.reachable(None).await?;
-        let planned = placed.and_then(|(host, _)| hosts.remove_entry(&host));
-        planned.or(hosts.pop_first()).map(|(host, _)| host).ok_or_else(no_host)
-    }
-
-    /// Has the range's host answer, as the call arrives.
-    async fn pass_on(&self, call: Relayed) -> Answered {
-        self.forward(&self.host_for(&call.range).await?, &call.parts, call.body()).await
-    }
-}
-
-fn no_host() -> Answer {
-    Answer::unavailable("no host is reachable; start `plumbline worker` on one")
 }
 
 #[async_trait]
 impl Relay for Replica {
-    fn takes(&self, route: &str, subject: Subject) -> bool {
-        match subject {
-            Subject::Range => !READS.contains(&route),
-            Subject::Pool => route != "list_sources",
-            _ => route == "list_pools",
-        }
+    fn takes(&self, request: &Incoming) -> bool {
+        !matches!(Route::of(request), Route::Here)
     }
 
-    async fn relay(&self, call: Relayed) -> Response {
-        let answered = match call.route {
-            _ if call.subject != Subject::Range => self.of_pools(call).await,
-            "plan" | "authorize" => self.plan(call).await,
-            "get_operation" => self.status(call).await,
-            "follow" => self.follow(call).await,
-            "cancel" => self.cancel(call).await,
-            _ if call.journals => self.accept(call).await,
-            _ => self.pass_on(call).await,
+    async fn relay(&self, call: Incoming, caller: Local) -> Response {
+        let answered = match Route::of(&call) {
+            Route::Here | Route::Host => self.pass_on(call).await,
+            Route::Place => self.plan(call).await,
+            Route::Order => self.accept(call).await,
+            Route::Status => self.status(call, &caller).await,
+            Route::Follow => self.follow(call, &caller).await,
+            Route::Cancel => self.cancel(call, &caller).await,
+            Route::LeaseHost => self.under_lease(call).await,
+            Route::ListPools => self.list_pools(call).await,
+            Route::GetPool => self.pool(&call.range).await,
+            Route::CreatePool => self.create_pool(call).await,
+            Route::DestroyPool => self.destroy_pool(call).await,
+            Route::PoolVariables => self.pool_variables(call).await,
+            Route::Heartbeat => self.heartbeat(call).await,
+            Route::Lease => self.lease(call).await,
         };
         answered.into_response()
     }

@@ -6,40 +6,25 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use plumbline_contracts::operation::{State, Status};
-use plumbline_contracts::{Diagnostic, OperationId, RuntimeDomain};
-use plumbline_control_plane::Relayed;
+use plumbline_contracts::{Diagnostic, OperationId};
 use plumbline_control_plane::api::Event;
-use plumbline_control_plane::view::ProgressView;
-use plumbline_runtime::{AuditEntry, Ledger, Order, Role, causes};
+use plumbline_control_plane::{Incoming, Reply};
+use plumbline_runtime::{Ledger, Order, causes, now};
+use plumbline_service::view::ProgressView;
+use plumbline_service::{Error, Local, Verb};
 use plumbline_store::{OrderRecord, Taken};
 use tokio::sync::mpsc;
 
-use super::{Answered, Replica};
-use crate::letter::{Answer, IDEMPOTENCY_KEY, Letter, Reply, problem};
-use crate::now;
+use super::state::{Answered, Replica};
+use crate::messages::{Answer, HostReply, StoredRequest, problem};
 
 /// The pause between looks at an order grows from the first of these to the second.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(40), Duration::from_millis(250));
-
-/// Whether the comma-separated header `name` lists `item`.
-fn lists(call: &Relayed, name: &str, item: &str) -> bool {
-    let values = call.parts.headers.get_all(name).into_iter().flat_map(HeaderValue::to_str);
-    values.flat_map(|it| it.split([',', ';'])).any(|it| it.trim().eq_ignore_ascii_case(item))
-}
-
-fn no_such_operation() -> Answer {
-    Answer::refusal(StatusCode::NOT_FOUND, "operation not found")
-}
-
-fn named(call: &Relayed) -> Result<OperationId, Answer> {
-    let id = call.parameters.get("operation").and_then(|id| OperationId::new(id).ok());
-    id.ok_or_else(no_such_operation)
-}
 
 fn ended(mut status: Status, state: State, reason: &str) -> Status {
     status.finish(state, &[Diagnostic::error("fleet.withdrawn", "runtime.apply", reason)], now());
@@ -53,18 +38,19 @@ fn under_way(order: &Order, status: &Status) -> Response {
 }
 
 impl Replica {
-    pub(super) async fn accept(&self, mut call: Relayed) -> Answered {
-        let body = self.body(&call).await?;
+    pub(super) async fn accept(&self, mut call: Incoming) -> Answered {
+        let body = call.bytes().await?;
         let (order, mut status, sealed) = self.write_order(&mut call, &body).await?;
-        let (builds, most) = (call.route == "submit_provisioning", self.limits.pending as u64);
+        let builds = call.verb == Verb::SubmitProvisioning;
+        let most = self.limits.pending as u64;
         match self.store.add_order(&order, &status, &sealed, builds, most).await? {
             Taken::New => self.dispatch(&order, &status).await?,
             Taken::Earlier(earlier) if earlier.order.request != order.request => {
-                return Err(Answer::refusal(StatusCode::CONFLICT, "operation conflict"));
+                return Err(Error::key_conflict().into());
             }
             Taken::Earlier(earlier) if earlier.ended => {
                 let status = self.standing(*earlier).await?;
-                return Ok(if lists(&call, "accept", "text/event-stream") {
+                return Ok(if call.reply() == Reply::Events {
                     let event = sse::Event::default().json_data(Event::Ended(status.into()));
                     Sse::new(stream::iter([event])).into_response()
                 } else {
@@ -86,10 +72,10 @@ impl Replica {
                 return Err(Answer::refusal(StatusCode::CONFLICT, reason));
             }
         }
-        if lists(&call, "accept", "text/event-stream") {
+        if call.reply() == Reply::Events {
             return Ok(self.events(order));
         }
-        if lists(&call, "prefer", "respond-async") {
+        if call.reply() == Reply::AtOnce {
             let applied = [("preference-applied", "respond-async")];
             return Ok((applied, under_way(&order, &status)).into_response());
         }
@@ -102,32 +88,29 @@ impl Replica {
     /// The order for a call, the status that it starts with, and its sealed request.
     async fn write_order(
         &self,
-        call: &mut Relayed,
+        call: &mut Incoming,
         body: &[u8],
     ) -> Result<(Order, Status, Vec<u8>), Answer> {
-        let keys = call.parts.headers.get_all(IDEMPOTENCY_KEY).iter();
-        let letter = Letter {
-            route: call.route.to_owned(),
-            token: call.ticket.caller.id.clone(),
-            target: call.parts.uri.path_and_query().map_or("/", |it| it.as_str()).to_owned(),
-            keys: keys.map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned()).collect(),
-        };
+        let key = call.key()?.map(str::to_owned);
         // So a request that is sent again, to any replica, comes to the same order.
-        if let [key] = &letter.keys[..] {
-            let scope = [call.ticket.caller.name.as_str(), call.range.as_str(), call.route, key];
+        if let Some(key) = &key {
+            let scope =
+                [call.ticket.caller.name.as_str(), call.range.as_str(), call.verb.name(), key];
             let digest = self.key.fingerprint(&scope.map(str::as_bytes));
             call.ticket.id = OperationId::new(&digest.hex()[..32]).expect("it is hexadecimal");
         }
-        call.ticket.domain = match call.route {
-            "submit_evaluation" => RuntimeDomain::Evaluation,
-            "submit_orchestration" => RuntimeDomain::Orchestration,
-            _ => RuntimeDomain::Provisioning,
+        call.ticket.domain = call.verb.domain();
+        let stored = StoredRequest {
+            verb: call.verb,
+            token: call.ticket.caller.id.clone(),
+            target: call.parts.uri.path_and_query().map_or("/", |it| it.as_str()).to_owned(),
+            keys: Vec::from_iter(key),
         };
-        let request = self.key.fingerprint(&[letter.target.as_bytes(), body]);
+        let request = self.key.fingerprint(&[stored.target.as_bytes(), body]);
         let mut status = call.ticket.status(&call.range, request.clone());
         status.state = State::Accepted;
         let (id, host) = (&call.ticket.id, self.host_for(&call.range).await?);
-        let sealed = self.key.seal(id, &letter.with_body(body));
+        let sealed = self.key.seal(id, &stored.with_body(body));
         Ok((Order::new(id.clone(), call.range.clone(), host, request), status, sealed))
     }
 
@@ -147,7 +130,8 @@ impl Replica {
 
     /// Waits for an order's answer, and gives `hear` its events on the way.
     async fn listen(&self, order: &Order, mut hear: impl FnMut(Event)) -> Result<Answer, Answer> {
-        let (mut known, mut pause) = (0, PAUSES.0);
+        let mut known = 0;
+        let mut pause = PAUSES.0;
         loop {
             tokio::time::sleep(pause).await;
             pause = (pause * 3 / 2).min(PAUSES.1);
@@ -159,8 +143,8 @@ impl Replica {
                     .map_err(unreadable)
                     .map_err(Answer::unavailable)?
                 {
-                    Reply::Answer(answer) => return Ok(answer),
-                    Reply::Event(event) => hear(event),
+                    HostReply::Answer(answer) => return Ok(answer),
+                    HostReply::Event(event) => hear(event),
                 }
             }
             if is_all {
@@ -175,7 +159,8 @@ impl Replica {
 
     /// An order's events from its first, as server-sent events.
     fn events(&self, order: Order) -> Response {
-        let (replica, (sender, receiver)) = (self.clone(), mpsc::unbounded_channel());
+        let replica = self.clone();
+        let (sender, receiver) = mpsc::unbounded_channel();
         tokio::spawn(async move {
             let say = |event| drop(sender.send(event));
             say(Event::Accepted { operation_id: order.operation.clone() });
@@ -226,25 +211,27 @@ impl Replica {
     }
 
     /// The order that the path names, unless its operation came from no replica.
-    async fn order_of(&self, call: &Relayed) -> Result<Option<OrderRecord>, Answer> {
-        Ok(self.store.order(&call.range, &named(call)?).await?)
+    async fn order_of(&self, call: &Incoming) -> Result<Option<OrderRecord>, Answer> {
+        Ok(self.store.order(&call.range, &call.operation()?).await?)
     }
 
     /// As on one host, nobody but its caller learns even that an operation exists.
-    pub(super) async fn status(&self, call: Relayed) -> Answered {
+    pub(super) async fn status(&self, call: Incoming, caller: &Local) -> Answered {
         let status = match self.order_of(&call).await? {
             Some(record) => Some(self.standing(record).await?),
-            None => self.store.operation(&call.range, &named(&call)?).await?.map(|it| it.status),
+            None => {
+                self.store.operation(&call.range, &call.operation()?).await?.map(|it| it.status)
+            }
         };
-        let own = status.filter(|status| status.context.actor_id == call.ticket.caller.name);
-        Ok(Json(own.ok_or_else(no_such_operation)?).into_response())
+        let own = status.filter(|status| caller.is(&status.context.actor_id));
+        Ok(Json(own.ok_or_else(Error::no_such_operation)?).into_response())
     }
 
-    pub(super) async fn follow(&self, call: Relayed) -> Answered {
+    pub(super) async fn follow(&self, call: Incoming, caller: &Local) -> Answered {
         match self.order_of(&call).await? {
             None => self.pass_on(call).await,
-            Some(it) if it.status.context.actor_id != call.ticket.caller.name => {
-                Err(no_such_operation())
+            Some(it) if !caller.is(&it.status.context.actor_id) => {
+                Err(Error::no_such_operation().into())
             }
             Some(record) if !record.ended => Ok(self.events(record.order)),
             Some(record) => {
@@ -255,16 +242,12 @@ impl Replica {
     }
 
     /// An order that still waits is withdrawn here. Any other is its host's to stop.
-    pub(super) async fn cancel(&self, call: Relayed) -> Answered {
-        let caller = &call.ticket.caller;
-        let may = |it: &OrderRecord| {
-            caller.roles.contains(&Role::Operator) || it.status.context.actor_id == caller.name
-        };
-        if let Some(record) = self.order_of(&call).await?.filter(|it| may(it) && !it.started) {
-            let mut entry = AuditEntry::new(&caller.name, call.route, Some(&call.range));
-            entry.operation_id = call.ticket.id.to_string();
-            entry.reason = record.order.operation.to_string();
-            self.store.note(&entry).await?;
+    pub(super) async fn cancel(&self, call: Incoming, caller: &Local) -> Answered {
+        if let Some(record) = self.order_of(&call).await?
+            && !record.started
+            && caller.may_cancel(&record.status.context.actor_id)
+        {
+            caller.record_use(&call.range, record.order.operation.as_str()).await?;
             let status =
                 ended(record.status, State::Cancelled, "cancelled before its host began on it");
             if self.store.withdraw(&call.range, &status).await? {

@@ -6,14 +6,15 @@
 use axum::body::Bytes;
 use axum::http::{Method, StatusCode};
 use axum::response::IntoResponse;
-use plumbline_contracts::StateId;
-use plumbline_control_plane::Relayed;
+use plumbline_contracts::{Fix, StateId};
+use plumbline_control_plane::Incoming;
+use plumbline_service::{ErrorKind, Verb};
 use plumbline_store::HostReport;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Answered, Replica, no_host};
-use crate::letter::{Answer, text};
+use super::state::{Answered, Replica, no_host};
+use crate::messages::{Answer, text};
 
 #[derive(Deserialize)]
 struct Asked {
@@ -54,8 +55,9 @@ fn for_sizing(body: &Bytes) -> Bytes {
 }
 
 impl Replica {
-    pub(super) async fn plan(&self, call: Relayed) -> Answered {
-        let (body, only_authorizes) = (self.body(&call).await?, call.route == "authorize");
+    pub(super) async fn plan(&self, call: Incoming) -> Answered {
+        let body = call.bytes().await?;
+        let only_authorizes = call.verb == Verb::Authorize;
         let reserves = only_authorizes
             || serde_json::from_slice::<Asked>(&body).is_ok_and(|it| it.authorize != Some(false));
         let sizing = if only_authorizes { for_sizing(&body) } else { body.clone() };
@@ -74,13 +76,15 @@ impl Replica {
     /// The host that admits the plan which `body` asks for and has room for it, with its answer.
     async fn place(
         &self,
-        call: &Relayed,
+        call: &Incoming,
         body: Bytes,
         reserves: bool,
     ) -> Result<(StateId, Answer), Answer> {
-        let (range, target) = (&call.range, format!("/ranges/{}/plans", call.range));
+        let range = &call.range;
+        let target = format!("/ranges/{range}/plans");
         let mut hosts = self.store.reachable(None).await?;
-        let (mut failure, mut plan) = (None, None::<(StateId, Answer)>);
+        let mut failure = None;
+        let mut plan: Option<(StateId, Answer)> = None;
         // Each round rules a host out or learns the size, so this bound is met only in a race for the last room.
         for _ in 0..2 * hosts.len() + 2 {
             let memory = plan.as_ref().map_or(Ok(0), |(_, planned)| memory_mib(planned))?;
@@ -105,17 +109,15 @@ impl Replica {
             }
             failure.get_or_insert(answer);
         }
-        Err(match (plan, failure) {
-            (Some((_, planned)), _) => Answer::unavailable(format!(
-                "there is no room for `{range}`, which needs {} MiB of RAM on one host; \
-                 destroy a range or add a host, and see `plumbline hosts list`",
+        let reason = match (plan, failure) {
+            (Some((_, planned)), _) => format!(
+                "there is no room for `{range}`, which needs {} MiB of RAM on one host; destroy a range or add a host",
                 memory_mib(&planned)?
-            )),
-            (None, Some(failure)) => failure,
-            (None, None) if hosts.is_empty() => no_host(),
-            (None, None) => Answer::unavailable(
-                "no host takes a new range, since each is draining or full; see `plumbline hosts list`",
             ),
-        })
+            (None, Some(failure)) => return Err(failure),
+            (None, None) if hosts.is_empty() => return Err(no_host()),
+            (None, None) => "no host takes a new range, since each is draining or full".to_owned(),
+        };
+        Err(Answer::advising(ErrorKind::Unavailable, reason, &[Fix::ListHosts]))
     }
 }

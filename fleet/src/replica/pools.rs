@@ -7,49 +7,43 @@ use axum::Json;
 use axum::http::{Method, StatusCode};
 use axum::response::IntoResponse;
 use futures_util::future::join_all;
-use plumbline_contracts::{RangeName, StateId};
-use plumbline_control_plane::Relayed;
-use plumbline_control_plane::api::{LeaseRequest, PlanRequest, PoolRequest, Term};
-use plumbline_control_plane::view::{CopyState, PoolView};
-use plumbline_runtime::Variables;
-use plumbline_runtime::pool::MOST_COPIES;
+use plumbline_contracts::{Digest, Fix, OperationId, RangeName, StateId};
+use plumbline_control_plane::Incoming;
+use plumbline_runtime::pool::{MOST_COPIES, PoolError};
+use plumbline_runtime::{Claim, Variables};
+use plumbline_service::request::{LeaseRequest, PlanRequest, PoolRequest, Term};
+use plumbline_service::view::{CopyState, PoolView};
+use plumbline_service::{Error, ErrorKind};
 use plumbline_store::Host;
-use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::planning::{are_alike, memory_mib};
-use super::{Answered, Replica, no_host};
-use crate::letter::{Answer, text};
+use super::state::{Answered, Replica, no_host};
+use crate::messages::{Answer, text};
 
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
 
-fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, Answer> {
-    let invalid = |error| format!("request validation failed: {error}");
-    let read = serde_json::from_slice(body).map_err(invalid);
-    read.map_err(|reason| Answer::refusal(StatusCode::UNPROCESSABLE_ENTITY, reason))
+fn no_such_pool(name: &RangeName) -> Answer {
+    Error::from(PoolError::NoSuchPool(name.clone())).into()
 }
 
-fn no_such_pool(name: &RangeName) -> Answer {
-    let reason = format!("there is no pool `{name}`; `plumbline pool list` shows those there are");
-    Answer::refusal(StatusCode::NOT_FOUND, reason)
+/// The share that has the lease `wanted`.
+fn holder_of<'a>(shares: &'a [(StateId, PoolView)], wanted: &OperationId) -> Option<&'a StateId> {
+    let has_it = |share: &PoolView| {
+        share.copies.iter().flat_map(|copy| &copy.lease).any(|it| it.lease == *wanted)
+    };
+    shares.iter().find(|(_, share)| has_it(share)).map(|(host, _)| host)
 }
 
 impl Replica {
-    pub(super) async fn of_pools(&self, call: Relayed) -> Answered {
-        match call.route {
-            "list_pools" => {
-                let mut pools = self.pools(None).await?;
-                pools.retain(|pool| call.ticket.caller.reaches(&pool.pool));
-                Ok(Json(pools).into_response())
-            }
-            "get_pool" => self.pool(&call.range).await,
-            "create_pool" => self.create_pool(call).await,
-            "destroy_pool" => self.destroy_pool(call).await,
-            "get_pool_variables" => Ok(Json(self.variables(&call).await?).into_response()),
-            "heartbeat" => self.heartbeat(call).await,
-            "lease" => self.lease(call).await,
-            _ => self.under_lease(call).await,
-        }
+    pub(super) async fn list_pools(&self, call: Incoming) -> Answered {
+        let mut pools = self.pools(None).await?;
+        pools.retain(|pool| call.ticket.caller.reaches(&pool.pool));
+        Ok(Json(pools).into_response())
+    }
+
+    pub(super) async fn pool_variables(&self, call: Incoming) -> Answered {
+        Ok(Json(self.variables(&call).await?).into_response())
     }
 
     async fn shares(&self, name: &RangeName) -> Result<Vec<(StateId, PoolView)>, Answer> {
@@ -70,8 +64,8 @@ impl Replica {
             }
             match pools.last_mut().filter(|whole| whole.pool == share.pool) {
                 Some(whole) => {
-                    (whole.size, whole.fault) =
-                        (whole.size + share.size, whole.fault.take().or(share.fault));
+                    whole.size += share.size;
+                    whole.fault = whole.fault.take().or(share.fault);
                     whole.in_use |= share.in_use;
                     whole.copies.append(&mut share.copies);
                 }
@@ -81,13 +75,13 @@ impl Replica {
         Ok(pools)
     }
 
-    async fn pool(&self, name: &RangeName) -> Answered {
+    pub(super) async fn pool(&self, name: &RangeName) -> Answered {
         let pool = self.pools(Some(name)).await?.pop().ok_or_else(|| no_such_pool(name))?;
         Ok(Json(pool).into_response())
     }
 
-    async fn create_pool(&self, call: Relayed) -> Answered {
-        let mut request: PoolRequest = read(&self.body(&call).await?)?;
+    pub(super) async fn create_pool(&self, call: Incoming) -> Answered {
+        let mut request: PoolRequest = call.json().await?;
         if request.size == Some(0) {
             let reason = "a pool has at least one copy";
             return Err(Answer::refusal(StatusCode::UNPROCESSABLE_ENTITY, reason));
@@ -103,9 +97,8 @@ impl Replica {
         let (hosts, memory) = self.hosts_for(&call, &request).await?;
         let target = format!("/pools/{}", call.range);
         let shares = spread(size, memory, &now, &hosts).ok_or_else(|| {
-            Answer::unavailable(format!(
-                "there is no room for {size} copies of {memory} MiB each; see `plumbline hosts list`"
-            ))
+            let reason = format!("there is no room for {size} copies of {memory} MiB each");
+            Answer::advising(ErrorKind::Unavailable, reason, &[Fix::ListHosts])
         })?;
         // A host that keeps its share refuses another scenario, before any other has taken it.
         let (kept, new): (Vec<_>, Vec<_>) =
@@ -127,7 +120,7 @@ impl Replica {
     }
 
     /// The hosts that have a share of the pool, and can be reached.
-    async fn keepers_of(&self, name: &RangeName) -> Result<Vec<StateId>, Answer> {
+    async fn hosts_with(&self, name: &RangeName) -> Result<Vec<StateId>, Answer> {
         let (shares, reachable) =
             (self.store.shares(Some(name)).await?, self.store.reachable(None).await?);
         Ok(shares
@@ -137,18 +130,23 @@ impl Replica {
             .collect())
     }
 
-    async fn variables(&self, call: &Relayed) -> Result<Variables, Answer> {
-        let Some(host) = self.keepers_of(&call.range).await?.pop() else {
+    async fn variables(&self, call: &Incoming) -> Result<Variables, Answer> {
+        let Some(host) = self.hosts_with(&call.range).await?.pop() else {
             return Ok(Variables::new());
         };
         let target = format!("/pools/{}/variables", call.range);
         let answer = self.ask(&host, &call.parts, (Method::GET, &target), "").await?;
-        if answer.is_success() { read(answer.body.as_bytes()) } else { Err(answer) }
+        if !answer.is_success() {
+            return Err(answer);
+        }
+        serde_json::from_str(&answer.body).map_err(|error| {
+            Answer::unavailable(format!("the host's answer cannot be read: {error}"))
+        })
     }
 
-    async fn heartbeat(&self, call: Relayed) -> Answered {
-        let term: Term = read(&self.body(&call).await?)?;
-        for host in self.keepers_of(&call.range).await? {
+    pub(super) async fn heartbeat(&self, call: Incoming) -> Answered {
+        let term: Term = call.json().await?;
+        for host in self.hosts_with(&call.range).await? {
             let answer = self
                 .ask(&host, &call.parts, (Method::POST, call.parts.uri.path()), text(&term))
                 .await?;
@@ -162,12 +160,14 @@ impl Replica {
     /// The hosts that can take more copies, all of one kind, and the RAM of a copy.
     async fn hosts_for(
         &self,
-        call: &Relayed,
+        call: &Incoming,
         request: &PoolRequest,
     ) -> Result<(Vec<Host>, u64), Answer> {
         let mut plan = PlanRequest::default();
-        (plan.scenario, plan.authorize) = (Some(request.scenario.clone()), false);
-        (plan.variables, plan.files) = (request.variables.clone(), request.files.clone());
+        plan.scenario = Some(request.scenario.clone());
+        plan.authorize = false;
+        plan.variables = request.variables.clone();
+        plan.files = request.files.clone();
         plan.reset_variables = true;
         let (target, mut failure) = (format!("/ranges/{}/plans", call.range), None);
         let mut hosts = self.store.hosts().await?;
@@ -184,7 +184,7 @@ impl Replica {
         Err(failure.unwrap_or_else(no_host))
     }
 
-    async fn destroy_pool(&self, call: Relayed) -> Answered {
+    pub(super) async fn destroy_pool(&self, call: Incoming) -> Answered {
         let target = call.parts.uri.path_and_query().map_or("/", |it| it.as_str());
         let shares = self.shares(&call.range).await?;
         // Each host would refuse only for its own leases, after the others had gone ahead.
@@ -204,14 +204,26 @@ impl Replica {
         Ok(StatusCode::NO_CONTENT.into_response())
     }
 
-    async fn lease(&self, call: Relayed) -> Answered {
-        let mut request: LeaseRequest = read(&self.body(&call).await?)?;
+    pub(super) async fn lease(&self, call: Incoming) -> Answered {
+        let mut request: LeaseRequest = call.json().await?;
         let wait = Duration::from_secs(std::mem::take(&mut request.wait_seconds));
         let deadline = Instant::now() + wait.min(self.limits.operation_time);
         let target = format!("/pools/{}/leases", call.range);
+        let claim = call.key()?.map(|key| {
+            Claim::new(&call.ticket.caller, &call.range, call.verb.name(), key, Digest::of(""))
+        });
         loop {
-            let (mut shares, reachable) =
-                (self.shares(&call.range).await?, self.store.reachable(None).await?);
+            let mut shares = self.shares(&call.range).await?;
+            // A request that is sent again goes to the host that has its lease.
+            if let Some(host) =
+                claim.as_ref().and_then(|claim| holder_of(&shares, &claim.lease_id()))
+            {
+                return Ok(self
+                    .ask(host, &call.parts, (Method::POST, &target), text(&request))
+                    .await?
+                    .into_response());
+            }
+            let reachable = self.store.reachable(None).await?;
             shares.retain(|(host, _)| reachable.contains_key(host));
             shares.sort_by_key(|(_, it)| (it.count(CopyState::Ready), it.fault.is_none()));
             let (host, best) = shares.pop().ok_or_else(no_host)?;
@@ -229,14 +241,10 @@ impl Replica {
     }
 
     /// A lease that no host has is for any of them to refuse.
-    async fn under_lease(&self, call: Relayed) -> Answered {
-        let (shares, wanted) = (self.shares(&call.range).await?, call.parameters.get("lease"));
-        let has_it = |(_, share): &&(_, PoolView)| {
-            let mut leases = share.copies.iter().flat_map(|copy| &copy.lease);
-            leases.any(|it| wanted.is_some_and(|wanted| it.lease.as_str() == wanted))
-        };
-        self.forward(&shares.iter().find(has_it).unwrap_or(&shares[0]).0, &call.parts, call.body())
-            .await
+    pub(super) async fn under_lease(&self, call: Incoming) -> Answered {
+        let shares = self.shares(&call.range).await?;
+        let host = holder_of(&shares, &call.lease()?).unwrap_or(&shares[0].0);
+        self.forward(host, &call.parts, call.stream()).await
     }
 }
 

@@ -1,32 +1,25 @@
 //! A host's part in a fleet: it reports, runs its orders, and removes what was given up while it was away.
 
-mod carrier;
+mod executor;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use plumbline_control_plane::{Backends, Door};
-use plumbline_runtime::{Dispatcher, Keeper, Runtime, Store, causes};
-use plumbline_store::{HostReport, SqlStore};
+use plumbline_control_plane::Loopback;
+use plumbline_runtime::{Dispatcher, Runtime, Store, causes};
+use plumbline_store::SqlStore;
 
-pub(crate) use self::carrier::Carrier;
-use crate::{Cause, Error, Key, Temporal};
+pub(crate) use self::executor::Executor;
+pub use self::executor::WorkerHost;
+use crate::error::{Cause, Error};
+use crate::{Key, Temporal};
 
 /// How often a worker looks for what it should remove, and for orders that Temporal may not have.
-const CHORES: Duration = Duration::from_secs(5);
-
-/// What the embedding program knows of a host.
-pub trait Machine: Backends {
-    /// What replicas place ranges by. It is asked for again with each report.
-    fn report(&self) -> Result<HostReport, Box<dyn std::error::Error + Send + Sync>>;
-
-    /// All that may keep something of a range on it.
-    fn keepers(&self) -> Result<Vec<Arc<dyn Keeper>>, Box<dyn std::error::Error + Send + Sync>>;
-}
+const CHECK_EVERY: Duration = Duration::from_secs(5);
 
 /// Runs one host's orders through that host's server.
 pub struct Worker {
-    carrier: Arc<Carrier>,
+    executor: Arc<Executor>,
     temporal: Temporal,
     /// How many operations run at once. The rest wait in Temporal.
     pub slots: usize,
@@ -35,18 +28,24 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// A worker for the host of `store`. `runtime` is on that store, and `door` leads to its server.
+    /// A worker for the host of `store`. `runtime` is on that store, and `server` leads to its server.
     pub fn new(
         store: SqlStore,
         runtime: Runtime,
-        door: Door,
-        machine: impl Machine,
+        server: Loopback,
+        host: impl WorkerHost,
         temporal: Temporal,
         key: Key,
     ) -> Self {
-        let (machine, turns) = (Box::new(machine), Default::default());
-        let carrier = Arc::new(Carrier { store, runtime, door, machine, key, turns });
-        Self { carrier, temporal, slots: 16, silence: Duration::from_secs(15) }
+        let executor = Arc::new(Executor {
+            store,
+            runtime,
+            server,
+            host: Box::new(host),
+            key,
+            turns: Default::default(),
+        });
+        Self { executor, temporal, slots: 16, silence: Duration::from_secs(15) }
     }
 
     /// Tells the fleet of this host.
@@ -56,12 +55,12 @@ impl Worker {
 
     /// Works until `stop` is ready and the orders in hand have ended.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let (host, carrier) = (self.carrier.store.state_id(), Arc::clone(&self.carrier));
+        let (host, executor) = (self.executor.store.state_id(), Arc::clone(&self.executor));
         let ended = tokio::select! {
-            ended = self.temporal.work(host, carrier, self.slots, stop) => ended,
+            ended = self.temporal.work(host, executor, self.slots, stop) => ended,
             () = repeat(self.silence / 4, "report", || self.report(self.silence)) => Ok(()),
-            () = repeat(CHORES, "remove what was given up", || self.sweep()) => Ok(()),
-            () = repeat(CHORES, "dispatch an order again", || self.redispatch()) => Ok(()),
+            () = repeat(CHECK_EVERY, "remove what was given up", || self.sweep()) => Ok(()),
+            () = repeat(CHECK_EVERY, "dispatch an order again", || self.redispatch()) => Ok(()),
         };
         // Otherwise its last report would stand for a while.
         drop(self.report(Duration::ZERO).await);
@@ -69,39 +68,24 @@ impl Worker {
     }
 
     async fn report(&self, time: Duration) -> Result<(), Cause> {
-        Ok(self.carrier.store.report(&self.carrier.machine.report()?, time).await?)
+        Ok(self.executor.store.report(&self.executor.host.report()?, time).await?)
     }
 
     /// A retained volume stays, as it does after a destroy.
     async fn sweep(&self) -> Result<(), Cause> {
-        let Carrier { store, runtime, machine, .. } = &*self.carrier;
-        let mut ranges = Vec::new();
+        let Executor { store, runtime, host, .. } = &*self.executor;
         for range in store.abandoned().await? {
-            // An operation that was superseded may still be winding up.
-            if store.try_lock(&range).await?.is_some() {
-                ranges.push(range);
+            // An operation that was superseded may still be winding up. Then the next round tries again.
+            if runtime.remove_leftovers_of(&range, &host.keepers()?).await? {
+                store.swept(&range).await?;
             }
-        }
-        if ranges.is_empty() {
-            return Ok(());
-        }
-        for leftover in runtime.leftovers(&machine.keepers()?).await? {
-            let holding = leftover.holding();
-            if holding.retained.is_none()
-                && ranges.iter().any(|it| holding.range.as_ref() == Some(it))
-            {
-                leftover.remove().await?;
-            }
-        }
-        for range in &ranges {
-            store.swept(range).await?;
         }
         Ok(())
     }
 
     /// A replica may have died between keeping an order and dispatching it, or Temporal may have lost its data.
     async fn redispatch(&self) -> Result<(), Cause> {
-        for order in self.carrier.store.overdue_orders().await? {
+        for order in self.executor.store.overdue_orders().await? {
             self.temporal.dispatch(&order).await?;
         }
         Ok(())
@@ -112,10 +96,10 @@ impl Worker {
 async fn repeat<F: Future<Output = Result<(), Cause>>>(
     pause: Duration,
     what: &str,
-    chore: impl Fn() -> F,
+    task: impl Fn() -> F,
 ) {
     loop {
-        let tried = tokio::time::timeout(Duration::from_secs(120), chore()).await;
+        let tried = tokio::time::timeout(Duration::from_secs(120), task()).await;
         if let Err(error) = tried.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             tracing::warn!(cause = causes(&*error), "cannot {what}");
         }

@@ -17,7 +17,8 @@ use plumbline_contracts::{OperationId, RangeName, ResourceSet};
 use self::recipe::Recipe;
 pub use self::state::{Lease, Phase, Pool, pool_of};
 use crate::{
-    Binding, Claim, Error, Materials, Monitor, Options, Record, Runtime, StoreError, Variables, random,
+    Binding, Claim, Error, Materials, Monitor, Options, Record, Runtime, StoreError, Variables,
+    random,
 };
 
 /// The most copies that a pool may have.
@@ -226,7 +227,12 @@ impl Pools {
             if record.as_ref().is_some_and(|it| is_pristine(Some(it), it.revision)) {
                 store.enter(&copy).await?;
             }
-            let lease = Lease { lease: id.clone(), range: copy, holder: self.0.actor.clone(), expires_at: until };
+            let lease = Lease {
+                lease: id.clone(),
+                range: copy,
+                holder: self.0.actor.clone(),
+                expires_at: until,
+            };
             let take = |pool: &mut Pool| Ok(pool.lease(&lease, record.as_ref(), Timestamp::now()));
             let granted = match self.change(name, take).await {
                 Ok(granted) => granted,

@@ -188,7 +188,12 @@ impl Pool {
     /// Grants `lease` if its copy, of which `record` tells, is ready. One that was touched is reset first.
     ///
     /// If a lease with its id runs already, that one stands.
-    pub(super) fn lease(&mut self, lease: &Lease, record: Option<&Record>, now: Timestamp) -> Option<Lease> {
+    pub(super) fn lease(
+        &mut self,
+        lease: &Lease,
+        record: Option<&Record>,
+        now: Timestamp,
+    ) -> Option<Lease> {
         if let Ok(earlier) = self.running_lease(&lease.lease, now) {
             return Some(earlier.clone());
         }
@@ -388,7 +393,12 @@ mod tests {
     }
 
     fn leased() -> Phase {
-        let lease = Lease { lease: random::bytes().into(), range: "lab-0".parse().unwrap(), holder: "ann".to_owned(), expires_at: at(10) };
+        let lease = Lease {
+            lease: random::bytes().into(),
+            range: "lab-0".parse().unwrap(),
+            holder: "ann".to_owned(),
+            expires_at: at(10),
+        };
         Phase::Leased { revision: 1, lease }
     }
 

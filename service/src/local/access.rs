@@ -16,7 +16,13 @@ const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 impl Local {
     /// The service for one request, if the ticket's caller may use `verb` on the range or pool `subject`.
-    pub async fn permit(&self, mut ticket: Ticket, verb: Verb, subject: &RangeName, through_a_lease: bool) -> Result<Self> {
+    pub async fn permit(
+        &self,
+        mut ticket: Ticket,
+        verb: Verb,
+        subject: &RangeName,
+        through_a_lease: bool,
+    ) -> Result<Self> {
         let rule = verb.rule();
         let token = Arc::clone(&ticket.caller);
         ticket.domain = verb.domain();

@@ -26,13 +26,20 @@ impl Local {
     /// Checks that the caller may reach `machine`. With `enter`, its range is marked as entered.
     ///
     /// A lease may end at any time, so nothing slow belongs between this and the use of the connection.
-    pub async fn connect(&self, machine: &Machine, enter: bool, monitor: &Monitor) -> Result<Connection> {
+    pub async fn connect(
+        &self,
+        machine: &Machine,
+        enter: bool,
+        monitor: &Monitor,
+    ) -> Result<Connection> {
         let binding = self.backend_of(&self.record(&machine.range).await?)?;
         if let Some(lease) = &machine.lease {
             machine.require_copy(&self.own_lease(&machine.pool()?, lease).await?.range)?;
         }
         if binding.backend().access().is_none() {
-            return Err(Error::conflict("this range is a simulation, so it has no machine to get into"));
+            return Err(Error::conflict(
+                "this range is a simulation, so it has no machine to get into",
+            ));
         }
         let runtime = self.runtime.with_lease(machine.lease.clone());
         let context = runtime.reach(&machine.range, &machine.instance, enter, monitor).await?;
@@ -42,18 +49,36 @@ impl Local {
 
 #[async_trait]
 impl Machines for Local {
-    async fn exec(&self, machine: &Machine, command: &Command, streams: Streams<'_>, monitor: &Monitor) -> Result<u8> {
+    async fn exec(
+        &self,
+        machine: &Machine,
+        command: &Command,
+        streams: Streams<'_>,
+        monitor: &Monitor,
+    ) -> Result<u8> {
         let guest = self.connect(machine, true, monitor).await?;
         let status = guest.access().exec(&guest.context, &machine.instance, command, streams).await;
         status.map_err(|error| Error { kind: ErrorKind::Failed, ..error.into() })
     }
 
-    async fn copy_in(&self, machine: &Machine, from: &Path, to: &str, monitor: &Monitor) -> Result<()> {
+    async fn copy_in(
+        &self,
+        machine: &Machine,
+        from: &Path,
+        to: &str,
+        monitor: &Monitor,
+    ) -> Result<()> {
         let guest = self.connect(machine, true, monitor).await?;
         Ok(guest.access().copy_in(&guest.context, &machine.instance, from, to).await?)
     }
 
-    async fn copy_out(&self, machine: &Machine, from: &str, to: &Path, monitor: &Monitor) -> Result<()> {
+    async fn copy_out(
+        &self,
+        machine: &Machine,
+        from: &str,
+        to: &Path,
+        monitor: &Monitor,
+    ) -> Result<()> {
         let guest = self.connect(machine, false, monitor).await?;
         Ok(guest.access().copy_out(&guest.context, &machine.instance, from, to).await?)
     }

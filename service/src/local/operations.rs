@@ -12,7 +12,13 @@ use crate::{Operations, Planned, Reads, Result};
 
 #[async_trait]
 impl Operations for Local {
-    async fn plan(&self, name: &RangeName, change: Change, purpose: Purpose, monitor: &Monitor) -> Result<Planned> {
+    async fn plan(
+        &self,
+        name: &RangeName,
+        change: Change,
+        purpose: Purpose,
+        monitor: &Monitor,
+    ) -> Result<Planned> {
         self.planner(name, &change, monitor).await?.plan(change, purpose).await
     }
 
@@ -36,15 +42,30 @@ impl Operations for Local {
         Ok(self.runtime.store().retire(name, None).await?)
     }
 
-    async fn restart(&self, name: &RangeName, instance: &InstanceName, monitor: &Monitor) -> Result<Outcome> {
+    async fn restart(
+        &self,
+        name: &RangeName,
+        instance: &InstanceName,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
         self.renew(name, instance, Impact::Restart, monitor).await
     }
 
-    async fn replace(&self, name: &RangeName, instance: &InstanceName, monitor: &Monitor) -> Result<Outcome> {
+    async fn replace(
+        &self,
+        name: &RangeName,
+        instance: &InstanceName,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
         self.renew(name, instance, Impact::Replace, monitor).await
     }
 
-    async fn checkpoint(&self, name: &RangeName, checkpoint: Option<&CheckpointName>, monitor: &Monitor) -> Result<Outcome> {
+    async fn checkpoint(
+        &self,
+        name: &RangeName,
+        checkpoint: Option<&CheckpointName>,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
         let (mut range, binding) = self.lock_existing(name, monitor).await?;
         let saved = range.checkpoint(&binding, checkpoint).await?;
         let mut outcome = Outcome::applied(&range, &binding, &saved)?;
@@ -52,7 +73,12 @@ impl Operations for Local {
         Ok(outcome)
     }
 
-    async fn delete_checkpoint(&self, name: &RangeName, checkpoint: Option<&CheckpointName>, monitor: &Monitor) -> Result<()> {
+    async fn delete_checkpoint(
+        &self,
+        name: &RangeName,
+        checkpoint: Option<&CheckpointName>,
+        monitor: &Monitor,
+    ) -> Result<()> {
         let (mut range, binding) = self.lock_existing(name, monitor).await?;
         Ok(range.forget_checkpoint(&binding, checkpoint).await?)
     }
@@ -77,7 +103,13 @@ impl Local {
         Ok((range, binding))
     }
 
-    async fn renew(&self, name: &RangeName, instance: &InstanceName, impact: Impact, monitor: &Monitor) -> Result<Outcome> {
+    async fn renew(
+        &self,
+        name: &RangeName,
+        instance: &InstanceName,
+        impact: Impact,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
         let (mut range, binding) = self.lock_existing(name, monitor).await?;
         let applied = range.renew(&binding, instance, impact).await?;
         Ok(Outcome::applied(&range, &binding, &applied)?)

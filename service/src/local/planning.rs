@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use plumbline_contracts::{Plan, RangeName, RuntimeDomain};
-use plumbline_runtime::{self as runtime, Admitted, Binding, Draft, Materials, Monitor, Options, Range, async_trait};
+use plumbline_runtime::{
+    self as runtime, Admitted, Binding, Draft, Materials, Monitor, Options, Range, async_trait,
+};
 use serde_json::value::to_raw_value;
 
 use super::state::Local;
@@ -28,7 +30,12 @@ struct Handle {
 }
 
 impl Local {
-    pub(super) async fn planner(&self, name: &RangeName, change: &Change, monitor: &Monitor) -> Result<Planner> {
+    pub(super) async fn planner(
+        &self,
+        name: &RangeName,
+        change: &Change,
+        monitor: &Monitor,
+    ) -> Result<Planner> {
         let folder = match &change.input {
             Input::Scenario(scenario) => Some(folder_of(&scenario.path)),
             Input::Plans { folder, .. } => folder.clone(),
@@ -40,7 +47,12 @@ impl Local {
     }
 
     /// `folder` holds the plan's `sources/`.
-    pub(super) async fn planner_in(&self, folder: Option<PathBuf>, name: &RangeName, monitor: &Monitor) -> Result<Planner> {
+    pub(super) async fn planner_in(
+        &self,
+        folder: Option<PathBuf>,
+        name: &RangeName,
+        monitor: &Monitor,
+    ) -> Result<Planner> {
         let range = self.lock(name, monitor).await?;
         let recorded = range.record().map(|record| &record.setup.settings);
         let binding = self.backends.bind_for_plan(recorded)?;
@@ -82,7 +94,8 @@ impl Planner {
         }
         let (others, skipped): (Vec<_>, Vec<_>) =
             others.into_iter().partition(|plan| backend.domains().contains(&plan.domain));
-        let mut not_executed: Vec<_> = skipped.iter().map(|it| format!("the {} plan", it.domain)).collect();
+        let mut not_executed: Vec<_> =
+            skipped.iter().map(|it| format!("the {} plan", it.domain)).collect();
         if !first.observation_demands.is_empty() {
             not_executed.push("observation demands".to_owned());
         }

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use plumbline_contracts::{OperationId, RangeName};
 use plumbline_runtime::pool::{Lease, PoolError};
-use plumbline_runtime::{self as runtime, Materials, Monitor, Role, Variables, async_trait, source_names};
+use plumbline_runtime::{
+    self as runtime, Materials, Monitor, Role, Variables, async_trait, source_names,
+};
 use tokio::time::{sleep, timeout};
 
 use super::state::Local;
@@ -32,7 +34,13 @@ impl Pools for Local {
         Ok(self.runtime.pools().variables(pool).await?)
     }
 
-    async fn create_pool(&self, pool: &RangeName, size: Option<u32>, scenario: ScenarioFile, monitor: &Monitor) -> Result<PoolView> {
+    async fn create_pool(
+        &self,
+        pool: &RangeName,
+        size: Option<u32>,
+        scenario: ScenarioFile,
+        monitor: &Monitor,
+    ) -> Result<PoolView> {
         let mut view = self.record_pool(pool, size, scenario).await?;
         while !view.is_built()? {
             self.advance(pool, monitor).await?;
@@ -55,7 +63,13 @@ impl Pools for Local {
         }
     }
 
-    async fn lease(&self, pool: &RangeName, time: Duration, wait: Duration, monitor: &Monitor) -> Result<Lease> {
+    async fn lease(
+        &self,
+        pool: &RangeName,
+        time: Duration,
+        wait: Duration,
+        monitor: &Monitor,
+    ) -> Result<Lease> {
         let pools = self.runtime().pools();
         let started = Instant::now();
         loop {
@@ -78,12 +92,22 @@ impl Pools for Local {
         }
     }
 
-    async fn renew_lease(&self, pool: &RangeName, lease: &OperationId, time: Duration) -> Result<Lease> {
+    async fn renew_lease(
+        &self,
+        pool: &RangeName,
+        lease: &OperationId,
+        time: Duration,
+    ) -> Result<Lease> {
         self.own_lease(pool, lease).await?;
         Ok(self.runtime.pools().renew(pool, lease, time).await?)
     }
 
-    async fn return_lease(&self, pool: &RangeName, lease: &OperationId, monitor: &Monitor) -> Result<()> {
+    async fn return_lease(
+        &self,
+        pool: &RangeName,
+        lease: &OperationId,
+        monitor: &Monitor,
+    ) -> Result<()> {
         let pools = self.runtime.pools();
         let copy = pools.leased(pool, lease).await?.range;
         // An operator who reaches the copy may end anybody's lease.
@@ -100,11 +124,24 @@ impl Pools for Local {
 
 impl Local {
     /// Records a pool from what a caller has uploaded. Its copies are built afterwards.
-    pub async fn record_uploaded_pool(&self, pool: &RangeName, request: PoolRequest) -> Result<PoolView> {
+    pub async fn record_uploaded_pool(
+        &self,
+        pool: &RangeName,
+        request: PoolRequest,
+    ) -> Result<PoolView> {
         let upload = Upload::new(&self.runtime, request.files)?;
         let pools = self.runtime.pools();
         let earlier = pools.variables(pool);
-        let scenario = self.read_scenario(&upload, &request.scenario, request.variables, request.reset_variables, earlier, &mut Vec::new()).await?;
+        let scenario = self
+            .read_scenario(
+                &upload,
+                &request.scenario,
+                request.variables,
+                request.reset_variables,
+                earlier,
+                &mut Vec::new(),
+            )
+            .await?;
         self.record_pool(pool, request.size, scenario).await
     }
 
@@ -112,7 +149,16 @@ impl Local {
     pub async fn source_names(&self, request: PoolRequest) -> Result<BTreeSet<String>> {
         let upload = Upload::new(&self.runtime, request.files)?;
         let none = async { Ok(Variables::new()) };
-        let scenario = self.read_scenario(&upload, &request.scenario, request.variables, true, none, &mut Vec::new()).await?;
+        let scenario = self
+            .read_scenario(
+                &upload,
+                &request.scenario,
+                request.variables,
+                true,
+                none,
+                &mut Vec::new(),
+            )
+            .await?;
         Ok(source_names(&scenario.resources.resources).into_iter().map(|(_, name)| name).collect())
     }
 
@@ -121,7 +167,12 @@ impl Local {
         Ok(self.runtime.pools().heartbeat(pool, time).await?.into())
     }
 
-    async fn record_pool(&self, name: &RangeName, size: Option<u32>, scenario: ScenarioFile) -> Result<PoolView> {
+    async fn record_pool(
+        &self,
+        name: &RangeName,
+        size: Option<u32>,
+        scenario: ScenarioFile,
+    ) -> Result<PoolView> {
         let pools = self.runtime().pools();
         let recorded = match pools.get(name).await {
             Err(PoolError::NoSuchPool(_)) => None,
@@ -151,7 +202,9 @@ impl Local {
             return Ok(false);
         }
         let worked = async {
-            let Some(copy) = self.runtime.pools().chores(pool).await?.into_iter().next() else { return Ok(false) };
+            let Some(copy) = self.runtime.pools().chores(pool).await?.into_iter().next() else {
+                return Ok(false);
+            };
             self.maintain_copy(pool, &copy, monitor).await.map(|()| true)
         };
         match worked.await {
@@ -169,7 +222,9 @@ impl Local {
     async fn pause(&self) -> Result<()> {
         match &self.scheduler {
             None => sleep(LOOK_AGAIN).await,
-            Some(it) if it.stop.is_cancelled() => return Err(Error::unavailable("the server is shutting down")),
+            Some(it) if it.stop.is_cancelled() => {
+                return Err(Error::unavailable("the server is shutting down"));
+            }
             Some(it) => drop(timeout(LOOK_AGAIN, it.worked.subscribe().changed()).await),
         }
         Ok(())

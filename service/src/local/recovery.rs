@@ -32,7 +32,9 @@ impl Local {
     pub async fn earlier_operation(&self) -> Result<Option<Status>> {
         let Some(claim) = self.ticket().and_then(|it| it.claim.as_ref()) else { return Ok(None) };
         match self.runtime.store().claimant(&claim.key).await? {
-            Some(earlier) if earlier.intent.claim.as_ref() != Some(claim) => Err(Error::key_conflict()),
+            Some(earlier) if earlier.intent.claim.as_ref() != Some(claim) => {
+                Err(Error::key_conflict())
+            }
             earlier => Ok(earlier.map(|earlier| earlier.status)),
         }
     }
@@ -52,7 +54,12 @@ impl Local {
     }
 
     /// Records that accepted state stands after the indeterminate operation `id`.
-    pub async fn resolve(&self, name: &RangeName, id: &OperationId, monitor: &Monitor) -> Result<()> {
+    pub async fn resolve(
+        &self,
+        name: &RangeName,
+        id: &OperationId,
+        monitor: &Monitor,
+    ) -> Result<()> {
         let conflict = || Error::conflict("indeterminate resolution conflict");
         let parent = self.operation(name, id).await?;
         if !parent.state.is_final() {
@@ -72,7 +79,8 @@ impl Local {
         let mut resolved = Vec::new();
         let mut succeeded = Vec::new();
         for Journalled { status, .. } in self.runtime.store().journal(range, LOOK_BACK).await? {
-            let is_dealt_with = resolved.contains(&status.operation_id) || succeeded.contains(&status.domain);
+            let is_dealt_with =
+                resolved.contains(&status.operation_id) || succeeded.contains(&status.domain);
             match (status.state, status.context.parent_operation_id) {
                 (State::Succeeded, Some(parent)) => resolved.push(parent),
                 (State::Succeeded, None) => succeeded.push(status.domain),

@@ -54,7 +54,12 @@ impl Local {
     }
 
     /// Does the next thing that `copy` needs.
-    pub(super) async fn maintain_copy(&self, pool: &RangeName, copy: &RangeName, monitor: &Monitor) -> Result<(), PoolError> {
+    pub(super) async fn maintain_copy(
+        &self,
+        pool: &RangeName,
+        copy: &RangeName,
+        monitor: &Monitor,
+    ) -> Result<(), PoolError> {
         let pools = self.runtime.pools();
         let binding = self.backends.bind(Some(&pools.get(pool).await?.settings));
         pools.tend(pool, copy, binding, monitor).await
@@ -92,11 +97,12 @@ impl Local {
                 tracing::info!(message);
             }
         });
-        let error = match detach(async move || self.maintain_copy(&pool, &copy, &monitor).await).await {
-            Ok(Ok(()) | Err(PoolError::NoSuchPool(_))) => return,
-            Ok(Err(error)) => causes(&error),
-            Err(error) => causes(&error),
-        };
+        let error =
+            match detach(async move || self.maintain_copy(&pool, &copy, &monitor).await).await {
+                Ok(Ok(()) | Err(PoolError::NoSuchPool(_))) => return,
+                Ok(Err(error)) => causes(&error),
+                Err(error) => causes(&error),
+            };
         if !stop.is_cancelled() {
             tracing::error!(error, "the work on a copy failed");
             drop(timeout(PAUSE, stop.cancelled()).await);

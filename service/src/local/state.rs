@@ -42,7 +42,13 @@ pub(super) struct Scheduler {
 impl Local {
     /// The service for a command, which leaves no process behind to look after pools.
     pub fn new(runtime: Runtime, backends: impl Backends) -> Self {
-        Self { runtime, backends: Arc::new(backends), caller: None, scheduler: None, observations: Arc::default() }
+        Self {
+            runtime,
+            backends: Arc::new(backends),
+            caller: None,
+            scheduler: None,
+            observations: Arc::default(),
+        }
     }
 
     /// The service for a server, which must run [`Self::maintain_pools`].

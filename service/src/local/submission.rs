@@ -6,7 +6,9 @@ use std::sync::PoisonError;
 use plumbline_admission::read_plan;
 use plumbline_contracts::operation::Receipt;
 use plumbline_contracts::{Diagnostic, Digest, Plan, RangeName, RuntimeDomain};
-use plumbline_runtime::{self as runtime, Authorization, Draft, Monitor, Observation, Role, Submitted};
+use plumbline_runtime::{
+    self as runtime, Authorization, Draft, Monitor, Observation, Role, Submitted,
+};
 use serde_json::value::to_raw_value;
 
 use super::planning::{Planner, export};
@@ -31,7 +33,12 @@ impl Submission {
 
 impl Local {
     /// Plans what a caller has uploaded, and authorizes the result if asked to.
-    pub async fn plan_upload(&self, name: &RangeName, mut request: PlanRequest, monitor: &Monitor) -> Result<PlanAnswer> {
+    pub async fn plan_upload(
+        &self,
+        name: &RangeName,
+        mut request: PlanRequest,
+        monitor: &Monitor,
+    ) -> Result<PlanAnswer> {
         if request.plans.is_some() && request.authorize && !self.has_role(Role::Planner) {
             let reason = "only a planner may authorize a plan that was made elsewhere";
             let error = Error::forbidden().with(Failure::failed(reason));
@@ -46,7 +53,16 @@ impl Local {
         let mut change = match (&request.scenario, &request.plans) {
             (Some(file), None) => {
                 let earlier = self.runtime.variables(name);
-                let mut scenario = self.read_scenario(&upload, file, request.variables, request.reset_variables, earlier, &mut warnings).await?;
+                let mut scenario = self
+                    .read_scenario(
+                        &upload,
+                        file,
+                        request.variables,
+                        request.reset_variables,
+                        earlier,
+                        &mut warnings,
+                    )
+                    .await?;
                 scenario.origin = request.origin;
                 Change::of(scenario)
             }
@@ -54,7 +70,11 @@ impl Local {
                 let (first, others) = decode(plans)?;
                 Change::new(Input::Plans { folder: upload.folder(), first: first.into(), others })
             }
-            _ => return Err(Error::invalid("give either `scenario`, with any `variables`, or `plans`")),
+            _ => {
+                return Err(Error::invalid(
+                    "give either `scenario`, with any `variables`, or `plans`",
+                ));
+            }
         };
         change.bind = request.bind;
         let (draft, others) = planner.draft(change).await?;
@@ -63,7 +83,8 @@ impl Local {
         let mut admitted = planner.admit(draft, Some(&document)).await?;
         let answer = PlanAnswer {
             domain: document.domain,
-            plan: to_raw_value(&document).map_err(|error| runtime::Error::Contract(error.into()))?,
+            plan: to_raw_value(&document)
+                .map_err(|error| runtime::Error::Contract(error.into()))?,
             digest: document.runtime_digest().map_err(runtime::Error::from)?,
             view: PlanView::of(name, &admitted),
             others: others.iter().map(|plan| plan.domain).collect(),
@@ -82,7 +103,12 @@ impl Local {
     }
 
     /// Authorizes plans that were made elsewhere. Admission judges each when it is submitted.
-    pub async fn authorize(&self, name: &RangeName, request: AuthorizationRequest, monitor: &Monitor) -> Result<Authorized> {
+    pub async fn authorize(
+        &self,
+        name: &RangeName,
+        request: AuthorizationRequest,
+        monitor: &Monitor,
+    ) -> Result<Authorized> {
         let (first, mut plans) = decode(&request.plans)?;
         plans.insert(0, first);
         let upload = Upload::new(&self.runtime, request.files)?;
@@ -91,7 +117,9 @@ impl Local {
         planner.options.no_repair = request.no_repair;
         let revision = self.runtime.store().revision(name).await?;
         if let Some(given) = request.revision.filter(|given| *given != revision) {
-            return Err(Error::conflict(format!("the range is at revision {revision}, not {given}; plan again")));
+            return Err(Error::conflict(format!(
+                "the range is at revision {revision}, not {given}; plan again"
+            )));
         }
         let mut digests = BTreeMap::new();
         for plan in &plans {
@@ -108,12 +136,20 @@ impl Local {
     }
 
     /// Stores `set` with an authorization for each of `plans`. Only its first member can name a file.
-    async fn store_authorizations(&self, planner: &Planner, upload: &Upload, mut set: Vec<Authorization>, plans: Vec<Plan>) -> Result<()> {
+    async fn store_authorizations(
+        &self,
+        planner: &Planner,
+        upload: &Upload,
+        mut set: Vec<Authorization>,
+        plans: Vec<Plan>,
+    ) -> Result<()> {
         for plan in plans {
             let draft = planner.draft_plan(plan.clone()).await?;
             set.push(self.vouch(planner, &plan, &draft).await?);
         }
-        if let Some(ticket) = self.ticket() && set.len() > 1 {
+        if let Some(ticket) = self.ticket()
+            && set.len() > 1
+        {
             set.iter_mut().for_each(|member| member.set = Some(ticket.id.clone()));
         }
         if let Some(first) = set.first_mut() {
@@ -136,7 +172,12 @@ impl Local {
     }
 
     /// Decodes a plan that is to be [submitted](Self::submit).
-    pub fn decode_submission(&self, domain: RuntimeDomain, json: &[u8], how: SubmitQuery) -> Result<Submission> {
+    pub fn decode_submission(
+        &self,
+        domain: RuntimeDomain,
+        json: &[u8],
+        how: SubmitQuery,
+    ) -> Result<Submission> {
         let plan = read_plan(domain, json).map_err(Error::undecodable)?;
         let mut submitted = Submitted::new(&self.runtime.notary()?, plan)?;
         submitted.keep_failed = how.keep_failed;
@@ -145,7 +186,12 @@ impl Local {
     }
 
     /// Applies a plan that has been authorized.
-    pub async fn submit(&self, name: &RangeName, submission: Submission, monitor: &Monitor) -> Result<Outcome> {
+    pub async fn submit(
+        &self,
+        name: &RangeName,
+        submission: Submission,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
         let Submission(mut submitted) = submission;
         let store = self.runtime.store();
         let mut planner = self.planner_in(None, name, monitor).await?;
@@ -157,7 +203,9 @@ impl Local {
         let Planner { range, binding, materials, .. } = &planner;
         let admitted = range.admit_submitted(binding, submitted, granted.as_ref(), materials).await;
         let admitted = match admitted.map_err(Error::from) {
-            Err(error) if error.kind == ErrorKind::Forbidden => return Err(self.unauthorized(name, error).await),
+            Err(error) if error.kind == ErrorKind::Forbidden => {
+                return Err(self.unauthorized(name, error).await);
+            }
             admitted => admitted?,
         };
         let outcome = planner.apply(admitted).await?;
@@ -179,15 +227,22 @@ impl Local {
     }
 
     /// RAES's receipt for the plan in `json`, which was refused with `error` before it was journalled.
-    pub fn receipt_of_refusal(&self, name: &RangeName, json: &[u8], error: &Error) -> Option<Receipt> {
+    pub fn receipt_of_refusal(
+        &self,
+        name: &RangeName,
+        json: &[u8],
+        error: &Error,
+    ) -> Option<Receipt> {
         let ticket = self.ticket()?;
         let mut plan = read_plan(ticket.domain, json).ok()?;
         // A commitment is public, so a plan whose secrets cannot be taken out has that of nothing.
         let commitment = plan.redact().and_then(|_| plan.request_commitment());
-        let mut receipt = ticket.status(name, commitment.unwrap_or_else(|_| Digest::of(""))).receipt();
+        let mut receipt =
+            ticket.status(name, commitment.unwrap_or_else(|_| Digest::of(""))).receipt();
         let diagnostics = error.problem.failure.iter().flat_map(|failure| &failure.diagnostics);
         receipt.accepted = false;
-        receipt.diagnostics = diagnostics.take(MOST_DIAGNOSTICS).map(Diagnostic::portable).collect();
+        receipt.diagnostics =
+            diagnostics.take(MOST_DIAGNOSTICS).map(Diagnostic::portable).collect();
         Some(receipt)
     }
 }
@@ -205,4 +260,3 @@ fn decode(plans: &Plans) -> Result<(Plan, Vec<Plan>)> {
     let first = read.next().ok_or_else(|| Error::invalid("`plans` holds no plan"))??;
     Ok((first, read.collect::<Result<_>>()?))
 }
-

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use plumbline_runtime::{self as runtime, Authorization, Origin, Role, Runtime, Scratch, Variables, write_source};
+use plumbline_runtime::{
+    self as runtime, Authorization, Origin, Role, Runtime, Scratch, Variables, write_source,
+};
 use plumbline_sdl::{Outline, Problem, Reader};
 use serde_json::Value;
 
@@ -61,17 +63,24 @@ impl Upload {
         if attached.is_empty() {
             return Ok(Vec::new());
         }
-        Ok(runtime.notary()?.seal(&serde_json::to_vec(&attached).expect("a map of strings is JSON")))
+        Ok(runtime
+            .notary()?
+            .seal(&serde_json::to_vec(&attached).expect("a map of strings is JSON")))
     }
 
     /// The upload and the origin that an authorization's [`Self::attachment`] was made from.
-    pub(super) fn from_attachment(runtime: &Runtime, granted: Option<&Authorization>) -> Result<(Self, Origin)> {
+    pub(super) fn from_attachment(
+        runtime: &Runtime,
+        granted: Option<&Authorization>,
+    ) -> Result<(Self, Origin)> {
         let mut origin = granted.map(|it| it.origin.clone()).unwrap_or_default();
         let Some(sealed) = granted.map(|it| &it.attachment).filter(|it| !it.is_empty()) else {
             return Ok((Self::new(runtime, Files::new())?, origin));
         };
-        let files = runtime.notary()?.unseal(sealed).and_then(|it| serde_json::from_slice(&it).ok());
-        let mut files: Files = files.ok_or_else(|| Error::unavailable("the plan's files are damaged; plan again"))?;
+        let files =
+            runtime.notary()?.unseal(sealed).and_then(|it| serde_json::from_slice(&it).ok());
+        let mut files: Files =
+            files.ok_or_else(|| Error::unavailable("the plan's files are damaged; plan again"))?;
         files.retain(|name, file| {
             let (Some(name), File::Text(text)) = (name.strip_prefix(VARIABLE), file) else {
                 return true;
@@ -97,7 +106,11 @@ impl Local {
         // `sources/` is looked for beside the scenario, and at the top of the upload.
         let folder = match upload.folder() {
             Some(folder) if upload.files.contains_key(name) && !name.contains('/') => folder,
-            _ => return Err(Error::invalid("`scenario` must name a member of `files` that is in no folder")),
+            _ => {
+                return Err(Error::invalid(
+                    "`scenario` must name a member of `files` that is in no folder",
+                ));
+            }
         };
         let path = folder.join(name);
         let outline = if reset { Outline::default() } else { Outline::of_file(&path) };
@@ -106,7 +119,9 @@ impl Local {
             // A scenario could show any of them, and only an operator can read a range's secrets anyway.
             if !kept.is_empty() && !self.has_role(Role::Operator) {
                 let names = kept.into_keys().collect::<Vec<_>>().join(", ");
-                return Err(Error::conflict(format!("only an operator may keep the last apply's values; give or reset {names}")));
+                return Err(Error::conflict(format!(
+                    "only an operator may keep the last apply's values; give or reset {names}"
+                )));
             }
             variables.extend(kept);
         }

@@ -86,7 +86,14 @@ impl ScenarioFile {
             Ok(real) if real.is_file() => real.to_string_lossy().into_owned(),
             _ => "a pipe".to_owned(),
         };
-        Self { path: path.to_owned(), origin: Some(origin), resources, map: map.into(), variables, reset_variables: false }
+        Self {
+            path: path.to_owned(),
+            origin: Some(origin),
+            resources,
+            map: map.into(),
+            variables,
+            reset_variables: false,
+        }
     }
 }
 

@@ -38,4 +38,3 @@ impl File {
         Self::Data { base64: STANDARD.encode(bytes), executable, private }
     }
 }
-

@@ -121,4 +121,3 @@ pub struct SubmitQuery {
     /// itself deletes or replaces may be lost.
     pub accept_losses: bool,
 }
-

@@ -43,4 +43,3 @@ pub struct Authorized {
     /// The revision that they hold for.
     pub revision: u64,
 }
-

@@ -80,7 +80,11 @@ struct AuditCounts {
 }
 
 impl Summary {
-    pub(crate) async fn of(store: &dyn Store, range: &RangeName, snapshot: &Snapshot) -> Result<Self, StoreError> {
+    pub(crate) async fn of(
+        store: &dyn Store,
+        range: &RangeName,
+        snapshot: &Snapshot,
+    ) -> Result<Self, StoreError> {
         let tally = store.tally(range).await?;
         let journal = store.journal(range, RECENT).await?;
         let in_state = |state: &State| (*state, tally.operations.get(state).copied().unwrap_or(0));

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use plumbline_node::{Finding, Health};
 
+use crate::choice::{Choice, Kind};
 use crate::failure::{DONE, FAILED, Result};
-use crate::settings::{Choice, Settings};
+use crate::settings::Settings;
 use crate::show::table;
 use crate::{app, terminal};
 
@@ -17,7 +18,7 @@ pub(super) async fn doctor(settings: &Settings) -> Result<u8> {
     let choice = settings.choose(None);
     let binding = choice.bind(&settings.state)?;
     let mut findings = tokio::task::block_in_place(|| examine(&choice, &settings.state))?;
-    if !choice.is_simulation() && !lacks_something(&findings) {
+    if !choice.is(Kind::InProcess) && !lacks_something(&findings) {
         terminal::tell("building a small range, to see that it works");
         findings.push(match trial::run(&settings.state, &binding).await {
             Ok(()) => Finding::new(TRIAL, Health::Good, "built, verified and destroyed"),
@@ -26,7 +27,7 @@ pub(super) async fn doctor(settings: &Settings) -> Result<u8> {
     }
     if settings.json {
         terminal::json(&findings)?;
-    } else if choice.is_simulation() {
+    } else if choice.is(Kind::InProcess) {
         terminal::print("the simulation needs nothing of this host")?;
     } else {
         let rows = findings.iter().map(|finding| {
@@ -45,12 +46,12 @@ pub(super) async fn doctor(settings: &Settings) -> Result<u8> {
 }
 
 fn examine(choice: &Choice, state: &Path) -> Result<Vec<Finding>> {
-    if choice.is_simulation() {
+    if choice.is(Kind::InProcess) {
         return Ok(Vec::new());
     }
     // The trial of KVM writes there. If the folder cannot be made, the trial range says so.
     let _ = app::make_state_folder(state);
-    Ok(if choice.is_containers() {
+    Ok(if choice.is(Kind::Oci) {
         choice.containers(state)?.doctor()
     } else {
         choice.libvirt(state)?.doctor()

@@ -23,7 +23,7 @@ pub(super) async fn run(state: &Path, binding: &Binding) -> Result<()> {
     let unusable = |error| Failure::failed(format!("cannot use {}: {error}", folder.display()));
     let _turn = take_turn(state).map_err(unusable)?;
     let store = SqlStore::open(&folder).await.map_err(Error::from)?;
-    let runtime = Runtime::new(Arc::new(store), folder.join("inputs"), &app::actor());
+    let runtime = Runtime::new(Arc::new(store), folder.join("inputs"), &crate::user::actor());
     let scenario = plumbline_sdl::Reader::new().read_str("trial.sdl.yaml", SCENARIO);
     let (resources, _) = scenario.expect("a valid scenario").into_parts();
     let name = RangeName::new(&resources.name).expect("a valid name");
@@ -67,7 +67,7 @@ fn take_turn(state: &Path) -> std::io::Result<File> {
 async fn destroy(runtime: &Runtime, name: &RangeName, state: &Path) -> Result<()> {
     let mut range = runtime.open(name, &Monitor::default()).await?;
     let Some(record) = range.record() else { return Ok(()) };
-    let binding = crate::settings::Choice::recorded(&record.setup.settings).bind(state)?;
+    let binding = crate::choice::Choice::recorded(&record.setup.settings).bind(state)?;
     range.destroy(&binding).await?;
     Ok(())
 }

@@ -4,16 +4,16 @@ use plumbline_runtime::{AuditEntry, Error, Ledger};
 use plumbline_store::{Host, SqlStore};
 use serde_json::json;
 
-use super::{Hosts, database};
+use crate::args::Hosts;
 use crate::failure::{DONE, Result};
 use crate::settings::Settings;
 use crate::show::{count, some, table};
-use crate::{app, terminal};
+use crate::terminal;
 
-pub(super) async fn run(settings: &Settings, command: Hosts) -> Result<u8> {
-    let store = SqlStore::oversee(database(settings)?).await.map_err(Error::from)?;
+pub(in crate::commands) async fn run(settings: &Settings, command: Hosts) -> Result<u8> {
+    let store = SqlStore::oversee(settings.postgres()?).await.map_err(Error::from)?;
     let audit = async |action: &str, host: &str| {
-        let mut entry = AuditEntry::new(&app::actor(), action, None);
+        let mut entry = AuditEntry::new(&crate::user::actor(), action, None);
         entry.reason = plumbline_contracts::printable(host);
         store.note(&entry).await.map_err(Error::from)
     };
@@ -41,7 +41,7 @@ pub(super) async fn run(settings: &Settings, command: Hosts) -> Result<u8> {
             terminal::confirm(&format!("give up every range on `{host}`, with its disks"), yes)?;
             audit("abandon_host", &host).await?;
             let ranges =
-                store.abandon(&host, &plumbline_fleet::now()).await.map_err(Error::from)?;
+                store.abandon(&host, &plumbline_runtime::now()).await.map_err(Error::from)?;
             if settings.json {
                 terminal::json(&json!({"ok": true, "host": host, "ranges": ranges}))?;
             } else {
@@ -70,9 +70,9 @@ fn row(host: &Host) -> [String; 6] {
     ]
 }
 
-pub(super) async fn move_store(settings: &Settings) -> Result<u8> {
+pub(in crate::commands) async fn move_store(settings: &Settings) -> Result<u8> {
     let moved =
-        SqlStore::move_in(database(settings)?, &settings.state).await.map_err(Error::from)?;
+        SqlStore::move_in(settings.postgres()?, &settings.state).await.map_err(Error::from)?;
     if settings.json {
         terminal::json(&json!({"ok": true, "ranges": moved.ranges, "kept_at": moved.kept_at}))?;
     } else {

@@ -7,18 +7,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plumbline_backend_libvirt::ImageStore;
-use plumbline_backend_reference::InProcess;
+use plumbline_backend_reference::{ContainerImages, InProcess};
 use plumbline_contracts::Digest;
-use plumbline_control_plane::{Backends, Server};
-use plumbline_fleet::{Key, Machine, Replica, Temporal};
+use plumbline_control_plane::Server;
+use plumbline_fleet::{Key, Replica, Temporal, WorkerHost};
 use plumbline_runtime::{BackendError, Binding, Error, Keeper, Monitor};
+use plumbline_service::Backends;
 use plumbline_store::{HostReport, SqlStore};
 use serde_json::Value;
 
-use super::{Link, Worker, database};
-use crate::commands::prune::keepers;
-use crate::commands::serve::{Host, Serve, announce, stop};
+use crate::args::{Link, Serve, Worker};
+use crate::backends::{ServerBackends, keepers};
+use crate::choice::Kind;
+use crate::commands::serve::{announce, stop};
 use crate::failure::{DONE, Failure, Result};
+use crate::input::read_bytes;
 use crate::settings::Settings;
 use crate::{app, terminal};
 
@@ -41,12 +44,9 @@ pub(in crate::commands) async fn replica(settings: &Settings, options: Serve) ->
             format!("a replica runs no range, and would ignore `--{key}`; give it to the workers");
         return Err(Failure::usage(reason));
     }
-    let authorities = options.link.worker_ca.as_ref().map(|file| {
-        let unreadable = |error| Failure::usage(format!("cannot read {}: {error}", file.display()));
-        std::fs::read(file).map_err(unreadable)
-    });
-    let (authorities, limits) = (authorities.transpose()?, options.limits());
-    let store = SqlStore::oversee(database(settings)?).await.map_err(Error::from)?;
+    let authorities = options.link.worker_ca.as_deref().map(read_bytes).transpose()?;
+    let limits = options.limits();
+    let store = SqlStore::oversee(settings.postgres()?).await.map_err(Error::from)?;
     let (temporal, key) = options.link.connect().await?;
     let replica =
         Replica::new(store.clone(), Arc::new(temporal), key, limits, authorities.as_deref());
@@ -60,23 +60,37 @@ pub(in crate::commands) async fn replica(settings: &Settings, options: Serve) ->
     served.map(|()| DONE).map_err(|error| Failure::from(error).after_the_result())
 }
 
-struct Here {
-    host: Host,
+struct ThisHost {
+    host: ServerBackends,
     state: PathBuf,
     report: HostReport,
+    runs_containers: bool,
 }
 
-impl Backends for Here {
+impl Backends for ThisHost {
     fn bind(&self, recorded: Option<&Value>) -> std::result::Result<Binding, BackendError> {
         self.host.bind(recorded)
     }
 }
 
-impl Machine for Here {
+impl WorkerHost for ThisHost {
     fn report(&self) -> std::result::Result<HostReport, Box<dyn StdError + Send + Sync>> {
         let mut report = self.report.clone();
-        for image in ImageStore::new(&self.state).list()? {
-            report.images.insert(image.name, Digest::new(format!("sha256:{}", image.sha256))?);
+        let images: Vec<_> = if self.runs_containers {
+            ContainerImages::new(&self.state)
+                .list()?
+                .into_iter()
+                .map(|it| (it.name, it.sha256))
+                .collect()
+        } else {
+            ImageStore::new(&self.state)
+                .list()?
+                .into_iter()
+                .map(|it| (it.name, it.sha256))
+                .collect()
+        };
+        for (name, sha256) in images {
+            report.images.insert(name, Digest::new(format!("sha256:{sha256}"))?);
         }
         Ok(report)
     }
@@ -89,8 +103,8 @@ impl Machine for Here {
 }
 
 impl Worker {
-    fn host(&self, settings: &Settings) -> Result<Host> {
-        let mut host = Host::new(settings)?;
+    fn host(&self, settings: &Settings) -> Result<ServerBackends> {
+        let mut host = ServerBackends::new(settings)?;
         let Some(time) = self.simulated_boot_ms else { return Ok(host) };
         let slow = InProcess::new(settings.state.join("simulation"));
         let slow = Arc::new(slow.booting_for(Duration::from_millis(time.into())));
@@ -106,7 +120,7 @@ impl Worker {
         Ok(host)
     }
 
-    fn report(&self, host: &Host, address: SocketAddr, tls: bool) -> Result<HostReport> {
+    fn report(&self, host: &ServerBackends, address: SocketAddr, tls: bool) -> Result<HostReport> {
         let url = match &self.advertise {
             Some(url) if url.starts_with("http://") || url.starts_with("https://") => url.clone(),
             None if !address.ip().is_unspecified() => {
@@ -140,12 +154,15 @@ impl Worker {
     }
 }
 
-pub(super) async fn worker(settings: &Settings, options: Worker) -> Result<u8> {
-    let (Worker { serve, .. }, state) = (&options, &settings.state);
+pub(in crate::commands) async fn worker(settings: &Settings, options: Worker) -> Result<u8> {
+    let serve = &options.serve;
+    let state = &settings.state;
     if serve.link.worker_ca.is_some() {
         return Err(Failure::usage("`--worker-ca` is for a replica; a worker calls no other"));
     }
-    let (url, host, limits) = (database(settings)?, options.host(settings)?, serve.limits());
+    let url = settings.postgres()?;
+    let host = options.host(settings)?;
+    let limits = serve.limits();
     let (listener, address, tls) = serve.listen().await?;
     let report = options.report(&host, address, tls.is_some())?;
     let (temporal, key) = serve.link.connect().await?;
@@ -159,9 +176,14 @@ pub(super) async fn worker(settings: &Settings, options: Worker) -> Result<u8> {
 
     let runtime = app::runtime_on(settings, store.clone());
     let server = Server::new(runtime.clone(), host.clone(), limits);
-    let here = Here { host, state: state.clone(), report };
+    let here = ThisHost {
+        host,
+        state: state.clone(),
+        report,
+        runs_containers: settings.choose(None).is(Kind::Oci),
+    };
     let mut worker =
-        plumbline_fleet::Worker::new(store, runtime, server.door(), here, temporal, key);
+        plumbline_fleet::Worker::new(store, runtime, server.loopback(), here, temporal, key);
     worker.slots = options.max_operations.get();
     worker.silence = Duration::from_secs(options.silence_seconds.get().into());
     worker.join().await.map_err(|error| Failure::of(&error))?;

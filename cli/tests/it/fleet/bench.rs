@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use plumbline_control_plane::api::{File, PlanRequest};
 use plumbline_control_plane::client::Client;
+use plumbline_service::Operations;
+use plumbline_service::request::{Change, Purpose, ScenarioFile};
 use serde_json::json;
 use tokio::task::JoinSet;
 
@@ -18,24 +19,22 @@ const SCENARIO: &str =
 
 /// Applies `ranges` new ranges with four clients to a worker, and returns how many a second that makes.
 async fn throughput(fleet: &Cluster, workers: usize, ranges: usize) -> f64 {
-    let mut request = PlanRequest::default();
-    (request.scenario, request.reveal) = (Some("one.sdl.yaml".to_owned()), true);
-    request.files.insert("one.sdl.yaml".to_owned(), File::Text(SCENARIO.to_owned()));
+    let file = fleet.user.path("one.sdl.yaml");
+    std::fs::write(&file, SCENARIO).unwrap();
     let (next, started, mut clients) =
         (Arc::new(AtomicUsize::new(0)), Instant::now(), JoinSet::new());
     for replica in ["one", "two"].into_iter().cycle().take(4 * workers) {
         let client = Client::new(&fleet.url(replica), &fleet.token, None).unwrap();
-        let (next, request) = (Arc::clone(&next), request.clone());
+        let (next, file) = (Arc::clone(&next), file.clone());
         clients.spawn(async move {
             let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::SeqCst));
             for number in numbers.take_while(|number| *number < ranges) {
                 let range = format!("r{workers}-{number}").parse().unwrap();
-                let planned = client.plan(&range, &request).await.unwrap();
-                let work = client
-                    .submit(&range, planned.domain, &planned.plan, Default::default())
-                    .await
-                    .unwrap();
-                assert!(work.finish(drop, std::future::pending()).await.unwrap().unwrap().ok);
+                let scenario = plumbline_sdl::Reader::new().read_file(&file).unwrap();
+                let change = Change::of(ScenarioFile::new(&file, scenario, Default::default()));
+                let planned =
+                    client.plan(&range, change, Purpose::Apply, &Default::default()).await;
+                assert!(planned.unwrap().handle.apply(false).await.unwrap().ok);
             }
         });
     }

@@ -78,7 +78,10 @@ pub(crate) async fn get(call: Call) -> Answer {
             () = outgrown => false,
         };
         if !is_whole || is_too_large() {
-            return Err(Error::new(ErrorKind::TooLarge, format!("the copy is larger than {limit} bytes")));
+            return Err(Error::new(
+                ErrorKind::TooLarge,
+                format!("the copy is larger than {limit} bytes"),
+            ));
         }
         let body = if query.tree {
             let mut body = line(&copy.report(Vec::new()));

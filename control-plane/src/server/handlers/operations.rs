@@ -17,12 +17,18 @@ const ELSEWHERE: &str = "another process runs the operation";
 
 pub(crate) async fn plan(call: Call) -> Answer {
     let body = call.bytes().await?;
-    call.run(async move |call| json(call.service.plan_upload(&call.range, decode(&body)?, &call.monitor).await?)).await
+    call.run(async move |call| {
+        json(call.service.plan_upload(&call.range, decode(&body)?, &call.monitor).await?)
+    })
+    .await
 }
 
 pub(crate) async fn authorize(call: Call) -> Answer {
     let body = call.bytes().await?;
-    call.run(async move |call| json(call.service.authorize(&call.range, decode(&body)?, &call.monitor).await?)).await
+    call.run(async move |call| {
+        json(call.service.authorize(&call.range, decode(&body)?, &call.monitor).await?)
+    })
+    .await
 }
 
 pub(crate) async fn submit(mut call: Call) -> Answer {
@@ -32,14 +38,19 @@ pub(crate) async fn submit(mut call: Call) -> Answer {
     let domain = call.verb.domain();
     let plan = body.clone();
     let decoded = detach(async move || service.decode_submission(domain, &plan, how)).await;
-    let submission = decoded.map_err(|error| Error::unavailable(format!("cannot read the plan: {error}")))??;
+    let submission =
+        decoded.map_err(|error| Error::unavailable(format!("cannot read the plan: {error}")))??;
     call.take_key(submission.fingerprint().clone())?;
-    job::run(call, async move |call| match call.service.submit(&call.range, submission, &call.monitor).await {
-        Err(error) if error.kind == ErrorKind::Refused => match call.service.receipt_of_refusal(&call.range, &body, &error) {
-            Some(receipt) => Ok(End::Declined(receipt.into(), error)),
-            None => Err(error),
-        },
-        applied => applied.map(End::from),
+    job::run(call, async move |call| {
+        match call.service.submit(&call.range, submission, &call.monitor).await {
+            Err(error) if error.kind == ErrorKind::Refused => {
+                match call.service.receipt_of_refusal(&call.range, &body, &error) {
+                    Some(receipt) => Ok(End::Declined(receipt.into(), error)),
+                    None => Err(error),
+                }
+            }
+            applied => applied.map(End::from),
+        }
     })
     .await
 }
@@ -48,12 +59,19 @@ pub(crate) async fn resolve(mut call: Call) -> Answer {
     call.json::<Resolution>().await?;
     let parent = call.operation()?;
     call.take_key(Digest::of(parent.as_str()))?;
-    job::run(call, async move |call| call.service.resolve(&call.range, &parent, &call.monitor).await).await
+    job::run(call, async move |call| {
+        call.service.resolve(&call.range, &parent, &call.monitor).await
+    })
+    .await
 }
 
 async fn own(call: &Call) -> Result<Status> {
     let status = call.service.operation(&call.range, &call.operation()?).await?;
-    if call.service.is(&status.context.actor_id) { Ok(status) } else { Err(Error::no_such_operation()) }
+    if call.service.is(&status.context.actor_id) {
+        Ok(status)
+    } else {
+        Err(Error::no_such_operation())
+    }
 }
 
 pub(crate) async fn status(call: Call) -> Answer {
@@ -84,7 +102,9 @@ pub(crate) async fn cancel(call: Call) -> Answer {
     }
     Err(match call.service.operation(&call.range, &id).await? {
         status if !call.service.may_cancel(&status.context.actor_id) => Error::no_such_operation(),
-        status if status.state.is_final() => Error::conflict(format!("the operation has ended: {}", status.state)),
+        status if status.state.is_final() => {
+            Error::conflict(format!("the operation has ended: {}", status.state))
+        }
         _ => Error::conflict(ELSEWHERE),
     })
 }

@@ -35,7 +35,10 @@ pub(crate) async fn get(call: Call) -> Answer {
 
 pub(crate) async fn create(call: Call) -> Answer {
     let body = call.bytes().await?;
-    call.run(async move |call| json(call.service.record_uploaded_pool(&call.range, decode(&body)?).await?)).await
+    call.run(async move |call| {
+        json(call.service.record_uploaded_pool(&call.range, decode(&body)?).await?)
+    })
+    .await
 }
 
 pub(crate) async fn sources(call: Call) -> Answer {

@@ -58,25 +58,37 @@ pub(crate) async fn restart(mut call: Call) -> Answer {
     call.require_nothing().await?;
     let instance = call.instance()?;
     call.take_key(Digest::of(instance.as_str()))?;
-    job::run(call, async move |call| call.service.restart(&call.range, &instance, &call.monitor).await).await
+    job::run(call, async move |call| {
+        call.service.restart(&call.range, &instance, &call.monitor).await
+    })
+    .await
 }
 
 pub(crate) async fn replace(mut call: Call) -> Answer {
     call.require_nothing().await?;
     let instance = call.instance()?;
     call.take_key(Digest::of(instance.as_str()))?;
-    job::run(call, async move |call| call.service.replace(&call.range, &instance, &call.monitor).await).await
+    job::run(call, async move |call| {
+        call.service.replace(&call.range, &instance, &call.monitor).await
+    })
+    .await
 }
 
 pub(crate) async fn checkpoint(mut call: Call) -> Answer {
     let Named { name } = query(&call).await?;
     call.take_key(fingerprint(name.as_ref()))?;
-    job::run(call, async move |call| call.service.checkpoint(&call.range, name.as_ref(), &call.monitor).await).await
+    job::run(call, async move |call| {
+        call.service.checkpoint(&call.range, name.as_ref(), &call.monitor).await
+    })
+    .await
 }
 
 pub(crate) async fn delete_checkpoint(call: Call) -> Answer {
     let Named { name } = query(&call).await?;
-    call.run(async move |call| call.service.delete_checkpoint(&call.range, name.as_ref(), &call.monitor).await).await?;
+    call.run(async move |call| {
+        call.service.delete_checkpoint(&call.range, name.as_ref(), &call.monitor).await
+    })
+    .await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
@@ -91,5 +103,6 @@ pub(crate) async fn reset(mut call: Call) -> Answer {
         (None, false) => ResetTo::Default,
     };
     call.take_key(request)?;
-    job::run(call, async move |call| call.service.reset(&call.range, &to, &call.monitor).await).await
+    job::run(call, async move |call| call.service.reset(&call.range, &to, &call.monitor).await)
+        .await
 }

@@ -67,7 +67,8 @@ pub(crate) async fn snapshot(call: Call) -> Answer {
 }
 
 pub(crate) async fn summary(call: Call) -> Answer {
-    let (summary, revision) = call.run(async |call| call.service.summary(&call.range).await).await?;
+    let (summary, revision) =
+        call.run(async |call| call.service.summary(&call.range).await).await?;
     Ok(([(REVISION_HEADER, revision)], Json(summary)).into_response())
 }
 

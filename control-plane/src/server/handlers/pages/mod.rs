@@ -11,8 +11,8 @@ use base64::engine::general_purpose::STANDARD;
 use plumbline_service::Operations;
 use sha2::{Digest, Sha256};
 
-use crate::server::call::{Answer, Call, json};
 use crate::api::Event;
+use crate::server::call::{Answer, Call, json};
 
 pub(crate) const HTML: &str = "text/html";
 const SCRIPT: &str = include_str!("script.js");
@@ -37,7 +37,11 @@ pub(crate) async fn report(call: Call) -> Answer {
     call.require_nothing().await?;
     call.run(async |call| {
         let report = call.service.report(&call.range, &call.monitor).await?;
-        if call.lists("accept", HTML) { Ok(Html(report.html()).into_response()) } else { json(report) }
+        if call.lists("accept", HTML) {
+            Ok(Html(report.html()).into_response())
+        } else {
+            json(report)
+        }
     })
     .await
 }

@@ -11,30 +11,40 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use plumbline_contracts::operation::{State, Status};
-use plumbline_contracts::{Diagnostic, OperationId};
-use plumbline_control_plane::Door;
-use plumbline_control_plane::api::{Event, Problem};
-use plumbline_control_plane::view::Outcome;
+use plumbline_contracts::{Diagnostic, Fix, OperationId};
+use plumbline_control_plane::Loopback;
+use plumbline_control_plane::api::Event;
 use plumbline_runtime::{
-    Error, Ledger, Monitor, Order, Runtime, StoreError, Ticket, Token, causes,
+    BackendError, Error, Keeper, Ledger, Monitor, Order, Runtime, StoreError, Ticket, Token,
+    causes, detach, now,
 };
-use plumbline_store::SqlStore;
+use plumbline_service::view::Outcome;
+use plumbline_service::{Backends, ErrorKind, Problem, Verb};
+use plumbline_store::{HostReport, SqlStore};
 use tokio::sync::watch;
 
-use super::Machine;
-use crate::letter::{Answer, Letter, Reply, problem, text};
-use crate::{Key, now};
+use crate::Key;
+use crate::messages::{Answer, HostReply, StoredRequest, problem, text};
 
 /// How often a running order is checked for having been superseded.
 const WATCH: Duration = Duration::from_secs(1);
 /// The most diagnostics that a status carries.
 const MOST_DIAGNOSTICS: usize = 100;
 
-pub(crate) struct Carrier {
+/// What the embedding program knows of a host.
+pub trait WorkerHost: Backends {
+    /// What replicas place ranges by. It is asked for again with each report.
+    fn report(&self) -> Result<HostReport, Box<dyn std::error::Error + Send + Sync>>;
+
+    /// All that may keep something of a range on it.
+    fn keepers(&self) -> Result<Vec<Arc<dyn Keeper>>, Box<dyn std::error::Error + Send + Sync>>;
+}
+
+pub(crate) struct Executor {
     pub(super) store: SqlStore,
     pub(super) runtime: Runtime,
-    pub(super) door: Door,
-    pub(super) machine: Box<dyn Machine>,
+    pub(super) server: Loopback,
+    pub(super) host: Box<dyn WorkerHost>,
     pub(super) key: Key,
     /// Temporal offers an order again to a worker that was only paused, where the first attempt still runs.
     pub(super) turns: Mutex<HashMap<OperationId, Weak<tokio::sync::Mutex<()>>>>,
@@ -54,7 +64,7 @@ impl From<Answer> for Ending {
     }
 }
 
-impl Carrier {
+impl Executor {
     pub(crate) async fn carry_out(self: Arc<Self>, order: Order) -> Result<(), Error> {
         let turn = self.turn(&order.operation);
         let _turn = turn.lock().await;
@@ -62,12 +72,12 @@ impl Carrier {
             return Ok(());
         };
         let order = record.order;
-        let letter = self.key.open(&order.operation, &sealed).and_then(Letter::read);
-        let destroys = letter.as_ref().is_some_and(|(letter, _)| letter.route == "destroy");
-        let ending = match (self.journalled(&order).await?, letter) {
+        let stored = self.key.open(&order.operation, &sealed).and_then(StoredRequest::read);
+        let destroys = stored.as_ref().is_some_and(|(stored, _)| stored.verb == Verb::Destroy);
+        let ending = match (self.journalled(&order).await?, stored) {
             (Some(_), _) => None,
-            (None, Some((letter, request))) => {
-                Some(match self.store.token(&letter.token).await? {
+            (None, Some((stored, request))) => {
+                Some(match self.store.token(&stored.token).await? {
                     Some((caller, _)) => self.run(&order, caller, request).await,
                     None => {
                         Answer::refusal(StatusCode::UNAUTHORIZED, "the token was revoked").into()
@@ -75,9 +85,8 @@ impl Carrier {
                 })
             }
             (None, None) => {
-                let reason =
-                    "the host cannot open the request; give it the replicas' `--fleet-key`";
-                Some(Answer::unavailable(reason).into())
+                let reason = "the host cannot open the request; give it the replicas' key";
+                Some(Answer::advising(ErrorKind::Unavailable, reason, &[Fix::SetFleetKey]).into())
             }
         };
         if ending.as_ref().is_some_and(|ending| ending.is_put_off) {
@@ -86,15 +95,15 @@ impl Carrier {
         let journalled = self.journalled(&order).await?;
         // An operation that could not reach the store at its end is as open as one that was killed.
         let is_open = journalled.as_ref().is_some_and(|status| !status.state.is_final());
-        let Ending { events, answer, .. } = match ending.filter(|_| !is_open) {
-            Some(ending) => ending,
-            None => Arc::clone(&self).settle_apart(order.clone(), destroys).await?,
+        let Ending { events, answer, .. } = match ending {
+            Some(ending) if !is_open => ending,
+            _ => Arc::clone(&self).settle_detached(order.clone(), destroys).await?,
         };
         let status = match self.journalled(&order).await? {
             Some(status) => status,
             None => unjournalled(record.status, &events, &answer),
         };
-        let replies = events.into_iter().map(Reply::Event).chain([Reply::Answer(answer)]);
+        let replies = events.into_iter().map(HostReply::Event).chain([HostReply::Answer(answer)]);
         let replies: Vec<_> = replies.map(|reply| text(&reply)).collect();
         Ok(self.store.reply(&order, &replies, Some(&status)).await?)
     }
@@ -117,7 +126,7 @@ impl Carrier {
         ticket.id = order.operation.clone();
         let mut said = 0;
         let response = tokio::select! {
-            response = self.door.call(ticket, events.clone(), request) => response,
+            response = self.server.call(ticket, events.clone(), request) => response,
             never = self.pass_on(order, &caller, events.subscribe(), &mut said) => match never {},
         };
         let answer = Answer::of(response).await.unwrap_or_else(|broken| broken);
@@ -141,7 +150,7 @@ impl Carrier {
             let news: Vec<_> = {
                 let events = events.borrow_and_update();
                 let news = events[*said..].iter().take_while(|event| !event.is_last());
-                news.map(|event| text(&Reply::Event(event.clone()))).collect()
+                news.map(|event| text(&HostReply::Event(event.clone()))).collect()
             };
             if !news.is_empty() && self.store.reply(order, &news, None).await.is_ok() {
                 *said += news.len();
@@ -152,17 +161,19 @@ impl Carrier {
                 let path = format!("/ranges/{}/operations/{}/cancel", order.range, order.operation);
                 let cancel = Request::post(path).body(Body::empty()).expect("names fit in a path");
                 let unheard = watch::Sender::new(Vec::new());
-                self.door.call(Ticket::new(caller.clone()), unheard, cancel).await;
+                self.server.call(Ticket::new(caller.clone()), unheard, cancel).await;
             }
         }
     }
 
     /// A backend may block, so it gets a thread of its own.
-    async fn settle_apart(self: Arc<Self>, order: Order, destroys: bool) -> Result<Ending, Error> {
-        let tokio = tokio::runtime::Handle::current();
-        let work = move || tokio.block_on(self.settle(&order, destroys));
-        let ended = tokio::task::spawn_blocking(work).await;
-        ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    async fn settle_detached(
+        self: Arc<Self>,
+        order: Order,
+        destroys: bool,
+    ) -> Result<Ending, Error> {
+        let ended = detach(async move || self.settle(&order, destroys).await).await;
+        ended.map_err(|cause| BackendError::caused("cannot settle the order", cause))?
     }
 
     /// Ends an order whose operation lost its process. Nothing is applied again.
@@ -174,7 +185,7 @@ impl Carrier {
         let (status, succeeded) = (&entry.status, entry.status.state == State::Succeeded);
         let observed = async {
             let Some(record) = range.record().cloned() else { return Ok(None) };
-            let binding = self.machine.bind(Some(&record.setup.settings))?;
+            let binding = self.host.bind(Some(&record.setup.settings))?;
             // A destroy that was committed has only its last traces to remove, unless the name was used again.
             if destroys && succeeded && record.revision == entry.intent.revision + 1 {
                 return range.destroy(&binding).await.map(|()| None);

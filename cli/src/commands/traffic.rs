@@ -3,112 +3,56 @@
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::num::NonZero;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use clap::Args;
-use plumbline_contracts::{InstanceName, RangeName};
 use plumbline_fabric::Fabric;
 use plumbline_runtime::{Error, Monitor, causes};
+use plumbline_service::Local;
+use plumbline_service::request::Machine;
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 
-use super::output::{Out, unwritable};
 use super::peer;
-use crate::args::{Machine, Through};
-use crate::commands::remote::only_on_the_host;
+use crate::args::{Capture, Forward};
 use crate::failure::{DONE, Failure, Result};
+use crate::output::unwritable;
 use crate::progress::Watcher;
 use crate::settings::Settings;
 use crate::show::{count, some};
 use crate::{app, terminal};
 
-#[derive(Debug, Args)]
-pub(crate) struct Capture {
-    /// The range
-    range: RangeName,
-    /// The switch
-    switch: String,
-    /// Stop after this many frames
-    #[arg(long, value_name = "N")]
-    count: Option<NonZero<usize>>,
-    /// Stop after this long
-    #[arg(long, value_name = "N")]
-    seconds: Option<NonZero<u64>>,
-    #[command(flatten)]
-    through: Through,
-    #[command(flatten)]
-    out: Out,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Forward {
-    #[command(flatten)]
+/// A machine on this host, whose range's network can be opened.
+struct Target {
+    service: Local,
     machine: Machine,
-    /// The machine's TCP port
-    port: NonZero<u16>,
-    /// The port on 127.0.0.1 [default: a free one]
-    #[arg(long, value_name = "PORT")]
-    local_port: Option<u16>,
-    /// Let every user of this host connect, and not only you and root
-    #[arg(long)]
-    all_users: bool,
-    #[command(flatten)]
-    through: Through,
-}
-
-/// A range on this host, whose network can be opened.
-struct Site {
-    runtime: plumbline_runtime::Runtime,
-    binding: plumbline_runtime::Binding,
-    range: RangeName,
     watcher: Watcher,
 }
 
-impl Site {
-    async fn find(
-        settings: &Settings,
-        range: &RangeName,
-        through: &Through,
-        command: &str,
-    ) -> Result<Self> {
-        if settings.server.is_some() {
-            return Err(only_on_the_host(command));
-        }
-        let (runtime, record) = app::find(settings, range).await?;
-        let binding = app::recorded_backend(settings, &record)?;
-        let runtime = runtime.with_lease(through.lease.clone());
-        Ok(Self { runtime, binding, range: range.clone(), watcher: Watcher::new() })
-    }
-
-    async fn fabric(&self, instance: &InstanceName, enter: bool) -> Result<Fabric> {
-        let access = self.binding.backend().access().ok_or_else(|| {
-            Failure::failed("this range is a simulation, so it has no network to get into")
-        })?;
-        let context =
-            self.runtime.reach(&self.range, instance, enter, &self.watcher.monitor).await?;
+impl Target {
+    async fn fabric(&self, enter: bool) -> Result<Fabric> {
+        let guest = self.service.connect(&self.machine, enter, &self.watcher.monitor).await?;
         // With uid 0 a fabric can be looked into, and refuses to be built.
-        Ok(Fabric::new(access.fabric_folder(&context).map_err(Error::from)?, 0))
+        Ok(Fabric::new(guest.access().fabric_folder(&guest.context).map_err(Error::from)?, 0))
     }
 
-    /// Read for each connection, since a reset clears the range's mark and an apply may move a machine.
-    async fn target(&self, instance: &InstanceName, port: u16) -> Result<SocketAddr> {
-        let accepted = self.runtime.accepted(&self.range).await?;
-        let nics =
-            accepted.blueprint()?.instances.get(instance).into_iter().flat_map(|it| &it.nics);
-        let address = nics.filter_map(|nic| nic.address).next().ok_or_else(|| {
-            Failure::failed(format!(
-                "{instance} has no address to forward to; link it to a switch that has a `cidr`"
-            ))
-        })?;
-        Ok(SocketAddr::new(address.addr(), port))
+    /// Read for each connection, since an apply may move a machine.
+    async fn address(&self, port: u16) -> Result<SocketAddr> {
+        let Machine { range, instance, .. } = &self.machine;
+        let address =
+            self.service.runtime().address_of(range, instance).await?.ok_or_else(|| {
+                Failure::failed(format!(
+                    "{instance} has no address to forward to; link it to a switch that has a `cidr`"
+                ))
+            })?;
+        Ok(SocketAddr::new(address, port))
     }
 
-    async fn relay(&self, mut outer: TcpStream, instance: &InstanceName, port: u16) -> Result<()> {
-        let (fabric, target) =
-            (self.fabric(instance, true).await?, self.target(instance, port).await?);
+    async fn relay(&self, mut outer: TcpStream, port: u16) -> Result<()> {
+        // A reset clears the range's mark, so each connection sets it again.
+        let fabric = self.fabric(true).await?;
+        let target = self.address(port).await?;
         let inner = tokio::task::spawn_blocking(move || fabric.connect(target)).await;
         let inner = inner.map_err(|it| Failure::of(&it))?.map_err(|it| Failure::of(&it))?;
         let relayed = async {
@@ -129,7 +73,7 @@ fn require_the_caller(connection: &TcpStream) -> Result<()> {
     match ask()
         .map_err(|error| Failure::failed(format!("cannot tell who has connected: {error}")))?
     {
-        Some(user) if app::trusts(user) => Ok(()),
+        Some(user) if crate::user::trusts(user) => Ok(()),
         Some(user) => {
             Err(Failure::failed(format!("turned away user {user}; `--all-users` lets others in")))
         }
@@ -145,10 +89,12 @@ fn is_hang_up(error: &io::Error) -> bool {
 }
 
 pub(super) async fn forward(settings: &Settings, options: Forward) -> Result<u8> {
-    let (Machine { range, instance }, port) = (options.machine, options.port.get());
-    let site = Arc::new(Site::find(settings, &range, &options.through, "forward").await?);
-    let fabric = site.fabric(&instance, false).await?;
-    let target = site.target(&instance, port).await?;
+    let port = options.port.get();
+    let machine = options.machine.through(options.through);
+    let site =
+        Arc::new(Target { service: app::local(settings).await?, machine, watcher: Watcher::new() });
+    let fabric = site.fabric(false).await?;
+    let target = site.address(port).await?;
     // Says now, and not at the first connection, that there is no network or no right to enter it.
     tokio::task::block_in_place(|| fabric.counters()).map_err(|error| Failure::of(&error))?;
     let local = SocketAddr::from((Ipv4Addr::LOCALHOST, options.local_port.unwrap_or(0)));
@@ -157,9 +103,9 @@ pub(super) async fn forward(settings: &Settings, options: Forward) -> Result<u8>
     };
     let listener = TcpListener::bind(local).await.map_err(unusable)?;
     let address = listener.local_addr().map_err(unusable)?.to_string();
-    site.fabric(&instance, true).await?;
+    site.fabric(true).await?;
     site.watcher.catch_signals();
-    terminal::tell(&format!("forwarding to {instance} at {target}; Ctrl-C stops"));
+    terminal::tell(&format!("forwarding to {} at {target}; Ctrl-C stops", site.machine.instance));
     // On one line, since whoever reads it cannot wait for the output to end.
     terminal::print(&if settings.json {
         json!({"ok": true, "address": address}).to_string()
@@ -171,14 +117,14 @@ pub(super) async fn forward(settings: &Settings, options: Forward) -> Result<u8>
             accepted = listener.accept() => accepted,
             () = site.watcher.monitor.cancelled() => return Ok(DONE),
         };
-        let (site, instance) = (Arc::clone(&site), instance.clone());
+        let site = Arc::clone(&site);
         match accepted {
             Ok((outer, _)) => drop(tokio::spawn(async move {
                 let relayed = async {
                     if !options.all_users {
                         tokio::task::block_in_place(|| require_the_caller(&outer))?;
                     }
-                    site.relay(outer, &instance, port).await
+                    site.relay(outer, port).await
                 };
                 if let Err(failure) = relayed.await {
                     terminal::warn(&failure.text());
@@ -194,14 +140,15 @@ pub(super) async fn forward(settings: &Settings, options: Forward) -> Result<u8>
 }
 
 pub(super) async fn capture(settings: &Settings, options: Capture) -> Result<u8> {
-    let site = Site::find(settings, &options.range, &options.through, "capture").await?;
+    let service = app::local(settings).await?;
     if options.out.file().is_none() && io::stdout().is_terminal() {
         return Err(Failure::usage(
             "a capture is not text; give `--out FILE`, or pipe it into `wireshark -k -i -`",
         ));
     }
-    let accepted = site.runtime.accepted(&options.range).await?;
-    let (blueprint, name) = (accepted.blueprint()?, &options.switch);
+    let accepted = service.runtime().accepted(&options.range).await?;
+    let blueprint = accepted.blueprint()?;
+    let name = &options.switch;
     let switch = blueprint.networks.values().find(|it| it.name == *name).ok_or_else(|| {
         let names: Vec<_> = blueprint.networks.values().map(|it| it.name.clone()).collect();
         let known = if names.is_empty() { "none".to_owned() } else { some(&names) };
@@ -210,7 +157,13 @@ pub(super) async fn capture(settings: &Settings, options: Capture) -> Result<u8>
     let machine = blueprint.instances.keys().next();
     let machine =
         machine.ok_or_else(|| Failure::failed("the range has no machine, so no traffic"))?;
-    let fabric = site.fabric(machine, false).await?;
+    let machine = Machine {
+        range: options.range.clone(),
+        instance: machine.clone(),
+        lease: options.through.lease.clone(),
+    };
+    let site = Target { service, machine, watcher: Watcher::new() };
+    let fabric = site.fabric(false).await?;
     let mut source = fabric.capture(&switch.address).map_err(|error| Failure::of(&error))?;
     let sink: Box<dyn Write> = match options.out.file() {
         None => Box::new(io::stdout()),

@@ -5,42 +5,44 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use plumbline_contracts::printable;
-use plumbline_control_plane::api::{Event, Problem};
+use plumbline_contracts::{Fix, printable};
+use plumbline_control_plane::api::Event;
 use plumbline_runtime::{StoreError, causes};
+use plumbline_service::view::Failure;
+use plumbline_service::{Error, ErrorKind, Problem, Verb};
 use serde::{Deserialize, Serialize};
 
-pub(crate) const IDEMPOTENCY_KEY: &str = "idempotency-key";
+const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
 /// A request, but for its body.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Letter {
-    /// The route's name.
-    pub(crate) route: String,
+pub(crate) struct StoredRequest {
+    #[serde(rename = "route")]
+    pub(crate) verb: Verb,
     /// The id of the caller's token. Its text is never stored, and a revoked one runs nothing.
     pub(crate) token: String,
     pub(crate) target: String,
     pub(crate) keys: Vec<String>,
 }
 
-impl Letter {
+impl StoredRequest {
     pub(crate) fn with_body(&self, body: &[u8]) -> Vec<u8> {
         [&serde_json::to_vec(self).expect("strings are JSON"), &b"\n"[..], body].concat()
     }
 
     pub(crate) fn read(mut bytes: Vec<u8>) -> Option<(Self, Request)> {
         let body = bytes.split_off(bytes.iter().position(|&byte| byte == b'\n')? + 1);
-        let letter: Self = serde_json::from_slice(&bytes).ok()?;
-        let request = Request::post(&letter.target);
-        let request = letter.keys.iter().fold(request, |it, key| it.header(IDEMPOTENCY_KEY, key));
-        Some((letter, request.body(Body::from(body)).ok()?))
+        let stored: Self = serde_json::from_slice(&bytes).ok()?;
+        let request = Request::post(&stored.target);
+        let request = stored.keys.iter().fold(request, |it, key| it.header(IDEMPOTENCY_KEY, key));
+        Some((stored, request.body(Body::from(body)).ok()?))
     }
 }
 
 /// Something that a host says of an order. The answer comes last.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Reply {
+pub(crate) enum HostReply {
     Event(Event),
     Answer(Answer),
 }
@@ -63,6 +65,13 @@ impl Answer {
 
     pub(crate) fn unavailable(detail: impl AsRef<str>) -> Self {
         Self::refusal(StatusCode::SERVICE_UNAVAILABLE, detail)
+    }
+
+    /// A refusal that names the way out.
+    pub(crate) fn advising(kind: ErrorKind, detail: impl AsRef<str>, fixes: &[Fix]) -> Self {
+        let mut failure = Failure::failed(printable(detail.as_ref()));
+        failure.fixes = fixes.to_vec();
+        Error::of(kind, failure).into()
     }
 
     pub(crate) async fn of(response: Response) -> Result<Self, Self> {
@@ -91,6 +100,12 @@ pub(crate) fn problem(detail: &str) -> Problem {
 
 pub(crate) fn text(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("what the server says is JSON")
+}
+
+impl From<Error> for Answer {
+    fn from(error: Error) -> Self {
+        Self { status: error.status().unwrap_or(503), body: text(&error.problem) }
+    }
 }
 
 impl From<StoreError> for Answer {

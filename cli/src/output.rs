@@ -3,28 +3,22 @@
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use clap::Args;
+use plumbline_service::request::folder_of;
 use tempfile::NamedTempFile;
 
+use crate::args::Out;
 use crate::failure::{Failure, Result};
-use crate::{input, terminal};
-
-#[derive(Debug, Args)]
-pub(crate) struct Out {
-    /// Write to this file, and not to stdout
-    #[arg(long, short, value_name = "FILE")]
-    out: Option<PathBuf>,
-}
+use crate::terminal;
 
 impl Out {
-    pub(super) fn file(&self) -> Option<&Path> {
+    pub(crate) fn file(&self) -> Option<&Path> {
         self.out.as_deref().filter(|file| *file != Path::new("-"))
     }
 
     /// A file that is there stays whole until the new one is. A link, a pipe or a device is written through.
-    pub(super) fn write(&self, text: &str) -> Result<()> {
+    pub(crate) fn write(&self, text: &str) -> Result<()> {
         let Some(file) = self.file() else {
             return terminal::write(|out| out.write_all(text.as_bytes()));
         };
@@ -40,14 +34,14 @@ impl Out {
 }
 
 /// `text` in a file of its own beside `file`, to be renamed to that.
-pub(super) fn draft(file: &Path, text: &str, mode: u32) -> io::Result<NamedTempFile> {
+pub(crate) fn draft(file: &Path, text: &str, mode: u32) -> io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
     builder.permissions(Permissions::from_mode(mode));
-    let mut draft = builder.tempfile_in(input::folder_of(file))?;
+    let mut draft = builder.tempfile_in(folder_of(file))?;
     draft.write_all(text.as_bytes())?;
     draft.as_file().sync_all().map(|()| draft)
 }
 
-pub(super) fn unwritable(file: &Path, error: &io::Error) -> Failure {
+pub(crate) fn unwritable(file: &Path, error: &io::Error) -> Failure {
     Failure::failed(format!("cannot write {}: {error}", file.display()))
 }

@@ -2,63 +2,25 @@
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use clap::{ArgGroup, Args, ValueEnum};
 use plumbline_admission::Verdict;
-use plumbline_contracts::RangeName;
 use plumbline_report::attest::{Caveat, Error, PrivateKey, PublicKey, Statement};
 use plumbline_report::scenario_digest;
 use plumbline_runtime::pinned_sources;
+use plumbline_service::request::folder_of;
 use serde_json::json;
 
-use super::output::{Out, draft, unwritable};
-use super::show;
-use crate::args::{Source, pair};
+use super::pictures;
+use crate::args::{Allowed, Attest, Source};
 use crate::failure::{DONE, FAILED, Failure, Result};
 use crate::input::{self, Input};
+use crate::output::{draft, unwritable};
 use crate::settings::Settings;
 use crate::show::{ENTERED, count, not_executed};
 use crate::{app, terminal};
 
 const KEY_FILE: &str = "attest.key";
-
-#[derive(Debug, Args)]
-#[command(group(ArgGroup::new("job").required(true).args(["range", "check", "public_key"])))]
-pub(crate) struct Attest {
-    /// The range
-    range: Option<RangeName>,
-    /// Check this attestation, with no range, state folder or network
-    #[arg(long, value_name = "FILE", requires = "key", conflicts_with = "out")]
-    check: Option<PathBuf>,
-    /// Print the public half of the signing key
-    #[arg(long)]
-    public_key: bool,
-    /// An Ed25519 key in PEM form: the public one with --check, and else the private one
-    /// [default: attest.key in the state folder, made on first use]
-    #[arg(long, value_name = "FILE")]
-    key: Option<PathBuf>,
-    /// With --check, require that the range was built from this scenario
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["range", "public_key"])]
-    scenario: Option<PathBuf>,
-    /// With --check, pass although the range was a simulation, had been entered, or had something that was only
-    /// described or not executed; may be repeated
-    #[arg(long, value_name = "WHAT", value_delimiter = ',', conflicts_with_all = ["range", "public_key"])]
-    allow: Vec<Allowed>,
-    /// Set one of that scenario's variables
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair, requires = "scenario")]
-    #[arg(conflicts_with_all = ["range", "public_key"])]
-    variables: Vec<(String, String)>,
-    #[command(flatten)]
-    out: Out,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Allowed {
-    Simulation,
-    Entered,
-    Unverified,
-}
 
 impl Allowed {
     /// What allows `caveat`, and why it is needed.
@@ -94,10 +56,11 @@ pub(super) async fn run(settings: &Settings, options: Attest) -> Result<u8> {
     let Some(range) = range else {
         return out.write(&key()?.public().to_pem()).map(|()| DONE);
     };
-    let (report, key) = (show::observe(settings, &range).await?, key()?);
+    let report = pictures::observe(settings, &range).await?;
+    let key = key()?;
     out.write(&Statement::of(&report).sign(&key))?;
     terminal::tell(&format!("signed with the key {}", key.public().id()));
-    Ok(show::status(&range, &report))
+    Ok(pictures::status(&range, &report))
 }
 
 fn read_key<K>(file: &Path, parse: fn(&str) -> std::result::Result<K, Error>) -> Result<K> {
@@ -160,7 +123,9 @@ fn check(
             lines.push(format!("It was built from {}. {secrets}", file.display()));
         }
         lines.extend(not_executed(&Vec::from_iter(sections)));
-        lines.extend(statement.is_entered().then(|| ENTERED.to_owned()));
+        if statement.is_entered() {
+            lines.push(ENTERED.to_owned());
+        }
         terminal::print(&lines.join("\n"))?;
     }
     for caveat in refused {
@@ -184,7 +149,8 @@ fn summary(statement: &Statement) -> String {
 
 /// Returns the scenario's sections that are not executed.
 fn built_from(statement: &Statement, source: &Source) -> Result<Vec<String>> {
-    let (input, file) = (input::read(source)?, source.file.display());
+    let input = input::read(source)?;
+    let file = source.file.display();
     let resources: Vec<_> = match &input {
         Input::Scenario(scenario) => scenario.resources().resources.iter().collect(),
         Input::Plans(plans) => plans.first.resources().collect(),
@@ -199,8 +165,8 @@ fn built_from(statement: &Statement, source: &Source) -> Result<Vec<String>> {
             "from another scenario or with other `--var` values: {file} is {digest}, and {signed} was signed"
         )));
     }
-    let sources = pinned_sources(resources, &input::folder_of(&source.file))
-        .map_err(|it| Failure::of(&it))?;
+    let sources =
+        pinned_sources(resources, &folder_of(&source.file)).map_err(|it| Failure::of(&it))?;
     if !statement.has_sources(&sources).map_err(|it| Failure::of(&it))? {
         return Err(differs(format!("from other files than those in the sources/ beside {file}")));
     }

@@ -1,43 +1,18 @@
 //! `graph` and `report`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use clap::{Args, ValueEnum};
 use plumbline_contracts::RangeName;
 use plumbline_report::{Report, Topology};
 use plumbline_sdl::Problems;
 use serde::Serialize;
 
-use super::output::Out;
-use crate::args::{Source, pair};
-use crate::commands::remote;
+use crate::args::{Format, Graph, Out, Source};
 use crate::failure::{DONE, FAILED, Failure, Result, problem};
 use crate::input::{self, Input};
 use crate::progress::Watcher;
 use crate::settings::Settings;
 use crate::{app, terminal};
-
-#[derive(Debug, Args)]
-pub(crate) struct Graph {
-    /// A scenario or a plan; a name that no file has is a range's
-    #[arg(value_name = "FILE|RANGE")]
-    subject: PathBuf,
-    /// Set one of the scenario's variables
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
-    variables: Vec<(String, String)>,
-    /// [default: by the extension of --out, or else svg]
-    #[arg(long, value_enum)]
-    format: Option<Format>,
-    #[command(flatten)]
-    out: Out,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Format {
-    Svg,
-    Dot,
-    Mermaid,
-}
 
 impl Format {
     fn of(file: Option<&Path>) -> Result<Self> {
@@ -72,7 +47,8 @@ pub(super) async fn graph(settings: &Settings, options: Graph) -> Result<u8> {
         })
     };
     let is_file = subject.exists() && !subject.is_dir();
-    match RangeName::new(subject.to_string_lossy()).ok().filter(|_| !is_file) {
+    let range = if is_file { None } else { RangeName::new(subject.to_string_lossy()).ok() };
+    match range {
         None => draw(&planned(&Source { file: subject, variables })?).map(|()| DONE),
         Some(range) if !variables.is_empty() => {
             Err(Failure::usage(format!("there is no file `{range}`, and a range takes no `--var`")))
@@ -115,16 +91,8 @@ fn json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string_pretty(value).map(|text| text + "\n").map_err(|it| Failure::of(&it))
 }
 
-/// Observes the range, here or through the server.
-pub(super) async fn observe(settings: &Settings, name: &RangeName) -> Result<Report> {
-    if let Some(url) = &settings.server {
-        return remote::report(settings, url, name).await;
-    }
-    let ((runtime, _), watcher) = (app::find(settings, name).await?, Watcher::new());
-    let mut range = runtime.open(name, &watcher.monitor).await?;
-    let record = range.record().ok_or_else(|| app::no_such_range(settings, name))?;
-    let binding = app::recorded_backend(settings, record)?;
-    Ok(Report::observe(&runtime, &mut range, &binding).await?)
+pub(super) async fn observe(settings: &Settings, range: &RangeName) -> Result<Report> {
+    Ok(app::service(settings).await?.report(range, &Watcher::new().monitor).await?)
 }
 
 /// Drift is written like any other finding, and fails the command as it fails `verify`.

@@ -8,9 +8,9 @@ use clap_complete::Shell;
 use plumbline_contracts::RangeName;
 use serde_json::json;
 
-use super::output::{draft, unwritable};
 use crate::args::Cli;
 use crate::failure::{DONE, Failure, Result};
+use crate::output::{draft, unwritable};
 use crate::settings::Settings;
 use crate::terminal;
 

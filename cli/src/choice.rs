@@ -1,0 +1,127 @@
+//! The backends that the binary knows, and how each is made from its settings.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use plumbline_admission::unknown_setting;
+use plumbline_backend_libvirt::{Config, Libvirt};
+use plumbline_backend_reference::{InProcess, Oci, OciConfig};
+use plumbline_runtime::{Backend, Binding};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::failure::{Failure, Result};
+
+const SECRETS: &str = "secrets";
+/// Each backend passes over the tuning of the other, so that one settings file serves both.
+const FOR_MACHINES: [&str; 5] =
+    ["acceleration", "nested-virtualization", "kernel", "cache", "plain-boots"];
+const FOR_CONTAINERS: [&str; 1] = ["process-limit"];
+
+pub(crate) type Keys = Map<String, Value>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kind {
+    Libvirt,
+    Oci,
+    InProcess,
+}
+
+/// A backend with all of its settings. This is what a range remembers.
+pub(crate) struct Choice(Keys);
+
+impl Choice {
+    pub(crate) fn new(mut keys: Keys) -> Self {
+        keys.entry("backend").or_insert(json!(Kind::Libvirt));
+        Self(keys)
+    }
+
+    pub(crate) fn recorded(settings: &Value) -> Self {
+        Self(settings.as_object().cloned().unwrap_or_default())
+    }
+
+    pub(crate) fn kind(&self) -> Result<Kind> {
+        let name = self.0.get("backend").unwrap_or(&Value::Null);
+        Kind::deserialize(name).map_err(|_| {
+            let name = name.as_str().unwrap_or_default();
+            let cause =
+                format!("there is no backend `{name}`; use `libvirt`, `oci` or `in-process`");
+            unknown_setting("libvirt-backend", &cause).into()
+        })
+    }
+
+    pub(crate) fn is(&self, kind: Kind) -> bool {
+        self.kind().is_ok_and(|own| own == kind)
+    }
+
+    /// The folder of secrets that it remembers.
+    pub(crate) fn secrets(&self) -> Option<PathBuf> {
+        self.0.get(SECRETS).and_then(Value::as_str).map(PathBuf::from)
+    }
+
+    pub(crate) fn remember_secrets(&mut self, folder: &Path) {
+        self.0.insert(SECRETS.to_owned(), folder.to_string_lossy().into());
+    }
+
+    /// The simulation takes the keys of the others, so that one settings file serves a dry run and the real one.
+    fn config<T: DeserializeOwned>(&self) -> Result<T> {
+        let kind = self.kind()?;
+        let backend = if kind == Kind::Libvirt { "libvirt-backend" } else { "reference-backend" };
+        let unknown = |cause: &str| Failure::from(unknown_setting(backend, &cause));
+        let mut keys = self.0.clone();
+        keys.remove("backend");
+        keys.remove(SECRETS);
+        let passed_over = if kind == Kind::Oci { &FOR_MACHINES[..] } else { &FOR_CONTAINERS };
+        keys.retain(|key, _| !passed_over.contains(&key.as_str()));
+        // These two have one mode each, which goes by the backend's name.
+        if kind != Kind::Libvirt && keys.remove("mode").is_some_and(|mode| mode != json!(kind)) {
+            return Err(unknown("this backend has no other mode; leave `--mode` out"));
+        }
+        match kind {
+            Kind::Libvirt if keys.contains_key("socket") => {
+                return Err(unknown("`--socket` is for containers; add `--backend oci`"));
+            }
+            Kind::Oci if keys.contains_key("connect") => {
+                return Err(unknown("`--connect` is for libvirt; name an engine with `--socket`"));
+            }
+            Kind::InProcess if keys.get("egress").is_some_and(|egress| egress == true) => {
+                return Err(unknown("the simulation has no way out; leave `--egress` out"));
+            }
+            Kind::InProcess => drop(keys.remove("socket")),
+            Kind::Libvirt | Kind::Oci => {}
+        }
+        T::deserialize(Value::Object(keys))
+            .map_err(|error| unknown(&format!("a setting is not understood: {error}")))
+    }
+
+    pub(crate) fn containers(&self, state: &Path) -> Result<Oci> {
+        Oci::new(state, self.config::<OciConfig>()?)
+            .map_err(|error| Failure::usage(plumbline_runtime::causes(&error)))
+    }
+
+    pub(crate) fn libvirt(&self, state: &Path) -> Result<Libvirt> {
+        Libvirt::new(state, self.config()?)
+            .map_err(|error| Failure::usage(plumbline_runtime::causes(&error)))
+    }
+
+    pub(crate) fn bind(&self, state: &Path) -> Result<Binding> {
+        let backend: Arc<dyn Backend> = match self.kind()? {
+            Kind::Libvirt => Arc::new(self.libvirt(state)?),
+            Kind::Oci => Arc::new(self.containers(state)?),
+            Kind::InProcess => {
+                let simulation = InProcess::new(state.join("simulation"))
+                    .describing_only(self.config::<Config>()?.describe_only);
+                Arc::new(simulation.map_err(|error| Failure::usage(error.to_string()))?)
+            }
+        };
+        Ok(Binding::new(backend, Value::Object(self.0.clone()))?)
+    }
+}
+
+impl From<Choice> for Value {
+    fn from(choice: Choice) -> Self {
+        Self::Object(choice.0)
+    }
+}

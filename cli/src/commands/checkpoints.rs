@@ -1,0 +1,97 @@
+//! `checkpoint` and `reset`.
+
+use plumbline_contracts::RangeName;
+use plumbline_runtime::CheckpointName;
+use plumbline_service::request::ResetTo;
+use plumbline_service::view::Outcome;
+use serde_json::json;
+
+use crate::args::Detail;
+use crate::failure::{DONE, Result};
+use crate::progress::Watcher;
+use crate::settings::Settings;
+use crate::{app, show, terminal};
+
+pub(super) async fn take(
+    settings: &Settings,
+    range: &RangeName,
+    name: Option<CheckpointName>,
+) -> Result<u8> {
+    let service = app::service(settings).await?;
+    let outcome =
+        Watcher::watch(async |monitor| service.checkpoint(range, name.as_ref(), monitor).await)
+            .await?;
+    let done = format!("is saved as the checkpoint `{}`", name.unwrap_or_default());
+    show_outcome(settings, &outcome, &done, Detail::default()).map(|()| DONE)
+}
+
+pub(super) async fn reset(
+    settings: &Settings,
+    range: &RangeName,
+    to: &ResetTo,
+    detail: Detail,
+) -> Result<u8> {
+    let service = app::service(settings).await?;
+    let outcome = Watcher::watch(async |monitor| service.reset(range, to, monitor).await).await?;
+    let done = match &outcome.checkpoint {
+        Some(name) => format!("is reset to the checkpoint `{name}`"),
+        None => "is rebuilt from its plan".to_owned(),
+    };
+    show_outcome(settings, &outcome, &done, detail).map(|()| DONE)
+}
+
+fn show_outcome(settings: &Settings, outcome: &Outcome, done: &str, detail: Detail) -> Result<()> {
+    let Outcome { ok, range, revision, simulation, entered, not_executed, checks, .. } = outcome;
+    if settings.json {
+        return terminal::json(&json!({
+            "ok": ok,
+            "range": range,
+            "checkpoint": outcome.checkpoint,
+            "revision": revision,
+            "simulation": simulation,
+            "entered": entered,
+            "not_executed": not_executed,
+            "checks": checks,
+        }));
+    }
+    terminal::print(&show::report::text(outcome, done, detail))
+}
+
+pub(super) async fn delete(
+    settings: &Settings,
+    range: &RangeName,
+    name: Option<CheckpointName>,
+) -> Result<u8> {
+    let service = app::service(settings).await?;
+    service.delete_checkpoint(range, name.as_ref(), &Watcher::new().monitor).await?;
+    let name = name.unwrap_or_default();
+    if settings.json {
+        terminal::json(&json!({"ok": true, "range": range, "checkpoint": name}))?;
+    } else {
+        terminal::print(&format!("the checkpoint `{name}` of `{range}` is deleted"))?;
+    }
+    Ok(DONE)
+}
+
+pub(super) async fn list(settings: &Settings, range: &RangeName) -> Result<u8> {
+    let checkpoints = app::service(settings).await?.checkpoints(range).await?;
+    if settings.json {
+        return terminal::json(&checkpoints).map(|()| DONE);
+    }
+    if checkpoints.is_empty() {
+        terminal::tell(&format!("`{range}` has no checkpoint"));
+        return Ok(DONE);
+    }
+    let rows = checkpoints.iter().map(|checkpoint| {
+        [
+            checkpoint.name.to_string(),
+            checkpoint.taken_at.clone(),
+            if checkpoint.entered { "yes" } else { "no" }.to_owned(),
+            checkpoint
+                .outdated
+                .as_ref()
+                .map_or("usable".to_owned(), |why| format!("outdated: {why}")),
+        ]
+    });
+    terminal::print(&show::table(["CHECKPOINT", "TAKEN", "ENTERED", "STATE"], rows)).map(|()| DONE)
+}
