@@ -24,13 +24,17 @@ pub(crate) struct Gate {
     pub(crate) image: AtomicUsize,
     /// How many programs and copies have got into a machine.
     pub(crate) entries: AtomicUsize,
+    /// How often a range has been observed.
+    pub(crate) observations: AtomicUsize,
+    /// While it is true, an observation waits too.
+    pub(crate) blind: watch::Sender<bool>,
     applies: watch::Sender<usize>,
 }
 
 impl Gate {
     pub(crate) fn new(simulation: InProcess) -> Self {
-        let (shut, broken, image, entries, applies) = Default::default();
-        Self { simulation, shut, broken, image, entries, applies }
+        let (shut, broken, image, entries, observations, blind, applies) = Default::default();
+        Self { simulation, shut, broken, image, entries, observations, blind, applies }
     }
 
     /// How many applies have come to it.
@@ -41,6 +45,17 @@ impl Gate {
     pub(crate) async fn until_applies(&self, count: usize) {
         self.applies.subscribe().wait_for(|applies| *applies >= count).await.unwrap();
     }
+}
+
+/// Waits until `shut` is false, and then takes a blocking thread for a moment, as real backends do.
+async fn pass(shut: &watch::Sender<bool>, context: &Context) -> Result<(), BackendError> {
+    let mut shut = shut.subscribe();
+    tokio::select! {
+        biased;
+        () = async { drop(shut.wait_for(|shut| !shut).await) } => {}
+        () = context.monitor.cancelled() => return Err(BackendError::cancelled()),
+    }
+    tokio::task::spawn_blocking(|| ()).await.map_err(|it| BackendError::caused("no thread", it))
 }
 
 #[async_trait]
@@ -65,14 +80,10 @@ impl Backend for Gate {
         let proposal = self.simulation.apply(context, plan).await?;
         context.monitor.report(Progress::Message("at the gate".to_owned()));
         self.applies.send_modify(|applies| *applies += 1);
-        let mut shut = self.shut.subscribe();
-        tokio::select! {
-            () = context.monitor.cancelled() => return Err(BackendError::new("told to stop")),
-            () = async { drop(shut.wait_for(|shut| !shut).await) } => {}
-        }
+        let passed = pass(&self.shut, context).await;
         match self.broken.load(Ordering::SeqCst) {
             true => Err(BackendError::new("the host is out of room")),
-            false => Ok(proposal),
+            false => passed.map(|()| proposal),
         }
     }
 
@@ -81,6 +92,8 @@ impl Backend for Gate {
         context: &Context,
         survey: &Survey,
     ) -> Result<Observations, BackendError> {
+        self.observations.fetch_add(1, Ordering::SeqCst);
+        pass(&self.blind, context).await?;
         self.simulation.observe(context, survey).await
     }
 

@@ -7,6 +7,8 @@ mod gate;
 mod guard;
 mod idempotency;
 mod limits;
+mod observing;
 mod plane;
 mod pools;
+mod same;
 mod work;

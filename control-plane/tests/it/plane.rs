@@ -103,6 +103,12 @@ impl Plane {
         Self::start(self.stop().await, Limits::default()).await
     }
 
+    /// Changes the database behind the server's back.
+    pub(crate) fn sql(&self, statement: &str) {
+        let database = rusqlite::Connection::open(self.folder.path().join(SqlStore::FILE)).unwrap();
+        database.execute_batch(statement).unwrap();
+    }
+
     pub(crate) fn host_file(&self, range: &str) -> PathBuf {
         self.folder.path().join(format!("simulation/{range}.json"))
     }

@@ -256,3 +256,19 @@ async fn refuses_what_no_pool_can_be() {
     ask(&ann, 0, 0).await.says(422, "a lease lasts");
     ask(&ann, 1, 0).await.says(404, "there is no pool");
 }
+
+#[tokio::test]
+async fn no_copy_is_leased_to_a_caller_who_was_not_told() {
+    let (plane, ann, _) = pool_of(2).await;
+    let leased = async || ann.get(POOL).await.is(200).to_string().matches("\"leased\"").count();
+    let with_key = async || {
+        let request = ann.posting(&format!("{POOL}/leases"), &json!({"seconds": 600}));
+        Reply::to(request.header("idempotency-key", "once")).await.is(200)
+    };
+    assert_eq!(with_key().await, with_key().await);
+    assert_eq!(leased().await, 1);
+
+    plane.sql("CREATE TRIGGER t BEFORE UPDATE ON ranges WHEN NEW.entered BEGIN SELECT RAISE(ABORT, 'no'); END");
+    ask(&ann, 600, 0).await.is(503);
+    assert_eq!(leased().await, 1);
+}

@@ -69,3 +69,20 @@ async fn a_clean_up_that_failed_is_remembered_until_one_succeeds() {
     assert_eq!(lab.apply("lab", &saying("one")).await.unwrap(), 0);
     assert_eq!(unsettled().await, None);
 }
+
+#[tokio::test]
+async fn leftovers_count_as_removed_only_if_the_range_s_lock_was_had() {
+    let lab = Lab::new().await;
+    let name = "lab".parse().unwrap();
+    lab.write("state/inputs/lab/vault.key", "left");
+    lab.write("state/inputs/other/vault.key", "left");
+    let holder = lab.open("lab").await;
+    assert!(!lab.runtime.remove_leftovers_of(&name, &[]).await.unwrap());
+    assert!(lab.path("state/inputs/lab").exists());
+    drop(holder);
+    assert!(lab.runtime.remove_leftovers_of(&name, &[]).await.unwrap());
+    assert_eq!(
+        ["lab", "other"].map(|it| lab.path("state/inputs").join(it).exists()),
+        [false, true]
+    );
+}

@@ -107,3 +107,15 @@ fn a_pool_spreads_over_the_hosts() {
     fleet.through("two", "pool destroy class --yes --force").exits(0);
     eventually("nothing is left", || fleet.through("one", "list --json").json() == json!([]));
 }
+
+#[test]
+fn a_plan_for_containers_goes_to_the_host_that_has_their_image() {
+    let fleet = Cluster::start();
+    let archive = crate::containers::archives::rootfs(&fleet.user, "app.tar");
+    let mut add = fleet.on("small", "--backend oci image add app");
+    crate::user::Ran::from(add.arg(archive).output().unwrap()).exits(0);
+    fleet.worker("large", "--backend oci --memory-mib 4000");
+    fleet.worker("small", "--backend oci --memory-mib 1000");
+    fleet.user.write("app.yaml", "name: app\nnodes:\n  web: {type: compute, source: app}\n");
+    fleet.through("one", "plan app.yaml").exits(0).prints("1 to create");
+}

@@ -102,6 +102,31 @@ fn each_command_has_the_same_output_and_status() {
     }
     same("checkpoint pair --list", 0);
     for words in [
+        "snapshot nothing",
+        "restart nothing web",
+        "replace nothing web",
+        "checkpoint nothing",
+        "checkpoint nothing --list",
+        "checkpoint pair missing --delete",
+        "report nothing",
+        "graph nothing",
+        "attest nothing",
+        "exec nothing web -- true",
+        "cp first.yaml nothing:web:/",
+        "cp pair:web:/logo .",
+        "pool status nothing",
+        "pool lease nothing",
+        "pool renew nothing 1",
+        "pool return nothing 1",
+        "pool destroy nothing --yes",
+    ] {
+        in_both_forms(words, 1);
+    }
+    in_both_forms("logs pair web --lease 1", 2);
+    in_both_forms("pool create warm first.yaml --size 0", 2);
+    same("graph pair --format dot", 0);
+    same("pool list", 0);
+    for words in [
         "restart pair nobody",
         "replace pair db",
         "destroy pair",
