@@ -15,7 +15,7 @@ use plumbline_projection::{Blueprint, DOMAIN, Instance};
 
 use crate::daemon::{Daemon, Launch};
 use crate::error::{Context, Error, Result, if_present};
-use crate::program::{DNSMASQ, SETPRIV, UNSHARE};
+use crate::programs::{DNSMASQ, SETPRIV, UNSHARE};
 use crate::wiring::Wiring;
 
 pub(crate) const FORWARDER_PORT: u16 = 5353;
@@ -137,7 +137,7 @@ impl Resolvers {
     /// The network namespace of the running server.
     pub(crate) fn namespace(&self) -> Result<Option<PathBuf>> {
         let process = self.server.daemon.process()?;
-        Ok(process.map(|process| format!("/proc/{}/ns/net", process.pid).into()))
+        Ok(process.map(|process| process.path("ns/net")))
     }
 
     pub(crate) fn stop(&self) -> Result<()> {

@@ -19,7 +19,7 @@ use crate::daemon::{Daemon, Launch};
 use crate::error::{Context, Error, Result};
 use crate::kernel::{Kernel, parse_net};
 use crate::namespace::Namespace;
-use crate::program::{IP, NFT, SH, SLIRP};
+use crate::programs::{IP, NFT, SH, SLIRP};
 use crate::ruleset::{self, Listing, TABLE};
 use crate::wiring::UPLINK;
 

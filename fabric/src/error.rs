@@ -13,13 +13,8 @@ pub enum Error {
     #[error("a range's network needs root; run the command with sudo")]
     NotRoot,
     /// A program that the fabric runs is not installed.
-    #[error("`{program}` is not installed; install the package {package}")]
-    MissingProgram {
-        /// The program's file name.
-        program: &'static str,
-        /// The Debian package that holds it.
-        package: &'static str,
-    },
+    #[error(transparent)]
+    MissingProgram(#[from] MissingProgram),
     /// The kernel lacks something that the rules rely on.
     #[error("the kernel has no {feature}; {remedy}")]
     MissingKernelFeature {
@@ -76,7 +71,25 @@ pub enum Error {
     },
 }
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+/// Something was asked for that only root can do.
+#[derive(Debug, thiserror::Error)]
+#[error("{purpose} needs root; run the command again with sudo")]
+pub struct NotRoot {
+    /// What was asked for.
+    pub purpose: &'static str,
+}
+
+/// A program is not installed on the host.
+#[derive(Debug, thiserror::Error)]
+#[error("{program} is not installed; install it (Debian and Ubuntu: {package})")]
+pub struct MissingProgram {
+    /// The program's file name.
+    pub program: &'static str,
+    /// The Debian package that holds it.
+    pub package: &'static str,
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Says what was being done when the operating system refused.
 pub(crate) trait Context<T>: Sized {

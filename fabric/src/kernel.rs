@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
-use crate::program::IP;
+use crate::programs::IP;
 
 /// The calling thread's network namespace.
 pub(crate) struct Kernel {

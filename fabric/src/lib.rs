@@ -18,7 +18,7 @@ mod kernel;
 mod links;
 mod namespace;
 mod observe;
-mod program;
+mod programs;
 mod record;
 mod ruleset;
 #[doc(hidden)]
@@ -31,7 +31,6 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::thread::ScopedJoinHandle;
 
 use plumbline_contracts::Digest;
 use plumbline_contracts::observed::{FabricFacts, Observed};
@@ -216,7 +215,7 @@ impl Fabric {
 
 /// Everything that this host lacks for building a range's network, each with its remedy.
 pub fn missing_prerequisites(egress: bool) -> Vec<Error> {
-    let programs = program::ALWAYS_NEEDED.into_iter().chain(egress.then_some(program::SLIRP));
+    let programs = programs::ALWAYS_NEEDED.into_iter().chain(egress.then_some(programs::SLIRP));
     let features = [
         (
             "bridge",
@@ -228,23 +227,13 @@ pub fn missing_prerequisites(egress: bool) -> Vec<Error> {
     let features =
         features.into_iter().filter(|(key, ..)| !Path::new(sysctl::ROOT).join(key).exists());
     (require_root().err().into_iter())
-        .chain(programs.filter_map(|program| program.path().err()))
+        .chain(programs.filter_map(|program| program.path().err().map(Error::from)))
         .chain(features.map(|(_, feature, remedy)| Error::MissingKernelFeature { feature, remedy }))
         .collect()
 }
 
 fn require_root() -> Result<()> {
-    if nix::unistd::geteuid().is_root() { Ok(()) } else { Err(Error::NotRoot) }
-}
-
-/// Runs `work` on a thread that ends with it, and may so be left in other namespaces.
-fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    std::thread::scope(|scope| joined(scope.spawn(work)))
-}
-
-/// A thread's result; its panic, if it had one, goes on in the caller.
-fn joined<T>(thread: ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    subprocess::require_root("a range's network").map_err(|_| Error::NotRoot)
 }
 
 #[cfg(doctest)]

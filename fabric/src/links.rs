@@ -12,7 +12,7 @@ use ipnet::IpNet;
 use crate::error::{Context, Result};
 use crate::kernel::{Kernel, Link, Route, is_link_local};
 use crate::namespace::Namespace;
-use crate::program::{BRIDGE, IP};
+use crate::programs::{BRIDGE, IP};
 use crate::wiring::{Port, Switch, UPLINK, Wiring, is_port_name};
 
 const MTU: u32 = 1500;

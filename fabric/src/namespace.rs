@@ -8,8 +8,7 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::statfs::{NSFS_MAGIC, fstatfs};
 
 use crate::error::{Context, Result, if_present};
-use crate::on_own_thread;
-use crate::subprocess::{enter_network, new_network};
+use crate::subprocess::{in_network, new_network, on_own_thread};
 
 pub(crate) struct Namespace(File);
 
@@ -52,10 +51,7 @@ impl Namespace {
 
     /// Runs `work` inside the namespace. The calling thread stays where it is.
     pub(crate) fn within<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        on_own_thread(|| {
-            enter_network(&self.0).doing("enter a network namespace")?;
-            work()
-        })
+        in_network(&self.0, work).doing("enter a network namespace")?
     }
 
     /// A descriptor to hand to a child, which then needs no access to the path.

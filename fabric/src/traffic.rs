@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::connections::{self, Connections};
 use crate::error::{Context, Result};
-use crate::program::IP;
+use crate::programs::IP;
 use crate::record::Record;
 use crate::{Fabric, links};
 

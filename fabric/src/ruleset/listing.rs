@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::TABLE;
 use crate::egress::HOST_SET;
 use crate::error::{Error, Result};
-use crate::program::NFT;
+use crate::programs::NFT;
 
 /// Every object of the ruleset, by a description such as `inet plumbline: chain judge`.
 #[derive(Default)]

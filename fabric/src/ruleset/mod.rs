@@ -22,9 +22,8 @@ pub(crate) use listing::{Listing, Outline};
 pub(crate) use mark::MAX_NUMBER;
 
 use crate::error::{Context, Result};
-use crate::on_own_thread;
-use crate::program::NFT;
-use crate::subprocess::new_network;
+use crate::programs::NFT;
+use crate::subprocess::{new_network, on_own_thread};
 use crate::wiring::Wiring;
 use script::Table;
 

@@ -5,6 +5,7 @@
 use std::cell::Cell;
 use std::io;
 use std::os::fd::AsFd;
+use std::process::{Child, Command};
 
 use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
@@ -13,11 +14,14 @@ use rustix::thread::{
     CapabilitySet, capabilities, remove_capability_from_bounding_set, set_capabilities,
 };
 
+use super::wait::joined;
+use crate::error::NotRoot;
+
 const NONE: Option<&str> = None;
 
 /// Whose network namespace a thread is in.
 #[derive(Clone, Copy)]
-pub(super) enum Network {
+enum Network {
     Host,
     /// One that the thread has made or entered in order to work on it.
     Chosen,
@@ -27,8 +31,34 @@ thread_local! {
     static NETWORK: Cell<Network> = const { Cell::new(Network::Host) };
 }
 
-pub(super) fn network() -> Network {
-    NETWORK.get()
+/// Refuses anybody but root. `purpose` is what needs it, such as "building an image".
+pub fn require_root(purpose: &'static str) -> Result<(), NotRoot> {
+    if nix::unistd::geteuid().is_root() { Ok(()) } else { Err(NotRoot { purpose }) }
+}
+
+/// Starts `command`, confined, in the calling thread's network namespace.
+pub fn spawn(command: &mut Command) -> io::Result<Child> {
+    let network = NETWORK.get();
+    on_own_thread(|| {
+        confine_in(network)?;
+        command.spawn()
+    })
+}
+
+/// Runs `work` on a thread that ends with it, so that it may change that thread's namespaces.
+pub fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| joined(scope.spawn(work)))
+}
+
+/// Runs `work` in a network namespace. The calling thread stays where it is.
+pub fn in_network<T: Send>(
+    namespace: impl AsFd + Send,
+    work: impl FnOnce() -> T + Send,
+) -> io::Result<T> {
+    on_own_thread(|| {
+        enter_network(namespace)?;
+        Ok(work())
+    })
 }
 
 /// Moves the calling thread, for good, into a network namespace that its programs may then change.
@@ -50,10 +80,10 @@ pub fn new_network() -> io::Result<()> {
 ///
 /// This stops a program's mistakes and side effects. It does not hold one that sets out to escape as root.
 pub fn confine() -> io::Result<()> {
-    confine_in(network())
+    confine_in(NETWORK.get())
 }
 
-pub(super) fn confine_in(network: Network) -> io::Result<()> {
+fn confine_in(network: Network) -> io::Result<()> {
     // Without this capability no namespace can be made, and nothing can be mounted either.
     if !capabilities(None)?.effective.contains(CapabilitySet::SYS_ADMIN) {
         return Ok(());

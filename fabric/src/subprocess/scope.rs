@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-use crate::daemon::wait_until;
+use super::program::Program;
+use super::wait::wait_until;
 use crate::error::{Context, Result};
-use crate::program::BUSCTL;
 
+const BUSCTL: Program = Program::new("busctl", "systemd");
 const BUS: &str = "/run/dbus/system_bus_socket";
 const CALL: &str = "call org.freedesktop.systemd1 /org/freedesktop/systemd1 \
     org.freedesktop.systemd1.Manager StartTransientUnit ssa(sv)a(sa(sv))";
@@ -23,7 +24,8 @@ pub fn leave_session(name: &str, pid: u32) -> Result<()> {
         return Ok(());
     }
     let scope = format!("plumbline-{name}-{pid}.scope");
-    let (count, properties) = (PROPERTIES.len() + 1, PROPERTIES.join(" "));
+    let count = PROPERTIES.len() + 1;
+    let properties = PROPERTIES.join(" ");
     let call = format!("{CALL} {scope} fail {count} PIDs au 1 {pid} {properties} 0");
     let action = format!("have systemd start {scope}");
     BUSCTL.run(&action, &call.split(' ').collect::<Vec<_>>(), "")?;
