@@ -1,45 +1,17 @@
 //! Builds the agent as a static binary, for the library to carry.
 //!
-//! Cargo cannot yet depend on a binary built for another target, so this runs a second cargo on
-//! `src/agent`. It does so through a manifest of its own, which has no build script to recurse
-//! into, leaves the host's dependencies out, and keeps cargo from writing to the source folder.
+//! Cargo cannot yet depend on a binary built for another target, so this runs a second cargo, with the
+//! manifest `agent.toml` and the lockfile `agent.lock`.
 
 use std::env;
 use std::error::Error;
 use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
-
-/// Each dependency here is one of the package's too, so it has been fetched already.
-const MANIFEST: &str = r#"
-[package]
-name = "plumbline-agent"
-edition = "2024"
-
-[workspace]
-
-[dependencies]
-memchr = "2"
-nix = { version = "0.31", features = ["event", "feature", "fs", "hostname", "kmod", "mount", "net", "poll", "process", "reboot", "signal", "socket", "time", "user"] }
-serde = { version = "1", features = ["derive"] }
-serde_json = "1"
-sha2 = { version = "0.11", default-features = false }
-
-[profile.release]
-opt-level = "s"
-lto = true
-codegen-units = 1
-panic = "abort"
-strip = true
-
-[profile.release.package.sha2]
-opt-level = 3
-
-[[bin]]
-name = "plumbline-agent"
-"#;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -51,8 +23,9 @@ fn main() {
 }
 
 fn carry_agent() -> Result<()> {
-    println!("cargo::rerun-if-changed=src/agent");
-    println!("cargo::rerun-if-changed=src/wire");
+    for input in ["src/agent", "src/wire", "agent.toml", "agent.lock"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
     println!("cargo::rerun-if-env-changed=PLUMBLINE_AGENT");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let carried = out.join("plumbline-agent");
@@ -63,48 +36,41 @@ fn carry_agent() -> Result<()> {
         return Ok(fs::write(carried, bytes)?);
     }
 
-    // One folder for every profile, so that check, test and release builds share one agent.
-    let profile = out.ancestors().take(6).find(|folder| folder.join(".cargo-lock").exists());
-    let work = profile.and_then(Path::parent).unwrap_or(&out).join("agent");
-    fs::create_dir_all(&work)?;
-    let lock = File::create(work.join("build.lock"))?;
+    // With this set, check, test and release builds share one agent.
+    let folder = env::var_os("PLUMBLINE_AGENT_BUILD_DIR").map_or(out.join("build"), PathBuf::from);
+    fs::create_dir_all(&folder)?;
+    let lock = File::create(folder.join("build.lock"))?;
     lock.lock()?;
-    build(Path::new(&env::var("CARGO_MANIFEST_DIR")?), &work)?;
-    fs::copy(work.join(TARGET).join("release/plumbline-agent"), carried)?;
+    build(Path::new(&env::var("CARGO_MANIFEST_DIR")?), &folder)?;
+    fs::copy(folder.join(TARGET).join("release/plumbline-agent"), carried)?;
     Ok(())
 }
 
-fn build(package: &Path, work: &Path) -> Result<()> {
-    let main = package.join("src/agent/main.rs");
-    fs::write(work.join("Cargo.toml"), format!("{MANIFEST}path = {main:?}\n"))?;
-
-    // The locked versions come first. `cargo install` without `--locked` fetches others, and then
-    // an offline resolution picks among those.
-    let pins = work.join("Cargo.lock");
-    let locked = package.ancestors().take(2).find_map(|at| fs::read(at.join("Cargo.lock")).ok());
-    if let Some(locked) = locked {
-        fs::write(&pins, locked)?;
-        if !cargo(package, work, &["fetch"]).output()?.status.success() {
-            fs::remove_file(&pins)?;
-        }
+fn build(package: &Path, folder: &Path) -> Result<()> {
+    fs::write(folder.join("Cargo.toml"), fs::read(package.join("agent.toml"))?)?;
+    fs::write(folder.join("Cargo.lock"), fs::read(package.join("agent.lock"))?)?;
+    match fs::remove_file(folder.join("src")) {
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+        _ => symlink(package.join("src"), folder.join("src"))?,
     }
 
-    let built = cargo(package, work, &["build", "--release"]).output()?;
+    let built = cargo_build(folder).output()?;
     if built.status.success() {
         return Ok(());
     }
     Err(format!(
-        "{}\ncannot build the guest agent. It needs Rust's {TARGET} target and a static C library \
-         (Debian: libc6-dev). To use an agent built elsewhere, set PLUMBLINE_AGENT to its path.",
+        "{}\ncannot build the guest agent. It needs Rust's {TARGET} target, a static C library \
+         (Debian: libc6-dev) and the crates in agent.lock. To use an agent built elsewhere, set \
+         PLUMBLINE_AGENT to its path.",
         String::from_utf8_lossy(&built.stderr)
     )
     .into())
 }
 
-fn cargo(package: &Path, work: &Path, arguments: &[&str]) -> Command {
+fn cargo_build(folder: &Path) -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.args(arguments).args(["--offline", "--target", TARGET, "--manifest-path"]);
-    cargo.arg(work.join("Cargo.toml"));
+    cargo.args(["build", "--release", "--locked", "--target", TARGET, "--manifest-path"]);
+    cargo.arg(folder.join("Cargo.toml"));
     for (name, _) in env::vars_os() {
         let outer = ["CARGO_PROFILE_", "CARGO_BUILD_", "CARGO_INCREMENTAL", "CLIPPY_"];
         if outer.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
@@ -112,13 +78,10 @@ fn cargo(package: &Path, work: &Path, arguments: &[&str]) -> Command {
         }
     }
     // A fixed load address lets an emulator reuse its translations from one process to the next.
-    let flags = format!(
-        "-Ctarget-feature=+crt-static\x1f-Crelocation-model=static\x1f--remap-path-prefix={}=guest",
-        package.display()
-    );
+    let flags = "-Ctarget-feature=+crt-static\x1f-Crelocation-model=static";
     cargo.env("CARGO_ENCODED_RUSTFLAGS", flags);
     // Empty, not unset: that also overrides a wrapper named in a configuration file.
     cargo.env("RUSTC_WRAPPER", "").env("RUSTC_WORKSPACE_WRAPPER", "");
-    cargo.env("CARGO_TARGET_DIR", work).env("CARGO_BUILD_BUILD_DIR", work);
+    cargo.env("CARGO_TARGET_DIR", folder).env("CARGO_BUILD_BUILD_DIR", folder);
     cargo
 }

@@ -1,141 +1,117 @@
 //! The kernel's table of tracked connections in the calling thread's namespace, over nfnetlink.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io;
 
-use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
+use netlink_packet_core::{
+    Emitable, NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
+    Nla, ParseableParametrized,
+};
+use netlink_packet_netfilter::conntrack::{
+    ConntrackAttribute as Attribute, ConntrackMessage, ProtoInfo, ProtoInfoTCP, Status,
+};
+use netlink_packet_netfilter::{
+    NetfilterHeader, NetfilterMessage, NetfilterMessageInner, NetfilterProtoFamily,
+};
+use netlink_sys::Socket;
+use netlink_sys::protocols::NETLINK_NETFILTER;
 
-// From <linux/netlink.h> and <linux/netfilter/{nfnetlink_conntrack,nf_conntrack_common,nf_conntrack_tcp}.h>.
-const NLMSG_ERROR: u16 = 2;
-const NLMSG_DONE: u16 = 3;
-const NLM_F_REQUEST: u16 = 0x1;
-const NLM_F_ACK: u16 = 0x4;
-const NLM_F_DUMP: u16 = 0x300;
-const NLM_F_CREATE: u16 = 0x400;
-const NLA_TYPE_MASK: u16 = 0x3fff;
+// From <linux/netfilter/{nfnetlink_conntrack,nf_conntrack_tcp}.h>. The crate does not export these.
 const CT_NEW: u16 = 0x100;
-const CT_GET: u16 = 0x101;
-const CT_DELETE: u16 = 0x102;
-const CTA_TUPLE_ORIG: u16 = 1;
-const CTA_TUPLE_REPLY: u16 = 2;
-const CTA_STATUS: u16 = 3;
-const CTA_PROTOINFO: u16 = 4;
-const CTA_TIMEOUT: u16 = 7;
-const CTA_MARK: u16 = 8;
 const CTA_ZONE: u16 = 18;
-const CTA_PROTOINFO_TCP: u16 = 1;
-const CTA_PROTOINFO_TCP_FLAGS: [u16; 2] = [4, 5];
 const IP_CT_TCP_FLAG_BE_LIBERAL: u8 = 0x8;
-const IPS_EXPECTED: u32 = 0x1;
-const IPS_NAT_MASK: u32 = 0x30;
-const IPS_DYING: u32 = 0x200;
 
-/// A message's own header, and netfilter's: the address family, a version and an unused id.
-const HEADER: usize = 16;
-const ANY_FAMILY: [u8; 4] = [0; 4];
-
-/// Each tracked connection, as the body of a message that makes it again.
+/// Each tracked connection, as the body of a message that creates it again. Checkpoints store these.
 pub(crate) type Connections = Vec<Vec<u8>>;
 
-/// Leaves out translated connections, whose far end is outside the range and will not go back in time.
 pub(crate) fn read() -> io::Result<Connections> {
-    let entries = Table::open()?.request(CT_GET, NLM_F_DUMP, &ANY_FAMILY)?;
-    Ok(entries.iter().filter_map(|entry| recipe(entry)).collect())
+    let socket = Socket::new(NETLINK_NETFILTER)?;
+    let entries = request(&socket, for_all(ConntrackMessage::Get(Vec::new())), NLM_F_DUMP)?;
+    let encode = |message: NetfilterMessage| {
+        let mut body = vec![0; message.buffer_len()];
+        message.emit(&mut body);
+        body
+    };
+    Ok(entries.into_iter().filter_map(restorable).map(encode).collect())
 }
 
 /// Makes the table hold these connections and no others.
 pub(crate) fn replace(connections: &[Vec<u8>]) -> io::Result<()> {
-    let table = Table::open()?;
-    table.request(CT_DELETE, NLM_F_ACK, &ANY_FAMILY)?;
-    let create = |body: &Vec<u8>| table.request(CT_NEW, NLM_F_ACK | NLM_F_CREATE, body).map(drop);
-    connections.iter().try_for_each(create)
+    let socket = Socket::new(NETLINK_NETFILTER)?;
+    request(&socket, for_all(ConntrackMessage::Delete(Vec::new())), NLM_F_ACK)?;
+    for body in connections {
+        let create = NetfilterMessage::parse_with_param(body, CT_NEW).map_err(io::Error::other)?;
+        request(&socket, create, NLM_F_ACK | NLM_F_CREATE)?;
+    }
+    Ok(())
 }
 
-fn recipe(entry: &[u8]) -> Option<Vec<u8>> {
-    let (family, found) = entry.split_first_chunk::<4>()?;
-    let mut body = family.to_vec();
-    for (kind, value) in attributes(found) {
-        match kind & NLA_TYPE_MASK {
-            CTA_STATUS => {
-                let status = u32::from_be_bytes(*value.first_chunk()?);
-                (status & (IPS_EXPECTED | IPS_NAT_MASK | IPS_DYING) == 0).then_some(())?;
-                push(&mut body, kind, value);
+fn for_all(message: ConntrackMessage) -> NetfilterMessage {
+    NetfilterMessage::new(NetfilterHeader::new(NetfilterProtoFamily::Unspec, 0, 0), message)
+}
+
+/// The part of an entry that the kernel takes back. `None` for a translated connection, whose far end
+/// is outside the range and is not reset with it.
+fn restorable(entry: NetfilterMessage) -> Option<NetfilterMessage> {
+    let NetfilterMessageInner::Conntrack(ConntrackMessage::New(attributes)) = entry.inner else {
+        return None;
+    };
+    let left_out = Status::Expected | Status::NatMask | Status::Dying;
+    let mut kept = Vec::new();
+    for attribute in attributes {
+        match attribute {
+            Attribute::CtaStatus(status) if status.intersects(left_out) => return None,
+            Attribute::CtaProtoInfo(protocols) => {
+                let tcp = protocols.into_iter().find_map(liberal_tcp);
+                kept.extend(tcp.map(|tcp| Attribute::CtaProtoInfo(vec![tcp])));
             }
-            CTA_PROTOINFO => {
-                let is_tcp = |(kind, _): &(u16, _)| kind & NLA_TYPE_MASK == CTA_PROTOINFO_TCP;
-                if let Some((tcp, state)) = attributes(value).find(is_tcp) {
-                    let mut nested = Vec::new();
-                    push(&mut nested, tcp, &liberal(state));
-                    push(&mut body, kind, &nested);
-                }
-            }
-            CTA_TUPLE_ORIG | CTA_TUPLE_REPLY | CTA_TIMEOUT | CTA_MARK | CTA_ZONE => {
-                push(&mut body, kind, value);
-            }
-            _ => {}
+            Attribute::Other(other) if other.kind() != CTA_ZONE => {}
+            attribute => kept.push(attribute),
         }
     }
-    Some(body)
+    Some(NetfilterMessage::new(entry.header, ConntrackMessage::New(kept)))
 }
 
-/// The kernel does not give out a connection's sequence numbers, so it must not judge by them afterwards.
-fn liberal(state: &[u8]) -> Vec<u8> {
-    let mut changed = Vec::new();
-    for (kind, value) in attributes(state) {
-        match value.first().filter(|_| CTA_PROTOINFO_TCP_FLAGS.contains(&kind)) {
-            Some(flags) => push(&mut changed, kind, &[flags | IP_CT_TCP_FLAG_BE_LIBERAL, 0x0f]),
-            None => push(&mut changed, kind, value),
+/// The kernel does not give out a connection's sequence numbers, so it must not check them afterwards.
+fn liberal_tcp(protocol: ProtoInfo) -> Option<ProtoInfo> {
+    let ProtoInfo::TCP(mut state) = protocol else { return None };
+    for part in &mut state {
+        if let ProtoInfoTCP::OriginalFlags(flags) | ProtoInfoTCP::ReplyFlags(flags) = part {
+            flags.flags |= IP_CT_TCP_FLAG_BE_LIBERAL;
+            flags.mask = 0x0f;
         }
     }
-    changed
+    Some(ProtoInfo::TCP(state))
 }
 
-fn attributes(mut bytes: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
-    std::iter::from_fn(move || {
-        let &[a, b, c, d] = bytes.first_chunk()?;
-        let length = usize::from(u16::from_ne_bytes([a, b]));
-        let value = bytes.get(4..length)?;
-        bytes = bytes.get(length.next_multiple_of(4)..).unwrap_or_default();
-        Some((u16::from_ne_bytes([c, d]), value))
-    })
-}
+/// Sends one message and returns its answers.
+fn request(
+    socket: &Socket,
+    message: NetfilterMessage,
+    flags: u16,
+) -> io::Result<Vec<NetfilterMessage>> {
+    let mut message = NetlinkMessage::from(message);
+    message.header.flags = flags | NLM_F_REQUEST;
+    message.finalize();
+    let mut bytes = vec![0; message.buffer_len()];
+    message.serialize(&mut bytes);
+    socket.send(&bytes, 0)?;
 
-fn push(body: &mut Vec<u8>, kind: u16, value: &[u8]) {
-    // Each value came out of an attribute, so its length fits one.
-    body.extend(u16::try_from(4 + value.len()).unwrap_or(u16::MAX).to_ne_bytes());
-    body.extend(kind.to_ne_bytes());
-    body.extend(value);
-    body.resize(body.len().next_multiple_of(4), 0);
-}
-
-struct Table(File);
-
-impl Table {
-    fn open() -> io::Result<Self> {
-        let (family, protocol) = (AddressFamily::Netlink, SockProtocol::NetlinkNetFilter);
-        Ok(Self(socket(family, SockType::Raw, SockFlag::SOCK_CLOEXEC, protocol)?.into()))
-    }
-
-    /// Sends one message and returns the bodies of its answers.
-    fn request(&self, kind: u16, flags: u16, body: &[u8]) -> io::Result<Vec<Vec<u8>>> {
-        let length = u32::try_from(HEADER + body.len()).map_err(io::Error::other)?.to_ne_bytes();
-        let (kind, flags) = (kind.to_ne_bytes(), (flags | NLM_F_REQUEST).to_ne_bytes());
-        (&self.0).write_all(&[&length[..], &kind, &flags, &[0; 8], body].concat())?;
-        let (mut answers, mut buffer) = (Vec::new(), vec![0; 32 * 1024]);
-        loop {
-            let count = (&self.0).read(&mut buffer)?;
-            let mut rest = &buffer[..count];
-            while let Some(&[a, b, c, d, e, f]) = rest.first_chunk() {
-                let length = u32::from_ne_bytes([a, b, c, d]) as usize;
-                let body = rest.get(HEADER..length).ok_or(io::ErrorKind::InvalidData)?;
-                if matches!(u16::from_ne_bytes([e, f]), NLMSG_ERROR | NLMSG_DONE) {
-                    return match body.first_chunk().map_or(0, |code| i32::from_ne_bytes(*code)) {
-                        0 => Ok(answers),
-                        code => Err(io::Error::from_raw_os_error(-code)),
-                    };
+    let mut answers = Vec::new();
+    loop {
+        let (datagram, _) = socket.recv_from_full()?;
+        let mut rest = &datagram[..];
+        while !rest.is_empty() {
+            let answer = NetlinkMessage::deserialize(rest).map_err(io::Error::other)?;
+            let length = (answer.header.length as usize).next_multiple_of(4);
+            rest = rest.get(length..).unwrap_or_default();
+            match answer.payload {
+                NetlinkPayload::InnerMessage(entry) => answers.push(entry),
+                NetlinkPayload::Error(error) if error.code.is_some() => return Err(error.to_io()),
+                NetlinkPayload::Done(done) if done.code != 0 => {
+                    return Err(io::Error::from_raw_os_error(-done.code));
                 }
-                answers.push(body.to_vec());
-                rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
+                NetlinkPayload::Error(_) | NetlinkPayload::Done(_) => return Ok(answers),
+                _ => return Err(io::ErrorKind::InvalidData.into()),
             }
         }
     }

@@ -54,7 +54,8 @@ impl Settings {
 /// An instance answers to its host name, and to its own name where DNS can spell that.
 /// Both also stand in the range's domain.
 fn records(instance: &Instance) -> Result<String> {
-    let (hostname, name) = (instance.hostname.as_str(), instance.name.as_str());
+    let hostname = instance.hostname.as_str();
+    let name = instance.name.as_str();
     if !is_domain_name(hostname) {
         return Err(Error::Unbuildable(format!("`{}` is no host name", printable(hostname))));
     }

@@ -18,8 +18,8 @@ use nix::sys::socket::{
 use nix::sys::time::{TimeVal, TimeValLike};
 use plumbline_contracts::Address;
 
-use crate::Fabric;
 use crate::error::{Context, Error, Result};
+use crate::fabric::Fabric;
 use crate::namespace::Namespace;
 use crate::record::Record;
 
@@ -70,7 +70,8 @@ impl Fabric {
         let range = self.open()?.ok_or(Error::Absent)?;
         // A bridge passes nothing up, so the socket hears every link, and the switch's ports are picked out.
         let open = || {
-            let (kind, all) = (SockType::Raw, SockProtocol::EthAll);
+            let kind = SockType::Raw;
+            let all = SockProtocol::EthAll;
             let socket = socket(AddressFamily::Packet, kind, SockFlag::SOCK_CLOEXEC, all)?;
             setsockopt(&socket, sockopt::RcvBufForce, &QUEUE_BYTES)?;
             setsockopt(&socket, sockopt::ReceiveTimestamp, &true)?;
@@ -123,7 +124,8 @@ impl Capture {
     fn receive(&mut self) -> nix::Result<Option<Vec<u8>>> {
         let mut notes = nix::cmsg_space!(TimeVal, u32);
         let mut parts = [IoSliceMut::new(&mut self.frame)];
-        let (socket, whole_length) = (self.socket.as_raw_fd(), MsgFlags::MSG_TRUNC);
+        let socket = self.socket.as_raw_fd();
+        let whole_length = MsgFlags::MSG_TRUNC;
         let message = recvmsg::<LinkAddr>(socket, &mut parts, Some(&mut notes), whole_length)?;
         let mut time = TimeVal::zero();
         for note in message.cmsgs()? {

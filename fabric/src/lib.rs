@@ -13,6 +13,7 @@ mod daemon;
 mod dns;
 mod egress;
 mod error;
+mod fabric;
 mod inside;
 mod kernel;
 mod links;
@@ -20,6 +21,7 @@ mod namespace;
 mod observe;
 mod programs;
 mod record;
+mod relay;
 mod ruleset;
 #[doc(hidden)]
 pub mod subprocess;
@@ -27,214 +29,11 @@ mod sysctl;
 mod traffic;
 mod wiring;
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
-
-use plumbline_contracts::Digest;
-use plumbline_contracts::observed::{FabricFacts, Observed};
-use plumbline_projection::{Blueprint, Nic};
-
-use dns::Resolvers;
 pub use egress::Egress;
-use egress::Relay;
 pub use error::Error;
-use error::{Context, Result};
+pub use fabric::{Fabric, Options, missing_prerequisites};
 pub use inside::Capture;
-use namespace::Namespace;
-use record::Record;
-use ruleset::Listing;
 pub use traffic::Traffic;
-use wiring::Wiring;
-
-/// The operator's choices, which no scenario can make.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Options {
-    egress: Option<Egress>,
-}
-
-impl Options {
-    /// Permits egress. A blueprint in which some switch has a way out is refused without it.
-    #[must_use]
-    pub fn with_egress(mut self, egress: Egress) -> Self {
-        self.egress = Some(egress);
-        self
-    }
-}
-
-/// The network of one range. It outlives this handle and this process.
-#[derive(Clone, Debug)]
-pub struct Fabric {
-    dir: PathBuf,
-    uid: u32,
-}
-
-impl Fabric {
-    /// The fabric kept in the folder `dir`, whether or not it exists yet.
-    ///
-    /// dnsmasq runs with `uid` as its user and group. That needs no account, and no access to `dir`.
-    pub fn new(dir: impl Into<PathBuf>, uid: u32) -> Self {
-        Self { dir: dir.into(), uid }
-    }
-
-    /// Where the network namespace is mounted, as `nsenter --net=` takes it.
-    pub fn namespace(&self) -> PathBuf {
-        self.dir.join("netns")
-    }
-
-    /// Makes the network match `blueprint`, from whatever state it is in.
-    ///
-    /// What already matches is left running. The rules are replaced in one transaction, and
-    /// connections that they still allow go on. A port that is no longer planned is unplugged.
-    pub fn converge(&self, blueprint: &Blueprint, options: &Options) -> Result<()> {
-        if self.uid == 0 {
-            return Err(Error::Unbuildable(
-                "dnsmasq must not run as root; give another uid".into(),
-            ));
-        }
-        let previous = Record::read(&self.dir)?;
-        let earlier = previous.as_ref().map(|record| &record.wiring);
-        let wiring = Wiring::new(blueprint, options.egress.as_ref(), earlier)?;
-        let dns = dns::Settings::new(blueprint, &wiring)?;
-        if let Some(missing) = missing_prerequisites(wiring.uplink.is_some()).into_iter().next() {
-            return Err(missing);
-        }
-
-        let range = self.namespace_or_new()?;
-        let (relay, resolvers) = (Relay::new(&self.dir), Resolvers::new(&self.dir));
-        let host = match &wiring.uplink {
-            Some(uplink) => relay.release(uplink).and_then(|()| egress::host_addresses())?,
-            None => relay.stop().map(|()| Vec::new())?,
-        };
-        let kernel = range.within(|| {
-            sysctl::converge(&sysctl::general())?;
-            self.converge_rules(blueprint, &wiring, previous.as_ref(), &host)?;
-            sysctl::converge(&sysctl::of_gateways(&wiring))?;
-            let kernel = links::converge(&wiring)?;
-            resolvers.converge(&dns, self.uid)?;
-            Ok(kernel)
-        })?;
-        wiring.uplink.iter().try_for_each(|uplink| relay.converge(&range, uplink, &kernel))
-    }
-
-    /// Moves `interface`, a tap or one end of a veth pair, out of the network
-    /// namespace at `source`, and plugs it in as the port of `nic`.
-    ///
-    /// The NIC must be in the blueprint that was last converged, so its rules are already in force.
-    /// An older port of the same NIC is replaced. A call that is repeated finishes the first one's work.
-    pub fn attach(&self, source: &Path, interface: &str, nic: &Nic) -> Result<()> {
-        let (Some(range), Some(record)) = (self.open()?, Record::read(&self.dir)?) else {
-            return Err(Error::Absent);
-        };
-        let port = record.wiring.port(nic).ok_or(Error::UnplannedNic { mac: nic.mac })?;
-        links::attach(&range, source, interface, port, &record.wiring.switch_of(port).bridge())
-    }
-
-    /// What the kernel holds now. The folder lends names to what is found, and nothing more.
-    pub fn observe(&self) -> Result<Observed<FabricFacts>> {
-        let facts = self.open()?.map(|range| observe::facts(&self.dir, &range)).transpose()?;
-        Ok(Observed::found(facts, plumbline_contracts::Strength::Daemon))
-    }
-
-    /// How many packets each named counter has dropped since the rules were last replaced.
-    pub fn counters(&self) -> Result<BTreeMap<String, u64>> {
-        self.open()?.ok_or(Error::Absent)?.within(Listing::read_counters)
-    }
-
-    /// Removes the network with its helpers, its ports and its files. What is gone counts as removed.
-    pub fn destroy(&self) -> Result<()> {
-        if !self.dir.try_exists().on("look for", &self.dir)? {
-            return Ok(());
-        }
-        require_root()?;
-        Relay::new(&self.dir).stop()?;
-        Resolvers::new(&self.dir).stop()?;
-        Namespace::remove(&self.namespace())?;
-        Record::remove(&self.dir)?;
-        match fs::remove_dir(&self.dir) {
-            // What somebody else put there is theirs to remove.
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty) =>
-            {
-                Ok(())
-            }
-            result => result.on("remove", &self.dir),
-        }
-    }
-
-    fn open(&self) -> Result<Option<Namespace>> {
-        require_root()?;
-        Namespace::open(&self.namespace())
-    }
-
-    fn namespace_or_new(&self) -> Result<Namespace> {
-        if let Some(range) = self.open()? {
-            return Ok(range);
-        }
-        fs::create_dir_all(&self.dir).on("create", &self.dir)?;
-        // If only the mount was lost, the namespace lives on in dnsmasq with every port plugged in.
-        match Resolvers::new(&self.dir).namespace()? {
-            Some(survivor) => Namespace::keep(&survivor, &self.namespace()),
-            None => {
-                Relay::new(&self.dir).stop()?;
-                Resolvers::new(&self.dir).stop()?;
-                Namespace::create(&self.namespace())
-            }
-        }
-    }
-
-    fn converge_rules(
-        &self,
-        blueprint: &Blueprint,
-        wiring: &Wiring,
-        previous: Option<&Record>,
-        host: &[ipnet::IpNet],
-    ) -> Result<()> {
-        let script = ruleset::render(blueprint, wiring);
-        let digest = Digest::of(&script);
-        // A listing that cannot be read is no reason to stop: loading replaces whatever is there.
-        let in_force = previous.filter(|record| {
-            record.script == digest
-                && Listing::read().is_ok_and(|now| now.outline() == record.outline)
-        });
-        let outline = match in_force {
-            Some(record) if record.wiring == *wiring => {
-                return Record::keep_script(&self.dir, &script);
-            }
-            Some(record) => record.outline.clone(),
-            None => {
-                ruleset::load(&(script.clone() + &egress::closing(host)))?;
-                Listing::read()?.outline()
-            }
-        };
-        Record::keep_script(&self.dir, &script)?;
-        Record::new(wiring.clone(), digest, outline).write(&self.dir)
-    }
-}
-
-/// Everything that this host lacks for building a range's network, each with its remedy.
-pub fn missing_prerequisites(egress: bool) -> Vec<Error> {
-    let programs = programs::ALWAYS_NEEDED.into_iter().chain(egress.then_some(programs::SLIRP));
-    let features = [
-        (
-            "bridge",
-            "br_netfilter, which shows switched packets to the rules",
-            "run `modprobe br_netfilter`",
-        ),
-        ("ipv6", "IPv6", "boot without `ipv6.disable=1`"),
-    ];
-    let features =
-        features.into_iter().filter(|(key, ..)| !Path::new(sysctl::ROOT).join(key).exists());
-    (require_root().err().into_iter())
-        .chain(programs.filter_map(|program| program.path().err().map(Error::from)))
-        .chain(features.map(|(_, feature, remedy)| Error::MissingKernelFeature { feature, remedy }))
-        .collect()
-}
-
-fn require_root() -> Result<()> {
-    subprocess::require_root("a range's network").map_err(|_| Error::NotRoot)
-}
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -36,7 +36,8 @@ pub(crate) struct Difference {
 
 /// Makes the calling thread's namespace match the wiring, and returns what it then holds.
 pub(crate) fn converge(wiring: &Wiring) -> Result<Kernel> {
-    let (mut round, mut complaint) = (0, None);
+    let mut round = 0;
+    let mut last_error = None;
     loop {
         let kernel = Kernel::read()?;
         let differences = differences(wiring, &kernel);
@@ -48,10 +49,11 @@ pub(crate) fn converge(wiring: &Wiring) -> Result<Kernel> {
         };
         let action = format!("wire the network ({})", first.fault);
         if round == ROUNDS {
-            return Err(complaint.unwrap_or_else(|| IP.failed(&action, "it did not last".into())));
+            return Err(last_error
+                .unwrap_or_else(|| IP.failed(&action, "the change was undone each time".into())));
         }
         let script: String = differences.iter().map(|found| found.remedy.clone() + "\n").collect();
-        complaint = IP.run(&action, &["-force", "-batch", "-"], &script).err();
+        last_error = IP.run(&action, &["-force", "-batch", "-"], &script).err();
         round += 1;
     }
 }
@@ -69,10 +71,16 @@ pub(crate) fn attach(
         .ok_or(nix::errno::Errno::ENOENT)
         .on("find a network namespace at", source)?;
     let is_here = |link: &str| Ok(nix::net::if_::if_nametoindex(link).is_ok());
-    let (waiting, taken) =
-        (source.within(|| is_here(interface))?, target.within(|| is_here(name))?);
+    let waiting = source.within(|| is_here(interface))?;
+    let taken = target.within(|| is_here(name))?;
     if waiting && taken {
-        target.within(|| IP.run("remove a stale port", &["link", "delete", "dev", name], ""))?;
+        target.within(|| {
+            match IP.run("remove a stale port", &["link", "delete", "dev", name], "") {
+                // The kernel removes the port of a container that has ended, and may just have done so.
+                Err(_) if !is_here(name)? => Ok(()),
+                removed => removed.map(drop),
+            }
+        })?;
     }
     // With nothing waiting and the port present, an earlier call has done the move.
     if waiting || !taken {
@@ -161,7 +169,8 @@ impl Survey<'_> {
     }
 
     fn bridge(&mut self, switch: &Switch) {
-        let (name, what) = (switch.bridge(), format!("the bridge of {}", switch.name));
+        let name = switch.bridge();
+        let what = format!("the bridge of {}", switch.name);
         let link = self.unclaimed.remove(name.as_str());
         let Some(link) = link.filter(|link| link.kind() == "bridge") else {
             let create =
@@ -177,8 +186,9 @@ impl Survey<'_> {
     }
 
     fn gateway(&mut self, switch: &Switch, address: IpNet) {
-        let (name, port, mac) =
-            (switch.gateway_link(), switch.gateway_port(), switch.gateway_mac());
+        let name = switch.gateway_link();
+        let port = switch.gateway_port();
+        let mac = switch.gateway_mac();
         let what = format!("the gateway of {}", switch.name);
         let ends = (self.unclaimed.remove(name.as_str()), self.unclaimed.remove(port.as_str()));
         let link = match ends {
@@ -253,7 +263,8 @@ impl Survey<'_> {
     }
 
     fn plugged(&mut self, link: &Link, switch: &Switch, what: &str) {
-        let (name, bridge) = (&link.name, switch.bridge());
+        let name = &link.name;
+        let bridge = switch.bridge();
         if link.master.as_ref() != Some(&bridge) {
             self.note(format!("{what} is not plugged into its bridge"), plug(name, &bridge));
         } else if link.is_restricted() || link.mtu != MTU {

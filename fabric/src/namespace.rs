@@ -17,7 +17,7 @@ impl Namespace {
     pub(crate) fn open(path: &Path) -> Result<Option<Self>> {
         let Some(file) = if_present(File::open(path)).on("open", path)? else { return Ok(None) };
         let kind = fstatfs(&file).on("examine", path)?.filesystem_type();
-        Ok((kind == NSFS_MAGIC).then_some(Self(file)))
+        Ok(if kind == NSFS_MAGIC { Some(Self(file)) } else { None })
     }
 
     /// Makes a new, empty namespace and mounts it at `path`.

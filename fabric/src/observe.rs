@@ -5,11 +5,11 @@ use std::path::Path;
 use plumbline_contracts::observed::{FabricFacts, NetworkFacts};
 
 use crate::dns::Resolvers;
-use crate::egress::{self, Relay};
 use crate::error::{Error, Result};
 use crate::kernel::{Kernel, Link, is_link_local};
 use crate::namespace::Namespace;
 use crate::record::Record;
+use crate::relay::{self, Relay};
 use crate::ruleset::{Decoder, Listing};
 use crate::wiring::{Switch, Wiring};
 use crate::{links, sysctl};
@@ -79,7 +79,7 @@ fn network(
     facts.gateways = addresses.filter(|address| !is_link_local(address)).collect();
     facts.ports = ports.map(|port| port.instance.clone()).collect();
     facts.links = decoder.links(switch);
-    facts.egress = decoder.has_way_out(switch) && egress::is_connected(kernel);
+    facts.egress = decoder.has_way_out(switch) && relay::is_connected(kernel);
     facts.rules = decoder.rules(&switch.address);
     Some(facts)
 }

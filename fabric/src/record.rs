@@ -5,6 +5,7 @@ use std::path::Path;
 
 use plumbline_contracts::Digest;
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 
 use crate::error::{Context, Error, Result, if_present};
 use crate::ruleset::{self, Outline};
@@ -12,7 +13,7 @@ use crate::wiring::Wiring;
 
 const VERSION: u32 = 1;
 const FILE: &str = "fabric.json";
-const DRAFT: &str = "fabric.json.new";
+const DRAFT_PREFIX: &str = "fabric.json.new";
 const SCRIPT: &str = "rules.nft";
 
 #[derive(Serialize, Deserialize)]
@@ -48,14 +49,19 @@ impl Record {
     }
 
     pub(crate) fn write(&self, dir: &Path) -> Result<()> {
-        let (draft, path) = (dir.join(DRAFT), dir.join(FILE));
-        fs::write(&draft, serde_json::to_vec(self).on("encode", &path)?).on("write", &draft)?;
-        fs::rename(&draft, &path).on("replace", &path)
+        let path = dir.join(FILE);
+        let draft = NamedTempFile::with_prefix_in(DRAFT_PREFIX, dir).on("create a file in", dir)?;
+        fs::write(&draft, serde_json::to_vec(self).on("encode", &path)?).on("write", &path)?;
+        draft.persist(&path).map(drop).on("replace", &path)
     }
 
     /// Keeps the script that is in force, for [`Self::faults`].
     pub(crate) fn keep_script(dir: &Path, script: &str) -> Result<()> {
         let path = dir.join(SCRIPT);
+        let kept = if_present(fs::read(&path)).on("read", &path)?;
+        if kept.as_deref() == Some(script.as_bytes()) {
+            return Ok(());
+        }
         fs::write(&path, script).on("write", &path)
     }
 
@@ -76,7 +82,14 @@ impl Record {
     }
 
     pub(crate) fn remove(dir: &Path) -> Result<()> {
-        let remove = |path: &Path| if_present(fs::remove_file(path)).map(drop).on("remove", path);
-        [SCRIPT, DRAFT, FILE].into_iter().try_for_each(|name| remove(&dir.join(name)))
+        for entry in fs::read_dir(dir).on("list", dir)? {
+            let entry = entry.on("list", dir)?;
+            let name = entry.file_name();
+            // A process that was killed leaves its draft.
+            if name == SCRIPT || name == FILE || name.to_string_lossy().starts_with(DRAFT_PREFIX) {
+                if_present(fs::remove_file(entry.path())).on("remove", &entry.path())?;
+            }
+        }
+        Ok(())
     }
 }

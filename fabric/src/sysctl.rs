@@ -88,7 +88,8 @@ pub(crate) fn faults(settings: &[Setting]) -> Result<Vec<String>> {
     let mut faults = Vec::new();
     for setting in settings {
         if let Some(found) = setting.differing()? {
-            let (key, value) = (setting.key.replace('/', "."), setting.value);
+            let key = setting.key.replace('/', ".");
+            let value = setting.value;
             faults.push(format!("the kernel setting net.{key} is {found}, not {value}"));
         }
     }

@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::connections::{self, Connections};
 use crate::error::{Context, Result};
+use crate::fabric::Fabric;
+use crate::links;
 use crate::programs::IP;
 use crate::record::Record;
-use crate::{Fabric, links};
 
 /// The connections that were open inside a range at one moment. The default is none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +28,7 @@ impl Fabric {
         self.reset_traffic(&Traffic::default())
     }
 
-    /// [`Self::forget_traffic`], but that the connections of `traffic` are known again. No guest should be running.
+    /// Like [`Self::forget_traffic`], and then restores the connections of `traffic`. No guest should be running.
     pub fn reset_traffic(&self, traffic: &Traffic) -> Result<()> {
         let (Some(range), Some(Record { wiring, .. })) = (self.open()?, Record::read(&self.dir)?)
         else {

@@ -14,9 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::egress::{Egress, Uplink};
 use crate::error::{Error, Result};
-use crate::ruleset::MAX_NUMBER;
 
 pub(crate) const UPLINK: &str = "uplink";
+
+/// The highest number of a port or a switch. Those above have a meaning of their own in a packet's mark.
+const MAX_NUMBER: u16 = 0xfff0;
 
 const ID_DIGITS: usize = 12;
 
@@ -81,7 +83,7 @@ impl Wiring {
             (Some(_), Some(egress)) => Some(Uplink::new(egress, &subnets)?),
             (Some(Switch { name, .. }), None) => {
                 return Err(Error::Unbuildable(format!(
-                    "`{name}` is planned with a way out, and egress is off; plan it again"
+                    "`{name}` was planned to reach the outside, but egress is off; plan it again"
                 )));
             }
         };
@@ -101,8 +103,8 @@ impl Wiring {
 
     pub(crate) fn port(&self, nic: &Nic) -> Option<&Port> {
         let port = self.ports.iter().find(|port| port.mac == nic.mac)?;
-        (port.instance == nic.instance && self.switch_of(port).address == nic.network)
-            .then_some(port)
+        let is_its = port.instance == nic.instance && self.switch_of(port).address == nic.network;
+        if is_its { Some(port) } else { None }
     }
 
     /// The scenario's name for whatever the native name in `text` belongs to.
@@ -192,7 +194,8 @@ fn refuse_equal_ids(blueprint: &Blueprint) -> Result<()> {
 }
 
 fn refuse_crowding(switches: &[Switch], ports: &[Port]) -> Result<()> {
-    let (mut counts, mut macs) = (vec![0; switches.len()], BTreeSet::new());
+    let mut counts = vec![0; switches.len()];
+    let mut macs = BTreeSet::new();
     for Port { switch, mac, .. } in ports {
         counts[*switch] += 1;
         if counts[*switch] > MAX_PORTS {

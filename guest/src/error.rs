@@ -13,7 +13,7 @@ use crate::wire::frame::VERSION;
 #[non_exhaustive]
 pub enum Error {
     /// Its socket cannot be used.
-    #[error("cannot reach the guest's agent at {}; check that the node is running", path.display())]
+    #[error("cannot reach the guest's agent at {}; check that the machine is running", path.display())]
     Unreachable {
         /// The socket, or its lock.
         path: PathBuf,
@@ -24,32 +24,32 @@ pub enum Error {
     #[error("too many commands and copies are running in the guest; wait for one to end")]
     Busy,
     /// It sent nothing for this long.
-    #[error("the guest's agent did not answer in {} s; see the node's console", .0.as_secs())]
+    #[error("the guest's agent did not answer in {} s; see the machine's console", .0.as_secs())]
     Silent(Duration),
     /// It was alive, and did not finish in this long.
-    #[error("the guest's agent did not finish in {} s; see the node's console", .0.as_secs())]
+    #[error("the guest's agent did not finish in {} s; see the machine's console", .0.as_secs())]
     Unfinished(Duration),
     /// It went away in the middle of the call.
     #[error("the guest or its agent stopped before it had finished; try again once it is up")]
     Interrupted,
     /// The guest was reset while the call waited for it.
     #[error(
-        "the guest was reset before it could take this order; give it again if it is still wanted"
+        "the guest was reset before the request reached it; repeat the request if you still want it"
     )]
     Reset,
     /// It speaks this other version of the protocol.
     #[error(
-        "the guest's agent speaks protocol {0}, and this plumbline {VERSION}; restart the node"
+        "the guest's agent speaks protocol {0}, and this plumbline {VERSION}; restart the machine"
     )]
     Version(u8),
     /// It broke the protocol.
-    #[error("the guest's agent sent {0}; restart or replace the node")]
+    #[error("the guest's agent sent {0}; restart or replace the machine")]
     Protocol(&'static str),
     /// It could not do what was asked.
     #[error("in the guest: {0}")]
     Guest(String),
     /// The request does not fit in a message.
-    #[error("the request is too large for the guest's agent; place fewer files on this node")]
+    #[error("the request is too large for the guest's agent; place fewer files on this machine")]
     TooLarge,
     /// The instance needs something that no agent can provide.
     #[error("the guest's agent cannot provide {0}")]

@@ -1,6 +1,6 @@
 //! The agent inside each node, its protocol and its host-side client.
 //!
-//! The agent never takes an order from the range's network, and the client never trusts the agent:
+//! The agent never takes a request from the range's network, and the client never trusts the agent:
 //! whatever it sends is bounded, has a deadline, and comes out as an observation, not a verdict.
 //!
 //! A backend puts [`AGENT`] into a guest, as `/init` or with [`seed_files`], gives the guest the

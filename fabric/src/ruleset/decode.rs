@@ -10,7 +10,7 @@ use plumbline_contracts::net::{Direction, Protocol, RuleAction};
 use plumbline_contracts::observed::RuleFacts;
 use serde_json::{Value, json};
 
-use super::Listing;
+use super::listing::Listing;
 use super::lists::{LINK, WAY_OUT, boundary_chain, leaving_chain, list_chain, members};
 use crate::wiring::{Switch, Wiring};
 
@@ -40,7 +40,8 @@ impl<'a> Decoder<'a> {
             };
             rules.filter_map(numbered).peekable()
         };
-        let (mut inward, mut outward) = (chain(Direction::In), chain(Direction::Out));
+        let mut inward = chain(Direction::In);
+        let mut outward = chain(Direction::Out);
         let mut merged = Vec::new();
         for (place, mut rule) in &mut inward {
             while let Some((_, earlier)) = outward.next_if(|(other, _)| *other < place) {
@@ -79,7 +80,8 @@ impl<'a> Decoder<'a> {
             "drop" => RuleAction::Deny,
             _ => return None,
         };
-        let (protocol, ports) = (Protocol::Any, BTreeSet::new());
+        let protocol = Protocol::Any;
+        let ports = BTreeSet::new();
         let mut facts = RuleFacts { direction, from: None, to: None, protocol, ports, action };
         for part in parts.iter().filter(|part| part.get("counter").is_none()) {
             self.narrow(&mut facts, part.get("match")?)?;
@@ -88,7 +90,8 @@ impl<'a> Decoder<'a> {
     }
 
     fn narrow(&self, facts: &mut RuleFacts, test: &Value) -> Option<()> {
-        let (left, right) = (&test["left"], &test["right"]);
+        let left = &test["left"];
+        let right = &test["right"];
         let half = |mask: u32| *left == json!({ "&": [{ "meta": { "key": "mark" } }, mask] });
         let switch = || self.switches.get(right.as_str()?).map(|address| (*address).clone());
         if test["op"] != "==" {

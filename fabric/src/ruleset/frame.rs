@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::mark::{
     GATEWAY, OUTSIDE, RECEIVER, ROUTED, SENDER, TO_BE_ROUTED, receiver, sender, set_receiver,
 };
-use super::script::{Table, quoted};
+use super::script::{HOST_SET, Table, quoted};
 use crate::dns::FORWARDER_PORT;
 use crate::egress::{self, Uplink};
 use crate::wiring::{UPLINK, Wiring};
@@ -25,7 +25,8 @@ pub(super) fn ports(table: &mut Table, wiring: &Wiring, guarded: &BTreeSet<&str>
     let gateway_ports = switches().map(|it| quoted(it.gateway_port()));
     table.set("guarded", "type ifname", guarded.iter().map(quoted).chain(gateway_ports));
 
-    let (gateway, outside) = (sender(GATEWAY), receiver(OUTSIDE));
+    let gateway = sender(GATEWAY);
+    let outside = receiver(OUTSIDE);
     for port in ports() {
         let own_answer = u32::from(OUTSIDE) << 16 | u32::from(port.number);
         let rules = format!(
@@ -42,7 +43,8 @@ pub(super) fn ports(table: &mut Table, wiring: &Wiring, guarded: &BTreeSet<&str>
     let receivers = ports().map(|port| format!("{} : goto to_{}", quoted(&port.link), port.link));
     table.map("receivers", "type ifname : verdict", receivers);
 
-    let (routed, to_be_routed) = (set_receiver(ROUTED), set_receiver(TO_BE_ROUTED));
+    let routed = set_receiver(ROUTED);
+    let to_be_routed = set_receiver(TO_BE_ROUTED);
     let prerouting = format!(
         "type filter hook prerouting priority -300; policy drop;
         iifname @gateway_ports {RECEIVER} == {outside} accept
@@ -79,9 +81,11 @@ pub(super) fn forwarding(table: &mut Table, wiring: &Wiring) {
     table.set("mirror", "type mark . mark", mirror);
     table.counter("forged");
 
-    let (gateway, outside) = (sender(GATEWAY), receiver(OUTSIDE));
-    let (to_gateway, routed, to_be_routed) =
-        (receiver(GATEWAY), receiver(ROUTED), receiver(TO_BE_ROUTED));
+    let gateway = sender(GATEWAY);
+    let outside = receiver(OUTSIDE);
+    let to_gateway = receiver(GATEWAY);
+    let routed = receiver(ROUTED);
+    let to_be_routed = receiver(TO_BE_ROUTED);
     let track = format!(
         "type filter hook prerouting priority -300;
         # A routed connection is noted where it is judged, so that a denied one leaves no trace.
@@ -186,7 +190,7 @@ pub(super) fn way_out(table: &mut Table, wiring: &Wiring, uplink: &Uplink) {
     for (version, family, version_4) in [("4", "ip", true), ("6", "ip6", false)] {
         let shape = format!("type ipv{version}_addr; flags interval; auto-merge");
         let groups = [
-            (egress::HOST_SET, &[][..], "counter name outside drop"),
+            (HOST_SET, &[][..], "counter name outside drop"),
             ("never", &never, "counter name outside drop"),
             ("permitted", &uplink.permitted, "return"),
             ("private", &private, "counter name outside drop"),

@@ -6,8 +6,7 @@ use plumbline_contracts::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::TABLE;
-use crate::egress::HOST_SET;
+use super::script::{HOST_SET, TABLE};
 use crate::error::{Error, Result};
 use crate::programs::NFT;
 

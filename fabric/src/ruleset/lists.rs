@@ -59,7 +59,8 @@ pub(super) fn render<'a>(
     }
     let node = |port: &Port| -> &Node { &blueprint.instances[&port.instance].node };
     let network = |port: &Port| &blueprint.networks[&wiring.switch_of(port).address];
-    let ruled = |port: &Port| Some(&node(port).address).filter(|_| !node(port).rules.is_empty());
+    let ruled =
+        |port: &Port| if node(port).rules.is_empty() { None } else { Some(&node(port).address) };
     let mut dispatch = |name, half: fn(u16) -> String, chain: &dyn Fn(&Port) -> Option<String>| {
         let entry = |port: &Port| Some(format!("{} : jump {}", half(port.number), chain(port)?));
         table.map(name, "type mark : verdict", wiring.ports.iter().filter_map(entry));
@@ -115,7 +116,8 @@ fn list(table: &mut Table, owner: &Address, rules: &[Rule], counter: impl Fn(usi
 }
 
 fn leaving(table: &mut Table, switch: &Switch, network: &Network) {
-    let (address, id) = (&switch.address, &switch.id);
+    let address = &switch.address;
+    let id = &switch.id;
     table.chain(&format!("inside_{id}"), &lines(inside(network), |place| network.counter(place)));
     let way_out = format!("{RECEIVER} == {} goto {WAY_OUT}", receiver(OUTSIDE));
     let rules = format!(
@@ -134,7 +136,8 @@ fn leaving(table: &mut Table, switch: &Switch, network: &Network) {
 
 fn boundary(table: &mut Table, network: &Network, openings: &str) {
     let link = |other| format!("{RECEIVER} @{} return comment \"{LINK}\"\n", members(other));
-    let (links, counter) = (network.links.iter().map(link), network.boundary_counter());
+    let links = network.links.iter().map(link);
+    let counter = network.boundary_counter();
     table.counter(&counter);
     let rules = format!("{}{openings}counter name {counter} drop", links.collect::<String>());
     table.chain(&boundary_chain(&network.address), &rules);
@@ -148,7 +151,9 @@ fn openings(blueprint: &Blueprint) -> BTreeMap<&Address, String> {
             if looks(rule, Direction::Out) && rule.to.is_some() {
                 *openings.entry(own).or_default() += &format!("{}return\n", tests(rule));
             }
-            if let Some(from) = rule.from.as_ref().filter(|_| looks(rule, Direction::In)) {
+            if let Some(from) = &rule.from
+                && looks(rule, Direction::In)
+            {
                 let line = format!("{RECEIVER} @{} {}return\n", members(own), tests(rule));
                 *openings.entry(from).or_default() += &line;
             }

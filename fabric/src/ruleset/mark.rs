@@ -5,8 +5,7 @@ pub(super) const SENDER: &str = "meta mark & 0xffff";
 /// Matches or selects the receiver's half.
 pub(super) const RECEIVER: &str = "meta mark & 0xffff0000";
 
-/// The highest number of a port or a switch. Those above have a meaning of their own.
-pub(crate) const MAX_NUMBER: u16 = 0xfff0;
+// The numbers below are above `wiring::MAX_NUMBER`, so no port or switch has one of them.
 
 /// As sender or receiver: a gateway.
 pub(super) const GATEWAY: u16 = 0xffff;

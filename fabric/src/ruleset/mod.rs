@@ -19,7 +19,7 @@ use plumbline_projection::Blueprint;
 
 pub(crate) use decode::Decoder;
 pub(crate) use listing::{Listing, Outline};
-pub(crate) use mark::MAX_NUMBER;
+pub(crate) use script::{HOST_SET, TABLE};
 
 use crate::error::{Context, Result};
 use crate::programs::NFT;
@@ -27,12 +27,10 @@ use crate::subprocess::{new_network, on_own_thread};
 use crate::wiring::Wiring;
 use script::Table;
 
-/// The name of both tables.
-pub(crate) const TABLE: &str = "plumbline";
-
 /// The whole ruleset. It names links that need not exist yet.
 pub(crate) fn render(blueprint: &Blueprint, wiring: &Wiring) -> String {
-    let (mut bridge, mut inet) = (Table::new("bridge"), Table::new("inet"));
+    let mut bridge = Table::new("bridge");
+    let mut inet = Table::new("inet");
     let guarded = lists::render(&mut inet, blueprint, wiring);
     frame::ports(&mut bridge, wiring, &guarded);
     frame::forwarding(&mut inet, wiring);

@@ -2,7 +2,11 @@
 
 use std::fmt;
 
-use super::TABLE;
+/// The name of both tables.
+pub(crate) const TABLE: &str = "plumbline";
+
+/// The sets `host4` and `host6` hold the host's own addresses.
+pub(crate) const HOST_SET: &str = "host";
 
 pub(super) struct Table {
     family: &'static str,

@@ -48,7 +48,8 @@ fn reports_what_the_kernel_holds() {
 fn an_unchanged_apply_touches_nothing() {
     let lab = Lab::new(&shop());
     lab.denies("client", "web", tcp(22), lab.counter("web", 1));
-    let state = || (identity(&lab.inside()), lab.helper("dnsmasq"));
+    let written = || fs::metadata(lab.dir.join("rules.nft")).unwrap().modified().unwrap();
+    let state = || (identity(&lab.inside()), lab.helper("dnsmasq"), written());
     let before = state();
     lab.converge();
     assert_eq!(state(), before);

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::signal::{Signal, kill};
 
-use crate::converge::Work;
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
+use crate::pass::Pass;
 use crate::process::{self, command, run};
 use crate::users::{SHADOW_EXPIRY, User, Users};
 use crate::wire::{Account, Login, Plan};
@@ -20,26 +20,29 @@ const NO_PASSWORD: &str = "*";
 const FIRST_ID: u32 = 1000;
 const SSH_SETTING: &str = "/etc/ssh/sshd_config.d/00-plumbline.conf";
 
-pub(crate) fn ensure(account: &Account, work: &mut Work) -> Result {
+pub(crate) fn ensure(account: &Account, pass: &mut Pass) -> Result {
     let name = &account.name;
     let users = Users::read()?;
     let found = users.login(name);
-    let original = work.ledger.accounts.entry(name.clone()).or_insert_with(|| found.clone());
+    let original = pass.state.accounts.entry(name.clone()).or_insert_with(|| found.clone());
     let planned = planned(account, original.as_ref(), found.as_ref());
     if found.as_ref() == Some(&planned) {
         return Ok(());
     }
     let mut change = || -> Result {
         check_fields(name, &planned)?;
-        let uid = found.is_none().then(|| choose_uid(name, &planned.home, &users, work));
-        work.ledger.save()?;
+        let uid = match found {
+            Some(_) => None,
+            None => Some(choose_uid(name, &planned.home, &users, pass)),
+        };
+        pass.state.save()?;
         if let Some(uid) = uid {
             create(name, uid, &planned)?;
         }
         update(name, &planned)
     };
     change().context(format_args!("account {name}"))?;
-    work.changes.push(format!("set up the account {name}"));
+    pass.changes.push(format!("set up the account {name}"));
     Ok(())
 }
 
@@ -69,14 +72,14 @@ fn check_fields(name: &str, login: &Login) -> Result {
     }
 }
 
-fn choose_uid(name: &str, home: &str, users: &Users, work: &mut Work) -> u32 {
+fn choose_uid(name: &str, home: &str, users: &Users, pass: &mut Pass) -> u32 {
     let mut taken: BTreeSet<u32> = users.passwd.ids().map(|(_, id)| id).collect();
-    // A home on a retained volume is older than the ledger.
+    // A home on a retained volume is older than the agent's state.
     let owner = fs::metadata(home).map(|home| home.uid()).ok().filter(|uid| *uid >= FIRST_ID);
-    let former = work.ledger.uids.get(name).copied().or(owner).filter(|uid| !taken.contains(uid));
-    taken.extend(work.ledger.uids.values().copied().chain(users.group.ids().map(|(_, id)| id)));
+    let former = pass.state.uids.get(name).copied().or(owner).filter(|uid| !taken.contains(uid));
+    taken.extend(pass.state.uids.values().copied().chain(users.group.ids().map(|(_, id)| id)));
     let uid = former.unwrap_or_else(|| first_free(&taken));
-    work.ledger.uids.insert(name.into(), uid);
+    pass.state.uids.insert(name.into(), uid);
     uid
 }
 
@@ -215,8 +218,8 @@ pub(crate) fn files(plan: &Plan) -> Result<Vec<PathBuf>> {
 
 /// Removes each account that the agent made and `plan` does not name. An account that the image
 /// brought is put back as it was.
-pub(crate) fn withdraw_unplanned(plan: &Plan, work: &mut Work) -> Result {
-    for (name, original) in work.ledger.accounts.clone() {
+pub(crate) fn withdraw_unplanned(plan: &Plan, pass: &mut Pass) -> Result {
+    for (name, original) in pass.state.accounts.clone() {
         if plan.accounts.iter().any(|account| account.name == name) {
             continue;
         }
@@ -226,9 +229,9 @@ pub(crate) fn withdraw_unplanned(plan: &Plan, work: &mut Work) -> Result {
             (Some(user), None) => remove(&user),
         };
         withdrawn.context(format_args!("account {name}"))?;
-        work.ledger.accounts.remove(&name);
-        work.ledger.returned_accounts.extend(original.map(|login| (name.clone(), login)));
-        work.changes.push(format!("took away the account {name}"));
+        pass.state.accounts.remove(&name);
+        pass.state.returned_accounts.extend(original.map(|login| (name.clone(), login)));
+        pass.changes.push(format!("took away the account {name}"));
     }
     Ok(())
 }

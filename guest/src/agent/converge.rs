@@ -2,25 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::failure::{Failure, Result, log};
-use crate::ledger::{self, Ledger};
 use crate::line::{Caller, Input};
-use crate::wire::{Leave, Placement, Plan, Reply, Step, Volume};
+use crate::pass::Pass;
+use crate::paths::placements;
+use crate::state::{self, State};
+use crate::wire::{Leave, Plan, Reply, Step, Volume};
 use crate::{
     accounts, container, disk, managers, network, packages, paths, selinux, stand_in, volumes,
 };
 
 /// How long a NIC or a disk that was only just plugged in may take to show.
 pub(crate) const DEVICE_WAIT: Duration = Duration::from_secs(10);
-
-/// One pass over the guest: its ledger, and what has been changed so far, in plain words.
-pub(crate) struct Work {
-    pub(crate) ledger: Ledger,
-    pub(crate) changes: Vec<String>,
-}
 
 /// Returns what was changed.
 pub(crate) fn to(
@@ -29,40 +25,40 @@ pub(crate) fn to(
     caller: &Caller,
     input: &mut Input,
 ) -> Result<Vec<String>> {
-    let _changing = ledger::lock();
+    let _changing = state::lock();
     // A call that waited its turn may be older than the plan that is now in force.
     still_wanted(caller)?;
-    let mut work = Work { ledger: Ledger::load()?, changes: Vec::new() };
-    let earlier = std::mem::replace(&mut work.ledger.wanted, plan.clone());
+    let mut pass = Pass { state: State::load()?, changes: Vec::new() };
+    let earlier = std::mem::replace(&mut pass.state.wanted, plan.clone());
     // The host cannot tell a disk that was made anew from one that was only stopped.
     let on_a_new_disk = Leave { inherited: leave.inherited.clone(), ..Leave::default() };
     let leave = if earlier == Plan::default() { &on_a_new_disk } else { leave };
-    let result = carry_out(plan, &earlier, leave, &mut work, caller, input);
-    let saved = work.ledger.save();
-    let flushed = if work.changes.is_empty() { Ok(()) } else { flush(plan) };
-    result.and(saved).and(flushed).map(|()| work.changes)
+    let result = carry_out(plan, &earlier, leave, &mut pass, caller, input);
+    let saved = pass.state.save();
+    let flushed = if pass.changes.is_empty() { Ok(()) } else { flush(plan) };
+    result.and(saved).and(flushed).map(|()| pass.changes)
 }
 
 fn carry_out(
     plan: &Plan,
     earlier: &Plan,
     leave: &Leave,
-    work: &mut Work,
+    pass: &mut Pass,
     caller: &Caller,
     input: &mut Input,
 ) -> Result {
-    paths::withdraw_unplanned(plan, work)?;
+    paths::withdraw_unplanned(plan, pass)?;
     if !leave.node && !leave.settings {
-        join_network(plan, earlier, &mut work.changes)?;
+        join_network(plan, earlier, &mut pass.changes)?;
     }
-    packages::remove_unplanned(plan, work)?;
-    accounts::withdraw_unplanned(plan, work)?;
-    volumes::unmount_unplanned(plan, work)?;
+    packages::remove_unplanned(plan, pass)?;
+    accounts::withdraw_unplanned(plan, pass)?;
+    volumes::unmount_unplanned(plan, pass)?;
 
     for volume in volumes_in_order(plan, &leave.volumes) {
-        work.ledger.mounts.insert(volume.path.clone());
-        work.ledger.save()?;
-        volumes::ensure(volume, DEVICE_WAIT, &mut work.changes)?;
+        pass.state.mounts.insert(volume.path.clone());
+        pass.state.save()?;
+        volumes::ensure(volume, DEVICE_WAIT, &mut pass.changes)?;
     }
     // Before an account's home is made, and filled.
     let inherited = placements(&plan.steps).filter(|it| leave.inherited.contains(&it.path));
@@ -70,7 +66,7 @@ fn carry_out(
         inherited.filter(|it| paths::is_taken(it)).map(|it| &it.path).collect();
     for (_, account) in except(&plan.accounts, &leave.accounts) {
         still_wanted(caller)?;
-        accounts::ensure(account, work)?;
+        accounts::ensure(account, pass)?;
     }
     // A package may overwrite a file that was placed before it, so it earns a second pass.
     let is_due = |(index, step): &(usize, &Step)| {
@@ -82,14 +78,14 @@ fn carry_out(
         }
     };
     let steps: Vec<_> = plan.steps.iter().enumerate().filter(is_due).collect();
-    if take_steps(&steps, work, caller, input)? {
-        take_steps(&steps, work, caller, input)?;
+    if take_steps(&steps, pass, caller, input)? {
+        take_steps(&steps, pass, caller, input)?;
     }
     if !leave.accounts.iter().filter_map(|at| plan.accounts.get(*at)).any(|it| it.name == "root") {
-        accounts::allow_root_password(plan, &mut work.changes)?;
+        accounts::allow_root_password(plan, &mut pass.changes)?;
     }
-    relabel(work)?;
-    if leave.node { Ok(()) } else { stand_in::ensure(&plan.stand_ins, &mut work.changes) }
+    relabel(pass)?;
+    if leave.node { Ok(()) } else { stand_in::ensure(&plan.stand_ins, &mut pass.changes) }
 }
 
 fn except<'a, T>(items: &'a [T], left: &BTreeSet<usize>) -> Vec<(usize, &'a T)> {
@@ -131,23 +127,23 @@ fn write_settings(
 /// Says whether a package was installed.
 fn take_steps(
     steps: &[(usize, &Step)],
-    work: &mut Work,
+    pass: &mut Pass,
     caller: &Caller,
     input: &mut Input,
 ) -> Result<bool> {
     let mut installed = false;
-    // Paths are claimed a run at a time: one write of the ledger, and after the packages before.
+    // Paths are claimed a run at a time: one write of the state, and after the packages before.
     for run in steps.split_inclusive(|(_, step)| matches!(step, Step::Package(_))) {
-        paths::claim(placements(run.iter().map(|(_, step)| *step)), &mut work.ledger)?;
+        paths::claim(placements(run.iter().map(|(_, step)| *step)), &mut pass.state)?;
         for (index, step) in run {
             still_wanted(caller)?;
             match step {
                 Step::Package(package) => {
                     // It may start a service that reads what has been placed so far.
-                    relabel(work)?;
-                    installed |= packages::ensure(package, work)?;
+                    relabel(pass)?;
+                    installed |= packages::ensure(package, pass)?;
                 }
-                Step::Path(placement) => paths::ensure(placement, work, || {
+                Step::Path(placement) => paths::ensure(placement, pass, || {
                     caller.reply(&Reply::Want(*index))?;
                     Ok(&mut *input)
                 })?,
@@ -158,25 +154,17 @@ fn take_steps(
 }
 
 /// Has SELinux label all that the agent writes, if it has changed anything.
-fn relabel(work: &Work) -> Result {
-    if work.changes.is_empty() || !selinux::is_in_use() {
+fn relabel(pass: &Pass) -> Result {
+    if pass.changes.is_empty() || !selinux::is_in_use() {
         return Ok(());
     }
-    let (ledger, plan) = (&work.ledger, &work.ledger.wanted);
+    let state = &pass.state;
+    let plan = &pass.state.wanted;
     let settings = [network::HOSTNAME_FILE, network::RESOLVER_FILE].map(PathBuf::from);
     let volumes = plan.volumes.iter().filter(|volume| !volume.read_only).map(|it| &it.path);
-    let placed = ledger.paths.keys().chain(&ledger.parents).chain(ledger.returned_paths.keys());
+    let placed = state.paths.keys().chain(&state.parents).chain(state.returned_paths.keys());
     let named = volumes.chain(placed).map(PathBuf::from);
     selinux::relabel(settings.into_iter().chain(named).chain(accounts::files(plan)?))
-}
-
-pub(crate) fn placements<'a>(
-    steps: impl IntoIterator<Item = &'a Step>,
-) -> impl Iterator<Item = &'a Placement> {
-    steps.into_iter().filter_map(|step| match step {
-        Step::Path(placement) => Some(placement),
-        Step::Package(_) => None,
-    })
 }
 
 fn still_wanted(caller: &Caller) -> Result {
@@ -192,11 +180,11 @@ fn flush(plan: &Plan) -> Result {
 
 /// Brings back what a reboot loses. Files and accounts are on the disk, edits and all.
 pub(crate) fn restore_machine() -> Result {
-    let plan = log(Ledger::load()).unwrap_or_default().wanted;
+    let plan = log(State::load()).unwrap_or_default().wanted;
     let changes = &mut Vec::new();
     if !plan.hostname.is_empty() {
         log(network::set_hostname(&plan.hostname, changes));
-        log(write_settings(&plan, &plan, container::has_lost, changes));
+        log(write_settings(&plan, &plan, has_lost, changes));
     }
     for volume in volumes_in_order(&plan, &BTreeSet::new()) {
         log(volumes::ensure(volume, Duration::ZERO, changes));
@@ -205,5 +193,12 @@ pub(crate) fn restore_machine() -> Result {
 }
 
 pub(crate) fn restore_stand_ins() -> Result {
-    stand_in::ensure(&Ledger::load()?.wanted.stand_ins, &mut Vec::new())
+    stand_in::ensure(&State::load()?.wanted.stand_ins, &mut Vec::new())
+}
+
+/// Whether the file at `path` is not as the node left it, since the engine keeps it out of the container's layer.
+fn has_lost(path: &str) -> bool {
+    let is_mounted =
+        || volumes::mounts().is_ok_and(|all| all.iter().any(|it| it.path == Path::new(path)));
+    container::is_inside() && (!Path::new(path).exists() || is_mounted())
 }

@@ -8,10 +8,10 @@ use std::path::Path;
 use nix::libc;
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 
 use crate::container;
 use crate::failure::{Context, Result};
-use crate::wire::draft_name;
 
 const TEXT_LIMIT: u64 = 16 * 1024 * 1024;
 
@@ -91,7 +91,9 @@ pub(crate) fn text(path: impl AsRef<Path>) -> Result<String> {
 
 /// Copies to the end, and returns the SHA-256 and the size of what passed.
 pub(crate) fn copy_hashing(mut from: impl Read, mut to: impl Write) -> io::Result<(String, u64)> {
-    let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 64 * 1024]);
+    let mut hasher = Sha256::new();
+    let mut size = 0;
+    let mut buffer = vec![0; 64 * 1024];
     loop {
         let count = from.read(&mut buffer)?;
         if count == 0 {
@@ -113,7 +115,7 @@ pub(crate) fn digest(path: &Path, limit: u64) -> Option<String> {
         return None;
     }
     let (digest, size) = copy_hashing(file.take(limit.saturating_add(1)), io::sink()).ok()?;
-    (size <= limit).then_some(digest)
+    if size <= limit { Some(digest) } else { None }
 }
 
 /// Puts what `fill` writes at `path`. A link there is replaced, not followed.
@@ -122,25 +124,27 @@ pub(crate) fn replace<T>(
     access: Access,
     fill: impl FnOnce(&mut File) -> Result<T>,
 ) -> Result<T> {
-    let draft = path.with_file_name(draft_name());
     let write = || -> Result<T> {
-        fs::create_dir_all(path.parent().unwrap_or(path))?;
-        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-        let filled = fill(&mut file)?;
-        access.apply(&file)?;
-        match fs::rename(&draft, path) {
+        let folder = path.parent().unwrap_or(path);
+        fs::create_dir_all(folder)?;
+        let mut draft = NamedTempFile::with_prefix_in(".plumbline-", folder)?;
+        let filled = fill(draft.as_file_mut())?;
+        access.apply(draft.as_file())?;
+        match draft.persist(path) {
+            Ok(_) => {}
             // A container's engine mounts a few files, such as /etc/hosts, which cannot be replaced.
-            Err(error) if error.kind() == ErrorKind::ResourceBusy && container::is_inside() => {
+            Err(failed)
+                if failed.error.kind() == ErrorKind::ResourceBusy && container::is_inside() =>
+            {
                 let mut mounted = File::create(path)?;
                 access.apply(&mounted)?;
-                io::copy(&mut File::open(&draft)?, &mut mounted)?;
-                fs::remove_file(&draft)?;
+                io::copy(&mut failed.file.reopen()?, &mut mounted)?;
             }
-            renamed => renamed?,
+            Err(failed) => return Err(failed.error.into()),
         }
         Ok(filled)
     };
-    write().inspect_err(|_| drop(fs::remove_file(&draft))).context(path.display())
+    write().context(path.display())
 }
 
 /// Makes `path` hold `bytes`, and says whether it had to.
@@ -165,6 +169,7 @@ pub(crate) fn flush_all(file: &File) -> Result {
 /// Whether each start makes it anew: it lies in memory, or a container engine mounts a file of its own there.
 pub(crate) fn is_volatile(path: &Path) -> bool {
     let mut kinds = path.ancestors().filter_map(|it| Some(statfs(it).ok()?.filesystem_type()));
-    let (own, above) = (kinds.next(), kinds.next());
+    let own = kinds.next();
+    let above = kinds.next();
     own == Some(TMPFS_MAGIC) || own != above && path.is_file() && !path.is_symlink()
 }

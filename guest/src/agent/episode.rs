@@ -12,7 +12,7 @@ use nix::unistd::syncfs;
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Result};
-use crate::ledger::{self, Ledger};
+use crate::state::{self, State};
 use crate::wire::Episode;
 use crate::{sys, volumes};
 
@@ -20,8 +20,8 @@ const MACHINE_ID: &str = "/etc/machine-id";
 const NIC_DRIVER: &str = "/sys/bus/virtio/drivers/virtio_net";
 const VIRTIO_DEVICES: &str = "/sys/bus/virtio/devices";
 
-pub(crate) fn carry_out(order: Episode) -> Result {
-    match order {
+pub(crate) fn carry_out(step: Episode) -> Result {
+    match step {
         Episode::Release(serials) => release(&serials),
         Episode::Anonymize => anonymize(),
         Episode::Wake { now, seed, is_clone } => {
@@ -34,7 +34,7 @@ pub(crate) fn carry_out(order: Episode) -> Result {
 
 /// Unmounts these volumes, and any that lies inside one. Their disks may then change unseen.
 fn release(serials: &[String]) -> Result {
-    let _changing = ledger::lock();
+    let _changing = state::lock();
     let mounted = volumes::mounted()?;
     let wanted = || mounted.iter().filter(|volume| serials.contains(&volume.serial));
     // First of all, so that what was written is kept even if a volume is busy.
@@ -55,8 +55,8 @@ fn release(serials: &[String]) -> Result {
 }
 
 fn mount_again() -> Result {
-    let _changing = ledger::lock();
-    let mut wanted = Ledger::load()?.wanted.volumes;
+    let _changing = state::lock();
+    let mut wanted = State::load()?.wanted.volumes;
     wanted.sort_by(|a, b| a.path.cmp(&b.path));
     wanted.iter().try_for_each(|volume| volumes::ensure(volume, Duration::ZERO, &mut Vec::new()))
 }
@@ -76,8 +76,9 @@ fn anonymize() -> Result {
 }
 
 fn take_identity() -> Result {
-    let _changing = ledger::lock();
-    let (driver, nics) = (Path::new(NIC_DRIVER), nics()?);
+    let _changing = state::lock();
+    let driver = Path::new(NIC_DRIVER);
+    let nics = nics()?;
     // A NIC was loaded with the template's address. Letting go of it resets it to its own.
     for nic in nics.iter().filter(|nic| driver.join(nic).exists()) {
         fs::write(driver.join("unbind"), nic).context("let go of a NIC")?;

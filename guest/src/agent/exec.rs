@@ -1,37 +1,40 @@
 //! Runs a command for a client, and ends all that it started if the client or the time runs out.
 
+use std::ffi::CString;
 use std::io::{self, ErrorKind, PipeReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use nix::poll::{PollFd, PollFlags, poll};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::unistd::{Gid, Uid};
 
 use crate::failure::{Context, Failure, Result};
-use crate::keeper::{Keeper, Order, Pipes, kill_below};
 use crate::line::{Caller, Input};
+use crate::subreaper::{Identity, Pipes, Subreaper};
 use crate::users::Users;
 use crate::wire::frame::{CHUNK, Kind};
 use crate::wire::{Command, Exit};
-use crate::{container, process, sys, workers};
+use crate::{container, process, sys, thread_pool};
 
 const TICK: Duration = Duration::from_millis(100);
 
 pub(crate) fn run(request: &Command, caller: &Caller, mut input: Input) -> Result<Exit> {
-    let (mut keeper, Pipes { mut stdin, stdout, stderr, status }) =
-        match Keeper::start(prepare(request)?) {
-            Ok(started) => started,
-            Err(error) => return not_started(request, &error, caller),
-        };
+    let (command, identity) = prepare(request)?;
+    let (mut subreaper, pipes) = match Subreaper::start(command, identity) {
+        Ok(started) => started,
+        Err(error) => return not_started(request, &error, caller),
+    };
+    let Pipes { mut stdin, stdout, stderr, mut status } = pipes;
     if input.has_ended() {
         drop(stdin);
     } else {
-        workers::spawn(move || drop(io::copy(&mut input, &mut stdin)))?;
+        thread_pool::spawn(move || drop(io::copy(&mut input, &mut stdin)))?;
     }
     let mut outputs = vec![
         Output { pipe: stdout, kind: Kind::Data },
@@ -39,37 +42,56 @@ pub(crate) fn run(request: &Command, caller: &Caller, mut input: Input) -> Resul
     ];
 
     let timed_out = AtomicBool::new(false);
-    let status = thread::scope(|scope| {
-        let (_running, finished) = mpsc::channel::<()>();
-        if let Some(timeout) = request.timeout {
-            let (keeper, timed_out) = (keeper.pid, &timed_out);
+    thread::scope(|scope| {
+        let (_relaying, relay_ended) = mpsc::channel();
+        if let Some(timeout) = &request.timeout {
             // A thread of its own, because a client that reads slowly holds up the relay.
-            thread::Builder::new().spawn_scoped(scope, move || {
-                // Again and again, since the keeper may not even have started the command.
-                let mut wait = timeout;
-                while finished.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
-                    timed_out.store(true, Ordering::Relaxed);
-                    kill_below(keeper);
-                    wait = TICK;
-                }
-            })?;
+            let enforce = || enforce(*timeout, relay_ended, &subreaper, &status, &timed_out);
+            thread::Builder::new().spawn_scoped(scope, enforce)?;
         }
-        relay(&mut outputs, status, caller)
+        relay(&mut outputs, &status, caller)
     })?;
-    keeper.spare_the_rest = !timed_out.into_inner();
-    if let Some(error) = keeper.failure() {
-        return not_started(request, &error, caller);
-    }
+    let mut raw = [0; 4];
+    status.read_exact(&mut raw).ok().context("the command's exit status was lost")?;
+    let status = ExitStatus::from_raw(i32::from_ne_bytes(raw));
+    let exit = if timed_out.into_inner() {
+        Exit::TimedOut
+    } else {
+        subreaper.release();
+        status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code)
+    };
     outputs.into_iter().try_for_each(|output| output.finish(caller))?;
-    Ok(match status.code() {
-        _ if !keeper.spare_the_rest => Exit::TimedOut,
-        Some(code) => Exit::Code(code),
-        None => Exit::Signal(status.signal().unwrap_or_default()),
-    })
+    Ok(exit)
 }
 
-fn prepare(request: &Command) -> Result<Order<'_>> {
-    request.argv.first().context("the command is empty")?;
+/// Kills the command with all that it started, if it still runs after `timeout`.
+fn enforce(
+    timeout: Duration,
+    relay_ended: Receiver<()>,
+    subreaper: &Subreaper,
+    status: &PipeReader,
+    timed_out: &AtomicBool,
+) {
+    let still_relaying_after =
+        |wait| relay_ended.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
+    if !still_relaying_after(timeout) {
+        return;
+    }
+    // The command may have ended long ago, with only its output waiting for the client.
+    let mut status = [PollFd::new(status.as_fd(), PollFlags::POLLIN)];
+    if poll(&mut status, PollTimeout::ZERO) == Ok(1) {
+        return;
+    }
+    timed_out.store(true, Ordering::Relaxed);
+    subreaper.kill_descendants();
+    // One of them may have forked just before it was killed.
+    while still_relaying_after(TICK) {
+        subreaper.kill_descendants();
+    }
+}
+
+fn prepare(request: &Command) -> Result<(std::process::Command, Identity)> {
+    let (program, arguments) = request.argv.split_first().context("the command is empty")?;
     let (user, groups) =
         match request.user.clone().map_or_else(container::image_user, |it| Ok(Some(it)))? {
             Some(stated) if container::is_inside() => Users::as_an_image_states(&stated)?,
@@ -82,17 +104,16 @@ fn prepare(request: &Command) -> Result<Order<'_>> {
     if !folder.is_dir() {
         return Err(Failure(format!("there is no folder {} to run in", folder.display())));
     }
-    let mut environment = process::environment();
-    let own = [
-        ("HOME", &user.home),
-        ("SHELL", &user.shell),
-        ("USER", &user.name),
-        ("LOGNAME", &user.name),
-    ];
-    let given = request.env.iter().map(|(name, value)| (name.as_str(), value));
-    environment
-        .extend(own.into_iter().chain(given).map(|(name, value)| (name.into(), value.into())));
-    Ok(Order { argv: &request.argv, environment, uid: user.uid, gid: user.gid, groups, folder })
+    let mut command = process::command(program);
+    command.args(arguments).env("HOME", &user.home).env("SHELL", &user.shell);
+    command.env("USER", &user.name).env("LOGNAME", &user.name).envs(&request.env);
+    let identity = Identity {
+        uid: Uid::from_raw(user.uid),
+        gid: Gid::from_raw(user.gid),
+        groups: groups.into_iter().map(Gid::from_raw).collect(),
+        folder: CString::new(folder.into_os_string().into_encoded_bytes())?,
+    };
+    Ok((command, identity))
 }
 
 /// Answers as a shell would.
@@ -103,12 +124,12 @@ fn not_started(request: &Command, error: &io::Error, caller: &Caller) -> Result<
 }
 
 /// Passes output on until the command itself has ended.
-fn relay(outputs: &mut Vec<Output>, mut status: PipeReader, caller: &Caller) -> Result<ExitStatus> {
+fn relay(outputs: &mut Vec<Output>, status: &PipeReader, caller: &Caller) -> Result {
     let mut buffer = Vec::new();
     while !caller.is_gone() {
         let pipes = outputs.iter().map(|output| output.pipe.as_fd()).chain([status.as_fd()]);
         let mut pipes: Vec<_> = pipes.map(|pipe| PollFd::new(pipe, PollFlags::POLLIN)).collect();
-        poll(&mut pipes, nix::poll::PollTimeout::try_from(TICK)?)?;
+        poll(&mut pipes, PollTimeout::try_from(TICK)?)?;
         let mut ready: Vec<bool> = pipes.iter().map(|pipe| pipe.any() == Some(true)).collect();
         // A pipe that is empty, and that nobody can write to.
         let has_ended: Vec<_> =
@@ -124,9 +145,7 @@ fn relay(outputs: &mut Vec<Output>, mut status: PipeReader, caller: &Caller) -> 
             }
         }
         if is_over {
-            let mut raw = [0; 4];
-            status.read_exact(&mut raw).ok().context("the command's exit status was lost")?;
-            return Ok(ExitStatus::from_raw(i32::from_ne_bytes(raw)));
+            return Ok(());
         }
     }
     Err(Failure("the client has gone".into()))
@@ -144,6 +163,6 @@ impl Output {
         let mut written = Vec::new();
         (&self.pipe).take(sys::unread(self.pipe.as_fd())?).read_to_end(&mut written)?;
         written.chunks(CHUNK).try_for_each(|chunk| caller.send(self.kind, chunk))?;
-        Ok(workers::spawn(move || drop(io::copy(&mut self.pipe, &mut io::sink())))?)
+        Ok(thread_pool::spawn(move || drop(io::copy(&mut self.pipe, &mut io::sink())))?)
     }
 }

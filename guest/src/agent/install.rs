@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
-use crate::{ledger, managers, process, selinux};
+use crate::{managers, process, selinux, state};
 
 const PROGRAM: &str = "/usr/local/sbin/plumbline-agent";
 const SERVICE: &str = "plumbline-agent.service";
@@ -77,7 +77,7 @@ pub(crate) fn as_service(metadata: &str) -> Result {
         return Err(Failure(format!("its init is `{}`, and not systemd", init.trim())));
     }
     require_ports()?;
-    let record = ledger::file("instance");
+    let record = state::file("instance");
     let recorded = serde_json::from_str::<Metadata>(&disk::text(&record)?).ok();
     let is_new = recorded != Some(serde_json::from_str(metadata)?);
 
@@ -85,8 +85,8 @@ pub(crate) fn as_service(metadata: &str) -> Result {
     let mut changed = enable(SERVICE, AGENT_UNIT, "multi-user.target")?;
     changed |= enable(RESTORE_SERVICE, RESTORE_UNIT, "sysinit.target")?;
     changed |= disk::ensure(Path::new(NO_WAIT.0), NO_WAIT.1.as_bytes(), Access::root(0o644))?;
-    // A ledger that cannot be read is for the next apply to report, which takes a running agent.
-    managers::keep_off(&ledger::Ledger::load().unwrap_or_default().wanted.nics)?;
+    // A state file that cannot be read is for the next apply to report, which takes a running agent.
+    managers::keep_off(&state::State::load().unwrap_or_default().wanted.nics)?;
     if is_new {
         own_machine_id()?;
         changed |= mask_update_timers()?;
@@ -98,7 +98,7 @@ pub(crate) fn as_service(metadata: &str) -> Result {
         systemctl(["daemon-reload"])?;
     }
     if is_new {
-        ledger::make_folder()?;
+        state::make_folder()?;
         disk::ensure(&record, metadata.as_bytes(), Access::root(0o600))?;
     }
     // Waiting would deadlock: the service is ordered after the cloud-init that is running this.

@@ -31,6 +31,14 @@ pub(crate) enum Medium {
     Socket,
 }
 
+/// What answers requests.
+#[derive(Clone, Copy)]
+pub(crate) struct Handler {
+    /// The whole reply, for a request that is not worth a thread.
+    pub(crate) answer_at_once: fn(&[u8]) -> Option<Vec<u8>>,
+    pub(crate) answer: fn(&[u8], &Caller, Input),
+}
+
 struct Line {
     file: File,
     writing: Mutex<()>,
@@ -148,6 +156,7 @@ impl Drop for Running {
 }
 
 struct Reader {
+    handler: Handler,
     line: Arc<Line>,
     /// A call's number, and the parts of its request so far.
     request: (u64, Vec<u8>),
@@ -156,14 +165,16 @@ struct Reader {
 
 /// Serves `file`, which must not block. It is always being read, so that a hang-up or the next
 /// client is noticed whatever the call in progress is doing.
-pub(crate) fn serve(file: File, medium: Medium) -> Result {
+pub(crate) fn serve(file: File, medium: Medium, handler: Handler) -> Result {
     // Edge-triggered, because a port with no client reports a hang-up for as long as it has none.
     let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
     epoll.add(&file, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
     let line = Arc::new(Line { file, writing: Mutex::new(()) });
     line.offer(0, Kind::Started, &[]);
-    let mut reader = Reader { line, request: (0, Vec::new()), running: None };
-    let (mut decoder, mut buffer, mut hang_ups) = (Decoder::default(), vec![0; CHUNK], 0);
+    let mut reader = Reader { handler, line, request: (0, Vec::new()), running: None };
+    let mut decoder = Decoder::default();
+    let mut buffer = vec![0; CHUNK];
+    let mut hang_ups = 0;
     loop {
         reader.heartbeat();
         match (&reader.line.file).read(&mut buffer) {
@@ -179,7 +190,8 @@ pub(crate) fn serve(file: File, medium: Medium) -> Result {
             Err(error) => return Err(error.into()),
         }
         if hang_ups >= ABANDONED_AFTER {
-            (reader.running, hang_ups) = (None, 0);
+            reader.running = None;
+            hang_ups = 0;
         }
         // An interrupted wait is as good as a finished one.
         let _ = epoll.wait(&mut [EpollEvent::empty()], reader.running.as_ref().map(|_| TICK_MS));
@@ -214,10 +226,8 @@ impl Reader {
 
     fn start(&mut self, call: u64, request: Vec<u8>) {
         self.running = None;
-        // Nearly every call follows one of these, and it is not worth a thread.
-        if crate::serve::answer_to_hello(&request)
-            .is_some_and(|it| self.line.offer(call, Kind::Message, &it))
-        {
+        let Handler { answer_at_once, answer } = self.handler;
+        if answer_at_once(&request).is_some_and(|it| self.line.offer(call, Kind::Message, &it)) {
             return;
         }
         let caller = Caller { line: self.line.clone(), call, over: Arc::default() };
@@ -227,11 +237,11 @@ impl Reader {
             Some(Running { caller: caller.clone(), input: sender, last_heartbeat: Instant::now() });
         let work = move || {
             if caller.send(Kind::Alive, &[]).is_ok() {
-                crate::serve::answer(&request, &caller, input);
+                answer(&request, &caller, input);
             }
             caller.over.store(true, Ordering::Relaxed);
         };
-        if log(crate::workers::spawn(work).map_err(Into::into)).is_none() {
+        if log(crate::thread_pool::spawn(work).map_err(Into::into)).is_none() {
             self.running = None;
         }
     }

@@ -1,9 +1,10 @@
 //! The agent inside each node. It places, observes, executes and copies for the host, which reaches
-//! it over serial ports or a unix socket. It never takes an order from the range's network.
+//! it over serial ports or a unix socket. It never takes a request from the range's network.
 
 mod accounts;
 mod appliance;
 mod container;
+mod container_init;
 mod converge;
 mod disk;
 mod episode;
@@ -11,8 +12,6 @@ mod exec;
 mod failure;
 mod init;
 mod install;
-mod keeper;
-mod ledger;
 mod line;
 mod managers;
 mod names;
@@ -20,18 +19,21 @@ mod netlink;
 mod network;
 mod observe;
 mod packages;
+mod pass;
 mod paths;
 mod probe;
 mod process;
 mod selinux;
 mod serve;
 mod stand_in;
+mod state;
+mod subreaper;
 mod sys;
+mod thread_pool;
 mod users;
 mod volumes;
 #[path = "../wire/mod.rs"]
 mod wire;
-mod workers;
 
 use std::process::ExitCode;
 
@@ -51,8 +53,8 @@ fn main() -> ExitCode {
         [_, "serve"] => serve::on_ports(),
         [_, "serve", socket] => serve::on_socket(socket, Prepare::Now),
         [_, "serve-when-called", socket] => serve::on_socket(socket, Prepare::WhenCalled),
-        [_, "container", ref entry @ ..] => container::run(entry),
-        [_, "entry", user, program, ref rest @ ..] => container::enter(user, program, rest),
+        [_, "container", ref entry @ ..] => container_init::run(entry),
+        [_, "entry", user, program, ref rest @ ..] => container_init::enter(user, program, rest),
         [_, "install", metadata] => install::as_service(metadata),
         [_, "restore"] => converge::restore_machine(),
         [_, stand_in::COMMAND, transport, _port, name] => stand_in::run(transport, name),

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use crate::failure::Result;
-use crate::{process, sys, workers};
+use crate::{process, sys, thread_pool};
 
 const THREADS: usize = 8;
 const DEADLINE_SECONDS: u32 = 30;
@@ -21,8 +21,9 @@ pub(crate) fn look_up(names: BTreeSet<String>) -> Result<BTreeMap<String, BTreeS
     let threads = names.len().min(THREADS);
     let names = Arc::new(Mutex::new(names));
     for _ in 0..threads {
-        let (names, sender) = (names.clone(), sender.clone());
-        workers::spawn(move || {
+        let names = names.clone();
+        let sender = sender.clone();
+        thread_pool::spawn(move || {
             while let Some(name) = names.lock().ok().and_then(|mut names| names.pop_first()) {
                 let addresses = addresses_of(&name);
                 if sender.send((name, addresses)).is_err() {

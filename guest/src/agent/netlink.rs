@@ -1,45 +1,26 @@
 //! The kernel's links, addresses and routes, over rtnetlink: an image need not have `ip`.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::net::IpAddr;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr};
 
-use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
+use netlink_packet_core::{
+    DecodeError, DefaultNla, DoneBuffer, Emitable, NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP,
+    NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkHeader, NlasIterator, Parseable,
+};
+use netlink_packet_route::AddressFamily;
+use netlink_packet_route::address::{AddressAttribute, AddressHeaderFlags, AddressMessage};
+use netlink_packet_route::link::{LinkFlags, LinkHeader};
+use netlink_packet_route::route::{
+    RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteProtocol, RouteType,
+};
+use netlink_sys::Socket;
+use netlink_sys::protocols::NETLINK_ROUTE;
+use nix::libc::{
+    IFLA_ADDRESS, IFLA_IFNAME, IFLA_PERM_ADDRESS, RTM_DELADDR, RTM_DELROUTE, RTM_GETADDR,
+    RTM_GETLINK, RTM_GETROUTE, RTM_NEWADDR, RTM_NEWROUTE, RTM_SETLINK,
+};
 
 use crate::wire::Prefix;
-
-// From <linux/netlink.h>, <linux/rtnetlink.h>, <linux/if_link.h> and <linux/if_addr.h>.
-const NLMSG_ERROR: u16 = 2;
-const NLMSG_DONE: u16 = 3;
-const RTM_GETLINK: u16 = 18;
-const RTM_SETLINK: u16 = 19;
-const RTM_NEWADDR: u16 = 20;
-const RTM_DELADDR: u16 = 21;
-const RTM_GETADDR: u16 = 22;
-const RTM_NEWROUTE: u16 = 24;
-const RTM_DELROUTE: u16 = 25;
-const RTM_GETROUTE: u16 = 26;
-const NLM_F_REQUEST: u16 = 0x1;
-const NLM_F_ACK: u16 = 0x4;
-const NLM_F_DUMP: u16 = 0x300;
-const NLM_F_CREATE: u16 = 0x400;
-const IFLA_ADDRESS: u16 = 1;
-const IFLA_IFNAME: u16 = 3;
-const IFLA_PERM_ADDRESS: u16 = 54;
-const IFA_ADDRESS: u16 = 1;
-const IFA_LOCAL: u16 = 2;
-const IFA_BROADCAST: u16 = 4;
-const IFA_F_NODAD: u8 = 0x2;
-const RTA_DST: u16 = 1;
-const RTA_OIF: u16 = 4;
-const RTA_GATEWAY: u16 = 5;
-const RT_TABLE_MAIN: u8 = 254;
-const RTPROT_STATIC: u8 = 4;
-const RTN_UNICAST: u8 = 1;
-const IFF_UP: u32 = 0x1;
-const IFF_LOOPBACK: u32 = 0x8;
-const AF_INET: u8 = 2;
-const AF_INET6: u8 = 10;
 
 pub(crate) struct Link {
     pub(crate) index: u32,
@@ -65,59 +46,36 @@ pub(crate) struct Route {
     pub(crate) via: IpAddr,
 }
 
-pub(crate) struct Netlink(File);
+pub(crate) struct Netlink(Socket);
 
 impl Netlink {
     pub(crate) fn open() -> io::Result<Self> {
-        let (family, protocol) = (AddressFamily::Netlink, SockProtocol::NetlinkRoute);
-        Ok(Self(socket(family, SockType::Raw, SockFlag::SOCK_CLOEXEC, protocol)?.into()))
+        Socket::new(NETLINK_ROUTE).map(Self)
     }
 
     pub(crate) fn links(&self) -> io::Result<Vec<Link>> {
-        self.dump::<16, _>(RTM_GETLINK, |header, attributes| {
-            let mac = |kind| attribute(attributes, kind)?.try_into().ok();
-            let name = attribute(attributes, IFLA_IFNAME)?.strip_suffix(b"\0")?;
-            let flags = number(&header[8..])?;
-            Some(Link {
-                index: number(&header[4..])?,
-                name: String::from_utf8_lossy(name).into_owned(),
-                mac: mac(IFLA_ADDRESS),
-                permanent_mac: mac(IFLA_PERM_ADDRESS),
-                up: flags & IFF_UP != 0,
-                loopback: flags & IFF_LOOPBACK != 0,
-            })
-        })
+        let answers = self.request(RTM_GETLINK, NLM_F_DUMP, &bytes(&LinkHeader::default()))?;
+        answers.iter().map(|answer| Link::parse(answer).map_err(io::Error::other)).collect()
     }
 
     /// Every address but the IPv6 link-local ones, which the kernel gives out by itself.
     pub(crate) fn addresses(&self) -> io::Result<Vec<Address>> {
-        self.dump::<8, _>(RTM_GETADDR, |header, attributes| {
-            let local = attribute(attributes, IFA_LOCAL);
-            let address = ip(local.or_else(|| attribute(attributes, IFA_ADDRESS))?)?;
-            if matches!(address, IpAddr::V6(address) if address.is_unicast_link_local()) {
-                return None;
-            }
-            let prefix = Prefix { address, length: header[1] };
-            Some(Address { link: number(&header[4..])?, prefix })
-        })
+        Ok(self.dump(RTM_GETADDR)?.iter().filter_map(Address::of).collect())
     }
 
     pub(crate) fn routes(&self) -> io::Result<Vec<Route>> {
-        self.dump::<12, _>(RTM_GETROUTE, |header, attributes| {
-            let via = ip(attribute(attributes, RTA_GATEWAY)?)?;
-            let to = match attribute(attributes, RTA_DST) {
-                Some(bytes) => Prefix { address: ip(bytes)?, length: header[1] },
-                None => Prefix::everything_like(via),
-            };
-            let link = number(attribute(attributes, RTA_OIF)?)?;
-            (header[4] == RT_TABLE_MAIN).then_some(Route { link, to, via })
-        })
+        Ok(self.dump(RTM_GETROUTE)?.iter().filter_map(Route::of).collect())
     }
 
     pub(crate) fn bring_up(&self, link: u32, mac: Option<[u8; 6]>) -> io::Result<()> {
-        let mut body = [0, link, IFF_UP, IFF_UP].map(u32::to_ne_bytes).concat();
+        let mut body = bytes(&LinkHeader {
+            index: link,
+            flags: LinkFlags::Up,
+            change_mask: LinkFlags::Up,
+            ..LinkHeader::default()
+        });
         if let Some(mac) = mac {
-            push_attribute(&mut body, IFLA_ADDRESS, &mac);
+            body.extend(bytes(&DefaultNla::new(IFLA_ADDRESS, mac.into())));
         }
         self.request(RTM_SETLINK, NLM_F_ACK, &body).map(drop)
     }
@@ -131,107 +89,171 @@ impl Netlink {
     }
 
     pub(crate) fn add_route(&self, route: Route) -> io::Result<()> {
-        self.request(RTM_NEWROUTE, NLM_F_ACK | NLM_F_CREATE, &route.encode(RTPROT_STATIC)).map(drop)
+        let body = route.encode(RouteProtocol::Static);
+        self.request(RTM_NEWROUTE, NLM_F_ACK | NLM_F_CREATE, &body).map(drop)
     }
 
     pub(crate) fn remove_route(&self, route: Route) -> io::Result<()> {
-        // Protocol 0 matches a route whoever made it.
-        self.request(RTM_DELROUTE, NLM_F_ACK, &route.encode(0)).map(drop)
+        // With no protocol it matches a route whoever made it.
+        self.request(RTM_DELROUTE, NLM_F_ACK, &route.encode(RouteProtocol::Unspec)).map(drop)
     }
 
-    fn dump<const HEADER: usize, T>(
-        &self,
-        kind: u16,
-        parse: impl Fn(&[u8; HEADER], &[u8]) -> Option<T>,
-    ) -> io::Result<Vec<T>> {
-        let messages = self.request(kind, NLM_F_DUMP, &[0; HEADER])?;
-        let parts = messages.iter().filter_map(|message| message.split_first_chunk());
-        Ok(parts.filter_map(|(header, attributes)| parse(header, attributes)).collect())
+    fn dump<M: Default + Emitable + Parseable<[u8]>>(&self, kind: u16) -> io::Result<Vec<M>> {
+        let answers = self.request(kind, NLM_F_DUMP, &bytes(&M::default()))?;
+        answers.iter().map(|answer| M::parse(answer).map_err(io::Error::other)).collect()
     }
 
     /// Sends one message and returns the bodies of its answers.
     fn request(&self, kind: u16, flags: u16, body: &[u8]) -> io::Result<Vec<Vec<u8>>> {
-        let length = u32::try_from(16 + body.len()).map_err(io::Error::other)?.to_ne_bytes();
-        let (kind, flags) = (kind.to_ne_bytes(), (flags | NLM_F_REQUEST).to_ne_bytes());
-        (&self.0).write_all(&[&length[..], &kind, &flags, &[0; 8], body].concat())?;
-        let (mut answers, mut buffer) = (Vec::new(), vec![0; 32 * 1024]);
+        let mut header = NetlinkHeader::default();
+        header.length =
+            u32::try_from(header.buffer_len() + body.len()).map_err(io::Error::other)?;
+        header.message_type = kind;
+        header.flags = flags | NLM_F_REQUEST;
+        self.0.send(&[&bytes(&header), body].concat(), 0)?;
+        let mut answers = Vec::new();
         loop {
-            let count = (&self.0).read(&mut buffer)?;
-            let mut rest = &buffer[..count];
-            while let Some(length) = number(rest).map(|length| length as usize) {
-                let body = rest.get(16..length).ok_or(io::ErrorKind::InvalidData)?;
-                if matches!(u16::from_ne_bytes([rest[4], rest[5]]), NLMSG_ERROR | NLMSG_DONE) {
-                    return match number(body).unwrap_or(0).cast_signed() {
+            let (datagram, _) = self.0.recv_from_full()?;
+            let mut rest = &datagram[..];
+            while !rest.is_empty() {
+                let message = NetlinkBuffer::new_checked(rest).map_err(io::Error::other)?;
+                if matches!(message.message_type(), NLMSG_ERROR | NLMSG_DONE) {
+                    // Both begin with an error number, which is 0 for success.
+                    let end = DoneBuffer::new_checked(message.payload());
+                    return match end.map_err(io::Error::other)?.code() {
                         0 => Ok(answers),
                         code => Err(io::Error::from_raw_os_error(-code)),
                     };
                 }
-                answers.push(body.to_vec());
-                rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
+                answers.push(message.payload().to_vec());
+                let length = (message.length() as usize).next_multiple_of(4);
+                rest = rest.get(length..).unwrap_or_default();
             }
         }
     }
 }
 
-impl Address {
-    fn encode(self) -> Vec<u8> {
-        let (family, bytes) = encode_ip(self.prefix.address);
-        // Addresses are planned to be unique, and one that is being checked cannot be used yet.
-        let mut body = vec![family, self.prefix.length, IFA_F_NODAD, 0];
-        body.extend(self.link.to_ne_bytes());
-        push_attribute(&mut body, IFA_LOCAL, &bytes);
-        push_attribute(&mut body, IFA_ADDRESS, &bytes);
-        if let (IpAddr::V4(address), length @ ..31) = (self.prefix.address, self.prefix.length) {
-            let broadcast = address.to_bits() | u32::MAX >> length;
-            push_attribute(&mut body, IFA_BROADCAST, &broadcast.to_be_bytes());
+impl Link {
+    /// `LinkMessage` would fail on any attribute that it cannot read, and a guest may have any kernel and any kind of link.
+    fn parse(answer: &[u8]) -> Result<Self, DecodeError> {
+        let header = LinkHeader::parse(answer)?;
+        let mut link = Self {
+            index: header.index,
+            name: String::new(),
+            mac: None,
+            permanent_mac: None,
+            up: header.flags.contains(LinkFlags::Up),
+            loopback: header.flags.contains(LinkFlags::Loopback),
+        };
+        for attribute in NlasIterator::new(&answer[header.buffer_len()..]) {
+            let attribute = attribute?;
+            let value = attribute.value();
+            match attribute.kind() {
+                IFLA_IFNAME => {
+                    link.name = String::from_utf8_lossy(value).trim_end_matches('\0').to_owned();
+                }
+                IFLA_ADDRESS => link.mac = value.try_into().ok(),
+                IFLA_PERM_ADDRESS => link.permanent_mac = value.try_into().ok(),
+                _ => {}
+            }
         }
-        body
+        Ok(link)
+    }
+}
+
+impl Address {
+    fn of(message: &AddressMessage) -> Option<Self> {
+        let mut found = None;
+        for attribute in &message.attributes {
+            match attribute {
+                AddressAttribute::Local(local) => found = Some(*local),
+                // Beside a local address, this one is the far end of a point-to-point link.
+                AddressAttribute::Address(address) => found = found.or(Some(*address)),
+                _ => {}
+            }
+        }
+        let address = found?;
+        if matches!(address, IpAddr::V6(address) if address.is_unicast_link_local()) {
+            return None;
+        }
+        let prefix = Prefix { address, length: message.header.prefix_len };
+        Some(Self { link: message.header.index, prefix })
+    }
+
+    fn encode(self) -> Vec<u8> {
+        let Prefix { address, length } = self.prefix;
+        let mut message = AddressMessage::default();
+        message.header.family = family(address);
+        message.header.prefix_len = length;
+        // Addresses are planned to be unique, and one that is being checked cannot be used yet.
+        message.header.flags = AddressHeaderFlags::Nodad;
+        message.header.index = self.link;
+        message.attributes =
+            vec![AddressAttribute::Local(address), AddressAttribute::Address(address)];
+        if let IpAddr::V4(address) = address
+            && length < 31
+        {
+            let broadcast = Ipv4Addr::from_bits(address.to_bits() | u32::MAX >> length);
+            message.attributes.push(AddressAttribute::Broadcast(broadcast));
+        }
+        bytes(&message)
     }
 }
 
 impl Route {
-    fn encode(self, protocol: u8) -> Vec<u8> {
-        let (family, to) = encode_ip(self.to.address);
-        let mut body = vec![family, self.to.length, 0, 0, RT_TABLE_MAIN, protocol, 0, RTN_UNICAST];
-        body.extend([0; 4]);
-        push_attribute(&mut body, RTA_DST, &to);
-        push_attribute(&mut body, RTA_GATEWAY, &encode_ip(self.via).1);
-        push_attribute(&mut body, RTA_OIF, &self.link.to_ne_bytes());
-        body
-    }
-}
-
-fn push_attribute(body: &mut Vec<u8>, kind: u16, value: &[u8]) {
-    body.extend(u16::try_from(4 + value.len()).unwrap_or(u16::MAX).to_ne_bytes());
-    body.extend(kind.to_ne_bytes());
-    body.extend(value);
-    body.resize(body.len().next_multiple_of(4), 0);
-}
-
-fn attribute(mut attributes: &[u8], wanted: u16) -> Option<&[u8]> {
-    loop {
-        let &[a, b, c, d] = attributes.first_chunk()?;
-        let length = usize::from(u16::from_ne_bytes([a, b]));
-        let value = attributes.get(4..length)?;
-        if u16::from_ne_bytes([c, d]) == wanted {
-            return Some(value);
+    fn of(message: &RouteMessage) -> Option<Self> {
+        if message.header.table != RouteHeader::RT_TABLE_MAIN {
+            return None;
         }
-        attributes = attributes.get(length.next_multiple_of(4)..)?;
+        let mut link = None;
+        let mut destination = None;
+        let mut via = None;
+        for attribute in &message.attributes {
+            match attribute {
+                RouteAttribute::Oif(index) => link = Some(*index),
+                RouteAttribute::Destination(address) => destination = Some(ip(address)?),
+                RouteAttribute::Gateway(address) => via = ip(address),
+                _ => {}
+            }
+        }
+        let via = via?;
+        let to = match destination {
+            Some(address) => Prefix { address, length: message.header.destination_prefix_length },
+            None => Prefix::everything_like(via),
+        };
+        Some(Self { link: link?, to, via })
+    }
+
+    fn encode(self, protocol: RouteProtocol) -> Vec<u8> {
+        let mut message = RouteMessage::default();
+        message.header.address_family = family(self.to.address);
+        message.header.destination_prefix_length = self.to.length;
+        message.header.table = RouteHeader::RT_TABLE_MAIN;
+        message.header.protocol = protocol;
+        message.header.kind = RouteType::Unicast;
+        message.attributes = vec![
+            RouteAttribute::Destination(self.to.address.into()),
+            RouteAttribute::Gateway(self.via.into()),
+            RouteAttribute::Oif(self.link),
+        ];
+        bytes(&message)
     }
 }
 
-fn number(bytes: &[u8]) -> Option<u32> {
-    bytes.first_chunk().copied().map(u32::from_ne_bytes)
+fn bytes(part: &impl Emitable) -> Vec<u8> {
+    let mut bytes = vec![0; part.buffer_len()];
+    part.emit(&mut bytes);
+    bytes
 }
 
-fn ip(bytes: &[u8]) -> Option<IpAddr> {
-    let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
-    v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
-}
-
-fn encode_ip(address: IpAddr) -> (u8, Vec<u8>) {
-    match address {
-        IpAddr::V4(address) => (AF_INET, address.octets().into()),
-        IpAddr::V6(address) => (AF_INET6, address.octets().into()),
+fn ip(address: &RouteAddress) -> Option<IpAddr> {
+    match *address {
+        RouteAddress::Inet(address) => Some(address.into()),
+        RouteAddress::Inet6(address) => Some(address.into()),
+        _ => None,
     }
+}
+
+fn family(address: IpAddr) -> AddressFamily {
+    if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 }
 }

@@ -27,7 +27,8 @@ pub(crate) fn record_hostname(name: &str, changes: &mut Vec<String>) -> Result {
 
 /// A change of NICs keeps the lines that somebody has added to those of the `earlier` one. A repair keeps none.
 pub(crate) fn set_resolver(plan: &Plan, earlier: &Plan, changes: &mut Vec<String>) -> Result {
-    let (mut text, former) = (resolver(plan), resolver(earlier));
+    let mut text = resolver(plan);
+    let former = resolver(earlier);
     if plan.nics != earlier.nics && !former.is_empty() {
         let found = disk::text(RESOLVER_FILE).unwrap_or_default();
         let added = found.lines().filter(|line| !former.lines().any(|ours| ours == *line));
@@ -63,7 +64,8 @@ pub(crate) fn configure(
     for link in netlink.links()?.iter().filter(|link| link.loopback && !link.up) {
         netlink.bring_up(link.index, None).context("bring up the loopback link")?;
     }
-    let (mut links, mut missing) = (Vec::new(), Ok(()));
+    let mut links = Vec::new();
+    let mut missing = Ok(());
     for nic in nics {
         match find(&netlink, nic.mac, wait) {
             Ok(link) => links.push((nic, link)),
@@ -132,7 +134,7 @@ fn clear(
 }
 
 fn fill(netlink: &Netlink, nic: &Nic, link: &Link, changes: &mut Vec<String>) -> Result {
-    let mac = (link.mac != Some(nic.mac)).then_some(nic.mac);
+    let mac = if link.mac == Some(nic.mac) { None } else { Some(nic.mac) };
     if !link.up || mac.is_some() {
         // Until its link-local address has been checked, a NIC cannot find its IPv6 neighbours.
         let _ = std::fs::write(format!("/proc/sys/net/ipv6/conf/{}/accept_dad", link.name), "0");

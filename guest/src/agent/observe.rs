@@ -1,4 +1,4 @@
-//! Reads the guest as it is. The ledger only says which things to look at.
+//! Reads the guest as it is. The agent's state only says which things to look at.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -7,21 +7,23 @@ use std::path::Path;
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Result};
-use crate::ledger::Ledger;
 use crate::netlink::Netlink;
+use crate::state::State;
 use crate::users::Users;
-use crate::wire::{Login, PathKind, Prefix, Report, SeenPath, Survey, Transport, Volume};
+use crate::wire::{Login, Observation, PathKind, Prefix, SeenPath, Survey, Transport, Volume};
 use crate::{container, names, packages, volumes};
 
-pub(crate) fn report(survey: Survey) -> Result<Report> {
-    let ledger = Ledger::load()?;
-    let (system, users, netlink) = (nix::sys::utsname::uname()?, Users::read()?, Netlink::open()?);
+pub(crate) fn answer(survey: Survey) -> Result<Observation> {
+    let state = State::load()?;
+    let system = nix::sys::utsname::uname()?;
+    let users = Users::read()?;
+    let netlink = Netlink::open()?;
     let packages = survey.packages.iter().map(|name| {
         let version = packages::installed_version(name)?;
         Ok((name.clone(), version))
     });
     let defaults = netlink.routes()?.into_iter().filter(|route| route.to.length == 0);
-    Ok(Report {
+    Ok(Observation {
         challenge: survey.challenge.clone(),
         hostname: system.nodename().to_string_lossy().into(),
         kernel: system.sysname().to_string_lossy().into(),
@@ -37,8 +39,8 @@ pub(crate) fn report(survey: Survey) -> Result<Report> {
         default_routes: defaults.map(|route| route.via).collect(),
         listeners: listeners()?,
         lookups: names::look_up(survey.names.clone())?,
-        paths: paths(&survey, &ledger, &users)?,
-        accounts: accounts(&survey, &ledger, &users),
+        paths: paths(&survey, &state, &users)?,
+        accounts: accounts(&survey, &state, &users),
         packages: packages.collect::<Result<_>>()?,
         volumes: mounts(&survey)?,
     })
@@ -46,16 +48,14 @@ pub(crate) fn report(survey: Survey) -> Result<Report> {
 
 fn paths(
     survey: &Survey,
-    ledger: &Ledger,
+    state: &State,
     users: &Users,
 ) -> Result<BTreeMap<String, Option<SeenPath>>> {
-    let held: BTreeSet<_> = survey.paths.iter().chain(ledger.paths.keys()).collect();
+    let held: BTreeSet<_> = survey.paths.iter().chain(state.paths.keys()).collect();
     let mut paths = BTreeMap::new();
     for path in held.union(&survey.former_paths.iter().collect()) {
-        let seen = see_path(path, ledger, users)?;
-        if held.contains(path)
-            || seen.is_none()
-            || seen.as_ref() != ledger.returned_paths.get(*path)
+        let seen = see_path(path, state, users)?;
+        if held.contains(path) || seen.is_none() || seen.as_ref() != state.returned_paths.get(*path)
         {
             paths.insert((*path).clone(), seen);
         }
@@ -63,13 +63,13 @@ fn paths(
     Ok(paths)
 }
 
-fn accounts(survey: &Survey, ledger: &Ledger, users: &Users) -> BTreeMap<String, Option<Login>> {
+fn accounts(survey: &Survey, state: &State, users: &Users) -> BTreeMap<String, Option<Login>> {
     let see = |name: &String| (name.clone(), users.login(name));
     let former = survey.former_accounts.iter().map(see);
     let former = former.filter(|(name, seen)| {
-        seen.is_none() || seen.as_ref() != ledger.returned_accounts.get(name)
+        seen.is_none() || seen.as_ref() != state.returned_accounts.get(name)
     });
-    survey.accounts.iter().chain(ledger.accounts.keys()).map(see).chain(former).collect()
+    survey.accounts.iter().chain(state.accounts.keys()).map(see).chain(former).collect()
 }
 
 /// A mount point that was asked about keeps the name that it was asked by, links and all.
@@ -84,13 +84,14 @@ fn mounts(survey: &Survey) -> Result<Vec<Volume>> {
     Ok(mounted)
 }
 
-pub(crate) fn see_path(path: &str, ledger: &Ledger, users: &Users) -> Result<Option<SeenPath>> {
-    let (limit, path) = (ledger.read_limit(path), Path::new(path));
+pub(crate) fn see_path(path: &str, state: &State, users: &Users) -> Result<Option<SeenPath>> {
+    let limit = state.read_limit(path);
+    let path = Path::new(path);
     Ok(disk::inspect(path)?.map(|found| {
         let kind = if found.is_dir() {
             PathKind::Folder
         } else {
-            let digest = found.is_file().then(|| disk::digest(path, limit)).flatten();
+            let digest = if found.is_file() { disk::digest(path, limit) } else { None };
             digest.map_or(PathKind::Other, PathKind::File)
         };
         let Access { uid, mode, .. } = Access::of(&found);
@@ -162,8 +163,9 @@ pub(crate) fn sockets(transport: Transport) -> Result<Vec<SocketAddr>> {
     let v6 = fs::read_to_string(table + "6").unwrap_or_default();
     let sockets = v4.lines().chain(v6.lines()).filter_map(|line| {
         let mut fields = line.split_whitespace();
-        let (local, state) = (fields.nth(1)?, fields.nth(1)?);
-        (state == waiting).then(|| socket_address(local))?
+        let local = fields.nth(1)?;
+        let state = fields.nth(1)?;
+        if state == waiting { socket_address(local) } else { None }
     });
     Ok(sockets.collect())
 }

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use crate::converge::Work;
 use crate::failure::{Context, Failure, Result};
+use crate::pass::Pass;
 use crate::process::{self, command, run};
 use crate::wire::{Package, Plan, Step};
 
@@ -118,7 +118,10 @@ fn check(text: &str, also_allowed: &str) -> Result {
     let is_plain = text.starts_with(|first: char| first.is_ascii_alphanumeric())
         && !text.ends_with('-')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || also_allowed.contains(c));
-    is_plain.then_some(()).context(format_args!("{text:?} is not a package's name or version"))
+    if !is_plain {
+        return Err(Failure(format!("{text:?} is not a package's name or version")));
+    }
+    Ok(())
 }
 
 pub(crate) fn installed_version(name: &str) -> Result<Option<String>> {
@@ -127,7 +130,7 @@ pub(crate) fn installed_version(name: &str) -> Result<Option<String>> {
 }
 
 /// Says whether the package had to be installed.
-pub(crate) fn ensure(package: &Package, work: &mut Work) -> Result<bool> {
+pub(crate) fn ensure(package: &Package, pass: &mut Pass) -> Result<bool> {
     let name = &package.name;
     package.version.iter().try_for_each(|version| check(version, "+-._~:^"))?;
     let found = installed_version(name)?;
@@ -137,28 +140,28 @@ pub(crate) fn ensure(package: &Package, work: &mut Work) -> Result<bool> {
     let doing = format!("install the package {name}");
     let manager = Manager::find().context("the guest has no apt, dnf or apk").context(&doing)?;
     if found.is_none() {
-        work.ledger.packages.insert(name.clone());
-        work.ledger.save()?;
+        pass.state.packages.insert(name.clone());
+        pass.state.save()?;
     }
     manager.install(package).context(&doing)?;
     let installed = manager.installed_version(name)?;
     installed.context("another package provides that name; name that one").context(&doing)?;
-    work.changes.push(format!("installed the package {name}"));
+    pass.changes.push(format!("installed the package {name}"));
     Ok(true)
 }
 
 /// Removes each package that the agent added and `plan` does not name.
-pub(crate) fn remove_unplanned(plan: &Plan, work: &mut Work) -> Result {
-    for name in work.ledger.packages.clone() {
+pub(crate) fn remove_unplanned(plan: &Plan, pass: &mut Pass) -> Result {
+    for name in pass.state.packages.clone() {
         let is_it = |step: &Step| matches!(step, Step::Package(package) if package.name == name);
         if plan.steps.iter().any(is_it) {
             continue;
         }
         if let (Some(manager), Some(_)) = (Manager::find(), installed_version(&name)?) {
             manager.remove(&name).context(format_args!("remove the package {name}"))?;
-            work.changes.push(format!("removed the package {name}"));
+            pass.changes.push(format!("removed the package {name}"));
         }
-        work.ledger.packages.remove(&name);
+        pass.state.packages.remove(&name);
     }
     Ok(())
 }

@@ -6,30 +6,28 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::converge::{Work, placements};
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
-use crate::ledger::{self, Before, Claim, Ledger};
 use crate::observe;
+use crate::pass::Pass;
+use crate::state::{self, Before, Claim, State};
 use crate::users::Users;
+use crate::wire::Step;
 use crate::wire::{Placement, Plan};
 
-/// Records what stands at each path that is new to the ledger.
-pub(crate) fn claim<'a>(
-    planned: impl Iterator<Item = &'a Placement>,
-    ledger: &mut Ledger,
-) -> Result {
+/// Records what stands at each path that is new to the state.
+pub(crate) fn claim<'a>(planned: impl Iterator<Item = &'a Placement>, state: &mut State) -> Result {
     for placement in planned {
-        if ledger.paths.contains_key(&placement.path) {
+        if state.paths.contains_key(&placement.path) {
             continue;
         }
         let claim = Claim { before: set_aside(placement).context(&placement.path)?, size: 0 };
-        ledger.paths.insert(placement.path.clone(), claim);
+        state.paths.insert(placement.path.clone(), claim);
         let parents = Path::new(&placement.path).ancestors().skip(1);
         let absent = parents.take_while(|parent| !parent.exists());
-        ledger.parents.extend(absent.map(|parent| parent.to_string_lossy().into_owned()));
+        state.parents.extend(absent.map(|parent| parent.to_string_lossy().into_owned()));
     }
-    ledger.save()
+    state.save()
 }
 
 /// Whether something else than what is planned stands at its path.
@@ -56,7 +54,7 @@ fn set_aside(placement: &Placement) -> Result<Before> {
         Ok(Before::Link(fs::read_link(path)?))
     } else {
         let mut original = disk::open_regular(path)?;
-        let kept = ledger::displaced(&placement.path)?;
+        let kept = state::displaced(&placement.path)?;
         disk::replace(&kept, Access::root(0o600), |copy| {
             io::copy(&mut original, copy)?;
             Ok(copy.sync_data()?)
@@ -68,7 +66,7 @@ fn set_aside(placement: &Placement) -> Result<Before> {
 /// Makes a claimed path as planned. `content` is called only if the file has to be written.
 pub(crate) fn ensure<R: Read>(
     placement: &Placement,
-    work: &mut Work,
+    pass: &mut Pass,
     content: impl FnOnce() -> Result<R>,
 ) -> Result {
     let path = Path::new(&placement.path);
@@ -77,14 +75,14 @@ pub(crate) fn ensure<R: Read>(
     let is_right = found.as_ref().is_some_and(|found| match &placement.digest {
         None => found.is_dir(),
         Some(_) if !found.is_file() => false,
-        digest => disk::digest(path, work.ledger.read_limit(&placement.path)) == *digest,
+        digest => disk::digest(path, pass.state.read_limit(&placement.path)) == *digest,
     });
     if is_right && found.as_ref().map(Access::of) == Some(access) {
         return Ok(());
     }
     check_way(path).context(&placement.path)?;
     if !is_right {
-        make_way(placement, found.as_ref(), &work.ledger).context(&placement.path)?;
+        make_way(placement, found.as_ref(), &pass.state).context(&placement.path)?;
     }
     match &placement.digest {
         None => {
@@ -95,12 +93,15 @@ pub(crate) fn ensure<R: Read>(
         Some(planned) => {
             let size = disk::replace(path, access, |file| {
                 let (digest, size) = disk::copy_hashing(content()?, file)?;
-                (digest == *planned).then_some(size).context("its content is not what was planned")
+                if digest != *planned {
+                    return Err(Failure("its content is not what was planned".into()));
+                }
+                Ok(size)
             })?;
-            work.ledger.paths.entry(placement.path.clone()).and_modify(|claim| claim.size = size);
+            pass.state.paths.entry(placement.path.clone()).and_modify(|claim| claim.size = size);
         }
     }
-    work.changes.push(format!("placed {}", placement.path));
+    pass.changes.push(format!("placed {}", placement.path));
     Ok(())
 }
 
@@ -123,8 +124,8 @@ fn check_way(path: &Path) -> Result {
 }
 
 /// Removes what has taken a claimed path and is of the wrong kind.
-fn make_way(placement: &Placement, found: Option<&Metadata>, ledger: &Ledger) -> io::Result<()> {
-    let before = ledger.paths.get(&placement.path).map(|claim| &claim.before);
+fn make_way(placement: &Placement, found: Option<&Metadata>, state: &State) -> io::Result<()> {
+    let before = state.paths.get(&placement.path).map(|claim| &claim.before);
     match (found.map(Metadata::is_dir), &placement.digest, before) {
         (Some(true), Some(_), Some(Before::Folder(_))) => fs::remove_dir(&placement.path),
         (Some(true), Some(_), _) => fs::remove_dir_all(&placement.path),
@@ -134,31 +135,31 @@ fn make_way(placement: &Placement, found: Option<&Metadata>, ledger: &Ledger) ->
 }
 
 /// Puts back what stood at each claimed path that `plan` does not name.
-pub(crate) fn withdraw_unplanned(plan: &Plan, work: &mut Work) -> Result {
+pub(crate) fn withdraw_unplanned(plan: &Plan, pass: &mut Pass) -> Result {
     let planned: BTreeSet<&str> = placements(&plan.steps).map(|step| step.path.as_str()).collect();
-    let claimed = work.ledger.paths.iter().filter(|(path, _)| !planned.contains(path.as_str()));
+    let claimed = pass.state.paths.iter().filter(|(path, _)| !planned.contains(path.as_str()));
     let unplanned: Vec<_> = claimed.map(|(path, claim)| (path.clone(), claim.clone())).collect();
     // In reverse, so that a folder comes after what is in it.
     for (path, claim) in unplanned.into_iter().rev() {
-        withdraw(&path, &claim.before, &planned, &mut work.ledger).context(&path)?;
-        work.ledger.paths.remove(&path);
+        withdraw(&path, &claim.before, &planned, &mut pass.state).context(&path)?;
+        pass.state.paths.remove(&path);
         if matches!(claim.before, Before::File(_) | Before::Link(_)) {
-            let seen = observe::see_path(&path, &work.ledger, &Users::read()?)?;
-            work.ledger.returned_paths.extend(seen.map(|seen| (path.clone(), seen)));
+            let seen = observe::see_path(&path, &pass.state, &Users::read()?)?;
+            pass.state.returned_paths.extend(seen.map(|seen| (path.clone(), seen)));
         }
-        work.changes.push(format!("took away {path}"));
+        pass.changes.push(format!("took away {path}"));
     }
-    for parent in work.ledger.parents.clone().into_iter().rev() {
+    for parent in pass.state.parents.clone().into_iter().rev() {
         let is_needed = planned.iter().any(|path| Path::new(path).starts_with(&parent));
         if !is_needed {
             let _ = fs::remove_dir(&parent);
-            work.ledger.parents.remove(&parent);
+            pass.state.parents.remove(&parent);
         }
     }
     Ok(())
 }
 
-fn withdraw(name: &str, before: &Before, planned: &BTreeSet<&str>, ledger: &mut Ledger) -> Result {
+fn withdraw(name: &str, before: &Before, planned: &BTreeSet<&str>, state: &mut State) -> Result {
     let path = Path::new(name);
     check_way(path)?;
     match (disk::inspect(path)?, before) {
@@ -170,7 +171,7 @@ fn withdraw(name: &str, before: &Before, planned: &BTreeSet<&str>, ledger: &mut 
             if planned.iter().any(|other| Path::new(other).starts_with(path))
                 || fs::remove_dir(path).is_err()
             {
-                ledger.parents.insert(name.into());
+                state.parents.insert(name.into());
                 return Ok(());
             }
         }
@@ -182,7 +183,7 @@ fn withdraw(name: &str, before: &Before, planned: &BTreeSet<&str>, ledger: &mut 
         Before::Nothing | Before::Folder(_) => Ok(()),
         Before::Link(target) => Ok(std::os::unix::fs::symlink(target, path)?),
         Before::File(access) => {
-            let kept = ledger::displaced(name)?;
+            let kept = state::displaced(name)?;
             let mut original = match disk::open_regular(&kept) {
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
                 original => original?,
@@ -191,4 +192,13 @@ fn withdraw(name: &str, before: &Before, planned: &BTreeSet<&str>, ledger: &mut 
             Ok(fs::remove_file(kept)?)
         }
     }
+}
+
+pub(crate) fn placements<'a>(
+    steps: impl IntoIterator<Item = &'a Step>,
+) -> impl Iterator<Item = &'a Placement> {
+    steps.into_iter().filter_map(|step| match step {
+        Step::Path(placement) => Some(placement),
+        Step::Package(_) => None,
+    })
 }

@@ -18,7 +18,7 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
 use crate::failure::{Context, Failure, Result};
 use crate::line::{Caller, Input};
 use crate::wire::{Attempt, Reply, Target, Transport};
-use crate::{observe, workers};
+use crate::{observe, thread_pool};
 
 const MARK: &[u8; 16] = b"plumbline probe ";
 const RESEND: Duration = Duration::from_millis(250);
@@ -35,9 +35,10 @@ pub(crate) fn listen(
     let mut ears = Ears::default();
     let listening = targets.iter().map(|target| ears.open(*target).is_ok()).collect();
     caller.reply(&Reply::Listening(listening))?;
-    let (finished, (report, heard)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
+    let finished = Arc::new(AtomicBool::new(false));
+    let (sender, heard) = mpsc::channel();
     let is_finished = Arc::clone(&finished);
-    workers::spawn(move || drop(report.send(ears.hear(&is_finished))))?;
+    thread_pool::spawn(move || drop(sender.send(ears.hear(&is_finished))))?;
     let ended = input.read(&mut [0]);
     finished.store(true, Ordering::Relaxed);
     let heard = heard.recv().context("the listener failed")?;
@@ -103,7 +104,8 @@ impl Ears {
 
     /// Its ports are closed when it returns.
     fn hear(self, finished: &AtomicBool) -> Result<BTreeSet<u64>> {
-        let (mut heard, mut packet) = (BTreeSet::new(), [0; 256]);
+        let mut heard = BTreeSet::new();
+        let mut packet = [0; 256];
         loop {
             let is_last_round = finished.load(Ordering::Relaxed);
             for listener in &self.tcp {
@@ -117,7 +119,9 @@ impl Ears {
             for (_, tap) in &self.taps {
                 for _ in 0..1024 {
                     let Ok(size) = tap.recv(&mut packet) else { break };
-                    heard.extend(token_in(&packet[..size]).filter(|_| heard.len() < TOKEN_LIMIT));
+                    if heard.len() < TOKEN_LIMIT {
+                        heard.extend(token_in(&packet[..size]));
+                    }
                 }
             }
             if is_last_round {
@@ -140,7 +144,7 @@ fn payload(token: u64) -> Vec<u8> {
 
 fn token_in(packet: &[u8]) -> Option<u64> {
     let (rest, token) = packet.split_last_chunk()?;
-    rest.ends_with(MARK).then(|| u64::from_be_bytes(*token))
+    if rest.ends_with(MARK) { Some(u64::from_be_bytes(*token)) } else { None }
 }
 
 /// Says of each attempt whether it was answered.
@@ -239,7 +243,8 @@ fn exchange(
 ) -> io::Result<bool> {
     socket.connect(peer)?;
     socket.set_read_timeout(Some(RESEND))?;
-    let (started, mut packet) = (Instant::now(), [0; 256]);
+    let started = Instant::now();
+    let mut packet = [0; 256];
     loop {
         socket.send(message)?;
         let sent = Instant::now();

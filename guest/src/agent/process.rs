@@ -1,7 +1,7 @@
 //! Running the guest's own programs, and finding its processes.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{OsStr, OsString};
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
@@ -16,21 +16,19 @@ use crate::failure::{Context, Failure, Result};
 pub(crate) const AGENT_NAME: &str = "plumbline-agent";
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// What a program's environment starts from. It is the agent's only in a container, where that is the image's own.
-pub(crate) fn environment() -> BTreeMap<OsString, OsString> {
-    match std::env::var("PATH").ok().filter(|_| container::is_inside()) {
-        Some(own) if own.contains(PATH) => std::env::vars_os().collect(),
-        Some(own) => {
-            std::env::vars_os().chain([("PATH".into(), format!("{own}:{PATH}").into())]).collect()
-        }
-        None => [("PATH".into(), PATH.into())].into(),
-    }
-}
-
-/// A command that does not inherit the agent's input.
+/// A command that does not inherit the agent's input. It inherits the environment only in a
+/// container, where that is the image's own.
 pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().envs(environment()).stdin(Stdio::null());
+    command.stdin(Stdio::null());
+    match std::env::var("PATH") {
+        Ok(own) if container::is_inside() => {
+            if !own.contains(PATH) {
+                command.env("PATH", format!("{own}:{PATH}"));
+            }
+        }
+        _ => _ = command.env_clear().env("PATH", PATH),
+    }
     command
 }
 
@@ -83,7 +81,8 @@ pub(crate) fn arguments(pid: Pid) -> Vec<String> {
 
 pub(crate) fn descendants(ancestor: Pid) -> BTreeSet<Pid> {
     let parents: Vec<(Pid, Pid)> = all().filter_map(|pid| Some((pid, parent(pid)?))).collect();
-    let (mut found, mut unvisited) = (BTreeSet::new(), vec![ancestor]);
+    let mut found = BTreeSet::new();
+    let mut unvisited = vec![ancestor];
     while let Some(next) = unvisited.pop() {
         let children = parents.iter().filter(|(_, parent)| *parent == next);
         unvisited.extend(children.map(|(child, _)| *child).filter(|child| found.insert(*child)));

@@ -13,18 +13,20 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::failure::{Context, Result, log};
-use crate::line::{self, Caller, Input, Medium};
+use crate::failure::{Context, Failure, Result, log};
+use crate::line::{self, Caller, Handler, Input, Medium};
 use crate::wire::frame::CHUNK;
 use crate::wire::{PORTS, Reply, Request, port_name, tree};
-use crate::{container, converge, disk, episode, exec, init, ledger, observe, probe, process, sys};
+use crate::{container, converge, disk, episode, exec, init, observe, probe, process, state, sys};
+
+const HANDLER: Handler = Handler { answer_at_once: answer_to_hello, answer };
 
 /// The host is answered only after this, so that an agent that answers is one that is ready.
 fn prepare() {
     sys::use_built_in_resolver();
     log(converge::restore_machine());
     log(converge::restore_stand_ins());
-    if ledger::Ledger::load().is_ok_and(|ledger| !ledger.wanted.hostname.is_empty()) {
+    if state::State::load().is_ok_and(|state| !state.wanted.hostname.is_empty()) {
         container::release();
     }
 }
@@ -52,7 +54,7 @@ pub(crate) fn on_ports() -> Result {
             if let Ok(file) = options.open(Path::new("/dev").join(port.file_name())) {
                 missing.swap_remove(index);
                 thread::Builder::new().spawn(move || {
-                    log(line::serve(file, Medium::Port));
+                    log(line::serve(file, Medium::Port, HANDLER));
                     // Its supervisor starts the agent again, with all of its ports.
                     std::process::exit(1);
                 })?;
@@ -83,11 +85,11 @@ pub(crate) fn on_socket(path: &str, when: Prepare) -> Result {
         prepared.call_once(prepare);
         stream.set_nonblocking(true)?;
         let file = File::from(OwnedFd::from(stream));
-        thread::Builder::new().spawn(move || log(line::serve(file, Medium::Socket)))?;
+        thread::Builder::new().spawn(move || log(line::serve(file, Medium::Socket, HANDLER)))?;
     }
 }
 
-pub(crate) fn answer(request: &[u8], caller: &Caller, input: Input) {
+fn answer(request: &[u8], caller: &Caller, input: Input) {
     let request = serde_json::from_slice(request).context("the agent does not know this request");
     let reply = request.and_then(|request| carry_out(request, caller, input));
     // With the client gone, there is nobody to tell.
@@ -95,8 +97,11 @@ pub(crate) fn answer(request: &[u8], caller: &Caller, input: Input) {
 }
 
 /// The whole reply, if `request` only asks whether the agent is there.
-pub(crate) fn answer_to_hello(request: &[u8]) -> Option<Vec<u8>> {
-    (request == br#""Hello""#).then(|| serde_json::to_vec(&hello().ok()?).ok())?
+fn answer_to_hello(request: &[u8]) -> Option<Vec<u8>> {
+    if request != br#""Hello""# {
+        return None;
+    }
+    serde_json::to_vec(&hello().ok()?).ok()
 }
 
 fn hello() -> Result<Reply> {
@@ -107,13 +112,13 @@ fn hello() -> Result<Reply> {
 fn carry_out(request: Request, caller: &Caller, mut input: Input) -> Result<Reply> {
     Ok(match request {
         Request::Hello => hello()?,
-        Request::Salt => Reply::Salt(ledger::salt()?),
+        Request::Salt => Reply::Salt(state::salt()?),
         Request::Converge { plan, leave } => {
             let changes = converge::to(&plan, &leave, caller, &mut input)?;
             container::release();
             Reply::Converged(changes)
         }
-        Request::Observe(survey) => Reply::Observed(Box::new(observe::report(survey)?)),
+        Request::Observe(survey) => Reply::Observed(Box::new(observe::answer(survey)?)),
         Request::Exec(command) => Reply::Exited(exec::run(&command, caller, input)?),
         Request::CopyIn { source, destination } => copy_in(&source, &destination, input)?,
         Request::CopyOut { source } => {
@@ -124,7 +129,7 @@ fn carry_out(request: Request, caller: &Caller, mut input: Input) -> Result<Repl
         Request::Attempt(attempts) => Reply::Answered(probe::attempt_all(&attempts, caller)?),
         Request::PowerOff => stop(init::POWER_OFF, "poweroff", caller)?,
         Request::Reboot => stop(init::REBOOT, "reboot", caller)?,
-        Request::Episode(order) => episode::carry_out(order).map(|()| Reply::Done)?,
+        Request::Episode(step) => episode::carry_out(step).map(|()| Reply::Done)?,
     })
 }
 
@@ -142,8 +147,9 @@ fn stop(signal: Signal, program: &str, caller: &Caller) -> Result<Reply> {
         caller.reply(&Reply::Done)?;
         kill(Pid::from_raw(1), signal)?;
     } else {
-        let found = process::is_installed(program).then_some(());
-        found.context(format_args!("there is no {program} program"))?;
+        if !process::is_installed(program) {
+            return Err(Failure(format!("there is no {program} program")));
+        }
         caller.reply(&Reply::Done)?;
         log(process::run(&mut process::command(program)));
     }

@@ -21,7 +21,8 @@ pub(crate) const COMMAND: &str = "stand-in";
 const WEB_ROOT: &str = "/srv/www";
 
 fn arguments(service: &StandIn) -> Vec<String> {
-    let (transport, port) = (service.transport.as_str(), service.port.to_string());
+    let transport = service.transport.as_str();
+    let port = service.port.to_string();
     [COMMAND, transport, &port, &service.name].map(Into::into).into()
 }
 
@@ -104,7 +105,7 @@ pub(crate) fn run(transport: &str, name: &str) -> Result {
             thread::sleep(Duration::from_millis(50));
             continue;
         };
-        let banner = (name != "http").then(banner);
+        let banner = if name == "http" { None } else { Some(banner()) };
         let _ = thread::Builder::new().spawn(move || match banner {
             Some(banner) => greet(client, &banner),
             None => serve_web(client),

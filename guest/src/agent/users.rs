@@ -120,8 +120,14 @@ impl Users {
             Ok((user, groups))
         };
         let root = || {
-            let (name, home, shell) = ("root".into(), "/root".into(), "/bin/sh".into());
-            (User { name, uid: 0, gid: 0, home, shell }, vec![0])
+            let user = User {
+                name: "root".into(),
+                uid: 0,
+                gid: 0,
+                home: "/root".into(),
+                shell: "/bin/sh".into(),
+            };
+            (user, vec![0])
         };
         user.map_or_else(|| Ok(look_up("root").unwrap_or_else(|_| root())), look_up)
     }
@@ -132,8 +138,14 @@ impl Users {
         let (mut user, groups) = match (Self::to_run_as(Some(name)), name.parse()) {
             (Ok(known), _) => known,
             (Err(_), Ok(uid)) => {
-                let (name, home, shell) = (name.into(), "/".into(), "/bin/sh".into());
-                (User { name, uid, gid: 0, home, shell }, Vec::new())
+                let user = User {
+                    name: name.into(),
+                    uid,
+                    gid: 0,
+                    home: "/".into(),
+                    shell: "/bin/sh".into(),
+                };
+                (user, Vec::new())
             }
             (Err(unknown), Err(_)) => return Err(unknown),
         };
@@ -159,8 +171,10 @@ impl Users {
     /// Makes `user` a member of exactly `groups`, which exist.
     pub(crate) fn set_groups(&mut self, user: &str, groups: &BTreeSet<String>) {
         for group in self.groups_of(user).symmetric_difference(groups) {
-            let others = self.members(group).filter(|name| *name != user);
-            let members: Vec<&str> = others.chain(groups.contains(group).then_some(user)).collect();
+            let mut members: Vec<&str> = self.members(group).filter(|name| *name != user).collect();
+            if groups.contains(group) {
+                members.push(user);
+            }
             let members = members.join(",");
             self.group.set(group, 4, 3, members);
         }

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use nix::mount::{MsFlags, mount, umount};
 
 use crate::container;
-use crate::converge::Work;
 use crate::failure::{Context, Result};
+use crate::pass::Pass;
 use crate::process::{self, command, run};
 use crate::wire::{Plan, ROOT_DISK_SERIAL, Volume};
 
@@ -37,14 +37,17 @@ impl Mounted {
             serial(&Path::new("/sys/dev/block").join(&self.device))?
         };
         let path = self.path.to_str()?.into();
-        (serial != ROOT_DISK_SERIAL).then_some(Volume { serial, path, read_only: self.read_only })
+        if serial == ROOT_DISK_SERIAL {
+            return None;
+        }
+        Some(Volume { serial, path, read_only: self.read_only })
     }
 
     /// A container's volume is the folder `DIGITS/data` on the host, named after its serial number.
     fn serial_of_folder(&self) -> Option<String> {
         let digits = self.root.to_str()?.strip_suffix("/data")?.rsplit('/').next()?;
         let is_serial = digits.len() == 16 && digits.bytes().all(|it| it.is_ascii_hexdigit());
-        is_serial.then(|| format!("vol-{digits}"))
+        if is_serial { Some(format!("vol-{digits}")) } else { None }
     }
 }
 
@@ -114,7 +117,8 @@ fn mounted_at(path: &str) -> Result<Option<Volume>> {
 }
 
 pub(crate) fn ensure(volume: &Volume, wait: Duration, changes: &mut Vec<String>) -> Result {
-    let (path, doing) = (volume.path.as_str(), format!("mount the volume at {}", volume.path));
+    let path = volume.path.as_str();
+    let doing = format!("mount the volume at {}", volume.path);
     let mut flags = if volume.read_only { MsFlags::MS_RDONLY } else { MsFlags::empty() };
     match mounted_at(path)? {
         Some(found) if found.serial != volume.serial => umount(path).context(&doing)?,
@@ -140,16 +144,16 @@ fn is_blank(device: &Path) -> Result<bool> {
     Ok(start.iter().all(|byte| *byte == 0))
 }
 
-pub(crate) fn unmount_unplanned(plan: &Plan, work: &mut Work) -> Result {
-    for path in work.ledger.mounts.clone().into_iter().rev() {
+pub(crate) fn unmount_unplanned(plan: &Plan, pass: &mut Pass) -> Result {
+    for path in pass.state.mounts.clone().into_iter().rev() {
         if plan.volumes.iter().any(|volume| volume.path == path) {
             continue;
         }
         if mounted_at(&path)?.is_some() {
             umount(path.as_str()).context(format_args!("unmount the volume at {path}"))?;
-            work.changes.push(format!("unmounted the volume at {path}"));
+            pass.changes.push(format!("unmounted the volume at {path}"));
         }
-        work.ledger.mounts.remove(&path);
+        pass.state.mounts.remove(&path);
     }
     Ok(())
 }

@@ -89,19 +89,22 @@ impl Call {
         mut output: impl AsyncWrite + Unpin,
         mut errors: impl AsyncWrite + Unpin,
     ) -> Result<Reply, Error> {
-        let (mut message, mut chunk) = (Vec::new(), vec![0; CHUNK]);
+        let mut message = Vec::new();
+        let mut chunk = vec![0; CHUNK];
         self.last_heard = Instant::now();
         loop {
-            let source = input.as_mut().filter(|_| self.credit > 0);
+            let source = if self.credit > 0 { input.as_mut() } else { None };
             let Frame { kind, payload, .. } = tokio::select! {
-                frame = self.next_frame() => frame?,
-                Some(count) = async { Some(source?.read(&mut chunk).await) } => {
-                    let chunk = &chunk[..count?];
-                    input.take_if(|_| chunk.is_empty());
-                    self.send_input(chunk).await?;
-                    continue;
-                }
-            };
+                            frame = self.next_frame() => frame?,
+                            Some(count) = async { Some(source?.read(&mut chunk).await) } => {
+                                let chunk = &chunk[..count?];
+                                if chunk.is_empty() {
+            input = None;
+            }
+                                self.send_input(chunk).await?;
+                                continue;
+                            }
+                        };
             match kind {
                 Kind::Part | Kind::Message if message.len() + payload.len() > MESSAGE_LIMIT => {
                     return Err(Error::Protocol("an answer that is too long"));
@@ -160,7 +163,8 @@ impl Call {
         loop {
             match self.frames.pop_front() {
                 Some(Ok(frame)) if frame.call == self.id => {
-                    (self.is_accepted, self.last_heard) = (true, Instant::now());
+                    self.is_accepted = true;
+                    self.last_heard = Instant::now();
                     return Ok(frame);
                 }
                 Some(Ok(frame)) if frame.kind == Kind::Started && self.is_accepted => {

@@ -70,7 +70,8 @@ impl Agent {
     ) -> Result<Vec<String>, Error> {
         let Draft { plan, mut leave, bodies } =
             self.draft(instance, materials, &spared.addresses).await?;
-        (leave.settings, leave.after_start) = (spared.settings, spared.after_start);
+        leave.settings = spared.settings;
+        leave.after_start = spared.after_start;
         leave.inherited = spared.inherited.iter().map(ToString::to_string).collect();
         let request = Request::Converge { plan, leave };
         let mut call = self.call(&request, Length::Short, Limit::Total(DEADLINE)).await?;
@@ -101,7 +102,9 @@ impl Agent {
         materials: Materials<'_>,
         left: &BTreeSet<Address>,
     ) -> Result<Draft<'a>, Error> {
-        let (mut plan, mut bodies, mut salt) = (network(instance), Vec::new(), None);
+        let mut plan = network(instance);
+        let mut bodies = Vec::new();
+        let mut salt = None;
         let mut leave = Leave { node: left.contains(&instance.node.address), ..Leave::default() };
         for placement in &instance.node.placements {
             if left.contains(placement.address()) {
@@ -125,7 +128,8 @@ impl Agent {
                     plan.accounts.push(account(planned, salt, materials)?);
                 }
                 Placement::Package(package) => {
-                    let (name, version) = (package.name.clone(), package.version.clone());
+                    let name = package.name.clone();
+                    let version = package.version.clone();
                     plan.steps.push(Step::Package(wire::Package { name, version }));
                     bodies.push(None);
                 }

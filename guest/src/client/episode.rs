@@ -18,7 +18,7 @@ impl Agent {
         mounts: impl IntoIterator<Item = &'a Mount>,
     ) -> Result<(), Error> {
         let serials = mounts.into_iter().map(Mount::serial).collect();
-        self.order(&Request::Episode(Episode::Release(serials))).await
+        self.tell(&Request::Episode(Episode::Release(serials))).await
     }
 
     /// For a guest that has been paused or loaded: waits until it answers, sets its clock, renews its

@@ -49,7 +49,8 @@ impl Agent {
     pub async fn output(&self, command: &Command, stdin: &[u8]) -> Result<Output, Error> {
         // Pages that are never written to cost nothing.
         let [mut stdout, mut stderr] = [(); 2].map(|()| vec![0; OUTPUT_LIMIT]);
-        let (mut out, mut err) = (Cursor::new(&mut stdout[..]), Cursor::new(&mut stderr[..]));
+        let mut out = Cursor::new(&mut stdout[..]);
+        let mut err = Cursor::new(&mut stderr[..]);
         let exit = match self.exec(command, stdin, &mut out, &mut err).await {
             Err(Error::Host(error)) if error.kind() == std::io::ErrorKind::WriteZero => {
                 Err(Error::guest("the command printed more than 16 MiB"))

@@ -16,10 +16,10 @@ use super::Agent;
 use super::call::OUT_OF_TURN;
 use crate::Error;
 use crate::error::tame;
-use crate::wire::{Login, PathKind, Reply, Report, Request, SeenPath, Survey, Transport};
+use crate::wire::{Login, Observation, PathKind, Reply, Request, SeenPath, Survey, Transport};
 
 const DEADLINE: Duration = Duration::from_secs(300);
-const NONSENSE: Error = Error::Protocol("a report with an impossible value");
+const NONSENSE: Error = Error::Protocol("a observation with an impossible value");
 
 impl Agent {
     /// What the guest says of itself. `instance` only tells it where to look, and so does
@@ -31,7 +31,7 @@ impl Agent {
         challenge: &Challenge,
     ) -> Result<GuestFacts, Error> {
         match self.ask(&Request::Observe(survey(instance, previous, challenge)), DEADLINE).await? {
-            Reply::Observed(report) => facts(*report),
+            Reply::Observed(observation) => facts(*observation),
             _ => Err(OUT_OF_TURN),
         }
     }
@@ -62,35 +62,40 @@ fn survey(instance: &Instance, previous: Option<&Instance>, challenge: &Challeng
     survey
 }
 
-fn facts(report: Report) -> Result<GuestFacts, Error> {
+fn facts(observation: Observation) -> Result<GuestFacts, Error> {
     let mut facts = GuestFacts::default();
-    facts.challenge = report.challenge.parse().ok();
-    facts.hostname = Some(tame(&report.hostname));
-    facts.os = Some(os(&report.kernel, report.release));
-    facts.architecture = Some(tame(&report.architecture));
-    facts.memory_mib = report.memory_bytes.map(|bytes| bytes >> 20);
-    facts.cpus = report.cpus;
-    for (mac, addresses) in report.interfaces {
+    facts.challenge = observation.challenge.parse().ok();
+    facts.hostname = Some(tame(&observation.hostname));
+    facts.os = Some(os(&observation.kernel, observation.release));
+    facts.architecture = Some(tame(&observation.architecture));
+    facts.memory_mib = observation.memory_bytes.map(|bytes| bytes >> 20);
+    facts.cpus = observation.cpus;
+    for (mac, addresses) in observation.interfaces {
         let known = facts.interfaces.entry(Mac(mac)).or_default();
         for prefix in addresses {
             known.insert(IpNet::new(prefix.address, prefix.length).map_err(|_| NONSENSE)?);
         }
     }
-    facts.default_routes = report.default_routes;
-    facts.lookups = report.lookups.into_iter().map(|(name, found)| (tame(&name), found)).collect();
-    facts.listeners.extend(report.listeners.into_iter().map(|(transport, port)| match transport {
-        Transport::Tcp => (Protocol::Tcp, port),
-        Transport::Udp => (Protocol::Udp, port),
-    }));
-    facts.files = keyed(report.paths, file)?;
-    facts.accounts = keyed(report.accounts, |login| Ok(account(login)))?;
-    for (name, version) in report.packages {
+    facts.default_routes = observation.default_routes;
+    facts.lookups =
+        observation.lookups.into_iter().map(|(name, found)| (tame(&name), found)).collect();
+    facts.listeners.extend(observation.listeners.into_iter().map(
+        |(transport, port)| match transport {
+            Transport::Tcp => (Protocol::Tcp, port),
+            Transport::Udp => (Protocol::Udp, port),
+        },
+    ));
+    facts.files = keyed(observation.paths, file)?;
+    facts.accounts = keyed(observation.accounts, |login| Ok(account(login)))?;
+    for (name, version) in observation.packages {
         facts.packages.insert(tame(&name), version.as_deref().map(tame));
     }
     // A disk may be mounted where no plan could name, such as at the root.
-    for (path, volume) in report.volumes.iter().filter_map(|v| Some((v.path.parse().ok()?, v))) {
+    for (path, volume) in observation.volumes.iter().filter_map(|v| Some((v.path.parse().ok()?, v)))
+    {
         let mut mount = MountFacts::default();
-        (mount.serial, mount.read_only) = (tame(&volume.serial), volume.read_only);
+        mount.serial = tame(&volume.serial);
+        mount.read_only = volume.read_only;
         facts.mounts.insert(path, mount);
     }
     Ok(facts)
@@ -127,7 +132,8 @@ fn file(seen: SeenPath) -> Result<FileFacts, Error> {
         PathKind::Folder => FileKind::Directory,
         PathKind::Other => FileKind::Other,
     };
-    (facts.mode, facts.owner) = (seen.mode, tame(&seen.owner));
+    facts.mode = seen.mode;
+    facts.owner = tame(&seen.owner);
     Ok(facts)
 }
 
@@ -136,7 +142,8 @@ fn account(login: Login) -> AccountFacts {
     facts.uid = login.uid;
     facts.primary_group = tame(&login.primary_group);
     facts.groups = login.groups.iter().map(|group| tame(group)).collect();
-    (facts.shell, facts.home) = (tame(&login.shell), tame(&login.home));
+    facts.shell = tame(&login.shell);
+    facts.home = tame(&login.home);
     facts.password = match login.password.as_str() {
         "" => PasswordFacts::Empty,
         field if field == "x" || field.starts_with(['!', '*']) => PasswordFacts::Locked,

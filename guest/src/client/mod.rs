@@ -61,7 +61,7 @@ impl Agent {
         }
     }
 
-    /// Has every call fail once `file` has changed, as it must before the guest is reset. An order that was
+    /// Has every call fail once `file` has changed, as it must before the guest is reset. A request that was
     /// waiting for a port or for a broken agent then cannot reach the next episode.
     #[must_use]
     pub fn for_episode(self, file: PathBuf) -> Self {
@@ -112,7 +112,8 @@ impl Agent {
         let ask_until_answered = async {
             let mut wait = ASK_AGAIN_AFTER;
             loop {
-                let (hasty, request) = (self.clone().with_patience(wait), request()?);
+                let hasty = self.clone().with_patience(wait);
+                let request = request()?;
                 let asked = async {
                     let mut call = hasty.call(&request, length, Limit::Total(within)).await?;
                     Ok((call.reply().await?, call.into_line()))
@@ -132,15 +133,16 @@ impl Agent {
     /// Asks the guest to power off cleanly. It returns once the guest has agreed to: watch the
     /// machine to know when it is off.
     pub async fn shutdown(&self) -> Result<(), Error> {
-        self.order(&Request::PowerOff).await
+        self.tell(&Request::PowerOff).await
     }
 
     /// Asks the guest to reboot cleanly. It is back when [`Self::wait_ready`] gives a new id.
     pub async fn reboot(&self) -> Result<(), Error> {
-        self.order(&Request::Reboot).await
+        self.tell(&Request::Reboot).await
     }
 
-    async fn order(&self, request: &Request) -> Result<(), Error> {
+    /// A call whose only answer is that it is done.
+    async fn tell(&self, request: &Request) -> Result<(), Error> {
         match self.ask(request, self.patience).await? {
             Reply::Done => Ok(()),
             _ => Err(call::OUT_OF_TURN),

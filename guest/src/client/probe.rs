@@ -66,7 +66,8 @@ async fn round(
     probes: &[&Probe],
     timeout: fn(&Probe) -> Duration,
 ) -> BTreeMap<String, Observed<ProbeFacts>> {
-    let (mut outcomes, mut trials) = (BTreeMap::new(), Vec::new());
+    let mut outcomes = BTreeMap::new();
+    let mut trials = Vec::new();
     for probe in probes {
         match trial(probe) {
             Ok(trial) => trials.push(trial),
@@ -75,7 +76,8 @@ async fn round(
             }
         }
     }
-    let (far, near) = (group(&trials, |probe| &probe.to), group(&trials, |probe| &probe.from));
+    let far = group(&trials, |probe| &probe.to);
+    let near = group(&trials, |probe| &probe.from);
     let listeners = at_each(agents, &far, listen).await;
     let answers = at_each(agents, &near, |agent, trials| attempt(agent, trials, timeout)).await;
     let closing = listeners.into_iter().map(|(name, listener)| async move {

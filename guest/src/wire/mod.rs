@@ -4,20 +4,19 @@
 #![allow(dead_code, unreachable_pub, reason = "each side uses its own half")]
 
 pub(crate) mod frame;
+mod observation;
 mod plan;
-mod report;
 mod room;
 pub(crate) mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use observation::*;
 pub(crate) use plan::*;
-pub(crate) use report::*;
 
 /// The serial number of the disk that holds an appliance's root filesystem.
 pub const ROOT_DISK_SERIAL: &str = "plumbline-root";
@@ -26,13 +25,6 @@ pub(crate) const PORTS: usize = 8;
 
 pub(crate) fn port_name(index: usize) -> String {
     format!("plumbline.{index}")
-}
-
-/// A name to write a file under until it is whole.
-pub(crate) fn draft_name() -> String {
-    static COUNT: AtomicU64 = AtomicU64::new(0);
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-    format!(".plumbline-{now:x}-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -90,7 +82,7 @@ pub(crate) enum Reply {
     Want(usize),
     /// What was changed, in plain words.
     Converged(Vec<String>),
-    Observed(Box<Report>),
+    Observed(Box<Observation>),
     Exited(Exit),
     Copied(Copied),
     /// Not the last reply: for each target, whether something would answer there.

@@ -10,6 +10,8 @@ use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat, renameat};
@@ -138,7 +140,8 @@ pub(crate) fn unpack(
     }
     let reserve = if sender == Sender::Guest { Reserve::of(&folder)? } else { Reserve::default() };
     let is_new = destination.symlink_metadata().is_err();
-    let (path, copied) = (parent.into(), Copied::default());
+    let path = parent.into();
+    let copied = Copied::default();
     let mut unpacker = Unpacker { stream, sender, reserve, path, copied };
     let placed = unpacker.place(&folder, destination.file_name().unwrap_or(".".as_ref()), entry, 0);
     if is_new && placed.as_ref().is_err_and(|error| error.kind() == ErrorKind::StorageFull) {
@@ -193,7 +196,7 @@ impl<R: BufRead> Unpacker<'_, R> {
 
     /// Writes beside the file and renames, so that a copy that breaks off spoils nothing.
     fn file(&mut self, parent: &File, name: &OsStr, mode: u32, size: u64) -> io::Result<()> {
-        let draft = super::draft_name();
+        let draft = draft_name();
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
         let file = File::from(openat(parent, &*draft, flags, Mode::S_IRUSR)?);
         let copied = match self.sender {
@@ -271,4 +274,11 @@ fn stays_inside(target: &Path, depth: usize) -> bool {
 
 fn at(path: &Path, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+/// A name to write a file under until it is whole. `tempfile` would go by a path, which a link can redirect.
+fn draft_name() -> String {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    format!(".plumbline-{now:x}-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
 }

@@ -134,7 +134,7 @@ async fn many_commands_at_once_each_get_their_own_answer() {
 }
 
 #[tokio::test]
-async fn a_command_that_kills_its_keeper_fails_and_harms_no_other() {
+async fn a_command_that_kills_its_subreaper_fails_and_harms_no_other() {
     let lab = Lab::one_node().await;
     let killer = Command::new(["sh", "-c", "kill -9 $PPID; sleep 1"]);
     let error = lab.agent().output(&killer, b"").await.unwrap_err();
@@ -166,6 +166,25 @@ async fn a_timeout_that_comes_before_the_command_has_started_ends_it_too() {
     for _ in 0..20 {
         assert_eq!(lab.agent().output(&command, b"").await.unwrap().exit, Exit::TimedOut);
     }
+}
+
+#[tokio::test]
+async fn a_command_that_has_ended_does_not_time_out_while_its_output_waits_to_be_read() {
+    let lab = Lab::one_node().await;
+    // The output of `head` fills every buffer on the way, and the command ends without waiting for it.
+    let script = "sleep 9001 & head -c 20m /dev/zero & sleep 1";
+    let timeout = Duration::from_secs(8);
+    let mut command = Command::new(["sh", "-c", script]);
+    command.timeout = Some(timeout);
+    let (stdout, mut shown) = duplex(64 * 1024);
+    let read_late = async move {
+        shown.read_u8().await.unwrap();
+        tokio::time::sleep(timeout + Duration::from_secs(1)).await;
+        tokio::io::copy(&mut shown, &mut sink()).await.unwrap();
+    };
+    let (exit, ()) = tokio::join!(lab.agent().exec(&command, &b""[..], stdout, sink()), read_late);
+    assert_eq!(exit.unwrap(), Exit::Code(0));
+    assert_eq!(lab.sh(&format!("echo {SLEEPERS}")).await, "1\n");
 }
 
 #[tokio::test]

@@ -23,7 +23,7 @@ pub(crate) struct Survey {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Report {
+pub(crate) struct Observation {
     pub(crate) challenge: String,
     pub(crate) hostname: String,
     pub(crate) kernel: String,

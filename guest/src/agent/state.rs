@@ -16,11 +16,13 @@ use crate::failure::{Context, Failure, Result};
 use crate::wire::{Login, Plan, SeenPath};
 
 const FOLDER: &str = "/var/lib/plumbline-agent";
+/// Running guests have it under this name.
+const FILE: &str = "ledger.json";
 const FORMAT: u32 = 1;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Ledger {
+pub(crate) struct State {
     format: u32,
     /// The last plan that was asked for. A reboot brings this one back.
     pub(crate) wanted: Plan,
@@ -62,22 +64,22 @@ pub(crate) fn lock() -> MutexGuard<'static, ()> {
     CHANGING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Ledger {
+impl State {
     pub(crate) fn load() -> Result<Self> {
-        let Some(bytes) = disk::read(file("ledger.json"))? else {
+        let Some(bytes) = disk::read(file(FILE))? else {
             return Ok(Self { format: FORMAT, ..Self::default() });
         };
-        let unusable = format!("{FOLDER}/ledger.json is unusable (replace the node)");
+        let unusable = format!("{FOLDER}/{FILE} is unusable (replace the machine)");
         match serde_json::from_slice::<Self>(&bytes).context(&unusable)? {
-            ledger if ledger.format == FORMAT => Ok(ledger),
-            ledger => Err(Failure(format!("{unusable}: it has format {}", ledger.format))),
+            state if state.format == FORMAT => Ok(state),
+            state => Err(Failure(format!("{unusable}: it has format {}", state.format))),
         }
     }
 
     pub(crate) fn save(&self) -> Result {
         make_folder()?;
         let bytes = serde_json::to_vec(self)?;
-        disk::ensure(&file("ledger.json"), &bytes, Access::root(0o600)).map(drop)
+        disk::ensure(&file(FILE), &bytes, Access::root(0o600)).map(drop)
     }
 
     /// How much of the file at `path` is worth reading: what was placed, and room for an edit.
