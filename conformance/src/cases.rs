@@ -7,70 +7,91 @@ use plumbline_contracts::{Digest, Plan, RuntimeDomain};
 use plumbline_runtime::{Context, Ending};
 use serde_json::Value;
 
-use crate::Case;
-use crate::lab::{Lab, Result, require};
+use crate::lab::{Lab, Reason, Result, require};
+use crate::outcome::{Case, Failure, Outcome};
 use crate::scenario::{self, FILE, FIRST, SECOND};
 
 /// Starts a process that only a restart of the node would end.
-const LEAVE_A_WITNESS: &str = "sleep 86400 </dev/null >/dev/null 2>&1 & echo $! >/tmp/witness";
-const FIND_THE_WITNESS: &str =
-    "grep -q 86400 /proc/$(cat /tmp/witness)/cmdline && echo alive || true";
+const START_SLEEPER: &str = "sleep 86400 </dev/null >/dev/null 2>&1 & echo $! >/tmp/sleeper";
+const FIND_SLEEPER: &str = "grep -q 86400 /proc/$(cat /tmp/sleeper)/cmdline && echo alive || true";
 
-/// Notes each case in `tried` before it is.
-pub(crate) async fn all(lab: &Lab, tried: &mut Vec<Case>) -> Result {
+/// Runs the cases on one range. The checks of `FileContent` and `KeepsRunning` are made along the way.
+pub(crate) async fn all(lab: &Lab) -> Result<Outcome, Failure> {
+    let during = |case| move |reason: Reason| reason.into_failure(case);
     let base = scenario::of(lab.envelope(), &[FIRST], "one");
 
-    tried.push(Case::Apply);
-    let built = apply(lab, &base).await?;
-    let context = lab.context().await?;
-    tried.push(Case::NoOp);
-    no_op(lab, &base, &built.0).await?;
-    tried.push(Case::Update);
-    update(lab, &context).await?;
-    tried.push(Case::Refusal);
-    refusal(lab, &context).await?;
-    lab.verified().await?;
-    tried.push(Case::Destroy);
-    destroy(lab, &context).await?;
+    let built = apply(lab, &base).await.map_err(during(Case::Apply))?;
+    let context = lab.context().await.map_err(during(Case::Apply))?;
+    no_op(lab, &base, &built.0).await.map_err(during(Case::NoOp))?;
+    update(lab, &context).await.map_err(during(Case::Update))?;
+    refusal(lab, &context).await.map_err(during(Case::Refusal))?;
+    lab.verified().await.map_err(during(Case::Refusal))?;
+    destroy(lab, &context).await.map_err(during(Case::Destroy))?;
 
-    tried.push(Case::RelayParity);
-    relay_parity(lab, &base, &built).await?;
-    tried.push(Case::Drift);
-    drift(lab, &base, &context).await?;
+    relay_parity(lab, &base, &built).await.map_err(during(Case::RelayParity))?;
+    if applies(lab, Case::FileDrift) {
+        file_drift(lab, &base).await.map_err(during(Case::FileDrift))?;
+    }
+    drift(lab, &base, &context).await.map_err(during(Case::Drift))?;
 
     // Both again, now with a range that was repaired and with none at all.
-    tried.push(Case::Destroy);
-    destroy(lab, &context).await?;
-    tried.pop();
-    tried.push(Case::Refusal);
-    refusal(lab, &context).await?;
-    tried.pop();
-    Ok(())
+    destroy(lab, &context).await.map_err(during(Case::Destroy))?;
+    refusal(lab, &context).await.map_err(during(Case::Refusal))?;
+
+    let mut outcome = Outcome::default();
+    for case in Case::ALL {
+        match why_skipped(lab, case) {
+            Some(reason) => outcome.skipped.push((case, reason)),
+            None => outcome.passed.push(case),
+        }
+    }
+    Ok(outcome)
+}
+
+fn why_skipped(lab: &Lab, case: Case) -> Option<&'static str> {
+    let needs_files = matches!(case, Case::FileContent | Case::FileDrift);
+    let needs_commands = needs_files || case == Case::KeepsRunning;
+    if needs_commands && lab.backend().access().is_none() {
+        Some("the backend cannot run commands in a machine")
+    } else if needs_files && !scenario::has_files(lab.envelope()) {
+        Some("the backend does not place files")
+    } else {
+        None
+    }
+}
+
+fn applies(lab: &Lab, case: Case) -> bool {
+    why_skipped(lab, case).is_none()
 }
 
 async fn apply(lab: &Lab, base: &Value) -> Result<(Stored, Report)> {
     lab.apply(base).await?;
     let report = lab.verified().await?;
     holds_text(lab, "one").await?;
-    lab.shell(LEAVE_A_WITNESS).await?;
+    if applies(lab, Case::KeepsRunning) {
+        lab.shell(START_SLEEPER).await.map_err(|reason| reason.of(Case::KeepsRunning))?;
+    }
     Ok((lab.stored().await?, report))
 }
 
 async fn holds_text(lab: &Lab, text: &str) -> Result {
-    if !scenario::has_files(lab.envelope()) {
+    if !applies(lab, Case::FileContent) {
         return Ok(());
     }
-    let found = lab.shell(&format!("cat {FILE}")).await?;
-    require(
-        found.as_ref().is_none_or(|it| it == text),
-        format_args!("{FILE} holds {found:?}, not {text:?}"),
-    )
+    let check = |found| require(found == text, format!("{FILE} holds {found:?}, not {text:?}"));
+    let found = lab.shell(&format!("cat {FILE}")).await;
+    found.and_then(check).map_err(|reason| reason.of(Case::FileContent))
 }
 
 async fn kept_running(lab: &Lab, booted: &[String]) -> Result {
-    let witness = lab.shell(FIND_THE_WITNESS).await?;
-    let kept = witness.is_none_or(|it| it == "alive") && booted.iter().all(|name| name != FIRST);
-    require(kept, "a node was restarted although nothing asked for that")
+    const RESTARTED: &str = "a node was restarted although nothing asked for that";
+    require(booted.iter().all(|name| name != FIRST), RESTARTED)?;
+    if !applies(lab, Case::KeepsRunning) {
+        return Ok(());
+    }
+    let found = lab.shell(FIND_SLEEPER).await;
+    let checked = found.and_then(|found| require(found == "alive", RESTARTED));
+    checked.map_err(|reason| reason.of(Case::KeepsRunning))
 }
 
 async fn no_op(lab: &Lab, base: &Value, before: &Stored) -> Result {
@@ -146,11 +167,12 @@ async fn relay_parity(lab: &Lab, base: &Value, (stored, report): &(Stored, Repor
     holds_text(lab, "one").await
 }
 
+async fn file_drift(lab: &Lab, base: &Value) -> Result {
+    lab.shell(&format!("echo defaced >{FILE}")).await?;
+    is_reported_and_repaired(lab, base, "an edited file", FILE).await
+}
+
 async fn drift(lab: &Lab, base: &Value, context: &Context) -> Result {
-    let edit = format!("echo defaced >{FILE}");
-    if scenario::has_files(lab.envelope()) && lab.shell(&edit).await?.is_some() {
-        is_reported_and_repaired(lab, base, "an edited file", FILE).await?;
-    }
     // The one change that any backend can be asked for without the runtime's knowing.
     lab.backend().settle(context, &Arc::default(), Ending::Committed).await?;
     is_reported_and_repaired(lab, base, "a lost machine", "machine").await

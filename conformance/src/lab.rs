@@ -13,21 +13,40 @@ use plumbline_runtime::{
 use plumbline_store::SqlStore;
 use serde_json::Value;
 
+use crate::outcome::{Case, Failure};
 use crate::scenario::{FIRST, RANGE};
 
 /// Why a case failed.
-pub(crate) struct Reason(pub(crate) String);
+pub(crate) struct Reason {
+    pub(crate) text: String,
+    /// The case that the check belongs to, if not the one during which it was made.
+    case: Option<Case>,
+}
+
+impl Reason {
+    fn new(text: impl std::fmt::Display) -> Self {
+        Self { text: text.to_string(), case: None }
+    }
+
+    pub(crate) fn of(self, case: Case) -> Self {
+        Self { case: self.case.or(Some(case)), ..self }
+    }
+
+    pub(crate) fn into_failure(self, during: Case) -> Failure {
+        Failure { case: self.case.unwrap_or(during), reason: self.text }
+    }
+}
 
 pub(crate) type Result<T = (), E = Reason> = std::result::Result<T, E>;
 
 impl<E: std::error::Error + 'static> From<E> for Reason {
     fn from(error: E) -> Self {
-        Self(causes(&error))
+        Self::new(causes(&error))
     }
 }
 
 pub(crate) fn require(holds: bool, otherwise: impl std::fmt::Display) -> Result {
-    if holds { Ok(()) } else { Err(Reason(otherwise.to_string())) }
+    if holds { Ok(()) } else { Err(Reason::new(otherwise)) }
 }
 
 /// What an apply set out to do, and did.
@@ -76,7 +95,7 @@ impl Lab {
     pub(crate) async fn draft(&self, scenario: &Value) -> Result<Draft> {
         let read =
             plumbline_sdl::Reader::new().read_str("conformance.sdl.yaml", &scenario.to_string());
-        let resources = read.map_err(|problems| Reason(problems.to_string()))?.into();
+        let resources = read.map_err(Reason::new)?.into();
         Ok(self.range().await?.draft(&self.binding, resources, &Materials::default()).await?)
     }
 
@@ -148,7 +167,7 @@ impl Lab {
         let survey = Survey::new(Arc::default(), Arc::default(), [7; 16].into());
         let seen = self.backend().observe(context, &survey).await?;
         if let Observed::NotObserved(reason) = &seen.instances {
-            return Err(Reason(format!("it cannot list its machines: {reason}")));
+            return Err(Reason::new(format!("it cannot list its machines: {reason}")));
         }
         let instances = seen.instances.value().into_iter().flat_map(|all| all.keys());
         let networks = seen.fabric.value().into_iter().flat_map(|all| all.networks.keys());
@@ -159,15 +178,17 @@ impl Lab {
         Ok(named.chain(seen.strays.iter().cloned()).collect())
     }
 
-    /// What a shell script prints in the first node; `None` if the backend has no way in.
-    pub(crate) async fn shell(&self, script: &str) -> Result<Option<String>> {
-        let Some(access) = self.backend().access() else { return Ok(None) };
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    /// What a shell script prints in the first node.
+    pub(crate) async fn shell(&self, script: &str) -> Result<String> {
+        let access = self.backend().access().ok_or_else(|| Reason::new("it has no `Access`"))?;
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
         let streams = Streams { stdin: &mut &[][..], stdout: &mut stdout, stderr: &mut stderr };
-        let (context, command) = (self.context().await?, Command::new(["sh", "-c", script]));
+        let context = self.context().await?;
+        let command = Command::new(["sh", "-c", script]);
         let status = access.exec(&context, &FIRST.parse()?, &command, streams).await?;
         let errors = String::from_utf8_lossy(&stderr);
         require(status == 0, format_args!("`{script}` ended with status {status}: {errors}"))?;
-        Ok(Some(String::from_utf8_lossy(&stdout).trim().to_owned()))
+        Ok(String::from_utf8_lossy(&stdout).trim().to_owned())
     }
 }

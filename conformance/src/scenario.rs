@@ -27,7 +27,8 @@ pub(crate) fn of(envelope: &Envelope, nodes: &[&str], text: &str) -> Value {
         wanted.min(maximum.unwrap_or(u64::MAX)).max(*minimum)
     };
     let supported = envelope.configuration();
-    let (ram, cpu) = (within(&supported.memory_mib, 128), within(&supported.vcpus, 1));
+    let ram = within(&supported.memory_mib, 128);
+    let cpu = within(&supported.vcpus, 1);
     let subnet = json!({"cidr": "10.1.0.0/24", "gateway": "10.1.0.1", "internal": true});
     let mut scenario = json!({
         "name": RANGE,

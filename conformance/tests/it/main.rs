@@ -8,24 +8,26 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use plumbline_backend_reference::InProcess;
+use plumbline_conformance::Case;
 use plumbline_runtime::Backend;
 
 fn setting(key: &str) -> Option<PathBuf> {
     std::env::var_os(key).map(PathBuf::from)
 }
 
-async fn passes<B: Backend + 'static>(backend: impl FnOnce(&Path) -> B) {
+async fn passes_all_but<B: Backend + 'static>(skipped: &[Case], backend: impl FnOnce(&Path) -> B) {
     let folder = tempfile::tempdir().unwrap();
     let backend = Arc::new(backend(&folder.path().join("host")));
-    match plumbline_conformance::run(backend, &folder.path().join("store")).await {
-        Ok(cases) => assert_eq!(cases.len(), 7, "{cases:?}"),
-        Err(failure) => panic!("{failure}"),
-    }
+    let outcome = plumbline_conformance::run(backend, &folder.path().join("store")).await.unwrap();
+    assert_eq!(outcome.skipped.iter().map(|(case, _)| *case).collect::<Vec<_>>(), skipped);
+    assert!(!skipped.iter().any(|case| outcome.contains(case)), "{outcome}");
+    assert_eq!(outcome.passed.len() + skipped.len(), 10, "{outcome}");
 }
 
 #[tokio::test]
-async fn the_simulation_conforms() {
-    passes(|folder| InProcess::new(folder)).await;
+async fn the_simulation_conforms_and_skips_the_cases_that_run_commands() {
+    let skipped = [Case::FileContent, Case::KeepsRunning, Case::FileDrift];
+    passes_all_but(&skipped, |folder| InProcess::new(folder)).await;
 }
 
 mod containers {
@@ -35,7 +37,7 @@ mod containers {
     async fn the_oci_driver_conforms() {
         let mut config = OciConfig::default();
         config.busybox = super::setting("PLUMBLINE_BUSYBOX");
-        super::passes(|folder| Oci::new(folder, config).unwrap()).await;
+        super::passes_all_but(&[], |folder| Oci::new(folder, config).unwrap()).await;
     }
 }
 
@@ -50,7 +52,7 @@ mod guests {
         (config.mode, config.cache) = (mode, Some(setting("PLUMBLINE_CACHE").unwrap_or(shared)));
         (config.kernel, config.busybox) =
             (setting("PLUMBLINE_KERNEL"), setting("PLUMBLINE_BUSYBOX"));
-        passes(|folder| Libvirt::new(folder, config).unwrap()).await;
+        passes_all_but(&[], |folder| Libvirt::new(folder, config).unwrap()).await;
     }
 
     #[tokio::test]
