@@ -1,5 +1,7 @@
 # A stand-in for nixpkgs, so that the project's flake can be evaluated offline. It builds nothing.
 # It has only the names in nix/attributes.json, which xtask puts beside a copy of this file.
+# It has no other source, as nixpkgs cannot be read offline. That file is written by hand from nixpkgs' own files, and
+# not from flake.nix or xtask's table of prerequisites. So this checks those two against it, and cannot check the file itself.
 {
   outputs =
     _:

@@ -29,7 +29,8 @@ pub(crate) fn run(repo: &Repo) -> Result<()> {
     }
 
     let folder = tempfile::Builder::new().prefix("plumbline-demo-").tempdir()?.keep();
-    let (binary, state) = (repo.target.join("debug/plumbline"), folder.join("state"));
+    let binary = repo.target.join("debug/plumbline");
+    let state = folder.join("state");
     let plumbline = |words: &str| {
         eprintln!("\n$ plumbline {words}");
         as_root(&binary)

@@ -97,7 +97,8 @@ fn generated_files(program: &Path, root: &Path) -> Result<()> {
 }
 
 fn written_files(repo: &Repo, root: &Path) -> Result<()> {
-    let (docs, ours) = (root.join(DOCS), |path: &str| repo.root.join(path));
+    let docs = root.join(DOCS);
+    let ours = |path: &str| repo.root.join(path);
     let unit = root.join("usr/lib/systemd/system/plumbline.service");
     copy(&ours("packaging/plumbline.service"), &unit)?;
     copy(&ours("packaging/default"), &root.join(DEFAULTS))?;

@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 
 use crate::repo::Repo;
 use crate::shell::{Run, find_program};
-use crate::verify;
 
 pub(crate) const PACKAGES: &str =
     "--package plumbline --package plumbline-store --features plumbline/fleet";
@@ -20,7 +19,7 @@ fn linting(mut cargo: Command) -> Result<Command> {
 }
 
 pub(crate) fn tests(repo: &Repo, profile: &str) -> Result<Command> {
-    linting(verify::nextest(repo, &format!("{PACKAGES} --test it"), profile)?)
+    linting(repo.nextest(&format!("{PACKAGES} --test it"), profile)?)
 }
 
 /// Builds what [`tests`] runs.

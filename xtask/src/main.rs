@@ -2,6 +2,7 @@
 //!
 //! It never links libvirt, because it is what installs libvirt.
 
+mod agent;
 mod bench;
 mod demo;
 mod dist;
@@ -42,6 +43,8 @@ enum Task {
     Schemas,
     /// Replay the falsification matrix and republish evidence/
     Evidence,
+    /// Give guest/agent.lock the versions that Cargo.lock has
+    PinAgent,
     /// Measure speed and memory against RAES, and fail if a target is missed
     Bench(bench::Options),
     /// Build the Debian package
@@ -73,6 +76,7 @@ fn run(task: Task) -> Result<()> {
         Task::Policy => policy::check(&Repo::this()?),
         Task::Schemas => schemas::publish(&Repo::this()?),
         Task::Evidence => evidence::publish(&Repo::this()?),
+        Task::PinAgent => agent::pin(&Repo::this()?),
         Task::Bench(options) => bench::run(&Repo::this()?, &options),
         Task::Dist(options) => dist::run(&Repo::this()?, &options),
         Task::Setup => setup::ensure(Need::ALL),

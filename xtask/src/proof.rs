@@ -21,7 +21,8 @@ pub(crate) fn lane(repo: &Repo) -> Result<()> {
     let package = dist::package(repo, &repo.build_all()?, work.path(), "none")?;
     let mut apt = Command::new("apt-get");
     apt.args(["install", "--simulate", "--no-install-recommends"]).arg(&package).read()?;
-    let (root, pictures) = (work.path().join("root"), repo.scratch()?.join("screenshots"));
+    let root = work.path().join("root");
+    let pictures = repo.scratch()?.join("screenshots");
     Command::new("dpkg-deb").arg("--extract").arg(&package).arg(&root).run()?;
     fs::create_dir_all(&pictures)?;
 

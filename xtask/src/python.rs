@@ -23,7 +23,8 @@ pub(crate) const LIBRARIES: &str = "XTASK_PYTHON_LIBRARIES";
 /// Makes the environment `name` unless it already holds just these requirements, and returns its interpreter.
 pub(crate) fn environment(repo: &Repo, name: &str, requirements: &[&str]) -> Result<PathBuf> {
     let folder = repo.scratch()?.join(name);
-    let (python, stamp) = (folder.join("bin/python"), folder.join("installed.txt"));
+    let python = folder.join("bin/python");
+    let stamp = folder.join("installed.txt");
     let libraries = env::var(LIBRARIES).ok();
     let mut wanted = requirements.join(" ");
     // An environment of the host's Python cannot load Nix's libraries.
@@ -105,7 +106,8 @@ pub(crate) fn interop(repo: &Repo) -> Result<()> {
 
 /// Lints the sandbox provider, and runs Inspect's checks and the example task on real guests.
 pub(crate) fn inspect(repo: &Repo) -> Result<()> {
-    let (python, folder) = (environment(repo, "inspect", INSPECT)?, repo.root.join(PROVIDER));
+    let python = environment(repo, "inspect", INSPECT)?;
+    let folder = repo.root.join(PROVIDER);
     let module = |words| module(&python, &folder, words);
     module("pip install --quiet --disable-pip-version-check --no-index --no-build-isolation --editable .").run()?;
     module("ruff format --no-cache --check").run()?;

@@ -44,8 +44,8 @@ fn externs(repo: &Repo, mut build: Command) -> Result<Vec<String>> {
         let Message::CompilerArtifact(artifact) = message? else { continue };
         let name = artifact.target.name.replace('-', "_");
         let file = artifact.filenames.iter().find(|file| file.extension() == Some("rlib"));
-        if let Some(file) =
-            file.filter(|_| name.starts_with("plumbline_") || LIBRARIES.contains(&&*name))
+        if let Some(file) = file
+            && (name.starts_with("plumbline_") || LIBRARIES.contains(&&*name))
         {
             // A build script may have a copy with fewer features.
             let rank = artifact.features.len();
@@ -101,7 +101,8 @@ pub(crate) fn state(repo: &Repo) -> Result<()> {
 }
 
 fn binary(repo: &Repo, sources: &Path) -> Result<PathBuf> {
-    let (target, binary) = (sources.join("target"), sources.join("plumbline"));
+    let target = sources.join("target");
+    let binary = sources.join("plumbline");
     if binary.exists() {
         return Ok(binary);
     }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use cargo_metadata::{Metadata, MetadataCommand};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::shell::Run;
+use crate::shell::{self, Run};
 
 pub(crate) struct Repo {
     pub(crate) root: PathBuf,
@@ -27,8 +27,8 @@ impl Repo {
 
     pub(crate) fn at(root: &Path) -> Result<Self> {
         let workspace = MetadataCommand::new().current_dir(root).no_deps().exec()?;
-        let (root, target) =
-            (workspace.workspace_root.clone().into(), workspace.target_directory.clone().into());
+        let root = workspace.workspace_root.clone().into();
+        let target = workspace.target_directory.clone().into();
         Ok(Self { root, target, workspace })
     }
 
@@ -52,6 +52,20 @@ impl Repo {
     pub(crate) fn build_all(&self) -> Result<PathBuf> {
         self.cargo("build --locked --workspace --all-targets").run()?;
         Ok(self.target.join("debug/plumbline"))
+    }
+
+    /// The command that runs, as root, the tests of `profile` in the targets that `selection` names.
+    pub(crate) fn nextest(&self, selection: &str, profile: &str) -> Result<Command> {
+        let mut nextest =
+            self.cargo(&format!("nextest run --locked {selection} --no-tests fail --profile"));
+        nextest.arg(profile);
+        if !shell::is_root() {
+            // Cargo builds as the user, and starts each test through sudo, where no test can ask for a password.
+            Command::new("sudo").arg("true").run()?;
+            let runner = serde_json::to_string(&shell::sudo_prefix())?;
+            nextest.arg("--config").arg(format!("target.'cfg(unix)'.runner={runner}"));
+        }
+        Ok(nextest)
     }
 
     /// xtask's own folder under the target folder.

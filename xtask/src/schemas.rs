@@ -115,7 +115,8 @@ mod tests {
 
     #[test]
     fn reports_changed_missing_and_stray_files_until_they_are_republished() {
-        let (folder, files) = (tempfile::tempdir().unwrap(), schemas().unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let files = schemas().unwrap();
         let folder = folder.path();
         write(folder, &files).unwrap();
         repo::write(&folder.join("fixtures/operation-status-v1.json"), "{}").unwrap();

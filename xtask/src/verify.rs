@@ -1,6 +1,5 @@
 //! The checks, as named steps. Every step runs even after one fails, and each is timed.
 
-use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -9,7 +8,7 @@ use clap::builder::PossibleValuesParser;
 
 use crate::repo::Repo;
 use crate::setup::{self, Need};
-use crate::shell::{self, Run};
+use crate::shell::Run;
 use crate::{evidence, flake, fleet, host, policy, proof, python, release, schemas};
 
 #[derive(clap::Args)]
@@ -211,20 +210,6 @@ fn doc_tests(repo: &Repo) -> Result<()> {
     repo.cargo("test --locked --workspace --doc").run()
 }
 
-pub(crate) fn tests(repo: &Repo, profile: &str) -> Result<()> {
-    nextest(repo, "--workspace", profile)?.run()
-}
-
-/// The command that runs, as root, the tests of `profile` in the targets that `selection` names.
-pub(crate) fn nextest(repo: &Repo, selection: &str, profile: &str) -> Result<Command> {
-    let mut nextest =
-        repo.cargo(&format!("nextest run --locked {selection} --no-tests fail --profile"));
-    nextest.arg(profile);
-    if !shell::is_root() {
-        // Cargo builds as the user, and starts each test through sudo, where no test can ask for a password.
-        Command::new("sudo").arg("true").run()?;
-        let runner = serde_json::to_string(&shell::sudo_prefix())?;
-        nextest.arg("--config").arg(format!("target.'cfg(unix)'.runner={runner}"));
-    }
-    Ok(nextest)
+fn tests(repo: &Repo, profile: &str) -> Result<()> {
+    repo.nextest("--workspace", profile)?.run()
 }

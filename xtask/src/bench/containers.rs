@@ -8,7 +8,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Bench, Bound, Target};
+use super::context::Bench;
+use super::target::{Bound, Target};
 use crate::repo::{self, Repo};
 use crate::setup::{self, Need};
 use crate::shell::{Run, find_program, is_root};
@@ -58,11 +59,9 @@ pub(super) fn measure(_repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Ve
             bare(&folder, parallel, "none")?,
         ];
         // The first round imports the images.
-        times
-            .iter_mut()
-            .zip(round_times)
-            .filter(|_| round > 0)
-            .for_each(|(all, time)| all.push(time));
+        if round > 0 {
+            times.iter_mut().zip(round_times).for_each(|(all, time)| all.push(time));
+        }
     }
     let [ours, bridged, unplugged] = times.map(median);
     println!("\n| {CONTAINERS} containers, {parallel} at once | Wall s |\n|---|--:|");

@@ -12,7 +12,8 @@ use std::{fs, thread};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{Bench, Bound, Target};
+use super::context::Bench;
+use super::target::{Bound, Target};
 use crate::repo::{self, Repo};
 use crate::setup::{self, Need};
 use crate::shell::{Run, is_root};
@@ -128,7 +129,11 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
     let targets = [
         ("Apply with plain boots over bare QEMU", plain / bare, Bound::AtMost(1.25)),
         ("Apply with clones over bare QEMU", cloned / bare, Bound::AtMost(0.5)),
-        ("Reset over virsh destroy and restore", reset / by_hand, Bound::AtMost(1.25)),
+        (
+            "Reset over virsh destroy and restore with the same quick start",
+            reset / tuned_by_hand,
+            Bound::AtMost(1.25),
+        ),
         ("MiB that a range's disk use grows by over 100 resets", growth, Bound::AtMost(1.0)),
         (
             "Times faster a Debian reset is than its first apply",
@@ -148,7 +153,8 @@ fn boots(site: &Site<'_>, rounds: u16) -> Result<[f64; 4]> {
     let bare = Bare::like(site)?;
     medians(rounds, "boots", || {
         site.destroy()?;
-        let (alone, tuned) = (bare.time(site, "pc")?, bare.time(site, "q35")?);
+        let alone = bare.time(site, "pc")?;
+        let tuned = bare.time(site, "q35")?;
         let plain = site.apply_appliances(GUESTS, " --plain-boots")?;
         site.destroy()?;
         Ok([alone, tuned, plain, site.apply_appliances(GUESTS, "")?])
@@ -296,7 +302,8 @@ impl Bare {
         ]);
         let mut guest =
             Guest(qemu.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
-        let (mut console, mut buffer) = (String::new(), [0; 4096]);
+        let mut console = String::new();
+        let mut buffer = [0; 4096];
         while !console.contains("root@") {
             let count = guest.0.stdout.as_mut().context("no console")?.read(&mut buffer)?;
             ensure!(count > 0, "a bare guest ended as it booted:\n{console}");

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::{Bound, Target};
+use super::target::{Bound, Target};
 use crate::repo::{self, Repo};
 use crate::setup::{self, Need};
 use crate::shell::Run;
@@ -24,10 +24,13 @@ pub(super) fn measure(repo: &Repo) -> Result<Vec<Target>> {
     for Row { workers, ranges, per_second } in &rows {
         println!("| {workers} | {ranges} | {per_second:.2} |");
     }
+    println!(
+        "\nThis is mostly simulated waiting: a worker boots one range at a time, and a boot sleeps for 2 s."
+    );
     let at = |workers| {
         let row = rows.iter().find(|row| row.workers == workers);
         row.map(|row| row.per_second).with_context(|| format!("no run had {workers} workers"))
     };
-    let measure = "Throughput at 8 workers over that at one".to_owned();
+    let measure = "Throughput at 8 workers over that at one (mostly simulated waiting)".to_owned();
     Ok(vec![Target { measure, value: at(8)? / at(1)?, bound: Bound::AtLeast(6.0) }])
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use ureq::Agent;
 use ureq::http::Response;
 
-use super::Bench;
+use super::context::Bench;
 use crate::shell::Run;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -136,8 +136,8 @@ impl Caller {
         let receipt = self.post("operations/provisioning", plan)?;
         let took = started.elapsed();
         let receipt: Value = serde_json::from_str(&receipt)?;
-        let id = receipt["operation_id"].as_str().filter(|_| receipt["accepted"] == true);
-        let id = id.with_context(|| format!("an operation was refused: {receipt}"))?;
+        ensure!(receipt["accepted"] == true, "an operation was refused: {receipt}");
+        let id = receipt["operation_id"].as_str().context("the receipt names no operation")?;
         let status = self.get(&format!("operations/{id}"))?;
         ensure!(
             status["state"] == "succeeded" && status["changed_addresses"][0].is_string(),

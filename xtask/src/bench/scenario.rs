@@ -12,8 +12,10 @@ pub(super) fn resources(nodes: u32) -> u32 {
 }
 
 pub(super) fn text(nodes: u32) -> String {
-    let (mut kinds, mut wiring, mut accounts, mut files) =
-        (String::new(), String::new(), String::new(), String::new());
+    let mut kinds = String::new();
+    let mut wiring = String::new();
+    let mut accounts = String::new();
+    let mut files = String::new();
     for switch in 0..nodes.div_ceil(NODES_PER_SWITCH) {
         let subnet = format!("10.{}.{}", switch / 256, switch % 256);
         kinds += &format!("  lan{switch}: {{type: switch}}\n");

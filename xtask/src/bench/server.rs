@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
+use super::context::{Bench, RAES};
 use super::planes::{Caller, Plane};
-use super::{Bench, Bound, RAES, Target, scenario};
+use super::scenario;
+use super::target::{Bound, Target};
 
 const HISTORY: u32 = 10_000;
 /// A server that is too slow to reach [`HISTORY`] in this time misses that target.
@@ -56,7 +58,8 @@ struct Figures {
 pub(super) fn measure(bench: &Bench<'_>) -> Result<[Target; 5]> {
     let mut figures = Figures::default();
     let aged = Plane::plumbline(bench, "aged", "in-process")?;
-    let (mut old, started) = (aged.caller(""), Instant::now());
+    let mut old = aged.caller("");
+    let started = Instant::now();
     eprintln!("Giving one range a history of {HISTORY} operations");
     while old.done() < HISTORY && started.elapsed() < HISTORY_WITHIN {
         old.operate()?;
@@ -84,8 +87,10 @@ pub(super) fn measure(bench: &Bench<'_>) -> Result<[Target; 5]> {
 
 /// The three take turns, so that they see the same load. The first round warms them, and is not counted.
 fn side_by_side(bench: &Bench<'_>, old: &mut Caller, figures: &mut Figures) -> Result<()> {
-    let (mut raes, fresh) = (Plane::raes(bench)?, Plane::plumbline(bench, "fresh", "in-process")?);
-    let (mut theirs, mut new) = (raes.caller(""), fresh.caller(""));
+    let mut raes = Plane::raes(bench)?;
+    let fresh = Plane::plumbline(bench, "fresh", "in-process")?;
+    let mut theirs = raes.caller("");
+    let mut new = fresh.caller("");
     for round in 0..=ROUNDS {
         let plan = raes.plan_in_process(&theirs.next_scenario())?;
         figures.raes.0.push(theirs.submit(&plan)?);
@@ -117,16 +122,19 @@ fn crowd(plane: &Plane) -> usize {
 
 /// A snapshot counts only if the apply was running both before it was asked for and after it came.
 fn snapshots_beside_an_apply(plane: &Plane) -> Result<Times> {
-    let (mut writer, reader) = (plane.caller("/ranges/long"), plane.caller("/ranges/long"));
+    let mut writer = plane.caller("/ranges/long");
+    let reader = plane.caller("/ranges/long");
     writer.operate()?;
     let plan = writer.plan(&scenario::text(LONG_APPLY))?;
     let is_running = || -> Result<bool> {
         Ok(reader.get("operations?limit=1")?[0]["status"]["state"] == "running")
     };
     thread::scope(|scope| {
-        let (apply, mut times) = (scope.spawn(move || writer.submit(&plan)), Times::default());
+        let apply = scope.spawn(move || writer.submit(&plan));
+        let mut times = Times::default();
         while !apply.is_finished() {
-            let (was_running, started) = (is_running()?, Instant::now());
+            let was_running = is_running()?;
+            let started = Instant::now();
             reader.get("snapshot")?;
             let took = started.elapsed();
             if was_running && is_running()? {

@@ -1,17 +1,14 @@
-//! A capture: what every rule did to every lie, at one state of the trusted source.
+//! A capture: the outcome of every case of the falsification matrix.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-const FORMAT: &str = "plumbline-evidence-v1";
+const FORMAT: &str = "plumbline-evidence-v2";
 
 /// What a cell gives as its rule when the backend was honest.
 const CONTROL: &str = "control";
-
-/// The digest of each trusted crate.
-pub(super) type Source = BTreeMap<String, String>;
 
 /// One case on one operation, as the matrix writes it.
 #[derive(Clone, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -45,7 +42,6 @@ enum Outcome {
 #[serde(deny_unknown_fields)]
 pub(super) struct Capture {
     format: String,
-    source: Source,
     /// In admission's order, with the honest control last.
     rules: Vec<Row>,
 }
@@ -63,7 +59,7 @@ struct Row {
 
 impl Capture {
     /// Makes a capture from each rule's id and summary, unless the cells fall short of proving them all.
-    pub(super) fn new(source: Source, rules: &[(&str, &str)], cells: Vec<Cell>) -> Result<Self> {
+    pub(super) fn new(rules: &[(&str, &str)], cells: Vec<Cell>) -> Result<Self> {
         let row = |id: &str, summary: &str, outcome| {
             let cells: BTreeSet<Cell> =
                 cells.iter().filter(|cell| cell.rule == id).cloned().collect();
@@ -79,26 +75,41 @@ impl Capture {
             unknown.map(|cell| format!("{} names {}, which is no rule", cell.test, cell.rule));
         let gaps: Vec<String> = rows.iter().flat_map(Row::gaps).chain(unknown).collect();
         ensure!(gaps.is_empty(), "the matrix does not prove the rules:\n  {}", gaps.join("\n  "));
-        Ok(Self { format: FORMAT.to_owned(), source, rules: rows })
+        Ok(Self { format: FORMAT.to_owned(), rules: rows })
     }
 
-    /// Why this capture is not the `fresh` one.
+    /// The outcomes that only one of the two has. The names of tests and cases, and the rules' summaries, do not count.
     pub(super) fn differences(&self, fresh: &Self) -> Vec<String> {
-        let changed =
-            fresh.source.iter().filter(|&(name, digest)| self.source.get(name) != Some(digest));
-        let mut differences: Vec<_> =
-            changed.map(|(name, _)| format!("stale: the source of {name} has changed")).collect();
-        let (before, now) = (self.cells(), fresh.cells());
-        differences.extend(before.difference(&now).map(|cell| format!("drift: no longer {cell}")));
-        differences.extend(now.difference(&before).map(|cell| format!("drift: now {cell}")));
-        if differences.is_empty() && self != fresh {
-            differences.push("stale: the format or the list of rules has changed".to_owned());
-        }
-        differences
+        let gone = self.unmatched_in(fresh).into_iter().map(|cell| format!("no longer {cell}"));
+        let new = fresh.unmatched_in(self).into_iter().map(|cell| format!("now {cell}"));
+        gone.chain(new).collect()
     }
 
-    fn cells(&self) -> BTreeSet<&Cell> {
+    /// Each cell of `other` matches at most one of these.
+    fn unmatched_in(&self, other: &Self) -> Vec<&Cell> {
+        let mut candidates = other.cells();
+        let mut unmatched = Vec::new();
+        for cell in self.cells() {
+            match candidates.iter().position(|candidate| candidate.has_outcome_of(cell)) {
+                Some(index) => _ = candidates.swap_remove(index),
+                None => unmatched.push(cell),
+            }
+        }
+        unmatched
+    }
+
+    fn cells(&self) -> Vec<&Cell> {
         self.rules.iter().flat_map(|row| &row.cells).collect()
+    }
+}
+
+impl Cell {
+    fn has_outcome_of(&self, other: &Self) -> bool {
+        self.rule == other.rule
+            && self.column == other.column
+            && self.outcome == other.outcome
+            && self.code == other.code
+            && self.address == other.address
     }
 }
 
@@ -121,8 +132,8 @@ impl Row {
 impl std::fmt::Display for Cell {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { rule, test, case, column, outcome, code, address } = self;
-        let (code, address) =
-            (code.as_deref().unwrap_or_default(), address.as_deref().unwrap_or_default());
+        let code = code.as_deref().unwrap_or_default();
+        let address = address.as_deref().unwrap_or_default();
         write!(formatter, "{rule} {outcome:?} on {column:?} [{code}] [{address}] in {test}: {case}")
     }
 }

@@ -16,9 +16,6 @@ use crate::repo::{self, Repo};
 use crate::setup::{self, Need};
 use crate::shell::Run;
 
-/// The crates that decide what becomes accepted state.
-const TRUSTED: [&str; 4] = ["contracts", "projection", "admission", "runtime"];
-
 pub(crate) fn publish(repo: &Repo) -> Result<()> {
     setup::ensure(&[Need::Build, Need::Checks])?;
     let name = write(&repo.root.join("evidence"), &replay(repo)?)?;
@@ -33,7 +30,6 @@ pub(crate) fn check(repo: &Repo) -> Result<()> {
 }
 
 fn replay(repo: &Repo) -> Result<Capture> {
-    let source = source_digests(&repo.root)?;
     let folder = tempfile::tempdir()?;
     // `--workspace` selects the features of the other steps, so nothing is compiled again.
     repo.cargo(
@@ -42,7 +38,7 @@ fn replay(repo: &Repo) -> Result<Capture> {
     .env("PLUMBLINE_EVIDENCE_DIR", folder.path())
     .run()?;
     let rules: Vec<_> = Rule::ALL.iter().map(|rule| (rule.id(), rule.summary())).collect();
-    Capture::new(source, &rules, cells(folder.path())?)
+    Capture::new(&rules, cells(folder.path())?)
 }
 
 fn cells(folder: &Path) -> Result<Vec<Cell>> {
@@ -57,31 +53,8 @@ fn cells(folder: &Path) -> Result<Vec<Cell>> {
     Ok(cells)
 }
 
-/// For each trusted crate, the digest of what `sha256sum` prints for its manifest, build script and `src/`.
-fn source_digests(root: &Path) -> Result<capture::Source> {
-    let digest_of = |name: &str| {
-        let folder = root.join(name);
-        let mut files = repo::files(&folder)?;
-        files.retain(|file| {
-            ["Cargo.toml", "build.rs", "src"].iter().any(|part| file.starts_with(part))
-        });
-        files.sort_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
-        ensure!(!files.is_empty(), "the trusted crate {name} has no source");
-        let mut listing = String::new();
-        for file in files {
-            listing += &format!("{}  {}\n", sha256(fs::read(folder.join(&file))?), file.display());
-        }
-        Ok((name.to_owned(), format!("sha256:{}", sha256(listing))))
-    };
-    TRUSTED.into_iter().map(digest_of).collect()
-}
-
-fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
-}
-
 fn file_name(text: &str) -> String {
-    format!("sha256-{}.json", sha256(text))
+    format!("sha256-{}.json", hex::encode(Sha256::digest(text)))
 }
 
 /// Replaces the folder's content with this capture, and returns its file name.
@@ -106,6 +79,7 @@ fn compare(folder: &Path, fresh: &Capture) -> Result<()> {
         file.display()
     );
     let published: Capture = serde_json::from_str(&text).context("the capture does not decode")?;
-    ensure!(published == *fresh, "\n  {}", published.differences(fresh).join("\n  "));
+    let differences = published.differences(fresh);
+    ensure!(differences.is_empty(), "\n  {}", differences.join("\n  "));
     Ok(())
 }

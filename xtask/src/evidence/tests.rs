@@ -20,15 +20,12 @@ fn matrix() -> Vec<Value> {
         .collect()
 }
 
-/// A repository with the trusted crates and a current capture.
+/// A repository with a current capture.
 struct Published(TempDir);
 
 impl Published {
     fn new() -> Self {
         let published = Self(TempDir::new().unwrap());
-        for name in TRUSTED {
-            published.put(&format!("{name}/src/lib.rs"), "//! A crate.\n");
-        }
         published.republish();
         published
     }
@@ -38,7 +35,7 @@ impl Published {
     }
 
     fn capture(&self, matrix: Vec<Value>) -> Result<Capture> {
-        Capture::new(source_digests(self.0.path())?, &RULES, serde_json::from_value(matrix.into())?)
+        Capture::new(&RULES, serde_json::from_value(matrix.into())?)
     }
 
     fn republish(&self) -> String {
@@ -57,37 +54,34 @@ impl Published {
 }
 
 #[test]
-fn accepts_the_same_cells_in_any_order_whatever_happens_to_untrusted_files() {
+fn stays_current_while_no_outcome_changes() {
     let published = Published::new();
-    published.put("admission/tests/it.rs", "//! A test.\n");
-    published.put("cli/src/main.rs", "//! A binary.\n");
-    published.check(matrix().into_iter().rev().collect()).unwrap();
+    let mut renamed: Vec<Value> = matrix().into_iter().rev().collect();
+    renamed[0]["test"] = json!("another test");
+    renamed[0]["case"] = json!("another case");
+    let reworded = RULES.map(|(id, _)| (id, "other words"));
+    let fresh = Capture::new(&reworded, serde_json::from_value(renamed.into()).unwrap()).unwrap();
+    compare(&published.0.path().join("evidence"), &fresh).unwrap();
 }
 
 #[test]
-fn is_stale_after_any_trusted_file_changes_until_it_is_republished() {
-    let published = Published::new();
-    for path in [
-        "admission/src/lib.rs",
-        "runtime/src/deep/new.rs",
-        "contracts/Cargo.toml",
-        "projection/build.rs",
-    ] {
-        published.put(path, "changed");
-        published
-            .fails(matrix(), &format!("stale: the source of {}", path.split('/').next().unwrap()));
-        published.republish();
-        published.check(matrix()).unwrap();
+fn is_stale_when_an_outcome_changes() {
+    for field in ["code", "address"] {
+        let mut changed = matrix();
+        changed[0][field] = json!("other");
+        Published::new().fails(changed, "no longer R1 Refused on Apply");
     }
 }
 
 #[test]
-fn refuses_an_outcome_that_drifts() {
-    for field in ["code", "address", "test"] {
-        let mut drifted = matrix();
-        drifted[0][field] = json!("other");
-        Published::new().fails(drifted, "drift: no longer R1 Refused on Apply");
-    }
+fn is_stale_when_a_case_comes_or_goes() {
+    let mut twin = cell("R1", "apply", "refused");
+    twin["case"] = json!("one more");
+    let larger = [matrix(), vec![twin]].concat();
+    let published = Published::new();
+    published.fails(larger.clone(), "now R1 Refused on Apply");
+    write(&published.0.path().join("evidence"), &published.capture(larger).unwrap()).unwrap();
+    published.fails(matrix(), "no longer R1 Refused on Apply");
 }
 
 #[test]

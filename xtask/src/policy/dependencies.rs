@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use cargo_metadata::{Dependency, DependencyKind, Package};
 use spdx::{Expression, ParseMode};
 
-use super::Tree;
+use super::tree::Tree;
 
 const PERMISSIVE: &[&str] = &[
     "0BSD",
@@ -39,8 +39,10 @@ pub(super) fn licences(tree: &Tree<'_>) -> Result<Vec<String>> {
         let licence = package.license.as_deref().unwrap_or("no stated licence");
         let is_excepted = EXCEPTIONS.contains(&(package.name.as_str(), licence))
             || is_temporal_under_mit(package);
-        (!is_excepted && !is_permissive(licence))
-            .then(|| format!("{} {} is under {licence}", package.name, package.version))
+        if is_excepted || is_permissive(licence) {
+            return None;
+        }
+        Some(format!("{} {} is under {licence}", package.name, package.version))
     };
     Ok(tree.resolved.packages.iter().filter_map(breach).collect())
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
-use super::Tree;
+use super::tree::Tree;
 use crate::flake::ATTRIBUTES;
 use crate::repo;
 use crate::setup::table::{PREREQUISITES, Prerequisite};

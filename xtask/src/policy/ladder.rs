@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use cargo_metadata::{DependencyKind, Package};
 
-use super::Tree;
+use super::tree::Tree;
 use crate::shell::Run;
 
 /// Each crate's folder, and its rung.

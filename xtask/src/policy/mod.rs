@@ -6,21 +6,15 @@ mod ladder;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod tree;
 
 use anyhow::{Result, ensure};
-use cargo_metadata::{Metadata, MetadataCommand};
+use cargo_metadata::MetadataCommand;
 
-use self::sources::Source;
+use self::tree::Tree;
+use crate::agent;
 use crate::repo::Repo;
 use crate::shell::Run;
-
-/// What the rules look at.
-struct Tree<'a> {
-    repo: &'a Repo,
-    /// Every package that a build on this platform can use.
-    resolved: Metadata,
-    sources: Vec<Source>,
-}
 
 type Rule = fn(&Tree<'_>) -> Result<Vec<String>>;
 
@@ -30,6 +24,8 @@ const RULES: &[(&str, Rule)] = &[
     ("file-length", sources::length),
     ("module-doc", sources::module_docs),
     ("unsafe", sources::unsafe_code),
+    ("hints", sources::command_line_hints),
+    ("agent-lock", |tree| agent::stray_pins(&tree.repo.root)),
     ("licences", dependencies::licences),
     ("unused-dependencies", dependencies::unused),
     ("flake", flake::names_were_seen),
@@ -49,7 +45,7 @@ fn breaches(repo: &Repo) -> Result<Vec<String>> {
     let tree = Tree {
         repo,
         resolved: MetadataCommand::parse(metadata)?,
-        sources: sources::load(&repo.root)?,
+        sources: tree::load(&repo.root)?,
     };
     let mut breaches = Vec::new();
     for (name, rule) in RULES {

@@ -1,81 +1,16 @@
 //! Rules about single source files.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use anyhow::Result;
 
-use anyhow::{Result, anyhow};
-use proc_macro2::{TokenStream, TokenTree};
-
-use super::Tree;
-use crate::repo;
+use super::tree::{Source, Tree};
 
 const MAX_LINES: usize = 500;
 
+/// The package that owns the commands and flags.
+const COMMAND_LINE: &str = "plumbline";
+
 /// Where the code meets libvirt, namespaces and the system calls of the agent.
 const UNSAFE_EDGES: [&str; 4] = ["backend-libvirt/src", "fabric/src", "guest/src", "node/src"];
-
-/// A hand-written source file.
-pub(super) struct Source {
-    /// Relative to the repository.
-    pub(super) path: PathBuf,
-    pub(super) text: String,
-    /// Rust's identifiers and punctuation in order, without comments and literals. Empty for other languages.
-    words: Vec<String>,
-}
-
-impl Source {
-    fn language(&self) -> &str {
-        self.path.extension().and_then(|it| it.to_str()).unwrap_or_default()
-    }
-
-    fn says(&self, phrase: &[&str]) -> bool {
-        self.words.windows(phrase.len()).any(|words| words == phrase)
-    }
-
-    /// The names that begin a path or are imported whole, among which are all the crates that the file uses.
-    pub(super) fn path_roots(&self) -> BTreeSet<&str> {
-        let word = |index: usize| self.words.get(index).map_or("", String::as_str);
-        let is_root = |&index: &usize| {
-            let before = word(index.wrapping_sub(1));
-            let is_inner = before == ":"
-                && word(index.wrapping_sub(2)) == ":"
-                && word(index.wrapping_sub(3)) == "crate";
-            ["use", "crate"].contains(&before)
-                || (!is_inner && word(index + 1) == ":" && word(index + 2) == ":")
-        };
-        (0..self.words.len()).filter(is_root).map(word).collect()
-    }
-}
-
-pub(super) fn load(root: &Path) -> Result<Vec<Source>> {
-    let mut sources = Vec::new();
-    for path in repo::files(root)? {
-        let mut source = Source { path, text: String::new(), words: Vec::new() };
-        if !["rs", "py", "nix", "sh", "sql"].contains(&source.language()) {
-            continue;
-        }
-        source.text = repo::read(&root.join(&source.path))?;
-        if source.language() == "rs" {
-            let tokens = source
-                .text
-                .parse()
-                .map_err(|error| anyhow!("{}: {error}", source.path.display()))?;
-            flatten(tokens, &mut source.words);
-        }
-        sources.push(source);
-    }
-    Ok(sources)
-}
-
-fn flatten(tokens: TokenStream, words: &mut Vec<String>) {
-    for token in tokens {
-        match token {
-            TokenTree::Group(group) => flatten(group.stream(), words),
-            TokenTree::Literal(_) => {}
-            word => words.push(word.to_string()),
-        }
-    }
-}
 
 fn each_source(tree: &Tree<'_>, breach: impl Fn(&Source) -> Option<String>) -> Result<Vec<String>> {
     Ok(tree
@@ -88,8 +23,10 @@ fn each_source(tree: &Tree<'_>, breach: impl Fn(&Source) -> Option<String>) -> R
 pub(super) fn length(tree: &Tree<'_>) -> Result<Vec<String>> {
     each_source(tree, |source| {
         let lines = source.text.lines().count();
-        (lines > MAX_LINES)
-            .then(|| format!("has {lines} lines, over {MAX_LINES}; split it at a seam"))
+        if lines <= MAX_LINES {
+            return None;
+        }
+        Some(format!("has {lines} lines, over {MAX_LINES}; split it into files with one job each"))
     })
 }
 
@@ -104,7 +41,10 @@ pub(super) fn module_docs(tree: &Tree<'_>) -> Result<Vec<String>> {
         let first = source.text.lines().find(|line| !line.starts_with("#!")).unwrap_or_default();
         let is_documented =
             first.strip_prefix(opening).is_some_and(|words| !words.trim().is_empty());
-        (!is_documented).then(|| format!("does not open with `{opening}` and its job"))
+        if is_documented {
+            return None;
+        }
+        Some(format!("does not open with `{opening}` and its job"))
     })
 }
 
@@ -121,4 +61,35 @@ pub(super) fn unsafe_code(tree: &Tree<'_>) -> Result<Vec<String>> {
         };
         Some(breach)
     })
+}
+
+/// A library's error carries a `Fix`, and only the command line knows which command or flag that is.
+pub(super) fn command_line_hints(tree: &Tree<'_>) -> Result<Vec<String>> {
+    let mut breaches = Vec::new();
+    for package in &tree.repo.workspace.packages {
+        let is_library = package.targets.iter().any(|target| target.is_lib());
+        if !is_library || package.name.as_str() == COMMAND_LINE {
+            continue;
+        }
+        let folder = package.manifest_path.with_file_name("src");
+        let folder = folder.strip_prefix(&tree.repo.root)?;
+        for source in tree.sources.iter().filter(|it| it.path.starts_with(folder)) {
+            for hint in source.literals.iter().filter_map(|literal| hint_in(literal)) {
+                let file = source.path.display();
+                breaches
+                    .push(format!("{file} names `{hint}`; attach a `Fix` to the error instead"));
+            }
+        }
+    }
+    Ok(breaches)
+}
+
+/// The first text in backticks that is a command of plumbline or a bare flag. Another program's flag follows its name.
+fn hint_in(literal: &str) -> Option<&str> {
+    let mut quoted = literal.split('`').skip(1).step_by(2);
+    quoted.find(|text| text.starts_with("plumbline ") || is_flag(text))
+}
+
+fn is_flag(text: &str) -> bool {
+    text.strip_prefix("--").is_some_and(|name| name.starts_with(char::is_alphabetic))
 }

@@ -21,6 +21,7 @@ impl Workspace {
         let flake = empty.file("flake.nix", FLAKE).file("flake.lock", LOCK);
         flake
             .file("nix/attributes.json", ATTRIBUTES)
+            .file("guest/agent.lock", "")
             .member("contracts", &[])
             .member("sdl", &["contracts"])
     }
@@ -189,6 +190,27 @@ fn confines_unsafe_code_to_declared_files_at_the_edges() {
     Workspace::new()
         .file("sdl/src/words.rs", "//! Not unsafe.\nconst WORD: &str = \"unsafe\";\n")
         .passes();
+}
+
+#[test]
+fn refuses_a_command_or_flag_in_a_librarys_strings() {
+    let with = |path, code: &str| Workspace::new().file(path, &format!("//! Words.\n{code}\n"));
+    with("sdl/src/words.rs", r#"const A: &str = "no `x`; run `plumbline image add x`";"#)
+        .breaks("hints: sdl/src/words.rs names `plumbline image add x`");
+    with("sdl/src/words.rs", r#"#[error("give `--var {0}=VALUE`")] struct E;"#)
+        .breaks("hints: sdl/src/words.rs names `--var {0}=VALUE`");
+    with("sdl/tests/it.rs", r#"const A: &str = "`plumbline apply`";"#).passes();
+    let allowed = r#"/// As `plumbline apply` does.
+        const A: &str = "`plumbline-agent`, `ip --json`, `---` and `x` --or plumbline itself";"#;
+    with("sdl/src/words.rs", allowed).passes();
+}
+
+#[test]
+fn refuses_an_agent_that_is_pinned_to_what_the_workspace_is_not() {
+    let lock = "[[package]]\nname = \"nix\"\nchecksum = \"0123abcd\"\n";
+    Workspace::new()
+        .file("guest/agent.lock", lock)
+        .breaks("agent-lock: guest/agent.lock pins \"nix\"");
 }
 
 #[test]
