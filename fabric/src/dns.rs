@@ -15,7 +15,7 @@ use plumbline_projection::{Blueprint, DOMAIN, Instance};
 
 use crate::daemon::{Daemon, Launch};
 use crate::error::{Context, Error, Result, if_present};
-use crate::program::{DNSMASQ, SETPRIV, UNSHARE};
+use crate::programs::{DNSMASQ, SETPRIV, UNSHARE};
 use crate::wiring::Wiring;
 
 pub(crate) const FORWARDER_PORT: u16 = 5353;
@@ -54,7 +54,8 @@ impl Settings {
 /// An instance answers to its host name, and to its own name where DNS can spell that.
 /// Both also stand in the range's domain.
 fn records(instance: &Instance) -> Result<String> {
-    let (hostname, name) = (instance.hostname.as_str(), instance.name.as_str());
+    let hostname = instance.hostname.as_str();
+    let name = instance.name.as_str();
     if !is_domain_name(hostname) {
         return Err(Error::Unbuildable(format!("`{}` is no host name", printable(hostname))));
     }
@@ -137,7 +138,7 @@ impl Resolvers {
     /// The network namespace of the running server.
     pub(crate) fn namespace(&self) -> Result<Option<PathBuf>> {
         let process = self.server.daemon.process()?;
-        Ok(process.map(|process| format!("/proc/{}/ns/net", process.pid).into()))
+        Ok(process.map(|process| process.path("ns/net")))
     }
 
     pub(crate) fn stop(&self) -> Result<()> {

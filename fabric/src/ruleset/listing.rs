@@ -6,10 +6,9 @@ use plumbline_contracts::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::TABLE;
-use crate::egress::HOST_SET;
+use super::script::{HOST_SET, TABLE};
 use crate::error::{Error, Result};
-use crate::program::NFT;
+use crate::programs::NFT;
 
 /// Every object of the ruleset, by a description such as `inet plumbline: chain judge`.
 #[derive(Default)]
