@@ -49,8 +49,13 @@ impl Module {
         }
         conformer.value(&mut root, Shape::Record(&SCENARIO), Owner { name, span: start });
         let realization = Realization::read(&mut root, report);
-        let (namespaces, unread_namespaces) = Default::default();
-        Some(Self { root, realization, retired, namespaces, unread_namespaces })
+        Some(Self {
+            root,
+            realization,
+            retired,
+            namespaces: BTreeSet::new(),
+            unread_namespaces: BTreeSet::new(),
+        })
     }
 }
 

@@ -22,26 +22,24 @@ const READERS: u32 = 4;
 const WRITING: &str =
     "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;";
 
+const DAMAGED: &str =
+    " (it is damaged: restore a backup, or move it away and prune what its ranges left)";
+const RESERVE_FREED: &str =
+    " (the disk is full: the store has freed enough room to destroy a range)";
+const FULL: &str = " (the disk is full: make room, then try again)";
+
 /// The error for a failure to do `what`, with what to do next where that is known.
 pub(crate) fn failure(folder: &Path, what: &str, cause: Error) -> StoreError {
     let code = cause.sqlite().map(|it| it.code);
-    let (advice, fix) = if matches!(
-        code,
-        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
-    ) {
-        (
-            " (it is damaged: restore a backup, or move it away and prune what its ranges left)",
-            Some(Fix::Prune),
-        )
+    let is_damaged = matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase));
+    let (advice, fix) = if is_damaged {
+        (DAMAGED, Some(Fix::Prune))
     } else if !is_disk_full(&cause) {
         ("", None)
     } else if reserve::release(folder) {
-        (
-            " (the disk is full: the store has freed enough room to destroy a range)",
-            Some(Fix::Destroy),
-        )
+        (RESERVE_FREED, Some(Fix::Destroy))
     } else {
-        (" (the disk is full: make room, then try again)", None)
+        (FULL, None)
     };
     let message = format!("cannot {what} in {}{advice}", folder.join(FILE).display());
     let error = StoreError::caused(message, cause);

@@ -30,7 +30,7 @@ pub(crate) async fn assert_refused_alike(
 
     let (heard, expected) = (answer.unwrap().unwrap(), refusal.first().diagnostic.portable());
     assert_eq!((&heard.code, &heard.address), (&expected.code, &expected.address), "over HTTP");
-    assert!(heard.message.starts_with(&format!("{}: ", refusal.first().rule)), "{heard:?}");
+    assert!(heard.message.ends_with(&format!("(rule {})", refusal.first().rule)), "{heard:?}");
 }
 
 /// Returns the first diagnostic of the refusal, wherever that comes.

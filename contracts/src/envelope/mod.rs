@@ -99,17 +99,14 @@ impl Envelope {
         configuration: Configuration,
         concerns: Vec<Disclosure>,
     ) -> Result<Self, ContractError> {
-        let (schema_version, contract_id) = Default::default();
-        let expression = Expression::empty(format!("{id}.expression"));
-        let digest = Digest::of("");
         Body {
-            schema_version,
-            contract_id,
+            schema_version: EnvelopeVersion::V1,
+            contract_id: EnvelopeContract::V1,
             id: id.to_owned(),
-            expression,
+            expression: Expression::empty(format!("{id}.expression")),
             configuration,
             concerns,
-            digest,
+            digest: Digest::of(""),
         }
         .with_digests()
     }

@@ -207,11 +207,10 @@ impl Builder<'_> {
         for link in links.iter().filter(|link| link.written.is_none()) {
             match before.get(network, &link.instance).and_then(|had| had.ip).filter(usable) {
                 Some(address) if holders.contains_key(&address) => {
-                    self.note(
-                        NoteKind::Warning,
-                        &link.node,
-                        &format!("it gets a new address, because the scenario now gives {address} to another node"),
+                    let text = format!(
+                        "it gets a new address, because the scenario now gives {address} to another node"
                     );
+                    self.note(NoteKind::Warning, &link.node, &text);
                     waiting.push(&link.instance);
                 }
                 Some(address) => drop(holders.insert(address, &link.instance)),

@@ -45,7 +45,7 @@ fn warns_when_a_written_address_displaces_a_given_one() {
     let now = after(&before, &office(&[("a", ""), ("b", "properties: [{lan: 10.0.0.2}]")]));
     assert_eq!(addresses(&now), ["a 10.0.0.3", "b 10.0.0.2"]);
     let warning = now.notes.iter().find(|note| note.kind == NoteKind::Warning).unwrap();
-    assert!(warning.text.contains("gives up 10.0.0.2"), "{warning:?}");
+    assert!(warning.text.contains("scenario now gives 10.0.0.2"), "{warning:?}");
 }
 
 /// Among this many, about a dozen pairs of names hash to the same three bytes.

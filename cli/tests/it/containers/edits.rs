@@ -115,7 +115,7 @@ fn a_restart_that_fails_leaves_the_range_suspect() {
     );
     lab.ok("apply s.yaml --boot-deadline-seconds 10");
     lab.ok("exec dead web --user root -- busybox rm /bin/httpd /bin/sh");
-    lab.run("restart dead web").exits(1).tells("listener 8080");
+    lab.run("restart dead web").exits(1).tells("nothing listens on port 8080");
     lab.ok("list").prints("suspect");
 }
 

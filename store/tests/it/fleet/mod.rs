@@ -72,6 +72,10 @@ async fn racers_make_one_store_and_a_newer_one_or_another_one_is_refused() {
 
     let refusal = |opened: Result<SqlStore, _>| causes(&opened.unwrap_err());
     assert!(refusal(SqlStore::open(folder).await).contains("recorded in PostgreSQL"));
+    assert_eq!(
+        SqlStore::open(folder).await.unwrap_err().fix(),
+        Some(&plumbline_contracts::Fix::SetDatabase)
+    );
     assert!(refusal(SqlStore::connect(&another.url(), folder).await).contains("another database"));
     assert!(!refusal(SqlStore::oversee("mysql://ann:hunter2@x/y").await).contains("hunter2"));
     database.sql("UPDATE format SET migrations = migrations + 1");
