@@ -9,7 +9,7 @@ use plumbline_contracts::{
 use plumbline_projection::{Allocations, Blueprint, Settings};
 
 use crate::blueprint::{buildable, read};
-use crate::{Refusal, Report, Rule, Violation, judge};
+use crate::{CheckResults, Refusal, Rule, Violation, judge};
 
 /// What a store keeps of accepted state. Anybody can make one, so it proves nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -74,7 +74,7 @@ impl Baseline {
         secrets: &Secrets,
         challenge: &Challenge,
         observations: &Observations,
-    ) -> Result<Report, Refusal> {
+    ) -> Result<CheckResults, Refusal> {
         Ok(judge::judge(self.blueprint()?, &self.envelope, secrets, challenge, observations))
     }
 }

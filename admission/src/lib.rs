@@ -12,10 +12,10 @@
 mod authorization;
 mod baseline;
 mod blueprint;
+mod check;
 mod judge;
 mod leaks;
 mod plan;
-mod report;
 mod result;
 mod rule;
 mod subject;
@@ -23,9 +23,9 @@ mod target;
 
 pub use authorization::Terms;
 pub use baseline::{Baseline, Stored};
+pub use check::{Check, CheckResults, Verdict};
 pub use leaks::scrub;
 pub use plan::{AdmittedPlan, Edit, Request, read_plan};
-pub use report::{Check, Report, Verdict};
 pub use result::{AdmittedSnapshot, Candidate, Proposal};
 pub use rule::{Refusal, Rule, Violation};
 pub use subject::Subject;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plumbline_admission::{Report, Stored, Subject};
+use plumbline_admission::{CheckResults, Stored, Subject};
 use plumbline_contracts::{Digest, Plan, RuntimeDomain};
 use plumbline_runtime::{Context, Ending};
 use serde_json::Value;
@@ -48,7 +48,7 @@ pub(crate) async fn all(lab: &Lab, tried: &mut Vec<Case>) -> Result {
     Ok(())
 }
 
-async fn apply(lab: &Lab, base: &Value) -> Result<(Stored, Report)> {
+async fn apply(lab: &Lab, base: &Value) -> Result<(Stored, CheckResults)> {
     lab.apply(base).await?;
     let report = lab.verified().await?;
     holds_text(lab, "one").await?;
@@ -126,14 +126,18 @@ async fn destroy(lab: &Lab, context: &Context) -> Result {
     Ok(lab.backend().settle(context, &Arc::default(), Ending::Committed).await?)
 }
 
-async fn relay_parity(lab: &Lab, base: &Value, (stored, report): &(Stored, Report)) -> Result {
+async fn relay_parity(
+    lab: &Lab,
+    base: &Value,
+    (stored, report): &(Stored, CheckResults),
+) -> Result {
     let json = serde_json::to_vec(lab.draft(base).await?.plan())?;
     let relayed = Plan::from_json(RuntimeDomain::Provisioning, &json)?;
     lab.apply_draft(lab.draft_plan(relayed).await?).await?;
     let now = lab.stored().await?;
     let same = now.snapshot == stored.snapshot && now.allocations == stored.allocations;
     require(same, "the relayed plan leaves another accepted state")?;
-    let verdicts = |report: &Report| {
+    let verdicts = |report: &CheckResults| {
         let checks = report.checks().iter();
         checks
             .map(|it| (it.subject.clone(), it.expected.clone(), it.verdict, it.strength))

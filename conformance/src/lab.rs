@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use plumbline_admission::{Report, Stored};
+use plumbline_admission::{CheckResults, Stored};
 use plumbline_contracts::observed::Observed;
 use plumbline_contracts::{Action, Envelope, Plan, RangeName};
 use plumbline_runtime::{
@@ -108,11 +108,11 @@ impl Lab {
         Ok(Applied { changes, repairs, booted })
     }
 
-    pub(crate) async fn verify(&self) -> Result<Report> {
+    pub(crate) async fn verify(&self) -> Result<CheckResults> {
         Ok(self.range().await?.verify(&self.binding).await?)
     }
 
-    pub(crate) async fn verified(&self) -> Result<Report> {
+    pub(crate) async fn verified(&self) -> Result<CheckResults> {
         let report = self.verify().await?;
         let failures: Vec<_> =
             report.failures().map(|it| format!("{}: {}", it.subject, it.observed)).collect();

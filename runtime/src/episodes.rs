@@ -1,6 +1,6 @@
 //! Checkpoints and resets. Each is an operation whose plan changes no entry, and so takes the path of an apply.
 
-use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, Proposal, Report, Request};
+use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, CheckResults, Proposal, Request};
 use plumbline_contracts::{Diagnostic, Plan, RuntimeDomain, Severity};
 
 use crate::execute::scrubbed;
@@ -93,7 +93,7 @@ pub(crate) fn checkpoints_of(backend: &dyn Backend) -> Result<&dyn Checkpoints, 
 }
 
 /// The first check that `report` fails, in a few words.
-pub(crate) fn first_failure(report: &Report) -> Option<String> {
+pub(crate) fn first_failure(report: &CheckResults) -> Option<String> {
     report.failures().next().map(ToString::to_string)
 }
 

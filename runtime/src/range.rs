@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plumbline_admission::{AdmittedSnapshot, Baseline, Report, Request, Target};
+use plumbline_admission::{AdmittedSnapshot, Baseline, CheckResults, Request, Target};
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::operation::State;
 use plumbline_contracts::{
@@ -150,7 +150,7 @@ impl Range {
     }
 
     /// Observes the range again, and holds that against accepted state.
-    pub async fn verify(&mut self, binding: &Binding) -> Result<Report, Error> {
+    pub async fn verify(&mut self, binding: &Binding) -> Result<CheckResults, Error> {
         let baseline = self.existing()?;
         let (challenge, seen) =
             self.survey(binding, baseline, Arc::clone(baseline.blueprint()?)).await?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use plumbline_admission::{AdmittedSnapshot, Report, Stored, Verdict};
+use plumbline_admission::{AdmittedSnapshot, CheckResults, Stored, Verdict};
 use plumbline_contracts::operation::Status;
 use plumbline_contracts::{Address, Digest, Envelope, Fix, InstanceName, RangeName, StateId};
 use serde::{Deserialize, Serialize};
@@ -196,7 +196,7 @@ pub struct Verification {
 }
 
 impl Verification {
-    pub(crate) fn of(report: &Report) -> Self {
+    pub(crate) fn of(report: &CheckResults) -> Self {
         Self {
             at: crate::runtime::now(),
             verified: report.count(Verdict::Verified),

@@ -13,8 +13,8 @@ use plumbline_contracts::{
 };
 use plumbline_projection::{Blueprint, NoteKind};
 
-use crate::report::whole_range;
-use crate::{Check, Report, Rule, Subject, Verdict, scrub};
+use crate::check::whole_range;
+use crate::{Check, CheckResults, Rule, Subject, Verdict, scrub};
 
 /// The most characters of a guest's own words that a check keeps.
 const MAX_OBSERVED: usize = 300;
@@ -25,7 +25,7 @@ pub(crate) fn judge(
     secrets: &Secrets,
     challenge: &Challenge,
     observations: &Observations,
-) -> Report {
+) -> CheckResults {
     let range = whole_range();
     let mut judge = Judge { blueprint, envelope, secrets, challenge, range, checks: Vec::new() };
     if observations.challenge.as_ref() != Some(challenge) {
@@ -40,7 +40,7 @@ pub(crate) fn judge(
         judge.unplanned(None, unplanned("object", stray), Strength::Daemon);
     }
     judge.list_what_is_only_described();
-    Report { checks: judge.checks }
+    CheckResults { checks: judge.checks }
 }
 
 struct Judge<'a> {
@@ -215,17 +215,13 @@ impl Judge<'_> {
         if let Some((end, _)) = observed.char_indices().nth(MAX_OBSERVED) {
             observed.replace_range(end.., "…");
         }
-        let address = at.address.clone();
-        let instance = at.instance.cloned();
-        let concern = Some(at.concern);
-        let observed = printable(&observed);
         self.checks.push(Check {
-            address,
-            instance,
-            concern,
+            address: at.address.clone(),
+            instance: at.instance.cloned(),
+            concern: Some(at.concern),
             subject,
             expected,
-            observed,
+            observed: printable(&observed),
             verdict,
             strength,
             rule,

@@ -10,7 +10,7 @@ use plumbline_contracts::{
 use plumbline_projection::{Body, File, Impact, Instance, Placement, Volume};
 
 use super::{AdmittedPlan, Edit};
-use crate::{Check, Report, Subject, Verdict};
+use crate::{Check, CheckResults, Subject, Verdict};
 
 /// The concerns whose drift lies on a disk, and so outlives a restart.
 const PLACED: [Concern; 3] =
@@ -22,7 +22,7 @@ impl AdmittedPlan {
     /// With `repair` off, drift in a guest is left alone and does not fail the result, unless the plan
     /// changes that same resource. The network, which contains the range, is always repaired.
     #[must_use]
-    pub fn with_drift(mut self, drift: &Report, repair: bool) -> Self {
+    pub fn with_drift(mut self, drift: &CheckResults, repair: bool) -> Self {
         let changed = self.changed_resources();
         for check in drift.failures() {
             let is_sparable =
@@ -42,7 +42,7 @@ impl AdmittedPlan {
     ///
     /// `secrets` are the baseline's.
     #[must_use]
-    pub fn confined(mut self, drift: &Report, secrets: &Secrets) -> Self {
+    pub fn confined(mut self, drift: &CheckResults, secrets: &Secrets) -> Self {
         // Then a name that does not resolve is no guest's doing.
         let network_is_broken = drift.failures().any(|check| !check.is_about_a_guest());
         for check in std::mem::take(&mut self.repairs.checks) {

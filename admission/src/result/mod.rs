@@ -15,7 +15,7 @@ use plumbline_contracts::{Address, Challenge, Diagnostic, Operation, RuntimeDoma
 use plumbline_projection::{Allocations, Blueprint};
 pub use proposal::Proposal;
 
-use crate::{AdmittedPlan, Baseline, Refusal, Report, Stored, judge};
+use crate::{AdmittedPlan, Baseline, CheckResults, Refusal, Stored, judge};
 
 /// A proposal that is true to its plan, and has yet to be observed.
 #[derive(Debug)]
@@ -63,7 +63,7 @@ impl Candidate<'_> {
     ) -> Result<AdmittedSnapshot, Refusal> {
         let Self { plan, proposal, blueprint } = self;
         let Proposal { mut snapshot, changed_addresses, diagnostics, .. } = proposal;
-        let mut report = Report::default();
+        let mut report = CheckResults::default();
         if plan.plan().domain == RuntimeDomain::Provisioning {
             report =
                 judge::judge(&blueprint, plan.envelope(), plan.secrets(), challenge, observations);
@@ -124,7 +124,7 @@ pub struct AdmittedSnapshot {
     state: Baseline,
     changed_addresses: Vec<Address>,
     diagnostics: Vec<Diagnostic>,
-    report: Report,
+    report: CheckResults,
 }
 
 impl AdmittedSnapshot {
@@ -144,7 +144,7 @@ impl AdmittedSnapshot {
     }
 
     /// What was verified. Its only failures are drift that the operator chose to leave alone.
-    pub fn report(&self) -> &Report {
+    pub fn report(&self) -> &CheckResults {
         &self.report
     }
 }

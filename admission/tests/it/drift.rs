@@ -1,6 +1,6 @@
 //! Repairs, drift that is left alone, and restarts that were asked for.
 
-use plumbline_admission::{AdmittedPlan, Baseline, Proposal, Report, Rule, Subject};
+use plumbline_admission::{AdmittedPlan, Baseline, CheckResults, Proposal, Rule, Subject};
 use plumbline_contracts::observed::{Observations, Observed, PowerState};
 use plumbline_contracts::{InstanceName, Secrets};
 use plumbline_projection::Impact;
@@ -22,7 +22,7 @@ fn deface(seen: &mut Observations) {
 }
 
 /// The accepted range, its secrets, and a report on it after `spoil`.
-fn drifted(spoil: fn(&mut Observations)) -> (Baseline, Secrets, Report) {
+fn drifted(spoil: fn(&mut Observations)) -> (Baseline, Secrets, CheckResults) {
     let plan = first_plan();
     let (baseline, mut seen) =
         (carry_out(&plan).state().clone(), observe(plan.blueprint(), plan.secrets()));

@@ -1,6 +1,6 @@
 //! Each observed field, spoilt alone, fails exactly one check; and what is merely normal fails none.
 
-use plumbline_admission::{Report, Rule, Subject, Verdict};
+use plumbline_admission::{CheckResults, Rule, Subject, Verdict};
 use plumbline_contracts::envelope::Disclosure;
 use plumbline_contracts::observed::*;
 use plumbline_contracts::{Concern, Digest, Envelope, Secret, Secrets, Strength};
@@ -54,7 +54,7 @@ fn add_user(seen: &mut Observations, uid: u32, password: PasswordFacts, keys: &[
 }
 
 /// A function that judges the scenario's honest observations after `spoil`.
-fn judge_of(scenario: &str, envelope: &Envelope) -> impl Fn(Spoil) -> Report + use<> {
+fn judge_of(scenario: &str, envelope: &Envelope) -> impl Fn(Spoil) -> CheckResults + use<> {
     let plan = admit(scenario, &empty(envelope)).unwrap();
     let (accepted, honest) = (carry_out(&plan), observe(plan.blueprint(), plan.secrets()));
     move |spoil| {

@@ -1,6 +1,6 @@
 //! What an apply or a verify observed.
 
-use plumbline_admission::{AdmittedSnapshot, Check, Report, Verdict};
+use plumbline_admission::{AdmittedSnapshot, Check, CheckResults, Verdict};
 use plumbline_contracts::{Address, Concern, Diagnostic, InstanceName, RangeName, Strength};
 use plumbline_runtime::{Binding, CheckpointName, Error, Range};
 use schemars::JsonSchema;
@@ -63,7 +63,7 @@ pub struct CheckView {
 
 impl Outcome {
     /// What a verify of `range` reported.
-    pub fn verified(range: &Range, report: &Report) -> Result<Self, Error> {
+    pub fn verified(range: &Range, report: &CheckResults) -> Result<Self, Error> {
         let record = range.record().ok_or(Error::Superseded)?;
         Ok(Self {
             ok: report.passed(),

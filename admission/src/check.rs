@@ -50,11 +50,11 @@ pub struct Check {
 
 /// Every check of one range at one moment. Only admission makes one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Report {
+pub struct CheckResults {
     pub(crate) checks: Vec<Check>,
 }
 
-impl Report {
+impl CheckResults {
     /// All of them.
     pub fn checks(&self) -> &[Check] {
         &self.checks
