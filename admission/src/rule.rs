@@ -83,8 +83,8 @@ pub struct Violation {
     pub diagnostic: Diagnostic,
     /// The place in the resource's payload, when projection found the fault.
     pub fault: Option<Box<Fault>>,
-    /// The action or setting that gets past it.
-    pub fix: Option<Fix>,
+    /// Boxed, to keep results small.
+    fix: Option<Box<Fix>>,
 }
 
 impl Violation {
@@ -107,12 +107,17 @@ impl Violation {
     }
 
     pub(crate) fn fixed_by(self, fix: Fix) -> Self {
-        Self { fix: Some(fix), ..self }
+        Self { fix: Some(Box::new(fix)), ..self }
+    }
+
+    /// The action or setting that gets past it.
+    pub fn fix(&self) -> Option<&Fix> {
+        self.fix.as_deref().or_else(|| self.fault.as_ref()?.fix())
     }
 
     pub(crate) fn of_fault(rule: Rule, code: &str, fault: Fault) -> Self {
         let violation = Self::new(rule, code, &fault.address, &fault);
-        Self { fix: fault.fix.clone(), fault: Some(Box::new(fault)), ..violation }
+        Self { fault: Some(Box::new(fault)), ..violation }
     }
 }
 

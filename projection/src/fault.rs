@@ -30,8 +30,8 @@ pub struct Fault {
     pub message: String,
     /// What to do about it.
     pub hint: String,
-    /// The action or setting that the hint speaks of.
-    pub fix: Option<Fix>,
+    /// Boxed, to keep results small.
+    fix: Option<Box<Fix>>,
 }
 
 impl Fault {
@@ -51,7 +51,12 @@ impl Fault {
     /// Names the action or setting that gets past it.
     #[must_use]
     pub fn fixed_by(self, fix: Fix) -> Self {
-        Self { fix: Some(fix), ..self }
+        Self { fix: Some(Box::new(fix)), ..self }
+    }
+
+    /// The action or setting that the hint speaks of.
+    pub fn fix(&self) -> Option<&Fix> {
+        self.fix.as_deref()
     }
 }
 

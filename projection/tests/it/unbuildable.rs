@@ -50,5 +50,5 @@ fn a_missing_image_is_not_the_authors_fault() {
     let scenario = "name: s\nnodes: {a: {type: compute, source: base}}";
     let faults = build(scenario, &Allocations::default()).unwrap_err();
     assert_eq!(faults[0].kind, FaultKind::Unavailable);
-    assert_eq!(faults[0].fix, Some(plumbline_contracts::Fix::AddImage("base".to_owned())));
+    assert_eq!(faults[0].fix(), Some(&plumbline_contracts::Fix::AddImage("base".to_owned())));
 }

@@ -168,9 +168,9 @@ fn shift(bands: &mut [Band], wires: &mut [Wire], by: i32) {
         band.rows.iter_mut().flatten().chain([&mut band.card]).for_each(|card| card.x += by);
     }
     for wire in wires {
-        wire.from.0 = wire.from.0 + by;
-        wire.lane = wire.lane + by;
-        wire.to.0 = wire.to.0 + by;
+        wire.from.0 += by;
+        wire.lane += by;
+        wire.to.0 += by;
     }
 }
 
