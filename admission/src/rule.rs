@@ -80,11 +80,11 @@ pub struct Violation {
     /// The rule.
     pub rule: Rule,
     /// Its code, address and message. The message ends with the rule's id.
-    pub diagnostic: Diagnostic,
+    pub diagnostic: Box<Diagnostic>,
     /// The place in the resource's payload, when projection found the fault.
     pub fault: Option<Box<Fault>>,
-    /// Boxed, to keep results small.
-    fix: Option<Box<Fix>>,
+    /// The action or setting that gets past it.
+    pub fix: Option<Fix>,
 }
 
 impl Violation {
@@ -94,30 +94,22 @@ impl Violation {
         address: impl fmt::Display,
         message: impl fmt::Display,
     ) -> Self {
+        let message = printable(&format!("{message} (rule {rule})"));
         Self {
             rule,
-            diagnostic: Diagnostic::error(
-                code,
-                address,
-                printable(&format!("{message} (rule {rule})")),
-            ),
+            diagnostic: Box::new(Diagnostic::error(code, address, message)),
             fault: None,
             fix: None,
         }
     }
 
     pub(crate) fn fixed_by(self, fix: Fix) -> Self {
-        Self { fix: Some(Box::new(fix)), ..self }
-    }
-
-    /// The action or setting that gets past it.
-    pub fn fix(&self) -> Option<&Fix> {
-        self.fix.as_deref().or_else(|| self.fault.as_ref()?.fix())
+        Self { fix: Some(fix), ..self }
     }
 
     pub(crate) fn of_fault(rule: Rule, code: &str, fault: Fault) -> Self {
         let violation = Self::new(rule, code, &fault.address, &fault);
-        Self { fault: Some(Box::new(fault)), ..violation }
+        Self { fix: fault.fix().cloned(), fault: Some(Box::new(fault)), ..violation }
     }
 }
 
@@ -158,7 +150,7 @@ impl Refusal {
 
     /// Their diagnostics.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
-        self.0.iter().map(|violation| violation.diagnostic.clone()).collect()
+        self.0.iter().map(|violation| Diagnostic::clone(&violation.diagnostic)).collect()
     }
 }
 

@@ -137,9 +137,7 @@ impl Error {
     pub(crate) fn diagnostics(&self, call: &str) -> Vec<Diagnostic> {
         const MOST: usize = 100;
         match self {
-            Self::Refused(refusal) => {
-                refusal.violations().iter().take(MOST).map(|v| v.diagnostic.clone()).collect()
-            }
+            Self::Refused(refusal) => refusal.diagnostics().into_iter().take(MOST).collect(),
             Self::Backend(error) => {
                 let address = error.address.as_ref().map_or(call, |address| address.as_str());
                 vec![Diagnostic::error("runtime.backend-call-failed", address, causes(error))]

@@ -235,5 +235,5 @@ fn stored_state_is_checked_again() {
 #[test]
 fn a_refusal_names_the_concern_that_could_be_left_unbuilt() {
     let refusal = admit(&node("os: windows"), &empty(&envelope_with(|_, _| {}))).unwrap_err();
-    assert_eq!(refusal.first().fix(), Some(&Fix::DescribeOnly("operating-system".to_owned())));
+    assert_eq!(refusal.first().fix, Some(Fix::DescribeOnly("operating-system".to_owned())));
 }
