@@ -80,7 +80,7 @@ pub struct Violation {
     /// The rule.
     pub rule: Rule,
     /// Its code, address and message. The message ends with the rule's id.
-    pub diagnostic: Diagnostic,
+    pub diagnostic: Box<Diagnostic>,
     /// The place in the resource's payload, when projection found the fault.
     pub fault: Option<Box<Fault>>,
     /// The action or setting that gets past it.
@@ -94,13 +94,10 @@ impl Violation {
         address: impl fmt::Display,
         message: impl fmt::Display,
     ) -> Self {
+        let message = printable(&format!("{message} (rule {rule})"));
         Self {
             rule,
-            diagnostic: Diagnostic::error(
-                code,
-                address,
-                printable(&format!("{message} (rule {rule})")),
-            ),
+            diagnostic: Box::new(Diagnostic::error(code, address, message)),
             fault: None,
             fix: None,
         }
@@ -112,7 +109,7 @@ impl Violation {
 
     pub(crate) fn of_fault(rule: Rule, code: &str, fault: Fault) -> Self {
         let violation = Self::new(rule, code, &fault.address, &fault);
-        Self { fix: fault.fix.clone(), fault: Some(Box::new(fault)), ..violation }
+        Self { fix: fault.fix().cloned(), fault: Some(Box::new(fault)), ..violation }
     }
 }
 
@@ -153,7 +150,7 @@ impl Refusal {
 
     /// Their diagnostics.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
-        self.0.iter().map(|violation| violation.diagnostic.clone()).collect()
+        self.0.iter().map(|violation| Diagnostic::clone(&violation.diagnostic)).collect()
     }
 }
 
