@@ -11,8 +11,8 @@ use plumbline_contracts::{
 use plumbline_projection::{Fault, FaultKind, Impact, Placement};
 
 use crate::blobs::Origins;
-use crate::episodes::Work;
-use crate::execute::scrubbed;
+use crate::scrub::scrubbed;
+use crate::task::Work;
 use crate::{Binding, Draft, Error, Loss, Origin, Purpose, Range, Verification, loss};
 
 /// How a plan is applied.
@@ -160,7 +160,7 @@ impl Range {
                 .iter()
                 .position(|fault| fault.address.as_str() == first.diagnostic.address);
             match cause {
-                Some(i) if first.fix == Some(Fix::RevealSecrets) => {
+                Some(i) if first.fix() == Some(&Fix::RevealSecrets) => {
                     Error::Input(pinned.unresolved.swap_remove(i))
                 }
                 _ => Error::Refused(refusal),

@@ -6,42 +6,16 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use plumbline_admission::Terms;
-use plumbline_contracts::{Digest, OperationId, Plan, RangeName};
-use serde::{Deserialize, Serialize};
+use plumbline_contracts::{Digest, Plan, RangeName};
 use tempfile::NamedTempFile;
 
 use crate::{
-    Admitted, Binding, Draft, Error, Loss, Materials, Observation, Options, Origin, Range, Runtime,
-    SealingKey, random,
+    Admitted, Authorization, Binding, Draft, Error, Loss, Materials, Observation, Options, Range,
+    Runtime, SealingKey, random,
 };
 
 /// No range's name starts with a dot.
 const KEY_FILE: &str = ".authorization.key";
-
-/// A planner's word for one plan.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Authorization {
-    /// What it is bound to.
-    pub terms: Terms,
-    /// Who gave it.
-    pub planner: String,
-    /// What it shares with the plans that were authorized with it. Committing one does not make the others stale.
-    pub set: Option<OperationId>,
-    /// Whether the range may move to another envelope.
-    pub rebind: bool,
-    /// Whether drift in guests is left alone.
-    pub no_repair: bool,
-    /// Where the plan came from.
-    #[serde(default)]
-    pub origin: Origin,
-    /// The losses that its planner was shown, if the plan was judged then. It may cause no others.
-    #[serde(default)]
-    pub losses: Option<Vec<Loss>>,
-    /// Whatever the embedding program needs to make the plan's [`Materials`] again. It is never read here.
-    #[serde(skip)]
-    pub attachment: Vec<u8>,
-}
 
 /// Makes fingerprints under a key that is not in the database, so that no secret can be guessed from one.
 #[derive(Clone)]

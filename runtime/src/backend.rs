@@ -1,19 +1,15 @@
 //! What a backend must do. It acts and reports; it never gives a verdict.
 
-use std::error::Error;
-use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use plumbline_admission::{AdmittedPlan, Proposal, Refusal};
+use plumbline_admission::{AdmittedPlan, Proposal};
 use plumbline_contracts::observed::Observations;
-use plumbline_contracts::{
-    Address, Challenge, Digest, Envelope, Fix, Manifest, RuntimeDomain, Snapshot,
-};
+use plumbline_contracts::{Challenge, Digest, Envelope, Manifest, RuntimeDomain};
 use plumbline_projection::Blueprint;
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Context, Episodes};
+use crate::{Access, BackendError, Context, Episodes};
 
 /// Something that can run ranges.
 ///
@@ -133,84 +129,4 @@ pub enum Ending {
     Committed,
     /// It failed or was refused, so what it replaced should come back.
     Abandoned,
-}
-
-/// An honest failure.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct BackendError {
-    /// What failed, and what to do next. It may have several lines.
-    pub message: String,
-    /// Why.
-    pub cause: Option<Box<dyn Error + Send + Sync>>,
-    /// The resource that it failed on.
-    pub address: Option<Address>,
-    /// How far it got. This is kept with the operation, and never becomes state.
-    pub partial: Option<Box<Snapshot>>,
-    /// The action or setting that gets past it.
-    pub fix: Option<Box<Fix>>,
-    cancelled: bool,
-}
-
-impl BackendError {
-    /// A failure with no further cause.
-    pub fn new(message: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            cause: None,
-            address: None,
-            partial: None,
-            fix: None,
-            cancelled: false,
-        }
-    }
-
-    /// The call stopped because its [`Monitor`](crate::Monitor) asked it to, and nothing else went wrong.
-    pub fn cancelled() -> Self {
-        Self { cancelled: true, ..Self::new("cancelled") }
-    }
-
-    /// Whether it was made by [`Self::cancelled`].
-    pub fn is_cancelled(&self) -> bool {
-        self.cancelled
-    }
-
-    /// Names the action or setting that gets past it.
-    #[must_use]
-    pub fn fixed_by(self, fix: Fix) -> Self {
-        Self { fix: Some(Box::new(fix)), ..self }
-    }
-
-    /// A failure that `cause` led to.
-    pub fn caused(
-        message: impl Into<String>,
-        cause: impl Into<Box<dyn Error + Send + Sync>>,
-    ) -> Self {
-        Self { cause: Some(cause.into()), ..Self::new(message) }
-    }
-
-    /// Names the resource.
-    #[must_use]
-    pub fn at(self, address: &Address) -> Self {
-        Self { address: Some(address.clone()), ..self }
-    }
-}
-
-/// For a backend that relays a result from another process, when [`Proposal::from_json`] refuses it.
-impl From<Refusal> for BackendError {
-    fn from(refusal: Refusal) -> Self {
-        Self::caused("the result was refused", refusal)
-    }
-}
-
-impl fmt::Display for BackendError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl Error for BackendError {
-    fn source(&self) -> Option<&(dyn Error + 'static)> {
-        self.cause.as_deref().map(|cause| cause as _)
-    }
 }

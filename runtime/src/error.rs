@@ -141,9 +141,9 @@ impl Error {
     pub fn fixes(&self) -> Vec<Fix> {
         match self {
             Self::Refused(refusal) => {
-                refusal.violations().iter().filter_map(|it| it.fix.clone()).collect()
+                refusal.violations().iter().filter_map(|it| it.fix().cloned()).collect()
             }
-            Self::Input(fault) => Vec::from_iter(fault.fix.clone()),
+            Self::Input(fault) => Vec::from_iter(fault.fix().cloned()),
             Self::Backend(error) => Vec::from_iter(error.fix.as_deref().cloned()),
             Self::Store(error) | Self::Unconfirmed(error) => Vec::from_iter(error.fix().cloned()),
             Self::NotCleanedUp { failure, cause } => {

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use plumbline_admission::{AdmittedSnapshot, Refusal, scrub};
+use plumbline_admission::AdmittedSnapshot;
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::operation::{State, Status};
-use plumbline_contracts::{Action, Address, Diagnostic, Secrets, Severity, Snapshot};
-use serde_json::Value;
+use plumbline_contracts::{Action, Address, Diagnostic, Severity};
 
-use crate::episodes::Work;
-use crate::runtime::now;
+use crate::now;
+use crate::scrub::{scrubbed, without_secrets};
+use crate::task::Work;
 use crate::{
-    Admitted, BackendError, Binding, Commit, Context, Ending, Error, Intent, Range, Record, Setup,
-    StoreError, Survey, Verification, blobs, causes, random,
+    Admitted, Binding, Commit, Context, Ending, Error, Intent, Range, Record, Setup, StoreError,
+    Survey, Verification, blobs, causes, random,
 };
 
 impl Range {
@@ -338,37 +338,4 @@ fn touched_by(admitted: &Admitted) -> BTreeSet<Address> {
         touched.extend(plan.blueprint().networks.keys().cloned());
     }
     touched
-}
-
-/// A backend's failure, with its causes, and with no secret that a tool may have echoed.
-pub(crate) fn scrubbed(mut error: BackendError, secrets: &Secrets) -> Error {
-    if let Some(refusal) = error.cause.as_ref().and_then(|cause| cause.downcast_ref::<Refusal>()) {
-        return Error::Refused(refusal.clone());
-    }
-    error.message = scrub(&error.message, secrets);
-    if let Some(cause) = &mut error.cause {
-        let text = causes(&**cause);
-        let clean = scrub(&text, secrets);
-        if clean != text {
-            *cause = clean.into();
-        }
-    }
-    error.into()
-}
-
-fn without_secrets(mut partial: Snapshot, secrets: &Secrets) -> Value {
-    fn clean(value: &mut Value, secrets: &Secrets) {
-        match value {
-            Value::String(text) => *text = scrub(text, secrets),
-            Value::Array(items) => items.iter_mut().for_each(|item| clean(item, secrets)),
-            Value::Object(members) => {
-                members.values_mut().for_each(|member| clean(member, secrets))
-            }
-            _ => {}
-        }
-    }
-    partial.entries.retain(|_, entry| entry.resource.redact().is_ok());
-    let mut value = serde_json::to_value(partial).unwrap_or_default();
-    clean(&mut value, secrets);
-    value
 }

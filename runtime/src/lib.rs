@@ -7,64 +7,76 @@
 mod access;
 mod admit;
 mod artifacts;
+mod authentication;
 mod authorization;
 mod backend;
+mod backend_error;
+mod binding;
 mod blobs;
 mod checkpoint;
+mod clock;
 mod context;
 mod detach;
 mod dispatch;
 mod draft;
-mod episodes;
 mod error;
 mod execute;
 #[doc(hidden)]
 pub mod fault;
-mod ledger;
+mod holding;
+mod journal;
+mod leftovers;
+mod lifecycle;
 mod loss;
 mod machines;
 mod origin;
-mod parcel;
 pub mod pool;
-mod prune;
 mod random;
 mod range;
+mod resets;
 mod runtime;
 mod scratch;
+mod scrub;
 mod seal;
+mod source_files;
 mod sources;
 mod store;
+mod task;
 mod ticket;
 mod tokens;
+mod variables;
 mod vault;
 
 pub use access::{Access, Command, Streams};
 pub use admit::{Admitted, Observation, Options};
 pub use async_trait::async_trait;
-pub use authorization::{Authorization, Notary, Submitted};
-pub use backend::{Backend, BackendError, Ending, Survey};
+pub use authorization::{Notary, Submitted};
+pub use backend::{Backend, Ending, Survey};
+pub use backend_error::BackendError;
+pub use binding::Binding;
 pub use checkpoint::{
     Checkpoint, CheckpointName, Checkpoints, Episode, Episodes, InvalidCheckpointName,
 };
+pub use clock::now;
 pub use context::{Context, Monitor, Progress, Stage};
 pub use detach::detach;
 pub use dispatch::{Dispatcher, Order};
 pub use draft::{Draft, Materials, OperatorSecrets};
-pub use episodes::Reset;
 pub use error::{Error, causes};
-pub use ledger::{AuditEntry, Ledger, Tally};
+pub use holding::{Holding, Keeper};
+pub use leftovers::Leftover;
 pub use loss::Loss;
 pub use origin::{Origin, Variables};
-pub use parcel::{SourceFile, named_sources, source_names, write_source};
-pub use prune::{Holding, Keeper, Leftover};
-pub use range::{Binding, Range};
-pub use runtime::{Runtime, now};
+pub use range::Range;
+pub use resets::Reset;
+pub use runtime::Runtime;
 pub use scratch::Scratch;
 pub use seal::SealingKey;
-pub use sources::{pinned_sources, validate};
+pub use source_files::{SourceFile, named_sources, pinned_sources, source_names, write_source};
+pub use sources::validate;
 pub use store::{
-    Commit, Contents, Intent, Journalled, Lock, Purpose, Record, Setup, Store, StoreError,
-    Verification,
+    AuditEntry, Authorization, Commit, Contents, Intent, Journalled, Ledger, Lock, PoolStore,
+    Purpose, Record, Setup, Store, StoreError, Tally, Verification,
 };
 pub use ticket::{Claim, Ticket};
 pub use tokens::{Role, Token, TokenError};

@@ -3,11 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use plumbline_contracts::RangeName;
 use serde::{Deserialize, Serialize, Serializer};
-
-use crate::vault::Vault;
-use crate::{Error, Range, Runtime, Setup};
 
 /// The values that were given for a scenario's variables. Any of them may be a secret.
 pub type Variables = BTreeMap<String, String>;
@@ -33,29 +29,5 @@ fn withheld<S: Serializer>(variables: &Option<Variables>, to: S) -> Result<S::Ok
 impl fmt::Debug for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Origin").field("file", &self.file).finish_non_exhaustive()
-    }
-}
-
-impl Range {
-    /// Gives `setup` the variables of `origin`, if that has any to replace the range's.
-    pub(crate) fn seal_variables(
-        &mut self,
-        origin: &Origin,
-        setup: &mut Setup,
-    ) -> Result<(), Error> {
-        if let Some(variables) = &origin.variables {
-            setup.sealed_variables = hex::encode(self.vault.seal_map(variables)?);
-        }
-        Ok(())
-    }
-}
-
-impl Runtime {
-    /// The variables of a range's last apply. There are none if it does not exist.
-    pub async fn variables(&self, name: &RangeName) -> Result<Variables, Error> {
-        let Some(record) = self.store().record(name).await? else { return Ok(Variables::new()) };
-        let vault = Vault::at(self.folder_of(name).join("vault.key"))?;
-        let sealed = hex::decode(&record.setup.sealed_variables).ok();
-        sealed.and_then(|sealed| vault.open_map(&sealed)).ok_or(Error::VariablesLost)
     }
 }

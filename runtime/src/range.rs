@@ -1,59 +1,19 @@
-//! One locked range: its accepted state, its recovery, and the calls that need no new plan.
+//! One locked range: its accepted state, its recovery and its verification.
 
 use std::sync::Arc;
 
-use plumbline_admission::{AdmittedSnapshot, Baseline, CheckResults, Request, Target};
+use plumbline_admission::{Baseline, CheckResults};
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::operation::State;
-use plumbline_contracts::{
-    Challenge, Diagnostic, Envelope, InstanceName, Manifest, RuntimeDomain, Secrets,
-};
-use plumbline_projection::{Blueprint, Impact, teardown};
-use serde_json::Value;
+use plumbline_contracts::{Challenge, Diagnostic, RangeName, Secrets};
+use plumbline_projection::Blueprint;
 
-use crate::machines::Machines;
-use crate::runtime::now;
+use crate::scrub::scrubbed;
 use crate::vault::Vault;
 use crate::{
-    Admitted, Backend, Context, Error, Lock, Progress, Record, Runtime, Survey, Verification,
+    Binding, Context, Error, Lock, Monitor, Progress, Record, Runtime, Survey, Verification, now,
     random,
 };
-
-/// A backend whose manifest has been held against its envelope, with the settings that make it again.
-#[derive(Clone)]
-pub struct Binding {
-    pub(crate) backend: Arc<dyn Backend>,
-    pub(crate) target: Target,
-    pub(crate) settings: Value,
-}
-
-impl Binding {
-    /// Checks `backend`. The `settings` are stored with each range that it builds, and are never read here.
-    pub fn new(backend: Arc<dyn Backend>, settings: Value) -> Result<Self, Error> {
-        let target =
-            Target::new(backend.envelope().clone(), &backend.manifest(), backend.domains())?;
-        Ok(Self { backend, target, settings })
-    }
-
-    /// The backend.
-    pub fn backend(&self) -> &dyn Backend {
-        &*self.backend
-    }
-
-    /// The same backend under the envelope that a range was built with, which a later release may have changed.
-    pub(crate) fn under(&self, envelope: &Envelope) -> Result<Self, Error> {
-        if envelope.backend() != self.backend.envelope().backend() {
-            // Another backend would find nothing of the range, and call that a clean teardown.
-            return Ok(self.clone());
-        }
-        let target = Target::new(
-            envelope.clone(),
-            &Manifest::derive(envelope, "recorded"),
-            self.backend.domains(),
-        )?;
-        Ok(Self { target, ..self.clone() })
-    }
-}
 
 /// A range, locked against every other command until this is dropped.
 pub struct Range {
@@ -66,6 +26,16 @@ pub struct Range {
     /// Whether a write failed in such a way that the store may be ahead of these fields.
     pub(crate) in_doubt: bool,
     _lock: Lock,
+}
+
+impl Runtime {
+    /// Locks a range, which need not exist, waiting for any command that holds it.
+    ///
+    /// An operation that a dead process left running is marked indeterminate. Nothing is applied again.
+    pub async fn open(&self, name: &RangeName, monitor: &Monitor) -> Result<Range, Error> {
+        let lock = self.lock(name, monitor).await?;
+        Range::load(self.clone(), self.context(name, monitor), lock).await
+    }
 }
 
 impl Range {
@@ -175,55 +145,8 @@ impl Range {
     ) -> Result<(Challenge, Observations), Error> {
         let survey = Survey::new(Arc::clone(baseline.blueprint()?), also, random::bytes().into());
         let seen = binding.backend.observe(&self.context, &survey).await;
-        let seen = seen.map_err(|error| crate::execute::scrubbed(error, &self.secrets))?;
+        let seen = seen.map_err(|error| scrubbed(error, &self.secrets))?;
         Ok((survey.challenge, seen))
-    }
-
-    /// Restarts or replaces one instance. It is journalled, observed and admitted like any apply; drift stays.
-    pub async fn renew(
-        &mut self,
-        binding: &Binding,
-        instance: &InstanceName,
-        impact: Impact,
-    ) -> Result<AdmittedSnapshot, Error> {
-        let baseline = self.existing()?;
-        Machines::of(baseline.blueprint()?).find(instance)?;
-        let binding = binding.under(baseline.envelope())?;
-        let plan =
-            binding.target.admit_renewal(baseline, self.secrets.clone(), instance, impact)?;
-        self.apply(Admitted::new(self, binding, plan)).await
-    }
-
-    /// Deletes every entry, then all that is left of the range but its journal.
-    ///
-    /// It runs under the envelope that the range was built with, so no change of release strands a range.
-    pub async fn destroy(&mut self, binding: &Binding) -> Result<(), Error> {
-        let binding = binding.under(self.existing()?.envelope())?;
-        // A teardown that will be refused is refused before anything is deleted.
-        drop(self.teardown(&binding, RuntimeDomain::Provisioning)?);
-        for domain in [RuntimeDomain::Evaluation, RuntimeDomain::Orchestration] {
-            if self.existing()?.stored().snapshot.resources(domain).next().is_some() {
-                self.apply(self.teardown(&binding, domain)?).await?;
-            }
-        }
-        self.apply(self.teardown(&binding, RuntimeDomain::Provisioning)?).await?;
-        match self.vacate().await {
-            Ok(()) => Ok(()),
-            Err(cause) => Err(self.not_cleaned_up(None, cause).await),
-        }
-    }
-
-    fn teardown(&self, binding: &Binding, domain: RuntimeDomain) -> Result<Admitted, Error> {
-        let baseline = self.existing()?;
-        let mut request = Request::new(teardown(&baseline.stored().snapshot, domain)?);
-        if domain == RuntimeDomain::Provisioning {
-            request.plan.envelope = Some(baseline.envelope().identity());
-            request.rebind = true;
-        } else {
-            (request.inputs, request.secrets) =
-                (baseline.stored().inputs.clone(), self.secrets.clone());
-        }
-        Ok(Admitted::new(self, binding.clone(), binding.target.admit(baseline, request)?))
     }
 
     /// Erases the vault's key and the source files, and forgets the range.

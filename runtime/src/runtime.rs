@@ -10,9 +10,7 @@ use plumbline_contracts::operation::{Kind, State};
 use plumbline_contracts::{Digest, InstanceName, OperationId, RangeName};
 
 use crate::machines::{MachineCache, Machines};
-use crate::{
-    BackendError, Context, Error, Journalled, Lock, Monitor, Progress, Range, Store, detach,
-};
+use crate::{BackendError, Context, Error, Journalled, Lock, Monitor, Progress, Store, detach};
 
 const LOCK_POLL: Duration = Duration::from_millis(50);
 
@@ -25,11 +23,6 @@ pub struct Runtime {
     pub(crate) ticket: Option<crate::Ticket>,
     lease: Option<OperationId>,
     machines: Arc<MachineCache>,
-}
-
-/// The time in RFC 3339 form, as the journal has it.
-pub fn now() -> String {
-    format!("{:.3}", jiff::Timestamp::now())
 }
 
 impl Runtime {
@@ -48,14 +41,6 @@ impl Runtime {
     /// Its store.
     pub fn store(&self) -> &dyn Store {
         &*self.store
-    }
-
-    /// Locks a range, which need not exist, waiting for any command that holds it.
-    ///
-    /// An operation that a dead process left running is marked indeterminate. Nothing is applied again.
-    pub async fn open(&self, name: &RangeName, monitor: &Monitor) -> Result<Range, Error> {
-        let lock = self.lock(name, monitor).await?;
-        Range::load(self.clone(), self.context(name, monitor), lock).await
     }
 
     /// A range's accepted state, checked again. It takes no lock, so it answers while an operation runs.
@@ -161,12 +146,12 @@ impl Runtime {
         self.folder.join(range.as_str())
     }
 
-    fn context(&self, range: &RangeName, monitor: &Monitor) -> Context {
+    pub(crate) fn context(&self, range: &RangeName, monitor: &Monitor) -> Context {
         let (state, blobs) = (self.store.state_id().clone(), self.folder_of(range).join("blobs"));
         Context { state, range: range.clone(), blobs, entered: false, monitor: monitor.clone() }
     }
 
-    async fn lock(&self, name: &RangeName, monitor: &Monitor) -> Result<Lock, Error> {
+    pub(crate) async fn lock(&self, name: &RangeName, monitor: &Monitor) -> Result<Lock, Error> {
         let mut waiting = false;
         loop {
             if let Some(lock) = self.store.try_lock(name).await? {

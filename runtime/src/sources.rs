@@ -1,13 +1,10 @@
 //! Pins the files under a scenario's `sources/` folder by digest. Nothing outside that folder is ever read.
 
-use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use plumbline_contracts::{
-    Address, Digest, Inputs, Resource, ResourceSet, SourceEntry, SourceTree,
-};
+use plumbline_contracts::{Address, Digest, Inputs, ResourceSet, SourceEntry, SourceTree};
 use plumbline_projection::{Allocations, Fault, FaultKind, Reading, Reference, Settings, order};
 
 use crate::artifacts;
@@ -50,19 +47,6 @@ pub fn validate(scenario: &ResourceSet, folder: Option<&Path>) -> Vec<Fault> {
         }),
     );
     faults
-}
-
-/// The files behind each of `resources` that names a source in `folder`.
-pub fn pinned_sources<'a>(
-    resources: impl IntoIterator<Item = &'a Resource>,
-    folder: &Path,
-) -> Result<BTreeMap<Address, SourceTree>, Fault> {
-    let mut pinned = BTreeMap::new();
-    for (address, name) in crate::source_names(resources) {
-        let tree = pin(Some(folder), &address, &name, &mut Origins::new())?;
-        pinned.extend(tree.map(|tree| (address, tree)));
-    }
-    Ok(pinned)
 }
 
 /// The source `name` of the scenario in `folder`, if there is one.

@@ -1,16 +1,13 @@
-//! Who a remote caller is. A token's text is shown once; the store keeps only its hash.
+//! Who a remote caller is.
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use plumbline_contracts::{Digest, RangeName, Secret, printable};
+use plumbline_contracts::{RangeName, printable};
 use serde::{Deserialize, Serialize};
-use subtle::ConstantTimeEq;
 
-use crate::{AuditEntry, Runtime, StoreError, random};
-
-const PREFIX: &str = "plumb_";
+use crate::{StoreError, random};
 
 /// What a caller may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -78,7 +75,7 @@ pub struct Token {
 }
 
 impl Token {
-    /// A new identity, for [`Runtime::create_token`].
+    /// A new identity, for `Runtime::create_token`.
     pub fn new(
         name: &str,
         roles: impl IntoIterator<Item = Role>,
@@ -89,7 +86,7 @@ impl Token {
             id: hex::encode(random::bytes::<8>()),
             roles: roles.into_iter().collect(),
             ranges: ranges.map(BTreeSet::from_iter),
-            created_at: crate::runtime::now(),
+            created_at: crate::now(),
         }
     }
 
@@ -121,55 +118,4 @@ pub enum TokenError {
     /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),
-}
-
-impl Runtime {
-    /// Stores `token`, and returns its text, which cannot be had again.
-    pub async fn create_token(&self, token: Token) -> Result<Secret, TokenError> {
-        // With no `:` in it, a name cannot pass for a local user's `uid:N`.
-        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte);
-        if !(1..=64).contains(&token.name.len()) || !token.name.bytes().all(plain) {
-            return Err(TokenError::BadName(printable(&token.name)));
-        }
-        if token.roles.is_empty() || token.ranges.as_ref().is_some_and(BTreeSet::is_empty) {
-            return Err(TokenError::Powerless);
-        }
-        // 256 random bits cannot be guessed, so a fast hash is enough.
-        let text = format!("{PREFIX}{}_{}", token.id, hex::encode(random::bytes::<32>()));
-        let entry = self.token_entry("create_token", &token.name);
-        let added = self.store().add_token(&token, &Digest::of(&text), &entry).await?;
-        if added { Ok(Secret::new(text)) } else { Err(TokenError::Taken(token.name)) }
-    }
-
-    /// Every token, by name.
-    pub async fn tokens(&self) -> Result<Vec<Token>, TokenError> {
-        Ok(self.store().tokens().await?)
-    }
-
-    /// Forgets a token. A running server refuses it from its next request on, and ends its streams.
-    pub async fn revoke_token(&self, name: &str) -> Result<(), TokenError> {
-        let entry = self.token_entry("revoke_token", name);
-        let removed = self.store().remove_token(name, &entry).await?;
-        if removed { Ok(()) } else { Err(TokenError::NoSuchToken(printable(name))) }
-    }
-
-    /// The token whose text this is, if there is one.
-    pub async fn authenticate(&self, text: &str) -> Result<Option<Token>, StoreError> {
-        let Some((id, _)) = text.strip_prefix(PREFIX).and_then(|rest| rest.split_once('_')) else {
-            return Ok(None);
-        };
-        let given = Digest::of(text);
-        let matches = |hash: &Digest| hash.hex().as_bytes().ct_eq(given.hex().as_bytes()).into();
-        let found = self.store().token(id).await?;
-        Ok(found.filter(|(_, hash)| matches(hash)).map(|(token, _)| token))
-    }
-
-    /// Whether `token` has been revoked since it was authenticated.
-    pub async fn is_revoked(&self, token: &Token) -> Result<bool, StoreError> {
-        Ok(self.store().token(&token.id).await?.is_none())
-    }
-
-    fn token_entry(&self, action: &str, name: &str) -> AuditEntry {
-        AuditEntry { reason: name.to_owned(), ..AuditEntry::new(&self.actor, action, None) }
-    }
 }

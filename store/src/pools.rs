@@ -1,7 +1,8 @@
 //! Pools. Each is one row, which belongs to the host that its copies run on.
 
 use plumbline_contracts::RangeName;
-use plumbline_runtime::pool::{Pool, PoolStore};
+use plumbline_runtime::PoolStore;
+use plumbline_runtime::pool::Pool;
 use plumbline_runtime::{StoreError, async_trait};
 
 use crate::SqlStore;

@@ -4,18 +4,20 @@
 //! nobody else has changed the record meanwhile. Nothing here runs by itself: whoever keeps a pool asks for
 //! its [`Pools::chores`], and has [`Pools::tend`] do each.
 
+mod error;
+mod maintain;
 mod recipe;
 mod state;
-mod tend;
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use jiff::Timestamp;
 use plumbline_contracts::{OperationId, RangeName, ResourceSet};
 
+pub use self::error::PoolError;
 use self::recipe::Recipe;
 pub use self::state::{Lease, Phase, Pool, pool_of};
+use self::state::{is_pristine, stamp};
 use crate::{
     Binding, Claim, Error, Materials, Monitor, Options, Record, Runtime, StoreError, Variables,
     random,
@@ -27,58 +29,6 @@ pub const MOST_COPIES: u32 = 256;
 pub const LONGEST_LEASE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// A copy's name is its pool's with nine characters more, and must be a range's name too.
 const LONGEST_NAME: usize = 55;
-
-/// The part of a [`Store`](crate::Store) that pools need. Each method is one transaction.
-#[async_trait]
-pub trait PoolStore: Send + Sync {
-    /// Every pool by name, or just the one that is named.
-    async fn pools(&self, only: Option<&RangeName>) -> Result<Vec<Pool>, StoreError>;
-
-    /// Keeps a new pool with its sealed recipe. Returns false if the name is taken.
-    async fn add_pool(&self, pool: &Pool, recipe: &[u8]) -> Result<bool, StoreError>;
-
-    /// The sealed recipe of a pool.
-    async fn recipe(&self, pool: &RangeName) -> Result<Option<Vec<u8>>, StoreError>;
-
-    /// Puts `new` in the place of `old`, or removes `old`. Returns false if the stored [`Pool::stamp`] is another.
-    async fn replace_pool(&self, old: &Pool, new: Option<&Pool>) -> Result<bool, StoreError>;
-}
-
-/// Why a pool did not do what was asked.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum PoolError {
-    /// The request cannot be met on any host.
-    #[error("{0}")]
-    Invalid(String),
-    /// The store holds no such pool.
-    #[error("there is no pool `{0}`")]
-    NoSuchPool(RangeName),
-    /// The lease has ended, or never was.
-    #[error("there is no such lease: it has expired or was returned; take another")]
-    NoSuchLease,
-    /// No copy was ready in time.
-    #[error("no copy of `{0}` is ready; wait longer, return a lease, or make the pool larger")]
-    Exhausted(RangeName),
-    /// The request does not fit the pool as it is now.
-    #[error("{0}")]
-    Conflict(String),
-    /// The pool is not removed, since somebody uses it.
-    #[error("{0}; wait for it to end, or use force")]
-    InUse(String),
-    /// The pool's last attempt to make or remove a copy failed.
-    #[error("the pool `{0}` is stuck: {1}")]
-    Stuck(RangeName, String),
-    /// The runtime failed, or refused the scenario.
-    #[error(transparent)]
-    Runtime(#[from] Error),
-}
-
-impl From<StoreError> for PoolError {
-    fn from(error: StoreError) -> Self {
-        Self::Runtime(error.into())
-    }
-}
 
 /// The pools of one runtime. Cloning it is cheap.
 #[derive(Clone)]
@@ -312,18 +262,4 @@ fn end_of(time: Duration) -> Result<Timestamp, PoolError> {
     }
     let end = Timestamp::now().saturating_add(time).unwrap_or(Timestamp::MAX);
     Ok(end.round(jiff::Unit::Millisecond).unwrap_or(end))
-}
-
-fn stamp() -> String {
-    hex::encode(random::bytes::<16>())
-}
-
-/// Whether a range is still as it was when it reached `revision`: untouched, and with no fault found since.
-fn is_pristine(record: Option<&Record>, revision: u64) -> bool {
-    record.is_some_and(|record| {
-        record.revision == revision
-            && !record.entered
-            && record.suspects.is_empty()
-            && record.verification.as_ref().is_some_and(|last| last.failed.is_empty())
-    })
 }

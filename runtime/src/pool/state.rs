@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{PoolError, is_pristine, stamp};
+use super::PoolError;
 use crate::{Record, random};
 
 /// A ready copy is verified again at this age.
@@ -363,6 +363,20 @@ impl Phase {
             _ => Self::Removing,
         }
     }
+}
+
+pub(super) fn stamp() -> String {
+    hex::encode(random::bytes::<16>())
+}
+
+/// Whether a range is still as it was when it reached `revision`: untouched, and with no fault found since.
+pub(super) fn is_pristine(record: Option<&Record>, revision: u64) -> bool {
+    record.is_some_and(|record| {
+        record.revision == revision
+            && !record.entered
+            && record.suspects.is_empty()
+            && record.verification.as_ref().is_some_and(|last| last.failed.is_empty())
+    })
 }
 
 /// A clock that was set back makes nothing young.

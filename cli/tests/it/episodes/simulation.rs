@@ -47,7 +47,7 @@ fn a_reset_goes_to_the_named_checkpoint_or_the_default_one_and_rebuilds_only_if_
     set_boots(&user, 7);
     user.ok("checkpoint pair seven").prints("is saved as the checkpoint `seven`");
     deface(&user);
-    user.run("reset pair").exits(1).tells("name one of seven, or pass `--rebuild`");
+    user.run("reset pair").exits(1).tells("name one of seven").tells("hint: pass `--rebuild`");
     assert_eq!(boots(&user), 7);
     user.ok("reset pair --rebuild").prints("is rebuilt from its plan");
     assert_eq!(boots(&user), 1);

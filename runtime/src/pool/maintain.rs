@@ -5,8 +5,10 @@ use plumbline_contracts::{RangeName, RuntimeDomain};
 use plumbline_projection::{Reading, Settings};
 
 use super::recipe::Recipe;
-use super::{Phase, Pool, PoolError, Pools, is_pristine};
-use crate::episodes::{checkpoints_of, first_failure};
+use super::state::is_pristine;
+use super::{Phase, Pool, PoolError, Pools};
+use crate::resets::first_failure;
+use crate::task::checkpoints_of;
 use crate::{BackendError, Binding, Error, Monitor, Options, Range, causes};
 
 impl Pools {
@@ -22,7 +24,8 @@ impl Pools {
         monitor: &Monitor,
     ) -> Result<(), PoolError> {
         let mut runtime = self.0.clone();
-        (runtime.actor, runtime.ticket) = (format!("pool:{name}"), None);
+        runtime.actor = format!("pool:{name}");
+        runtime.ticket = None;
         let mut range = runtime.open(copy, monitor).await?;
         // Read only now: whoever held the lock may have done the work.
         let Some(pool) = self.0.store().pools(Some(name)).await?.pop() else { return Ok(()) };

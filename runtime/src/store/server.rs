@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use plumbline_admission::Terms;
 use plumbline_contracts::operation::{State, Status};
 use plumbline_contracts::{Digest, OperationId, RangeName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Authorization, Intent, Journalled, StoreError, Token};
+use crate::{Intent, Journalled, Loss, Origin, PoolStore, StoreError, Token};
 
 /// The part of a [`Store`](crate::Store) that a server needs. Each method is one transaction.
 #[async_trait]
-pub trait Ledger: crate::pool::PoolStore {
+pub trait Ledger: PoolStore {
     /// Keeps a token, and `entry` with it. Returns false, and keeps neither, if the name is taken.
     async fn add_token(
         &self,
@@ -82,6 +83,31 @@ pub trait Ledger: crate::pool::PoolStore {
     async fn tally(&self, range: &RangeName) -> Result<Tally, StoreError>;
 }
 
+/// A planner's permission to apply one plan.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Authorization {
+    /// What it is bound to.
+    pub terms: Terms,
+    /// Who gave it.
+    pub planner: String,
+    /// What it shares with the plans that were authorized with it. Committing one does not make the others stale.
+    pub set: Option<OperationId>,
+    /// Whether the range may move to another envelope.
+    pub rebind: bool,
+    /// Whether drift in guests is left alone.
+    pub no_repair: bool,
+    /// Where the plan came from.
+    #[serde(default)]
+    pub origin: Origin,
+    /// The losses that its planner was shown, if the plan was judged then. It may cause no others.
+    #[serde(default)]
+    pub losses: Option<Vec<Loss>>,
+    /// Whatever the embedding program needs to make the plan's materials again. It is never read here.
+    #[serde(skip)]
+    pub attachment: Vec<u8>,
+}
+
 /// One line of the audit log.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -106,7 +132,7 @@ impl AuditEntry {
     /// Says that `identity` is now let do `action`.
     pub fn new(identity: &str, action: &str, range: Option<&RangeName>) -> Self {
         Self {
-            timestamp: crate::runtime::now(),
+            timestamp: crate::now(),
             action: action.to_owned(),
             identity: identity.to_owned(),
             allowed: true,

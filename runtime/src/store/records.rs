@@ -1,132 +1,14 @@
-//! What a store must keep. It judges nothing, and never sees a secret.
+//! What a store keeps of a range and of its operations.
 
 use std::collections::BTreeSet;
 
-use async_trait::async_trait;
 use plumbline_admission::{AdmittedSnapshot, CheckResults, Stored, Verdict};
 use plumbline_contracts::operation::Status;
-use plumbline_contracts::{
-    Address, Digest, Envelope, Fix, InstanceName, OperationId, RangeName, StateId,
-};
+use plumbline_contracts::{Address, Digest, Envelope, InstanceName, RangeName};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Checkpoint, Ending, Episode};
-
-/// Durable state and the operation journal. Each method is one transaction.
-///
-/// A write that reports a failure may yet have been made, so the runtime reads back before it undoes anything.
-#[async_trait]
-pub trait Store: crate::Ledger {
-    /// This store's identity.
-    fn state_id(&self) -> &StateId;
-
-    /// Takes the range's lock, unless somebody holds it. A process that dies lets go of it.
-    async fn try_lock(&self, range: &RangeName) -> Result<Option<Lock>, StoreError>;
-
-    /// The ranges that may hold something on a host, by name.
-    async fn ranges(&self) -> Result<Vec<Record>, StoreError>;
-
-    /// One of those.
-    async fn record(&self, range: &RangeName) -> Result<Option<Record>, StoreError>;
-
-    /// A range's accepted state; empty if it has none.
-    async fn contents(&self, range: &RangeName) -> Result<Contents, StoreError>;
-
-    /// Journals an operation before it has any effect, and marks what it will touch as suspect.
-    /// A new range is recorded with `setup`, so that it can be destroyed whatever happens next.
-    async fn begin(
-        &self,
-        range: &RangeName,
-        setup: &Setup,
-        status: &Status,
-        intent: &Intent,
-    ) -> Result<(), StoreError>;
-
-    /// Replaces accepted state and ends its operation.
-    async fn commit(&self, range: &RangeName, commit: Commit<'_>) -> Result<(), StoreError>;
-
-    /// Ends an operation and leaves accepted state as it is. `partial` is kept for forensics.
-    async fn end(
-        &self,
-        range: &RangeName,
-        status: &Status,
-        partial: Option<&Value>,
-    ) -> Result<(), StoreError>;
-
-    /// Records an observation of accepted state. What it found wrong is now all that is suspect.
-    async fn observed(
-        &self,
-        range: &RangeName,
-        verification: &Verification,
-    ) -> Result<(), StoreError>;
-
-    /// Records that the host has been cleaned up after the last operation.
-    async fn settled(&self, range: &RangeName) -> Result<(), StoreError>;
-
-    /// Records that somebody has been let in.
-    async fn enter(&self, range: &RangeName) -> Result<(), StoreError>;
-
-    /// Replaces the list of a range's checkpoints.
-    async fn set_checkpoints(
-        &self,
-        range: &RangeName,
-        checkpoints: &[Checkpoint],
-    ) -> Result<(), StoreError>;
-
-    /// Forgets a range that holds nothing on a host, but for its journal and its revision.
-    async fn vacate(&self, range: &RangeName) -> Result<(), StoreError>;
-
-    /// A range's newest operations, the newest first.
-    async fn journal(&self, range: &RangeName, limit: u32) -> Result<Vec<Journalled>, StoreError>;
-
-    /// The same for the operations that came before `id`.
-    async fn journal_before(
-        &self,
-        range: &RangeName,
-        id: &OperationId,
-        limit: u32,
-    ) -> Result<Vec<Journalled>, StoreError>;
-}
-
-/// Holds a range's lock until it is dropped.
-pub type Lock = Box<dyn std::any::Any + Send + Sync>;
-
-/// A store's failure.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct StoreError {
-    message: String,
-    #[source]
-    cause: Option<Box<dyn std::error::Error + Send + Sync>>,
-    fix: Option<Fix>,
-}
-
-impl StoreError {
-    /// A failure with no further cause.
-    pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), cause: None, fix: None }
-    }
-
-    /// A failure that `cause` led to.
-    pub fn caused(
-        message: impl Into<String>,
-        cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
-    ) -> Self {
-        Self { message: message.into(), cause: Some(cause.into()), fix: None }
-    }
-
-    /// Names the action or setting that gets past it.
-    #[must_use]
-    pub fn fixed_by(self, fix: Fix) -> Self {
-        Self { fix: Some(fix), ..self }
-    }
-
-    /// The action or setting that gets past it.
-    pub fn fix(&self) -> Option<&Fix> {
-        self.fix.as_ref()
-    }
-}
 
 /// What a range runs on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -163,8 +45,8 @@ pub struct Record {
     pub suspects: BTreeSet<Address>,
     /// The last observation of accepted state.
     pub verification: Option<Verification>,
-    /// How the last provisioning operation ended, until [`Store::settled`]. Its [`Store::begin`] sets
-    /// this to abandoned, and its [`Store::commit`] to committed.
+    /// How the last provisioning operation ended, until `Store::settled`. Its `Store::begin` sets
+    /// this to abandoned, and its `Store::commit` to committed.
     pub unsettled: Option<Ending>,
     /// Whether it is on another host, which has not been heard from.
     pub unreachable: bool,
@@ -208,7 +90,7 @@ pub struct Verification {
 impl Verification {
     pub(crate) fn of(report: &CheckResults) -> Self {
         Self {
-            at: crate::runtime::now(),
+            at: crate::now(),
             verified: report.count(Verdict::Verified),
             diverged: report.count(Verdict::Diverged),
             unverified: report.count(Verdict::Unverified),
@@ -237,7 +119,7 @@ pub struct Intent {
     pub revision: u64,
     /// What it may change.
     pub touched: BTreeSet<Address>,
-    /// Its idempotency key. [`Store::begin`] fails if another operation has claimed it.
+    /// Its idempotency key. `Store::begin` fails if another operation has claimed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<crate::Claim>,
     /// What it does, if it is a checkpoint or a reset.
@@ -318,6 +200,6 @@ pub struct Commit<'a> {
     pub verification: Option<&'a Verification>,
     /// The range's checkpoints from now on.
     pub checkpoints: &'a [Checkpoint],
-    /// The mark that a reset brings back. It stays set if [`Store::enter`] was called since [`Store::begin`].
+    /// The mark that a reset brings back. It stays set if `Store::enter` was called since `Store::begin`.
     pub entered: Option<bool>,
 }

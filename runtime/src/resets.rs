@@ -1,14 +1,11 @@
 //! Checkpoints and resets. Each is an operation whose plan changes no entry, and so takes the path of an apply.
 
-use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, CheckResults, Proposal, Request};
-use plumbline_contracts::{Diagnostic, Plan, RuntimeDomain, Severity};
+use plumbline_admission::{AdmittedSnapshot, CheckResults, Request};
+use plumbline_contracts::{Plan, RuntimeDomain};
 
-use crate::execute::scrubbed;
-use crate::runtime::now;
-use crate::{
-    Admitted, Backend, BackendError, Binding, Checkpoint, CheckpointName, Checkpoints, Context,
-    Episode, Episodes, Error, Range, random,
-};
+use crate::scrub::scrubbed;
+use crate::task::{Work, checkpoints_of, resets_of};
+use crate::{Admitted, Binding, Checkpoint, CheckpointName, Context, Error, Range, now, random};
 
 /// What a reset came to.
 #[derive(Debug)]
@@ -18,77 +15,6 @@ pub struct Reset {
     pub admitted: AdmittedSnapshot,
     /// What it was reset to. With none, it was built again from its plan.
     pub checkpoint: Option<Checkpoint>,
-}
-
-/// What an operation asks of its backend.
-pub(crate) enum Work {
-    Apply,
-    Save { name: CheckpointName, id: String },
-    Restore(Checkpoint),
-    Rebuild,
-}
-
-impl Work {
-    pub(crate) fn episode(&self) -> Option<Episode> {
-        match self {
-            Self::Apply => None,
-            Self::Save { name, .. } => Some(Episode::Checkpoint(name.clone())),
-            Self::Restore(checkpoint) => Some(Episode::Reset(checkpoint.name.clone())),
-            Self::Rebuild => Some(Episode::Rebuild),
-        }
-    }
-
-    pub(crate) async fn carry_out(
-        &self,
-        backend: &dyn Backend,
-        context: &Context,
-        plan: &AdmittedPlan,
-    ) -> Result<Proposal, BackendError> {
-        match self {
-            Self::Apply => backend.apply(context, plan).await,
-            Self::Rebuild => {
-                resets_of(backend)?.wipe(context, plan).await?;
-                backend.apply(context, plan).await
-            }
-            Self::Save { id, .. } => {
-                checkpoints_of(backend)?.save(context, plan, id).await?;
-                Ok(Proposal::of(plan))
-            }
-            Self::Restore(Checkpoint { id, .. }) => {
-                checkpoints_of(backend)?.restore(context, plan, id).await?;
-                Ok(Proposal::of(plan))
-            }
-        }
-    }
-
-    /// How the journal's status names it.
-    pub(crate) fn remark(&self) -> Option<Diagnostic> {
-        let what = self.episode()?.to_string();
-        Some(Diagnostic::new(Severity::Info, "runtime.episode", "runtime.apply.provisioning", what))
-    }
-
-    /// The mark that a range has after this, unless it keeps the one that it has.
-    pub(crate) fn entered(&self, plan: &AdmittedPlan) -> Option<bool> {
-        // What a participant wrote there outlives a reset, however it is mounted now.
-        let remembers = plan.blueprint().volumes.values().any(|volume| volume.retain);
-        match self {
-            Self::Restore(checkpoint) if checkpoint.entered => Some(true),
-            Self::Restore(_) | Self::Rebuild if !remembers => Some(false),
-            _ => None,
-        }
-    }
-}
-
-fn resets_of(backend: &dyn Backend) -> Result<&dyn Episodes, BackendError> {
-    let lacking = || BackendError::new("this backend cannot reset a range; destroy and apply it");
-    backend.episodes().ok_or_else(lacking)
-}
-
-pub(crate) fn checkpoints_of(backend: &dyn Backend) -> Result<&dyn Checkpoints, BackendError> {
-    resets_of(backend)?.checkpoints().ok_or_else(|| {
-        BackendError::new("this backend keeps no checkpoints; it resets a range by rebuilding it")
-            .fixed_by(Fix::Rebuild)
-    })
 }
 
 /// The first check that `report` fails, in a few words.

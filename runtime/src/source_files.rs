@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use plumbline_contracts::{Address, Resource, SourceEntry};
+use plumbline_contracts::{Address, Resource, SourceEntry, SourceTree};
 use plumbline_projection::{Fault, Reading, Reference, Settings};
 
 use crate::blobs::Origins;
@@ -35,6 +35,19 @@ pub fn source_names<'a>(
         _ => None,
     });
     sources.collect()
+}
+
+/// The files behind each of `resources` that names a source in `folder`.
+pub fn pinned_sources<'a>(
+    resources: impl IntoIterator<Item = &'a Resource>,
+    folder: &Path,
+) -> Result<BTreeMap<Address, SourceTree>, Fault> {
+    let mut pinned = BTreeMap::new();
+    for (address, name) in source_names(resources) {
+        let tree = sources::pin(Some(folder), &address, &name, &mut Origins::new())?;
+        pinned.extend(tree.map(|tree| (address, tree)));
+    }
+    Ok(pinned)
 }
 
 /// The files and folders in `folder` that `resources` name, each by its path there. A folder is `None`.

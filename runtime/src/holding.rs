@@ -1,0 +1,52 @@
+//! What a backend holds on a host, as it finds that with no help from the store.
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use plumbline_contracts::{RangeName, StateId};
+use serde::Serialize;
+
+use crate::BackendError;
+
+/// Something that keeps things on a host, and can find them with no help from the store.
+#[async_trait]
+pub trait Keeper: Send + Sync {
+    /// All that it holds for this state folder, in the order in which it can be removed. It changes nothing.
+    ///
+    /// It may leave out what belongs to the ranges `live` of the store `state`, and must leave out what it
+    /// cannot show to be its own.
+    async fn holdings(
+        &self,
+        state: &StateId,
+        live: &[RangeName],
+    ) -> Result<Vec<Holding>, BackendError>;
+
+    /// Removes one of those. What is already gone counts as removed.
+    async fn release(&self, holding: &Holding) -> Result<(), BackendError>;
+}
+
+/// Things that are removed together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Holding {
+    /// The range that it was made for, if that can be told.
+    pub range: Option<RangeName>,
+    /// Where it is kept.
+    pub path: PathBuf,
+    /// What it consists of, in plain words.
+    pub parts: Vec<String>,
+    /// The name of the retained volume that it is. Such a one was meant to outlive its range.
+    pub retained: Option<String>,
+    /// Whether a machine of it is running, so that somebody may be using it.
+    pub running: bool,
+    /// Whether another store made it, so that a live range of the same name has no use for it.
+    #[serde(skip)]
+    pub disowned: bool,
+}
+
+impl Holding {
+    /// A holding that is not retained, running or disowned.
+    pub fn new(range: Option<RangeName>, path: PathBuf, parts: Vec<String>) -> Self {
+        Self { range, path, parts, retained: None, running: false, disowned: false }
+    }
+}

@@ -1,0 +1,62 @@
+//! How a caller's request gets into the journal.
+
+use plumbline_contracts::Digest;
+use plumbline_contracts::operation::{Kind, State, Status};
+
+use crate::{Error, Intent, Range, Runtime, Ticket, now, random};
+
+impl Runtime {
+    /// The same runtime, for one request. It can journal one operation of the ticket's domain.
+    pub fn with_ticket(&self, ticket: Ticket) -> Self {
+        let mut runtime = self.clone();
+        (runtime.actor, runtime.ticket) = (ticket.caller.name.clone(), Some(ticket));
+        runtime
+    }
+
+    /// Makes an operation that is about to be journalled the ticket's.
+    pub(crate) fn stamp(&self, status: &mut Status, intent: &mut Intent) {
+        let Some(ticket) = &self.ticket else { return };
+        status.context.authorization_scope = ticket.scope();
+        if status.domain == ticket.domain {
+            (status.operation_id, intent.claim) = (ticket.id.clone(), ticket.claim.clone());
+        }
+    }
+
+    pub(crate) fn announce(&self, status: &Status) {
+        if let Some(ticket) = self.ticket.as_ref().filter(|it| it.id == status.operation_id) {
+            (ticket.on_journalled)(status);
+        }
+    }
+}
+
+impl Range {
+    /// Journals that accepted state stands after the indeterminate operation `parent`, whose own state stays.
+    ///
+    /// Returns false if `parent` is not indeterminate, or is settled already. Nothing on a host changes.
+    pub async fn resolve(&self, parent: &Status) -> Result<bool, Error> {
+        if parent.state != State::Indeterminate {
+            return Ok(false);
+        }
+        let (runtime, name) = (&self.runtime, &self.context.range);
+        let request = Digest::of(format!("accept-current-snapshot {}", parent.operation_id));
+        let id = random::bytes().into();
+        let mut status = Status::running(id, name, parent.domain, &runtime.actor, request, now());
+        status.context.operation_kind = Kind::IndeterminateResolution;
+        status.context.parent_operation_id = Some(parent.operation_id.clone());
+        status.finish(State::Succeeded, &[], now());
+        let mut intent = Intent {
+            inputs: plumbline_contracts::Inputs::default().digest()?,
+            revision: runtime.store().revision(name).await?,
+            touched: Default::default(),
+            claim: None,
+            episode: None,
+            purpose: None,
+        };
+        runtime.stamp(&mut status, &mut intent);
+        let resolved = runtime.store().resolve(name, &status, &intent).await?;
+        if resolved {
+            runtime.announce(&status);
+        }
+        Ok(resolved)
+    }
+}
