@@ -8,7 +8,7 @@ use plumbline_contracts::observed::Observations;
 use plumbline_contracts::{Digest, Envelope};
 use plumbline_projection::Blueprint;
 use plumbline_runtime::{
-    Access, Backend, BackendError, Context, Ending, Episodes, Survey, async_trait,
+    Access, Backend, BackendError, Context, Ending, Resets, Survey, async_trait,
 };
 
 use crate::config::Config;
@@ -117,7 +117,7 @@ impl Backend for Libvirt {
         Some(self)
     }
 
-    fn episodes(&self) -> Option<&dyn Episodes> {
+    fn resets(&self) -> Option<&dyn Resets> {
         Some(self)
     }
 }

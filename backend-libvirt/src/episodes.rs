@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::InstanceName;
 use plumbline_projection::{Blueprint, Instance};
-use plumbline_runtime::{BackendError, Checkpoints, Context, Episodes, Progress, async_trait};
+use plumbline_runtime::{BackendError, Checkpoints, Context, Progress, Resets, async_trait};
 
 use crate::Libvirt;
 use crate::apply::{converge_network, remove_unplanned};
@@ -27,7 +27,7 @@ const TO_ANSWER: Duration = Duration::from_secs(5);
 const TO_WRITE_OUT: Duration = Duration::from_secs(60);
 
 /// The range's machines, with what was found of them before the operation.
-struct Episode {
+struct CheckpointAction {
     machines: Machines,
     wanted: Arc<Blueprint>,
     domains: Arc<BTreeMap<InstanceName, DomainFacts>>,
@@ -35,7 +35,11 @@ struct Episode {
 
 impl Libvirt {
     /// `None` if the range has no machines. Any that is not planned is removed.
-    async fn episode(&self, context: &Context, plan: &AdmittedPlan) -> Result<Option<Episode>> {
+    async fn episode(
+        &self,
+        context: &Context,
+        plan: &AdmittedPlan,
+    ) -> Result<Option<CheckpointAction>> {
         let (range, wanted) = (self.range_as_root(context)?, Arc::clone(plan.blueprint()));
         if wanted.instances.is_empty() {
             return Ok(None);
@@ -51,11 +55,11 @@ impl Libvirt {
         remove_unplanned(&machines, &domains, &wanted, false).await?;
         let named = |domain: DomainFacts| Some((range.instance_of(&domain)?, domain));
         let domains = Arc::new(domains.into_iter().filter_map(named).collect());
-        Ok(Some(Episode { machines, wanted, domains }))
+        Ok(Some(CheckpointAction { machines, wanted, domains }))
     }
 }
 
-impl Episode {
+impl CheckpointAction {
     /// Does `step` for every instance at once, and lets each one finish whatever becomes of the others.
     async fn each<'a, T, F: Future<Output = Result<T>>>(
         &'a self,
@@ -129,7 +133,7 @@ impl Episode {
 }
 
 #[async_trait]
-impl Episodes for Libvirt {
+impl Resets for Libvirt {
     async fn wipe(&self, context: &Context, plan: &AdmittedPlan) -> Result<(), BackendError> {
         if let Some(episode) = self.episode(context, plan).await? {
             episode.write_out().await?;

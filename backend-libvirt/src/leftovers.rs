@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use plumbline_contracts::{RangeName, StateId};
 use plumbline_node::Volumes;
-use plumbline_runtime::{BackendError, Holding, Keeper, async_trait};
+use plumbline_runtime::{BackendError, Holding, LeftoverFinder, async_trait};
 
 use crate::Libvirt;
 use crate::config::Config;
@@ -20,7 +20,7 @@ use crate::range::{self, Abandoned, DISKS};
 use crate::{files, programs};
 
 #[async_trait]
-impl Keeper for Libvirt {
+impl LeftoverFinder for Libvirt {
     async fn holdings(
         &self,
         state: &StateId,

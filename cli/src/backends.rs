@@ -6,7 +6,7 @@ use std::sync::Arc;
 use plumbline_backend_libvirt::{Config, Libvirt};
 use plumbline_backend_reference::{InProcess, Oci, OciConfig};
 use plumbline_contracts::RangeName;
-use plumbline_runtime::{BackendError, Binding, Keeper, OperatorSecrets};
+use plumbline_runtime::{BackendError, Binding, LeftoverFinder, OperatorSecrets};
 use plumbline_service::Backends;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -109,7 +109,7 @@ impl Backends for ServerBackends {
 }
 
 /// All that may keep something of a range in `state`.
-pub(crate) fn keepers(state: &Path) -> Result<Vec<Arc<dyn Keeper>>> {
+pub(crate) fn finders(state: &Path) -> Result<Vec<Arc<dyn LeftoverFinder>>> {
     let libvirt = Libvirt::new(state, Config::default()).map_err(|error| Failure::of(&error))?;
     let oci = Oci::new(state, OciConfig::default()).map_err(|error| Failure::of(&error))?;
     Ok(vec![Arc::new(libvirt), Arc::new(oci), Arc::new(InProcess::new(state.join("simulation")))])

@@ -222,9 +222,10 @@ impl Digests {
     ) -> Result<Self, Error> {
         let stored = accepted.stored();
         let plan = runtime.last_plan(range).await?;
-        let notary = runtime.notary()?;
+        let state_key = runtime.state_key()?;
         let files = &stored.inputs.sources;
-        let inputs = sources::concealed(&stored.inputs, withheld, |it| notary.conceal(range, it));
+        let inputs =
+            sources::concealed(&stored.inputs, withheld, |it| state_key.conceal(range, it));
         Ok(Self {
             scenario: scenario_digest(stored.snapshot.resources(RuntimeDomain::Provisioning))?,
             // The journal outlives a range, so an empty one has no plan whatever the journal says.

@@ -12,7 +12,7 @@ use plumbline_projection::{Fault, FaultKind, Impact, Placement};
 
 use crate::blobs::Origins;
 use crate::scrub::scrubbed;
-use crate::task::Work;
+use crate::task::Task;
 use crate::{Binding, Draft, Error, Loss, Origin, Purpose, Range, Verification, loss};
 
 /// How a plan is applied.
@@ -50,7 +50,7 @@ impl Observation {
 pub struct Admitted {
     pub(crate) binding: Binding,
     pub(crate) plan: AdmittedPlan,
-    pub(crate) work: Work,
+    pub(crate) task: Task,
     pub(crate) range: RangeName,
     /// The revision that it was admitted against, if the range existed.
     pub(crate) revision: Option<u64>,
@@ -66,7 +66,7 @@ impl Admitted {
         Self {
             binding,
             plan,
-            work: Work::Apply,
+            task: Task::Apply,
             range: range.context.range.clone(),
             revision: range.revision(),
             origins: Origins::new(),
@@ -105,7 +105,7 @@ impl Admitted {
     /// What the journal calls it, unless it is a checkpoint, a reset or a plan of another domain.
     pub(crate) fn purpose(&self) -> Option<Purpose> {
         let plan = &self.plan;
-        if !self.provisions() || self.work.episode().is_some() {
+        if !self.provisions() || self.task.checkpoint_action().is_some() {
             return None;
         }
         let renewal = plan.impacts().keys().find_map(|name| Some((name, plan.renewal(name)?)));

@@ -19,9 +19,9 @@ const KEY_FILE: &str = ".authorization.key";
 
 /// Makes fingerprints under a key that is not in the database, so that no secret can be guessed from one.
 #[derive(Clone)]
-pub struct Notary([u8; 32]);
+pub struct StateKey([u8; 32]);
 
-impl Notary {
+impl StateKey {
     /// The fingerprint of a whole plan, as it was received.
     pub fn plan(&self, plan: &Plan) -> Result<Digest, Error> {
         Ok(Digest::keyed(&self.0, plan.runtime_digest()?.as_str().as_bytes()))
@@ -62,8 +62,8 @@ impl Notary {
 }
 
 impl Runtime {
-    /// The notary of this runtime's folder. Its key is made when first needed; losing it voids every authorization.
-    pub fn notary(&self) -> Result<Notary, Error> {
+    /// The key of this runtime's folder. Its key is made when first needed; losing it voids every authorization.
+    pub fn state_key(&self) -> Result<StateKey, Error> {
         let path = self.folder.join(KEY_FILE);
         let read = || {
             if !path.try_exists()? {
@@ -72,7 +72,7 @@ impl Runtime {
             <[u8; 32]>::try_from(fs::read(&path)?)
                 .map_err(|_| io::Error::other("it is not a key; remove it, and plan again"))
         };
-        read().map(Notary).map_err(Error::file(&path))
+        read().map(StateKey).map_err(Error::file(&path))
     }
 }
 
@@ -91,17 +91,17 @@ fn make_key(folder: &Path, path: &Path) -> io::Result<()> {
 impl Range {
     /// This runtime's actor vouches for `draft`, whose plan has this fingerprint, against the range as it is now.
     ///
-    /// It holds once [`Ledger::authorize`](crate::Ledger::authorize) has kept it.
+    /// It holds once [`ServerStore::authorize`](crate::ServerStore::authorize) has kept it.
     pub async fn vouch(
         &self,
-        notary: &Notary,
+        state_key: &StateKey,
         fingerprint: Digest,
         draft: &Draft,
         options: Options,
     ) -> Result<Authorization, Error> {
         let revision = self.runtime.store().revision(&self.context.range).await?;
         Ok(Authorization {
-            terms: Terms::new(fingerprint, notary.inputs(draft)?, revision),
+            terms: Terms::new(fingerprint, state_key.inputs(draft)?, revision),
             planner: self.runtime.actor.clone(),
             set: None,
             rebind: options.rebind,
@@ -122,10 +122,10 @@ impl Range {
         authorization: Option<&Authorization>,
         materials: &Materials,
     ) -> Result<Admitted, Error> {
-        let Submitted { notary, plan, fingerprint, keep_failed, accept_losses, observation } =
+        let Submitted { state_key, plan, fingerprint, keep_failed, accept_losses, observation } =
             submitted;
         let draft = self.draft_plan(binding, plan, materials).await?;
-        let terms = self.vouch(&notary, fingerprint, &draft, Options::default()).await?.terms;
+        let terms = self.vouch(&state_key, fingerprint, &draft, Options::default()).await?.terms;
         terms.require(draft.plan(), authorization.map(|granted| &granted.terms))?;
         // A plan that needs no authorization must not be a way to rebuild a guest.
         let granted = authorization.filter(|granted| granted.terms == terms);
@@ -146,7 +146,7 @@ impl Range {
 
 /// A plan that arrived over a network.
 pub struct Submitted {
-    notary: Notary,
+    state_key: StateKey,
     plan: Plan,
     fingerprint: Digest,
     /// After a failure, leave what the operation made.
@@ -159,10 +159,10 @@ pub struct Submitted {
 
 impl Submitted {
     /// Takes `plan`, and its fingerprint.
-    pub fn new(notary: &Notary, plan: Plan) -> Result<Self, Error> {
-        let fingerprint = notary.plan(&plan)?;
+    pub fn new(state_key: &StateKey, plan: Plan) -> Result<Self, Error> {
+        let fingerprint = state_key.plan(&plan)?;
         Ok(Self {
-            notary: notary.clone(),
+            state_key: state_key.clone(),
             plan,
             fingerprint,
             keep_failed: false,

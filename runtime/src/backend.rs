@@ -9,7 +9,7 @@ use plumbline_contracts::{Challenge, Digest, Envelope, Manifest, RuntimeDomain};
 use plumbline_projection::Blueprint;
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, BackendError, Context, Episodes};
+use crate::{Access, BackendError, Context, Resets};
 
 /// Something that can run ranges.
 ///
@@ -97,7 +97,7 @@ pub trait Backend: Send + Sync {
     }
 
     /// Its resets and checkpoints, if it has any.
-    fn episodes(&self) -> Option<&dyn Episodes> {
+    fn resets(&self) -> Option<&dyn Resets> {
         None
     }
 }

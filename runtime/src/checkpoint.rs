@@ -79,7 +79,7 @@ pub struct Checkpoint {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
-pub enum Episode {
+pub enum CheckpointAction {
     /// It takes this checkpoint.
     Checkpoint(CheckpointName),
     /// It resets the range to this checkpoint.
@@ -88,14 +88,14 @@ pub enum Episode {
     Rebuild,
 }
 
-impl Episode {
+impl CheckpointAction {
     /// Whether it takes away what participants did.
     pub fn resets(&self) -> bool {
         !matches!(self, Self::Checkpoint(_))
     }
 }
 
-impl fmt::Display for Episode {
+impl fmt::Display for CheckpointAction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Checkpoint(name) => write!(f, "checkpoint `{name}`"),
@@ -111,7 +111,7 @@ impl fmt::Display for Episode {
 /// it, and calls [`Backend::settle`](crate::Backend::settle), as after an apply. If the call failed or its
 /// process died, that must leave no machine paused.
 #[async_trait]
-pub trait Episodes: Send + Sync {
+pub trait Resets: Send + Sync {
     /// Removes every machine with its disk, every volume that is not retained, and what the network remembers
     /// of their traffic. [`Backend::apply`](crate::Backend::apply) follows. None of it is ever wanted back.
     async fn wipe(&self, context: &Context, plan: &AdmittedPlan) -> Result<(), BackendError>;

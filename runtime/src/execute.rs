@@ -10,7 +10,7 @@ use plumbline_contracts::{Action, Address, Diagnostic, Severity};
 
 use crate::now;
 use crate::scrub::{scrubbed, without_secrets};
-use crate::task::Work;
+use crate::task::Task;
 use crate::{
     Admitted, Binding, Commit, Context, Ending, Error, Intent, Range, Record, Setup, StoreError,
     Survey, Verification, blobs, causes, random,
@@ -54,14 +54,14 @@ impl Range {
     ///
     /// Returns whether it takes up a volume that an entered range has left behind.
     async fn spare_volumes(&self, admitted: &mut Admitted) -> Result<bool, Error> {
-        let Admitted { binding, plan, work, .. } = admitted;
+        let Admitted { binding, plan, task, .. } = admitted;
         let inherits = binding.backend.inherits_entered_volume(&self.context, plan).await;
         let inherits = inherits.map_err(|error| scrubbed(error, plan.secrets()))?;
         if inherits || self.record().is_some_and(|record| record.entered) {
-            match work {
-                Work::Apply => plan.spare_what_volumes_hold(),
-                Work::Restore(_) | Work::Rebuild => plan.spare_what_retained_volumes_hold(),
-                Work::Save { .. } => {}
+            match task {
+                Task::Apply => plan.spare_what_volumes_hold(),
+                Task::Restore(_) | Task::Rebuild => plan.spare_what_retained_volumes_hold(),
+                Task::Save { .. } => {}
             }
         }
         Ok(inherits)
@@ -118,7 +118,7 @@ impl Range {
             },
             touched: touched_by(admitted),
             claim: None,
-            episode: admitted.work.episode(),
+            checkpoint_action: admitted.task.checkpoint_action(),
             purpose: admitted.purpose(),
         };
         let commitment = plan.plan().request_commitment()?;
@@ -161,7 +161,7 @@ impl Range {
         if inherits_entered_volume {
             self.runtime.store().enter(&self.context.range).await?;
         }
-        let proposal = admitted.work.carry_out(&**backend, &self.context, plan).await;
+        let proposal = admitted.task.carry_out(&**backend, &self.context, plan).await;
         let candidate = plan.review(proposal.map_err(failed)?)?;
         // Drawn only now, so that nothing observed before the backend had finished can answer it.
         let survey = Survey::new(
@@ -185,12 +185,12 @@ impl Range {
         mut status: Status,
         follows: u64,
     ) -> Result<AdmittedSnapshot, Error> {
-        let remarks = snapshot.diagnostics().iter().cloned().chain(admitted.work.remark());
+        let remarks = snapshot.diagnostics().iter().cloned().chain(admitted.task.remark());
         status.finish(State::Succeeded, &remarks.collect::<Vec<_>>(), now());
         status.changed_addresses = snapshot.changed_addresses().to_vec();
         let verification = admitted.provisions().then(|| Verification::of(snapshot.report()));
         let checkpoints = self.checkpoints_after(admitted).await?;
-        let entered = admitted.work.entered(&admitted.plan);
+        let entered = admitted.task.entered(&admitted.plan);
         let sealed_secrets = &self.vault.seal(admitted.plan.secrets())?;
         self.seal_variables(&admitted.origin, &mut setup)?;
         let commit = Commit {
@@ -264,13 +264,13 @@ impl Range {
             State::Failed
         };
         let mut diagnostics = failure.diagnostics(&format!("runtime.apply.{}", status.domain));
-        diagnostics.extend(admitted.work.remark());
+        diagnostics.extend(admitted.task.remark());
         status.finish(state, &diagnostics, now());
         let ended = self.runtime.store().end(&self.context.range, status, partial.as_ref()).await;
         self.in_doubt |= ended.is_err();
         cleaned = cleaned.and(ended.map_err(Error::from));
         if cleaned.is_ok() && !admitted.keep_failed && admitted.revision.is_none() {
-            cleaned = self.vacate().await;
+            cleaned = self.forget().await;
         }
         match cleaned {
             Ok(()) => failure,
@@ -329,7 +329,7 @@ fn touched_by(admitted: &Admitted) -> BTreeSet<Address> {
     let mut touched: BTreeSet<_> = changing.map(|it| it.address().clone()).collect();
     touched.extend(plan.repairs().iter().map(|check| check.address.clone()));
     // Whatever is not named may still be harmed by an operation that fails.
-    let is_about_all = touched.is_empty() || admitted.work.episode().is_some();
+    let is_about_all = touched.is_empty() || admitted.task.checkpoint_action().is_some();
     let instances = plan.blueprint().instances.values().filter(|it| !plan.passes_over(&it.name));
     if is_about_all {
         touched.extend(instances.map(|it| it.node.address.clone()));

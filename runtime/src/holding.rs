@@ -10,7 +10,7 @@ use crate::BackendError;
 
 /// Something that keeps things on a host, and can find them with no help from the store.
 #[async_trait]
-pub trait Keeper: Send + Sync {
+pub trait LeftoverFinder: Send + Sync {
     /// All that it holds for this state folder, in the order in which it can be removed. It changes nothing.
     ///
     /// It may leave out what belongs to the ranges `live` of the store `state`, and must leave out what it

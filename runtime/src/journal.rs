@@ -49,7 +49,7 @@ impl Range {
             revision: runtime.store().revision(name).await?,
             touched: Default::default(),
             claim: None,
-            episode: None,
+            checkpoint_action: None,
             purpose: None,
         };
         runtime.stamp(&mut status, &mut intent);

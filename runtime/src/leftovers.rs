@@ -10,12 +10,12 @@ use async_trait::async_trait;
 use plumbline_contracts::{RangeName, StateId};
 
 use crate::scratch::Abandoned;
-use crate::{BackendError, Error, Holding, Keeper, Lock, Runtime, blobs};
+use crate::{BackendError, Error, Holding, LeftoverFinder, Lock, Runtime, blobs};
 
 /// A holding that no range needs. No command can start on its range until this is dropped.
 pub struct Leftover {
     holding: Holding,
-    keeper: Arc<dyn Keeper>,
+    finder: Arc<dyn LeftoverFinder>,
     _lock: Option<Arc<Lock>>,
 }
 
@@ -27,25 +27,28 @@ impl Leftover {
 
     /// Removes it.
     pub async fn remove(&self) -> Result<(), Error> {
-        Ok(self.keeper.release(&self.holding).await?)
+        Ok(self.finder.release(&self.holding).await?)
     }
 }
 
 impl Runtime {
-    /// What `keepers`, and then this runtime, hold for no live range. A range whose lock is held is passed over.
-    pub async fn leftovers(&self, keepers: &[Arc<dyn Keeper>]) -> Result<Vec<Leftover>, Error> {
-        self.leftovers_under(BTreeMap::new(), keepers).await
+    /// What `finders`, and then this runtime, hold for no live range. A range whose lock is held is passed over.
+    pub async fn leftovers(
+        &self,
+        finders: &[Arc<dyn LeftoverFinder>],
+    ) -> Result<Vec<Leftover>, Error> {
+        self.leftovers_under(BTreeMap::new(), finders).await
     }
 
     /// Removes what is left of `range`, but for its retained volumes. Returns false if a command holds its lock.
     pub async fn remove_leftovers_of(
         &self,
         range: &RangeName,
-        keepers: &[Arc<dyn Keeper>],
+        finders: &[Arc<dyn LeftoverFinder>],
     ) -> Result<bool, Error> {
         let Some(lock) = self.store().try_lock(range).await? else { return Ok(false) };
         let locks = BTreeMap::from([(range.clone(), Some(Arc::new(lock)))]);
-        for leftover in self.leftovers_under(locks, keepers).await? {
+        for leftover in self.leftovers_under(locks, finders).await? {
             let holding = leftover.holding();
             if holding.retained.is_none() && holding.range.as_ref() == Some(range) {
                 leftover.remove().await?;
@@ -58,15 +61,15 @@ impl Runtime {
     async fn leftovers_under(
         &self,
         mut locks: BTreeMap<RangeName, Option<Arc<Lock>>>,
-        keepers: &[Arc<dyn Keeper>],
+        finders: &[Arc<dyn LeftoverFinder>],
     ) -> Result<Vec<Leftover>, Error> {
         let store = self.store();
-        let own: [Arc<dyn Keeper>; 2] =
+        let own: [Arc<dyn LeftoverFinder>; 2] =
             [Arc::new(Inputs(self.folder.clone())), Arc::new(Abandoned(self.folder.clone()))];
         let mut leftovers = Vec::new();
-        for keeper in keepers.iter().chain(&own) {
+        for finder in finders.iter().chain(&own) {
             let live: Vec<_> = store.ranges().await?.into_iter().map(|range| range.name).collect();
-            for holding in keeper.holdings(store.state_id(), &live).await? {
+            for holding in finder.holdings(store.state_id(), &live).await? {
                 let mut _lock = None;
                 if let Some(name) = &holding.range {
                     if !holding.disowned && live.contains(name) {
@@ -85,7 +88,7 @@ impl Runtime {
                         continue;
                     }
                 }
-                leftovers.push(Leftover { holding, keeper: Arc::clone(keeper), _lock });
+                leftovers.push(Leftover { holding, finder: Arc::clone(finder), _lock });
             }
         }
         Ok(leftovers)
@@ -113,7 +116,7 @@ fn parts_of(folder: &Path) -> io::Result<Option<Vec<String>>> {
 }
 
 #[async_trait]
-impl Keeper for Inputs {
+impl LeftoverFinder for Inputs {
     async fn holdings(&self, _: &StateId, _: &[RangeName]) -> Result<Vec<Holding>, BackendError> {
         let mut holdings = Vec::new();
         let mut list = || {

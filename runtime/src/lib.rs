@@ -50,12 +50,12 @@ mod vault;
 pub use access::{Access, Command, Streams};
 pub use admit::{Admitted, Observation, Options};
 pub use async_trait::async_trait;
-pub use authorization::{Notary, Submitted};
+pub use authorization::{StateKey, Submitted};
 pub use backend::{Backend, Ending, Survey};
 pub use backend_error::BackendError;
 pub use binding::Binding;
 pub use checkpoint::{
-    Checkpoint, CheckpointName, Checkpoints, Episode, Episodes, InvalidCheckpointName,
+    Checkpoint, CheckpointAction, CheckpointName, Checkpoints, InvalidCheckpointName, Resets,
 };
 pub use clock::now;
 pub use context::{Context, Monitor, Progress, Stage};
@@ -63,7 +63,7 @@ pub use detach::detach;
 pub use dispatch::{Dispatcher, Order};
 pub use draft::{Draft, Materials, OperatorSecrets};
 pub use error::{Error, causes};
-pub use holding::{Holding, Keeper};
+pub use holding::{Holding, LeftoverFinder};
 pub use leftovers::Leftover;
 pub use loss::Loss;
 pub use origin::{Origin, Variables};
@@ -75,10 +75,10 @@ pub use seal::SealingKey;
 pub use source_files::{SourceFile, named_sources, pinned_sources, source_names, write_source};
 pub use sources::validate;
 pub use store::{
-    AuditEntry, Authorization, Commit, Contents, Intent, Journalled, Ledger, Lock, PoolStore,
-    Purpose, Record, Setup, Store, StoreError, Tally, Verification,
+    AuditEntry, Authorization, Commit, Contents, Intent, Journalled, Lock, PoolStore, Purpose,
+    Record, ServerStore, Setup, Store, StoreError, Tally, Verification,
 };
-pub use ticket::{Claim, Ticket};
+pub use ticket::{IdempotencyKey, Ticket};
 pub use tokens::{Role, Token, TokenError};
 
 #[cfg(doctest)]

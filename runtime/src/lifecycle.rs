@@ -36,7 +36,7 @@ impl Range {
             }
         }
         self.apply(self.teardown(&binding, RuntimeDomain::Provisioning)?).await?;
-        match self.vacate().await {
+        match self.forget().await {
             Ok(()) => Ok(()),
             Err(cause) => Err(self.not_cleaned_up(None, cause).await),
         }

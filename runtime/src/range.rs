@@ -150,11 +150,11 @@ impl Range {
     }
 
     /// Erases the vault's key and the source files, and forgets the range.
-    pub(crate) async fn vacate(&mut self) -> Result<(), Error> {
+    pub(crate) async fn forget(&mut self) -> Result<(), Error> {
         let folder = self.runtime.folder_of(&self.context.range);
         let erase = || crate::blobs::unless_missing(std::fs::remove_dir_all(&folder));
         crate::fault::around("erase the vault", erase).map_err(Error::file(&folder))?;
-        self.runtime.store().vacate(&self.context.range).await?;
+        self.runtime.store().forget(&self.context.range).await?;
         (self.accepted, self.secrets, self.vault) =
             (None, Secrets::new(), Vault::at(folder.join("vault.key"))?);
         Ok(())

@@ -4,7 +4,7 @@ use plumbline_admission::{AdmittedSnapshot, CheckResults, Request};
 use plumbline_contracts::{Plan, RuntimeDomain};
 
 use crate::scrub::scrubbed;
-use crate::task::{Work, checkpoints_of, resets_of};
+use crate::task::{Task, checkpoints_of, resets_of};
 use crate::{Admitted, Binding, Checkpoint, CheckpointName, Context, Error, Range, now, random};
 
 /// What a reset came to.
@@ -33,8 +33,8 @@ impl Range {
     ) -> Result<AdmittedSnapshot, Error> {
         checkpoints_of(binding.backend())?;
         let id = hex::encode(random::bytes::<16>());
-        let work = Work::Save { name: name.cloned().unwrap_or_default(), id };
-        let admitted = self.admit_episode(binding, work)?;
+        let task = Task::Save { name: name.cloned().unwrap_or_default(), id };
+        let admitted = self.admit_task(binding, task)?;
         // A checkpoint that was cut short may have left the guests paused.
         self.settle_earlier(&admitted).await?;
         if let Some(drift) = first_failure(&self.verify(&admitted.binding).await?) {
@@ -72,14 +72,14 @@ impl Range {
         if let Checkpoint { name, outdated: Some(reason), .. } = checkpoint {
             return Err(Error::Outdated { name, reason });
         }
-        let admitted = self.admit_episode(binding, Work::Restore(checkpoint.clone()))?;
+        let admitted = self.admit_task(binding, Task::Restore(checkpoint.clone()))?;
         Ok(Reset { admitted: self.apply(admitted).await?, checkpoint: Some(checkpoint) })
     }
 
     /// Builds the range again from its plan, on new disks. Its checkpoints and retained volumes stay.
     pub async fn rebuild(&mut self, binding: &Binding) -> Result<Reset, Error> {
         resets_of(binding.backend())?;
-        let admitted = self.admit_episode(binding, Work::Rebuild)?;
+        let admitted = self.admit_task(binding, Task::Rebuild)?;
         Ok(Reset { admitted: self.apply(admitted).await?, checkpoint: None })
     }
 
@@ -116,7 +116,7 @@ impl Range {
         self.checkpoints().iter().take(20).map(|it| it.name.to_string()).collect()
     }
 
-    fn admit_episode(&self, binding: &Binding, work: Work) -> Result<Admitted, Error> {
+    fn admit_task(&self, binding: &Binding, task: Task) -> Result<Admitted, Error> {
         let baseline = self.existing()?;
         if baseline.stored().snapshot.envelope.is_none() {
             return Err(Error::NeverApplied(self.context.range.clone()));
@@ -128,7 +128,7 @@ impl Range {
             (baseline.stored().inputs.clone(), self.secrets.clone());
         let plan = binding.target.admit(baseline, request)?;
         let mut admitted = Admitted::new(self, binding, plan);
-        admitted.work = work;
+        admitted.task = task;
         Ok(admitted)
     }
 
@@ -138,7 +138,7 @@ impl Range {
         admitted: &Admitted,
     ) -> Result<Vec<Checkpoint>, Error> {
         let mut all = self.checkpoints().to_vec();
-        if let Work::Save { name, id } = &admitted.work {
+        if let Task::Save { name, id } = &admitted.task {
             // Read now: somebody may have been let in while it was being taken.
             let entered = self.stored_record().await?.entered;
             let (name, id) = (name.clone(), id.clone());

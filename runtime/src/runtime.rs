@@ -87,7 +87,7 @@ impl Runtime {
         const PAGE: u32 = 100;
         let commits = |Journalled { status, intent, .. }: &&Journalled| {
             let is_plan = status.context.operation_kind == Kind::Provisioning;
-            is_plan && intent.episode.is_none() && status.state == State::Succeeded
+            is_plan && intent.checkpoint_action.is_none() && status.state == State::Succeeded
         };
         let mut page = self.store.journal(name, PAGE).await?;
         while let Some(oldest) = page.last() {
@@ -107,7 +107,7 @@ impl Runtime {
 
     /// The context for reaching into `instance` through a backend's [`Access`](crate::Access).
     ///
-    /// With `enter`, the range is first marked as entered: from then on a guest's word may be a participant's.
+    /// With `enter`, the range is first marked as entered: from then on, checks made inside it could be faked.
     /// A leased copy is reached only [with its lease](Self::with_lease).
     pub async fn reach(
         &self,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use plumbline_contracts::{RangeName, StateId};
 
-use crate::{BackendError, Error, Holding, Keeper, Runtime, blobs, random};
+use crate::{BackendError, Error, Holding, LeftoverFinder, Runtime, blobs, random};
 
 /// No range's name starts with a dot.
 const PREFIX: &str = ".scratch-";
@@ -64,9 +64,9 @@ impl Runtime {
 
     /// Removes the scratch folders that dead processes have left.
     pub async fn sweep_scratch(&self) -> Result<(), Error> {
-        let keeper = Abandoned(self.folder.clone());
-        for holding in keeper.holdings(self.store().state_id(), &[]).await? {
-            keeper.release(&holding).await?;
+        let finder = Abandoned(self.folder.clone());
+        for holding in finder.holdings(self.store().state_id(), &[]).await? {
+            finder.release(&holding).await?;
         }
         Ok(())
     }
@@ -76,7 +76,7 @@ impl Runtime {
 pub(crate) struct Abandoned(pub(crate) PathBuf);
 
 #[async_trait]
-impl Keeper for Abandoned {
+impl LeftoverFinder for Abandoned {
     async fn holdings(&self, _: &StateId, _: &[RangeName]) -> Result<Vec<Holding>, BackendError> {
         let mut holdings = Vec::new();
         let mut list = || {

@@ -4,24 +4,25 @@ use plumbline_admission::{AdmittedPlan, Proposal};
 use plumbline_contracts::{Diagnostic, Fix, Severity};
 
 use crate::{
-    Backend, BackendError, Checkpoint, CheckpointName, Checkpoints, Context, Episode, Episodes,
+    Backend, BackendError, Checkpoint, CheckpointAction, CheckpointName, Checkpoints, Context,
+    Resets,
 };
 
 /// What an operation asks of its backend.
-pub(crate) enum Work {
+pub(crate) enum Task {
     Apply,
     Save { name: CheckpointName, id: String },
     Restore(Checkpoint),
     Rebuild,
 }
 
-impl Work {
-    pub(crate) fn episode(&self) -> Option<Episode> {
+impl Task {
+    pub(crate) fn checkpoint_action(&self) -> Option<CheckpointAction> {
         match self {
             Self::Apply => None,
-            Self::Save { name, .. } => Some(Episode::Checkpoint(name.clone())),
-            Self::Restore(checkpoint) => Some(Episode::Reset(checkpoint.name.clone())),
-            Self::Rebuild => Some(Episode::Rebuild),
+            Self::Save { name, .. } => Some(CheckpointAction::Checkpoint(name.clone())),
+            Self::Restore(checkpoint) => Some(CheckpointAction::Reset(checkpoint.name.clone())),
+            Self::Rebuild => Some(CheckpointAction::Rebuild),
         }
     }
 
@@ -50,8 +51,13 @@ impl Work {
 
     /// How the journal's status names it.
     pub(crate) fn remark(&self) -> Option<Diagnostic> {
-        let what = self.episode()?.to_string();
-        Some(Diagnostic::new(Severity::Info, "runtime.episode", "runtime.apply.provisioning", what))
+        let what = self.checkpoint_action()?.to_string();
+        Some(Diagnostic::new(
+            Severity::Info,
+            "runtime.checkpoint_action",
+            "runtime.apply.provisioning",
+            what,
+        ))
     }
 
     /// The mark that a range has after this, unless it keeps the one that it has.
@@ -66,9 +72,9 @@ impl Work {
     }
 }
 
-pub(crate) fn resets_of(backend: &dyn Backend) -> Result<&dyn Episodes, BackendError> {
+pub(crate) fn resets_of(backend: &dyn Backend) -> Result<&dyn Resets, BackendError> {
     let lacking = || BackendError::new("this backend cannot reset a range; destroy and apply it");
-    backend.episodes().ok_or_else(lacking)
+    backend.resets().ok_or_else(lacking)
 }
 
 pub(crate) fn checkpoints_of(backend: &dyn Backend) -> Result<&dyn Checkpoints, BackendError> {

@@ -12,14 +12,14 @@ use crate::{Token, random};
 /// An idempotency key. It is journalled in its operation's intent, so there is never one without the other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Claim {
+pub struct IdempotencyKey {
     /// The key, with all that scopes it.
     pub key: Digest,
     /// A fingerprint of the request that it was given with.
     pub request: Digest,
 }
 
-impl Claim {
+impl IdempotencyKey {
     /// Scopes `key` to a caller, a range and a kind of request.
     pub fn new(caller: &Token, range: &RangeName, kind: &str, key: &str, request: Digest) -> Self {
         Self { key: Digest::of([&caller.name, range.as_str(), kind, key].join("\0")), request }
@@ -42,7 +42,7 @@ pub struct Ticket {
     /// The domain of its operation. A destroy clears the other domains first, under ids of their own.
     pub domain: RuntimeDomain,
     /// Its idempotency key.
-    pub claim: Option<Claim>,
+    pub claim: Option<IdempotencyKey>,
     /// Hears that its operation is journalled.
     pub on_journalled: Arc<dyn Fn(&Status) + Send + Sync>,
 }

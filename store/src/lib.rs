@@ -5,7 +5,6 @@
 mod connect;
 mod error;
 mod fence;
-mod ledger;
 mod lock;
 mod migrate;
 mod pools;
@@ -13,6 +12,7 @@ mod pools;
 mod postgres;
 mod ranges;
 mod reserve;
+mod server;
 mod sql;
 mod sqlite;
 mod store;

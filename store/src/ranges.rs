@@ -96,7 +96,7 @@ fn observed(range: &RangeName, verification: &Verification) -> Result<Query> {
 }
 
 /// Forgets all of a range but its journal and its revision.
-pub(crate) async fn vacate(transaction: &mut Transaction, range: &RangeName) -> Result<()> {
+pub(crate) async fn forget(transaction: &mut Transaction, range: &RangeName) -> Result<()> {
     let delete = query("DELETE FROM states WHERE range_name = $1");
     delete.bind(range.as_str()).execute(&mut *transaction).await?;
     let update = query(
@@ -292,10 +292,10 @@ impl Store for SqlStore {
         self.change("record the checkpoints", range, update).await
     }
 
-    async fn vacate(&self, range: &RangeName) -> Result<(), StoreError> {
+    async fn forget(&self, range: &RangeName) -> Result<(), StoreError> {
         self.write("forget the range", async {
             let mut transaction = self.begin_on_own(range).await?;
-            vacate(&mut transaction, range).await?;
+            forget(&mut transaction, range).await?;
             self.account(&mut transaction, range, None).await?;
             transaction.commit().await?;
             self.sqlite_folder().into_iter().for_each(reserve::keep);

@@ -1,13 +1,13 @@
 //! Checkpoints of the simulated host. They are kept in its own file, and so go when it does.
 
 use plumbline_admission::AdmittedPlan;
-use plumbline_runtime::{BackendError, Checkpoints, Context, Episodes, async_trait};
+use plumbline_runtime::{BackendError, Checkpoints, Context, Resets, async_trait};
 
 use super::InProcess;
 use super::host::Host;
 
 #[async_trait]
-impl Episodes for InProcess {
+impl Resets for InProcess {
     async fn wipe(&self, context: &Context, _: &AdmittedPlan) -> Result<(), BackendError> {
         let mut host = Host::load(&self.file(context))?;
         host.machines.clear();

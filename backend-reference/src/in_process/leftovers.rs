@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use plumbline_contracts::{RangeName, StateId};
-use plumbline_runtime::{BackendError, Ending, Holding, Keeper, async_trait};
+use plumbline_runtime::{BackendError, Ending, Holding, LeftoverFinder, async_trait};
 
 use super::InProcess;
 use super::host::{Host, SET_ASIDE, UNFINISHED, unless_missing};
@@ -37,7 +37,7 @@ fn names_in(folder: &Path) -> io::Result<BTreeSet<RangeName>> {
 }
 
 #[async_trait]
-impl Keeper for InProcess {
+impl LeftoverFinder for InProcess {
     async fn holdings(
         &self,
         _: &StateId,

@@ -18,7 +18,7 @@ use plumbline_contracts::{
     Action, Concern, ContractError, Diagnostic, Digest, Envelope, RuntimeDomain, Severity,
 };
 use plumbline_projection::{Blueprint, Impact};
-use plumbline_runtime::{Backend, BackendError, Context, Ending, Episodes, Survey, async_trait};
+use plumbline_runtime::{Backend, BackendError, Context, Ending, Resets, Survey, async_trait};
 
 /// A backend that runs nothing, and always says so.
 #[derive(Clone, Debug)]
@@ -139,7 +139,7 @@ impl Backend for InProcess {
         host.save(&self.file(context))
     }
 
-    fn episodes(&self) -> Option<&dyn Episodes> {
+    fn resets(&self) -> Option<&dyn Resets> {
         Some(self)
     }
 }

@@ -6,14 +6,14 @@ use std::path::Path;
 use plumbline_contracts::{RangeName, StateId};
 use plumbline_node::error::Result;
 use plumbline_node::{Volumes, blocking, files, names};
-use plumbline_runtime::{BackendError, Holding, Keeper, async_trait};
+use plumbline_runtime::{BackendError, Holding, LeftoverFinder, async_trait};
 
 use super::container::Container;
 use super::range::{self, FOLDERS, Record};
 use super::{Host, Oci, OciConfig, images, require_root};
 
 #[async_trait]
-impl Keeper for Oci {
+impl LeftoverFinder for Oci {
     async fn holdings(
         &self,
         state: &StateId,

@@ -29,7 +29,7 @@ use plumbline_contracts::{Digest, Envelope};
 use plumbline_node::{Error, Finding, programs};
 use plumbline_projection::Blueprint;
 use plumbline_runtime::{
-    Access, Backend, BackendError, Checkpoints, Context, Ending, Episodes, Survey, async_trait,
+    Access, Backend, BackendError, Checkpoints, Context, Ending, Resets, Survey, async_trait,
 };
 
 pub use self::config::OciConfig;
@@ -134,13 +134,13 @@ impl Backend for Oci {
         Some(self)
     }
 
-    fn episodes(&self) -> Option<&dyn Episodes> {
+    fn resets(&self) -> Option<&dyn Resets> {
         Some(self)
     }
 }
 
 #[async_trait]
-impl Episodes for Oci {
+impl Resets for Oci {
     async fn wipe(&self, context: &Context, plan: &AdmittedPlan) -> Result<(), BackendError> {
         let range = self.range(context)?;
         let engine = self.host.engine_holding(&range).await?;

@@ -13,10 +13,10 @@ use crate::liar::{Liar, Lie};
 const COLUMNS: [Column; 3] = [Column::Apply, Column::Update, Column::Destroy];
 
 async fn authorize(lab: &Lab, plan: Plan) -> Authorization {
-    let (notary, range) = (lab.runtime().await.notary().unwrap(), lab.open().await);
-    let fingerprint = notary.plan(&plan).unwrap();
+    let (state_key, range) = (lab.runtime().await.state_key().unwrap(), lab.open().await);
+    let fingerprint = state_key.plan(&plan).unwrap();
     let draft = range.draft_plan(&lab.honest(), plan, &Materials::default()).await.unwrap();
-    range.vouch(&notary, fingerprint, &draft, Options::default()).await.unwrap()
+    range.vouch(&state_key, fingerprint, &draft, Options::default()).await.unwrap()
 }
 
 async fn assert_refused(
@@ -28,7 +28,7 @@ async fn assert_refused(
 ) {
     let (before, backend) = (lab.accepted().await, Liar::new(lab, Lie::Honest));
     let (calls, binding) = (backend.calls.clone(), bind(backend));
-    let submitted = Submitted::new(&lab.runtime().await.notary().unwrap(), plan).unwrap();
+    let submitted = Submitted::new(&lab.runtime().await.state_key().unwrap(), plan).unwrap();
     let range = lab.open().await;
     let outcome =
         range.admit_submitted(&binding, submitted, granted.as_ref(), &Materials::default()).await;

@@ -10,7 +10,7 @@ use plumbline_contracts::observed::Observations;
 use plumbline_contracts::{Digest, Envelope, InstanceName, RuntimeDomain};
 use plumbline_projection::Blueprint;
 use plumbline_runtime::{
-    Access, Backend, BackendError, Command, Context, Ending, Episodes, Progress, Streams, Survey,
+    Access, Backend, BackendError, Command, Context, Ending, Progress, Resets, Streams, Survey,
     async_trait,
 };
 use tokio::sync::watch;
@@ -106,8 +106,8 @@ impl Backend for Gate {
         self.simulation.settle(context, accepted, ending).await
     }
 
-    fn episodes(&self) -> Option<&dyn Episodes> {
-        self.simulation.episodes()
+    fn resets(&self) -> Option<&dyn Resets> {
+        self.simulation.resets()
     }
 
     fn access(&self) -> Option<&dyn Access> {

@@ -14,7 +14,7 @@ use plumbline_contracts::operation::{State, Status};
 use plumbline_contracts::{Diagnostic, OperationId};
 use plumbline_control_plane::api::Event;
 use plumbline_control_plane::{Incoming, Reply};
-use plumbline_runtime::{Ledger, Order, causes, now};
+use plumbline_runtime::{Order, ServerStore, causes, now};
 use plumbline_service::view::ProgressView;
 use plumbline_service::{Error, Local, Verb};
 use plumbline_store::{OrderRecord, Taken};

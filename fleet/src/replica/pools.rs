@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use plumbline_contracts::{Digest, Fix, OperationId, RangeName, StateId};
 use plumbline_control_plane::Incoming;
 use plumbline_runtime::pool::{MOST_COPIES, PoolError};
-use plumbline_runtime::{Claim, Variables};
+use plumbline_runtime::{IdempotencyKey, Variables};
 use plumbline_service::request::{LeaseRequest, PlanRequest, PoolRequest, Term};
 use plumbline_service::view::{CopyState, PoolView};
 use plumbline_service::{Error, ErrorKind};
@@ -210,7 +210,13 @@ impl Replica {
         let deadline = Instant::now() + wait.min(self.limits.operation_time);
         let target = format!("/pools/{}/leases", call.range);
         let claim = call.key()?.map(|key| {
-            Claim::new(&call.ticket.caller, &call.range, call.verb.name(), key, Digest::of(""))
+            IdempotencyKey::new(
+                &call.ticket.caller,
+                &call.range,
+                call.verb.name(),
+                key,
+                Digest::of(""),
+            )
         });
         loop {
             let mut shares = self.shares(&call.range).await?;

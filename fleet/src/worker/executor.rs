@@ -15,8 +15,8 @@ use plumbline_contracts::{Diagnostic, Fix, OperationId};
 use plumbline_control_plane::Loopback;
 use plumbline_control_plane::api::Event;
 use plumbline_runtime::{
-    BackendError, Error, Keeper, Ledger, Monitor, Order, Runtime, StoreError, Ticket, Token,
-    causes, detach, now,
+    BackendError, Error, LeftoverFinder, Monitor, Order, Runtime, ServerStore, StoreError, Ticket,
+    Token, causes, detach, now,
 };
 use plumbline_service::view::Outcome;
 use plumbline_service::{Backends, ErrorKind, Problem, Verb};
@@ -37,7 +37,9 @@ pub trait WorkerHost: Backends {
     fn report(&self) -> Result<HostReport, Box<dyn std::error::Error + Send + Sync>>;
 
     /// All that may keep something of a range on it.
-    fn keepers(&self) -> Result<Vec<Arc<dyn Keeper>>, Box<dyn std::error::Error + Send + Sync>>;
+    fn finders(
+        &self,
+    ) -> Result<Vec<Arc<dyn LeftoverFinder>>, Box<dyn std::error::Error + Send + Sync>>;
 }
 
 pub(crate) struct Executor {

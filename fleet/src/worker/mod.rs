@@ -76,7 +76,7 @@ impl Worker {
         let Executor { store, runtime, host, .. } = &*self.executor;
         for range in store.abandoned().await? {
             // An operation that was superseded may still be winding up. Then the next round tries again.
-            if runtime.remove_leftovers_of(&range, &host.keepers()?).await? {
+            if runtime.remove_leftovers_of(&range, &host.finders()?).await? {
                 store.swept(&range).await?;
             }
         }

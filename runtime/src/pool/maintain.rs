@@ -14,9 +14,9 @@ use crate::{BackendError, Binding, Error, Monitor, Options, Range, causes};
 impl Pools {
     /// Does the next thing that `copy` needs, if it still needs one. `binding` is made from [`Pool::settings`].
     ///
-    /// A copy that fails is given up, and a later chore replaces it; only the pool's own failures are errors.
-    /// A chore that is cancelled, or whose process dies, is due again.
-    pub async fn tend(
+    /// A copy that fails is given up, and a later task replaces it; only the pool's own failures are errors.
+    /// A task that is cancelled, or whose process dies, is due again.
+    pub async fn maintain(
         &self,
         name: &RangeName,
         copy: &RangeName,
@@ -112,13 +112,13 @@ impl Pools {
 
     async fn build(&self, pool: &Pool, range: &mut Range, binding: &Binding) -> Result<(), Error> {
         let again = |why| BackendError::new(format!("{why}; destroy the pool and create it again"));
-        let (notary, sealed) = (self.0.notary()?, self.0.store().recipe(&pool.name).await?);
-        let recipe = sealed.and_then(|sealed| Recipe::from_bytes(notary.unseal(&sealed)?));
+        let (state_key, sealed) = (self.0.state_key()?, self.0.store().recipe(&pool.name).await?);
+        let recipe = sealed.and_then(|sealed| Recipe::from_bytes(state_key.unseal(&sealed)?));
         let recipe = recipe.ok_or_else(|| again("the key that sealed its scenario is lost"))?;
         let files = self.0.scratch()?;
         let (plan, materials) = recipe.unpack(files.path())?;
         let draft = range.draft_plan(binding, plan, &materials).await?;
-        if notary.whole(&draft)? != pool.fingerprint {
+        if state_key.whole(&draft)? != pool.fingerprint {
             return Err(again("an image has changed since the pool was made").into());
         }
         let admitted = range.admit(binding, draft, Options::default()).await?;

@@ -2,7 +2,7 @@
 //!
 //! A [`Pool`] is one record in the store. Every change to it is a rule in `state`, and is written only if
 //! nobody else has changed the record meanwhile. Nothing here runs by itself: whoever keeps a pool asks for
-//! its [`Pools::chores`], and has [`Pools::tend`] do each.
+//! its [`Pools::copies_due`], and has [`Pools::maintain`] do each.
 
 mod error;
 mod maintain;
@@ -19,8 +19,8 @@ use self::recipe::Recipe;
 pub use self::state::{Lease, Phase, Pool, pool_of};
 use self::state::{is_pristine, stamp};
 use crate::{
-    Binding, Claim, Error, Materials, Monitor, Options, Record, Runtime, StoreError, Variables,
-    random,
+    Binding, Error, IdempotencyKey, Materials, Monitor, Options, Runtime, StoreError,
+    Variables, random,
 };
 
 /// The most copies that a pool may have.
@@ -78,16 +78,16 @@ impl Pools {
                 "a pool has 1 to {MOST_COPIES} copies, and a name of at most {LONGEST_NAME} characters"
             )));
         }
-        if binding.backend().episodes().is_none() {
+        if binding.backend().resets().is_none() {
             return Err(PoolError::Conflict(
                 "this backend cannot reset a range, so it can keep no pool".to_owned(),
             ));
         }
-        let (notary, (materials, secrets)) = (self.0.notary()?, recipe::recording(materials));
+        let (state_key, (materials, secrets)) = (self.0.state_key()?, recipe::recording(materials));
         // A name that no range has stands for every copy to come.
         let model = self.0.open(&state::copy_name(name), &Monitor::default()).await?;
         let draft = model.draft(binding, scenario, &materials).await?;
-        let (fingerprint, plan) = (notary.whole(&draft)?, draft.plan().clone());
+        let (fingerprint, plan) = (state_key.whole(&draft)?, draft.plan().clone());
         let admitted = model.admit(binding, draft, Options::default()).await?;
         if let Some(volume) = admitted.plan().blueprint().volumes.values().find(|it| it.retain) {
             return Err(PoolError::Invalid(format!(
@@ -105,9 +105,9 @@ impl Pools {
         let mut pool = Pool::new(name.clone(), size.unwrap_or(1), settings, fingerprint);
         if let Some(variables) = materials.origin.variables.as_ref().filter(|it| !it.is_empty()) {
             let clear = serde_json::to_vec(variables).expect("a map of strings is JSON");
-            pool.sealed_variables = hex::encode(notary.seal(&clear));
+            pool.sealed_variables = hex::encode(state_key.seal(&clear));
         }
-        if self.0.store().add_pool(&pool, &notary.seal(&recipe.into_bytes())).await? {
+        if self.0.store().add_pool(&pool, &state_key.seal(&recipe.into_bytes())).await? {
             return Ok(pool);
         }
         self.change(name, |known| known.resize(&pool, size).map(|()| known.clone())).await
@@ -131,8 +131,8 @@ impl Pools {
         if sealed.is_empty() {
             return Ok(Variables::new());
         }
-        let notary = self.0.notary()?;
-        let clear = hex::decode(sealed).ok().and_then(|sealed| notary.unseal(&sealed));
+        let state_key = self.0.state_key()?;
+        let clear = hex::decode(sealed).ok().and_then(|sealed| state_key.unseal(&sealed));
         clear.and_then(|clear| serde_json::from_slice(&clear).ok()).ok_or(Error::VariablesLost)
     }
 
@@ -164,7 +164,7 @@ impl Pools {
         let until = end_of(time)?;
         let store = self.0.store();
         let claim = self.0.ticket.as_ref().and_then(|ticket| ticket.claim.as_ref());
-        let id = claim.map_or_else(|| random::bytes().into(), Claim::lease_id);
+        let id = claim.map_or_else(|| random::bytes().into(), IdempotencyKey::lease_id);
         let pool = self.get(name).await?;
         if let Ok(earlier) = pool.running_lease(&id, Timestamp::now()) {
             return Ok(Some(earlier.clone()));
@@ -210,25 +210,25 @@ impl Pools {
         self.change(name, |pool| pool.give_back(id, Timestamp::now())).await
     }
 
-    /// Gives up every copy. The pool goes once its chores are done. Only `force` ends a lease that still runs, or a pool in use.
+    /// Gives up every copy. The pool goes once its tasks are done. Only `force` ends a lease that still runs, or a pool in use.
     pub async fn close(&self, name: &RangeName, force: bool) -> Result<(), PoolError> {
         self.change(name, |pool| pool.close(force, Timestamp::now())).await
     }
 
     /// Forgets when each ready copy was verified, so that none is leased before it is verified again.
-    pub async fn doubt(&self) -> Result<(), PoolError> {
+    pub async fn expire_verifications(&self) -> Result<(), PoolError> {
         for Pool { name, .. } in self.list().await? {
-            let doubt = |pool: &mut Pool| {
-                pool.doubt();
+            let expire_verifications = |pool: &mut Pool| {
+                pool.expire_verifications();
                 Ok(())
             };
-            self.change(&name, doubt).await?;
+            self.change(&name, expire_verifications).await?;
         }
         Ok(())
     }
 
-    /// Ends the leases that have expired, makes up the pool's number, and returns the copies that need tending.
-    pub async fn chores(&self, name: &RangeName) -> Result<Vec<RangeName>, PoolError> {
+    /// Ends the leases that have expired, makes up the pool's number, and returns the copies that need work.
+    pub async fn copies_due(&self, name: &RangeName) -> Result<Vec<RangeName>, PoolError> {
         self.change(name, |pool| Ok(pool.review(Timestamp::now()))).await
     }
 

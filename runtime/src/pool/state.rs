@@ -37,7 +37,7 @@ pub struct Pool {
     fault: Option<Fault>,
     /// The last copy that failed a reset or a verification, and why.
     pub replaced: Option<String>,
-    /// The variables that it was made with, encrypted under the notary's key, in hexadecimal.
+    /// The variables that it was made with, encrypted under the state folder's key, in hexadecimal.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(super) sealed_variables: String,
     /// When the last heartbeat runs out.
@@ -259,7 +259,7 @@ impl Pool {
         Ok(())
     }
 
-    pub(super) fn doubt(&mut self) {
+    pub(super) fn expire_verifications(&mut self) {
         for phase in self.copies.values_mut() {
             if let Phase::Ready { verified_at, .. } = phase {
                 *verified_at = Timestamp::UNIX_EPOCH;
@@ -306,7 +306,7 @@ impl Pool {
         }
     }
 
-    /// Records that a chore has taken `copy` from one phase to the next, or out of the pool.
+    /// Records that a task has taken `copy` from one phase to the next, or out of the pool.
     ///
     /// If the copy was given up meanwhile, that stands.
     pub(super) fn advance(&mut self, copy: &RangeName, from: &Phase, to: Option<&Phase>) {

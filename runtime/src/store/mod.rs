@@ -15,14 +15,14 @@ pub use self::pools::PoolStore;
 pub use self::records::{
     Commit, Contents, Intent, Journalled, Purpose, Record, Setup, Verification,
 };
-pub use self::server::{AuditEntry, Authorization, Ledger, Tally};
+pub use self::server::{AuditEntry, Authorization, ServerStore, Tally};
 use crate::Checkpoint;
 
 /// Durable state and the operation journal. Each method is one transaction.
 ///
 /// A write that reports a failure may yet have been made, so the runtime reads back before it undoes anything.
 #[async_trait]
-pub trait Store: Ledger {
+pub trait Store: ServerStore {
     /// This store's identity.
     fn state_id(&self) -> &StateId;
 
@@ -80,7 +80,7 @@ pub trait Store: Ledger {
     ) -> Result<(), StoreError>;
 
     /// Forgets a range that holds nothing on a host, but for its journal and its revision.
-    async fn vacate(&self, range: &RangeName) -> Result<(), StoreError>;
+    async fn forget(&self, range: &RangeName) -> Result<(), StoreError>;
 
     /// A range's newest operations, the newest first.
     async fn journal(&self, range: &RangeName, limit: u32) -> Result<Vec<Journalled>, StoreError>;

@@ -8,7 +8,7 @@ use plumbline_contracts::{Address, Digest, Envelope, InstanceName, RangeName};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Checkpoint, Ending, Episode};
+use crate::{Checkpoint, CheckpointAction, Ending};
 
 /// What a range runs on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ pub struct Record {
     pub setup: Setup,
     /// How many commits the name has had.
     pub revision: u64,
-    /// Whether somebody has been let in, after which a guest's word may be a participant's.
+    /// Whether a user has had access to its machines, so that checks made inside them could be faked.
     pub entered: bool,
     /// What an operation touched or a check faulted, and nothing has verified since.
     pub suspects: BTreeSet<Address>,
@@ -121,10 +121,10 @@ pub struct Intent {
     pub touched: BTreeSet<Address>,
     /// Its idempotency key. `Store::begin` fails if another operation has claimed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub claim: Option<crate::Claim>,
+    pub claim: Option<crate::IdempotencyKey>,
     /// What it does, if it is a checkpoint or a reset.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub episode: Option<Episode>,
+    #[serde(rename = "episode", default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint_action: Option<CheckpointAction>,
     /// What it does, if it applies a provisioning plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purpose: Option<Purpose>,
@@ -169,7 +169,7 @@ impl Journalled {
 
     /// What it is, in a few words, such as `repair` or `restart web`.
     pub fn kind(&self) -> String {
-        match (&self.intent.episode, &self.intent.purpose) {
+        match (&self.intent.checkpoint_action, &self.intent.purpose) {
             (Some(episode), _) => episode.to_string(),
             (None, Some(Purpose::Build)) => "build".to_owned(),
             (None, Some(Purpose::Apply)) => "apply".to_owned(),

@@ -13,7 +13,7 @@ use crate::{Intent, Journalled, Loss, Origin, PoolStore, StoreError, Token};
 
 /// The part of a [`Store`](crate::Store) that a server needs. Each method is one transaction.
 #[async_trait]
-pub trait Ledger: PoolStore {
+pub trait ServerStore: PoolStore {
     /// Keeps a token, and `entry` with it. Returns false, and keeps neither, if the name is taken.
     async fn add_token(
         &self,

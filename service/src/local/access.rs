@@ -6,7 +6,7 @@ use std::time::Duration;
 use plumbline_contracts::operation::Status;
 use plumbline_contracts::{Digest, OperationId, RangeName, printable};
 use plumbline_runtime::pool::{Lease, PoolError};
-use plumbline_runtime::{self as runtime, AuditEntry, Claim, Role, Ticket};
+use plumbline_runtime::{self as runtime, AuditEntry, IdempotencyKey, Role, Ticket};
 
 use super::state::{Caller, Local};
 use crate::{Error, ErrorKind, Result, Scope, Verb};
@@ -69,7 +69,8 @@ impl Local {
     /// Gives the request an idempotency key. `request` tells it from others of its verb.
     pub fn set_key(&mut self, subject: &RangeName, key: &str, request: Digest) {
         if let Some(Caller { ticket, verb }) = &mut self.caller {
-            ticket.claim = Some(Claim::new(&ticket.caller, subject, verb.name(), key, request));
+            ticket.claim =
+                Some(IdempotencyKey::new(&ticket.caller, subject, verb.name(), key, request));
         }
     }
 

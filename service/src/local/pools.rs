@@ -202,7 +202,7 @@ impl Local {
             return Ok(false);
         }
         let worked = async {
-            let Some(copy) = self.runtime.pools().chores(pool).await?.into_iter().next() else {
+            let Some(copy) = self.runtime.pools().copies_due(pool).await?.into_iter().next() else {
                 return Ok(false);
             };
             self.maintain_copy(pool, &copy, monitor).await.map(|()| true)

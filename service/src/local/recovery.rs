@@ -94,7 +94,7 @@ impl Local {
     /// Deals with what an earlier server left. A range that cannot be read does not keep the others from it.
     pub async fn recover_all(&self) -> Result<(), runtime::Error> {
         // A key that cannot be used is refused now, and not at the first plan.
-        self.runtime.notary()?;
+        self.runtime.state_key()?;
         for record in self.runtime.store().ranges().await? {
             if let Err(error) = self.recover(&record.name).await {
                 tracing::error!(range = %record.name, error = causes(&error), "cannot recover");
@@ -104,7 +104,7 @@ impl Local {
             tracing::error!(error = causes(&error), "cannot remove an earlier server's uploads");
         }
         // The host may have restarted since a pool's copies were last verified.
-        if let Err(error) = self.runtime.pools().doubt().await {
+        if let Err(error) = self.runtime.pools().expire_verifications().await {
             tracing::error!(error = causes(&error), "cannot have the pools verified again");
         }
         Ok(())

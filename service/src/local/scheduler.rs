@@ -62,7 +62,7 @@ impl Local {
     ) -> Result<(), PoolError> {
         let pools = self.runtime.pools();
         let binding = self.backends.bind(Some(&pools.get(pool).await?.settings));
-        pools.tend(pool, copy, binding, monitor).await
+        pools.maintain(pool, copy, binding, monitor).await
     }
 
     async fn start_due(&self, tasks: &mut Tasks, stop: &Monitor) -> Result<(), PoolError> {
@@ -70,7 +70,7 @@ impl Local {
         // A boot keeps a processor busy, and more at once would only make each late.
         let most_builds = std::thread::available_parallelism().map_or(1, NonZero::get);
         for pool in pools.list().await? {
-            let due = match pools.chores(&pool.name).await {
+            let due = match pools.copies_due(&pool.name).await {
                 Err(PoolError::NoSuchPool(_)) => continue,
                 due => due?,
             };

@@ -131,8 +131,8 @@ impl Local {
 
     /// Vouches for `plan` as the caller has it, which drafting may have changed.
     async fn vouch(&self, planner: &Planner, plan: &Plan, draft: &Draft) -> Result<Authorization> {
-        let notary = self.runtime.notary()?;
-        Ok(planner.range.vouch(&notary, notary.plan(plan)?, draft, planner.options).await?)
+        let state_key = self.runtime.state_key()?;
+        Ok(planner.range.vouch(&state_key, state_key.plan(plan)?, draft, planner.options).await?)
     }
 
     /// Stores `set` with an authorization for each of `plans`. Only its first member can name a file.
@@ -179,7 +179,7 @@ impl Local {
         how: SubmitQuery,
     ) -> Result<Submission> {
         let plan = read_plan(domain, json).map_err(Error::undecodable)?;
-        let mut submitted = Submitted::new(&self.runtime.notary()?, plan)?;
+        let mut submitted = Submitted::new(&self.runtime.state_key()?, plan)?;
         submitted.keep_failed = how.keep_failed;
         submitted.accept_losses = how.accept_losses;
         Ok(Submission(submitted))

@@ -64,7 +64,7 @@ impl Upload {
             return Ok(Vec::new());
         }
         Ok(runtime
-            .notary()?
+            .state_key()?
             .seal(&serde_json::to_vec(&attached).expect("a map of strings is JSON")))
     }
 
@@ -78,7 +78,7 @@ impl Upload {
             return Ok((Self::new(runtime, Files::new())?, origin));
         };
         let files =
-            runtime.notary()?.unseal(sealed).and_then(|it| serde_json::from_slice(&it).ok());
+            runtime.state_key()?.unseal(sealed).and_then(|it| serde_json::from_slice(&it).ok());
         let mut files: Files =
             files.ok_or_else(|| Error::unavailable("the plan's files are damaged; plan again"))?;
         files.retain(|name, file| {

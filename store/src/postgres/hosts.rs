@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::SqlStore;
 use crate::error::{Error, Result};
-use crate::ranges::{end, vacate};
+use crate::ranges::{end, forget};
 use crate::sql::{Row, Transaction, json, query};
 
 /// What a host's worker says of it.
@@ -224,7 +224,7 @@ async fn give_up(
     for row in open.fetch_all(&mut *transaction).await? {
         super::orders::close(transaction, &ended(&row, State::Cancelled)?, false).await?;
     }
-    vacate(transaction, range).await?;
+    forget(transaction, range).await?;
     // Whatever was planned or admitted before this is stale.
     let update = of_range("UPDATE ranges SET revision = revision + 1 WHERE name = $1");
     update.execute(&mut *transaction).await?;

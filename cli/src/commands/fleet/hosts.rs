@@ -1,6 +1,6 @@
 //! `hosts` and `move-store`. Like `token`, they work on the database itself.
 
-use plumbline_runtime::{AuditEntry, Error, Ledger};
+use plumbline_runtime::{AuditEntry, Error, ServerStore};
 use plumbline_store::{Host, SqlStore};
 use serde_json::json;
 

@@ -11,13 +11,13 @@ use plumbline_backend_reference::{ContainerImages, InProcess};
 use plumbline_contracts::Digest;
 use plumbline_control_plane::Server;
 use plumbline_fleet::{Key, Replica, Temporal, WorkerHost};
-use plumbline_runtime::{BackendError, Binding, Error, Keeper, Monitor};
+use plumbline_runtime::{BackendError, Binding, Error, LeftoverFinder, Monitor};
 use plumbline_service::Backends;
 use plumbline_store::{HostReport, SqlStore};
 use serde_json::Value;
 
 use crate::args::{Link, Serve, Worker};
-use crate::backends::{ServerBackends, keepers};
+use crate::backends::{ServerBackends, finders};
 use crate::choice::Kind;
 use crate::commands::serve::{announce, stop};
 use crate::failure::{DONE, Failure, Result};
@@ -95,10 +95,10 @@ impl WorkerHost for ThisHost {
         Ok(report)
     }
 
-    fn keepers(
+    fn finders(
         &self,
-    ) -> std::result::Result<Vec<Arc<dyn Keeper>>, Box<dyn StdError + Send + Sync>> {
-        Ok(keepers(&self.state).map_err(|failure| failure.text())?)
+    ) -> std::result::Result<Vec<Arc<dyn LeftoverFinder>>, Box<dyn StdError + Send + Sync>> {
+        Ok(finders(&self.state).map_err(|failure| failure.text())?)
     }
 }
 

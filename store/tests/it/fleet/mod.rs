@@ -95,7 +95,7 @@ async fn a_range_is_one_hosts_until_it_is_destroyed() {
     let foreign = other.runtime.store();
     assert!(causes(&foreign.record(&name).await.unwrap_err()).contains("host `first`"));
     assert_eq!(foreign.ranges().await.unwrap(), []);
-    foreign.vacate(&name).await.unwrap_err();
+    foreign.forget(&name).await.unwrap_err();
     assert!(!other.folder.path().join("simulation").exists());
 
     one.open().await.destroy(&one.binding).await.unwrap();

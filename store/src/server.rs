@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use plumbline_contracts::operation::Status;
 use plumbline_contracts::{Digest, OperationId, RangeName};
 use plumbline_runtime::{
-    AuditEntry, Authorization, Intent, Journalled, Ledger, StoreError, Tally, Token, async_trait,
+    AuditEntry, Authorization, Intent, Journalled, ServerStore, StoreError, Tally, Token,
+    async_trait,
 };
 
 use crate::SqlStore;
@@ -29,7 +30,7 @@ fn note(entry: &AuditEntry) -> Result<Query> {
 }
 
 #[async_trait]
-impl Ledger for SqlStore {
+impl ServerStore for SqlStore {
     async fn add_token(
         &self,
         token: &Token,
