@@ -160,7 +160,7 @@ impl Range {
                 .iter()
                 .position(|fault| fault.address.as_str() == first.diagnostic.address);
             match cause {
-                Some(i) if first.fix() == Some(&Fix::RevealSecrets) => {
+                Some(i) if first.fix == Some(Fix::RevealSecrets) => {
                     Error::Input(pinned.unresolved.swap_remove(i))
                 }
                 _ => Error::Refused(refusal),

@@ -141,7 +141,7 @@ impl Error {
     pub fn fixes(&self) -> Vec<Fix> {
         match self {
             Self::Refused(refusal) => {
-                refusal.violations().iter().filter_map(|it| it.fix().cloned()).collect()
+                refusal.violations().iter().filter_map(|it| it.fix.clone()).collect()
             }
             Self::Input(fault) => Vec::from_iter(fault.fix().cloned()),
             Self::Backend(error) => Vec::from_iter(error.fix.as_deref().cloned()),

@@ -19,8 +19,8 @@ use self::recipe::Recipe;
 pub use self::state::{Lease, Phase, Pool, pool_of};
 use self::state::{is_pristine, stamp};
 use crate::{
-    Binding, Error, IdempotencyKey, Materials, Monitor, Options, Runtime, StoreError,
-    Variables, random,
+    Binding, Error, IdempotencyKey, Materials, Monitor, Options, Runtime, StoreError, Variables,
+    random,
 };
 
 /// The most copies that a pool may have.

@@ -94,7 +94,7 @@ impl From<&Refusal> for Failure {
             invalid: refusal.is_unbuildable() || refusal.first().rule == Rule::E1,
             diagnostics: refusal.diagnostics(),
             faults: faults.collect::<Option<_>>().unwrap_or_default(),
-            fixes: refusal.violations().iter().filter_map(|it| it.fix().cloned()).collect(),
+            fixes: refusal.violations().iter().filter_map(|it| it.fix.clone()).collect(),
         }
     }
 }

@@ -8,8 +8,8 @@ use plumbline_backend_reference::InProcess;
 use plumbline_contracts::Digest;
 use plumbline_contracts::operation::State;
 use plumbline_runtime::{
-    Binding, Claim, Draft, Error, Materials, Monitor, Options, Range, Role, Runtime, Ticket, Token,
-    causes,
+    Binding, Draft, Error, IdempotencyKey, Materials, Monitor, Options, Range, Role, Runtime,
+    Ticket, Token, causes,
 };
 use plumbline_store::SqlStore;
 use rusqlite::Connection;
@@ -163,7 +163,7 @@ pub(crate) mod cases {
         lab.runtime.create_token(Token::new("ann", [Role::Auditor], None)).await.unwrap_err();
 
         let (claim, mut ended) =
-            (Claim::new(&caller, &name, "apply", "once", Digest::of("")), Vec::new());
+            (IdempotencyKey::new(&caller, &name, "apply", "once", Digest::of("")), Vec::new());
         for node in ["a", "b"] {
             let mut ticket = Ticket::new(caller.clone());
             ticket.claim = Some(claim.clone());
