@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant, SystemTime};
 
+use plumbline_fabric::subprocess::boot_id;
 use serde::{Deserialize, Serialize};
 
 use crate::appliance::COMMAND_LINE;
-use crate::daemon::boot_id;
-use crate::error::{Context, Result};
-use crate::files::{self, Lock};
-use crate::programs::{self, QEMU};
+use crate::programs::QEMU;
+use plumbline_node::error::{Context, Result};
+use plumbline_node::files::{self, Lock};
+use plumbline_node::programs;
 
 const TRIAL_DEADLINE: Duration = Duration::from_secs(60);
 const RETRY_AFTER: Duration = Duration::from_secs(600);
@@ -38,7 +39,7 @@ impl Trial {
     /// A failure may have come from a busy host, or from another hypervisor that has ended since.
     fn still_holds(&self) -> bool {
         let is_recent = self.at.elapsed().is_ok_and(|age| age < RETRY_AFTER);
-        self.boot == boot_id() && (self.fault.is_none() || is_recent)
+        self.boot == boot_id().ok() && (self.fault.is_none() || is_recent)
     }
 }
 
@@ -60,7 +61,7 @@ pub(crate) fn fault(
     let fault = boot(&kernel, &["-accel", "kvm", "-cpu", "host"], TRIAL_DEADLINE)?;
     let minutes = RETRY_AFTER.as_secs() / 60;
     let fault = fault.map(|fault| format!("{fault} (it is tried again after {minutes} minutes)"));
-    let trial = Trial { boot: boot_id(), at: SystemTime::now(), fault };
+    let trial = Trial { boot: boot_id().ok(), at: SystemTime::now(), fault };
     files::write_record(&record, &trial)?;
     Ok(trial.fault)
 }
@@ -115,10 +116,10 @@ mod tests {
         let holds = |boot: Option<String>, age, fault: Option<&str>| {
             Trial { boot, at: SystemTime::now() - age, fault: fault.map(Into::into) }.still_holds()
         };
-        assert!(holds(boot_id(), RETRY_AFTER * 100, None));
+        assert!(holds(boot_id().ok(), RETRY_AFTER * 100, None));
         assert!(!holds(Some("another".into()), Duration::ZERO, None));
-        assert!(holds(boot_id(), Duration::ZERO, Some("busy")));
-        assert!(!holds(boot_id(), RETRY_AFTER * 2, Some("busy")));
+        assert!(holds(boot_id().ok(), Duration::ZERO, Some("busy")));
+        assert!(!holds(boot_id().ok(), RETRY_AFTER * 2, Some("busy")));
     }
 
     mod guests {

@@ -6,6 +6,7 @@ use plumbline_node::envelope::{operating_systems, with_an_agent};
 
 use crate::config::{Config, Mode};
 
+pub(crate) const SUBSTRATE: &str = "virtual-machine";
 /// Raised when the appliance changes in a way that a scenario could notice.
 const APPLIANCE: &str = "appliance-1";
 
@@ -42,7 +43,7 @@ fn disclosures(mode: Mode) -> Vec<Disclosure> {
         ),
     };
     vec![
-        by_daemon(Concern::ComputeSubstrate, "virtual-machine"),
+        by_daemon(Concern::ComputeSubstrate, SUBSTRATE),
         by_guest(Concern::OperatingSystem, "os-release"),
         by_daemon(Concern::Topology, "bridges-in-range-namespace"),
         by_guest(Concern::Architecture, "qemu-x86_64"),

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::error::{Context, Error, Result};
-use crate::files;
 use crate::images::Format;
-use crate::programs::{self, QEMU, QEMU_IMG};
+use crate::programs::{QEMU, QEMU_IMG};
+use plumbline_node::error::{Context, Error, Result};
+use plumbline_node::files;
+use plumbline_node::programs;
 
 /// The firmware's code, and the template of which each instance gets its own variables.
 #[derive(Debug)]
@@ -44,7 +45,7 @@ impl Uefi {
     /// The first that fits. A raw one for the usual chipset goes before any other, so that a machine
     /// keeps the firmware that its variables were made for when another is installed beside it.
     pub(crate) fn find() -> Result<Self> {
-        let qemu = QEMU.find()?;
+        let qemu = QEMU.real_path()?;
         let beside_qemu = qemu.ancestors().nth(2).map(|prefix| prefix.join("share/qemu/firmware"));
         let usual = ["/etc/qemu/firmware", "/usr/share/qemu/firmware"].map(PathBuf::from);
         let mut found = Vec::new();

@@ -1,6 +1,6 @@
 //! The programs that this backend needs of the host.
 
-pub(crate) use plumbline_node::programs::{Program, require_root, run, spawn};
+use plumbline_fabric::subprocess::Program;
 
 pub(crate) const LIBVIRTD: Program = Program::new("libvirtd", "libvirt-daemon");
 pub(crate) const VIRTLOGD: Program =

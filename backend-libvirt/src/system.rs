@@ -5,9 +5,10 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use nix::sys::socket::{getsockopt, sockopt};
+use plumbline_contracts::Fix;
 
-use crate::error::{Context, Error, Result};
 use crate::range::Range;
+use plumbline_node::error::{Context, Error, Result};
 
 /// The most bytes that the path of a unix socket may have.
 const SOCKET_PATH_LIMIT: usize = 107;
@@ -63,10 +64,10 @@ impl System {
     /// This daemon and its QEMU see the state folder by its real path, so that path must suit them.
     pub(crate) fn check_folders(&self, range: &Range) -> Result<()> {
         let any = "any".parse().expect("a valid name");
-        if range.node(&any).console_socket().as_os_str().len() > SOCKET_PATH_LIMIT {
+        if range.machine(&any).console_socket().as_os_str().len() > SOCKET_PATH_LIMIT {
             let problem = "the state folder's path is too long for a system libvirt's sockets";
-            let remedy = "use a state folder such as /var/lib/plumbline, or leave out --connect";
-            return Err(Error::refused(problem, remedy));
+            let remedy = "use a state folder such as /var/lib/plumbline, or the embedded libvirt";
+            return Err(Error::refused(problem, remedy).fixed_by(Fix::SetLibvirt));
         }
         let is_closed = |folder: &Path| folder.metadata().is_ok_and(|found| found.mode() & 1 == 0);
         let mut closed = range.folder.ancestors().skip(1).find(|folder| is_closed(folder));
@@ -76,8 +77,9 @@ impl System {
         match closed {
             Some(closed) => Err(Error::refused(
                 format!("QEMU's user cannot enter {}", closed.display()),
-                format!("run `chmod o+x {}`, or leave out --connect", closed.display()),
-            )),
+                format!("run `chmod o+x {}`, or use the embedded libvirt", closed.display()),
+            )
+            .fixed_by(Fix::SetLibvirt)),
             None => Ok(()),
         }
     }

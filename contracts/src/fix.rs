@@ -59,6 +59,10 @@ pub enum Fix {
     SetBusybox,
     /// Name the appliance's kernel.
     SetKernel,
+    /// Give machines longer to boot.
+    SetBootDeadline,
+    /// Give the SHA-256 that an image's file must have.
+    PinImage,
     /// Name another libvirt, or use the private one.
     SetLibvirt,
     /// Name another container engine, or use the private one.

@@ -72,7 +72,12 @@ pub(crate) fn attach(
     let (waiting, taken) =
         (source.within(|| is_here(interface))?, target.within(|| is_here(name))?);
     if waiting && taken {
-        target.within(|| IP.run("remove a stale port", &["link", "delete", "dev", name], ""))?;
+        let arguments = ["link", "delete", "dev", name];
+        let removed = target.within(|| IP.run("remove a stale port", &arguments, ""));
+        // The kernel removes a stopped container's port a moment later, and may have just done so.
+        if removed.is_err() && target.within(|| is_here(name))? {
+            removed?;
+        }
     }
     // With nothing waiting and the port present, an earlier call has done the move.
     if waiting || !taken {

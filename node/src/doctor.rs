@@ -1,11 +1,11 @@
-//! What this host has and lacks for running ranges. Looking needs no root.
+//! Findings on what this host has and lacks for running ranges.
 
-use std::path::Path;
+use plumbline_contracts::Fix;
+use plumbline_fabric::subprocess::Program;
+use plumbline_runtime::causes;
 
-use plumbline_projection::Blueprint;
-
-use crate::error::{Context, Error, Result, chain};
-use crate::programs::{self, Program};
+use crate::error::{Error, Result};
+use crate::programs;
 
 /// With the oldest version of each that has been tested.
 const NETWORK_TOOLS: [(Program, &str); 2] =
@@ -24,12 +24,15 @@ pub struct Finding {
     pub detail: String,
     /// What to do, unless all is well or the detail says so.
     pub remedy: Option<String>,
+    /// The action or setting that the remedy speaks of.
+    #[serde(skip)]
+    pub fix: Option<Fix>,
 }
 
 impl Finding {
     /// One whose detail says all that there is to say.
     pub fn new(subject: &str, health: Health, detail: impl Into<String>) -> Self {
-        Self { subject: subject.to_owned(), health, detail: detail.into(), remedy: None }
+        Self { subject: subject.to_owned(), health, detail: detail.into(), remedy: None, fix: None }
     }
 }
 
@@ -47,18 +50,19 @@ pub enum Health {
 
 /// What was found, or else why not, which then stands as `otherwise`.
 pub fn finding(subject: &str, otherwise: Health, found: Result<String>) -> Finding {
-    let (health, detail, remedy) = match found {
-        Ok(detail) => (Health::Good, detail, None),
-        Err(Error::Refused { problem, remedy }) => (otherwise, problem, Some(remedy)),
-        Err(error) => (otherwise, chain(&error), None),
-    };
-    Finding { subject: subject.to_owned(), health, detail, remedy }
+    match found {
+        Ok(detail) => Finding::new(subject, Health::Good, detail),
+        Err(Error::Refused { problem, remedy, fix }) => {
+            Finding { remedy: Some(remedy), fix, ..Finding::new(subject, otherwise, problem) }
+        }
+        Err(error) => Finding::new(subject, otherwise, causes(&error)),
+    }
 }
 
 /// Where a program is and which version, beside the `oldest` that is known to work.
 pub fn installed(program: Program, oldest: &str) -> Finding {
     let ask = || {
-        let path = program.find()?;
+        let path = program.real_path()?;
         let said = programs::run(program.command()?.arg("--version"))?;
         Ok((path, String::from_utf8_lossy(&said).into_owned()))
     };
@@ -66,7 +70,8 @@ pub fn installed(program: Program, oldest: &str) -> Finding {
         Ok(found) => found,
         Err(error) => return finding(program.name, Health::Missing, Err(error)),
     };
-    let (version, path) = (version_in(&said).unwrap_or("an unknown version"), path.display());
+    let version = version_in(&said).unwrap_or("an unknown version");
+    let path = path.display();
     let found = if numbers(version) >= numbers(oldest) {
         Ok(format!("{version} at {path}; the oldest that is known to work is {oldest}"))
     } else {
@@ -87,56 +92,22 @@ fn numbers(version: &str) -> Vec<u32> {
 }
 
 /// What a range's network needs.
-pub fn network(egress: bool) -> impl Iterator<Item = Finding> {
+pub(crate) fn network(egress: bool) -> Vec<Finding> {
     let mut missing = plumbline_fabric::missing_prerequisites(egress);
     missing.retain(|fault| !matches!(fault, plumbline_fabric::Error::NotRoot));
-    let complete = missing.is_empty().then(|| Ok("tools and kernel features".to_owned()));
-    let found = missing.into_iter().map(|fault| Err(fault.into())).chain(complete);
-    let tools = NETWORK_TOOLS.into_iter().chain(egress.then_some(EGRESS_TOOL));
-    // One that is not installed is among the faults above.
-    let tools = tools.filter(|(program, _)| program.find().is_ok());
-    let versions = tools.map(|(program, oldest)| installed(program, oldest));
-    found.map(|found| finding("network", Health::Missing, found)).chain(versions)
-}
-
-/// Refuses a blueprint whose network this host cannot build.
-pub fn require_network(wanted: &Blueprint) -> Result<()> {
-    let egress = wanted.networks.values().any(|network| network.egress);
-    let missing = plumbline_fabric::missing_prerequisites(egress).into_iter().next();
-    missing.filter(|_| !wanted.networks.is_empty()).map_or(Ok(()), |missing| Err(missing.into()))
-}
-
-/// The host's free RAM, and the free disk under a state folder.
-pub fn room(state: &Path) -> [Finding; 2] {
-    [("free RAM", free_memory_mib()), ("free disk", free_disk_mib(state))]
-        .map(|(what, free)| finding(what, Health::Limited, free.map(|mib| format!("{mib} MiB"))))
-}
-
-/// Refuses to take more RAM or disk than the host has left.
-pub fn require_room(state: &Path, memory_mib: u64, disk_mib: u64) -> Result<()> {
-    let needs =
-        [("RAM", memory_mib, free_memory_mib()?), ("disk", disk_mib, free_disk_mib(state)?)];
-    match needs.into_iter().find(|(_, needed, free)| needed > free) {
-        Some((what, needed, free)) => Err(Error::refused(
-            format!("the range needs {needed} MiB more {what}, and the host has {free} MiB free"),
-            "make room or ask for less, or pass --overcommit to try anyway",
-        )),
-        None => Ok(()),
+    let lacking = |fault| finding("network", Health::Missing, Err(Error::Network(fault)));
+    let mut findings: Vec<_> = missing.into_iter().map(lacking).collect();
+    if findings.is_empty() {
+        findings.push(Finding::new("network", Health::Good, "tools and kernel features"));
     }
-}
-
-fn free_memory_mib() -> Result<u64> {
-    const PATH: &str = "/proc/meminfo";
-    let table = std::fs::read_to_string(PATH).at("read", PATH)?;
-    let field = table.lines().find_map(|line| line.strip_prefix("MemAvailable:"));
-    let kib = field.and_then(|field| field.split_whitespace().next()?.parse::<u64>().ok());
-    kib.map(|kib| kib / 1024).ok_or(std::io::ErrorKind::InvalidData).at("understand", PATH)
-}
-
-fn free_disk_mib(state: &Path) -> Result<u64> {
-    let folder = state.ancestors().find(|folder| folder.exists()).unwrap_or(state);
-    let space = nix::sys::statvfs::statvfs(folder).at("measure", folder)?;
-    Ok(space.blocks_available().saturating_mul(space.fragment_size()) >> 20)
+    let mut tools = NETWORK_TOOLS.to_vec();
+    if egress {
+        tools.push(EGRESS_TOOL);
+    }
+    // One that is not installed is among the faults above.
+    tools.retain(|(program, _)| program.path().is_ok());
+    findings.extend(tools.into_iter().map(|(program, oldest)| installed(program, oldest)));
+    findings
 }
 
 #[cfg(test)]

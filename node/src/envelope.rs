@@ -16,8 +16,11 @@ const DISTRIBUTIONS: [(&str, &[&str]); 4] = [
 
 /// A configuration with the fabric's rules, and the content and accounts that the agent places.
 pub fn with_an_agent(mode: &str, images: &str, egress: bool) -> Configuration {
-    let network = ["range-namespace"].into_iter().chain(egress.then_some(terms::EGRESS));
-    let mut supported = Configuration::new(mode, images, &network.collect::<Vec<_>>().join("+"));
+    let mut network = "range-namespace".to_owned();
+    if egress {
+        network = format!("{network}+{}", terms::EGRESS);
+    }
+    let mut supported = Configuration::new(mode, images, &network);
     supported.supported_content_types = owned(&[
         "dataset",
         "directory",
@@ -58,17 +61,18 @@ pub fn operating_systems(images: bool, extras: &[OperatingSystem]) -> Vec<Operat
 }
 
 /// Why `instance` needs an image, if it has none and does. The words follow its name.
-pub fn beyond_the_appliance(instance: &Instance) -> Option<String> {
+pub(crate) fn beyond_the_appliance(instance: &Instance) -> Option<String> {
     let Node { boot, os, placements, .. } = &*instance.node;
+    if *boot != Boot::Appliance {
+        return None;
+    }
     let package = placements.iter().find_map(|placement| match placement {
         Placement::Package(package) => Some(format!("install the package {}", package.name)),
         _ => None,
     });
     let distribution = os.distribution.as_ref().filter(|wanted| *wanted != APPLIANCE_OS);
-    let beyond = distribution.map(|wanted| format!("be {wanted}")).or(package);
-    beyond.filter(|_| *boot == Boot::Appliance).map(|beyond| {
-        format!("would boot the appliance, which cannot {beyond}; name an image in its `source`")
-    })
+    let beyond = distribution.map(|wanted| format!("be {wanted}")).or(package)?;
+    Some(format!("would boot the appliance, which cannot {beyond}; name an image in its `source`"))
 }
 
 fn owned(words: &[&str]) -> Vec<String> {

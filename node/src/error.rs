@@ -3,8 +3,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use plumbline_runtime::BackendError;
+use plumbline_contracts::{ContractError, Digest, Fix, InstanceName, RangeName};
+use plumbline_fabric::subprocess::{MissingProgram, NotRoot};
 use plumbline_runtime::fault::Injected;
+use plumbline_runtime::{BackendError, causes};
 
 /// A failure of a real backend or of an image store.
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +55,8 @@ pub enum Error {
         problem: String,
         /// The last lines of its console.
         console: String,
+        /// The action or setting that may get past it.
+        fix: Option<Fix>,
     },
     /// The range's network failed.
     #[error(transparent)]
@@ -70,6 +74,8 @@ pub enum Error {
         problem: String,
         /// What to do about it.
         remedy: String,
+        /// The action or setting that the remedy speaks of.
+        fix: Option<Fix>,
     },
 }
 
@@ -79,7 +85,84 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// A refusal, with what to do about it.
     pub fn refused(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self::Refused { problem: problem.into(), remedy: remedy.into() }
+        Self::Refused { problem: problem.into(), remedy: remedy.into(), fix: None }
+    }
+
+    /// Names the action or setting that gets past a refusal or a failed boot.
+    #[must_use]
+    pub fn fixed_by(mut self, way_out: Fix) -> Self {
+        if let Self::Refused { fix, .. } | Self::NoBoot { fix, .. } = &mut self {
+            *fix = Some(way_out);
+        }
+        self
+    }
+
+    /// The action or setting that gets past it.
+    pub fn fix(&self) -> Option<&Fix> {
+        match self {
+            Self::Refused { fix, .. } | Self::NoBoot { fix, .. } => fix.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// A machine will not come up because of `problem`. `console` is the end of what it printed.
+    pub fn no_boot(problem: impl Into<String>, console: String) -> Self {
+        Self::NoBoot { problem: problem.into(), console, fix: None }
+    }
+
+    /// The wait for a machine's agent ended with `error`. `console` is the end of what it printed.
+    pub fn no_answer(error: plumbline_guest::Error, console: String) -> Self {
+        let plumbline_guest::Error::Silent(deadline) = error else {
+            return Self::no_boot(error.to_string(), console);
+        };
+        let seconds = deadline.as_secs();
+        let problem = format!(
+            "it did not answer within {seconds} s (on a slow host, raise the boot deadline)"
+        );
+        Self::no_boot(problem, console).fixed_by(Fix::SetBootDeadline)
+    }
+
+    /// The instance is stopped.
+    pub fn not_running(range: &RangeName, instance: &InstanceName) -> Self {
+        let fix = Fix::Restart { range: range.to_string(), instance: instance.to_string() };
+        Self::refused(format!("{instance} is not running"), "restart it").fixed_by(fix)
+    }
+
+    /// The host does not have the instance.
+    pub fn no_machine(range: &RangeName, instance: &InstanceName) -> Self {
+        let problem = format!("range {range} has no machine {instance} on this host");
+        Self::refused(problem, "the range's status shows those that it has")
+            .fixed_by(Fix::ShowStatus)
+    }
+
+    /// The image that a plan has pinned is gone.
+    pub fn image_lost(name: &str, digest: &Digest) -> Self {
+        Self::refused(format!("image `{name}` ({digest}) is not in the store"), "add it again")
+            .fixed_by(Fix::AddImage(name.to_owned()))
+    }
+
+    /// A checkpoint cannot be brought back, because of `problem`.
+    pub fn checkpoint_unusable(problem: impl Into<String>) -> Self {
+        let remedy = "if that cannot be mended, rebuild the range and take the checkpoint again";
+        Self::refused(problem, remedy).fixed_by(Fix::Rebuild)
+    }
+
+    /// Part of a checkpoint is gone.
+    pub fn checkpoint_lost() -> Self {
+        Self::checkpoint_unusable("the checkpoint's files are not all on this host")
+    }
+
+    /// A driver's settings contradict each other.
+    pub fn invalid_envelope(fault: ContractError) -> Self {
+        Self::refused(format!("the settings make no valid envelope: {fault}"), "correct them")
+    }
+
+    /// The failure `message`, with this as its cause.
+    pub(crate) fn explaining(self, message: impl Into<String>) -> BackendError {
+        let fix = self.fix().cloned().map(Box::new);
+        let mut error = BackendError::caused(message, self);
+        error.fix = fix;
+        error
     }
 }
 
@@ -89,6 +172,19 @@ fn describe_console(console: &str) -> String {
         "its console is empty".to_owned()
     } else {
         format!("its console ends:{lines}")
+    }
+}
+
+impl From<NotRoot> for Error {
+    fn from(NotRoot { purpose }: NotRoot) -> Self {
+        Self::refused(format!("{purpose} needs root"), "run the command again with sudo")
+    }
+}
+
+impl From<MissingProgram> for Error {
+    fn from(MissingProgram { program, package }: MissingProgram) -> Self {
+        let remedy = format!("install it (Debian and Ubuntu: {package})");
+        Self::refused(format!("{program} is not installed"), remedy)
     }
 }
 
@@ -108,7 +204,12 @@ impl From<Error> for BackendError {
         match error {
             Error::Network(cause) => Self::caused("the range's network failed", cause),
             Error::File { .. } | Error::System { .. } => Self::caused("the host failed", error),
-            other => Self::new(chain(&other)),
+            Error::Cancelled => Self::cancelled(),
+            other => {
+                let mut error = Self::new(causes(&other));
+                error.fix = other.fix().cloned().map(Box::new);
+                error
+            }
         }
     }
 }
@@ -135,8 +236,21 @@ impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
     }
 }
 
-/// An error and all its causes on one line.
-pub fn chain(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cancellation_reaches_the_runtime_as_one() {
+        assert!(BackendError::from(Error::Cancelled).is_cancelled());
+        assert!(!BackendError::from(Error::refused("cancelled", "cancelled")).is_cancelled());
+    }
+
+    #[test]
+    fn a_fix_survives_being_wrapped() {
+        let refusal = || Error::refused("no room", "make some").fixed_by(Fix::Overcommit);
+        for error in [refusal().into(), refusal().explaining("cannot bring up web")] {
+            assert_eq!(error.fix.as_deref(), Some(&Fix::Overcommit));
+        }
+    }
 }

@@ -92,6 +92,21 @@ pub fn publish(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     file.persist(path).map(drop).at("replace", path)
 }
 
+/// Sixteen random hexadecimal digits.
+pub fn random_name() -> Result<String> {
+    let mut random = [0; 8];
+    getrandom::fill(&mut random).map_err(io::Error::other).doing("draw a name")?;
+    Ok(hex::encode(random))
+}
+
+/// Turns away whoever has been waiting until now for an agent that is tied to `file`.
+///
+/// [`Agent::for_episode`](plumbline_guest::Agent::for_episode) ties one.
+pub fn end_episode(file: &Path) -> Result<()> {
+    file.parent().map_or(Ok(()), create_dir)?;
+    fs::write(file, random_name()?).at("write", file)
+}
+
 /// Gives `source` a second name, or copies it when the two lie on different file systems.
 pub fn link_or_copy(source: &Path, target: &Path) -> Result<()> {
     match fs::hard_link(source, target) {
@@ -190,7 +205,7 @@ mod tests {
     }
 
     #[test]
-    fn parts_that_join_alike_hash_apart() {
+    fn moving_a_boundary_between_parts_changes_the_hash() {
         assert_ne!(hash_parts(["ab", "c"]), hash_parts(["a", "bc"]));
     }
 }

@@ -1,53 +1,37 @@
-//! What the real backends have in common: a range's nodes on one host, on the fabric, with the agent inside.
+//! The life cycle of a range on one host, written once for every real backend.
 //!
-//! This crate knows neither libvirt nor containers, and never gives a verdict.
+//! [`Host`] is the backend. It keeps a range's folder, network and volumes, and decides which machine starts,
+//! stops or goes, and when. A [`Driver`] does that to one machine through its daemon. This crate knows
+//! neither libvirt nor containers, and never gives a verdict.
 //!
-//! Only the types at its root are promised to users. The modules serve plumbline's own backends,
-//! which are released together with it.
+//! The public modules hold what a driver is built from.
 
-#[doc(hidden)]
-pub mod access;
-#[doc(hidden)]
-pub mod converge;
-#[doc(hidden)]
+mod blocking;
 pub mod daemon;
-#[doc(hidden)]
 pub mod doctor;
-#[doc(hidden)]
-pub mod elf;
-#[doc(hidden)]
+mod driver;
 pub mod envelope;
-#[doc(hidden)]
 pub mod error;
-#[doc(hidden)]
 pub mod files;
-#[doc(hidden)]
+mod host;
 pub mod images;
-#[doc(hidden)]
-pub mod names;
-#[doc(hidden)]
-pub mod observe;
-#[doc(hidden)]
+mod layout;
+mod lifecycle;
 pub mod programs;
+mod range;
+mod settings;
 mod volumes;
 
-#[doc(inline)]
+pub use blocking::blocking;
 pub use doctor::{Finding, Health};
-#[doc(inline)]
+pub use driver::{Driver, Machine, Machines, Memory, Room, Startup, VolumeDisks, planned_disks};
 pub use error::Error;
-#[doc(inline)]
+pub use host::Host;
 pub use images::ImageProgress;
-#[doc(hidden)]
-pub use volumes::{Medium, Volumes};
-
-/// Runs blocking work off the async threads. Callers always await it, so no effect outlives a call.
-#[doc(hidden)]
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(result) => result,
-        Err(stopped) => std::panic::resume_unwind(stopped.into_panic()),
-    }
-}
+pub use layout::{Layout, RANGE_RECORD};
+pub use range::{Checkpoint, Contents, MachineFolder, Range, native_name, range_id};
+pub use settings::Settings;
+pub use volumes::Volumes;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -1,48 +1,21 @@
-//! The host's programs: where they are, which package brings them, and how one is run.
+//! Runs the host's programs, and finds the appliance's busybox.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use plumbline_fabric::subprocess;
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::{Endianness, elf};
+use plumbline_contracts::Fix;
+use plumbline_fabric::subprocess::{self, Program};
 
 use crate::error::{Context, Error, Result};
-use crate::{elf, files};
-
-/// A program that the host must supply.
-#[derive(Clone, Copy, Debug)]
-pub struct Program {
-    /// Its name on `PATH`.
-    pub name: &'static str,
-    package: &'static str,
-}
+use crate::files;
 
 const BUSYBOX: Program = Program::new("busybox", "busybox-static");
 
 /// The busybox that a build was made with, as Nix names it.
 const BUILT_IN_BUSYBOX: Option<&str> = option_env!("PLUMBLINE_DEFAULT_BUSYBOX");
-
-impl Program {
-    /// The program `name`, which Debian has in `package`.
-    pub const fn new(name: &'static str, package: &'static str) -> Self {
-        Self { name, package }
-    }
-
-    /// The program's real path, which also holds where `/run` is hidden, as NixOS needs.
-    pub fn find(self) -> Result<PathBuf> {
-        subprocess::find(self.name).and_then(|path| path.canonicalize().ok()).ok_or_else(|| {
-            Error::refused(
-                format!("{} is not installed", self.name),
-                format!("install it (Debian and Ubuntu: {})", self.package),
-            )
-        })
-    }
-
-    /// A command that runs it.
-    pub fn command(self) -> Result<Command> {
-        self.find().map(Command::new)
-    }
-}
 
 /// Starts a command, which cannot change the host's mounts, network or kernel settings.
 pub fn spawn(command: &mut Command) -> Result<Child> {
@@ -60,24 +33,24 @@ pub fn run(command: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
-/// Refuses anybody but root.
-pub fn require_root(purpose: &str) -> Result<()> {
-    if nix::unistd::geteuid().is_root() {
-        return Ok(());
-    }
-    Err(Error::refused(format!("{purpose} needs root"), "run the command again with sudo"))
-}
-
 /// The bytes of the static busybox at `setting`, or else of the built-in one or the one on `PATH`.
 pub fn read_busybox(setting: Option<&Path>) -> Result<Vec<u8>> {
-    let named = setting.or(BUILT_IN_BUSYBOX.map(Path::new));
-    let path = named.map_or_else(|| BUSYBOX.find(), |path| Ok(path.to_owned()))?;
+    let path = match setting.or(BUILT_IN_BUSYBOX.map(Path::new)) {
+        Some(path) => path.to_owned(),
+        None => BUSYBOX.real_path()?,
+    };
     let bytes = fs::read(&path).at("read busybox at", &path)?;
-    if !elf::is_static(&bytes) {
-        return Err(Error::refused(
-            format!("{} is not a static x86-64 program", path.display()),
-            "install busybox-static, or name a static busybox with --busybox",
-        ));
+    if !is_static_x86_64(&bytes) {
+        let problem = format!("{} is not a static x86-64 program", path.display());
+        let remedy = "install busybox-static, or name a static busybox";
+        return Err(Error::refused(problem, remedy).fixed_by(Fix::SetBusybox));
     }
     Ok(bytes)
+}
+
+fn is_static_x86_64(program: &[u8]) -> bool {
+    let Ok(file) = ElfFile64::<Endianness>::parse(program) else { return false };
+    let endian = file.endian();
+    file.elf_header().e_machine(endian) == elf::EM_X86_64
+        && file.elf_program_headers().iter().all(|it| it.p_type(endian) != elf::PT_INTERP)
 }

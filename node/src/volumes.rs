@@ -7,30 +7,20 @@ use std::path::{Path, PathBuf};
 use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::observed::VolumeFacts;
 use plumbline_contracts::{Address, Digest, RangeName};
-use plumbline_projection::Blueprint;
+use plumbline_projection::{Blueprint, Mount};
 use plumbline_runtime::Holding;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Result, effect};
 use crate::files;
+use crate::layout::Layout;
 
 const RECORD: &str = "volume.json";
-
-/// How a backend keeps its volumes.
-#[derive(Clone, Copy, Debug)]
-pub struct Medium {
-    /// Where each range has a folder of volumes, in the state folder.
-    pub folder: &'static str,
-    /// The name of the file or folder that holds a volume's data.
-    pub content: &'static str,
-    /// Makes an empty volume at a path, where an earlier try may have left part of one.
-    pub make: fn(&Path) -> Result<()>,
-}
 
 /// The volumes of one range.
 #[derive(Clone, Debug)]
 pub struct Volumes {
-    medium: Medium,
+    layout: Layout,
     folder: PathBuf,
 }
 
@@ -56,17 +46,22 @@ enum Pending {
 
 impl Volumes {
     /// The volumes of the range `name`, whether or not it has any.
-    pub fn new(state_folder: &Path, medium: Medium, name: &RangeName) -> Self {
-        Self { folder: state_folder.join(medium.folder).join(name.as_str()), medium }
+    pub(crate) fn new(state_folder: &Path, layout: Layout, name: &RangeName) -> Self {
+        Self { folder: layout.volumes(state_folder).join(name.as_str()), layout }
     }
 
     /// The file or folder that holds a volume's data.
     pub fn content(&self, address: &Address) -> PathBuf {
-        self.folder_of(address).join(self.medium.content)
+        self.folder_of(address).join(self.layout.volume_content)
+    }
+
+    /// Whether the volume of `mount` outlives a reset of the range `wanted`.
+    pub fn is_retained(wanted: &Blueprint, mount: &Mount) -> bool {
+        wanted.volumes.get(&mount.volume).is_some_and(|volume| volume.retain)
     }
 
     /// Makes the volumes that `wanted` has and the host lacks, and marks those that it lacks.
-    pub fn converge(&self, wanted: &Blueprint, accepted: &Blueprint) -> Result<()> {
+    pub(crate) fn converge(&self, wanted: &Blueprint, accepted: &Blueprint) -> Result<()> {
         for volume in wanted.volumes.values() {
             self.create(&volume.address)?;
         }
@@ -75,13 +70,14 @@ impl Volumes {
                 Some(volume) if volume.retain == record.retained => None,
                 Some(volume) if volume.retain => Some(Pending::Retain),
                 Some(_) => Some(Pending::DoNotRetain),
-                None => (!record.retained).then_some(Pending::Delete),
+                None if record.retained => None,
+                None => Some(Pending::Delete),
             };
         })
     }
 
     /// Notes, of each volume that `plan` takes up or leaves behind, whether a participant may have written to it.
-    pub fn hand_over(&self, plan: &AdmittedPlan, entered: bool) -> Result<()> {
+    pub(crate) fn note_entry(&self, plan: &AdmittedPlan, entered: bool) -> Result<()> {
         self.rewrite(plan.previous(), |record| {
             if plan.blueprint().volumes.contains_key(&record.address) {
                 record.untouched = false;
@@ -92,7 +88,7 @@ impl Volumes {
     }
 
     /// Whether `plan` takes up a retained volume that a participant may have written to.
-    pub fn has_touched_for(&self, plan: &AdmittedPlan) -> Result<bool> {
+    pub(crate) fn inherits_entered(&self, plan: &AdmittedPlan) -> Result<bool> {
         let is_taken_up = |address| {
             plan.blueprint().volumes.contains_key(address)
                 && !plan.previous().volumes.contains_key(address)
@@ -102,7 +98,7 @@ impl Volumes {
     }
 
     /// Deletes every volume that `accepted` lacks and that was not retained.
-    pub fn settle(&self, accepted: &Blueprint) -> Result<()> {
+    pub(crate) fn settle(&self, accepted: &Blueprint) -> Result<()> {
         self.rewrite(accepted, |record| record.pending = None)?;
         for folder in files::list(&self.folder)? {
             let kept =
@@ -118,15 +114,15 @@ impl Volumes {
     }
 
     /// Empties every volume that `accepted` does not retain.
-    pub fn wipe(&self, accepted: &Blueprint) -> Result<()> {
+    pub(crate) fn wipe(&self, accepted: &Blueprint) -> Result<()> {
         let mut ephemeral = accepted.volumes.values().filter(|volume| !volume.retain);
         ephemeral.try_for_each(|volume| files::remove(&self.content(&volume.address)))
     }
 
-    /// Every volume of every range in a state folder.
-    pub fn holdings(state_folder: &Path, medium: Medium) -> Result<Vec<Holding>> {
+    /// Every volume of every range, from the folder `all` that holds them.
+    pub(crate) fn holdings(all: &Path) -> Result<Vec<Holding>> {
         let mut holdings = Vec::new();
-        for range in files::list(&state_folder.join(medium.folder))? {
+        for range in files::list(all)? {
             let name = range.file_name().and_then(|name| name.to_str()?.parse().ok());
             if name.is_none() || !range.is_dir() {
                 continue;
@@ -147,22 +143,21 @@ impl Volumes {
     }
 
     /// Deletes one of [`Self::holdings`], and with the last of a range's their folder.
-    pub fn release(state_folder: &Path, medium: Medium, volume: &Path) -> Result<()> {
-        let range = volume
-            .parent()
-            .filter(|range| range.parent() == Some(&state_folder.join(medium.folder)));
+    pub(crate) fn release(all: &Path, volume: &Path) -> Result<()> {
+        let range = volume.parent().filter(|range| range.parent() == Some(all));
         let range = range.ok_or(std::io::ErrorKind::InvalidInput).at("find a volume at", volume)?;
         files::remove(volume)?;
         if files::list(range)?.is_empty() { files::remove(range) } else { Ok(()) }
     }
 
     /// Those that are on the host, but for the ones that an unsettled operation deletes.
-    pub fn observe(&self) -> Result<BTreeMap<Address, VolumeFacts>> {
+    pub(crate) fn observe(&self) -> Result<BTreeMap<Address, VolumeFacts>> {
         let mut found = BTreeMap::new();
         for (folder, record) in self.records()? {
             let mut facts = VolumeFacts::default();
             facts.retained = record.pending.map_or(record.retained, |to| to == Pending::Retain);
-            if record.pending != Some(Pending::Delete) && folder.join(self.medium.content).exists()
+            if record.pending != Some(Pending::Delete)
+                && folder.join(self.layout.volume_content).exists()
             {
                 found.insert(record.address, facts);
             }
@@ -176,12 +171,12 @@ impl Volumes {
 
     fn create(&self, address: &Address) -> Result<()> {
         let folder = self.folder_of(address);
-        if !folder.join(self.medium.content).exists() {
+        if !folder.join(self.layout.volume_content).exists() {
             files::create_dir(&folder)?;
             files::set_mode(&folder, 0o700)?;
             let draft = folder.join("draft");
-            effect("make a volume", || (self.medium.make)(&draft))?;
-            fs::rename(&draft, folder.join(self.medium.content)).at("rename", &draft)?;
+            effect("make a volume", || (self.layout.make_volume)(&draft))?;
+            fs::rename(&draft, folder.join(self.layout.volume_content)).at("rename", &draft)?;
         }
         if !folder.join(RECORD).exists() {
             let record = Record {

@@ -2,17 +2,23 @@
 
 use std::io::{self, Read};
 
+use niffler::Format;
+
 const LZ4_LEGACY: &[u8] = b"\x02\x21\x4c\x18";
 
 /// Unpacks gzip, xz, zstd or the kernel's LZ4. Anything else is returned as it is.
 pub(super) fn unpack(bytes: &[u8]) -> io::Result<Vec<u8>> {
-    let mut reader: Box<dyn Read> = match bytes {
-        [0x1f, 0x8b, ..] => Box::new(flate2::read::GzDecoder::new(bytes)),
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => Box::new(lzma_rust2::XzReader::new(bytes, false)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+    // niffler's own decoders for xz and zstd are C libraries. It fails only on a file of under five bytes.
+    let format = niffler::sniff(Box::new(bytes)).map_or(Format::No, |(_, format)| format);
+    let mut reader: Box<dyn Read> = match format {
+        Format::Gzip => Box::new(flate2::read::GzDecoder::new(bytes)),
+        Format::Lzma => Box::new(lzma_rust2::XzReader::new(bytes, false)),
+        Format::Zstd => {
             Box::new(ruzstd::decoding::StreamingDecoder::new(bytes).map_err(io::Error::other)?)
         }
-        _ => return bytes.strip_prefix(LZ4_LEGACY).map_or_else(|| Ok(bytes.to_vec()), unpack_lz4),
+        Format::Bzip | Format::No => {
+            return bytes.strip_prefix(LZ4_LEGACY).map_or_else(|| Ok(bytes.to_vec()), unpack_lz4);
+        }
     };
     let mut plain = Vec::new();
     reader.read_to_end(&mut plain)?;

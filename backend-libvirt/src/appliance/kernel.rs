@@ -5,16 +5,16 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use super::{compression, elf};
-use crate::error::{Context, Error, Result};
-use crate::files;
+use plumbline_contracts::Fix;
+
+use super::compression;
+use plumbline_node::error::{Context, Error, Result};
+use plumbline_node::files;
 
 /// The kernel that a build was made with, as Nix names it.
 const BUILT_IN: Option<&str> = option_env!("PLUMBLINE_DEFAULT_KERNEL");
 /// Searched in order. The first holds a kernel package that was unpacked and not installed.
 const ROOTS: [&str; 2] = ["/var/lib/plumbline/kernel", "/"];
-const REMEDY: &str = "run `cargo xtask setup`, install your distribution's kernel package, \
-    or name a vmlinuz with --kernel";
 /// Where the boot header says how much memory the kernel needs to start.
 const INIT_SIZE: usize = 0x260;
 /// The 16 MiB below the kernel, and the initramfs both packed and unpacked.
@@ -55,7 +55,7 @@ impl Kernel {
             }
         }
         let problem = "there is no kernel in /boot or /usr/lib/modules";
-        Err(first_fault.unwrap_or_else(|| Error::refused(problem, REMEDY)))
+        Err(first_fault.unwrap_or_else(|| no_kernel(problem)))
     }
 
     fn at(path: &Path) -> Result<Self> {
@@ -69,17 +69,16 @@ impl Kernel {
             opened => opened.at("open the kernel", path)?,
         };
         file.take(1 << 17).read_to_end(&mut head).at("read", path)?;
-        let version = version(&head).ok_or_else(|| {
-            Error::refused(format!("{} is not an x86 vmlinuz", path.display()), REMEDY)
-        })?;
+        let version = version(&head)
+            .ok_or_else(|| no_kernel(format!("{} is not an x86 vmlinuz", path.display())))?;
         let modules = module_folder(path, &version).ok_or_else(|| {
             Error::refused(
                 format!("the modules of {} are missing", path.display()),
                 format!("put them in lib/modules/{version} beside it or under /"),
             )
         })?;
-        let own_bytes = elf::number(&head, INIT_SIZE, 4).unwrap_or_default() as u64;
-        let least_mib = own_bytes.div_ceil(1 << 20) + BESIDE_THE_KERNEL_MIB;
+        let own_bytes = field(&head, INIT_SIZE).map_or(0, u32::from_le_bytes);
+        let least_mib = u64::from(own_bytes).div_ceil(1 << 20) + BESIDE_THE_KERNEL_MIB;
         Ok(Self { path: path.to_owned(), version, least_mib, modules })
     }
 
@@ -101,6 +100,11 @@ impl Kernel {
         }
         Ok(search.ordered)
     }
+}
+
+fn no_kernel(problem: impl Into<String>) -> Error {
+    let remedy = "install your distribution's kernel package, or name a vmlinuz";
+    Error::refused(problem, remedy).fixed_by(Fix::SetKernel)
 }
 
 /// The kernels of the system at `root`, the newest first. Some distributions keep them with their modules.
@@ -128,7 +132,7 @@ impl Search {
         }
         let path = self.files.get(&name).ok_or_else(|| {
             let problem = format!("kernel {} has no {name} driver", kernel.path.display());
-            Error::refused(problem, "name another with --kernel")
+            Error::refused(problem, "name another kernel").fixed_by(Fix::SetKernel)
         })?;
         let bytes =
             fs::read(path).and_then(|bytes| compression::unpack(&bytes)).at("read", path)?;
@@ -168,10 +172,17 @@ fn numbers_in(name: &str) -> Vec<u64> {
 
 /// The release that the boot header names, since the file's name may not.
 fn version(head: &[u8]) -> Option<String> {
-    head.get(0x202..)?.starts_with(b"HdrS").then_some(())?;
-    let text = head.get(elf::number(head, 0x20e, 2)? + 0x200..)?;
+    if field(head, 0x202)? != *b"HdrS" {
+        return None;
+    }
+    let offset = u16::from_le_bytes(field(head, 0x20e)?);
+    let text = head.get(usize::from(offset) + 0x200..)?;
     let release = text.split(|byte| matches!(byte, 0 | b' ')).next()?;
     String::from_utf8(release.to_vec()).ok().filter(|release| !release.is_empty())
+}
+
+fn field<const N: usize>(head: &[u8], at: usize) -> Option<[u8; N]> {
+    head.get(at..)?.first_chunk().copied()
 }
 
 fn module_folder(kernel: &Path, version: &str) -> Option<PathBuf> {

@@ -7,14 +7,11 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use plumbline_node::elf;
-pub(crate) use plumbline_node::programs::read_busybox;
-
 pub(crate) use self::kernel::Kernel;
 use self::kernel::Module;
-use crate::error::{Context, Result};
-use crate::files::{self, Lock};
 use crate::range::blank_file_system;
+use plumbline_node::error::{Context, Result};
+use plumbline_node::files::{self, Lock};
 
 /// Raised whenever the same ingredients would be put together differently.
 const RECIPE: &str = "1";
@@ -127,7 +124,7 @@ mod tests {
         let cache = tempfile::tempdir().unwrap();
         let failed = cached(cache.path(), "entry", |path| {
             fs::write(path, "half").unwrap();
-            Err(crate::Error::refused("no", "never"))
+            Err(plumbline_node::Error::refused("no", "never"))
         });
         assert!(failed.is_err());
         let builds = AtomicU32::new(0);
@@ -144,7 +141,8 @@ mod tests {
 
     #[test]
     fn refuses_a_busybox_that_needs_libraries() {
-        let fault = read_busybox(Some(&std::env::current_exe().unwrap())).unwrap_err();
+        let fault = plumbline_node::programs::read_busybox(Some(&std::env::current_exe().unwrap()))
+            .unwrap_err();
         assert!(fault.to_string().contains("install busybox-static"), "{fault}");
     }
 }

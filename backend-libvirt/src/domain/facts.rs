@@ -2,14 +2,23 @@
 
 use std::path::PathBuf;
 
+use plumbline_contracts::InstanceName;
+use plumbline_contracts::observed::PowerState;
+use plumbline_guest::ROOT_DISK_SERIAL;
+use plumbline_node::{Machine, VolumeDisks, native_name, range_id};
 use roxmltree::{Document, Node};
 
 use super::{Interface, OWNER_NAMESPACE, Owner};
+use crate::seed;
 
+/// A live domain that carries an owner's tag.
 #[derive(Clone, Debug)]
-pub(crate) struct DomainFacts {
+pub struct DomainFacts {
     pub(crate) name: String,
-    pub(crate) owner: Owner,
+    pub(super) owner: Owner,
+    pub(crate) range_id: String,
+    /// The instance that its tag names, unless it is a stray with another name than that would have.
+    pub(crate) instance: Option<InstanceName>,
     /// False for a domain that is paused or has crashed.
     pub(crate) running: bool,
     pub(crate) os_type: String,
@@ -37,17 +46,23 @@ impl DomainFacts {
         let tag = |node: &Node| node.has_tag_name((OWNER_NAMESPACE, "owner"));
         let owner = child(domain, "metadata")?.children().find(tag)?;
         let owned = |name| owner.attribute(name).map(str::to_owned);
-        let (os, devices) = (child(domain, "os")?, child(domain, "devices")?);
+        let os = child(domain, "os")?;
+        let devices = child(domain, "devices")?;
         let all = |name| devices.children().filter(move |node| node.has_tag_name(name));
         let current_cpus = attribute(domain, "vcpu", "current");
+        let owner = Owner {
+            state: owned("state")?,
+            range: owned("range")?,
+            address: owned("address")?,
+            instance: owned("instance")?,
+        };
+        let name = text(domain, "name")?;
+        let range_id = range_id(&owner.state, &owner.range);
         Some(Self {
-            name: text(domain, "name")?,
-            owner: Owner {
-                state: owned("state")?,
-                range: owned("range")?,
-                address: owned("address")?,
-                instance: owned("instance")?,
-            },
+            instance: owner.instance.parse().ok().filter(|it| domain_name(&range_id, it) == name),
+            name,
+            owner,
+            range_id,
             running,
             os_type: text(os, "type")?,
             architecture: attribute(os, "type", "arch")?,
@@ -59,6 +74,42 @@ impl DomainFacts {
             interfaces: all("interface").map(interface).collect(),
         })
     }
+}
+
+impl Machine for DomainFacts {
+    fn describe(&self) -> String {
+        format!("libvirt domain {}", self.name)
+    }
+
+    fn range_id(&self) -> &str {
+        &self.range_id
+    }
+
+    fn range_name(&self) -> &str {
+        &self.owner.range
+    }
+
+    fn instance(&self) -> Option<&InstanceName> {
+        self.instance.as_ref()
+    }
+
+    fn power(&self) -> PowerState {
+        if self.running { PowerState::Running } else { PowerState::Paused }
+    }
+
+    fn volume_disks(&self) -> VolumeDisks {
+        let is_volume =
+            |disk: &&DiskFacts| ![ROOT_DISK_SERIAL, seed::SERIAL].contains(&&*disk.serial);
+        self.disks
+            .iter()
+            .filter(is_volume)
+            .map(|disk| (disk.serial.clone(), disk.read_only))
+            .collect()
+    }
+}
+
+pub(crate) fn domain_name(range_id: &str, instance: &InstanceName) -> String {
+    format!("plumbline-{range_id}-{}", native_name(range_id, instance.as_str()))
 }
 
 fn disk(node: Node) -> DiskFacts {

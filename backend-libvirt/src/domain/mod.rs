@@ -11,10 +11,10 @@ use virt::connect::Connect;
 use virt::domain::{Domain, DomainState};
 use virt::error::ErrorNumber;
 
-pub(crate) use self::facts::{DiskFacts, DomainFacts};
+pub(crate) use self::facts::{DomainFacts, domain_name};
 pub(crate) use self::monitor::{Activity, Qemu};
 pub(crate) use self::spec::{Boot, Disk, DomainSpec, Interface};
-use crate::error::{Error, Result};
+use plumbline_node::error::{Error, Result};
 
 const OWNER_NAMESPACE: &str = "urn:plumbline:owner:1";
 const TO_FREE_A_TAP: Duration = Duration::from_secs(30);
@@ -62,7 +62,8 @@ impl Hypervisor {
             error.code().is(ErrorNumber::OperationInvalid)
                 && spec.interfaces.iter().any(|it| error.message().contains(&it.tap))
         };
-        let (xml, deadline) = (spec.xml(), Instant::now() + TO_FREE_A_TAP);
+        let xml = spec.xml();
+        let deadline = Instant::now() + TO_FREE_A_TAP;
         let created = loop {
             match self.0.create_domain_xml(&xml, virt::sys::VIR_DOMAIN_START_PAUSED) {
                 Err(error) if tap_lingers(&error) && Instant::now() < deadline => {

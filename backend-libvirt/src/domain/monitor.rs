@@ -5,13 +5,14 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use plumbline_node::files;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use virt::domain::Domain;
 
 use super::{Hypervisor, failed};
-use crate::error::{Error, Result};
+use plumbline_node::error::{Error, Result};
 
 /// The name of a file of memory while QEMU has it open.
 const MEMORY_NODE: &str = "plumbline-memory";
@@ -157,7 +158,7 @@ impl Qemu {
             error: Option<String>,
         }
         // One that a dead process never dismissed keeps its id.
-        let id = format!("plumbline-{}", crate::range::random_name()?);
+        let id = format!("plumbline-{}", files::random_name()?);
         let arguments =
             json!({"job-id": id, "tag": tag, "vmstate": nodes.first(), "devices": nodes});
         self.tell(command, arguments)?;

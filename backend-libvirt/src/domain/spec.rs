@@ -136,8 +136,8 @@ impl DomainSpec {
         }
         // Some distributions refuse QEMU's default processor, which is the quickest to emulate.
         let five_level_paging = without("la57");
-        (!self.is_appliance())
-            .then(|| element("cpu").set("mode", "maximum").with(five_level_paging))
+        let cpu = element("cpu").set("mode", "maximum").with(five_level_paging);
+        if self.is_appliance() { None } else { Some(cpu) }
     }
 
     fn devices(&self) -> Element {

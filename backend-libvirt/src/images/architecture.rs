@@ -5,8 +5,9 @@ use std::io;
 use std::path::Path;
 
 use super::Format;
-use crate::error::{Context, Result};
-use crate::programs::{self, QEMU_IMG};
+use crate::programs::QEMU_IMG;
+use plumbline_node::error::{Context, Result};
+use plumbline_node::programs;
 
 const SECTOR: u64 = 512;
 /// The first sector, a GPT's header and its usual 128 entries.
@@ -51,7 +52,8 @@ pub(super) fn foreign(path: &Path, format: Format, bytes: u64) -> Result<Option<
 
 /// Copies these bytes of the disk to the sparse file `part` beside it.
 fn extract(path: &Path, format: Format, start: u64, size: u64) -> Result<()> {
-    let (format, name) = (format.as_str(), path.file_name().unwrap_or_default().display());
+    let format = format.as_str();
+    let name = path.file_name().unwrap_or_default().display();
     let source = format!(
         "driver=raw,offset={start},size={size},file.driver={format},file.file.filename={name}"
     );

@@ -6,10 +6,12 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use super::ImageProgress;
-use crate::error::{Context, Error, Result};
-use crate::files;
-use crate::programs::{self, MKE2FS, MMDEBSTRAP, QEMU_IMG};
+use crate::programs::{MKE2FS, MMDEBSTRAP, QEMU_IMG};
+use plumbline_fabric::subprocess::require_root;
+use plumbline_node::ImageProgress;
+use plumbline_node::error::{Context, Error, Result};
+use plumbline_node::files;
+use plumbline_node::programs;
 
 /// What goes into a Debian image.
 #[derive(Clone, Debug)]
@@ -46,7 +48,7 @@ pub(super) fn build(
     work: &Path,
     progress: &(dyn Fn(ImageProgress<'_>) + Sync),
 ) -> Result<PathBuf> {
-    programs::require_root("building an image")?;
+    require_root("building an image")?;
     for word in recipe.packages.iter().chain([&recipe.suite]) {
         let plain = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
         if !word.starts_with(|c: char| c.is_ascii_alphanumeric()) || !word.chars().all(plain) {
@@ -54,7 +56,8 @@ pub(super) fn build(
             return Err(Error::refused(problem, "use letters, digits, `+`, `-` and `.`"));
         }
     }
-    let (mut mke2fs, mut convert) = (MKE2FS.command()?, QEMU_IMG.command()?);
+    let mut mke2fs = MKE2FS.command()?;
+    let mut convert = QEMU_IMG.command()?;
     install(recipe, work, progress)?;
 
     progress(ImageProgress::Step("writing the disk"));

@@ -3,36 +3,20 @@
 mod architecture;
 mod debian;
 mod format;
+mod image;
+mod inspect;
 
 use std::path::{Path, PathBuf};
 
-use plumbline_node::images::{self, Shelf, Shelved};
-use serde::{Deserialize, Serialize};
+use plumbline_contracts::Fix;
+use plumbline_node::images::{self, ImageFiles};
 
 pub use self::debian::DebianRecipe;
 pub use self::format::{Firmware, Format};
-use crate::ImageProgress;
-use crate::error::{Context, Error, Result};
-
-/// An image in the store.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Image {
-    /// The name by which a node's `source` asks for it.
-    pub name: String,
-    /// The file's SHA-256, in hexadecimal.
-    pub sha256: String,
-    /// The file's format, as detected.
-    pub format: Format,
-    /// The firmware that boots it.
-    pub firmware: Firmware,
-    /// The file's length.
-    pub file_bytes: u64,
-    /// The size of the disk that a new instance gets.
-    pub disk_bytes: u64,
-    /// Where it came from.
-    pub origin: String,
-}
+pub use self::image::Image;
+use crate::range::{LAYOUT, uses_image};
+use plumbline_node::ImageProgress;
+use plumbline_node::error::{Context, Error, Result};
 
 /// How an image is added.
 #[derive(Clone, Debug, Default)]
@@ -52,41 +36,25 @@ pub struct ImageOptions {
 #[derive(Clone, Debug)]
 pub struct ImageStore {
     state: PathBuf,
-    shelf: Shelf<Image>,
-}
-
-impl Shelved for Image {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn sha256(&self) -> &str {
-        &self.sha256
-    }
-
-    fn is_same(&self, other: &Self) -> bool {
-        *self == Self { origin: self.origin.clone(), ..other.clone() }
-    }
+    files: ImageFiles<Image>,
 }
 
 impl ImageStore {
     /// The store of a state folder. Nothing is read or written yet.
     pub fn new(state: &Path) -> Self {
-        Self { state: state.to_owned(), shelf: Shelf::new(state.join("images")) }
+        Self { state: state.to_owned(), files: ImageFiles::new(state.join("images")) }
     }
 
     /// Every image, in order of name.
     pub fn list(&self) -> Result<Vec<Image>> {
-        self.shelf.list()
+        self.files.list()
     }
 
-    /// The image of that name. If there is none, the error gives the command that adds it.
+    /// The image of that name.
     pub fn get(&self, name: &str) -> Result<Image> {
-        self.shelf.resolve(name, None)?.ok_or_else(|| {
-            Error::refused(
-                format!("there is no image named `{name}`"),
-                format!("add one with `plumbline image add {name} FILE|URL`"),
-            )
+        self.files.resolve(name, None)?.ok_or_else(|| {
+            Error::refused(format!("there is no image named `{name}`"), "add one")
+                .fixed_by(Fix::AddImage(name.to_owned()))
         })
     }
 
@@ -98,8 +66,15 @@ impl ImageStore {
         options: &ImageOptions,
         progress: &(dyn Fn(ImageProgress<'_>) + Sync),
     ) -> Result<Image> {
-        let work = self.shelf.work_folder(name)?;
-        self.import(name, origin, &images::public(origin), work.path(), options, progress)
+        let work = self.files.scratch_folder(name)?;
+        self.import(
+            name,
+            origin,
+            &images::without_credentials(origin),
+            work.path(),
+            options,
+            progress,
+        )
     }
 
     /// Builds a cloud image from Debian's packages and adds it. It needs root and a package mirror.
@@ -110,9 +85,9 @@ impl ImageStore {
         options: &ImageOptions,
         progress: &(dyn Fn(ImageProgress<'_>) + Sync),
     ) -> Result<Image> {
-        let work = self.shelf.work_folder(name)?;
+        let work = self.files.scratch_folder(name)?;
         if !options.replace {
-            self.shelf.require_free(name)?;
+            self.files.require_free(name)?;
         }
         let built = debian::build(recipe, work.path(), progress)?;
         let origin = format!("built from Debian {}", recipe.suite);
@@ -121,27 +96,25 @@ impl ImageStore {
 
     /// Removes an image, unless a range uses it.
     pub fn remove(&self, name: &str) -> Result<Image> {
-        self.shelf.remove(name, |image| self.users(image))
-    }
-
-    /// The ranges that have a node on this image.
-    pub fn users(&self, image: &Image) -> Result<Vec<String>> {
-        crate::range::users_of(&self.state, image)
+        let users = |image: &Image| {
+            LAYOUT.ranges_where(&self.state, |range| uses_image(range, &image.sha256))
+        };
+        self.files.remove(name, users)
     }
 
     /// The image that a `source` means: `NAME@VERSION` if there is one, and otherwise `NAME`.
     pub(crate) fn resolve(&self, name: &str, version: Option<&str>) -> Result<Option<Image>> {
-        self.shelf.resolve(name, version)
+        self.files.resolve(name, version)
     }
 
     /// The image's read-only file.
     pub fn path(&self, image: &Image) -> PathBuf {
-        self.shelf.path(&image.sha256)
+        self.files.path(&image.sha256)
     }
 
     /// What `image` was given that its file does not say. Another image under its name keeps that.
     fn told_of(&self, image: &Image) -> Result<ImageOptions> {
-        let own = format::inspect(&self.path(image), &image.origin)?;
+        let own = inspect::inspect(&self.path(image), &image.origin)?;
         let is_larger = image.disk_bytes > disk_bytes(own.virtual_bytes, None)?;
         Ok(ImageOptions {
             firmware: (image.firmware != own.firmware).then_some(image.firmware),
@@ -161,7 +134,7 @@ impl ImageStore {
     ) -> Result<Image> {
         let file = work.join("image");
         let sha256 = images::obtain(source, origin, options.sha256.as_deref(), &file, progress)?;
-        let found = format::inspect(&file, origin)?;
+        let found = inspect::inspect(&file, origin)?;
         let old = self.list()?.into_iter().find(|old| old.name == name);
         // An old file that is lost or damaged must not keep a new one out.
         let told = old.and_then(|old| self.told_of(&old).ok()).unwrap_or_default();
@@ -175,7 +148,7 @@ impl ImageStore {
             disk_bytes: disk_bytes(found.virtual_bytes, options.disk_bytes.or(larger))?,
             origin: origin.to_owned(),
         };
-        self.shelf.publish(image, &file, options.replace)
+        self.files.publish(image, &file, options.replace)
     }
 }
 

@@ -9,20 +9,22 @@ use plumbline_guest::ROOT_DISK_SERIAL;
 use plumbline_projection::Boot;
 use serde::{Deserialize, Serialize};
 
-use super::Node;
 use crate::domain::Disk;
-use crate::error::{Context, Result};
 use crate::firmware::{Flash, Uefi};
 use crate::images::{Firmware, Format, Image};
-use crate::programs::{self, MKE2FS, QEMU_IMG};
-use crate::{files, seed};
+use crate::programs::{MKE2FS, QEMU_IMG};
+use crate::seed;
+use plumbline_node::error::{Context, Result};
+use plumbline_node::programs;
+use plumbline_node::{MachineFolder, files};
 
 const BASE_PREFIX: &str = "sha256-";
 const UNUSED: &str = "unused";
 const UNANSWERED: &str = "unanswered";
 
+/// The disk that a machine boots.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct RootDisk {
+pub struct RootDisk {
     /// Random, so that cloud-init takes each new disk for a new machine.
     id: String,
     /// What it is an overlay on. The appliance's disk stands alone.
@@ -31,56 +33,66 @@ pub(crate) struct RootDisk {
 
 impl RootDisk {
     /// A copy of the empty file system at `blank`, for an appliance.
-    pub(crate) fn blank(node: &Node, blank: &Path, uid: u32) -> Result<Self> {
-        let disk = Self::create(node, None)?;
-        own_copy(blank, &disk.file(node), uid)?;
-        let unused = disk.folder(node).join(UNUSED);
+    pub(crate) fn blank(machine: &impl MachineFolder, blank: &Path, uid: u32) -> Result<Self> {
+        let disk = Self::create(machine, None)?;
+        own_copy(blank, &disk.file(machine), uid)?;
+        let unused = disk.folder(machine).join(UNUSED);
         fs::write(&unused, "").at("write", &unused)?;
         Ok(disk)
     }
 
     /// Whether it is an appliance's that no machine has been given yet.
-    pub(crate) fn is_unused(&self, node: &Node) -> bool {
-        self.folder(node).join(UNUSED).exists()
+    pub(crate) fn is_unused(&self, machine: &impl MachineFolder) -> bool {
+        self.folder(machine).join(UNUSED).exists()
     }
 
     /// Makes it a copy of `source`, in one step.
-    pub(crate) fn copy_from(&self, node: &Node, source: &Path, uid: u32) -> Result<()> {
-        let draft = self.folder(node).join("draft");
+    pub(crate) fn copy_from(
+        &self,
+        machine: &impl MachineFolder,
+        source: &Path,
+        uid: u32,
+    ) -> Result<()> {
+        let draft = self.folder(machine).join("draft");
         own_copy(source, &draft, uid)?;
-        fs::rename(&draft, self.file(node)).at("rename", &draft)
+        fs::rename(&draft, self.file(machine)).at("rename", &draft)
     }
 
     /// An overlay on the image whose file is `base`. The disk keeps a link of its own to that file.
-    pub(crate) fn overlay(node: &Node, image: &Image, base: &Path, uid: u32) -> Result<Self> {
-        let disk = Self::create(node, Some(image.clone()))?;
-        files::link_or_copy(base, &disk.folder(node).join(base_name(image)))?;
+    pub(crate) fn overlay(
+        machine: &impl MachineFolder,
+        image: &Image,
+        base: &Path,
+        uid: u32,
+    ) -> Result<Self> {
+        let disk = Self::create(machine, Some(image.clone()))?;
+        files::link_or_copy(base, &disk.folder(machine).join(base_name(image)))?;
         let mut create = QEMU_IMG.command()?;
         create.args(["create", "-q", "-f", "qcow2", "-u", "-F", image.format.as_str(), "-b"]);
         create.args([&base_name(image), "root.qcow2", &image.disk_bytes.to_string()]);
-        programs::run(create.current_dir(disk.folder(node)))?;
-        hand_over(&disk.file(node), uid)?;
+        programs::run(create.current_dir(disk.folder(machine)))?;
+        give_to_qemu(&disk.file(machine), uid)?;
         if image.firmware == Firmware::Uefi {
-            Uefi::find()?.variables.copy_raw(&disk.uefi_variables(node))?;
-            hand_over(&disk.uefi_variables(node), uid)?;
+            Uefi::find()?.variables.copy_raw(&disk.uefi_variables(machine))?;
+            give_to_qemu(&disk.uefi_variables(machine), uid)?;
         }
-        let unanswered = disk.folder(node).join(UNANSWERED);
+        let unanswered = disk.folder(machine).join(UNANSWERED);
         fs::write(&unanswered, "").at("write", &unanswered)?;
         Ok(disk)
     }
 
     /// Whether it is an image's from which no agent has answered yet.
-    pub(crate) fn is_unanswered(&self, node: &Node) -> bool {
-        self.folder(node).join(UNANSWERED).exists()
+    pub(crate) fn is_unanswered(&self, machine: &impl MachineFolder) -> bool {
+        self.folder(machine).join(UNANSWERED).exists()
     }
 
-    pub(super) fn set_answered(&self, node: &Node) -> Result<()> {
-        files::remove(&self.folder(node).join(UNANSWERED))
+    pub(super) fn set_answered(&self, machine: &impl MachineFolder) -> Result<()> {
+        files::remove(&self.folder(machine).join(UNANSWERED))
     }
 
-    fn create(node: &Node, image: Option<Image>) -> Result<Self> {
-        let disk = Self { id: random_name()?, image };
-        files::create_dir(&disk.folder(node))?;
+    fn create(machine: &impl MachineFolder, image: Option<Image>) -> Result<Self> {
+        let disk = Self { id: files::random_name()?, image };
+        files::create_dir(&disk.folder(machine))?;
         Ok(disk)
     }
 
@@ -92,60 +104,55 @@ impl RootDisk {
         self.digest() == boot.digest().map(Digest::hex)
     }
 
-    pub(super) fn folder(&self, node: &Node) -> PathBuf {
-        node.folder.join(format!("disk-{}", self.id))
+    pub(super) fn folder(&self, machine: &impl MachineFolder) -> PathBuf {
+        machine.path().join(format!("disk-{}", self.id))
     }
 
-    pub(crate) fn file(&self, node: &Node) -> PathBuf {
-        self.folder(node).join("root.qcow2")
+    pub(crate) fn file(&self, machine: &impl MachineFolder) -> PathBuf {
+        self.folder(machine).join("root.qcow2")
     }
 
     /// Its link to the image's file.
-    pub(crate) fn base(&self, node: &Node) -> Option<PathBuf> {
-        self.image.as_ref().map(|image| self.folder(node).join(base_name(image)))
+    pub(crate) fn base(&self, machine: &impl MachineFolder) -> Option<PathBuf> {
+        self.image.as_ref().map(|image| self.folder(machine).join(base_name(image)))
     }
 
-    pub(crate) fn uefi_variables(&self, node: &Node) -> PathBuf {
-        self.folder(node).join("uefi-variables.fd")
+    pub(crate) fn uefi_variables(&self, machine: &impl MachineFolder) -> PathBuf {
+        self.folder(machine).join("uefi-variables.fd")
     }
 
     /// The firmware's code as a raw file: the host's own, or a copy of it that goes with this disk.
-    pub(crate) fn uefi_code(&self, node: &Node, code: Flash) -> Result<PathBuf> {
+    pub(crate) fn uefi_code(&self, machine: &impl MachineFolder, code: Flash) -> Result<PathBuf> {
         if code.format == Format::Raw {
             return Ok(code.path);
         }
-        let copy = self.folder(node).join("uefi-code.fd");
+        let copy = self.folder(machine).join("uefi-code.fd");
         code.copy_raw(&copy)?;
         files::set_mode(&copy, 0o644).map(|()| copy)
     }
 
     /// The disk itself, then an image's seed. That is written anew, so it holds today's agent.
     /// From now on the disk counts as used.
-    pub(crate) fn devices(&self, node: &Node) -> Result<Vec<Disk>> {
-        let unused = self.folder(node).join(UNUSED);
+    pub(crate) fn devices(&self, machine: &impl MachineFolder) -> Result<Vec<Disk>> {
+        let unused = self.folder(machine).join(UNUSED);
         files::optional(fs::remove_file(&unused)).at("remove", &unused)?;
         let mut devices = vec![Disk {
-            path: self.file(node),
+            path: self.file(machine),
             format: Format::Qcow2,
-            backing: self.base(node).zip(self.image.as_ref().map(|image| image.format)),
+            backing: self.base(machine).zip(self.image.as_ref().map(|image| image.format)),
             serial: ROOT_DISK_SERIAL.to_owned(),
             read_only: false,
         }];
         if self.image.is_some() {
-            let path = self.folder(node).join("seed.img");
+            let path = self.folder(machine).join("seed.img");
             let contents = plumbline_guest::seed_files(&format!("plumbline-{}", self.id));
             files::publish(&path, &seed::disk(&contents).doing("make the seed")?, 0o444)?;
-            let (format, serial) = (Format::Raw, seed::SERIAL.to_owned());
+            let format = Format::Raw;
+            let serial = seed::SERIAL.to_owned();
             devices.push(Disk { path, format, backing: None, serial, read_only: true });
         }
         Ok(devices)
     }
-}
-
-pub(crate) fn random_name() -> Result<String> {
-    let mut random = [0; 8];
-    getrandom::fill(&mut random).map_err(std::io::Error::other).doing("draw a name")?;
-    Ok(hex::encode(random))
 }
 
 fn base_name(image: &Image) -> String {
@@ -160,11 +167,11 @@ pub(crate) fn image_digest(path: &Path) -> Option<Digest> {
 
 fn own_copy(source: &Path, target: &Path, uid: u32) -> Result<()> {
     fs::copy(source, target).at("copy", source)?;
-    hand_over(target, uid)
+    give_to_qemu(target, uid)
 }
 
 /// Makes a file QEMU's to write, and nobody else's to read.
-pub(crate) fn hand_over(path: &Path, uid: u32) -> Result<()> {
+pub(crate) fn give_to_qemu(path: &Path, uid: u32) -> Result<()> {
     files::set_mode(path, 0o600)?;
     chown(path, Some(uid), Some(uid)).at("set the owner of", path)
 }

@@ -15,7 +15,8 @@ fn debian() -> PathBuf {
     let turn = std::fs::File::create(shared.with_extension("lock")).unwrap();
     turn.lock().unwrap();
     let store = ImageStore::new(&shared);
-    let (recipe, options) = (DebianRecipe::default(), ImageOptions::default());
+    let recipe = DebianRecipe::default();
+    let options = ImageOptions::default();
     let build = |_| store.build_debian("debian", &recipe, &options, &|_| ());
     store.path(&store.get("debian").or_else(build).unwrap())
 }
@@ -41,7 +42,8 @@ fn run(command: &mut Command) {
 #[test]
 fn clones_of_a_used_raw_image_boot_by_bios_and_uefi_with_their_own_identity_and_a_larger_disk() {
     const USED_ID: &str = "0123456789abcdef0123456789abcdef";
-    let (lab, folder) = (Lab::new(), tempfile::tempdir().unwrap());
+    let lab = Lab::new();
+    let folder = tempfile::tempdir().unwrap();
     let raw = folder.path().join("base.qcow2");
     run(Command::new("qemu-img").args(["convert", "-O", "raw"]).arg(debian()).arg(&raw));
     fs::write(folder.path().join("id"), format!("{USED_ID}\n")).unwrap();

@@ -79,12 +79,13 @@ impl Lab {
         let setting = |key| std::env::var_os(key).map(PathBuf::from);
         let shared = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
         config.cache = Some(setting("PLUMBLINE_CACHE").unwrap_or(shared));
-        (config.kernel, config.busybox) =
-            (setting("PLUMBLINE_KERNEL"), setting("PLUMBLINE_BUSYBOX"));
+        config.kernel = setting("PLUMBLINE_KERNEL");
+        config.busybox = setting("PLUMBLINE_BUSYBOX");
         let progress = Arc::<Mutex<Vec<_>>>::default();
         let heard = Arc::clone(&progress);
         let monitor = Monitor::new(move |step| heard.lock().unwrap().push(step));
-        let (range, options) = (range.parse().unwrap(), Options::default());
+        let range = range.parse().unwrap();
+        let options = Options::default();
         Self { state, options, monitor, tokio, range, config, progress, runtime, home }
     }
 
@@ -97,7 +98,7 @@ impl Lab {
         &mut self.config
     }
 
-    pub(crate) fn backend(&self) -> Libvirt {
+    pub(crate) fn backend(&self) -> plumbline_node::Host<Libvirt> {
         Libvirt::new(&self.state, self.config.clone()).unwrap()
     }
 
@@ -120,7 +121,10 @@ impl Lab {
         let called = self.tokio.block_on(async {
             call(&mut self.runtime.open(&self.range, &self.monitor).await?, &binding).await
         });
-        called.map_err(|error| causes(&error))
+        called.map_err(|error| match &error {
+            Error::Backend(failure) => format!("{} (fix: {:?})", causes(&error), failure.fix),
+            _ => causes(&error),
+        })
     }
 
     pub(crate) fn try_apply(&self, scenario: &Value) -> Result<(), String> {
@@ -186,7 +190,8 @@ impl Lab {
 
     /// The exit status of a shell script in a guest, and what it printed.
     pub(crate) fn try_sh(&self, instance: &str, script: &str) -> Result<(u8, String), String> {
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
         let streams = Streams { stdin: &mut &[][..], stdout: &mut stdout, stderr: &mut stderr };
         let command = Command::new(["sh", "-c", script]);
         let status = self.access(instance, async |it, context, name| {
@@ -247,7 +252,8 @@ impl Lab {
 
     /// The embedded libvirt with its guests, and the range's helpers.
     pub(crate) fn processes(&self) -> Vec<Process> {
-        let (namespace, uid) = (self.supervisor().namespace, self.uid());
+        let namespace = self.supervisor().namespace;
+        let uid = self.uid();
         let ours = |process: &Process| process.namespace == namespace || process.uid == uid;
         processes().into_iter().filter(ours).collect()
     }

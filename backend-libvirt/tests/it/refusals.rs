@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use plumbline_backend_libvirt::{Config, Health, Libvirt, Mode};
+use plumbline_backend_libvirt::{Config, Libvirt, Mode};
+use plumbline_contracts::Fix;
+use plumbline_node::Health;
 use plumbline_runtime::Backend;
 use serde_json::{Value, json};
 
@@ -28,7 +30,7 @@ fn a_missing_image_is_refused_with_the_command_that_adds_it() {
 #[test]
 fn a_range_larger_than_the_host_is_refused() {
     let huge = with("resources", json!({"ram": "60000 GiB", "cpu": 1}));
-    refused(&Lab::new(), &huge, "--overcommit");
+    refused(&Lab::new(), &huge, "(fix: Some(Overcommit))");
 }
 
 #[test]
@@ -67,12 +69,13 @@ fn a_missing_kernel_is_named_by_apply_and_by_the_doctor() {
     lab.config().kernel = Some(std::env::current_exe().unwrap());
     refused(&lab, &scenario(&["box"]), "is not an x86 vmlinuz");
     let [finding] = &missing(&lab)[..] else { panic!("{:?}", missing(&lab)) };
-    says(finding.remedy.as_ref().unwrap(), "--kernel");
+    assert_eq!(finding.fix, Some(Fix::SetKernel));
 }
 
 #[test]
 fn an_appliance_with_less_ram_than_its_kernel_needs_is_refused() {
-    let (mut lab, folder) = (Lab::new(), tempfile::tempdir().unwrap());
+    let mut lab = Lab::new();
+    let folder = tempfile::tempdir().unwrap();
     let mut header = vec![0; 0x400];
     header[0x202..0x206].copy_from_slice(b"HdrS");
     header[0x20f] = 1;

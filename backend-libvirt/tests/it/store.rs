@@ -8,9 +8,9 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
 
-use plumbline_backend_libvirt::{
-    Error, Firmware, Format, Image, ImageOptions, ImageProgress, ImageStore,
-};
+use plumbline_backend_libvirt::{Firmware, Format, Image, ImageOptions, ImageStore};
+use plumbline_contracts::Fix;
+use plumbline_node::{Error, ImageProgress};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
@@ -187,16 +187,17 @@ fn refuses_a_file_with_another_digest() {
 #[test]
 fn a_name_moves_only_when_asked_and_a_file_goes_with_its_last_name() {
     let bench = Bench::new();
-    let (one, two) = (bench.file("one", &disk(b"one")), bench.file("two", &disk(b"two")));
+    let one = bench.file("one", &disk(b"one"));
+    let two = bench.file("two", &disk(b"two"));
     let first = bench.add(&one, |_| ()).unwrap();
     bench.store.add("alias", &one, &ImageOptions::default(), &|_| ()).unwrap();
-    bench.refuses(&two, |_| (), "--replace");
+    bench.refuses(&two, |_| (), "ask for it to be replaced");
     bench.add(&two, |options| options.replace = true).unwrap();
     assert!(bench.store.path(&first).exists());
     bench.store.remove("alias").unwrap();
     assert!(!bench.store.path(&first).exists());
-    let missing = bench.store.get("alias").unwrap_err().to_string();
-    assert!(missing.contains("plumbline image add alias"), "{missing}");
+    let missing = bench.store.get("alias").unwrap_err();
+    assert_eq!(missing.fix(), Some(&Fix::AddImage("alias".to_owned())));
 }
 
 #[test]
@@ -210,7 +211,8 @@ fn eight_imports_at_once_leave_one_image() {
 
 #[test]
 fn downloads_with_progress_and_records_no_token() {
-    let (bench, bytes) = (Bench::new(), disk(b"code"));
+    let bench = Bench::new();
+    let bytes = disk(b"code");
     let mut options = ImageOptions::default();
     options.sha256 = Some(format!("sha256:{}", hex::encode_upper(Sha256::digest(&bytes))));
     let last = Mutex::new(None);

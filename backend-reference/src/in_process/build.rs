@@ -9,7 +9,7 @@ use plumbline_projection::{Account, Blueprint, Body, File, Impact, Instance, Pla
 use plumbline_runtime::BackendError;
 use sha_crypt::{PasswordHasher, ShaCrypt};
 
-use super::host::{Filter, Host, Inode, Machine, Switch, User};
+use super::simulated::{Filter, Inode, Machine, SimulatedHost, Switch, User};
 
 fn filters(rules: &[Rule]) -> Vec<Filter> {
     rules
@@ -19,7 +19,7 @@ fn filters(rules: &[Rule]) -> Vec<Filter> {
         .collect()
 }
 
-impl Host {
+impl SimulatedHost {
     pub(super) fn converge(
         &mut self,
         plan: &AdmittedPlan,
@@ -70,7 +70,8 @@ impl Machine {
         plan: &AdmittedPlan,
         blobs: &Path,
     ) -> Result<(), BackendError> {
-        let (node, spared) = (&instance.node, plan.spared(&instance.name));
+        let node = &instance.node;
+        let spared = plan.spared(&instance.name);
         let had_booted = self.boots > 0;
         if !spared.contains(&node.address) {
             self.start(instance, plan.renewal(&instance.name));
@@ -115,7 +116,9 @@ impl Machine {
         {
             self.boots += 1;
         }
-        (self.running, self.memory_mib, self.cpus) = (true, node.memory_mib, node.cpus);
+        self.running = true;
+        self.memory_mib = node.memory_mib;
+        self.cpus = node.cpus;
         self.hostname.clone_from(&instance.hostname);
         self.nics =
             instance.nics.iter().map(|nic| (nic.network.clone(), nic.mac, nic.address)).collect();
@@ -125,7 +128,8 @@ impl Machine {
     }
 
     fn sweep(&mut self, instance: &Instance) {
-        let (mut paths, mut users) = (HashSet::new(), HashSet::new());
+        let mut paths = HashSet::new();
+        let mut users = HashSet::new();
         for placement in &instance.node.placements {
             match placement {
                 Placement::File(file) => paths.insert(&file.path),

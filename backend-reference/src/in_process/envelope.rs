@@ -1,4 +1,4 @@
-//! What the simulation claims: a ledger of everything, on its own word alone.
+//! What the simulation claims: it records everything, and only its own file bears that out.
 
 use plumbline_contracts::envelope::{Configuration, Disclosure, Transformation};
 use plumbline_contracts::{Concern, Envelope, Strength};

@@ -4,12 +4,12 @@ use plumbline_admission::AdmittedPlan;
 use plumbline_runtime::{BackendError, Checkpoints, Context, Episodes, async_trait};
 
 use super::InProcess;
-use super::host::Host;
+use super::simulated::SimulatedHost;
 
 #[async_trait]
 impl Episodes for InProcess {
     async fn wipe(&self, context: &Context, _: &AdmittedPlan) -> Result<(), BackendError> {
-        let mut host = Host::load(&self.file(context))?;
+        let mut host = SimulatedHost::load(&self.file(context))?;
         host.machines.clear();
         host.volumes.retain(|_, retained| *retained);
         host.save(&self.file(context))
@@ -28,7 +28,7 @@ impl Checkpoints for InProcess {
         _: &AdmittedPlan,
         id: &str,
     ) -> Result<(), BackendError> {
-        let mut host = Host::load(&self.file(context))?;
+        let mut host = SimulatedHost::load(&self.file(context))?;
         let mut saved = host.clone();
         saved.checkpoints.clear();
         saved.volumes.retain(|_, retained| !*retained);
@@ -46,7 +46,7 @@ impl Checkpoints for InProcess {
         if plan.blueprint().is_empty() {
             return Ok(());
         }
-        let now = Host::load(&self.file(context))?;
+        let now = SimulatedHost::load(&self.file(context))?;
         let mut host = now.checkpoints.get(id).cloned().ok_or_else(|| {
             BackendError::new(
                 "the simulated host has lost the checkpoint; delete it, and reset again",
@@ -59,10 +59,10 @@ impl Checkpoints for InProcess {
 
     async fn keep_only(&self, context: &Context, ids: &[&str]) -> Result<(), BackendError> {
         let file = self.file(context);
-        if !Host::may_hold_checkpoints(&file) {
+        if !SimulatedHost::may_hold_checkpoints(&file) {
             return Ok(());
         }
-        let mut host = Host::load(&file)?;
+        let mut host = SimulatedHost::load(&file)?;
         let before = host.checkpoints.len();
         host.checkpoints.retain(|id, _| ids.contains(&id.as_str()));
         if host.checkpoints.len() == before { Ok(()) } else { host.save(&file) }

@@ -8,7 +8,7 @@ use plumbline_contracts::{RangeName, StateId};
 use plumbline_runtime::{BackendError, Ending, Holding, Keeper, async_trait};
 
 use super::InProcess;
-use super::host::{Host, SET_ASIDE, UNFINISHED, unless_missing};
+use super::simulated::{SET_ASIDE, SimulatedHost, UNFINISHED, unless_missing};
 
 /// How every host's file starts.
 const OPENING: &[u8] = br#"{"format":"plumbline-simulation/"#;
@@ -16,7 +16,7 @@ const OPENING: &[u8] = br#"{"format":"plumbline-simulation/"#;
 /// Whether the file is a host, or as much of one as was written before a crash.
 fn is_ours(path: &Path) -> bool {
     match path.extension().and_then(|extension| extension.to_str()) {
-        Some("json" | SET_ASIDE) => path.exists() && Host::load(path).is_ok(),
+        Some("json" | SET_ASIDE) => path.exists() && SimulatedHost::load(path).is_ok(),
         Some(UNFINISHED) => fs::read(path)
             .is_ok_and(|bytes| bytes.starts_with(OPENING) || OPENING.starts_with(&bytes)),
         _ => false,
@@ -29,7 +29,11 @@ fn names_in(folder: &Path) -> io::Result<BTreeSet<RangeName>> {
         entries.try_for_each(|entry| {
             let path = entry?.path();
             let name = path.file_stem().and_then(|stem| stem.to_str()?.parse::<RangeName>().ok());
-            names.extend(name.filter(|_| is_ours(&path)));
+            if let Some(name) = name
+                && is_ours(&path)
+            {
+                names.insert(name);
+            }
             Ok(())
         })
     }))?;
@@ -50,7 +54,7 @@ impl Keeper for InProcess {
         for name in names.into_iter().filter(|name| !live.contains(name)) {
             let path = self.folder.join(format!("{name}.json"));
             // Somebody else's file has the name, so what lies beside it is left too.
-            let Ok(host) = Host::load(&path) else { continue };
+            let Ok(host) = SimulatedHost::load(&path) else { continue };
             let holding = |part: String| Holding::new(Some(name.clone()), path.clone(), vec![part]);
             let retained: Vec<_> = host.volumes.iter().filter(|(_, retained)| **retained).collect();
             if host.switches.len() + host.machines.len() + host.volumes.len() > retained.len()
@@ -68,11 +72,11 @@ impl Keeper for InProcess {
     }
 
     async fn release(&self, Holding { path, retained, .. }: &Holding) -> Result<(), BackendError> {
-        let mut host = Host::load(path)?;
+        let mut host = SimulatedHost::load(path)?;
         match retained {
             Some(name) => host.volumes.retain(|address, _| volume_name(address.as_str()) != name),
             None => {
-                Host::settle(path, Ending::Committed)?;
+                SimulatedHost::settle(path, Ending::Committed)?;
                 host.sweep(&Default::default());
             }
         }

@@ -3,15 +3,14 @@
 mod build;
 mod envelope;
 mod episodes;
-mod host;
 mod leftovers;
 mod observe;
+mod simulated;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use host::Host;
 use plumbline_admission::{AdmittedPlan, Proposal};
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::{
@@ -19,6 +18,7 @@ use plumbline_contracts::{
 };
 use plumbline_projection::{Blueprint, Impact};
 use plumbline_runtime::{Backend, BackendError, Context, Ending, Episodes, Survey, async_trait};
+use simulated::SimulatedHost;
 
 /// A backend that runs nothing, and always says so.
 #[derive(Clone, Debug)]
@@ -87,12 +87,15 @@ impl Backend for InProcess {
             Diagnostic::new(Severity::Info, code, format!("runtime.apply.{domain}"), message)
         };
         if domain == RuntimeDomain::Provisioning {
-            let mut host = Host::load(&self.file(context))?;
+            let mut host = SimulatedHost::load(&self.file(context))?;
             host.converge(plan, &context.blobs)?;
-            Host::set_aside(&self.file(context))?;
+            SimulatedHost::set_aside(&self.file(context))?;
             host.save(&self.file(context))?;
             if !self.boot.is_zero() && plan.impacts().values().any(|it| *it == Impact::Create) {
-                drop(tokio::time::timeout(self.boot, context.monitor.cancelled()).await);
+                let cancelled = tokio::time::timeout(self.boot, context.monitor.cancelled());
+                if cancelled.await.is_ok() {
+                    return Err(BackendError::cancelled());
+                }
             }
             proposal.diagnostics.push(remark(
                 "reference-backend.simulation",
@@ -120,7 +123,7 @@ impl Backend for InProcess {
         context: &Context,
         survey: &Survey,
     ) -> Result<Observations, BackendError> {
-        Ok(Host::load(&self.file(context))?.observe(survey))
+        Ok(SimulatedHost::load(&self.file(context))?.observe(survey))
     }
 
     async fn settle(
@@ -129,12 +132,12 @@ impl Backend for InProcess {
         accepted: &Arc<Blueprint>,
         ending: Ending,
     ) -> Result<(), BackendError> {
-        Host::settle(&self.file(context), ending)?;
+        SimulatedHost::settle(&self.file(context), ending)?;
         // A committed apply has already removed all that its blueprint lacks.
         if ending == Ending::Committed && !accepted.is_empty() {
             return Ok(());
         }
-        let mut host = Host::load(&self.file(context))?;
+        let mut host = SimulatedHost::load(&self.file(context))?;
         host.sweep(accepted);
         host.save(&self.file(context))
     }

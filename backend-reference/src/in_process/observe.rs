@@ -13,7 +13,7 @@ use plumbline_projection::Placement;
 use plumbline_runtime::Survey;
 
 use super::envelope::{ARCHITECTURE, SUBSTRATE};
-use super::host::{Filter, Host, Inode, Machine, User};
+use super::simulated::{Filter, Inode, Machine, SimulatedHost, User};
 
 /// All of it is the simulation's own word.
 fn reported<T>(value: T) -> Observed<T> {
@@ -32,7 +32,7 @@ fn rules(filters: &[Filter]) -> Vec<RuleFacts> {
     filters.iter().cloned().map(facts).collect()
 }
 
-impl Host {
+impl SimulatedHost {
     pub(super) fn observe(&self, survey: &Survey) -> Observations {
         let names: HashMap<_, _> =
             self.machines.values().map(|machine| (machine.hostname.as_str(), machine)).collect();
@@ -51,8 +51,8 @@ impl Host {
         });
         let mut observations = Observations::default();
         observations.challenge = Some(survey.challenge.clone());
-        observations.fabric =
-            Observed::found((!self.switches.is_empty()).then(|| self.fabric()), Strength::Driver);
+        let fabric = if self.switches.is_empty() { None } else { Some(self.fabric()) };
+        observations.fabric = Observed::found(fabric, Strength::Driver);
         observations.instances = reported(instances.collect());
         observations.volumes = reported(volumes.collect());
         observations
@@ -62,9 +62,11 @@ impl Host {
         let mut fabric = FabricFacts::default();
         for (address, switch) in &self.switches {
             let mut facts = NetworkFacts::default();
-            (facts.up, facts.egress, facts.rules) = (true, switch.egress, rules(&switch.rules));
-            (facts.gateways, facts.links) =
-                (switch.gateway.into_iter().collect(), switch.links.clone());
+            facts.up = true;
+            facts.egress = switch.egress;
+            facts.rules = rules(&switch.rules);
+            facts.gateways = switch.gateway.into_iter().collect();
+            facts.links = switch.links.clone();
             fabric.networks.insert(address.clone(), facts);
         }
         for (name, machine) in self.machines.iter().filter(|(_, machine)| machine.running) {
@@ -82,9 +84,10 @@ impl Machine {
         let mut facts = MachineFacts::default();
         facts.power =
             reported(if self.running { PowerState::Running } else { PowerState::Stopped });
-        (facts.substrate, facts.architecture) =
-            (reported(SUBSTRATE.to_owned()), reported(ARCHITECTURE.to_owned()));
-        (facts.memory_mib, facts.cpus) = (reported(self.memory_mib), reported(self.cpus));
+        facts.substrate = reported(SUBSTRATE.to_owned());
+        facts.architecture = reported(ARCHITECTURE.to_owned());
+        facts.memory_mib = reported(self.memory_mib);
+        facts.cpus = reported(self.cpus);
         facts.boot = reported(self.image.clone().map_or(BootFacts::Appliance, BootFacts::Image));
         facts.macs = reported(self.nics.iter().map(|(_, mac, _)| *mac).collect());
         facts
@@ -101,8 +104,8 @@ impl Machine {
         names: &HashMap<&str, &Self>,
     ) -> GuestFacts {
         let mut facts = GuestFacts::default();
-        (facts.challenge, facts.hostname) =
-            (Some(survey.challenge.clone()), Some(self.hostname.clone()));
+        facts.challenge = Some(survey.challenge.clone());
+        facts.hostname = Some(self.hostname.clone());
         facts.interfaces = self
             .nics
             .iter()
@@ -140,7 +143,8 @@ impl Machine {
     fn mount_facts(&self) -> BTreeMap<GuestPath, MountFacts> {
         let mounts = self.mounts.iter().map(|(path, (serial, read_only))| {
             let mut facts = MountFacts::default();
-            (facts.serial, facts.read_only) = (serial.clone(), *read_only);
+            facts.serial = serial.clone();
+            facts.read_only = *read_only;
             (path.clone(), facts)
         });
         mounts.collect()
@@ -151,7 +155,8 @@ impl Inode {
     fn facts(&self) -> FileFacts {
         let mut facts = FileFacts::default();
         facts.kind = self.content.clone().map_or(FileKind::Directory, FileKind::File);
-        (facts.mode, facts.owner) = (self.mode, self.owner.to_string());
+        facts.mode = self.mode;
+        facts.owner = self.owner.to_string();
         facts
     }
 }
@@ -159,10 +164,12 @@ impl Inode {
 impl User {
     fn facts(&self, name: &str) -> AccountFacts {
         let mut facts = AccountFacts::default();
-        (facts.uid, facts.primary_group) = (if name == "root" { 0 } else { 1000 }, name.to_owned());
+        facts.uid = if name == "root" { 0 } else { 1000 };
+        facts.primary_group = name.to_owned();
         facts.groups = self.groups.iter().map(ToString::to_string).collect();
-        (facts.shell, facts.home, facts.disabled) =
-            (self.shell.clone(), self.home.clone(), self.disabled);
+        facts.shell = self.shell.clone();
+        facts.home = self.home.clone();
+        facts.disabled = self.disabled;
         facts.password = self
             .password_hash
             .as_deref()

@@ -13,15 +13,18 @@ use bollard::query_parameters::{
 use bollard::{API_DEFAULT_VERSION, Docker};
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
-use plumbline_node::blocking;
-use plumbline_node::daemon::Process;
-use plumbline_node::error::{Error, Result, chain};
+use plumbline_contracts::Fix;
+use plumbline_contracts::observed::PowerState;
+use plumbline_fabric::subprocess::Process;
+use plumbline_node::error::{Error, Result};
 use plumbline_node::files::Lock;
+use plumbline_node::{Machine, blocking};
+use plumbline_runtime::causes;
 use plumbline_runtime::fault::around_async;
 use tokio::time::{Instant, sleep};
 
 use super::container::{Container, RANGE_LABEL};
-use super::service::{self, Service};
+use super::embedded::{self, EmbeddedPodman};
 
 /// Unpacking a large image is one call.
 const TIMEOUT_SECONDS: u64 = 1800;
@@ -31,11 +34,11 @@ const IMAGE_LOCK: &str = "oci/image-lock";
 
 /// An engine that has answered. Cloning it is cheap.
 #[derive(Clone, Debug)]
-pub(super) struct Engine {
+pub struct Engine {
     pub(super) api: Docker,
     /// Where its process ids mean something.
     processes: PathBuf,
-    embedded: Option<Service>,
+    embedded: Option<EmbeddedPodman>,
     image_lock: PathBuf,
 }
 
@@ -45,7 +48,7 @@ pub(super) fn failed(action: impl Into<String>) -> impl FnOnce(ApiError) -> Erro
         let message = match error {
             ApiError::DockerResponseServerError { message, .. }
             | ApiError::DockerStreamError { error: message } => message,
-            other => chain(&other),
+            other => causes(&other),
         };
         Error::Daemon { daemon: "the container engine", action: action.into(), message }
     }
@@ -99,17 +102,21 @@ fn connect(socket: &Path) -> Result<Docker> {
 }
 
 pub(super) fn unreachable(socket: &Path, cause: &dyn std::error::Error) -> Error {
-    let problem = format!("no container engine answers at {}: {}", socket.display(), chain(cause));
-    Error::refused(problem, "start it, or correct --socket")
+    let problem = format!("no container engine answers at {}: {}", socket.display(), causes(cause));
+    Error::refused(problem, "start it, or name another socket").fixed_by(Fix::SetEngine)
 }
 
 impl Engine {
-    pub(super) fn embedded(state: &Path, service: &Service, process: &Process) -> Result<Self> {
-        let api = connect(&service::socket(process))?;
+    pub(super) fn embedded(
+        state: &Path,
+        podman: &EmbeddedPodman,
+        process: &Process,
+    ) -> Result<Self> {
+        let api = connect(&embedded::socket(process))?;
         Ok(Self {
             api,
             processes: process.path("root/proc"),
-            embedded: Some(service.clone()),
+            embedded: Some(podman.clone()),
             image_lock: state.join(IMAGE_LOCK),
         })
     }
@@ -136,17 +143,17 @@ impl Engine {
 
     /// The name by which the engine knows a folder of the host's.
     pub(super) fn view(&self, path: &Path) -> PathBuf {
-        self.embedded.as_ref().map_or_else(|| path.to_owned(), |service| service.view(path))
+        self.embedded.as_ref().map_or_else(|| path.to_owned(), |podman| podman.view(path))
     }
 
-    /// Where its containers' control groups go, unless that is its own affair.
+    /// Where its containers' control groups go, unless the engine chooses that.
     pub(super) fn control_group(&self) -> Result<Option<String>> {
         self.embedded.as_ref().map(|it| Ok(format!("/{}", it.control_group()?))).transpose()
     }
 
     /// The name on the host of a folder in the engine's own storage.
     pub(super) fn on_the_host(&self, path: &Path) -> PathBuf {
-        self.embedded.as_ref().map_or_else(|| path.to_owned(), |service| service.on_the_host(path))
+        self.embedded.as_ref().map_or_else(|| path.to_owned(), |podman| podman.on_the_host(path))
     }
 
     /// Whether it can give one container a user namespace. Docker has only one for all, or none.
@@ -210,18 +217,18 @@ impl Engine {
         .await
     }
 
-    pub(super) async fn resume(&self, Container { name, paused, .. }: &Container) -> Result<()> {
-        if !paused {
-            return Ok(());
-        }
+    pub(super) async fn resume(&self, Container { name, .. }: &Container) -> Result<()> {
         self.api.unpause_container(name).await.map_err(failed(format!("resume {name}")))
     }
 
-    /// With `gently`, its processes are first asked to end.
-    pub(super) async fn stop(&self, container: &Container, gently: bool) -> Result<()> {
-        let (name, t) = (&container.name, Some(if gently { GRACE_SECONDS } else { 0 }));
+    /// With `cleanly`, its processes are first asked to end.
+    pub(super) async fn stop(&self, container: &Container, cleanly: bool) -> Result<()> {
+        let name = &container.name;
+        let t = Some(if cleanly { GRACE_SECONDS } else { 0 });
         around_async("stop a container", async {
-            self.resume(container).await?;
+            if container.power == PowerState::Paused {
+                self.resume(container).await?;
+            }
             let stopped =
                 self.api.stop_container(name, Some(StopContainerOptions { signal: None, t }));
             unless(&[GONE], stopped.await).map(drop).map_err(failed(format!("stop {name}")))
@@ -248,11 +255,6 @@ impl Engine {
             Ok(())
         })
         .await
-    }
-
-    pub(super) async fn remove_all(&self, containers: &[Container]) -> Result<()> {
-        let removals: Vec<_> = containers.iter().map(|container| self.remove(container)).collect();
-        join_all(removals).await.into_iter().collect()
     }
 
     /// The end of what the container's processes have printed.

@@ -39,9 +39,11 @@ impl IdBlock {
 
     /// How podman is asked for it. With the whole block spelt out, it looks for no ids in /etc/subuid.
     pub(super) fn user_namespace(self) -> Option<String> {
+        if self == Self::HOSTS_OWN {
+            return None;
+        }
         let map = format!("0:{}:{SIZE}", self.0);
-        (self != Self::HOSTS_OWN)
-            .then(|| format!("auto:size={SIZE},uidmapping={map},gidmapping={map}"))
+        Some(format!("auto:size={SIZE},uidmapping={map},gidmapping={map}"))
     }
 
     /// Fails unless the process with this folder in /proc has the block.
@@ -82,11 +84,12 @@ impl IdBlock {
 
     fn adopt_one(self, path: &Path) -> Result<fs::Metadata> {
         let found = path.symlink_metadata().at("inspect", path)?;
-        let (user, group) = (self.moved(found.uid()), self.moved(found.gid()));
+        let user = self.moved(found.uid());
+        let group = self.moved(found.gid());
         if (user, group) == (found.uid(), found.gid()) {
             return Ok(found);
         }
-        let capabilities = found.is_file().then(|| capabilities_of(path)).flatten();
+        let capabilities = if found.is_file() { capabilities_of(path) } else { None };
         lchown(path, Some(user), Some(group)).at("change the owner of", path)?;
         // A change of owner clears both of these.
         if found.is_file() && found.mode() & 0o6000 != 0 {

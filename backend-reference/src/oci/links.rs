@@ -6,14 +6,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use plumbline_contracts::net::Mac;
-use plumbline_fabric::{Fabric, subprocess};
+use plumbline_fabric::Fabric;
+use plumbline_fabric::subprocess::{self, Program};
 use plumbline_node::error::{Context, Error, Result};
-use plumbline_node::files;
-use plumbline_node::programs::{self, Program};
+use plumbline_node::{files, programs};
 use plumbline_projection::Nic;
 use serde::Deserialize;
 
-pub(super) const IP: Program = Program::new("ip", "iproute2");
+const IP: Program = Program::new("ip", "iproute2");
 
 /// A container cannot change these itself. Its namespace would copy the host's forwarding, and an
 /// IPv6 address would be unusable until it had been checked.
@@ -35,11 +35,10 @@ pub(super) fn plug_in(fabric: &Fabric, namespace: &Path, pid: i64, nics: &[Nic])
         }
         Ok(())
     })?;
-    nics.iter().enumerate().try_for_each(|(index, nic)| {
-        let attach = || fabric.attach(&fabric.namespace(), &port(index), nic);
-        // The kernel may remove that last port between its being seen and its being replaced.
-        Ok(attach().or_else(|_| attach())?)
-    })
+    for (index, nic) in nics.iter().enumerate() {
+        fabric.attach(&fabric.namespace(), &port(index), nic)?;
+    }
+    Ok(())
 }
 
 /// The address of each link that leads out of the namespace.
@@ -65,10 +64,5 @@ fn within<T: Send>(namespace: &Path, work: impl FnOnce() -> Result<T> + Send) ->
             "use an engine that runs on this host, in the same process namespace as plumbline",
         ));
     }
-    let entered = || {
-        subprocess::enter_network(&handle).doing("enter the container's network")?;
-        work()
-    };
-    std::thread::scope(|scope| scope.spawn(entered).join())
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    subprocess::in_network(&handle, work).doing("enter the container's network")?
 }

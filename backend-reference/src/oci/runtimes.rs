@@ -2,26 +2,34 @@
 
 use std::path::{Path, PathBuf};
 
+use plumbline_fabric::subprocess::Program;
 use plumbline_node::doctor::{self, Finding, Health, finding};
 use plumbline_node::error::{Error, Result};
-use plumbline_node::programs::Program;
 
-use super::service::CONTROL_GROUPS;
+pub(super) const CONTROL_GROUPS: &str = "/sys/fs/cgroup";
 
-const RUNC: Program = Program::new("runc", "runc");
-const CRUN: Program = Program::new("crun", "crun");
+pub(super) struct Runtime {
+    pub(super) program: Program,
+    /// The oldest version that is known to work.
+    oldest: &'static str,
+}
+
+const RUNC: Runtime = Runtime { program: Program::new("runc", "runc"), oldest: "1.1" };
+const CRUN: Runtime = Runtime { program: Program::new("crun", "crun"), oldest: "1.21" };
 
 /// The name and the path of each that the host has.
 pub(super) fn installed() -> impl Iterator<Item = (&'static str, PathBuf)> {
-    [RUNC, CRUN].into_iter().filter_map(|runtime| Some((runtime.name, runtime.find().ok()?)))
+    [RUNC.program, CRUN.program]
+        .into_iter()
+        .filter_map(|runtime| Some((runtime.name, runtime.real_path().ok()?)))
 }
 
 /// The one for new containers.
-pub(super) fn preferred() -> Result<Program> {
-    if RUNC.find().is_ok() {
+pub(super) fn preferred() -> Result<Runtime> {
+    if RUNC.program.path().is_ok() {
         return Ok(RUNC);
     }
-    if CRUN.find().is_err() {
+    if CRUN.program.path().is_err() {
         return Err(Error::refused("neither runc nor crun is installed", "install one of them"));
     }
     if Path::new(CONTROL_GROUPS).join("unified/cgroup.controllers").exists() {
@@ -33,8 +41,7 @@ pub(super) fn preferred() -> Result<Program> {
 
 pub(super) fn examine() -> Finding {
     match preferred() {
-        Ok(runtime) if runtime.name == RUNC.name => doctor::installed(runtime, "1.1"),
-        Ok(runtime) => doctor::installed(runtime, "1.21"),
+        Ok(Runtime { program, oldest }) => doctor::installed(program, oldest),
         Err(error) => finding("container runtime", Health::Missing, Err(error)),
     }
 }

@@ -13,7 +13,8 @@ use crate::liar::{Liar, Lie};
 const COLUMNS: [Column; 3] = [Column::Apply, Column::Update, Column::Destroy];
 
 async fn authorize(lab: &Lab, plan: Plan) -> Authorization {
-    let (notary, range) = (lab.runtime().await.notary().unwrap(), lab.open().await);
+    let notary = lab.runtime().await.notary().unwrap();
+    let range = lab.open().await;
     let fingerprint = notary.plan(&plan).unwrap();
     let draft = range.draft_plan(&lab.honest(), plan, &Materials::default()).await.unwrap();
     range.vouch(&notary, fingerprint, &draft, Options::default()).await.unwrap()
@@ -26,8 +27,10 @@ async fn assert_refused(
     granted: Option<Authorization>,
     code: &str,
 ) {
-    let (before, backend) = (lab.accepted().await, Liar::new(lab, Lie::Honest));
-    let (calls, binding) = (backend.calls.clone(), bind(backend));
+    let before = lab.accepted().await;
+    let backend = Liar::new(lab, Lie::Honest);
+    let calls = backend.calls.clone();
+    let binding = bind(backend);
     let submitted = Submitted::new(&lab.runtime().await.notary().unwrap(), plan).unwrap();
     let range = lab.open().await;
     let outcome =
@@ -55,7 +58,8 @@ async fn refuses_a_plan_under_the_authorization_of_another() {
     for column in COLUMNS {
         let lab = Lab::before(column).await;
         let other = lab.plan(&second().replace("384 MiB", "512 MiB")).await;
-        let (plan, granted) = (lab.plan_for(column).await, authorize(&lab, other).await);
+        let plan = lab.plan_for(column).await;
+        let granted = authorize(&lab, other).await;
         assert_refused(&mut row, (&lab, column), plan, Some(granted), Terms::MISMATCH).await;
     }
 }

@@ -73,7 +73,8 @@ impl Row {
         (code, address): (&str, &str),
         refusal: &Refusal,
     ) {
-        let (broken, diagnostic) = (refusal.first().rule, &refusal.first().diagnostic);
+        let broken = refusal.first().rule;
+        let diagnostic = &refusal.first().diagnostic;
         assert_eq!(
             (broken, &*diagnostic.code, &*diagnostic.address),
             (rule, code, address),
@@ -99,7 +100,8 @@ impl Row {
 
     fn cell(&mut self, rule: &str, column: Column, outcome: &str, code: Value, address: Value) {
         let case = self.test.rsplit("::").next().unwrap().replace('_', " ");
-        let (test, column) = (&self.test, format!("{column:?}").to_lowercase());
+        let test = &self.test;
+        let column = format!("{column:?}").to_lowercase();
         self.cells.push(json!({
             "rule": rule, "test": test, "case": case, "column": column, "outcome": outcome, "code": code, "address": address,
         }));

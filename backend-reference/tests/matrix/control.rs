@@ -66,7 +66,8 @@ async fn an_honest_failure_keeps_its_cause_and_its_partial_snapshot() {
 
 #[tokio::test]
 async fn a_failed_first_apply_leaves_nothing_unless_it_is_kept() {
-    let (lab, mut keep) = (Lab::new(), Options::default());
+    let lab = Lab::new();
+    let mut keep = Options::default();
     lab.apply(FIRST, &lab.liar(Lie::Fails(out_of_room))).await.unwrap_err();
     assert!(lab.accepted().await.0.is_none() && !lab.host_file().exists());
 

@@ -97,11 +97,13 @@ async fn refuses_a_range_that_was_built_under_another_envelope() {
     let mut row = row!(refuses_a_range_that_was_built_under_another_envelope);
     for column in [Column::Update, Column::Destroy] {
         let lab = Lab::before(column).await;
-        let (backend, before, mut plan) =
-            (reconfigured(&lab), lab.accepted().await, lab.plan_for(column).await);
+        let backend = reconfigured(&lab);
+        let before = lab.accepted().await;
+        let mut plan = lab.plan_for(column).await;
         let calls = backend.calls.clone();
         plan.envelope = Some(backend.envelope().identity());
-        let (binding, relayed) = (bind(backend), (plan.domain, json!(plan)));
+        let binding = bind(backend);
+        let relayed = (plan.domain, json!(plan));
         let refusal = refusal(lab.submit(plan, &binding).await);
         assert_refused_alike(&lab, binding, relayed, &refusal).await;
         row.refused(Rule::E6, column, (&code("baseline-mismatch"), ADDRESS), &refusal);
@@ -112,7 +114,8 @@ async fn refuses_a_range_that_was_built_under_another_envelope() {
 
 #[tokio::test]
 async fn rebinding_verifies_the_range_under_the_new_envelope() {
-    let (lab, mut options) = (Lab::before(Column::Update).await, Options::default());
+    let lab = Lab::before(Column::Update).await;
+    let mut options = Options::default();
     options.rebind = true;
     let identity = reconfigured(&lab).envelope().identity();
     let applied = lab.apply_with(FIRST, &bind(reconfigured(&lab)), options).await.unwrap();

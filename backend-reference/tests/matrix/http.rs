@@ -22,13 +22,13 @@ pub(crate) async fn assert_refused_alike(
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let base = format!("http://{}/ranges/{}", listener.local_addr().unwrap(), lab.name);
     let caller = tokio::task::spawn_blocking(move || submit(&base, &bearer, domain, &plan));
-    let (server, mut answer) = (
-        Server::new(runtime, move |_: Option<&Value>| Ok(binding.clone()), Limits::default()),
-        None,
-    );
+    let server =
+        Server::new(runtime, move |_: Option<&Value>| Ok(binding.clone()), Limits::default());
+    let mut answer = None;
     server.serve(listener, None, async { answer = Some(caller.await) }).await.unwrap();
 
-    let (heard, expected) = (answer.unwrap().unwrap(), refusal.first().diagnostic.portable());
+    let heard = answer.unwrap().unwrap();
+    let expected = refusal.first().diagnostic.portable();
     assert_eq!((&heard.code, &heard.address), (&expected.code, &expected.address), "over HTTP");
     assert!(heard.message.starts_with(&format!("{}: ", refusal.first().rule)), "{heard:?}");
 }

@@ -26,12 +26,13 @@ async fn try_edited(
     edit: fn(&mut Value),
 ) {
     let lab = Lab::before(column).await;
-    let (before, journal) =
-        (lab.accepted().await, lab.runtime().await.store().journal(&lab.name, 9).await.unwrap());
+    let before = lab.accepted().await;
+    let journal = lab.runtime().await.store().journal(&lab.name, 9).await.unwrap();
     let mut json = serde_json::to_value(lab.plan_for(column).await).unwrap();
     edit(&mut json);
     let backend = Liar::new(&lab, Lie::Honest);
-    let (calls, binding) = (backend.calls.clone(), bind(backend));
+    let calls = backend.calls.clone();
+    let binding = bind(backend);
     let outcome = match read_plan(RuntimeDomain::Provisioning, json.to_string().as_bytes()) {
         Ok(plan) => lab.submit(plan, &binding).await,
         Err(refusal) => Err(Error::Refused(refusal)),
@@ -79,7 +80,8 @@ edits! {
         |plan| plan["realization_envelope"]["configuration_digest"] = json!(Digest::of("another"));
     refuses_a_substrate_outside_the_envelope: E7, "reference-backend.realization.unsupported-substrate", WEB, [Apply, Update], |plan| {
         let constraint = &mut plan["realization_constraints"][0];
-        (constraint["posture"], constraint["value_domain"]) = (json!("exact"), json!({"kind": "exact", "value": "virtual-machine"}));
+        constraint["posture"] = json!("exact");
+        constraint["value_domain"] = json!({"kind": "exact", "value": "virtual-machine"});
     };
     refuses_an_architecture_outside_the_envelope: E7, "reference-backend.realization.unsupported-node-architecture", WEB, [Apply, Update],
         |plan| operation(plan, WEB)["payload"]["architecture"] = json!("aarch64");

@@ -38,7 +38,8 @@ fn assert_hidden_on_disk(folder: &Path) {
 #[tokio::test]
 async fn no_debug_output_report_or_stored_file_shows_a_secret() {
     let lab = Lab::new();
-    let (mut range, binding) = (lab.open().await, lab.honest());
+    let mut range = lab.open().await;
+    let binding = lab.honest();
     let draft = range.draft(&binding, scenario(FIRST), &Materials::default()).await.unwrap();
     assert!(
         json!(draft.plan()).to_string().contains(PASSWORD),

@@ -1,10 +1,9 @@
 //! `image add`, `build`, `list` and `remove`.
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
-use plumbline_backend_libvirt::{
-    DebianRecipe, Error, Firmware, Image, ImageOptions, ImageProgress, ImageStore,
-};
+use plumbline_backend_libvirt::{DebianRecipe, Firmware, Image, ImageOptions, ImageStore};
 use plumbline_backend_reference::{ContainerImage, ContainerImageOptions, ContainerImages};
+use plumbline_node::{Error, ImageProgress};
 use serde::Serialize;
 
 use crate::args::{ImageCommand, ImageFlags};

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use plumbline_admission::unknown_setting;
 use plumbline_backend_libvirt::{Config, Libvirt};
 use plumbline_backend_reference::{InProcess, Oci, OciConfig};
+use plumbline_node::Host;
 use plumbline_runtime::{Backend, Binding};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -178,12 +179,12 @@ impl Choice {
             .map_err(|error| unknown(&format_args!("a setting is not understood: {error}")))
     }
 
-    pub(crate) fn containers(&self, state: &Path) -> Result<Oci> {
+    pub(crate) fn containers(&self, state: &Path) -> Result<Host<Oci>> {
         Oci::new(state, self.config::<OciConfig>()?)
             .map_err(|error| Failure::usage(plumbline_runtime::causes(&error)))
     }
 
-    pub(crate) fn libvirt(&self, state: &Path) -> Result<Libvirt> {
+    pub(crate) fn libvirt(&self, state: &Path) -> Result<Host<Libvirt>> {
         Libvirt::new(state, self.config()?)
             .map_err(|error| Failure::usage(plumbline_runtime::causes(&error)))
     }

@@ -1,45 +1,94 @@
 //! An embedded daemon: one per state folder, started on demand and stopped with the last range.
 
-mod process;
 mod sandbox;
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use plumbline_fabric::subprocess;
+use plumbline_fabric::subprocess::{self, Process};
 
-pub use self::process::{Process, boot_id};
 pub use self::sandbox::{RANGES, Sandbox, cover};
+use crate::blocking::blocking;
 use crate::error::{Context, Error, Result, effect};
 use crate::files::{self, Lock};
+use crate::layout::Layout;
 
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Where a daemon is reached.
+#[derive(Clone, Debug)]
+pub enum Endpoint {
+    /// The embedded one, by its first process.
+    Embedded(Process),
+    /// One of the system's, by its address.
+    System(String),
+}
 
 /// The embedded daemon of one state folder, whether or not it runs.
 #[derive(Clone, Debug)]
 pub struct Daemon {
     name: &'static str,
+    layout: Layout,
     folder: PathBuf,
+    ranges: PathBuf,
     is_ready: fn(&Process) -> bool,
 }
 
 impl Daemon {
-    /// The daemon `name`, which keeps its files in `folder` and has started once `is_ready` says so.
-    pub fn new(name: &'static str, folder: PathBuf, is_ready: fn(&Process) -> bool) -> Self {
-        Self { name, folder, is_ready }
+    /// The daemon `name` of the state folder `state`. It has started once `is_ready` says so.
+    pub fn new(
+        name: &'static str,
+        layout: Layout,
+        state: &Path,
+        is_ready: fn(&Process) -> bool,
+    ) -> Self {
+        Self {
+            name,
+            layout,
+            folder: state.join(layout.folder),
+            ranges: layout.ranges(state),
+            is_ready,
+        }
     }
 
-    /// The folder of the ranges' folders. While it holds any, the daemon is left running.
-    pub fn ranges(&self) -> PathBuf {
-        self.folder.join("ranges")
+    pub(crate) fn name(&self) -> &str {
+        self.name
+    }
+
+    /// The folder of the ranges' folders, which the daemon sees as [`RANGES`].
+    pub fn ranges(&self) -> &Path {
+        &self.ranges
+    }
+
+    /// Puts `question` to the daemon at `address`, or else to the embedded one. It starts nothing, so there
+    /// is no answer if the embedded one does not run.
+    pub async fn ask<T, F: Future<Output = Result<T>>>(
+        &self,
+        address: Option<&str>,
+        question: impl FnOnce(Endpoint) -> F,
+    ) -> Result<Option<T>> {
+        if let Some(address) = address {
+            return question(Endpoint::System(address.to_owned())).await.map(Some);
+        }
+        let running = || {
+            let daemon = self.clone();
+            blocking(move || daemon.running())
+        };
+        let Some(process) = running().await? else { return Ok(None) };
+        let error = match question(Endpoint::Embedded(process.clone())).await {
+            Ok(answer) => return Ok(Some(answer)),
+            Err(error) => error,
+        };
+        // The end of the last range may have stopped it meanwhile, and its machines with it.
+        if running().await? == Some(process) { Err(error) } else { Ok(None) }
     }
 
     /// The daemon, if it runs. If it does not, neither does any of its guests.
-    pub fn running(&self) -> Result<Option<Process>> {
+    fn running(&self) -> Result<Option<Process>> {
         match files::read_record::<Process>(&self.record())? {
             Some(process) if self.answers(&process)? => {
                 self.refuse_if_copied(&process).map(|()| Some(process))
@@ -61,26 +110,28 @@ impl Daemon {
                 program: format!("the embedded {}", self.name),
                 output: files::tail(&self.log(), 10),
             }),
-            Err(error) => process.end().and(Err(error)),
+            Err(error) => self.end(&process).and(Err(error)),
         }
     }
 
-    /// Stops the daemon, unless `needs` says of some range's folder that it needs it. Once it has
-    /// stopped, and before another can start, `tidy` removes what it leaves.
-    pub fn stop_unless(
-        &self,
-        needs: impl Fn(&Path) -> bool,
-        tidy: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
+    /// Whether any range is on it. One whose record cannot say is taken to be.
+    pub(crate) fn is_needed(&self) -> Result<bool> {
+        let address = |range: &Path| self.layout.record(range).ok()??.address;
+        Ok(files::list(&self.ranges)?.iter().any(|range| address(range).is_none()))
+    }
+
+    /// Stops the daemon, unless a range is on it. Once it has stopped, and before another can start,
+    /// `clean_up` removes what it leaves.
+    pub fn stop_if_unused(&self, clean_up: impl FnOnce() -> Result<()>) -> Result<()> {
         let _lock = Lock::folder(&self.folder)?;
-        if files::list(&self.ranges())?.iter().any(|range| needs(range)) {
+        if self.is_needed()? {
             return Ok(());
         }
         if let Some(process) = files::read_record::<Process>(&self.record())? {
             self.refuse_if_copied(&process)?;
-            effect(&format!("stop {}", self.name), || process.end())?;
+            effect(&format!("stop {}", self.name), || self.end(&process))?;
         }
-        tidy()?;
+        clean_up()?;
         files::remove(&self.record())?;
         files::remove(&self.log())
     }
@@ -92,21 +143,21 @@ impl Daemon {
 
     /// A copy of a state folder names the processes of the original, which it must never end.
     fn refuse_if_copied(&self, process: &Process) -> Result<()> {
-        let place = |path: PathBuf| path.metadata().ok().filter(|found| found.nlink() > 0);
-        let served = place(process.path(&format!("root{RANGES}"))).filter(|_| process.is_alive());
-        let identity = |found: Metadata| (found.dev(), found.ino());
-        match served.map(identity) {
-            Some(served) if place(self.ranges()).map(identity) != Some(served) => {
-                Err(Error::refused(
-                    format!(
-                        "{} is a copy of a folder whose ranges still run",
-                        self.folder.display()
-                    ),
-                    "use the original, or delete the copy",
-                ))
-            }
-            _ => Ok(()),
+        let identity = |path: &Path| {
+            let found = path.metadata().ok().filter(|found| found.nlink() > 0)?;
+            Some((found.dev(), found.ino()))
+        };
+        let served = identity(&process.path(&format!("root{RANGES}")));
+        if served.is_some() && process.is_alive() && served != identity(&self.ranges) {
+            let problem =
+                format!("{} is a copy of a folder whose ranges still run", self.folder.display());
+            return Err(Error::refused(problem, "use the original, or delete the copy"));
         }
+        Ok(())
+    }
+
+    fn end(&self, process: &Process) -> Result<()> {
+        process.end().doing(format!("end the embedded {}", self.name))
     }
 
     fn record(&self) -> PathBuf {
@@ -118,7 +169,8 @@ impl Daemon {
     }
 
     fn start(&self, sandbox: Sandbox) -> Result<Process> {
-        let (name, ranges) = (self.name, self.ranges());
+        let name = self.name;
+        let ranges = self.ranges.clone();
         files::create_dir(&ranges)?;
         let log = File::create(self.log()).at("create", self.log())?;
 
@@ -134,8 +186,8 @@ impl Daemon {
         let action = &format!("start the embedded {name}");
         std::thread::Builder::new().name(name.into()).spawn(parent).doing(action)?;
         let (pid, stdin) = receiver.recv().map_err(std::io::Error::other).doing(action)??;
-        let (process, mut stdin) =
-            Process::find(pid).zip(stdin).ok_or(std::io::ErrorKind::NotFound).doing(action)?;
+        let process = Process::find(pid).ok_or(std::io::ErrorKind::NotFound).doing(action)?;
+        let mut stdin = stdin.ok_or(std::io::ErrorKind::BrokenPipe).doing(action)?;
         files::write_record(&self.record(), &process)?;
         subprocess::leave_session(name, pid)?;
         stdin.write_all(b"recorded\n").doing(action)?;

@@ -5,10 +5,12 @@ use std::io::{Read, Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
+use plumbline_contracts::Fix;
+use plumbline_runtime::causes;
 use sha2::{Digest, Sha256};
 
-use super::ImageProgress;
-use crate::error::{Context, Error, Result, chain};
+use super::progress::ImageProgress;
+use crate::error::{Context, Error, Result};
 
 /// Copies `origin` to `target` and returns its SHA-256. `pinned` says that the caller will check it.
 pub(super) fn fetch(
@@ -25,13 +27,14 @@ pub(super) fn fetch(
         }
         Some("http") if !pinned => Err(Error::refused(
             "a download over plain HTTP could be altered on its way",
-            "use an https:// URL, or give the image's digest with --sha256",
-        )),
+            "use an https:// URL, or give the image's SHA-256",
+        )
+        .fixed_by(Fix::PinImage)),
         Some("http" | "https") => {
             let failed = |error: reqwest::Error| {
-                let problem = chain(&error.without_url());
+                let problem = causes(&error.without_url());
                 Error::refused(
-                    format!("cannot download {}: {problem}", public(origin)),
+                    format!("cannot download {}: {problem}", without_credentials(origin)),
                     "check the URL, or fetch the file yourself and add that",
                 )
             };
@@ -39,7 +42,7 @@ pub(super) fn fetch(
             let response = client.get(origin).send().and_then(|got| got.error_for_status());
             let response = response.map_err(failed)?;
             let total = response.content_length();
-            copy(response, total, &public(origin), target, progress)
+            copy(response, total, &without_credentials(origin), target, progress)
         }
         Some(scheme) => Err(Error::refused(
             format!("images cannot be fetched from {scheme}:// addresses"),
@@ -49,7 +52,7 @@ pub(super) fn fetch(
 }
 
 /// An origin without the parts of a URL that may hold a credential.
-pub fn public(origin: &str) -> String {
+pub fn without_credentials(origin: &str) -> String {
     match reqwest::Url::parse(origin) {
         Ok(url) if url.has_host() => {
             format!("{}{}", url.origin().ascii_serialization(), url.path())
@@ -80,7 +83,9 @@ fn copy(
     const BLOCK: usize = 1 << 20;
     let zeroes = vec![0; BLOCK];
     let mut file = File::create(target).at("create", target)?;
-    let (mut hash, mut done, mut block) = (Sha256::new(), 0, Vec::with_capacity(BLOCK));
+    let mut hash = Sha256::new();
+    let mut done = 0;
+    let mut block = Vec::with_capacity(BLOCK);
     loop {
         block.clear();
         if source.by_ref().take(BLOCK as u64).read_to_end(&mut block).at("read", origin)? == 0 {

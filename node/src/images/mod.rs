@@ -1,36 +1,24 @@
 //! Image files kept by digest and never written to, and the names given to them.
 
 mod fetch;
+mod progress;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
+use plumbline_contracts::Fix;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::fetch::public;
+pub use self::fetch::without_credentials;
+pub use self::progress::ImageProgress;
 use crate::error::{Context, Error, Result};
 use crate::files::{self, Lock};
 
-/// How far an image has come.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum ImageProgress<'a> {
-    /// Bytes were copied.
-    Copied {
-        /// The bytes so far.
-        done: u64,
-        /// All bytes, if known.
-        total: Option<u64>,
-    },
-    /// A step of a build began.
-    Step(&'a str),
-}
-
 /// What a backend records of one image.
-pub trait Shelved: Clone + Serialize + DeserializeOwned {
+pub trait StoredImage: Clone + Serialize + DeserializeOwned {
     /// The name by which a node's `source` asks for it.
     fn name(&self) -> &str;
     /// Its file's SHA-256, in hexadecimal.
@@ -41,15 +29,15 @@ pub trait Shelved: Clone + Serialize + DeserializeOwned {
 
 /// The images in one folder. Every method blocks.
 #[derive(Clone, Debug)]
-pub struct Shelf<T> {
+pub struct ImageFiles<T> {
     folder: PathBuf,
     kind: PhantomData<T>,
 }
 
 type Index<T> = BTreeMap<String, T>;
 
-impl<T: Shelved> Shelf<T> {
-    /// The shelf in `folder`. Nothing is read or written yet.
+impl<T: StoredImage> ImageFiles<T> {
+    /// The images in `folder`. Nothing is read or written yet.
     pub fn new(folder: PathBuf) -> Self {
         Self { folder, kind: PhantomData }
     }
@@ -98,8 +86,8 @@ impl<T: Shelved> Shelf<T> {
         let _lock = Lock::folder(&self.folder)?;
         let mut index = self.index()?;
         let image = index.remove(name).ok_or_else(|| {
-            let remedy = "`plumbline image list` shows the names";
-            Error::refused(format!("there is no image named `{name}`"), remedy)
+            let problem = format!("there is no image named `{name}`");
+            Error::refused(problem, "look up the images' names").fixed_by(Fix::ListImages)
         })?;
         let users = users(&image)?;
         if !users.is_empty() {
@@ -132,7 +120,7 @@ impl<T: Shelved> Shelf<T> {
     }
 
     /// A new scratch folder for the image `name`. Those of imports that were killed are swept up here.
-    pub fn work_folder(&self, name: &str) -> Result<Work> {
+    pub fn scratch_folder(&self, name: &str) -> Result<ScratchFolder> {
         check_name(name)?;
         let _lock = Lock::folder(&self.folder)?;
         self.keep_private()?;
@@ -145,17 +133,17 @@ impl<T: Shelved> Shelf<T> {
         }
         let folder = tempfile::tempdir_in(&all).at("write in", &all)?;
         files::set_mode(folder.path(), 0o700)?;
-        Ok(Work { _lock: Lock::folder(folder.path())?, folder })
+        Ok(ScratchFolder { _lock: Lock::folder(folder.path())?, folder })
     }
 }
 
 /// A scratch folder, locked for as long as it is in use.
-pub struct Work {
+pub struct ScratchFolder {
     folder: tempfile::TempDir,
     _lock: Lock,
 }
 
-impl Work {
+impl ScratchFolder {
     /// Where it is.
     pub fn path(&self) -> &Path {
         self.folder.path()
@@ -183,8 +171,9 @@ pub fn obtain(
 }
 
 fn name_taken(name: &str) -> Error {
-    let remedy = "choose another name, or pass --replace";
+    let remedy = "choose another name, or ask for it to be replaced";
     Error::refused(format!("another image is already named `{name}`"), remedy)
+        .fixed_by(Fix::ReplaceImage)
 }
 
 fn check_name(name: &str) -> Result<()> {

@@ -12,7 +12,8 @@ fn files_go_both_ways_and_the_console_is_live_and_logged() {
     let lab = Lab::new();
     lab.apply(&scenario(&["box"]));
     let folder = tempfile::tempdir().unwrap();
-    let (sent, back) = (folder.path().join("sent"), folder.path().join("back"));
+    let sent = folder.path().join("sent");
+    let back = folder.path().join("back");
     fs::write(&sent, "there").unwrap();
     lab.access("box", async |it, context, name| it.copy_in(context, name, &sent, "/f").await)
         .unwrap();
@@ -29,7 +30,9 @@ fn files_go_both_ways_and_the_console_is_live_and_logged() {
             keys.write_all(b"\necho typed-$((6*7))\n").await.unwrap();
             let mut lines = BufReader::new(screen).lines();
             while !lines.next_line().await.unwrap().unwrap().contains("typed-42") {}
-            let (stdin, stdout, stderr) = (&mut &[][..], &mut Vec::new(), &mut Vec::new());
+            let stdin = &mut &[][..];
+            let stdout = &mut Vec::new();
+            let stderr = &mut Vec::new();
             let second = it.console(context, name, Streams { stdin, stdout, stderr }).await;
             says(&second.unwrap_err().message, "somebody else is on the console");
             drop(keys);

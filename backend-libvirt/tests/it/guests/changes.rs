@@ -11,7 +11,8 @@ fn disks(lab: &Lab) -> usize {
 
 #[test]
 fn a_file_changes_in_place_and_hardware_by_a_restart_that_keeps_the_disk() {
-    let (lab, mut two) = (Lab::new(), scenario(&["a", "b"]));
+    let lab = Lab::new();
+    let mut two = scenario(&["a", "b"]);
     lab.apply(&two);
     let neighbour = lab.boot_id("a");
     lab.sh("b", "echo unsynced >/note");
@@ -37,14 +38,16 @@ fn a_file_changes_in_place_and_hardware_by_a_restart_that_keeps_the_disk() {
 
 #[test]
 fn replacing_the_middle_of_a_chain_keeps_its_neighbours_and_their_links() {
-    let (lab, mut chain) = (Lab::new(), scenario(&["a", "b", "c"]));
+    let lab = Lab::new();
+    let mut chain = scenario(&["a", "b", "c"]);
     chain["nodes"]["wan"] = json!({"type": "switch"});
     chain["infrastructure"]["wan"] =
         json!({"properties": {"cidr": "10.2.0.0/24", "gateway": "10.2.0.1"}});
     chain["infrastructure"]["b"]["links"] = json!(["lan", "wan"]);
     chain["infrastructure"]["c"]["links"] = json!(["wan"]);
     lab.apply(&chain);
-    let (ends, middle) = ([lab.boot_id("a"), lab.boot_id("c")], lab.boot_id("b"));
+    let ends = [lab.boot_id("a"), lab.boot_id("c")];
+    let middle = lab.boot_id("b");
     lab.sh("b", "touch /note");
 
     lab.renew("b", Impact::Restart);

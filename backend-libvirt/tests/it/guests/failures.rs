@@ -12,7 +12,8 @@ const HANGS: &[u8] = b"\xfa\xf4\xeb\xfd";
 
 #[test]
 fn when_the_second_of_three_fails_nothing_is_left_and_a_retry_works() {
-    let (lab, mut three) = (Lab::new(), scenario(&["a", "b", "c"]));
+    let lab = Lab::new();
+    let mut three = scenario(&["a", "b", "c"]);
     lab.add_image("broken", GIVES_UP);
     three["infrastructure"]["b"]["dependencies"] = json!(["a"]);
     three["infrastructure"]["c"]["dependencies"] = json!(["b"]);
@@ -35,7 +36,8 @@ fn when_the_second_of_three_fails_nothing_is_left_and_a_retry_works() {
 
 #[test]
 fn a_guest_that_never_answers_fails_at_the_deadline_and_can_be_kept() {
-    let (mut lab, mut mute) = (Lab::new(), scenario(&["mute"]));
+    let mut lab = Lab::new();
+    let mut mute = scenario(&["mute"]);
     lab.add_image("hangs", HANGS);
     mute["nodes"]["mute"]["source"] = json!("hangs");
     lab.config().boot_deadline_seconds = NonZero::new(2);
@@ -43,6 +45,7 @@ fn a_guest_that_never_answers_fails_at_the_deadline_and_can_be_kept() {
     let failure = lab.try_apply(&mute).unwrap_err();
     says(&failure, "did not answer within 2 s");
     says(&failure, "its console");
+    says(&failure, "(fix: Some(SetBootDeadline))");
 
     let refusal = lab.images().remove("hangs").unwrap_err().to_string();
     says(&refusal, "in use by range lab");
@@ -54,7 +57,8 @@ fn a_guest_that_never_answers_fails_at_the_deadline_and_can_be_kept() {
 
 /// Applies a node that hangs, calls `interfere` once its QEMU runs, and returns the failure.
 fn interrupted(interfere: impl FnOnce(&Lab, &crate::lab::Process) + Send) -> String {
-    let (lab, mut mute) = (Lab::new(), scenario(&["mute"]));
+    let lab = Lab::new();
+    let mut mute = scenario(&["mute"]);
     lab.add_image("hangs", HANGS);
     mute["nodes"]["mute"]["source"] = json!("hangs");
     let console = || lab.files("libvirt").into_iter().find(|it| it.ends_with("console.log"));
@@ -82,7 +86,8 @@ fn a_cancelled_apply_stops_and_leaves_nothing() {
 
 #[test]
 fn a_failed_image_change_brings_the_old_disk_back_even_if_it_was_never_settled() {
-    let (mut lab, good) = (Lab::new(), scenario(&["box"]));
+    let mut lab = Lab::new();
+    let good = scenario(&["box"]);
     lab.add_image("broken", GIVES_UP);
     lab.apply(&good);
     lab.sh("box", "echo precious >/note");

@@ -16,7 +16,8 @@ fn libvirtd(lab: &Lab) -> Process {
 #[test]
 fn copies_of_one_scenario_run_at_once_and_the_daemon_ends_with_the_last() {
     let first = Lab::new();
-    let (second, elsewhere) = (first.beside("second"), Lab::new());
+    let second = first.beside("second");
+    let elsewhere = Lab::new();
     let labs = [&first, &second, &elsewhere];
     std::thread::scope(|scope| {
         labs.iter().for_each(|lab| drop(scope.spawn(|| lab.apply(&scenario(&["box"])))));
@@ -37,7 +38,8 @@ fn copies_of_one_scenario_run_at_once_and_the_daemon_ends_with_the_last() {
 
 #[test]
 fn guests_outlive_a_crash_of_the_daemon() {
-    let (lab, one) = (Lab::new(), scenario(&["box"]));
+    let lab = Lab::new();
+    let one = scenario(&["box"]);
     lab.apply(&one);
     let boot = lab.boot_id("box");
     libvirtd(&lab).kill();
@@ -48,7 +50,8 @@ fn guests_outlive_a_crash_of_the_daemon() {
 
 #[test]
 fn a_machine_starts_although_its_last_tap_lingers() {
-    let (lab, one) = (Lab::new(), scenario(&["box"]));
+    let lab = Lab::new();
+    let one = scenario(&["box"]);
     lab.apply(&one);
     let daemon = lab.supervisor().pid;
     let status = fs::read_dir(format!("/proc/{daemon}/root/run/libvirt/qemu")).unwrap();
@@ -68,7 +71,8 @@ fn a_machine_starts_although_its_last_tap_lingers() {
 
 /// Ends the range's processes and drops its mount, and leaves its files.
 fn restart_host(lab: &Lab) {
-    let (supervisor, all) = (lab.supervisor(), lab.processes());
+    let supervisor = lab.supervisor();
+    let all = lab.processes();
     all.iter().filter(|it| it.namespace != supervisor.namespace).for_each(Process::kill);
     supervisor.kill();
     crate::lab::eventually("its guests end", || !processes().iter().any(|it| all.contains(it)));
@@ -78,7 +82,8 @@ fn restart_host(lab: &Lab) {
 
 #[test]
 fn after_a_restart_of_the_host_both_apply_and_destroy_work() {
-    let (lab, one) = (Lab::new(), scenario(&["box"]));
+    let lab = Lab::new();
+    let one = scenario(&["box"]);
     lab.apply(&one);
     lab.sh("box", "echo kept >/note; sync");
     restart_host(&lab);

@@ -9,7 +9,8 @@ use crate::lab::{Lab, eventually, name, says, scenario};
 
 #[test]
 fn a_range_comes_up_in_order_stays_as_it_is_and_leaves_nothing() {
-    let (lab, mut web) = (Lab::new(), scenario(&["client", "web"]));
+    let lab = Lab::new();
+    let mut web = scenario(&["client", "web"]);
     // Not a whole number of MiB, and in a unit that libvirt rewrites.
     web["nodes"]["web"]["resources"] = json!({"ram": "1 GB", "cpu": 2});
     web["nodes"]["web"]["services"] = json!([{"name": "http", "port": 80}]);
@@ -46,10 +47,12 @@ fn a_range_comes_up_in_order_stays_as_it_is_and_leaves_nothing() {
 
 #[test]
 fn a_reboot_keeps_the_machine_and_a_power_off_is_seen_and_repaired() {
-    let (mut lab, mut one) = (Lab::new(), scenario(&["box"]));
+    let mut lab = Lab::new();
+    let mut one = scenario(&["box"]);
     one["content"]["motd"] = json!({"type": "file", "target": "box", "path": "/motd", "text": "a"});
     lab.apply(&one);
-    let (processes, first) = (lab.processes(), lab.boot_id("box"));
+    let processes = lab.processes();
+    let first = lab.boot_id("box");
 
     let _ = lab.try_sh("box", "echo kept >/note; reboot");
     let boot_id = || lab.try_sh("box", "cat /proc/sys/kernel/random/boot_id");
@@ -80,7 +83,8 @@ fn a_reboot_keeps_the_machine_and_a_power_off_is_seen_and_repaired() {
 
 #[test]
 fn rules_are_proven_by_connections_and_their_loss_is_seen() {
-    let (lab, mut closed) = (Lab::new(), scenario(&["client", "server"]));
+    let lab = Lab::new();
+    let mut closed = scenario(&["client", "server"]);
     closed["nodes"]["server"]["services"] = json!([{"name": "open", "port": 22}]);
     closed["infrastructure"]["server"]["acls"] =
         json!([{"direction": "in", "protocol": "tcp", "ports": [23], "action": "deny"}]);

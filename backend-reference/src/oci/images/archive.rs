@@ -1,11 +1,9 @@
 //! What kind of archive a file is, judged by its entries and never by its name.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::path::{Component, Path};
 
-use flate2::bufread::MultiGzDecoder;
 use plumbline_node::error::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -34,9 +32,8 @@ impl ArchiveFormat {
 }
 
 fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    let mut file = BufReader::new(File::open(path)?);
-    let compressed = file.fill_buf()?.starts_with(b"\x1f\x8b");
-    Ok(if compressed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
+    let (reader, _) = niffler::from_path(path).map_err(io::Error::other)?;
+    Ok(reader)
 }
 
 /// Only a regular file is looked into: what is read from a pipe would be lost.
@@ -81,7 +78,7 @@ fn top_level(path: &Path) -> io::Result<BTreeSet<String>> {
 }
 
 /// The appliance's root file system. The agent furnishes the rest when it first starts.
-pub(super) fn of_busybox(busybox: &[u8]) -> io::Result<Vec<u8>> {
+pub(in crate::oci) fn appliance_archive(busybox: &[u8]) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     for (path, kind, bytes) in [
         ("bin/", tar::EntryType::Directory, &[][..]),

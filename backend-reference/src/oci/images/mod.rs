@@ -1,20 +1,19 @@
 //! Container images: archives kept by digest, and the names given to them.
 
 mod archive;
-mod loaded;
 mod pull;
 
 use std::path::{Path, PathBuf};
 
+use plumbline_node::ImageProgress;
 use plumbline_node::error::{Context, Error, Result};
-use plumbline_node::images::{self, Shelf, Shelved};
-use plumbline_node::{ImageProgress, files};
+use plumbline_node::images::{self, ImageFiles, StoredImage};
 use serde::{Deserialize, Serialize};
 
 pub use self::archive::ArchiveFormat;
-pub(super) use self::loaded::{Loader, Tag, is_tidy, layer_name, remove_layers, save_layer};
-use super::range::{Record, is_embedded};
-use super::service::Service;
+pub(super) use self::archive::appliance_archive;
+use super::embedded::EmbeddedPodman;
+use super::range::{LAYOUT, Record};
 
 /// What comes before the name of an image in a registry.
 const REGISTRY: &str = "docker://";
@@ -35,7 +34,7 @@ pub struct ContainerImage {
     pub origin: String,
 }
 
-impl Shelved for ContainerImage {
+impl StoredImage for ContainerImage {
     fn name(&self) -> &str {
         &self.name
     }
@@ -62,14 +61,14 @@ pub struct ContainerImageOptions {
 /// The container images of one state folder. Every method blocks: call it outside an async task.
 #[derive(Clone, Debug)]
 pub struct ContainerImages {
-    service: Service,
-    shelf: Shelf<ContainerImage>,
+    state: PathBuf,
+    files: ImageFiles<ContainerImage>,
 }
 
 impl ContainerImages {
     /// The store of a state folder. Nothing is read or written yet.
     pub fn new(state: &Path) -> Self {
-        Self { service: Service::new(state), shelf: Shelf::new(state.join("oci/images")) }
+        Self { state: state.to_owned(), files: ImageFiles::new(state.join("oci/images")) }
     }
 
     /// Whether `origin` names an image in a registry, or a file that starts as a tar archive does.
@@ -79,7 +78,7 @@ impl ContainerImages {
 
     /// Every image, in order of name.
     pub fn list(&self) -> Result<Vec<ContainerImage>> {
-        self.shelf.list()
+        self.files.list()
     }
 
     /// Copies an archive into the store from a path or a URL, or pulls `docker://NAME` with podman.
@@ -90,11 +89,12 @@ impl ContainerImages {
         options: &ContainerImageOptions,
         progress: &(dyn Fn(ImageProgress<'_>) + Sync),
     ) -> Result<ContainerImage> {
-        let work = self.shelf.work_folder(name)?;
+        let work = self.files.scratch_folder(name)?;
         let (source, origin) = match origin.strip_prefix(REGISTRY) {
-            None => (origin.to_owned(), images::public(origin)),
+            None => (origin.to_owned(), images::without_credentials(origin)),
             Some(_) if options.sha256.is_some() => {
-                let problem = "--sha256 is for files, and a registry has digests of its own";
+                let problem =
+                    "only a file is pinned by its SHA-256, and a registry has digests of its own";
                 return Err(Error::refused(
                     problem,
                     "pin the image as docker://NAME@sha256:DIGEST",
@@ -102,7 +102,7 @@ impl ContainerImages {
             }
             Some(reference) => {
                 if !options.replace {
-                    self.shelf.require_free(name)?;
+                    self.files.require_free(name)?;
                 }
                 progress(ImageProgress::Step(&format!("pulling {reference}")));
                 let (archive, pinned) = pull::pull(reference, work.path())?;
@@ -114,27 +114,23 @@ impl ContainerImages {
         let format = archive::inspect(&file, &origin)?;
         let file_bytes = file.metadata().at("inspect", &file)?.len();
         let image = ContainerImage { name: name.to_owned(), sha256, format, file_bytes, origin };
-        self.shelf.publish(image, &file, options.replace)
+        self.files.publish(image, &file, options.replace)
     }
 
     /// Removes an image, unless a range uses it.
     pub fn remove(&self, name: &str) -> Result<ContainerImage> {
-        let image = self.shelf.remove(name, |image| self.users(image))?;
-        // Otherwise its unpacked copy goes with the last range.
-        if self.service.storage().exists() && !self.service.is_recorded() {
-            self.service.stop_unless(is_embedded, || files::remove(&self.service.storage()))?;
+        let users = |image: &ContainerImage| {
+            LAYOUT.ranges_where(&self.state, |range| {
+                Ok(Record::of(range)?.is_some_and(|record| record.images.contains(&image.sha256)))
+            })
+        };
+        let image = self.files.remove(name, users)?;
+        // While podman runs, the unpacked copy stays until the last range goes.
+        let podman = EmbeddedPodman::new(&self.state);
+        if podman.storage().exists() && !podman.daemon.is_recorded() {
+            podman.stop_if_unused(false)?;
         }
         Ok(image)
-    }
-
-    fn users(&self, image: &ContainerImage) -> Result<Vec<String>> {
-        let mut users = Vec::new();
-        for folder in files::list(&self.service.ranges())? {
-            let record = Record::of(&folder)?.filter(|it| it.images.contains(&image.sha256));
-            users.extend(record.map(|record| record.name.to_string()));
-        }
-        users.sort();
-        Ok(users)
     }
 
     pub(super) fn resolve(
@@ -142,12 +138,12 @@ impl ContainerImages {
         name: &str,
         version: Option<&str>,
     ) -> Result<Option<ContainerImage>> {
-        self.shelf.resolve(name, version)
+        self.files.resolve(name, version)
     }
 
     /// The archive with this digest, under whichever name.
-    fn archive(&self, sha256: &str) -> Result<Option<(PathBuf, ArchiveFormat)>> {
+    pub(super) fn archive(&self, sha256: &str) -> Result<Option<(PathBuf, ArchiveFormat)>> {
         let image = self.list()?.into_iter().find(|image| image.sha256 == sha256);
-        Ok(image.map(|image| (self.shelf.path(sha256), image.format)))
+        Ok(image.map(|image| (self.files.path(sha256), image.format)))
     }
 }

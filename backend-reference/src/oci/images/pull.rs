@@ -3,10 +3,11 @@
 
 use std::path::{Path, PathBuf};
 
+use plumbline_fabric::subprocess::require_root;
 use plumbline_node::error::{Context, Error, Result};
 use plumbline_node::programs;
 
-use crate::oci::service::{PODMAN, POLICY_FILE, Settings};
+use crate::oci::embedded::{PODMAN, POLICY_FILE, PodmanSettings};
 
 const HOST_POLICY: &str = "/etc/containers/policy.json";
 
@@ -19,12 +20,12 @@ pub(super) fn pull(reference: &str, work: &Path) -> Result<(PathBuf, String)> {
         let problem = format!("{reference:?} is not the name of an image in a registry");
         return Err(Error::refused(problem, "write it as docker://REGISTRY/NAME:TAG"));
     }
-    programs::require_root("pulling an image")?;
+    require_root("pulling an image")?;
     // podman takes only a short path for this.
     let run =
         tempfile::Builder::new().prefix("plumbline-").tempdir_in("/run").at("write in", "/run")?;
     let work = std::path::absolute(work).at("find", work)?;
-    Settings::new(&work, &work, run.path())?.write(run.path())?;
+    PodmanSettings::new(&work, &work, run.path())?.write(run.path())?;
     let podman = |home: &Path, arguments: &[&str]| {
         let mut podman = PODMAN.command()?;
         podman.env("CONTAINERS_CONF", run.path().join("containers.conf"));

@@ -24,7 +24,7 @@ enum Lie {
     Spoils(&'static str),
 }
 
-struct Liar(Libvirt, Lie);
+struct Liar(plumbline_node::Host<Libvirt>, Lie);
 
 #[async_trait]
 impl Backend for Liar {

@@ -1,0 +1,40 @@
+//! What the store records of a disk image.
+
+use plumbline_node::images::StoredImage;
+use serde::{Deserialize, Serialize};
+
+use super::format::{Firmware, Format};
+
+/// An image in the store.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Image {
+    /// The name by which a node's `source` asks for it.
+    pub name: String,
+    /// The file's SHA-256, in hexadecimal.
+    pub sha256: String,
+    /// The file's format, as detected.
+    pub format: Format,
+    /// The firmware that boots it.
+    pub firmware: Firmware,
+    /// The file's length.
+    pub file_bytes: u64,
+    /// The size of the disk that a new instance gets.
+    pub disk_bytes: u64,
+    /// Where it came from.
+    pub origin: String,
+}
+
+impl StoredImage for Image {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn sha256(&self) -> &str {
+        &self.sha256
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        *self == Self { origin: self.origin.clone(), ..other.clone() }
+    }
+}

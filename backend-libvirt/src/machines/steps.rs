@@ -1,0 +1,222 @@
+//! Each step of a range's life cycle, for one domain.
+
+use std::sync::Arc;
+
+use plumbline_contracts::Strength;
+use plumbline_contracts::observed::{BootFacts, MachineFacts, Observed};
+use plumbline_node::error::Result;
+use plumbline_node::{Checkpoint, Machine, MachineFolder, Machines, Memory, Startup};
+use plumbline_projection::{Blueprint, Impact, Instance};
+use plumbline_runtime::{async_trait, fault};
+
+use super::{Domains, Session};
+use crate::domain::DomainFacts;
+use crate::envelope::SUBSTRATE;
+use crate::range::{Mark, RootDisk, checkpoints, image_digest};
+
+#[async_trait]
+impl Machines for Domains {
+    type Machine = DomainFacts;
+    type Disk = RootDisk;
+    type Saved = RootDisk;
+
+    async fn facts(&self, domain: &DomainFacts) -> Result<MachineFacts> {
+        let backing = domain.disks.first().and_then(|disk| disk.backing.as_deref());
+        let boot = match &domain.kernel {
+            Some(_) => Some(BootFacts::Appliance),
+            None => backing.and_then(image_digest).map(BootFacts::Image),
+        };
+        let macs = domain.interfaces.iter().filter_map(|interface| interface.mac.parse().ok());
+        let substrate = if domain.os_type == "hvm" { Some(SUBSTRATE.to_owned()) } else { None };
+        let mut facts = MachineFacts::default();
+        facts.power = Observed::by_daemon(domain.power());
+        facts.substrate = Observed::found(substrate, Strength::Daemon);
+        facts.architecture = Observed::by_daemon(domain.architecture.clone());
+        facts.memory_mib = Observed::by_daemon(domain.memory_kib / 1024);
+        facts.cpus = Observed::by_daemon(domain.cpus);
+        facts.boot = Observed::found(boot, Strength::Daemon);
+        facts.macs = Observed::by_daemon(macs.collect());
+        Ok(facts)
+    }
+
+    async fn choose_disk(&self, startup: &Startup<'_, Self>) -> Result<RootDisk> {
+        let name = &startup.instance.name;
+        let accepted = startup.plan.previous().instances.get(name).map(|old| old.node.boot.clone());
+        let renew = startup.plan.renewal(name) == Some(Impact::Replace);
+        self.with(startup.instance, move |it, new| {
+            it.own_or_new_disk(new, accepted.as_ref(), renew)
+        })
+        .await
+    }
+
+    async fn keep(
+        &self,
+        startup: &Startup<'_, Self>,
+        domain: &DomainFacts,
+        disk: &RootDisk,
+    ) -> Result<bool> {
+        self.can_keep(domain, startup.instance, disk, startup.is_plugged).await
+    }
+
+    async fn until_ready(&self, instance: &Instance, _: &DomainFacts) -> Result<()> {
+        let agent = self.range.machine(&instance.name).agent();
+        let mark = self.console_mark(&instance.name);
+        self.until(instance, mark, agent.wait_ready(self.deadline(instance))).await
+    }
+
+    async fn start(&self, startup: &Startup<'_, Self>, disk: RootDisk) -> Result<()> {
+        self.boot(startup, disk).await
+    }
+
+    async fn set_aside(&self, domain: &DomainFacts, cleanly: bool) -> Result<()> {
+        if let Some(name) = domain.instance.clone() {
+            self.blocking(move |it| it.range.machine(&name).mark_stopped(&name)).await?;
+        }
+        self.stop(domain, cleanly).await
+    }
+
+    /// Nothing waits for its boot.
+    async fn bring_back(
+        &self,
+        instance: &Instance,
+        domain: Option<&DomainFacts>,
+        is_plugged: bool,
+    ) -> Result<()> {
+        let folder = self.range.machine(&instance.name);
+        let Some(record) = folder.record()? else { return Ok(()) };
+        let Some(disk) = folder.usable_disk(&record, instance) else { return Ok(()) };
+        match domain {
+            None if !record.was_stopped => return Ok(()),
+            None => {}
+            Some(domain) if self.can_keep(domain, instance, &disk, is_plugged).await? => {
+                return Ok(());
+            }
+            Some(domain) => self.stop(domain, true).await?,
+        }
+        self.with(instance, move |it, instance| it.start_domain(instance, &disk)).await
+    }
+
+    async fn remove(&self, domain: &DomainFacts) -> Result<()> {
+        self.stop(domain, false).await
+    }
+
+    async fn wipe(&self, instance: &Instance, _: Option<&DomainFacts>) -> Result<()> {
+        self.with(instance, Session::wipe_domain).await
+    }
+
+    async fn pause(&self, instance: &Instance, _: &DomainFacts) -> Result<()> {
+        self.with(instance, Session::pause_domain).await
+    }
+
+    async fn resume(&self, instance: &Instance, _: &DomainFacts) -> Result<()> {
+        self.with(instance, Session::resume_domain).await
+    }
+
+    async fn save(
+        &self,
+        instance: &Instance,
+        _: &DomainFacts,
+        wanted: &Arc<Blueprint>,
+        to: &Checkpoint,
+    ) -> Result<RootDisk> {
+        let wanted = Arc::clone(wanted);
+        let to = to.clone();
+        self.with(instance, move |it, instance| it.save_domain(instance, &wanted, &to)).await
+    }
+
+    async fn save_volumes(&self, wanted: &Arc<Blueprint>, to: &Checkpoint) -> Result<()> {
+        let wanted = Arc::clone(wanted);
+        let to = to.clone();
+        self.blocking(move |it| checkpoints::link_volumes(&to, &it.range.volumes, &wanted)).await
+    }
+
+    async fn restore_volumes(&self, wanted: &Arc<Blueprint>, from: &Checkpoint) -> Result<()> {
+        let wanted = Arc::clone(wanted);
+        let from = from.clone();
+        self.blocking(move |it| checkpoints::restore_volumes(&from, &it.range.volumes, &wanted))
+            .await
+    }
+
+    fn memory(&self) -> Option<&dyn Memory<DomainFacts, RootDisk>> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Memory<DomainFacts, RootDisk> for Domains {
+    fn mark_asleep(&self, instance: &Instance) -> Result<()> {
+        self.range.machine(&instance.name).mark(Some(Mark::Asleep))
+    }
+
+    async fn load(
+        &self,
+        instance: &Instance,
+        domain: Option<&DomainFacts>,
+        wanted: &Arc<Blueprint>,
+        from: &Checkpoint,
+        disk: &RootDisk,
+    ) -> Result<bool> {
+        let fits = domain.is_some_and(|domain| self.fits(domain, instance, disk));
+        let wanted = Arc::clone(wanted);
+        let from = from.clone();
+        let disk = disk.clone();
+        self.with(instance, move |it, instance| {
+            it.load_domain(instance, &wanted, &from, &disk, fits)
+        })
+        .await
+    }
+
+    async fn plug_in(&self, instance: &Instance) -> Result<()> {
+        self.with(instance, Session::plug_domain_in).await
+    }
+
+    async fn run(&self, instance: &Instance) -> Result<()> {
+        self.with(instance, Session::run_loaded).await
+    }
+
+    async fn wake(&self, instance: &Instance) -> Result<()> {
+        let folder = self.range.machine(&instance.name);
+        let mark = self.console_mark(&instance.name);
+        fault::point("before", "wake a guest")?;
+        self.until(instance, mark, folder.agent().wake(self.deadline(instance))).await?;
+        folder.mark(None)
+    }
+
+    async fn delete_checkpoints(&self, domain: &DomainFacts, kept: &[String]) -> Result<()> {
+        let name = domain.name.clone();
+        let kept = kept.to_vec();
+        self.blocking(move |it| it.delete_qcow2_snapshots(&name, &kept)).await
+    }
+}
+
+impl Domains {
+    /// Whether `domain` can go on as `instance`, after its NICs are plugged in and it is resumed and woken.
+    async fn can_keep(
+        &self,
+        domain: &DomainFacts,
+        instance: &Instance,
+        disk: &RootDisk,
+        is_plugged: bool,
+    ) -> Result<bool> {
+        let folder = self.range.machine(&instance.name);
+        if folder.is_marked(Mark::MustBoot) || !self.fits(domain, instance, disk) {
+            return Ok(false);
+        }
+        let name = domain.name.clone();
+        let running = domain.running;
+        let kept = self.with(instance, move |session, instance| {
+            // A tap that was deleted cannot be given back to a running QEMU.
+            if !is_plugged && session.attach_taps(instance).is_err() {
+                return Ok(false);
+            }
+            Ok(running || session.connection.hypervisor.resume(&name).is_ok())
+        });
+        let kept = kept.await?;
+        if kept && folder.is_marked(Mark::Asleep) {
+            // Tried once: the next apply then deals with the guest as it is.
+            let woken = self.wake(instance).await;
+            folder.mark(None).and(woken)?;
+        }
+        Ok(kept)
+    }
+}

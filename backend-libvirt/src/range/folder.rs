@@ -1,0 +1,225 @@
+//! One instance's folder, and the record of which disk is its own.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use plumbline_contracts::InstanceName;
+use plumbline_guest::Agent;
+use plumbline_projection::{Boot, Instance};
+use serde::{Deserialize, Serialize};
+
+use super::RootDisk;
+use plumbline_node::error::{Context, Result};
+use plumbline_node::{Contents, MachineFolder, files};
+
+const EPISODE: &str = "episode";
+
+/// One instance's folder.
+#[derive(Clone, Debug)]
+pub struct DomainFolder {
+    folder: PathBuf,
+}
+
+/// An operation only rewrites this record. No disk is deleted until the operation is settled.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct MachineRecord {
+    pub(crate) instance: InstanceName,
+    /// The disk that it boots. It has none once it is deleted.
+    pub(crate) disk: Option<RootDisk>,
+    /// The disk that it had before the unsettled operation replaced or deleted it.
+    pub(crate) set_aside: Option<RootDisk>,
+    /// Whether the unsettled operation stopped it.
+    #[serde(rename = "displaced")]
+    pub(crate) was_stopped: bool,
+}
+
+/// Why a machine that is there cannot simply go on. It need not outlast the host, as no machine does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mark {
+    /// It may be paused, behind the time, and without its retained volumes. Waking it fixes that.
+    Asleep,
+    /// Its memory may not go with its disks or its identity. It must boot again.
+    MustBoot,
+}
+
+impl Mark {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Asleep => "asleep",
+            Self::MustBoot => "torn",
+        }
+    }
+}
+
+impl MachineRecord {
+    fn new(instance: &InstanceName) -> Self {
+        Self { instance: instance.clone(), disk: None, set_aside: None, was_stopped: false }
+    }
+
+    pub(crate) fn disks(&self) -> impl Iterator<Item = &RootDisk> {
+        self.disk.iter().chain(&self.set_aside)
+    }
+
+    /// Goes on after an operation that was never settled: of two disks, the accepted one stays.
+    pub(crate) fn resume_from(&mut self, accepted: Option<&Boot>) {
+        if accepted.is_some_and(|boot| !self.disk.as_ref().is_some_and(|disk| disk.boots(boot))) {
+            self.roll_back(accepted);
+        }
+        self.set_aside = None;
+    }
+
+    /// Gives it this disk, or none, and keeps the one that it had.
+    pub(crate) fn replace(&mut self, disk: Option<RootDisk>) {
+        self.set_aside = std::mem::replace(&mut self.disk, disk).or(self.set_aside.take());
+    }
+
+    /// Brings back the disk that was set aside, if that is one of the accepted kind.
+    fn roll_back(&mut self, accepted: Option<&Boot>) {
+        let old = self.set_aside.take();
+        let old = old.filter(|disk| accepted.is_some_and(|boot| disk.boots(boot)));
+        self.disk = old.or(self.disk.take());
+    }
+}
+
+impl MachineFolder for DomainFolder {
+    fn at(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    fn path(&self) -> &Path {
+        &self.folder
+    }
+
+    fn contents(&self) -> Result<Option<Contents>> {
+        Ok(self.record()?.map(|MachineRecord { instance, disk, was_stopped, .. }| Contents {
+            instance,
+            has_disk: disk.as_ref().is_some_and(|disk| disk.file(self).exists()),
+            boots_slowly: disk.is_some_and(|disk| disk.image.is_some()),
+            is_set_aside: was_stopped,
+        }))
+    }
+
+    fn agent(&self) -> Agent {
+        Agent::over_ports(&self.folder).for_episode(self.folder.join(EPISODE))
+    }
+
+    fn mark_deleted(&self, name: &InstanceName, accepted: Option<&Boot>) -> Result<()> {
+        self.update(name, |record| {
+            record.resume_from(accepted);
+            record.replace(None);
+            Ok(())
+        })
+    }
+
+    fn roll_back(&self, accepted: &Instance) -> Result<()> {
+        self.update(&accepted.name, |record| {
+            record.roll_back(Some(&accepted.node.boot));
+            Ok(())
+        })
+    }
+
+    fn settle(&self, name: &InstanceName) -> Result<()> {
+        self.update(name, |record| {
+            record.set_aside = None;
+            record.was_stopped = false;
+            Ok(())
+        })?;
+        self.sweep()
+    }
+}
+
+impl DomainFolder {
+    /// Notes that abandoning the operation is to start the machine again.
+    pub(crate) fn mark_stopped(&self, name: &InstanceName) -> Result<()> {
+        self.update(name, |record| {
+            record.was_stopped = true;
+            Ok(())
+        })
+    }
+
+    pub(crate) fn record(&self) -> Result<Option<MachineRecord>> {
+        files::read_record(&self.folder.join("node.json"))
+    }
+
+    /// Changes its record, and writes that only if it differs.
+    pub(crate) fn update<T>(
+        &self,
+        instance: &InstanceName,
+        change: impl FnOnce(&mut MachineRecord) -> Result<T>,
+    ) -> Result<T> {
+        let before = self.record()?.unwrap_or_else(|| MachineRecord::new(instance));
+        let mut record = before.clone();
+        let result = change(&mut record)?;
+        if record != before {
+            files::create_dir(&self.folder)?;
+            files::write_record(&self.folder.join("node.json"), &record)?;
+        }
+        Ok(result)
+    }
+
+    /// Its disk, if it has one that is on the host and boots what `instance` should.
+    pub(crate) fn usable_disk(
+        &self,
+        record: &MachineRecord,
+        instance: &Instance,
+    ) -> Option<RootDisk> {
+        let usable = |disk: &RootDisk| disk.boots(&instance.node.boot) && disk.file(self).exists();
+        record.disk.clone().filter(usable)
+    }
+
+    /// Deletes each disk that its record no longer names.
+    pub(crate) fn sweep(&self) -> Result<()> {
+        let record = self.record()?;
+        let kept: Vec<_> = record.iter().flat_map(MachineRecord::disks).collect();
+        let unnamed = |path: &&PathBuf| !kept.iter().any(|disk| disk.folder(self) == **path);
+        let entries = files::list(&self.folder)?;
+        entries
+            .iter()
+            .filter(|path| path.is_dir() || **path == self.memory_file())
+            .filter(unnamed)
+            .try_for_each(|p| files::remove(p))
+    }
+
+    /// Notes that an agent has answered from its disk.
+    pub(crate) fn set_answered(&self) -> Result<()> {
+        let disk = self.record()?.and_then(|record| record.disk);
+        disk.map_or(Ok(()), |disk| disk.set_answered(self))
+    }
+
+    pub(crate) fn is_marked(&self, mark: Mark) -> bool {
+        self.folder.join(mark.name()).exists()
+    }
+
+    /// Gives it this mark and no other.
+    pub(crate) fn mark(&self, mark: Option<Mark>) -> Result<()> {
+        let path = |mark: Mark| self.folder.join(mark.name());
+        mark.into_iter().try_for_each(|it| fs::write(path(it), "").at("write", path(it)))?;
+        let mut others = [Mark::Asleep, Mark::MustBoot].into_iter().filter(|it| Some(*it) != mark);
+        others.try_for_each(|it| {
+            files::optional(fs::remove_file(path(it))).map(drop).at("remove", path(it))
+        })
+    }
+
+    /// Where a template's memory lies while its QEMU saves or loads it.
+    pub(crate) fn memory_file(&self) -> PathBuf {
+        self.folder.join("memory")
+    }
+
+    /// Turns away whoever has been waiting for its agent until now.
+    pub(crate) fn end_episode(&self) -> Result<()> {
+        files::end_episode(&self.folder.join(EPISODE))
+    }
+
+    pub(crate) fn console_log(&self) -> PathBuf {
+        self.folder.join("console.log")
+    }
+
+    /// virtlogd moves a full log here.
+    pub(crate) fn older_console_log(&self) -> PathBuf {
+        self.folder.join("console.log.0")
+    }
+
+    pub(crate) fn console_socket(&self) -> PathBuf {
+        self.folder.join("console.sock")
+    }
+}

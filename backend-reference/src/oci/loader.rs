@@ -1,0 +1,277 @@
+//! The engine's copies of images: loaded from the store when first needed, and tagged with their digests.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bollard::models::{ContainerConfig, ImageConfig, ImageInspect};
+use bollard::query_parameters::{
+    CommitContainerOptions, CreateImageOptions, ImportImageOptions, ListImagesOptions,
+    RemoveImageOptions, TagImageOptions,
+};
+use bollard::{body_full, body_try_stream};
+use futures_util::{Stream, TryStreamExt, stream};
+use plumbline_contracts::{Digest, Fix};
+use plumbline_node::blocking;
+use plumbline_node::error::{Context, Error, Result};
+use plumbline_node::files::Lock;
+use plumbline_node::programs::read_busybox;
+use plumbline_projection::Boot;
+use plumbline_runtime::fault::around_async;
+use tokio::io::AsyncReadExt;
+use tokio::sync::{Mutex, OnceCell};
+
+use super::config::OciConfig;
+use super::container::Container;
+use super::engine::{Engine, GONE, IN_USE, failed, unless};
+use super::ids::IdBlock;
+use super::images::{ArchiveFormat, ContainerImages, appliance_archive};
+use super::tag::{STORED, Tag};
+
+const LAYERS: &str = "localhost/plumbline-layer";
+const APPLIANCE: &str = "busybox-";
+const LOAD_OCI_ARCHIVE: &str =
+    "load the OCI archive (Docker's classic image store takes only what `docker save` writes)";
+
+/// An engine's images during one call. It asks about each only once.
+pub(super) struct Loader {
+    engine: Engine,
+    store: ContainerImages,
+    config: Arc<OciConfig>,
+    /// The folder that is locked while an image is loaded.
+    lock: PathBuf,
+    known: Mutex<BTreeMap<String, ImageInspect>>,
+    busybox: OnceCell<(Tag, Vec<u8>)>,
+    loading: Mutex<()>,
+}
+
+impl Loader {
+    pub(super) fn new(
+        engine: Engine,
+        store: ContainerImages,
+        config: Arc<OciConfig>,
+        lock: PathBuf,
+    ) -> Self {
+        Self {
+            engine,
+            store,
+            config,
+            lock,
+            known: Mutex::default(),
+            busybox: OnceCell::new(),
+            loading: Mutex::default(),
+        }
+    }
+
+    pub(super) async fn inspect(&self, name: &str) -> Result<Option<ImageInspect>> {
+        let mut known = self.known.lock().await;
+        if !known.contains_key(name) {
+            let answer = self.engine.with_images(self.engine.api.inspect_image(name)).await?;
+            let answer = unless(&[GONE], answer);
+            known.extend(
+                answer.map_err(failed("inspect an image"))?.map(|it| (name.to_owned(), it)),
+            );
+        }
+        Ok(known.get(name).cloned())
+    }
+
+    /// The entry point and user of an image that the engine has.
+    pub(super) async fn settings(&self, tag: &Tag) -> Result<ImageConfig> {
+        let image = self.inspect(&tag.reference()).await?.ok_or_else(|| {
+            let problem = format!("the engine has lost the image {}", tag.reference());
+            Error::refused(problem, "replace the machine, which makes it anew")
+                .fixed_by(Fix::Replace)
+        })?;
+        match (image.os.as_deref(), image.architecture.as_deref()) {
+            (Some("linux"), Some("amd64")) => Ok(image.config.unwrap_or_default()),
+            (os, architecture) => Err(Error::refused(
+                format!("its image is for {}/{}", os.unwrap_or("?"), architecture.unwrap_or("?")),
+                "add one for linux/amd64",
+            )),
+        }
+    }
+
+    /// Makes sure that the engine has what `boot` names.
+    pub(super) async fn load(&self, boot: &Boot) -> Result<Tag> {
+        let tag = match boot {
+            Boot::Appliance => self.busybox().await?.0.clone(),
+            Boot::Image { digest, .. } => Tag(digest.hex().to_owned()),
+        };
+        let _loading = self.loading.lock().await;
+        if self.inspect(&tag.reference()).await?.is_none() {
+            // Two imports of one root file system would make two images.
+            let folder = self.lock.clone();
+            let _lock = blocking(move || Lock::folder(&folder)).await?;
+            if self.inspect(&tag.reference()).await?.is_none() {
+                let load = around_async("load an image", self.send(boot, &tag));
+                self.engine.with_images(load).await??;
+            }
+        }
+        self.settings(&tag).await.map(|_| tag)
+    }
+
+    async fn busybox(&self) -> Result<&(Tag, Vec<u8>)> {
+        let read = || async {
+            let bytes = read_busybox(self.config.busybox.as_deref())?;
+            Ok((Tag(format!("{APPLIANCE}{}", &Digest::of(&bytes).hex()[..16])), bytes))
+        };
+        self.busybox.get_or_try_init(read).await
+    }
+
+    async fn send(&self, boot: &Boot, tag: &Tag) -> Result<()> {
+        let api = &self.engine.api;
+        let (body, format) = match boot {
+            Boot::Appliance => {
+                let root =
+                    appliance_archive(&self.busybox().await?.1).doing("pack the appliance")?;
+                (body_full(root.into()), ArchiveFormat::Rootfs)
+            }
+            Boot::Image { name, digest } => {
+                let (path, format) =
+                    self.store.archive(&tag.0)?.ok_or_else(|| Error::image_lost(name, digest))?;
+                (body_try_stream(chunks(&path).await?.map_ok(Into::into)), format)
+            }
+        };
+        if format == ArchiveFormat::Rootfs {
+            let options = CreateImageOptions {
+                from_src: Some("-".to_owned()),
+                repo: Some(tag.reference()),
+                ..Default::default()
+            };
+            let answers = api.create_image(Some(options), Some(body), None).try_collect::<Vec<_>>();
+            return answers.await.map(drop).map_err(failed("import the image"));
+        }
+        let options = ImportImageOptions { quiet: true, ..Default::default() };
+        let answers = api.import_image(options, body, None).try_collect::<Vec<_>>().await;
+        let action = match format {
+            ArchiveFormat::Oci if self.config.socket.is_some() => LOAD_OCI_ARCHIVE,
+            _ => "load the image",
+        };
+        let said: String =
+            answers.map_err(failed(action))?.into_iter().filter_map(|it| it.stream).collect();
+        // An archive may give its one image several names.
+        let mut ids = Vec::new();
+        for name in loaded_names(&said) {
+            ids.extend(api.inspect_image(name).await.map_err(failed("inspect the image"))?.id);
+        }
+        ids.dedup();
+        let [id] = &ids[..] else {
+            let problem = format!("the archive holds {} images", ids.len());
+            return Err(Error::refused(problem, "save one image to each archive"));
+        };
+        let options = TagImageOptions { repo: Some(STORED.to_owned()), tag: Some(tag.0.clone()) };
+        api.tag_image(id, Some(options)).await.map_err(failed("name the image"))
+    }
+}
+
+/// The names or ids in what an engine says after a load.
+fn loaded_names(said: &str) -> impl Iterator<Item = &str> {
+    let lists = said.lines().filter_map(|line| line.strip_prefix("Loaded image")?.split_once(": "));
+    lists.flat_map(|(_, names)| names.split(',')).map(str::trim)
+}
+
+async fn chunks(path: &Path) -> Result<impl Stream<Item = std::io::Result<Vec<u8>>> + use<>> {
+    let file = tokio::fs::File::open(path).await.at("open", path)?;
+    Ok(stream::try_unfold(file, |mut file| async {
+        let mut chunk = Vec::with_capacity(1 << 20);
+        Ok((file.read_buf(&mut chunk).await? > 0).then_some((chunk, file)))
+    }))
+}
+
+/// The name of the image that [`save_layer`] makes under `tag`.
+pub(super) fn layer_name(tag: &str) -> String {
+    format!("{LAYERS}:{tag}")
+}
+
+/// Saves the files of a stopped or paused container as an image, and returns its name.
+pub(super) async fn save_layer(engine: &Engine, old: &Container, tag: &str) -> Result<String> {
+    let options = CommitContainerOptions {
+        container: Some(old.name.clone()),
+        repo: Some(LAYERS.to_owned()),
+        tag: Some(tag.to_owned()),
+        pause: false,
+        ..Default::default()
+    };
+    let name = around_async("save a container's files", async {
+        let commit = engine.api.commit_container(options, ContainerConfig::default());
+        let saved = engine.with_images(commit).await?;
+        saved.map(|_| layer_name(tag)).map_err(failed("save the container's files"))
+    })
+    .await?;
+    // Where the kernel maps an image's owners as it mounts it, podman saves the ids that the files have on the host.
+    let image = engine.with_images(engine.api.inspect_image(&name)).await?;
+    let image = image.map_err(failed("inspect the saved files"))?;
+    let layer = image.graph_driver.and_then(|mut driver| driver.data.remove("UpperDir"));
+    if let Some(layer) = layer
+        && old.ids != IdBlock::HOSTS_OWN
+    {
+        let layer = engine.on_the_host(Path::new(&layer));
+        blocking(move || IdBlock::HOSTS_OWN.adopt_contents(&layer)).await?;
+    }
+    Ok(name)
+}
+
+/// Each image's id and tags, the newest first.
+async fn listed(engine: &Engine) -> Result<Vec<(String, Vec<String>)>> {
+    let images = engine.with_images(engine.api.list_images(None::<ListImagesOptions>)).await?;
+    let mut images = images.map_err(failed("list the images"))?;
+    images.sort_by_key(|image| std::cmp::Reverse(image.created));
+    Ok(images.into_iter().map(|image| (image.id, image.repo_tags)).collect())
+}
+
+/// Removes the layers that were saved for the range with this id, but for those of the `kept` containers
+/// and of the `checkpoints` with these ids.
+pub(super) async fn remove_layers(
+    engine: &Engine,
+    range: &str,
+    kept: &[Container],
+    checkpoints: &[String],
+) -> Result<()> {
+    let prefix = format!("{LAYERS}:plumbline-{range}-");
+    for (id, tags) in listed(engine).await? {
+        let unused = kept.iter().all(|container| container.image != id);
+        let is_saved = |tag: &String| checkpoints.iter().any(|id| tag.ends_with(id));
+        for tag in
+            tags.into_iter().filter(|tag| unused && tag.starts_with(&prefix) && !is_saved(tag))
+        {
+            around_async("remove a saved layer", async {
+                let remove = engine.api.remove_image(&tag, None::<RemoveImageOptions>, None);
+                let removed = engine.with_images(remove).await?;
+                // One that a later layer stands on goes with that.
+                unless(&[GONE, IN_USE], removed).map_err(failed("remove a saved layer"))
+            })
+            .await?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether the engine holds nothing but one appliance and images that are still in the store.
+pub(super) async fn holds_only_a_cache(engine: &Engine, store: &ContainerImages) -> Result<bool> {
+    let stored: Vec<_> = store.list()?.into_iter().map(|it| Tag(it.sha256).reference()).collect();
+    let mut others = listed(engine).await?;
+    others.retain(|(_, tags)| !tags.iter().any(|tag| stored.contains(tag)));
+    let appliance = Tag(APPLIANCE.to_owned()).reference();
+    let volumes =
+        engine.api.list_volumes(None::<bollard::query_parameters::ListVolumesOptions>).await;
+    Ok(others.len() <= 1
+        && others.iter().all(|(_, tags)| tags.iter().any(|tag| tag.starts_with(&appliance)))
+        && volumes.map_err(failed("list the volumes"))?.volumes.unwrap_or_default().is_empty()
+        && engine.containers(None).await?.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_what_podman_and_docker_say_after_a_load() {
+        let names = |said| loaded_names(said).collect::<Vec<_>>();
+        assert_eq!(
+            names("Loaded image: localhost/a:1,localhost/b:2"),
+            ["localhost/a:1", "localhost/b:2"]
+        );
+        assert_eq!(names("Loaded image: a:1\nLoaded image ID: sha256:ab\n"), ["a:1", "sha256:ab"]);
+        assert!(names("no space left\n").is_empty());
+    }
+}

@@ -1,0 +1,275 @@
+//! Each step of a range's life cycle, for one container.
+//!
+//! No engine can change a container's limits or mounts for good. So a changed instance gets a container of
+//! the next generation, and the old one is kept, stopped, until the operation is settled.
+
+use std::sync::Arc;
+
+use plumbline_admission::{AdmittedPlan, Check};
+use plumbline_contracts::observed::{BootFacts, MachineFacts, Observed, PowerState};
+use plumbline_contracts::{Concern, Strength};
+use plumbline_node::error::{Error, Result};
+use plumbline_node::{Checkpoint, Machine, MachineFolder, Machines, Startup, blocking, files};
+use plumbline_projection::{Blueprint, Boot, Impact, Instance, Service};
+use plumbline_runtime::{Progress, async_trait, causes};
+
+use super::container::Container;
+use super::containers::{Containers, Files};
+use super::envelope::SUBSTRATE;
+use super::ids::IdBlock;
+use super::range::{Mark, Record};
+use super::tag::Tag;
+use super::{checkpoints, links, loader, spec};
+
+/// What an instance starts from.
+pub enum Disk {
+    /// Its container, which has the planned limits and mounts.
+    Own(Container),
+    /// The files of its container, which has other limits or mounts.
+    Inherited(Container),
+    /// Its image, or a checkpoint.
+    New,
+}
+
+#[async_trait]
+impl Machines for Containers {
+    type Machine = Container;
+    type Disk = Disk;
+    /// The stored image that the saved layer stands on.
+    type Saved = Tag;
+
+    async fn facts(&self, container: &Container) -> Result<MachineFacts> {
+        let mut facts = MachineFacts::default();
+        facts.power = Observed::by_daemon(container.power);
+        if !container.is_running() {
+            return Ok(facts);
+        }
+        let substrate = if container.confined { Some(SUBSTRATE.to_owned()) } else { None };
+        facts.substrate = Observed::found(substrate, Strength::Daemon);
+        facts.memory_mib = Observed::found(container.memory_mib, Strength::Daemon);
+        facts.cpus = Observed::found(container.cpus, Strength::Daemon);
+
+        let own = self.loader.inspect(&container.image).await?;
+        let base = self.loader.inspect(&container.base.reference()).await?;
+        let architecture = own.as_ref().and_then(|image| image.architecture.clone());
+        let architecture =
+            architecture.map(|name| if name == "amd64" { "x86_64".to_owned() } else { name });
+        facts.architecture = Observed::found(architecture, Strength::Daemon);
+        // The label only says which stored image to compare with.
+        let [own, base] = [own, base].map(|image| image?.root_fs?.layers);
+        let stands_on_it = own.zip(base).is_some_and(|(own, base)| own.starts_with(&base));
+        let boot = container.base.digest().map_or(BootFacts::Appliance, BootFacts::Image);
+        facts.boot =
+            Observed::found(if stands_on_it { Some(boot) } else { None }, Strength::Daemon);
+
+        let namespace = self.engine.network_namespace(container.pid);
+        facts.macs = match blocking(move || links::macs(&namespace)).await {
+            Ok(macs) => Observed::by_daemon(macs),
+            Err(error) => Observed::NotObserved(causes(&error)),
+        };
+        Ok(facts)
+    }
+
+    async fn choose_disk(&self, startup: &Startup<'_, Self>) -> Result<Disk> {
+        let instance = startup.instance;
+        let folder = self.range.machine(&instance.name);
+        folder.create(&instance.name)?;
+        folder.unmark(Mark::Deleted)?;
+        let is_replaced = startup.plan.renewal(&instance.name) == Some(Impact::Replace);
+        Ok(match startup.machine_of(&instance.name) {
+            Some(old) if is_replaced || !old.can_be(instance) => Disk::New,
+            Some(old) if spec::fits(old, &self.engine, &self.range, instance) => {
+                Disk::Own(old.clone())
+            }
+            Some(old) => Disk::Inherited(old.clone()),
+            None => Disk::New,
+        })
+    }
+
+    async fn keep(
+        &self,
+        startup: &Startup<'_, Self>,
+        old: &Container,
+        disk: &Disk,
+    ) -> Result<bool> {
+        let instance = startup.instance;
+        if !matches!(disk, Disk::Own(_))
+            || !old.is_running()
+            || has_lost_a_service(startup.plan, instance)
+        {
+            return Ok(false);
+        }
+        Ok(startup.is_spared() || startup.is_plugged && self.has_its_nics(old, instance).await)
+    }
+
+    async fn until_ready(&self, instance: &Instance, container: &Container) -> Result<()> {
+        self.until_answering(container, instance).await
+    }
+
+    async fn start(&self, startup: &Startup<'_, Self>, disk: Disk) -> Result<()> {
+        let container = match (disk, startup.saved) {
+            (Disk::Own(container), _) => container,
+            (_, Some((checkpoint, base))) => {
+                self.create_next(startup, Files::Saved(checkpoint, base)).await?
+            }
+            (Disk::Inherited(old), None) => {
+                self.create_next(startup, Files::Inherited(&old)).await?
+            }
+            (Disk::New, None) => self.create_next(startup, Files::Fresh).await?,
+        };
+        self.start_and_plug_in(&container, startup.instance).await?;
+        startup.unless_stopped(self.until_answering(&container, startup.instance)).await?
+    }
+
+    async fn set_aside(&self, container: &Container, cleanly: bool) -> Result<()> {
+        if let Some(name) = &container.instance {
+            let folder = self.range.machine(name);
+            folder.create(name)?;
+            if container.is_up() {
+                folder.mark(Mark::SetAside)?;
+            }
+        }
+        if container.is_up() { self.engine.stop(container, cleanly).await } else { Ok(()) }
+    }
+
+    async fn bring_back(
+        &self,
+        instance: &Instance,
+        container: Option<&Container>,
+        is_plugged: bool,
+    ) -> Result<()> {
+        let Some(mut container) = container.cloned() else { return Ok(()) };
+        let folder = self.range.machine(&instance.name);
+        if folder.is(Mark::Paused) && container.power == PowerState::Paused {
+            self.engine.resume(&container).await?;
+            container.power = PowerState::Running;
+        }
+        folder.unmark(Mark::Paused)?;
+        let is_set_aside = folder.is(Mark::SetAside);
+        if !is_set_aside && is_plugged {
+            return Ok(());
+        }
+        let has_its_nics = container.is_running() && self.has_its_nics(&container, instance).await;
+        // One that the operation did not stop needs a start only if the network was changed under it.
+        if !is_set_aside && !has_its_nics {
+            return Ok(());
+        }
+        if !(is_plugged && has_its_nics) {
+            self.set_aside(&container, true).await?;
+            self.start_and_plug_in(&container, instance).await?;
+        }
+        self.until_answering(&container, instance).await
+    }
+
+    async fn remove(&self, container: &Container) -> Result<()> {
+        self.engine.remove(container).await
+    }
+
+    async fn prune(&self, containers: &[Container], checkpoints: &[String]) -> Result<()> {
+        loader::remove_layers(&self.engine, &self.range.id, containers, checkpoints).await
+    }
+
+    async fn require_image(&self, instance: &Instance) -> Result<()> {
+        self.loader.load(&instance.node.boot).await.map(drop)
+    }
+
+    async fn wipe(&self, instance: &Instance, container: Option<&Container>) -> Result<()> {
+        if let Some(container) = container {
+            self.engine.remove(container).await?;
+        }
+        let folder = self.range.machine(&instance.name);
+        blocking(move || {
+            folder.end_episode()?;
+            files::remove(folder.path())
+        })
+        .await
+    }
+
+    async fn pause(&self, instance: &Instance, container: &Container) -> Result<()> {
+        self.range.machine(&instance.name).mark(Mark::Paused)?;
+        self.engine.pause(container).await
+    }
+
+    async fn resume(&self, instance: &Instance, container: &Container) -> Result<()> {
+        self.engine.resume(container).await?;
+        self.range.machine(&instance.name).unmark(Mark::Paused)
+    }
+
+    async fn save(
+        &self,
+        instance: &Instance,
+        container: &Container,
+        _: &Arc<Blueprint>,
+        to: &Checkpoint,
+    ) -> Result<Tag> {
+        let tag = checkpoints::layer_tag(&self.range, to, &instance.name);
+        loader::save_layer(&self.engine, container, &tag).await?;
+        checkpoints::save(checkpoints::image_volumes(&self.engine, container, to)).await?;
+        Ok(container.base.clone())
+    }
+
+    async fn require_saved(
+        &self,
+        instance: &Instance,
+        from: &Checkpoint,
+        base: &Tag,
+    ) -> Result<()> {
+        self.loader.settings(base).await?;
+        let layer = loader::layer_name(&checkpoints::layer_tag(&self.range, from, &instance.name));
+        self.loader.inspect(&layer).await?.map(drop).ok_or_else(Error::checkpoint_lost)
+    }
+
+    async fn save_volumes(&self, wanted: &Arc<Blueprint>, to: &Checkpoint) -> Result<()> {
+        checkpoints::save(checkpoints::volumes(&self.range, wanted, to)).await
+    }
+
+    async fn restore_volumes(&self, wanted: &Arc<Blueprint>, from: &Checkpoint) -> Result<()> {
+        checkpoints::restore(checkpoints::volumes(&self.range, wanted, from)).await
+    }
+}
+
+impl Containers {
+    /// Makes the instance's container of the next generation.
+    async fn create_next(
+        &self,
+        startup: &Startup<'_, Self>,
+        files: Files<'_>,
+    ) -> Result<Container> {
+        let old = startup.machine_of(&startup.instance.name);
+        let generation = old.map_or(1, |old| old.generation.saturating_add(1));
+        self.create(startup.instance, generation, self.ids_for(startup).await?, files).await
+    }
+
+    /// The range's block of ids, unless the instance's new container cannot have it. That is then said.
+    async fn ids_for(&self, startup: &Startup<'_, Self>) -> Result<IdBlock> {
+        let instance = startup.instance;
+        let ids = Record::ids_of(&self.range)?;
+        let others = startup.plan.blueprint().instances.keys().filter(|it| **it != instance.name);
+        let mut others = others.filter_map(|name| startup.machine_of(name));
+        let reason = if !self.engine.maps_ids().await? {
+            "only podman gives a container a user namespace of its own"
+        } else if others.any(|it| it.ids != ids && spec::shares_a_volume(it, &self.range, instance))
+        {
+            "it shares a volume with a container that an earlier release made; a reset gives both a user namespace"
+        } else {
+            return Ok(ids);
+        };
+        let warning = format!("root in {} is the host's root: {reason}", instance.name);
+        self.monitor.report(Progress::Message(warning));
+        Ok(IdBlock::HOSTS_OWN)
+    }
+}
+
+/// Whether a service of its image has died, which only its entry point can start again.
+fn has_lost_a_service(plan: &AdmittedPlan, instance: &Instance) -> bool {
+    let is_lost = |check: &Check| {
+        check.concern == Some(Concern::Service)
+            && check.instance.as_ref() == Some(&instance.name)
+            && instance.node.services.iter().any(|service| is_about_listener(check, service))
+    };
+    instance.node.boot != Boot::Appliance && plan.repairs().iter().any(is_lost)
+}
+
+fn is_about_listener(check: &Check, service: &Service) -> bool {
+    check.subject == format!("listener {}/{}", service.port, service.protocol)
+}

@@ -1,0 +1,171 @@
+//! One call on one range, and how it reaches the range's daemon.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use plumbline_contracts::InstanceName;
+use plumbline_projection::{Blueprint, Instance};
+use plumbline_runtime::{BackendError, Context, Progress, Stage};
+
+use super::found::Found;
+use crate::blocking::blocking;
+use crate::daemon::Endpoint;
+use crate::driver::Driver;
+use crate::error::{Error, Result};
+use crate::range::Range;
+
+pub(crate) struct Call<'a, D: Driver> {
+    pub(crate) driver: &'a D,
+    pub(crate) context: &'a Context,
+    pub(crate) range: Range<D::Folder>,
+}
+
+type Listed<D> = (<D as Driver>::Connection, Vec<<D as Driver>::Machine>);
+
+impl<'a, D: Driver> Call<'a, D> {
+    pub(crate) fn new(driver: &'a D, context: &'a Context) -> Self {
+        let range = Range::new(D::LAYOUT, &driver.settings().state, &context.state, &context.range);
+        Self { driver, context, range }
+    }
+
+    pub(super) fn address(&self) -> Option<&str> {
+        self.driver.settings().address.as_deref()
+    }
+
+    pub(super) fn report(&self, instance: &InstanceName, stage: Stage) {
+        self.context.monitor.report(Progress::Instance(instance.clone(), stage));
+    }
+
+    pub(super) fn say(&self, message: impl Into<String>) {
+        self.context.monitor.report(Progress::Message(message.into()));
+    }
+
+    pub(super) async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&D, &Range<D::Folder>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let driver = self.driver.clone();
+        let range = self.range.clone();
+        blocking(move || work(&driver, &range)).await
+    }
+
+    /// Makes the range's folder, and records that it uses the images of `blueprints`.
+    pub(super) async fn record(&self, blueprints: &[&Arc<Blueprint>]) -> Result<()> {
+        let blueprints: Vec<_> = blueprints.iter().copied().cloned().collect();
+        self.blocking(move |driver, range| {
+            require_same_daemon(driver, range)?;
+            driver.record_range(range, &Vec::from_iter(blueprints.iter().map(Arc::as_ref)))
+        })
+        .await
+    }
+
+    /// The range's machines. It starts nothing: where the embedded daemon does not run, neither do they.
+    pub(super) async fn find(&self) -> Result<Option<Found<D::Machines>>> {
+        let listed = self.driver.find(self.address(), Some(&self.range.id)).await?;
+        Ok(listed.map(|listed| self.found(listed)))
+    }
+
+    /// The range's machines, with the daemon started if need be. The range must have its folder already.
+    pub(super) async fn start_daemon(&self) -> Result<Found<D::Machines>> {
+        Ok(self.found(start_and_list(self.driver, self.address(), &self.range.id).await?))
+    }
+
+    /// All machines of the range that there may be to remove, running or not.
+    pub(super) async fn find_all(&self) -> Result<Option<Found<D::Machines>>> {
+        // A machine's folder is made before the machine, and removed after it.
+        let has_none = self.address().is_none() && self.range.machines()?.is_empty();
+        if D::KEEPS_STOPPED_MACHINES && has_none {
+            return Ok(None);
+        }
+        let Range { folder, id, .. } = &self.range;
+        let listed = list_all(self.driver, self.address(), folder, id).await?;
+        Ok(listed.map(|listed| self.found(listed)))
+    }
+
+    fn found(&self, (connection, list): Listed<D>) -> Found<D::Machines> {
+        Found {
+            machines: self.driver.machines(connection, &self.range, &self.context.monitor),
+            list,
+        }
+    }
+
+    /// Takes `step` for every instance at once, and lets each one finish whatever becomes of the others.
+    pub(super) async fn each<'i, T, F: Future<Output = Result<T>>>(
+        &self,
+        wanted: &'i Blueprint,
+        verb: &str,
+        step: impl Fn(&'i Instance) -> F,
+    ) -> Result<Vec<T>, BackendError> {
+        if self.context.monitor.is_cancelled() {
+            return Err(BackendError::cancelled());
+        }
+        let steps: Vec<F> = wanted.instances.values().map(step).collect();
+        first_failure(verb, wanted, join_all(steps).await)
+    }
+}
+
+/// The outcomes of all instances of `wanted`, or the failure that says most: a cancellation says least.
+pub(super) fn first_failure<T>(
+    verb: &str,
+    wanted: &Blueprint,
+    outcomes: Vec<Result<T>>,
+) -> Result<Vec<T>, BackendError> {
+    let mut values = Vec::new();
+    for (instance, outcome) in wanted.instances.values().zip(outcomes) {
+        match outcome {
+            Ok(value) => values.push(value),
+            Err(Error::Cancelled) => {}
+            Err(error) => {
+                let message = format!("cannot {verb} {}", instance.name);
+                return Err(error.explaining(message).at(&instance.node.address));
+            }
+        }
+    }
+    if values.len() < wanted.instances.len() { Err(BackendError::cancelled()) } else { Ok(values) }
+}
+
+/// A range's machines stay with the daemon that it was built on.
+pub(super) fn require_same_daemon<D: Driver>(driver: &D, range: &Range<D::Folder>) -> Result<()> {
+    let Some(record) = D::LAYOUT.record(&range.folder)? else { return Ok(()) };
+    if record.address == driver.settings().address {
+        return Ok(());
+    }
+    let home = record.address.unwrap_or_else(|| format!("the embedded {}", driver.daemon().name()));
+    let problem = format!("range {} runs on {home}, and cannot move", range.name);
+    Err(Error::refused(problem, "keep that setting, or destroy the range first"))
+}
+
+/// The machines of the range in `folder`, with the daemon started if it may hold stopped ones.
+pub(super) async fn list_all<D: Driver>(
+    driver: &D,
+    address: Option<&str>,
+    folder: &Path,
+    id: &str,
+) -> Result<Option<Listed<D>>> {
+    if D::KEEPS_STOPPED_MACHINES && !Range::<D::Folder>::machines_in(folder)?.is_empty() {
+        return start_and_list(driver, address, id).await.map(Some);
+    }
+    driver.find(address, Some(id)).await
+}
+
+async fn start_and_list<D: Driver>(
+    driver: &D,
+    address: Option<&str>,
+    id: &str,
+) -> Result<Listed<D>> {
+    let endpoint = match address {
+        Some(address) => Endpoint::System(address.to_owned()),
+        None => {
+            let driver = driver.clone();
+            Endpoint::Embedded(blocking(move || driver.start_daemon()).await?)
+        }
+    };
+    let connection = driver.connect(&endpoint).await?;
+    let machines = driver.list(&connection, Some(id)).await?;
+    Ok((connection, machines))
+}
+
+pub(super) async fn stop_daemon_if_unused(driver: &impl Driver) -> Result<()> {
+    if driver.daemon().is_needed()? { Ok(()) } else { driver.stop_daemon().await }
+}

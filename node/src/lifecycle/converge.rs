@@ -1,0 +1,172 @@
+//! Brings up and fills every planned instance at once, each after those that it depends on.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use plumbline_admission::AdmittedPlan;
+use plumbline_contracts::observed::PowerState;
+use plumbline_contracts::{Address, Challenge, InstanceName};
+use plumbline_guest::{Materials, Spared};
+use plumbline_projection::{Boot, Instance};
+use plumbline_runtime::{BackendError, Stage, fault};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, sleep};
+
+use super::call::{Call, first_failure};
+use super::found::Found;
+use super::network::Ports;
+use crate::driver::{Driver, Machine, Machines, Startup};
+use crate::error::Result;
+use crate::range::{Checkpoint, MachineFolder};
+
+const MOST_PARALLEL_BOOTS: usize = 1024;
+
+/// A checkpoint that the machines start from, so that nothing is to be placed in them.
+pub(crate) struct Restored<M: Machines> {
+    pub(super) checkpoint: Checkpoint,
+    pub(super) saved: BTreeMap<InstanceName, M::Saved>,
+}
+
+pub(super) async fn instances<D: Driver>(
+    call: &Call<'_, D>,
+    plan: &AdmittedPlan,
+    found: &Found<D::Machines>,
+    ports: &Ports,
+    restored: Option<&Restored<D::Machines>>,
+) -> Result<(), BackendError> {
+    let wanted = plan.blueprint();
+    let mut pending = BTreeMap::<_, watch::Sender<usize>>::new();
+    for instance in wanted.instances.values() {
+        pending.entry(&instance.node.address).or_default().send_modify(|count| *count += 1);
+    }
+    let boots = Semaphore::new(call.driver.settings().parallel_boots.min(MOST_PARALLEL_BOOTS));
+    let failed = watch::Sender::new(false);
+    let convergence = Convergence { call, plan, found, ports, restored, pending, boots, failed };
+    let attempts: Vec<_> = wanted.instances.values().map(|it| convergence.attempt(it)).collect();
+    first_failure("bring up", wanted, join_all(attempts).await).map(drop)
+}
+
+struct Convergence<'a, D: Driver> {
+    call: &'a Call<'a, D>,
+    plan: &'a AdmittedPlan,
+    found: &'a Found<D::Machines>,
+    ports: &'a Ports,
+    restored: Option<&'a Restored<D::Machines>>,
+    /// How many instances of each node are not up yet.
+    pending: BTreeMap<&'a Address, watch::Sender<usize>>,
+    boots: Semaphore,
+    /// Set by the first failure. The others stop at their next wait, and never within an effect.
+    failed: watch::Sender<bool>,
+}
+
+impl<D: Driver> Convergence<'_, D> {
+    async fn attempt(&self, instance: &Instance) -> Result<()> {
+        let outcome = self.converge(instance).await;
+        match outcome {
+            Ok(()) => self.pending[&instance.node.address].send_modify(|count| *count -= 1),
+            Err(_) => drop(self.failed.send_replace(true)),
+        }
+        outcome
+    }
+
+    async fn converge(&self, instance: &Instance) -> Result<()> {
+        let name = &instance.name;
+        let startup = Startup {
+            instance,
+            plan: self.plan,
+            found: &self.found.list,
+            is_plugged: self.ports.has(instance),
+            saved: self.restored.and_then(|it| Some((&it.checkpoint, it.saved.get(name)?))),
+            monitor: &self.call.context.monitor,
+            failed: &self.failed,
+        };
+        let was_running =
+            self.found.newest(name).is_some_and(|it| it.power() == PowerState::Running);
+        if self.plan.passes_over(name) || startup.is_spared() && !was_running {
+            return Ok(());
+        }
+        self.call.report(name, Stage::Waiting);
+        startup.unless_stopped(self.dependencies(instance)).await?;
+        let permit = startup.unless_stopped(self.boots.acquire()).await?;
+        let started = self.bring_up(&startup).await?;
+        drop(permit);
+
+        let mut changed = false;
+        if self.restored.is_none() {
+            self.call.report(name, Stage::Placing);
+            changed = startup.unless_stopped(self.place(instance, started)).await??;
+        }
+        if (changed || started) && !startup.is_spared() {
+            startup.unless_stopped(self.until_listening(instance)).await??;
+        }
+        self.call.report(name, Stage::Ready);
+        Ok(())
+    }
+
+    /// Has the instance run as planned, with its agent answering. Returns whether it had to be started.
+    async fn bring_up(&self, startup: &Startup<'_, D::Machines>) -> Result<bool> {
+        let machines = &self.found.machines;
+        let name = &startup.instance.name;
+        let old = self.found.newest(name);
+        let disk = machines.choose_disk(startup).await?;
+        if let Some(old) = old
+            && self.plan.renewal(name).is_none()
+            && machines.keep(startup, old, &disk).await?
+        {
+            startup.unless_stopped(machines.until_ready(startup.instance, old)).await??;
+            return Ok(false);
+        }
+        self.call.report(name, Stage::Booting);
+        if let Some(old) = old {
+            machines.set_aside(old, true).await?;
+        }
+        machines.start(startup, disk).await?;
+        Ok(true)
+    }
+
+    async fn dependencies(&self, instance: &Instance) {
+        for address in &instance.node.after {
+            if let Some(node) = self.pending.get(address) {
+                // The sender is ours, so the channel cannot close.
+                let _ = node.subscribe().wait_for(|pending| *pending == 0).await;
+            }
+        }
+    }
+
+    /// Has the agent place what the instance holds. Returns whether it had anything to do.
+    async fn place(&self, instance: &Instance, after_start: bool) -> Result<bool> {
+        let materials = Materials::new(self.plan.secrets(), &self.call.context.blobs);
+        let agent = self.call.range.machine(&instance.name).agent();
+        fault::point("before", "place files and accounts")?;
+        let spared = Spared {
+            addresses: self.plan.spared(&instance.name).clone(),
+            settings: self.plan.spares_settings(&instance.name),
+            after_start,
+            inherited: self.plan.inherited(&instance.name).cloned().collect(),
+        };
+        let changes = agent.converge(instance, materials, &spared).await?;
+        fault::point("after", "place files and accounts")?;
+        tracing::debug!(instance = %instance.name, ?changes, "converged");
+        Ok(!changes.is_empty())
+    }
+
+    /// Gives an image's own services time to start. Whether they did is for admission to say.
+    async fn until_listening(&self, instance: &Instance) -> Result<()> {
+        if instance.node.boot == Boot::Appliance || instance.node.services.is_empty() {
+            return Ok(());
+        }
+        let deadline = Instant::now() + self.call.driver.settings().listen_deadline;
+        let agent = self.call.range.machine(&instance.name).agent();
+        let mut pause = Duration::from_millis(10);
+        while Instant::now() < deadline {
+            let seen = agent.observe(instance, None, &Challenge::from([0; 16])).await?.listeners;
+            if instance.node.services.iter().all(|it| seen.contains(&(it.protocol, it.port))) {
+                break;
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
+        Ok(())
+    }
+}

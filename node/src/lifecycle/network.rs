@@ -1,0 +1,50 @@
+//! A range's network. Everything here blocks.
+
+use plumbline_contracts::observed::FabricFacts;
+use plumbline_fabric::{Fabric, Options, Traffic};
+use plumbline_projection::{Blueprint, Instance};
+
+use crate::error::{Result, effect};
+use crate::settings::Settings;
+
+/// The network as it was before any machine was touched, if there was one.
+pub(super) struct Ports(Option<FabricFacts>);
+
+impl Ports {
+    /// Whether each NIC of `instance` had a port on its switch.
+    pub(super) fn has(&self, instance: &Instance) -> bool {
+        instance.nics.iter().all(|nic| {
+            let switch = self.0.as_ref().and_then(|fabric| fabric.networks.get(&nic.network));
+            switch.is_some_and(|switch| switch.ports.contains(&instance.name))
+        })
+    }
+}
+
+pub(super) fn needs_egress(wanted: &Blueprint) -> bool {
+    wanted.networks.values().any(|network| network.egress)
+}
+
+/// Makes the network that `wanted` has, if it has one.
+pub(super) fn build(fabric: &Fabric, wanted: &Blueprint, settings: &Settings) -> Result<Ports> {
+    if wanted.networks.is_empty() {
+        return Ok(Ports(None));
+    }
+    let mut options = Options::default();
+    if needs_egress(wanted) {
+        options = options.with_egress(settings.egress_policy.clone());
+    }
+    effect("build the network", || fabric.converge(wanted, &options))?;
+    Ok(Ports(fabric.observe()?.value().cloned()))
+}
+
+pub(super) fn remove_if_unwanted(fabric: &Fabric, wanted: &Blueprint) -> Result<()> {
+    if wanted.networks.is_empty() {
+        effect("remove the network", || fabric.destroy())?;
+    }
+    Ok(())
+}
+
+/// Has the network know the connections of `traffic`, and no others.
+pub(super) fn reset(fabric: &Fabric, traffic: &Traffic) -> Result<()> {
+    effect("reset the network", || fabric.reset_traffic(traffic))
+}

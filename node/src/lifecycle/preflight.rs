@@ -1,0 +1,116 @@
+//! Refusals that come before any effect: what no host can build, and what this one cannot now.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use plumbline_admission::AdmittedPlan;
+use plumbline_contracts::{Address, Fix};
+use plumbline_fabric::subprocess::require_root;
+use plumbline_projection::Blueprint;
+use plumbline_runtime::BackendError;
+
+use super::call::{Call, require_same_daemon};
+use super::network::needs_egress;
+use crate::doctor::{self, Finding, Health, finding};
+use crate::driver::{Driver, Room};
+use crate::envelope::beyond_the_appliance;
+use crate::error::{Context, Error, Result};
+
+pub(crate) fn validate<D: Driver>(driver: &D, wanted: &Blueprint) -> Result<(), BackendError> {
+    for instance in wanted.instances.values() {
+        if let Some(fault) = beyond_the_appliance(instance).or_else(|| driver.refusal(instance)) {
+            let message = format!("{} {fault}", instance.name);
+            return Err(BackendError::new(message).at(&instance.node.address));
+        }
+    }
+    if D::LAYOUT.volumes_are_disks { refuse_shared_disks(wanted) } else { Ok(()) }
+}
+
+fn refuse_shared_disks(wanted: &Blueprint) -> Result<(), BackendError> {
+    let mut read_only = BTreeMap::<&Address, Vec<bool>>::new();
+    for mount in wanted.instances.values().flat_map(|instance| instance.node.mounts()) {
+        read_only.entry(&mount.volume).or_default().push(mount.read_only);
+    }
+    for (volume, read_only) in read_only {
+        let times = read_only.len();
+        if times > 1 && read_only.contains(&false) {
+            let message = format!(
+                "the volume is mounted {times} times and written to, but it is a disk, which a writer \
+                 cannot share; give it one consumer with a count of 1, or make every consumer read-only"
+            );
+            return Err(BackendError::new(message).at(volume));
+        }
+    }
+    Ok(())
+}
+
+pub(crate) async fn preflight<D: Driver>(call: &Call<'_, D>, plan: &AdmittedPlan) -> Result<()> {
+    let wanted = Arc::clone(plan.blueprint());
+    call.blocking(move |driver, range| {
+        require_same_daemon(driver, range)?;
+        require_network(&wanted)?;
+        if wanted.instances.is_empty() { Ok(()) } else { driver.require_tools(range, &wanted) }
+    })
+    .await?;
+    if plan.blueprint().instances.is_empty() {
+        return Ok(());
+    }
+    let needed = call.driver.room_needed(&call.range, plan).await?;
+    if call.driver.settings().overcommit {
+        return Ok(());
+    }
+    call.blocking(move |driver, _| require_room(&driver.settings().state, needed)).await
+}
+
+fn require_network(wanted: &Blueprint) -> Result<()> {
+    if wanted.networks.is_empty() {
+        return Ok(());
+    }
+    let missing = plumbline_fabric::missing_prerequisites(needs_egress(wanted)).into_iter().next();
+    missing.map_or(Ok(()), |missing| Err(missing.into()))
+}
+
+fn require_room(state: &Path, needed: Room) -> Result<()> {
+    let memory = ("RAM", needed.memory_mib, free_memory_mib()?);
+    let disk = ("disk", needed.disk_mib, free_disk_mib(state)?);
+    for (what, needed, free) in [memory, disk] {
+        if needed > free {
+            let problem = format!(
+                "the range needs {needed} MiB more {what}, and the host has {free} MiB free"
+            );
+            let remedy = "make room or ask for less, or allow overcommitting to try anyway";
+            return Err(Error::refused(problem, remedy).fixed_by(Fix::Overcommit));
+        }
+    }
+    Ok(())
+}
+
+/// What the host has and lacks. Looking needs no root.
+pub(crate) fn examine<D: Driver>(driver: &D) -> Vec<Finding> {
+    let settings = driver.settings();
+    let root = require_root(D::NAME).map(|()| "root".to_owned()).map_err(Error::from);
+    let mut findings = vec![finding("privilege", Health::Missing, root)];
+    findings.extend(driver.examine());
+    findings.extend(doctor::network(settings.egress));
+    for (what, free) in
+        [("free RAM", free_memory_mib()), ("free disk", free_disk_mib(&settings.state))]
+    {
+        findings.push(finding(what, Health::Limited, free.map(|mib| format!("{mib} MiB"))));
+    }
+    findings
+}
+
+fn free_memory_mib() -> Result<u64> {
+    const PATH: &str = "/proc/meminfo";
+    let table = std::fs::read_to_string(PATH).at("read", PATH)?;
+    let field = table.lines().find_map(|line| line.strip_prefix("MemAvailable:"));
+    let kib = field.and_then(|field| field.split_whitespace().next()?.parse::<u64>().ok());
+    kib.map(|kib| kib / 1024).ok_or(std::io::ErrorKind::InvalidData).at("understand", PATH)
+}
+
+fn free_disk_mib(state: &Path) -> Result<u64> {
+    let folder = state.ancestors().find(|folder| folder.exists()).unwrap_or(state);
+    let space = nix::sys::statvfs::statvfs(folder).at("measure", folder)?;
+    Ok(space.blocks_available().saturating_mul(space.fragment_size()) >> 20)
+}

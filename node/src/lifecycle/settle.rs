@@ -1,0 +1,89 @@
+//! Ends an operation: removes what the accepted state lacks, and brings back what it still has.
+
+use std::sync::Arc;
+
+use plumbline_projection::Blueprint;
+use plumbline_runtime::Ending;
+
+use super::apply::prepare;
+use super::call::{Call, stop_daemon_if_unused};
+use super::found::{Found, all_of};
+use super::network;
+use crate::driver::{Driver, Machines};
+use crate::error::Result;
+use crate::files;
+use crate::range::{MachineFolder, Range};
+
+pub(crate) async fn settle<D: Driver>(
+    call: &Call<'_, D>,
+    accepted: &Arc<Blueprint>,
+    ending: Ending,
+) -> Result<()> {
+    let mut found = call.find_all().await?;
+    if let Some(found) = &mut found {
+        let removed_any = found.remove_surplus(accepted, ending).await?;
+        if removed_any || found.list.is_empty() || any_set_aside(&call.range)? {
+            let checkpoints =
+                if accepted.is_empty() { Vec::new() } else { call.range.checkpoint_ids()? };
+            found.machines.prune(&found.list, &checkpoints).await?;
+        }
+    }
+    if ending == Ending::Abandoned && !accepted.is_empty() && call.range.folder.exists() {
+        // If this fails there is no sweep, so what was set aside stays for another try.
+        bring_back(call, found, accepted).await?;
+    }
+    let blueprint = Arc::clone(accepted);
+    call.blocking(move |_, range| sweep(range, &blueprint)).await?;
+    if accepted.is_empty() {
+        stop_daemon_if_unused(call.driver).await
+    } else {
+        call.record(&[accepted]).await
+    }
+}
+
+fn any_set_aside(range: &Range<impl MachineFolder>) -> Result<bool> {
+    for folder in range.machines()? {
+        if folder.contents()?.is_some_and(|contents| contents.is_set_aside) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Has the disks, the network and the machines be as they were before the operation.
+async fn bring_back<D: Driver>(
+    call: &Call<'_, D>,
+    found: Option<Found<D::Machines>>,
+    accepted: &Arc<Blueprint>,
+) -> Result<()> {
+    let blueprint = Arc::clone(accepted);
+    call.blocking(move |_, range| {
+        blueprint.instances.values().try_for_each(|it| range.machine(&it.name).roll_back(it))
+    })
+    .await?;
+    let ports = prepare(call, accepted, accepted).await?;
+    let Some(mut found) = found else { return Ok(()) };
+    found.release_volumes(accepted).await?;
+    let mut starts = Vec::new();
+    for instance in accepted.instances.values() {
+        let machine = found.newest(&instance.name);
+        starts.push(found.machines.bring_back(instance, machine, ports.has(instance)));
+    }
+    all_of(starts).await
+}
+
+/// Deletes the files that nothing accepted needs.
+fn sweep(range: &Range<impl MachineFolder>, accepted: &Blueprint) -> Result<()> {
+    network::remove_if_unwanted(&range.fabric(), accepted)?;
+    range.volumes.settle(accepted)?;
+    if accepted.is_empty() {
+        return files::remove(&range.folder);
+    }
+    for folder in range.machines()? {
+        match folder.contents()?.map(|contents| contents.instance) {
+            Some(name) if accepted.instances.contains_key(&name) => folder.settle(&name)?,
+            _ => files::remove(folder.path())?,
+        }
+    }
+    Ok(())
+}
