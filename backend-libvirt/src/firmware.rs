@@ -69,15 +69,14 @@ impl Uefi {
         let needs_q35 = !has(machines, "pc-i440fx-*");
         let file = |part: &str| {
             let flash = Flash::deserialize(&descriptor["mapping"][part]).ok()?;
-            flash.path.is_file().then_some(flash)
+            if flash.path.is_file() { Some(flash) } else { None }
         };
         let fits = has(&descriptor["interface-types"], "uefi")
             && !has(&descriptor["features"], "secure-boot")
             && (!needs_q35 || has(machines, "pc-q35-*"));
-        fits.then_some(Self {
-            code: file("executable")?,
-            variables: file("nvram-template")?,
-            needs_q35,
-        })
+        if !fits {
+            return None;
+        }
+        Some(Self { code: file("executable")?, variables: file("nvram-template")?, needs_q35 })
     }
 }

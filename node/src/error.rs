@@ -143,7 +143,7 @@ impl Error {
 
     /// A checkpoint cannot be brought back, because of `problem`.
     pub fn checkpoint_unusable(problem: impl Into<String>) -> Self {
-        let remedy = "if that cannot be mended, rebuild the range and take the checkpoint again";
+        let remedy = "if that cannot be fixed, rebuild the range and take the checkpoint again";
         Self::refused(problem, remedy).fixed_by(Fix::Rebuild)
     }
 

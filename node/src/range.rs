@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use plumbline_contracts::{InstanceName, RangeName, StateId};
 use plumbline_fabric::Fabric;
 use plumbline_guest::Agent;
-use plumbline_projection::{Boot, Instance};
+use plumbline_projection::{Blueprint, Boot, Instance};
 
 use crate::error::Result;
 use crate::files;
@@ -82,6 +83,8 @@ pub struct Checkpoint {
     pub id: String,
     /// Its folder, which only root can enter.
     pub folder: PathBuf,
+    /// The range that it is of.
+    pub blueprint: Arc<Blueprint>,
 }
 
 impl<F: MachineFolder> Range<F> {
@@ -123,8 +126,16 @@ impl<F: MachineFolder> Range<F> {
         Ok(files::list(&range.join("nodes"))?.into_iter().map(F::at).collect())
     }
 
-    pub(crate) fn checkpoint(&self, id: &str) -> Checkpoint {
-        Checkpoint { id: id.to_owned(), folder: self.folder.join("checkpoints").join(id) }
+    pub(crate) fn checkpoint(&self, id: &str, blueprint: &Arc<Blueprint>) -> Checkpoint {
+        Checkpoint {
+            id: id.to_owned(),
+            folder: self.checkpoint_folder(id),
+            blueprint: Arc::clone(blueprint),
+        }
+    }
+
+    pub(crate) fn checkpoint_folder(&self, id: &str) -> PathBuf {
+        self.folder.join("checkpoints").join(id)
     }
 
     /// The id of each checkpoint that has a folder, whole or not.
@@ -148,7 +159,7 @@ pub fn native_name(range_id: &str, name: &str) -> String {
 pub(crate) fn id_at(folder: &Path) -> Option<&str> {
     let name = folder.file_name()?.to_str()?;
     let is_id = name.len() == ID_DIGITS && name.bytes().all(|it| it.is_ascii_hexdigit());
-    is_id.then_some(name)
+    if is_id { Some(name) } else { None }
 }
 
 pub(crate) fn fabric_folder(range: &Path) -> PathBuf {

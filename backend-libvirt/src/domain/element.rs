@@ -29,6 +29,10 @@ impl Element {
         self.with_all([child])
     }
 
+    pub(super) fn with_if(self, wanted: bool, child: Self) -> Self {
+        if wanted { self.with(child) } else { self }
+    }
+
     pub(super) fn with_all(mut self, children: impl IntoIterator<Item = Self>) -> Self {
         self.children.extend(children);
         self

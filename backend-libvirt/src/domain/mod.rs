@@ -160,7 +160,8 @@ mod tests {
 
     #[test]
     fn markup_in_a_name_or_a_path_stays_data() {
-        let (spec, xml) = (spec(), spec().xml());
+        let spec = spec();
+        let xml = spec.xml();
         let facts = DomainFacts::parse(&xml, true).unwrap();
         let paths: Vec<_> = facts.disks.iter().map(|disk| &disk.path).collect();
         assert_eq!((&facts.owner, paths), (&spec.owner, vec![&spec.disks[0].path]));

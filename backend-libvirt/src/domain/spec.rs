@@ -88,7 +88,7 @@ impl DomainSpec {
     fn quick_start(&self) -> Option<Element> {
         let without = element("qemu:del").set("capability", "cpu-unavailable-features");
         let all = element("qemu:capabilities").set("xmlns:qemu", QEMU_NAMESPACE).with(without);
-        (!self.kvm && self.libvirt / 1_000_000 == 9).then_some(all)
+        if !self.kvm && self.libvirt / 1_000_000 == 9 { Some(all) } else { None }
     }
 
     fn is_appliance(&self) -> bool {
@@ -123,7 +123,7 @@ impl DomainSpec {
         // Left alone, the emulator keeps up to 1 GiB of translated code for each guest.
         let cache_mib = if self.is_appliance() { 64 } else { 256 };
         let cache = element("tcg").with(element("tb-cache").set("unit", "MiB").text(cache_mib));
-        element("features").with(element("acpi")).with_all((!self.kvm).then_some(cache))
+        element("features").with(element("acpi")).with_if(!self.kvm, cache)
     }
 
     fn cpu(&self) -> Option<Element> {
@@ -165,12 +165,11 @@ impl DomainSpec {
         // On `q35` libvirt would give each a bridge of its own, which the guest would have to find too.
         let address =
             |slot: u8| element("address").set("type", "pci").set("bus", 0).set("slot", slot);
-        let place =
-            |(device, slot): (Element, u8)| device.with_all(self.has_q35().then(|| address(slot)));
+        let place = |(device, slot): (Element, u8)| device.with_if(self.has_q35(), address(slot));
         element("devices")
             .with(element("controller").set("type", "usb").set("model", "none"))
             .with(element("memballoon").set("model", "none"))
-            .with_all((!self.is_appliance()).then_some(video))
+            .with_if(!self.is_appliance(), video)
             .with_all(on_bus.zip(2..).map(place))
             .with(console)
             .with_all(channels)
@@ -196,7 +195,7 @@ impl Disk {
             .with(chain)
             .with(element("target").set("dev", device_name(index)).set("bus", "virtio"))
             .with(element("serial").text(&self.serial))
-            .with_all(self.read_only.then(|| element("readonly")))
+            .with_if(self.read_only, element("readonly"))
     }
 }
 

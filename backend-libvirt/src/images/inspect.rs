@@ -103,5 +103,5 @@ fn first_sector_of_qcow2(path: &Path) -> Result<Option<[u8; SECTOR]>> {
 fn firmware(boot_sector: &[u8; SECTOR]) -> Option<Firmware> {
     let has_code = boot_sector[..440].iter().any(|byte| *byte != 0);
     let firmware = if has_code { Firmware::Bios } else { Firmware::Uefi };
-    boot_sector.ends_with(&[0x55, 0xaa]).then_some(firmware)
+    if boot_sector.ends_with(&[0x55, 0xaa]) { Some(firmware) } else { None }
 }

@@ -115,12 +115,14 @@ impl ImageStore {
     /// What `image` was given that its file does not say. Another image under its name keeps that.
     fn told_of(&self, image: &Image) -> Result<ImageOptions> {
         let own = inspect::inspect(&self.path(image), &image.origin)?;
-        let is_larger = image.disk_bytes > disk_bytes(own.virtual_bytes, None)?;
-        Ok(ImageOptions {
-            firmware: (image.firmware != own.firmware).then_some(image.firmware),
-            disk_bytes: is_larger.then_some(image.disk_bytes),
-            ..ImageOptions::default()
-        })
+        let mut told = ImageOptions::default();
+        if image.firmware != own.firmware {
+            told.firmware = Some(image.firmware);
+        }
+        if image.disk_bytes > disk_bytes(own.virtual_bytes, None)? {
+            told.disk_bytes = Some(image.disk_bytes);
+        }
+        Ok(told)
     }
 
     fn import(

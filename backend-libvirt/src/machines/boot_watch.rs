@@ -76,7 +76,7 @@ impl BootWatch {
             self.prompted_at.get_or_insert(now);
         }
         let has_booted = self.prompted_at.is_some_and(|then| now - then > AFTER_PROMPT);
-        (has_booted && self.awaits_seed()).then(|| NO_CLOUD_INIT.to_owned())
+        if has_booted && self.awaits_seed() { Some(NO_CLOUD_INIT.to_owned()) } else { None }
     }
 
     fn read_line(&mut self, line: &str) -> Option<String> {
@@ -113,7 +113,7 @@ impl BootWatch {
         self.bytes_read = activity.bytes_read;
         self.sampled_at = now;
         let quiet = self.quiet.iter().filter(|quiet| **quiet).count();
-        (quiet >= QUIET_SAMPLES).then(|| NO_CLOUD_INIT.to_owned())
+        if quiet >= QUIET_SAMPLES { Some(NO_CLOUD_INIT.to_owned()) } else { None }
     }
 }
 

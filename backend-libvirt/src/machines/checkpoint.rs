@@ -25,17 +25,12 @@ impl Session {
     }
 
     /// Saves a paused machine, and returns the disk that it runs on.
-    pub(super) fn save_domain(
-        &self,
-        instance: &Instance,
-        wanted: &Blueprint,
-        to: &Checkpoint,
-    ) -> Result<RootDisk> {
+    pub(super) fn save_domain(&self, instance: &Instance, to: &Checkpoint) -> Result<RootDisk> {
         let machine = self.range.machine(&instance.name);
         let disk = machine.record()?.and_then(|record| record.disk);
         let disk = disk.ok_or_else(|| Error::refused("it has no disk", "apply its scenario"))?;
         let qemu = self.qemu(instance)?;
-        let nodes = self.block_nodes(&qemu, instance, wanted, &disk)?;
+        let nodes = self.block_nodes(&qemu, instance, &to.blueprint, &disk)?;
         effect("save a domain", || qemu.save(&to.id, &nodes))?;
         checkpoints::link_disk(to, &machine, &disk)?;
         Ok(disk)
@@ -46,12 +41,12 @@ impl Session {
     pub(super) fn load_domain(
         &self,
         instance: &Instance,
-        wanted: &Blueprint,
         checkpoint: &Checkpoint,
         disk: &RootDisk,
         fits: bool,
     ) -> Result<bool> {
         let machine = self.range.machine(&instance.name);
+        let wanted = &checkpoint.blueprint;
         let load = |qemu: &Qemu| {
             let nodes = self.block_nodes(qemu, instance, wanted, disk)?;
             effect("load a domain", || qemu.load(&checkpoint.id, &nodes))

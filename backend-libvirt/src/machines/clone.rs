@@ -37,7 +37,7 @@ impl Domains {
                 && startup.machine_of(&other.name).is_none()
                 && !startup.plan.passes_over(&other.name)
         });
-        has_twin.then_some(kind)
+        if has_twin { Some(kind) } else { None }
     }
 
     /// Starts the machine, and waits until its agent answers.

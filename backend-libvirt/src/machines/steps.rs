@@ -1,12 +1,10 @@
 //! Each step of a range's life cycle, for one domain.
 
-use std::sync::Arc;
-
 use plumbline_contracts::Strength;
 use plumbline_contracts::observed::{BootFacts, MachineFacts, Observed};
 use plumbline_node::error::Result;
 use plumbline_node::{Checkpoint, Machine, MachineFolder, Machines, Memory, Startup};
-use plumbline_projection::{Blueprint, Impact, Instance};
+use plumbline_projection::{Impact, Instance};
 use plumbline_runtime::{async_trait, fault};
 
 use super::{Domains, Session};
@@ -116,25 +114,20 @@ impl Machines for Domains {
         &self,
         instance: &Instance,
         _: &DomainFacts,
-        wanted: &Arc<Blueprint>,
         to: &Checkpoint,
     ) -> Result<RootDisk> {
-        let wanted = Arc::clone(wanted);
         let to = to.clone();
-        self.with(instance, move |it, instance| it.save_domain(instance, &wanted, &to)).await
+        self.with(instance, move |it, instance| it.save_domain(instance, &to)).await
     }
 
-    async fn save_volumes(&self, wanted: &Arc<Blueprint>, to: &Checkpoint) -> Result<()> {
-        let wanted = Arc::clone(wanted);
+    async fn save_volumes(&self, to: &Checkpoint) -> Result<()> {
         let to = to.clone();
-        self.blocking(move |it| checkpoints::link_volumes(&to, &it.range.volumes, &wanted)).await
+        self.blocking(move |it| checkpoints::link_volumes(&to, &it.range.volumes)).await
     }
 
-    async fn restore_volumes(&self, wanted: &Arc<Blueprint>, from: &Checkpoint) -> Result<()> {
-        let wanted = Arc::clone(wanted);
+    async fn restore_volumes(&self, from: &Checkpoint) -> Result<()> {
         let from = from.clone();
-        self.blocking(move |it| checkpoints::restore_volumes(&from, &it.range.volumes, &wanted))
-            .await
+        self.blocking(move |it| checkpoints::restore_volumes(&from, &it.range.volumes)).await
     }
 
     fn memory(&self) -> Option<&dyn Memory<DomainFacts, RootDisk>> {
@@ -152,18 +145,13 @@ impl Memory<DomainFacts, RootDisk> for Domains {
         &self,
         instance: &Instance,
         domain: Option<&DomainFacts>,
-        wanted: &Arc<Blueprint>,
         from: &Checkpoint,
         disk: &RootDisk,
     ) -> Result<bool> {
         let fits = domain.is_some_and(|domain| self.fits(domain, instance, disk));
-        let wanted = Arc::clone(wanted);
         let from = from.clone();
         let disk = disk.clone();
-        self.with(instance, move |it, instance| {
-            it.load_domain(instance, &wanted, &from, &disk, fits)
-        })
-        .await
+        self.with(instance, move |it, instance| it.load_domain(instance, &from, &disk, fits)).await
     }
 
     async fn plug_in(&self, instance: &Instance) -> Result<()> {

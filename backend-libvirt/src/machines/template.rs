@@ -22,7 +22,11 @@ impl Kind {
     pub(super) fn of(instance: &Instance) -> Option<Self> {
         let node = &instance.node;
         let kind = Self { memory_mib: node.memory_mib, cpus: node.cpus, nics: instance.nics.len() };
-        (node.boot == Boot::Appliance && node.mounts().next().is_none()).then_some(kind)
+        if node.boot == Boot::Appliance && node.mounts().next().is_none() {
+            Some(kind)
+        } else {
+            None
+        }
     }
 }
 

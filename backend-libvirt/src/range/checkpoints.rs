@@ -33,19 +33,13 @@ pub(crate) fn restore_disk(
     })
 }
 
-pub(crate) fn link_volumes(to: &Checkpoint, volumes: &Volumes, wanted: &Blueprint) -> Result<()> {
-    let mut mounts = wanted.instances.values().flat_map(|it| unretained(wanted, it));
-    mounts.try_for_each(|it| relink(&volumes.content(&it.volume), &volume(to, it)))
+pub(crate) fn link_volumes(to: &Checkpoint, volumes: &Volumes) -> Result<()> {
+    saved_mounts(to).try_for_each(|it| relink(&volumes.content(&it.volume), &volume(to, it)))
 }
 
 /// Makes each volume that is not retained the file that it was.
-pub(crate) fn restore_volumes(
-    from: &Checkpoint,
-    volumes: &Volumes,
-    wanted: &Blueprint,
-) -> Result<()> {
-    let mut mounts = wanted.instances.values().flat_map(|it| unretained(wanted, it));
-    mounts.try_for_each(|it| relink(&volume(from, it), &volumes.content(&it.volume)))
+pub(crate) fn restore_volumes(from: &Checkpoint, volumes: &Volumes) -> Result<()> {
+    saved_mounts(from).try_for_each(|it| relink(&volume(from, it), &volumes.content(&it.volume)))
 }
 
 /// Whether the files that the machine's QEMU was last given are those that hold `checkpoint`.
@@ -67,6 +61,10 @@ pub(crate) fn unretained<'a>(
     instance: &'a Instance,
 ) -> impl Iterator<Item = &'a Mount> {
     instance.node.mounts().filter(|mount| !Volumes::is_retained(wanted, mount))
+}
+
+fn saved_mounts(Checkpoint { blueprint, .. }: &Checkpoint) -> impl Iterator<Item = &Mount> {
+    blueprint.instances.values().flat_map(|instance| unretained(blueprint, instance))
 }
 
 fn disk_folder(checkpoint: &Checkpoint, machine: &DomainFolder) -> PathBuf {

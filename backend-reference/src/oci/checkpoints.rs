@@ -6,7 +6,6 @@ use plumbline_contracts::InstanceName;
 use plumbline_fabric::subprocess::Program;
 use plumbline_node::error::{Result, effect};
 use plumbline_node::{Checkpoint, blocking, files, programs};
-use plumbline_projection::Blueprint;
 
 use super::container::{self, Container};
 use super::engine::Engine;
@@ -25,12 +24,9 @@ pub(super) fn layer_tag(range: &Range, checkpoint: &Checkpoint, instance: &Insta
 }
 
 /// Each of the range's volumes that is not retained.
-pub(super) fn volumes(
-    range: &Range,
-    wanted: &Blueprint,
-    checkpoint: &Checkpoint,
-) -> Vec<SavedVolume> {
-    let addresses = wanted.volumes.values().filter(|it| !it.retain).map(|it| &it.address);
+pub(super) fn volumes(range: &Range, checkpoint: &Checkpoint) -> Vec<SavedVolume> {
+    let addresses =
+        checkpoint.blueprint.volumes.values().filter(|it| !it.retain).map(|it| &it.address);
     let volumes = addresses.map(|address| SavedVolume {
         live: range.volumes.content(address),
         saved: checkpoint.folder.join(files::hash_parts(["", address.as_str()])),

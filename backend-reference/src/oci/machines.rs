@@ -3,14 +3,12 @@
 //! No engine can change a container's limits or mounts for good. So a changed instance gets a container of
 //! the next generation, and the old one is kept, stopped, until the operation is settled.
 
-use std::sync::Arc;
-
 use plumbline_admission::{AdmittedPlan, Check};
 use plumbline_contracts::observed::{BootFacts, MachineFacts, Observed, PowerState};
 use plumbline_contracts::{Concern, Strength};
 use plumbline_node::error::{Error, Result};
 use plumbline_node::{Checkpoint, Machine, MachineFolder, Machines, Startup, blocking, files};
-use plumbline_projection::{Blueprint, Boot, Impact, Instance, Service};
+use plumbline_projection::{Boot, Impact, Instance, Service};
 use plumbline_runtime::{Progress, async_trait, causes};
 
 use super::container::Container;
@@ -199,7 +197,6 @@ impl Machines for Containers {
         &self,
         instance: &Instance,
         container: &Container,
-        _: &Arc<Blueprint>,
         to: &Checkpoint,
     ) -> Result<Tag> {
         let tag = checkpoints::layer_tag(&self.range, to, &instance.name);
@@ -219,12 +216,12 @@ impl Machines for Containers {
         self.loader.inspect(&layer).await?.map(drop).ok_or_else(Error::checkpoint_lost)
     }
 
-    async fn save_volumes(&self, wanted: &Arc<Blueprint>, to: &Checkpoint) -> Result<()> {
-        checkpoints::save(checkpoints::volumes(&self.range, wanted, to)).await
+    async fn save_volumes(&self, to: &Checkpoint) -> Result<()> {
+        checkpoints::save(checkpoints::volumes(&self.range, to)).await
     }
 
-    async fn restore_volumes(&self, wanted: &Arc<Blueprint>, from: &Checkpoint) -> Result<()> {
-        checkpoints::restore(checkpoints::volumes(&self.range, wanted, from)).await
+    async fn restore_volumes(&self, from: &Checkpoint) -> Result<()> {
+        checkpoints::restore(checkpoints::volumes(&self.range, from)).await
     }
 }
 

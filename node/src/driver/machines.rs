@@ -1,12 +1,11 @@
 //! What a driver does to one machine.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::InstanceName;
 use plumbline_contracts::observed::{MachineFacts, PowerState};
-use plumbline_projection::{Blueprint, Instance};
+use plumbline_projection::Instance;
 use plumbline_runtime::{Monitor, async_trait};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -126,7 +125,6 @@ pub trait Machines: Send + Sync + Sized {
         &self,
         instance: &Instance,
         machine: &Self::Machine,
-        wanted: &Arc<Blueprint>,
         to: &Checkpoint,
     ) -> Result<Self::Saved>;
 
@@ -136,10 +134,10 @@ pub trait Machines: Send + Sync + Sized {
     }
 
     /// Saves the volumes that are not retained, once every machine is saved and while all are paused.
-    async fn save_volumes(&self, wanted: &Arc<Blueprint>, to: &Checkpoint) -> Result<()>;
+    async fn save_volumes(&self, to: &Checkpoint) -> Result<()>;
 
     /// Brings back what [`Self::save_volumes`] saved.
-    async fn restore_volumes(&self, wanted: &Arc<Blueprint>, from: &Checkpoint) -> Result<()>;
+    async fn restore_volumes(&self, from: &Checkpoint) -> Result<()>;
 
     /// Its handling of memory. Without it a checkpoint holds only files, and a reset starts each machine anew
     /// with [`Startup::saved`].
@@ -159,7 +157,6 @@ pub trait Memory<M, S>: Send + Sync {
         &self,
         instance: &Instance,
         machine: Option<&M>,
-        wanted: &Arc<Blueprint>,
         from: &Checkpoint,
         saved: &S,
     ) -> Result<bool>;

@@ -1,75 +1,92 @@
 //! The ways into a machine.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use plumbline_contracts::InstanceName;
 use plumbline_guest::{Agent, Copied};
-use plumbline_runtime::{Command, Streams};
+use plumbline_runtime::{Access, BackendError, Command, Context, Streams, async_trait};
 
 use super::call::Call;
 use crate::driver::Driver;
 use crate::error::{Error, Result};
-use crate::range::{Contents, MachineFolder};
+use crate::host::Host;
+use crate::range::{Contents, MachineFolder, fabric_folder};
 
-/// Runs `command`, and returns its exit status.
-pub(crate) async fn exec<D: Driver>(
-    call: &Call<'_, D>,
-    instance: &InstanceName,
-    command: &Command,
-    streams: Streams<'_>,
-) -> Result<u8> {
-    let mut request = plumbline_guest::Command::new(&command.argv);
-    request.user = command.user.clone();
-    request.cwd = command.cwd.clone();
-    request.env = command.env.iter().cloned().collect();
-    request.timeout = command.timeout;
-    let agent = agent(call, instance).await?;
-    Ok(agent.exec(&request, streams.stdin, streams.stdout, streams.stderr).await?.status())
-}
-
-pub(crate) async fn copy_in<D: Driver>(
-    call: &Call<'_, D>,
-    instance: &InstanceName,
-    from: &Path,
-    to: &str,
-) -> Result<()> {
-    report_skipped(call, agent(call, instance).await?.copy_in(from, to).await?);
-    Ok(())
-}
-
-pub(crate) async fn copy_out<D: Driver>(
-    call: &Call<'_, D>,
-    instance: &InstanceName,
-    from: &str,
-    to: &Path,
-) -> Result<()> {
-    report_skipped(call, agent(call, instance).await?.copy_out(from, to).await?);
-    Ok(())
-}
-
-pub(crate) async fn logs<D: Driver>(
-    call: &Call<'_, D>,
-    instance: &InstanceName,
-) -> Result<Vec<u8>> {
-    require_machine(call, instance)?;
-    call.driver.logs(&call.range, instance).await
-}
-
-pub(crate) async fn console<D: Driver>(
-    call: &Call<'_, D>,
-    instance: &InstanceName,
-    streams: Streams<'_>,
-) -> Result<()> {
-    require_machine(call, instance)?;
-    require_running(call, instance).await?;
-    call.driver.console(&call.range, instance, streams).await
-}
-
-fn report_skipped<D: Driver>(call: &Call<'_, D>, copied: Copied) {
-    for entry in copied.skipped {
-        call.say(entry);
+#[async_trait]
+impl<D: Driver> Access for Host<D> {
+    async fn exec(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        command: &Command,
+        streams: Streams<'_>,
+    ) -> Result<u8, BackendError> {
+        let mut request = plumbline_guest::Command::new(&command.argv);
+        request.user = command.user.clone();
+        request.cwd = command.cwd.clone();
+        request.env = command.env.iter().cloned().collect();
+        request.timeout = command.timeout;
+        let agent = agent(&self.call(context)?, instance).await?;
+        let ended = agent.exec(&request, streams.stdin, streams.stdout, streams.stderr).await;
+        Ok(ended.map_err(Error::from)?.status())
     }
+
+    async fn copy_in(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        from: &Path,
+        to: &str,
+    ) -> Result<(), BackendError> {
+        let call = self.call(context)?;
+        report_skipped(&call, agent(&call, instance).await?.copy_in(from, to).await)
+    }
+
+    async fn copy_out(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        from: &str,
+        to: &Path,
+    ) -> Result<(), BackendError> {
+        let call = self.call(context)?;
+        report_skipped(&call, agent(&call, instance).await?.copy_out(from, to).await)
+    }
+
+    async fn logs(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+    ) -> Result<Vec<u8>, BackendError> {
+        let call = self.call(context)?;
+        require_machine(&call, instance)?;
+        Ok(self.driver.logs(&call.range, instance).await?)
+    }
+
+    async fn console(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        streams: Streams<'_>,
+    ) -> Result<(), BackendError> {
+        let call = self.call(context)?;
+        require_machine(&call, instance)?;
+        require_running(&call, instance).await?;
+        Ok(self.driver.console(&call.range, instance, streams).await?)
+    }
+
+    fn fabric_folder(&self, context: &Context) -> Result<PathBuf, BackendError> {
+        Ok(fabric_folder(&self.call(context)?.range.folder))
+    }
+}
+
+fn report_skipped<D: Driver>(
+    call: &Call<'_, D>,
+    copied: Result<Copied, plumbline_guest::Error>,
+) -> Result<(), BackendError> {
+    copied.map_err(Error::from)?.skipped.into_iter().for_each(|entry| call.say(entry));
+    Ok(())
 }
 
 async fn agent<D: Driver>(call: &Call<'_, D>, instance: &InstanceName) -> Result<Agent> {

@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::range::{MachineFolder, Range};
 
 /// New machines have the files of `restored`, if there is such a checkpoint.
-pub(crate) async fn apply<D: Driver>(
+pub(super) async fn apply<D: Driver>(
     call: &Call<'_, D>,
     plan: &AdmittedPlan,
     restored: Option<&Restored<D::Machines>>,

@@ -11,7 +11,7 @@ use plumbline_contracts::InstanceName;
 use plumbline_contracts::observed::PowerState;
 use plumbline_fabric::Traffic;
 use plumbline_projection::Blueprint;
-use plumbline_runtime::{BackendError, Ending};
+use plumbline_runtime::{BackendError, Checkpoints, Context, Ending, async_trait};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,7 @@ use crate::blocking::blocking;
 use crate::driver::{Driver, Machine, Machines, Memory};
 use crate::error::{Error, Result};
 use crate::files;
+use crate::host::Host;
 use crate::range::{Checkpoint, MachineFolder};
 
 /// Written last, so a checkpoint that has one is whole.
@@ -39,90 +40,126 @@ struct WithMemory<S> {
 type Saved<D> = <<D as Driver>::Machines as Machines>::Saved;
 type MemoryOf<'a, D> = &'a (dyn Memory<<D as Driver>::Machine, Saved<D>> + 'a);
 
-pub(crate) async fn save<D: Driver>(
-    call: &Call<'_, D>,
-    wanted: &Arc<Blueprint>,
-    id: &str,
-) -> Result<(), BackendError> {
-    if wanted.instances.is_empty() {
-        return Ok(());
-    }
-    call.record(&[wanted]).await?;
-    let mut found = call.start_daemon().await?;
-    found.remove_surplus(wanted, Ending::Committed).await?;
-    let mut running = BTreeMap::new();
-    for name in wanted.instances.keys() {
-        let machine = found.newest(name).filter(|it| it.power() == PowerState::Running);
-        running.insert(name, machine.ok_or_else(|| Error::not_running(&call.range.name, name))?);
-    }
-    let machines = &found.machines;
-    let checkpoint = call.range.checkpoint(id);
-    // It comes first, so that nothing is ever saved with no folder to show it.
-    files::create_dir(&checkpoint.folder)?;
-    files::set_mode(&checkpoint.folder, 0o700)?;
+#[async_trait]
+impl<D: Driver> Checkpoints for Host<D> {
+    async fn save(
+        &self,
+        context: &Context,
+        plan: &AdmittedPlan,
+        id: &str,
+    ) -> Result<(), BackendError> {
+        let call = &self.call(context)?;
+        let wanted = plan.blueprint();
+        if wanted.instances.is_empty() {
+            return Ok(());
+        }
+        call.record(&[wanted]).await?;
+        let mut found = call.start_daemon().await?;
+        found.remove_surplus(wanted, Ending::Committed).await?;
+        let mut running = BTreeMap::new();
+        for name in wanted.instances.keys() {
+            let machine = found.newest(name).filter(|it| it.power() == PowerState::Running);
+            running
+                .insert(name, machine.ok_or_else(|| Error::not_running(&call.range.name, name))?);
+        }
+        let machines = &found.machines;
+        let checkpoint = call.range.checkpoint(id, wanted);
+        // It comes first, so that nothing is ever saved with no folder to show it.
+        files::create_dir(&checkpoint.folder)?;
+        files::set_mode(&checkpoint.folder, 0o700)?;
 
-    if let Some(memory) = machines.memory() {
-        unmount_retained_volumes(call, memory, wanted).await?;
-    }
-    call.each(wanted, "pause", |it| machines.pause(it, running[&it.name])).await?;
-    let mut traffic = Traffic::default();
-    if machines.memory().is_some() {
-        traffic = call.blocking(|_, range| Ok(range.fabric().traffic()?)).await?;
-    }
-    let saved =
-        call.each(wanted, "save", |it| machines.save(it, running[&it.name], wanted, &checkpoint));
-    let disks: BTreeMap<_, _> = wanted.instances.keys().cloned().zip(saved.await?).collect();
-    machines.save_volumes(wanted, &checkpoint).await?;
-    call.each(wanted, "resume", |it| machines.resume(it, running[&it.name])).await?;
+        if let Some(memory) = machines.memory() {
+            unmount_retained_volumes(call, memory, wanted).await?;
+        }
+        call.each(wanted, "pause", |it| machines.pause(it, running[&it.name])).await?;
+        let mut traffic = Traffic::default();
+        if machines.memory().is_some() {
+            traffic = call.blocking(|_, range| Ok(range.fabric().traffic()?)).await?;
+        }
+        let saved =
+            call.each(wanted, "save", |it| machines.save(it, running[&it.name], &checkpoint));
+        let disks: BTreeMap<_, _> = wanted.instances.keys().cloned().zip(saved.await?).collect();
+        machines.save_volumes(&checkpoint).await?;
+        call.each(wanted, "resume", |it| machines.resume(it, running[&it.name])).await?;
 
-    if let Some(memory) = machines.memory() {
-        wake(call, memory, wanted).await?;
-        write_record(&checkpoint, WithMemory { disks, traffic }).await?;
-    } else {
-        write_record(&checkpoint, disks).await?;
-        call.say("the machines' files and volumes are saved; a reset starts their processes anew");
+        let record = checkpoint.folder.join(RECORD);
+        if let Some(memory) = machines.memory() {
+            wake(call, memory, wanted).await?;
+            blocking(move || files::write_record(&record, &WithMemory { disks, traffic })).await?;
+        } else {
+            blocking(move || files::write_record(&record, &disks)).await?;
+            call.say(
+                "the machines' files and volumes are saved; a reset starts their processes anew",
+            );
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-pub(crate) async fn restore<D: Driver>(
-    call: &Call<'_, D>,
-    plan: &AdmittedPlan,
-    id: &str,
-) -> Result<(), BackendError> {
-    let wanted = plan.blueprint();
-    // With no machines there is nothing that an apply would not bring back.
-    if wanted.instances.is_empty() {
-        return apply(call, plan, None).await;
-    }
-    let checkpoint = call.range.checkpoint(id);
-    if !checkpoint.folder.join(RECORD).exists() {
-        return Err(Error::checkpoint_lost().into());
-    }
-    call.record(&[wanted]).await?;
-    let mut found = call.start_daemon().await?;
-    let WithMemory { disks: saved, traffic } = match found.machines.memory() {
-        Some(_) => read_record(&checkpoint)?,
-        None => WithMemory { disks: read_record(&checkpoint)?, traffic: Traffic::default() },
-    };
-    // Nothing is lost to a reset that could not bring the checkpoint back.
-    if wanted.instances.keys().any(|name| !saved.contains_key(name)) {
-        return Err(Error::checkpoint_lost().into());
-    }
-    call.each(wanted, "reset", |it| {
-        found.machines.require_saved(it, &checkpoint, &saved[&it.name])
-    })
-    .await?;
+    async fn restore(
+        &self,
+        context: &Context,
+        plan: &AdmittedPlan,
+        id: &str,
+    ) -> Result<(), BackendError> {
+        let call = &self.call(context)?;
+        let wanted = plan.blueprint();
+        // With no machines there is nothing that an apply would not bring back.
+        if wanted.instances.is_empty() {
+            return apply(call, plan, None).await;
+        }
+        let checkpoint = call.range.checkpoint(id, wanted);
+        if !checkpoint.folder.join(RECORD).exists() {
+            return Err(Error::checkpoint_lost().into());
+        }
+        call.record(&[wanted]).await?;
+        let mut found = call.start_daemon().await?;
+        let WithMemory { disks: saved, traffic } = match found.machines.memory() {
+            Some(_) => read_record(&checkpoint)?,
+            None => WithMemory { disks: read_record(&checkpoint)?, traffic: Traffic::default() },
+        };
+        // Nothing is lost to a reset that could not bring the checkpoint back.
+        if wanted.instances.keys().any(|name| !saved.contains_key(name)) {
+            return Err(Error::checkpoint_lost().into());
+        }
+        call.each(wanted, "reset", |it| {
+            found.machines.require_saved(it, &checkpoint, &saved[&it.name])
+        })
+        .await?;
 
-    found.remove_surplus(wanted, Ending::Committed).await?;
-    let restored = Restored { checkpoint, saved };
-    if let Some(memory) = found.machines.memory() {
-        return load(call, &found, memory, wanted, &restored, traffic).await;
+        found.remove_surplus(wanted, Ending::Committed).await?;
+        let restored = Restored { checkpoint, saved };
+        if let Some(memory) = found.machines.memory() {
+            return load(call, &found, memory, &restored, traffic).await;
+        }
+        wipe::wipe_machines(call, &mut found, wanted).await?;
+        wipe::wipe_volumes_and_traffic(call, wanted).await?;
+        found.machines.restore_volumes(&restored.checkpoint).await?;
+        apply(call, plan, Some(&restored)).await
     }
-    wipe::wipe_machines(call, &mut found, wanted).await?;
-    wipe::wipe_volumes_and_traffic(call, wanted).await?;
-    found.machines.restore_volumes(wanted, &restored.checkpoint).await?;
-    apply(call, plan, Some(&restored)).await
+
+    async fn keep_only(&self, context: &Context, ids: &[&str]) -> Result<(), BackendError> {
+        let call = self.call(context)?;
+        let kept: Vec<_> = ids.iter().map(ToString::to_string).collect();
+        let mut others = call.range.checkpoint_ids()?;
+        others.retain(|id| !kept.contains(id));
+        if others.is_empty() {
+            return Ok(());
+        }
+        // The folders go last, since only they say that the daemon may hold anything.
+        if let Some(Found { machines, list }) = call.find_all().await? {
+            machines.prune(&list, &kept).await?;
+            if let Some(memory) = machines.memory() {
+                for machine in &list {
+                    memory.delete_checkpoints(machine, &kept).await?;
+                }
+            }
+        }
+        Ok(call
+            .blocking(move |_, range| {
+                others.iter().try_for_each(|id| files::remove(&range.checkpoint_folder(id)))
+            })
+            .await?)
+    }
 }
 
 /// Has every machine go on from its saved memory, and the network from its saved `traffic`.
@@ -130,17 +167,17 @@ async fn load<D: Driver>(
     call: &Call<'_, D>,
     found: &Found<D::Machines>,
     memory: MemoryOf<'_, D>,
-    wanted: &Arc<Blueprint>,
     Restored { checkpoint, saved }: &Restored<D::Machines>,
     traffic: Traffic,
 ) -> Result<(), BackendError> {
+    let wanted = &checkpoint.blueprint;
     wipe::write_out_retained_volumes(call, found, wanted).await?;
     let blueprint = Arc::clone(wanted);
     call.blocking(move |_, range| range.volumes.converge(&blueprint, &blueprint)).await?;
-    found.machines.restore_volumes(wanted, checkpoint).await?;
+    found.machines.restore_volumes(checkpoint).await?;
 
     let loads = call.each(wanted, "load", |it| {
-        memory.load(it, found.newest(&it.name), wanted, checkpoint, &saved[&it.name])
+        memory.load(it, found.newest(&it.name), checkpoint, &saved[&it.name])
     });
     let blueprint = Arc::clone(wanted);
     let ports = call.blocking(move |driver, range| {
@@ -157,7 +194,7 @@ async fn load<D: Driver>(
         match memory.plug_in(instance).await {
             // A port that was deleted cannot be given back to a machine that exists already.
             Err(_) if !is_new => {
-                memory.load(instance, None, wanted, checkpoint, &saved[&instance.name]).await?;
+                memory.load(instance, None, checkpoint, &saved[&instance.name]).await?;
                 memory.plug_in(instance).await
             }
             plugged => plugged,
@@ -200,33 +237,6 @@ async fn wake<D: Driver>(
     })
     .await?;
     Ok(())
-}
-
-pub(crate) async fn keep_only<D: Driver>(call: &Call<'_, D>, ids: &[&str]) -> Result<()> {
-    let kept: Vec<_> = ids.iter().map(ToString::to_string).collect();
-    let mut others = call.range.checkpoint_ids()?;
-    others.retain(|id| !kept.contains(id));
-    if others.is_empty() {
-        return Ok(());
-    }
-    // The folders go last, since only they say that the daemon may hold anything.
-    if let Some(Found { machines, list }) = call.find_all().await? {
-        machines.prune(&list, &kept).await?;
-        if let Some(memory) = machines.memory() {
-            for machine in &list {
-                memory.delete_checkpoints(machine, &kept).await?;
-            }
-        }
-    }
-    call.blocking(move |_, range| {
-        others.iter().try_for_each(|id| files::remove(&range.checkpoint(id).folder))
-    })
-    .await
-}
-
-async fn write_record(to: &Checkpoint, record: impl Serialize + Send + 'static) -> Result<()> {
-    let path = to.folder.join(RECORD);
-    blocking(move || files::write_record(&path, &record)).await
 }
 
 fn read_record<T: DeserializeOwned>(from: &Checkpoint) -> Result<T> {

@@ -23,7 +23,7 @@ use crate::range::{Checkpoint, MachineFolder};
 const MOST_PARALLEL_BOOTS: usize = 1024;
 
 /// A checkpoint that the machines start from, so that nothing is to be placed in them.
-pub(crate) struct Restored<M: Machines> {
+pub(super) struct Restored<M: Machines> {
     pub(super) checkpoint: Checkpoint,
     pub(super) saved: BTreeMap<InstanceName, M::Saved>,
 }

@@ -1,15 +1,16 @@
 //! The steps in a range's life, whatever its driver.
 
-pub(crate) mod access;
-pub(crate) mod apply;
+mod access;
+mod apply;
+mod backend;
 pub(crate) mod call;
-pub(crate) mod checkpoints;
+mod checkpoints;
 mod converge;
 mod found;
-pub(crate) mod leftovers;
+mod leftovers;
 mod network;
-pub(crate) mod observe;
+mod observe;
 pub(crate) mod preflight;
 mod probes;
-pub(crate) mod settle;
-pub(crate) mod wipe;
+mod settle;
+mod wipe;

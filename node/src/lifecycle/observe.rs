@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 type Instances = BTreeMap<InstanceName, InstanceFacts>;
 
-pub(crate) async fn observe<D: Driver>(call: &Call<'_, D>, survey: &Survey) -> Observations {
+pub(super) async fn observe<D: Driver>(call: &Call<'_, D>, survey: &Survey) -> Observations {
     let mut seen = Observations::default();
     seen.challenge = Some(survey.challenge.clone());
     let range = call.range.clone();

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::files;
 use crate::range::{MachineFolder, Range};
 
-pub(crate) async fn settle<D: Driver>(
+pub(super) async fn settle<D: Driver>(
     call: &Call<'_, D>,
     accepted: &Arc<Blueprint>,
     ending: Ending,

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::observed::PowerState;
 use plumbline_fabric::Traffic;
 use plumbline_projection::{Blueprint, Instance, Mount};
-use plumbline_runtime::{BackendError, Ending};
+use plumbline_runtime::{BackendError, Checkpoints, Context, Ending, Episodes, async_trait};
 
 use super::call::Call;
 use super::found::Found;
 use super::network;
 use crate::driver::{Driver, Machine, Machines};
 use crate::error::Result;
+use crate::host::Host;
 use crate::range::MachineFolder;
 use crate::volumes::Volumes;
 
@@ -21,18 +23,24 @@ use crate::volumes::Volumes;
 const TO_ANSWER: Duration = Duration::from_secs(5);
 const TO_WRITE_OUT: Duration = Duration::from_secs(60);
 
-pub(crate) async fn wipe<D: Driver>(
-    call: &Call<'_, D>,
-    wanted: &Arc<Blueprint>,
-) -> Result<(), BackendError> {
-    if !wanted.instances.is_empty() {
-        call.record(&[wanted]).await?;
-        let mut found = call.start_daemon().await?;
-        // Nothing is lost to a reset that could not make it again.
-        call.each(wanted, "rebuild", |it| found.machines.require_image(it)).await?;
-        wipe_machines(call, &mut found, wanted).await?;
+#[async_trait]
+impl<D: Driver> Episodes for Host<D> {
+    async fn wipe(&self, context: &Context, plan: &AdmittedPlan) -> Result<(), BackendError> {
+        let call = &self.call(context)?;
+        let wanted = plan.blueprint();
+        if !wanted.instances.is_empty() {
+            call.record(&[wanted]).await?;
+            let mut found = call.start_daemon().await?;
+            // Nothing is lost to a reset that could not make it again.
+            call.each(wanted, "rebuild", |it| found.machines.require_image(it)).await?;
+            wipe_machines(call, &mut found, wanted).await?;
+        }
+        Ok(wipe_volumes_and_traffic(call, wanted).await?)
     }
-    Ok(wipe_volumes_and_traffic(call, wanted).await?)
+
+    fn checkpoints(&self) -> Option<&dyn Checkpoints> {
+        Some(self)
+    }
 }
 
 pub(super) async fn wipe_machines<D: Driver>(

@@ -1,0 +1,86 @@
+//! The steps of an operation, as the runtime calls them.
+
+use std::sync::Arc;
+
+use plumbline_admission::{AdmittedPlan, Proposal};
+use plumbline_contracts::observed::Observations;
+use plumbline_contracts::{Digest, Envelope};
+use plumbline_projection::Blueprint;
+use plumbline_runtime::{
+    Access, Backend, BackendError, Context, Ending, Episodes, Survey, async_trait,
+};
+
+use super::{apply, observe, preflight, settle};
+use crate::driver::Driver;
+use crate::host::Host;
+
+#[async_trait]
+impl<D: Driver> Backend for Host<D> {
+    fn envelope(&self) -> &Envelope {
+        &self.envelope
+    }
+
+    async fn image(
+        &self,
+        name: &str,
+        version: Option<&str>,
+    ) -> Result<Option<Digest>, BackendError> {
+        let Some(sha256) = self.driver.image(name, version)? else { return Ok(None) };
+        let digest = Digest::new(format!("sha256:{sha256}"));
+        digest.map(Some).map_err(|fault| BackendError::caused("the image index is damaged", fault))
+    }
+
+    fn validate(&self, plan: &AdmittedPlan) -> Result<(), BackendError> {
+        preflight::validate(&self.driver, plan.blueprint())
+    }
+
+    async fn preflight(&self, context: &Context, plan: &AdmittedPlan) -> Result<(), BackendError> {
+        Ok(preflight::preflight(&self.call(context)?, plan).await?)
+    }
+
+    async fn inherits_entered_volume(
+        &self,
+        context: &Context,
+        plan: &AdmittedPlan,
+    ) -> Result<bool, BackendError> {
+        Ok(self.call(context)?.range.volumes.inherits_entered(plan)?)
+    }
+
+    async fn apply(
+        &self,
+        context: &Context,
+        plan: &AdmittedPlan,
+    ) -> Result<Proposal, BackendError> {
+        apply::apply(&self.call(context)?, plan, None).await?;
+        Ok(Proposal::of(plan))
+    }
+
+    async fn observe(
+        &self,
+        context: &Context,
+        survey: &Survey,
+    ) -> Result<Observations, BackendError> {
+        let call = self.call(context)?;
+        tokio::select! {
+            seen = observe::observe(&call, survey) => Ok(seen),
+            () = context.monitor.cancelled() => Err(BackendError::cancelled()),
+        }
+    }
+
+    async fn settle(
+        &self,
+        context: &Context,
+        accepted: &Arc<Blueprint>,
+        ending: Ending,
+    ) -> Result<(), BackendError> {
+        Ok(settle::settle(&self.call(context)?, accepted, ending).await?)
+    }
+
+    fn access(&self) -> Option<&dyn Access> {
+        Some(self)
+    }
+
+    fn episodes(&self) -> Option<&dyn Episodes> {
+        Some(self)
+    }
+}
