@@ -65,7 +65,7 @@ const SETTINGS: [(&str, &str); 7] = [
 pub(crate) fn for_libvirt(cache: &Path, kvm: bool) -> Result<Sandbox> {
     // What libvirt learns of QEMU depends on whether it sees KVM.
     let capabilities = cache.join(if kvm { "libvirt-kvm" } else { "libvirt-emulation" });
-    let furnish = move || {
+    let set_up = move || {
         // A fresh sysfs shows this namespace's interfaces, and none of the host's control groups.
         mount(Some("sysfs"), "/sys", Some("sysfs"), MsFlags::MS_RDONLY, NONE)
             .at("mount", "/sys")?;
@@ -80,7 +80,7 @@ pub(crate) fn for_libvirt(cache: &Path, kvm: bool) -> Result<Sandbox> {
         covered: &["/dev", "/var/lib", "/var/log", "/var/cache"],
         makes_user_namespaces: false,
         shared: vec![(capabilities, "/var/cache/libvirt")],
-        furnish: Box::new(furnish),
+        set_up: Box::new(set_up),
     })
 }
 

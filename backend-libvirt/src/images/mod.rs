@@ -8,7 +8,6 @@ mod inspect;
 
 use std::path::{Path, PathBuf};
 
-use plumbline_contracts::Fix;
 use plumbline_node::images::{self, ImageFiles};
 
 pub use self::debian::DebianRecipe;
@@ -48,14 +47,6 @@ impl ImageStore {
     /// Every image, in order of name.
     pub fn list(&self) -> Result<Vec<Image>> {
         self.files.list()
-    }
-
-    /// The image of that name.
-    pub fn get(&self, name: &str) -> Result<Image> {
-        self.files.resolve(name, None)?.ok_or_else(|| {
-            Error::refused(format!("there is no image named `{name}`"), "add one")
-                .fixed_by(Fix::AddImage(name.to_owned()))
-        })
     }
 
     /// Copies a qcow2 or raw image into the store, from a path or a URL.

@@ -17,8 +17,9 @@ fn debian() -> PathBuf {
     let store = ImageStore::new(&shared);
     let recipe = DebianRecipe::default();
     let options = ImageOptions::default();
-    let build = |_| store.build_debian("debian", &recipe, &options, &|_| ());
-    store.path(&store.get("debian").or_else(build).unwrap())
+    let build = || store.build_debian("debian", &recipe, &options, &|_| ()).unwrap();
+    let built = store.list().unwrap().into_iter().find(|image| image.name == "debian");
+    store.path(&built.unwrap_or_else(build))
 }
 
 /// One node for each image, named after it.

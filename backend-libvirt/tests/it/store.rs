@@ -192,12 +192,13 @@ fn a_name_moves_only_when_asked_and_a_file_goes_with_its_last_name() {
     let first = bench.add(&one, |_| ()).unwrap();
     bench.store.add("alias", &one, &ImageOptions::default(), &|_| ()).unwrap();
     bench.refuses(&two, |_| (), "ask for it to be replaced");
+    assert_eq!(bench.add(&two, |_| ()).unwrap_err().fix(), Some(&Fix::ReplaceImage));
     bench.add(&two, |options| options.replace = true).unwrap();
     assert!(bench.store.path(&first).exists());
     bench.store.remove("alias").unwrap();
     assert!(!bench.store.path(&first).exists());
-    let missing = bench.store.get("alias").unwrap_err();
-    assert_eq!(missing.fix(), Some(&Fix::AddImage("alias".to_owned())));
+    let missing = bench.store.remove("alias").unwrap_err();
+    assert_eq!(missing.fix(), Some(&Fix::ListImages));
 }
 
 #[test]

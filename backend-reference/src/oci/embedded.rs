@@ -66,7 +66,7 @@ impl EmbeddedPodman {
         }
         self.daemon.ensure(|| {
             let settings = PodmanSettings::new(&storage, Path::new(STORAGE), Path::new("/run"))?;
-            let furnish = move || {
+            let set_up = move || {
                 let scratch = Path::new("/run/storage/scratch");
                 files::optional(fs::remove_dir_all(scratch)).at("empty", scratch)?;
                 files::create_dir(scratch)?;
@@ -79,7 +79,7 @@ impl EmbeddedPodman {
                 covered: &["/dev/shm", "/var/lib", "/var/cache"],
                 makes_user_namespaces: true,
                 shared: vec![(storage, STORAGE), (volumes, VOLUMES)],
-                furnish: Box::new(furnish),
+                set_up: Box::new(set_up),
             })
         })
     }

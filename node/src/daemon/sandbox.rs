@@ -51,7 +51,7 @@ pub struct Sandbox {
     /// Folders of the host, each with the place where it is seen. They are made if they are missing.
     pub shared: Vec<(PathBuf, &'static str)>,
     /// Runs inside, when all of that is mounted.
-    pub furnish: Box<dyn FnOnce() -> Result<()> + Send>,
+    pub set_up: Box<dyn FnOnce() -> Result<()> + Send>,
 }
 
 impl Sandbox {
@@ -70,7 +70,7 @@ impl Sandbox {
         umask(Mode::from_bits_truncate(0o022));
         self.shared.push((ranges, RANGES));
         self.mount_folders()?;
-        (self.furnish)()?;
+        (self.set_up)()?;
         command.spawn().doing(format!("start the embedded {name}"))
     }
 
@@ -131,7 +131,7 @@ fn unmount(kinds: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// Hides a folder under an empty one. It is for [`Sandbox::furnish`] alone.
+/// Hides a folder under an empty one. It is for [`Sandbox::set_up`] alone.
 pub fn cover(folder: &str) -> Result<()> {
     mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::MS_NOSUID, Some("mode=755"))
         .at("cover", folder)

@@ -77,7 +77,7 @@ fn top_level(path: &Path) -> io::Result<BTreeSet<String>> {
     Ok(names)
 }
 
-/// The appliance's root file system. The agent furnishes the rest when it first starts.
+/// The appliance's root file system. The agent adds the rest when it first starts.
 pub(in crate::oci) fn appliance_archive(busybox: &[u8]) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     for (path, kind, bytes) in [
