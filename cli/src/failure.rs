@@ -1,6 +1,7 @@
 //! How a command fails: what is said, and with which exit status.
 
 use plumbline_admission::Refusal;
+use plumbline_contracts::Fix;
 use plumbline_runtime::{self as runtime, BackendError, causes};
 use plumbline_sdl::{Problem, Problems, SourceMap};
 use plumbline_service::view::{self, FaultView};
@@ -37,8 +38,18 @@ impl Failure {
         view::Failure::usage(message).into()
     }
 
-    pub(crate) fn of(error: &dyn std::error::Error) -> Self {
-        Self::failed(causes(error))
+    /// `error` with its causes, and the first way out that one of them names.
+    pub(crate) fn of(error: &(dyn std::error::Error + 'static)) -> Self {
+        let fix = std::iter::successors(Some(error), |error| error.source()).find_map(|error| {
+            let of_host = error.downcast_ref().and_then(plumbline_node::Error::fix);
+            of_host.or(error.downcast_ref().and_then(runtime::StoreError::fix))
+        });
+        Self::failed(causes(error)).fixed_by(fix.cloned())
+    }
+
+    pub(crate) fn fixed_by(mut self, fix: Option<Fix>) -> Self {
+        self.what.fixes.extend(fix);
+        self
     }
 
     /// The same, with each fault shown at its line of the scenario.

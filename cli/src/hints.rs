@@ -34,6 +34,8 @@ pub(crate) fn hint(fix: &Fix, place: &str) -> String {
         Fix::ListPools => "`plumbline pool list` shows the pools".to_owned(),
         Fix::PrintPublicKey => "`plumbline attest --public-key` prints the signer's key".to_owned(),
         Fix::SetBusybox => "pass `--busybox FILE`".to_owned(),
+        Fix::SetBootDeadline => "pass a larger `--boot-deadline-seconds N`".to_owned(),
+        Fix::PinImage => "pass `--sha256 HEX`".to_owned(),
         Fix::SetKernel => "pass `--kernel FILE`".to_owned(),
         Fix::SetLibvirt => "change `--connect`, or leave it out".to_owned(),
         Fix::SetEngine => "change `--socket`, or leave it out".to_owned(),

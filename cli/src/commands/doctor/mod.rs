@@ -8,6 +8,7 @@ use plumbline_node::{Finding, Health};
 
 use crate::choice::{Choice, Kind};
 use crate::failure::{DONE, FAILED, Result};
+use crate::hints::hint;
 use crate::settings::Settings;
 use crate::show::table;
 use crate::{app, terminal};
@@ -22,7 +23,11 @@ pub(super) async fn doctor(settings: &Settings) -> Result<u8> {
         terminal::tell("building a small range, to see that it works");
         findings.push(match trial::run(&settings.state, &binding).await {
             Ok(()) => Finding::new(TRIAL, Health::Good, "built, verified and destroyed"),
-            Err(failure) => Finding::new(TRIAL, Health::Missing, failure.text()),
+            Err(mut failure) => {
+let mut finding = Finding::new(TRIAL, Health::Missing, failure.text());
+finding.fix = failure.what.fixes.pop();
+finding
+}
         });
     }
     if settings.json {
@@ -36,9 +41,10 @@ pub(super) async fn doctor(settings: &Settings) -> Result<u8> {
                 Health::Limited => "limited",
                 Health::Missing => "MISSING",
             };
-            let remedy =
-                finding.remedy.as_ref().map(|remedy| format!("; {remedy}")).unwrap_or_default();
-            [finding.subject.clone(), health.to_owned(), format!("{}{remedy}", finding.detail)]
+            let mut detail = vec![finding.detail.clone()];
+            detail.extend(finding.remedy.clone());
+            detail.extend(finding.fix.as_ref().map(|fix| hint(fix, "")));
+            [finding.subject.clone(), health.to_owned(), detail.join("; ")]
         });
         terminal::print(&table(["WHAT", "STATE", "DETAIL"], rows))?;
     }

@@ -1,0 +1,135 @@
+//! The ways into a machine.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use plumbline_contracts::InstanceName;
+use plumbline_guest::{Agent, Copied};
+use plumbline_runtime::{Access, BackendError, Command, Context, Streams, async_trait};
+
+use super::call::Call;
+use crate::driver::Driver;
+use crate::error::{Error, Result};
+use crate::host::Host;
+use crate::range::{Contents, MachineFolder, fabric_folder};
+
+#[async_trait]
+impl<D: Driver> Access for Host<D> {
+    async fn exec(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        command: &Command,
+        streams: Streams<'_>,
+    ) -> Result<u8, BackendError> {
+        let mut request = plumbline_guest::Command::new(&command.argv);
+        request.user = command.user.clone();
+        request.cwd = command.cwd.clone();
+        request.env = command.env.iter().cloned().collect();
+        request.timeout = command.timeout;
+        let agent = agent(&self.call(context)?, instance).await?;
+        let ended = agent.exec(&request, streams.stdin, streams.stdout, streams.stderr).await;
+        Ok(ended.map_err(Error::from)?.status())
+    }
+
+    async fn copy_in(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        from: &Path,
+        to: &str,
+    ) -> Result<(), BackendError> {
+        let call = self.call(context)?;
+        report_skipped(&call, agent(&call, instance).await?.copy_in(from, to).await)
+    }
+
+    async fn copy_out(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        from: &str,
+        to: &Path,
+    ) -> Result<(), BackendError> {
+        let call = self.call(context)?;
+        report_skipped(&call, agent(&call, instance).await?.copy_out(from, to).await)
+    }
+
+    async fn logs(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+    ) -> Result<Vec<u8>, BackendError> {
+        let call = self.call(context)?;
+        require_machine(&call, instance)?;
+        Ok(self.driver.logs(&call.range, instance).await?)
+    }
+
+    async fn console(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        streams: Streams<'_>,
+    ) -> Result<(), BackendError> {
+        let call = self.call(context)?;
+        require_machine(&call, instance)?;
+        require_running(&call, instance).await?;
+        Ok(self.driver.console(&call.range, instance, streams).await?)
+    }
+
+    fn fabric_folder(&self, context: &Context) -> Result<PathBuf, BackendError> {
+        Ok(fabric_folder(&self.call(context)?.range.folder))
+    }
+}
+
+fn report_skipped<D: Driver>(
+    call: &Call<'_, D>,
+    copied: Result<Copied, plumbline_guest::Error>,
+) -> Result<(), BackendError> {
+    copied.map_err(Error::from)?.skipped.into_iter().for_each(|entry| call.say(entry));
+    Ok(())
+}
+
+async fn agent<D: Driver>(call: &Call<'_, D>, instance: &InstanceName) -> Result<Agent> {
+    let contents = require_machine(call, instance)?;
+    answering(call, instance, call.driver.settings().boot_deadline(contents.boots_slowly)).await
+}
+
+/// The instance's agent, once it answers: a request sent during a reboot would be lost. The wait ends early
+/// if the machine does not run.
+pub(super) async fn answering<D: Driver>(
+    call: &Call<'_, D>,
+    instance: &InstanceName,
+    patience: Duration,
+) -> Result<Agent> {
+    let stopped = async {
+        // An agent that is there answers before the daemon need be asked.
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        loop {
+            if let Err(error) = require_running(call, instance).await {
+                return error;
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    };
+    let agent = call.range.machine(instance).agent();
+    tokio::select! {
+        greeted = agent.greet(patience) => Ok(greeted?),
+        error = stopped => Err(error),
+    }
+}
+
+fn require_machine<D: Driver>(call: &Call<'_, D>, instance: &InstanceName) -> Result<Contents> {
+    let contents = call.range.machine(instance).contents()?;
+    contents.ok_or_else(|| Error::no_machine(&call.range.name, instance))
+}
+
+async fn require_running<D: Driver>(call: &Call<'_, D>, instance: &InstanceName) -> Result<()> {
+    let ask = |endpoint| async move {
+        let connection = call.driver.connect(&endpoint).await?;
+        call.driver.is_running(&connection, &call.range, instance).await
+    };
+    match call.driver.daemon().ask(call.address(), ask).await? {
+        Some(true) => Ok(()),
+        Some(false) | None => Err(Error::not_running(&call.range.name, instance)),
+    }
+}

@@ -1,0 +1,16 @@
+//! The steps in a range's life, whatever its driver.
+
+mod access;
+mod apply;
+mod backend;
+pub(crate) mod call;
+mod checkpoints;
+mod converge;
+mod found;
+mod leftovers;
+mod network;
+mod observe;
+pub(crate) mod preflight;
+mod probes;
+mod settle;
+mod wipe;
