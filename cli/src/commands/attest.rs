@@ -64,8 +64,9 @@ pub(super) async fn run(settings: &Settings, options: Attest) -> Result<u8> {
 }
 
 fn read_key<K>(file: &Path, parse: fn(&str) -> std::result::Result<K, Error>) -> Result<K> {
-    parse(&String::from_utf8_lossy(&input::read_bytes(file)?))
-        .map_err(|error| Failure::usage(format!("cannot use {}: {error}", file.display())).fixed_by(error.fix()))
+    parse(&String::from_utf8_lossy(&input::read_bytes(file)?)).map_err(|error| {
+        Failure::usage(format!("cannot use {}: {error}", file.display())).fixed_by(error.fix())
+    })
 }
 
 fn own_key(state: &Path) -> Result<PrivateKey> {
@@ -93,8 +94,9 @@ fn check(
     scenario: Option<&Source>,
     allowed: &[Allowed],
 ) -> Result<u8> {
-    let statement = Statement::check(&input::read_bytes(file)?, key)
-        .map_err(|error| Failure::failed(format!("{} is refused: {error}", file.display())).fixed_by(error.fix()))?;
+    let statement = Statement::check(&input::read_bytes(file)?, key).map_err(|error| {
+        Failure::failed(format!("{} is refused: {error}", file.display())).fixed_by(error.fix())
+    })?;
     let mut sections = BTreeSet::from_iter(statement.not_executed().to_vec());
     let mut refused = statement.caveats();
     if let Some(source) = scenario {

@@ -24,10 +24,10 @@ pub(super) async fn doctor(settings: &Settings) -> Result<u8> {
         findings.push(match trial::run(&settings.state, &binding).await {
             Ok(()) => Finding::new(TRIAL, Health::Good, "built, verified and destroyed"),
             Err(mut failure) => {
-let mut finding = Finding::new(TRIAL, Health::Missing, failure.text());
-finding.fix = failure.what.fixes.pop();
-finding
-}
+                let mut finding = Finding::new(TRIAL, Health::Missing, failure.text());
+                finding.fix = failure.what.fixes.pop();
+                finding
+            }
         });
     }
     if settings.json {
