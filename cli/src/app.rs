@@ -57,29 +57,20 @@ pub(crate) async fn existing_runtime(settings: &Settings) -> Result<Option<Runti
 
 /// The service on the server that is named, or else on this host. No store is made.
 pub(crate) async fn service(settings: &Settings) -> Result<Box<dyn Service>> {
+    server_or(settings, local(settings)).await
+}
+
+/// The service on the server that is named, or else the one that `here` opens.
+pub(crate) async fn server_or(settings: &Settings, here: impl Future<Output = Result<Local>>) -> Result<Box<dyn Service>> {
     match &settings.server {
         Some(url) => Ok(Box::new(client(settings, url)?)),
-        None => Ok(Box::new(local(settings).await?)),
+        None => Ok(Box::new(here.await?)),
     }
 }
 
-/// The same for a command that adds a range or a pool, and so makes the store if there is none.
-pub(crate) async fn service_for_adding(
-    settings: &Settings,
-    backends: CommandBackends,
-) -> Result<Box<dyn Service>> {
-    match &settings.server {
-        Some(url) => Ok(Box::new(client(settings, url)?)),
-        None => Ok(Box::new(Local::new(runtime(settings).await?, backends))),
-    }
-}
-
-/// The same for a command that asks only about the backend, and so needs no right to the store.
-pub(crate) async fn service_without_store(settings: &Settings) -> Result<Box<dyn Service>> {
-    match &settings.server {
-        Some(url) => Ok(Box::new(client(settings, url)?)),
-        None => Ok(Box::new(empty(settings).await?)),
-    }
+/// The service on this host, whose store is made if there is none.
+pub(crate) async fn making_store(settings: &Settings, backends: CommandBackends) -> Result<Local> {
+    Ok(Local::new(runtime(settings).await?, backends))
 }
 
 /// The service on this host. No store is made.
@@ -91,7 +82,7 @@ pub(crate) async fn local(settings: &Settings) -> Result<Local> {
 }
 
 /// A service on an empty store, which goes when the service does.
-async fn empty(settings: &Settings) -> Result<Local> {
+pub(crate) async fn empty(settings: &Settings) -> Result<Local> {
     let folder = tempfile::tempdir()
         .map_err(|error| Failure::failed(format!("cannot make a temporary folder: {error}")))?;
     let store = SqlStore::open(folder.path()).await.map_err(Error::from)?;

@@ -1,18 +1,19 @@
 //! How a backend fails.
 
 use std::error::Error;
-use std::fmt;
 
 use plumbline_admission::Refusal;
 use plumbline_contracts::{Address, Fix, Snapshot};
 
 /// A backend's failure.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 #[non_exhaustive]
 pub struct BackendError {
     /// What failed, and what to do next. It may have several lines.
     pub message: String,
     /// Why.
+    #[source]
     pub cause: Option<Box<dyn Error + Send + Sync>>,
     /// The resource that it failed on.
     pub address: Option<Address>,
@@ -71,17 +72,5 @@ impl BackendError {
 impl From<Refusal> for BackendError {
     fn from(refusal: Refusal) -> Self {
         Self::caused("the result was refused", refusal)
-    }
-}
-
-impl fmt::Display for BackendError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl Error for BackendError {
-    fn source(&self) -> Option<&(dyn Error + 'static)> {
-        self.cause.as_deref().map(|cause| cause as _)
     }
 }

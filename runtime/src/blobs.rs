@@ -3,17 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use plumbline_contracts::{Digest, Inputs, SourceEntry};
 use sha2::{Digest as _, Sha256};
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 
 use crate::{Error, fault};
-
-/// How the name of a file ends that is still being written, or that a crash has left.
-pub(crate) const UNFINISHED: &str = ".part";
 
 /// Where each pinned file was found.
 pub(crate) type Origins = BTreeMap<Digest, PathBuf>;
@@ -42,9 +39,11 @@ pub(crate) fn publish(
     let made = folder.ancestors().take_while(|folder| !folder.exists()).count();
     let attempt = || {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let mut draft = NamedTempFile::with_suffix_in(UNFINISHED, folder)?;
-        write(draft.as_file_mut())?;
-        draft.as_file().sync_all()?;
+        // Under one name, so that what a crash has left does not pile up.
+        let draft = TempPath::try_from_path(path.with_extension("part"))?;
+        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        write(&mut file)?;
+        file.sync_all()?;
         fault::point("during", "write a private file")?;
         draft.persist(path)?;
         // A new folder lasts only once the one above it is written too.

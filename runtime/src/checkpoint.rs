@@ -76,33 +76,19 @@ pub struct Checkpoint {
 }
 
 /// What an operation does in place of applying a plan.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum CheckpointAction {
     /// It takes this checkpoint.
+    #[strum(to_string = "checkpoint `{0}`")]
     Checkpoint(CheckpointName),
     /// It resets the range to this checkpoint.
+    #[strum(to_string = "reset to `{0}`")]
     Reset(CheckpointName),
     /// It resets the range by building it again.
+    #[strum(to_string = "reset by rebuilding")]
     Rebuild,
-}
-
-impl CheckpointAction {
-    /// Whether it takes away what participants did.
-    pub fn resets(&self) -> bool {
-        !matches!(self, Self::Checkpoint(_))
-    }
-}
-
-impl fmt::Display for CheckpointAction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Checkpoint(name) => write!(f, "checkpoint `{name}`"),
-            Self::Reset(name) => write!(f, "reset to `{name}`"),
-            Self::Rebuild => f.write_str("reset by rebuilding"),
-        }
-    }
 }
 
 /// Resets, which a backend may offer.

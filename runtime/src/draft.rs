@@ -81,12 +81,12 @@ impl Draft {
             let kept = artifact.outputs.iter().map(|output| {
                 Some((output.secret.clone(), range.secrets.get(&output.secret)?.clone()))
             });
-            let kept = kept.collect::<Option<Secrets>>().filter(|_| !outdated);
+            let kept: Option<Secrets> = if outdated { None } else { kept.collect() };
             pinned.secrets.extend(kept.map_or_else(|| artifacts::generate(artifact), Ok)?);
         }
         let mut request = Request::new(plan);
-        (request.inputs, request.secrets) =
-            (std::mem::take(&mut pinned.inputs), std::mem::take(&mut pinned.secrets));
+request.inputs = std::mem::take(&mut pinned.inputs);
+request.secrets = std::mem::take(&mut pinned.secrets);
         Ok((request, pinned))
     }
 }

@@ -103,9 +103,7 @@ fn parts_of(folder: &Path) -> io::Result<Option<Vec<String>>> {
     let mut parts = Vec::new();
     for entry in fs::read_dir(folder)? {
         parts.push(match entry?.file_name().to_str() {
-            Some(name) if name == "vault.key" || name.ends_with(blobs::UNFINISHED) => {
-                "vault key".to_owned()
-            }
+            Some("vault.key" | "vault.part") => "vault key".to_owned(),
             Some("blobs") => "source files".to_owned(),
             _ => return Ok(None),
         });

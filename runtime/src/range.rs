@@ -59,9 +59,11 @@ impl Range {
     }
 
     pub(crate) async fn reload(&mut self) -> Result<(), Error> {
-        let (store, name) = (self.runtime.store(), &self.context.range);
+let store = self.runtime.store();
+let name = &self.context.range;
         let Some(record) = store.record(name).await? else {
-            (self.accepted, self.in_doubt) = (None, false);
+self.accepted = None;
+self.in_doubt = false;
             return Ok(());
         };
         self.recover().await?;
@@ -73,13 +75,15 @@ impl Range {
             Secrets::new()
         });
         let baseline = Baseline::new(contents.stored, record.setup.envelope.clone())?;
-        (self.accepted, self.in_doubt) = (Some((record, baseline)), false);
+self.accepted = Some((record, baseline));
+self.in_doubt = false;
         Ok(())
     }
 
     /// The lock is ours, so an operation that is still running has lost its process.
     async fn recover(&self) -> Result<(), Error> {
-        let (store, name) = (self.runtime.store(), &self.context.range);
+let store = self.runtime.store();
+let name = &self.context.range;
         let Some(mut last) =
             store.journal(name, 1).await?.pop().filter(|last| !last.status.state.is_final())
         else {
@@ -155,8 +159,9 @@ impl Range {
         let erase = || crate::blobs::unless_missing(std::fs::remove_dir_all(&folder));
         crate::fault::around("erase the vault", erase).map_err(Error::file(&folder))?;
         self.runtime.store().forget(&self.context.range).await?;
-        (self.accepted, self.secrets, self.vault) =
-            (None, Secrets::new(), Vault::at(folder.join("vault.key"))?);
+self.accepted = None;
+self.secrets = Secrets::new();
+self.vault = Vault::at(folder.join("vault.key"))?;
         Ok(())
     }
 }

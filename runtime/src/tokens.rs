@@ -1,8 +1,6 @@
 //! Who a remote caller is.
 
 use std::collections::BTreeSet;
-use std::fmt;
-use std::str::FromStr;
 
 use plumbline_contracts::{RangeName, printable};
 use serde::{Deserialize, Serialize};
@@ -11,7 +9,9 @@ use crate::{StoreError, random};
 
 /// What a caller may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(strum::Display, strum::EnumString)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", parse_err_ty = TokenError, parse_err_fn = no_such_role)]
 #[non_exhaustive]
 pub enum Role {
     /// Reads state and the audit log.
@@ -26,36 +26,8 @@ pub enum Role {
     Planner,
 }
 
-impl Role {
-    /// Every role.
-    pub const ALL: &'static [Self] =
-        &[Self::Auditor, Self::Backend, Self::Lessee, Self::Operator, Self::Planner];
-
-    /// Its name.
-    pub const fn as_str(self) -> &'static str {
-        match self {
-            Self::Auditor => "auditor",
-            Self::Backend => "backend",
-            Self::Lessee => "lessee",
-            Self::Operator => "operator",
-            Self::Planner => "planner",
-        }
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-impl FromStr for Role {
-    type Err = TokenError;
-
-    fn from_str(text: &str) -> Result<Self, TokenError> {
-        let role = Self::ALL.iter().find(|role| role.as_str() == text);
-        role.copied().ok_or_else(|| TokenError::NoSuchRole(printable(text)))
-    }
+fn no_such_role(text: &str) -> TokenError {
+ TokenError::NoSuchRole(printable(text))
 }
 
 /// A caller's identity and rights. It does not hold the token's text.

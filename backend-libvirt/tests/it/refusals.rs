@@ -23,8 +23,8 @@ fn with(key: &str, value: Value) -> Value {
 }
 
 #[test]
-fn a_missing_image_is_refused_with_the_command_that_adds_it() {
-    refused(&Lab::new(), &with("source", json!("absent")), "image add absent");
+fn a_missing_image_is_refused_by_its_name() {
+    refused(&Lab::new(), &with("source", json!("absent")), "there is no image `absent`");
 }
 
 #[test]

@@ -41,19 +41,9 @@ pub(super) async fn reset(
 }
 
 fn show_outcome(settings: &Settings, outcome: &Outcome, done: &str, detail: Detail) -> Result<()> {
-    let Outcome { ok, range, revision, simulation, entered, not_executed, checks, .. } = outcome;
     if settings.json {
-        return terminal::json(&json!({
-            "ok": ok,
-            "range": range,
-            "checkpoint": outcome.checkpoint,
-            "revision": revision,
-            "simulation": simulation,
-            "entered": entered,
-            "not_executed": not_executed,
-            "checks": checks,
-        }));
-    }
+ return terminal::json(outcome);
+ }
     terminal::print(&show::report::text(outcome, done, detail))
 }
 

@@ -25,13 +25,13 @@ pub(super) fn digest(settings: &Settings, file: &Path) -> Result<u8> {
 }
 
 pub(super) async fn manifest(settings: &Settings, for_raes_cli: bool) -> Result<u8> {
-    let manifest = app::service_without_store(settings).await?.manifest(None).await?;
+    let manifest = app::server_or(settings, app::empty(settings)).await?.manifest(None).await?;
     terminal::json(&if for_raes_cli { manifest.without_envelope() } else { manifest })
         .map(|()| DONE)
 }
 
 pub(super) async fn envelope(settings: &Settings) -> Result<u8> {
-    terminal::json(&app::service_without_store(settings).await?.envelope(None).await?)
+    terminal::json(&app::server_or(settings, app::empty(settings)).await?.envelope(None).await?)
         .map(|()| DONE)
 }
 

@@ -3,7 +3,6 @@
 use plumbline_contracts::operation::Status;
 use plumbline_runtime::AuditEntry;
 use plumbline_service::view::{InstanceView, OperationView, RangeView, StatusView};
-use serde_json::{Value, json};
 
 use super::{ENTERED, not_executed, plan, resource, some, table};
 use crate::failure::Result;
@@ -12,7 +11,7 @@ use crate::terminal;
 
 pub(crate) fn list(settings: &Settings, ranges: &[RangeView]) -> Result<()> {
     if settings.json {
-        return terminal::json(&ranges.iter().map(range_json).collect::<Vec<_>>());
+        return terminal::json(&ranges);
     }
     if ranges.is_empty() {
         terminal::tell(&format!("there is no range {}", settings.place()));
@@ -27,11 +26,7 @@ pub(crate) fn list(settings: &Settings, ranges: &[RangeView]) -> Result<()> {
 pub(crate) fn status(settings: &Settings, status: &StatusView) -> Result<()> {
     let StatusView { range, instances, notes, .. } = status;
     if settings.json {
-        let mut status = range_json(range);
-        status["instances"] = instances.iter().map(instance_json).collect();
-        status["notes"] = json!(notes);
-        status["last_operation"] = json!(range.last_operation);
-        return terminal::json(&status);
+        return terminal::json(status);
     }
     let RangeView { range: name, state, suspects, last_operation: last, .. } = range;
     let mut lines = vec![format!(
@@ -61,7 +56,7 @@ pub(crate) fn status(settings: &Settings, status: &StatusView) -> Result<()> {
 
 pub(crate) fn operations(settings: &Settings, journal: &[OperationView]) -> Result<()> {
     if settings.json {
-        return terminal::json(&json!(journal));
+        return terminal::json(&journal);
     }
     let rows = journal.iter().map(|entry| {
         let Status { submitted_at, state, changed_addresses, diagnostics, .. } = &entry.status;
@@ -88,20 +83,6 @@ fn observed_at(range: &RangeView) -> &str {
     range.verification.as_ref().map_or("never", |verification| &verification.at)
 }
 
-fn range_json(range: &RangeView) -> Value {
-    json!({
-        "range": range.range,
-        "state": range.state,
-        "backend": range.backend,
-        "envelope": range.envelope,
-        "revision": range.revision,
-        "entered": range.entered,
-        "not_executed": range.not_executed,
-        "suspects": range.suspects,
-        "verification": range.verification,
-    })
-}
-
 fn instance_row(instance: &InstanceView) -> [String; 5] {
     let boots = match (&instance.image_name, &instance.image) {
         (Some(name), Some(digest)) => format!("{name} ({})", &digest.hex()[..12]),
@@ -116,18 +97,6 @@ fn instance_row(instance: &InstanceView) -> [String; 5] {
         instance.cpus.to_string(),
         addresses.join(", "),
     ]
-}
-
-fn instance_json(instance: &InstanceView) -> Value {
-    json!({
-        "name": instance.name,
-        "hostname": instance.hostname,
-        "node": instance.node,
-        "image": instance.image,
-        "memory_mib": instance.memory_mib,
-        "cpus": instance.cpus,
-        "nics": instance.nics,
-    })
 }
 
 pub(crate) fn audit(settings: &Settings, entries: &[AuditEntry]) -> Result<()> {

@@ -1,9 +1,8 @@
 //! What was verified. Every value in these tables was observed; a planned one appears only under EXPECTED.
 
 use plumbline_admission::Verdict;
-use plumbline_contracts::{Address, RangeName, Strength};
+use plumbline_contracts::{RangeName, Strength};
 use plumbline_service::view::{CheckView as Check, Outcome};
-use serde::Serialize;
 use serde_json::json;
 
 use super::{ENTERED, count, not_executed, resource, table};
@@ -14,32 +13,6 @@ use crate::terminal;
 
 /// The most failures that are shown. `--all` lists every check.
 const MOST_ROWS: usize = 150;
-
-#[derive(Serialize)]
-struct Answer<'a> {
-    ok: bool,
-    range: &'a str,
-    revision: u64,
-    simulation: bool,
-    entered: bool,
-    not_executed: &'a [String],
-    #[serde(skip_serializing_if = "Option::is_none")]
-    changed_addresses: Option<&'a [Address]>,
-    checks: &'a [Check],
-}
-
-fn json(outcome: &Outcome) -> Result<()> {
-    terminal::json(&Answer {
-        ok: outcome.ok,
-        range: outcome.range.as_str(),
-        revision: outcome.revision,
-        simulation: outcome.simulation,
-        entered: outcome.entered,
-        not_executed: &outcome.not_executed,
-        changed_addresses: outcome.changed_addresses.as_deref(),
-        checks: &outcome.checks,
-    })
-}
 
 /// What differs, and then one line that says how the range stands, such as that it "is as planned".
 pub(crate) fn text(outcome: &Outcome, standing: &str, detail: Detail) -> String {
@@ -69,7 +42,7 @@ fn print(outcome: &Outcome, detail: Detail) -> Result<()> {
 /// Shows what a verify found, and returns the exit status.
 pub(crate) fn verified(settings: &Settings, outcome: &Outcome, detail: Detail) -> Result<u8> {
     if settings.json {
-        json(outcome)?;
+        terminal::json(outcome)?;
     } else {
         print(outcome, detail)?;
         if !outcome.ok {
@@ -81,7 +54,7 @@ pub(crate) fn verified(settings: &Settings, outcome: &Outcome, detail: Detail) -
 
 pub(crate) fn applied(settings: &Settings, outcome: &Outcome, detail: Detail) -> Result<()> {
     if settings.json {
-        return json(outcome);
+        return terminal::json(outcome);
     }
     let name = &outcome.range;
     if outcome.checks.is_empty() {

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use crate::plane::{Caller, LAB, Plane, Reply, upload, with};
 
+const ROLES: &[Role] = &[Role::Auditor, Role::Backend, Role::Lessee, Role::Operator, Role::Planner];
+
 struct Documented {
     method: Method,
     /// With `default` for the range and the pool.
@@ -61,15 +63,15 @@ fn names(wanted: impl Fn(&Documented) -> bool) -> Vec<String> {
 #[tokio::test(flavor = "multi_thread")]
 async fn every_route_wants_a_token_with_its_role_and_its_range() {
     let plane = Plane::new().await;
-    let elsewhere = plane.caller("elsewhere", Role::ALL, Some("another")).await;
-    let revoked = plane.caller("revoked", Role::ALL, None).await;
+    let elsewhere = plane.caller("elsewhere", ROLES, Some("another")).await;
+    let revoked = plane.caller("revoked", ROLES, None).await;
     revoked.get("/snapshot").await.is(200);
     plane.runtime.revoke_token("revoked").await.unwrap();
     let (id, _) = elsewhere.token.rsplit_once('_').unwrap();
     let strangers = [plane.bearing(""), plane.bearing(&format!("{id}_{:064}", 0)), revoked];
     let mut holders = Vec::new();
-    for role in Role::ALL {
-        holders.push((role, plane.caller(role.as_str(), &[*role], None).await));
+    for role in ROLES {
+        holders.push((role, plane.caller(&role.to_string(), &[*role], None).await));
     }
 
     let mut denied = 0;

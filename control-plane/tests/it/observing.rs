@@ -129,5 +129,5 @@ async fn a_report_reads_the_journal_no_further_back_than_the_last_plan() {
     plane.sql("UPDATE operations SET intent = 'unreadable' WHERE sequence = 1");
     let plan = ann.status(&receipt).await["context"]["request_commitment"].take();
     let report = ann.post("/report", &json!({})).await.is(200);
-    assert_eq!(report["findings"]["digests"]["plan"], plan, "{report}");
+    assert_eq!(report["digests"]["plan"], plan, "{report}");
 }

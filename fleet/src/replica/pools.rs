@@ -54,7 +54,8 @@ impl Replica {
 
     /// The copies on a host that is unreachable are left out, and the pool's fault says so.
     async fn pools(&self, only: Option<&RangeName>) -> Result<Vec<PoolView>, Answer> {
-        let (reachable, mut pools) = (self.store.reachable(None).await?, Vec::<PoolView>::new());
+let reachable = self.store.reachable(None).await?;
+let mut pools = Vec::<PoolView>::new();
         for (host, share) in self.store.shares(only).await? {
             let mut share = PoolView::from(share);
             if !reachable.contains_key(&host) {
@@ -121,8 +122,8 @@ impl Replica {
 
     /// The hosts that have a share of the pool, and can be reached.
     async fn hosts_with(&self, name: &RangeName) -> Result<Vec<StateId>, Answer> {
-        let (shares, reachable) =
-            (self.store.shares(Some(name)).await?, self.store.reachable(None).await?);
+let shares = self.store.shares(Some(name)).await?;
+let reachable = self.store.reachable(None).await?;
         Ok(shares
             .into_iter()
             .map(|(host, _)| host)
@@ -169,7 +170,8 @@ impl Replica {
         plan.variables = request.variables.clone();
         plan.files = request.files.clone();
         plan.reset_variables = true;
-        let (target, mut failure) = (format!("/ranges/{}/plans", call.range), None);
+let target = format!("/ranges/{}/plans", call.range);
+let mut failure = None;
         let mut hosts = self.store.hosts().await?;
         hosts.retain(|host| host.reachable && !host.draining);
         while let Some(first) = hosts.first().cloned() {

@@ -37,34 +37,26 @@ impl Pools {
             Ok(binding) => self.work(&pool, phase, &mut range, binding).await,
             Err(error) => Err(BackendError::new(causes(error)).into()),
         };
+        let is_to_be_made_or_removed = matches!(phase, Phase::Building | Phase::Removing);
         let next = match done {
-            Ok(next) => next,
             Err(Error::Cancelled) => return Err(Error::Cancelled.into()),
-            Err(error) if matches!(phase, Phase::Building | Phase::Removing) => {
-                let reason = causes(&error);
-                tracing::warn!(pool = %name, %copy, reason, "a copy cannot be made or removed");
-                let fail = |pool: &mut Pool| {
-                    pool.fail(copy, &reason, Timestamp::now());
-                    Ok(())
-                };
-                return self.change(name, fail).await;
-            }
-            Err(error) => {
-                let reason = causes(&error);
-                range.say(&format!("`{copy}` is replaced: {reason}"));
-                tracing::warn!(pool = %name, %copy, reason, "a copy is replaced");
-                let give_up = |pool: &mut Pool| {
-                    pool.give_up(copy, &reason);
-                    Ok(())
-                };
-                return self.change(name, give_up).await;
-            }
+            done => done.map_err(|error| causes(&error)),
         };
-        self.change(name, |pool| {
-            pool.advance(copy, phase, next.as_ref());
+        if let Err(reason) = &next {
+            tracing::warn!(pool = %name, %copy, reason, "a copy is given up");
+            if !is_to_be_made_or_removed {
+                range.say(&format!("`{copy}` is replaced: {reason}"));
+            }
+        }
+        let record = |pool: &mut Pool| {
+            match &next {
+                Ok(next) => pool.advance(copy, phase, next.as_ref()),
+                Err(reason) if is_to_be_made_or_removed => pool.fail(copy, reason, Timestamp::now()),
+                Err(reason) => pool.give_up(copy, reason),
+            }
             Ok(())
-        })
-        .await
+        };
+        self.change(name, record).await
     }
 
     /// Returns the copy's next phase, or none if it is gone.
@@ -112,7 +104,8 @@ impl Pools {
 
     async fn build(&self, pool: &Pool, range: &mut Range, binding: &Binding) -> Result<(), Error> {
         let again = |why| BackendError::new(format!("{why}; destroy the pool and create it again"));
-        let (state_key, sealed) = (self.0.state_key()?, self.0.store().recipe(&pool.name).await?);
+let state_key = self.0.state_key()?;
+let sealed = self.0.store().recipe(&pool.name).await?;
         let recipe = sealed.and_then(|sealed| Recipe::from_bytes(state_key.unseal(&sealed)?));
         let recipe = recipe.ok_or_else(|| again("the key that sealed its scenario is lost"))?;
         let files = self.0.scratch()?;

@@ -131,8 +131,9 @@ pub struct Intent {
 }
 
 /// Why a provisioning plan is applied.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Purpose {
     /// To build a range that has nothing yet.
@@ -142,8 +143,10 @@ pub enum Purpose {
     /// Only to repair drift.
     Repair,
     /// To restart this machine.
+    #[strum(to_string = "restart {0}")]
     Restart(InstanceName),
     /// To replace this machine.
+    #[strum(to_string = "replace {0}")]
     Replace(InstanceName),
     /// To remove everything.
     Destroy,
@@ -170,13 +173,8 @@ impl Journalled {
     /// What it is, in a few words, such as `repair` or `restart web`.
     pub fn kind(&self) -> String {
         match (&self.intent.checkpoint_action, &self.intent.purpose) {
-            (Some(episode), _) => episode.to_string(),
-            (None, Some(Purpose::Build)) => "build".to_owned(),
-            (None, Some(Purpose::Apply)) => "apply".to_owned(),
-            (None, Some(Purpose::Repair)) => "repair".to_owned(),
-            (None, Some(Purpose::Restart(instance))) => format!("restart {instance}"),
-            (None, Some(Purpose::Replace(instance))) => format!("replace {instance}"),
-            (None, Some(Purpose::Destroy)) => "destroy".to_owned(),
+            (Some(action), _) => action.to_string(),
+            (None, Some(purpose)) => purpose.to_string(),
             (None, None) => self.status.context.operation_kind.to_string(),
         }
     }

@@ -21,6 +21,7 @@ pub struct Outcome {
     /// Whether a user has had access to its machines, so that checks made inside them could be faked.
     pub entered: bool,
     /// What an apply changed. A verify has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed_addresses: Option<Vec<Address>>,
     /// Every check.
     pub checks: Vec<CheckView>,
@@ -31,7 +32,7 @@ pub struct Outcome {
     /// After an apply, a machine that can be entered.
     pub entrance: Option<InstanceName>,
     /// The checkpoint that was taken, or that the range was reset to.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub checkpoint: Option<CheckpointName>,
 }
@@ -96,7 +97,7 @@ impl Outcome {
         Ok(Self {
             changed_addresses: Some(applied.changed_addresses().to_vec()),
             remarks: applied.diagnostics().to_vec(),
-            entrance: first.filter(|_| binding.backend().access().is_some()).cloned(),
+            entrance: binding.backend().access().and(first).cloned(),
             ..Self::verified(range, applied.report())?
         })
     }

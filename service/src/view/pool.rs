@@ -1,6 +1,5 @@
 //! A pool and its copies, as the store has them.
 
-use std::fmt;
 
 use plumbline_contracts::RangeName;
 use plumbline_runtime::pool::{Lease, Phase, Pool, PoolError};
@@ -38,8 +37,9 @@ pub struct CopyView {
 }
 
 /// Where a copy stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum CopyState {
     /// It is yet to be applied and checkpointed.
@@ -52,12 +52,6 @@ pub enum CopyState {
     Resetting,
     /// It is yet to be destroyed.
     Removing,
-}
-
-impl fmt::Display for CopyState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 impl PoolView {

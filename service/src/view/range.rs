@@ -1,7 +1,6 @@
 //! What the store says of a range. Nothing here observes, or waits for a lock.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use plumbline_contracts::operation::{Receipt, State, Status};
 use plumbline_contracts::{Address, Digest, EnvelopeIdentity, InstanceName, RangeName};
@@ -14,8 +13,9 @@ use serde_json::Value;
 use super::NoteView;
 
 /// How a range stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Standing {
     /// An operation runs.
@@ -32,12 +32,6 @@ pub enum Standing {
     Verified,
     /// Its host, in a fleet, has not been heard from. Nothing is known of how it is now.
     Unreachable,
-}
-
-impl fmt::Display for Standing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// A range, in short.

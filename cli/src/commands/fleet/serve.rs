@@ -76,21 +76,11 @@ impl Backends for ThisHost {
 impl WorkerHost for ThisHost {
     fn report(&self) -> std::result::Result<HostReport, Box<dyn StdError + Send + Sync>> {
         let mut report = self.report.clone();
-        let images: Vec<_> = if self.runs_containers {
-            ContainerImages::new(&self.state)
-                .list()?
-                .into_iter()
-                .map(|it| (it.name, it.sha256))
-                .collect()
+        let mut add = |name, sha256| Digest::new(format!("sha256:{sha256}")).map(|it| drop(report.images.insert(name, it)));
+        if self.runs_containers {
+            ContainerImages::new(&self.state).list()?.into_iter().try_for_each(|it| add(it.name, it.sha256))?;
         } else {
-            ImageStore::new(&self.state)
-                .list()?
-                .into_iter()
-                .map(|it| (it.name, it.sha256))
-                .collect()
-        };
-        for (name, sha256) in images {
-            report.images.insert(name, Digest::new(format!("sha256:{sha256}"))?);
+            ImageStore::new(&self.state).list()?.into_iter().try_for_each(|it| add(it.name, it.sha256))?;
         }
         Ok(report)
     }
@@ -191,7 +181,8 @@ pub(in crate::commands) async fn worker(settings: &Settings, options: Worker) ->
     announce(settings, address, tls.is_some())?;
 
     // The server outlives the taking of orders, so that it refuses none that was taken.
-    let (asked, closing) = (Monitor::default(), Monitor::default());
+let asked = Monitor::default();
+let closing = Monitor::default();
     let stop = async {
         stop.await;
         asked.cancel();
@@ -207,7 +198,8 @@ pub(in crate::commands) async fn worker(settings: &Settings, options: Worker) ->
         ended.map_err(|error| Failure::of(&error))
     };
     let serving = async { server.serve(listener, tls, close).await.map_err(Failure::from) };
-    let (mut working, mut serving) = (std::pin::pin!(working), std::pin::pin!(serving));
+let mut working = std::pin::pin!(working);
+let mut serving = std::pin::pin!(serving);
     let ended = tokio::select! {
         worked = &mut working => worked.and(serving.await),
         // What is still open is settled when the worker returns.
