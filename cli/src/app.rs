@@ -61,7 +61,10 @@ pub(crate) async fn service(settings: &Settings) -> Result<Box<dyn Service>> {
 }
 
 /// The service on the server that is named, or else the one that `here` opens.
-pub(crate) async fn server_or(settings: &Settings, here: impl Future<Output = Result<Local>>) -> Result<Box<dyn Service>> {
+pub(crate) async fn server_or(
+    settings: &Settings,
+    here: impl Future<Output = Result<Local>>,
+) -> Result<Box<dyn Service>> {
     match &settings.server {
         Some(url) => Ok(Box::new(client(settings, url)?)),
         None => Ok(Box::new(here.await?)),

@@ -70,7 +70,7 @@ impl Choice {
     fn config<T: DeserializeOwned>(&self) -> Result<T> {
         let kind = self.kind()?;
         let backend = if kind == Kind::Libvirt { "libvirt-backend" } else { "reference-backend" };
-        let unknown = |cause: &str| Failure::from(unknown_setting(backend, &cause));
+        let unknown = |cause: &str| Failure::from(unknown_setting(backend, cause));
         let mut keys = self.0.clone();
         keys.remove("backend");
         keys.remove(SECRETS);

@@ -250,8 +250,8 @@ fn keys_are_public(plan: &AdmittedPlan) -> Result<(), Fault> {
         for (id, secret) in account.keys.iter().filter_map(|id| plan.secrets().get_key_value(id)) {
             let mut lines = authorized_keys(secret.expose()).peekable();
             if lines.peek().is_none() || !lines.all(is_key) {
-let message = format_args!("{id} is not an SSH public key");
-let hint = "give it the line from a `.pub` file";
+                let message = format_args!("{id} is not an SSH public key");
+                let hint = "give it the line from a `.pub` file";
                 return Err(Fault::new(
                     FaultKind::Unavailable,
                     &account.address,

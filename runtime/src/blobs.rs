@@ -41,7 +41,8 @@ pub(crate) fn publish(
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         // Under one name, so that what a crash has left does not pile up.
         let draft = TempPath::try_from_path(path.with_extension("part"))?;
-        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        let mut file =
+            File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
         write(&mut file)?;
         file.sync_all()?;
         fault::point("during", "write a private file")?;

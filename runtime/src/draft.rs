@@ -85,8 +85,8 @@ impl Draft {
             pinned.secrets.extend(kept.map_or_else(|| artifacts::generate(artifact), Ok)?);
         }
         let mut request = Request::new(plan);
-request.inputs = std::mem::take(&mut pinned.inputs);
-request.secrets = std::mem::take(&mut pinned.secrets);
+        request.inputs = std::mem::take(&mut pinned.inputs);
+        request.secrets = std::mem::take(&mut pinned.secrets);
         Ok((request, pinned))
     }
 }

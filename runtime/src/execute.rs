@@ -108,8 +108,8 @@ impl Range {
     /// Returns the operation, and the revision that it follows.
     async fn begin(&mut self, admitted: &Admitted, setup: &Setup) -> Result<(Status, u64), Error> {
         let plan = &admitted.plan;
-let store = self.runtime.store();
-let name = &self.context.range;
+        let store = self.runtime.store();
+        let name = &self.context.range;
         let mut intent = Intent {
             inputs: plan.inputs().digest()?,
             revision: match self.revision() {
@@ -282,9 +282,9 @@ let name = &self.context.range;
     /// Adds to the last operation's status that cleaning up after it failed, and returns the same for the caller.
     pub(crate) async fn not_cleaned_up(&self, failure: Option<Error>, cause: Error) -> Error {
         let error = Error::NotCleanedUp { failure: failure.map(Box::new), cause: cause.into() };
-let store = self.runtime.store();
-let name = &self.context.range;
-let reason = causes(&error);
+        let store = self.runtime.store();
+        let name = &self.context.range;
+        let reason = causes(&error);
         tracing::warn!(reason, "not cleaned up");
         let remark =
             Diagnostic::new(Severity::Warning, "runtime.not-cleaned-up", "runtime.apply", reason);

@@ -9,8 +9,8 @@ impl Runtime {
     /// The same runtime, for one request. It can journal one operation of the ticket's domain.
     pub fn with_ticket(&self, ticket: Ticket) -> Self {
         let mut runtime = self.clone();
-runtime.actor = ticket.caller.name.clone();
-runtime.ticket = Some(ticket);
+        runtime.actor = ticket.caller.name.clone();
+        runtime.ticket = Some(ticket);
         runtime
     }
 
@@ -19,8 +19,8 @@ runtime.ticket = Some(ticket);
         let Some(ticket) = &self.ticket else { return };
         status.context.authorization_scope = ticket.scope();
         if status.domain == ticket.domain {
-status.operation_id = ticket.id.clone();
-intent.claim = ticket.claim.clone();
+            status.operation_id = ticket.id.clone();
+            intent.claim = ticket.claim.clone();
         }
     }
 
@@ -39,8 +39,8 @@ impl Range {
         if parent.state != State::Indeterminate {
             return Ok(false);
         }
-let runtime = &self.runtime;
-let name = &self.context.range;
+        let runtime = &self.runtime;
+        let name = &self.context.range;
         let request = Digest::of(format!("accept-current-snapshot {}", parent.operation_id));
         let id = random::bytes().into();
         let mut status = Status::running(id, name, parent.domain, &runtime.actor, request, now());

@@ -49,8 +49,8 @@ impl Range {
             request.plan.envelope = Some(baseline.envelope().identity());
             request.rebind = true;
         } else {
-request.inputs = baseline.stored().inputs.clone();
-request.secrets = self.secrets.clone();
+            request.inputs = baseline.stored().inputs.clone();
+            request.secrets = self.secrets.clone();
         }
         Ok(Admitted::new(self, binding.clone(), binding.target.admit(baseline, request)?))
     }

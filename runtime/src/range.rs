@@ -59,11 +59,11 @@ impl Range {
     }
 
     pub(crate) async fn reload(&mut self) -> Result<(), Error> {
-let store = self.runtime.store();
-let name = &self.context.range;
+        let store = self.runtime.store();
+        let name = &self.context.range;
         let Some(record) = store.record(name).await? else {
-self.accepted = None;
-self.in_doubt = false;
+            self.accepted = None;
+            self.in_doubt = false;
             return Ok(());
         };
         self.recover().await?;
@@ -75,15 +75,15 @@ self.in_doubt = false;
             Secrets::new()
         });
         let baseline = Baseline::new(contents.stored, record.setup.envelope.clone())?;
-self.accepted = Some((record, baseline));
-self.in_doubt = false;
+        self.accepted = Some((record, baseline));
+        self.in_doubt = false;
         Ok(())
     }
 
     /// The lock is ours, so an operation that is still running has lost its process.
     async fn recover(&self) -> Result<(), Error> {
-let store = self.runtime.store();
-let name = &self.context.range;
+        let store = self.runtime.store();
+        let name = &self.context.range;
         let Some(mut last) =
             store.journal(name, 1).await?.pop().filter(|last| !last.status.state.is_final())
         else {
@@ -159,9 +159,9 @@ let name = &self.context.range;
         let erase = || crate::blobs::unless_missing(std::fs::remove_dir_all(&folder));
         crate::fault::around("erase the vault", erase).map_err(Error::file(&folder))?;
         self.runtime.store().forget(&self.context.range).await?;
-self.accepted = None;
-self.secrets = Secrets::new();
-self.vault = Vault::at(folder.join("vault.key"))?;
+        self.accepted = None;
+        self.secrets = Secrets::new();
+        self.vault = Vault::at(folder.join("vault.key"))?;
         Ok(())
     }
 }

@@ -124,8 +124,8 @@ impl Range {
         let binding = binding.under(baseline.envelope())?;
         let mut request = Request::new(Plan::new(RuntimeDomain::Provisioning, Vec::new()));
         request.plan.envelope = Some(binding.target.envelope().identity());
-request.inputs = baseline.stored().inputs.clone();
-request.secrets = self.secrets.clone();
+        request.inputs = baseline.stored().inputs.clone();
+        request.secrets = self.secrets.clone();
         let plan = binding.target.admit(baseline, request)?;
         let mut admitted = Admitted::new(self, binding, plan);
         admitted.task = task;
@@ -141,8 +141,8 @@ request.secrets = self.secrets.clone();
         if let Task::Save { name, id } = &admitted.task {
             // Read now: somebody may have been let in while it was being taken.
             let entered = self.stored_record().await?.entered;
-let name = name.clone();
-let id = id.clone();
+            let name = name.clone();
+            let id = id.clone();
             all.retain(|checkpoint| checkpoint.name != name);
             all.push(Checkpoint { name, id, taken_at: now(), entered, outdated: None });
             all.sort_by(|a, b| a.name.cmp(&b.name));

@@ -49,8 +49,8 @@ impl Runtime {
             async || self.store.record(name).await?.ok_or_else(|| Error::NoSuchRange(name.clone()));
         let mut record = read().await?;
         loop {
-let contents = self.store.contents(name).await?;
-let since = read().await?;
+            let contents = self.store.contents(name).await?;
+            let since = read().await?;
             // A commit between the reads may have moved the range to another envelope.
             if since.setup == record.setup {
                 return Ok(Baseline::new(contents.stored, record.setup.envelope)?);
@@ -148,8 +148,8 @@ let since = read().await?;
     }
 
     pub(crate) fn context(&self, range: &RangeName, monitor: &Monitor) -> Context {
-let state = self.store.state_id().clone();
-let blobs = self.folder_of(range).join("blobs");
+        let state = self.store.state_id().clone();
+        let blobs = self.folder_of(range).join("blobs");
         Context { state, range: range.clone(), blobs, entered: false, monitor: monitor.clone() }
     }
 

@@ -81,8 +81,8 @@ impl LeftoverFinder for Abandoned {
         let mut holdings = Vec::new();
         let mut list = || {
             for entry in fs::read_dir(&self.0)? {
-let entry = entry?;
-let parts = vec!["files of a request".to_owned()];
+                let entry = entry?;
+                let parts = vec!["files of a request".to_owned()];
                 if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
                     && entry.file_type()?.is_dir()
                     && Scratch::lock(&entry.path())?.is_some()

@@ -55,8 +55,8 @@ pub fn named_sources<'a>(
     resources: impl IntoIterator<Item = &'a Resource>,
     folder: &Path,
 ) -> Result<BTreeMap<String, Option<SourceFile>>, Fault> {
-let mut named = BTreeMap::new();
-let mut origins = Origins::new();
+    let mut named = BTreeMap::new();
+    let mut origins = Origins::new();
     for (address, name) in source_names(resources) {
         let tree = sources::pin(Some(folder), &address, &name, &mut origins)?;
         for (below, entry) in tree.into_iter().flatten() {

@@ -21,8 +21,8 @@ pub fn validate(scenario: &ResourceSet, folder: Option<&Path>) -> Vec<Fault> {
     };
     let mut faults: Vec<_> =
         order(scenario.resources.iter().collect(), |resource| resource).err().into_iter().collect();
-let settings = Settings::default();
-let mut inputs = Inputs::default();
+    let settings = Settings::default();
+    let mut inputs = Inputs::default();
     for (address, reference) in reading.references(&settings) {
         match reference {
             Reference::Source(name) => match pin(folder, address, name, &mut Origins::new()) {

@@ -61,8 +61,8 @@ impl Ticket {
 
     /// The status that its operation on `range` starts with.
     pub fn status(&self, range: &RangeName, request: Digest) -> Status {
-let id = self.id.clone();
-let actor = &self.caller.name;
+        let id = self.id.clone();
+        let actor = &self.caller.name;
         let mut status = Status::running(id, range, self.domain, actor, request, now());
         status.context.authorization_scope = self.scope();
         status

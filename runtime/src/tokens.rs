@@ -8,8 +8,20 @@ use serde::{Deserialize, Serialize};
 use crate::{StoreError, random};
 
 /// What a caller may do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[derive(strum::Display, strum::EnumString)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", parse_err_ty = TokenError, parse_err_fn = no_such_role)]
 #[non_exhaustive]
@@ -27,7 +39,7 @@ pub enum Role {
 }
 
 fn no_such_role(text: &str) -> TokenError {
- TokenError::NoSuchRole(printable(text))
+    TokenError::NoSuchRole(printable(text))
 }
 
 /// A caller's identity and rights. It does not hold the token's text.

@@ -42,8 +42,8 @@ pub(super) async fn reset(
 
 fn show_outcome(settings: &Settings, outcome: &Outcome, done: &str, detail: Detail) -> Result<()> {
     if settings.json {
- return terminal::json(outcome);
- }
+        return terminal::json(outcome);
+    }
     terminal::print(&show::report::text(outcome, done, detail))
 }
 

@@ -75,7 +75,11 @@ async fn create(
     input::show_warnings(&scenario);
     let scenario = ScenarioFile::new(&source.file, *scenario, variables);
     let map = Arc::clone(&scenario.map);
-    let service = app::server_or(settings, app::making_store(settings, CommandBackends::for_a_pool(settings))).await?;
+    let service = app::server_or(
+        settings,
+        app::making_store(settings, CommandBackends::for_a_pool(settings)),
+    )
+    .await?;
     let created =
         Watcher::watch(async |monitor| service.create_pool(pool, size, scenario, monitor).await)
             .await;

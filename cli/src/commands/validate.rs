@@ -33,8 +33,8 @@ pub(super) fn validate(settings: &Settings, source: &Source) -> Result<u8> {
         return Err(problems.into());
     }
     show::problems(&problems);
-let name = &resources.name;
-let not_executed = &resources.not_executed;
+    let name = &resources.name;
+    let not_executed = &resources.not_executed;
     if settings.json {
         terminal::json(
             &json!({"ok": true, "name": name, "not_executed": not_executed, "problems": *problems}),

@@ -25,8 +25,8 @@ pub(crate) fn table<const N: usize>(
     let widths: [usize; N] = std::array::from_fn(|i| width(i).unwrap_or(0));
     let mut text = String::new();
     for row in &rows {
-let mut line = String::new();
-let mut column = 0;
+        let mut line = String::new();
+        let mut column = 0;
         for (cell, width) in row.iter().zip(widths) {
             column += width + GAP.len();
             line += &format!("{cell:width$}{GAP}");

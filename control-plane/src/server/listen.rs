@@ -68,10 +68,10 @@ pub(super) async fn until(
     pending: usize,
     end: impl Future<Output = ()>,
 ) {
-let graceful = GracefulShutdown::new();
-let mut connections = JoinSet::new();
-let mut end = std::pin::pin!(end);
-let most = pending.saturating_add(SPARE_CONNECTIONS);
+    let graceful = GracefulShutdown::new();
+    let mut connections = JoinSet::new();
+    let mut end = std::pin::pin!(end);
+    let most = pending.saturating_add(SPARE_CONNECTIONS);
     loop {
         tokio::select! {
             () = &mut end => break,

@@ -17,7 +17,19 @@ impl Relay for Replica {
     /// The others only read the store, so they answer while a range's host is away.
     fn takes(&self, request: &Incoming) -> bool {
         use Verb::*;
-        let only_reads = matches!(request.verb, GetStatus | GetSnapshot | GetSummary | GetAudit | ListOperations | ListCheckpoints | GetMetrics | GetAuditLog | ListRanges | ListSources);
+        let only_reads = matches!(
+            request.verb,
+            GetStatus
+                | GetSnapshot
+                | GetSummary
+                | GetAudit
+                | ListOperations
+                | ListCheckpoints
+                | GetMetrics
+                | GetAuditLog
+                | ListRanges
+                | ListSources
+        );
         request.is_through_a_lease() || !only_reads
     }
 
@@ -26,7 +38,8 @@ impl Relay for Replica {
         let answered = match call.verb {
             _ if call.is_through_a_lease() => self.under_lease(call).await,
             Plan | Authorize => self.plan(call).await,
-            SubmitProvisioning | SubmitOrchestration | SubmitEvaluation | Resolve | Destroy | Restart | Replace | Checkpoint | Reset => self.accept(call).await,
+            SubmitProvisioning | SubmitOrchestration | SubmitEvaluation | Resolve | Destroy
+            | Restart | Replace | Checkpoint | Reset => self.accept(call).await,
             GetOperation => self.status(call, &caller).await,
             Follow => self.follow(call, &caller).await,
             Cancel => self.cancel(call, &caller).await,

@@ -109,8 +109,8 @@ impl Replica {
         let request = self.key.fingerprint(&[stored.target.as_bytes(), body]);
         let mut status = call.ticket.status(&call.range, request.clone());
         status.state = State::Accepted;
-let id = &call.ticket.id;
-let host = self.host_for(&call.range).await?;
+        let id = &call.ticket.id;
+        let host = self.host_for(&call.range).await?;
         let sealed = self.key.seal(id, &stored.with_body(body));
         Ok((Order::new(id.clone(), call.range.clone(), host, request), status, sealed))
     }

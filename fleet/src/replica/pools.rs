@@ -54,8 +54,8 @@ impl Replica {
 
     /// The copies on a host that is unreachable are left out, and the pool's fault says so.
     async fn pools(&self, only: Option<&RangeName>) -> Result<Vec<PoolView>, Answer> {
-let reachable = self.store.reachable(None).await?;
-let mut pools = Vec::<PoolView>::new();
+        let reachable = self.store.reachable(None).await?;
+        let mut pools = Vec::<PoolView>::new();
         for (host, share) in self.store.shares(only).await? {
             let mut share = PoolView::from(share);
             if !reachable.contains_key(&host) {
@@ -122,8 +122,8 @@ let mut pools = Vec::<PoolView>::new();
 
     /// The hosts that have a share of the pool, and can be reached.
     async fn hosts_with(&self, name: &RangeName) -> Result<Vec<StateId>, Answer> {
-let shares = self.store.shares(Some(name)).await?;
-let reachable = self.store.reachable(None).await?;
+        let shares = self.store.shares(Some(name)).await?;
+        let reachable = self.store.reachable(None).await?;
         Ok(shares
             .into_iter()
             .map(|(host, _)| host)
@@ -170,8 +170,8 @@ let reachable = self.store.reachable(None).await?;
         plan.variables = request.variables.clone();
         plan.files = request.files.clone();
         plan.reset_variables = true;
-let target = format!("/ranges/{}/plans", call.range);
-let mut failure = None;
+        let target = format!("/ranges/{}/plans", call.range);
+        let mut failure = None;
         let mut hosts = self.store.hosts().await?;
         hosts.retain(|host| host.reachable && !host.draining);
         while let Some(first) = hosts.first().cloned() {

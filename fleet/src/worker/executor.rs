@@ -124,8 +124,8 @@ impl Executor {
 
     /// Has the server answer `request`. It waits for the answer whatever happens to the store meanwhile.
     async fn run(&self, order: &Order, caller: Token, request: Request) -> Ending {
-let mut ticket = Ticket::new(caller.clone());
-let events = watch::Sender::new(Vec::new());
+        let mut ticket = Ticket::new(caller.clone());
+        let events = watch::Sender::new(Vec::new());
         ticket.id = order.operation.clone();
         let mut said = 0;
         let response = tokio::select! {
@@ -185,8 +185,8 @@ let events = watch::Sender::new(Vec::new());
         let mut range = self.runtime.open(&order.range, &Monitor::default()).await?;
         let entry = self.store.operation(&order.range, &order.operation).await?;
         let entry = entry.ok_or_else(|| Error::NoSuchRange(order.range.clone()))?;
-let status = &entry.status;
-let succeeded = entry.status.state == State::Succeeded;
+        let status = &entry.status;
+        let succeeded = entry.status.state == State::Succeeded;
         let observed = async {
             let Some(record) = range.record().cloned() else { return Ok(None) };
             let binding = self.host.bind(Some(&record.setup.settings))?;

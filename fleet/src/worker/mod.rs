@@ -55,8 +55,8 @@ impl Worker {
 
     /// Works until `stop` is ready and the orders in hand have ended.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-let host = self.executor.store.state_id();
-let executor = Arc::clone(&self.executor);
+        let host = self.executor.store.state_id();
+        let executor = Arc::clone(&self.executor);
         let ended = tokio::select! {
             ended = self.temporal.work(host, executor, self.slots, stop) => ended,
             () = repeat(self.silence / 4, "report", || self.report(self.silence)) => Ok(()),

@@ -51,7 +51,9 @@ impl Pools {
         let record = |pool: &mut Pool| {
             match &next {
                 Ok(next) => pool.advance(copy, phase, next.as_ref()),
-                Err(reason) if is_to_be_made_or_removed => pool.fail(copy, reason, Timestamp::now()),
+                Err(reason) if is_to_be_made_or_removed => {
+                    pool.fail(copy, reason, Timestamp::now())
+                }
                 Err(reason) => pool.give_up(copy, reason),
             }
             Ok(())
@@ -104,8 +106,8 @@ impl Pools {
 
     async fn build(&self, pool: &Pool, range: &mut Range, binding: &Binding) -> Result<(), Error> {
         let again = |why| BackendError::new(format!("{why}; destroy the pool and create it again"));
-let state_key = self.0.state_key()?;
-let sealed = self.0.store().recipe(&pool.name).await?;
+        let state_key = self.0.state_key()?;
+        let sealed = self.0.store().recipe(&pool.name).await?;
         let recipe = sealed.and_then(|sealed| Recipe::from_bytes(state_key.unseal(&sealed)?));
         let recipe = recipe.ok_or_else(|| again("the key that sealed its scenario is lost"))?;
         let files = self.0.scratch()?;

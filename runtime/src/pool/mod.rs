@@ -83,13 +83,13 @@ impl Pools {
                 "this backend cannot reset a range, so it can keep no pool".to_owned(),
             ));
         }
-let state_key = self.0.state_key()?;
-let (materials, secrets) = recipe::recording(materials);
+        let state_key = self.0.state_key()?;
+        let (materials, secrets) = recipe::recording(materials);
         // A name that no range has stands for every copy to come.
         let model = self.0.open(&state::copy_name(name), &Monitor::default()).await?;
         let draft = model.draft(binding, scenario, &materials).await?;
-let fingerprint = state_key.whole(&draft)?;
-let plan = draft.plan().clone();
+        let fingerprint = state_key.whole(&draft)?;
+        let plan = draft.plan().clone();
         let admitted = model.admit(binding, draft, Options::default()).await?;
         if let Some(volume) = admitted.plan().blueprint().volumes.values().find(|it| it.retain) {
             return Err(PoolError::Invalid(format!(

@@ -35,8 +35,8 @@ struct Head {
 
 /// `materials`, changed so that each secret that they find is noted.
 pub(super) fn recording(materials: &Materials) -> (Materials, Found) {
-let mut materials = materials.clone();
-let found = Found::default();
+    let mut materials = materials.clone();
+    let found = Found::default();
     let noted = Arc::clone(&found);
     materials.operator_secrets = materials.operator_secrets.map(|find| -> OperatorSecrets {
         Arc::new(move |reference| {
@@ -57,8 +57,8 @@ impl Recipe {
         found: &Found,
     ) -> Result<Self, Error> {
         let named = folder.map(|folder| named_sources(plan.resources(), folder)).transpose()?;
-let mut sources = BTreeMap::new();
-let mut contents = Vec::new();
+        let mut sources = BTreeMap::new();
+        let mut contents = Vec::new();
         let mut unreadable = BTreeSet::new();
         for (name, file) in named.into_iter().flatten() {
             let mut entry = None;

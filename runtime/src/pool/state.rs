@@ -161,8 +161,8 @@ impl Pool {
                 self.name
             )));
         }
-self.size = size.unwrap_or(self.size);
-self.fault = None;
+        self.size = size.unwrap_or(self.size);
+        self.fault = None;
         self.sealed_variables.clone_from(&wanted.sealed_variables);
         self.review(Timestamp::now());
         Ok(())
@@ -324,8 +324,8 @@ self.fault = None;
     /// Records that `copy` has failed a reset or a verification. Another takes its place at once.
     pub(super) fn give_up(&mut self, copy: &RangeName, reason: &str) {
         let Some(phase) = self.copies.get_mut(copy) else { return };
-*phase = Phase::Removing;
-self.replaced = Some(format!("{copy}: {reason}"));
+        *phase = Phase::Removing;
+        self.replaced = Some(format!("{copy}: {reason}"));
     }
 
     /// Records that `copy` could not be made or removed. It is given up, and the pool pauses.

@@ -1,6 +1,5 @@
 //! A pool and its copies, as the store has them.
 
-
 use plumbline_contracts::RangeName;
 use plumbline_runtime::pool::{Lease, Phase, Pool, PoolError};
 use schemars::JsonSchema;

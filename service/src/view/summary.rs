@@ -110,8 +110,8 @@ impl Summary {
 fn resources(snapshot: &Snapshot) -> ResourceCounts {
     let domains = RuntimeDomain::ALL.iter().map(|domain| domain.as_str()).chain(["participant"]);
     let mut by_domain: Counts = domains.map(|domain| (domain.to_owned(), 0)).collect();
-let mut by_status = Counts::new();
-let mut by_resource_type = Counts::new();
+    let mut by_status = Counts::new();
+    let mut by_resource_type = Counts::new();
     for entry in snapshot.entries.values() {
         *by_domain.entry(entry.domain.to_string()).or_default() += 1;
         *by_status.entry(entry.status.clone()).or_default() += 1;

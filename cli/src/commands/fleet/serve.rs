@@ -76,11 +76,19 @@ impl Backends for ThisHost {
 impl WorkerHost for ThisHost {
     fn report(&self) -> std::result::Result<HostReport, Box<dyn StdError + Send + Sync>> {
         let mut report = self.report.clone();
-        let mut add = |name, sha256| Digest::new(format!("sha256:{sha256}")).map(|it| drop(report.images.insert(name, it)));
+        let mut add = |name, sha256| {
+            Digest::new(format!("sha256:{sha256}")).map(|it| drop(report.images.insert(name, it)))
+        };
         if self.runs_containers {
-            ContainerImages::new(&self.state).list()?.into_iter().try_for_each(|it| add(it.name, it.sha256))?;
+            ContainerImages::new(&self.state)
+                .list()?
+                .into_iter()
+                .try_for_each(|it| add(it.name, it.sha256))?;
         } else {
-            ImageStore::new(&self.state).list()?.into_iter().try_for_each(|it| add(it.name, it.sha256))?;
+            ImageStore::new(&self.state)
+                .list()?
+                .into_iter()
+                .try_for_each(|it| add(it.name, it.sha256))?;
         }
         Ok(report)
     }
@@ -181,8 +189,8 @@ pub(in crate::commands) async fn worker(settings: &Settings, options: Worker) ->
     announce(settings, address, tls.is_some())?;
 
     // The server outlives the taking of orders, so that it refuses none that was taken.
-let asked = Monitor::default();
-let closing = Monitor::default();
+    let asked = Monitor::default();
+    let closing = Monitor::default();
     let stop = async {
         stop.await;
         asked.cancel();
@@ -198,8 +206,8 @@ let closing = Monitor::default();
         ended.map_err(|error| Failure::of(&error))
     };
     let serving = async { server.serve(listener, tls, close).await.map_err(Failure::from) };
-let mut working = std::pin::pin!(working);
-let mut serving = std::pin::pin!(serving);
+    let mut working = std::pin::pin!(working);
+    let mut serving = std::pin::pin!(serving);
     let ended = tokio::select! {
         worked = &mut working => worked.and(serving.await),
         // What is still open is settled when the worker returns.
