@@ -35,22 +35,14 @@ pub struct Baseline {
 impl Baseline {
     /// Checks `stored`, which was admitted under `envelope`.
     pub fn new(stored: Stored, envelope: Envelope) -> Result<Self, Refusal> {
-        Refusal::unless_none(
-            stored
-                .snapshot
-                .entries
-                .iter()
-                .filter_map(|(key, entry)| entry_is_sound(key, entry).err()),
-        )?;
-        let blueprint =
-            read(stored.snapshot.resources(RuntimeDomain::Provisioning)).and_then(|reading| {
-                buildable(&reading, &stored.inputs, &stored.allocations, &Settings::of(&envelope))
-            });
-        Ok(Self {
-            stored: Arc::new(stored),
-            envelope: Arc::new(envelope),
-            blueprint: blueprint.map(Arc::new),
-        })
+        let entries = stored.snapshot.entries.iter();
+        Refusal::unless_none(entries.filter_map(|(key, entry)| entry_is_sound(key, entry).err()))?;
+        let reading = read(stored.snapshot.resources(RuntimeDomain::Provisioning));
+        let blueprint = reading.and_then(|reading| {
+            buildable(&reading, &stored.inputs, &stored.allocations, &Settings::of(&envelope))
+        });
+        let blueprint = blueprint.map(Arc::new);
+        Ok(Self { stored: Arc::new(stored), envelope: Arc::new(envelope), blueprint })
     }
 
     /// What is stored.

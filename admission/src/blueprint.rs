@@ -1,11 +1,16 @@
 //! Resources to a blueprint, with projection's faults as violations.
 
 use plumbline_contracts::{Inputs, Resource};
-use plumbline_projection::{Allocations, Blueprint, FaultKind, Reading, Settings};
+use plumbline_projection::{Allocations, Blueprint, FaultKind, Os, Reading, Settings};
 
 use crate::{Refusal, Rule, Violation};
 
 pub(crate) const MALFORMED: &str = "runtime.plan-malformed";
+
+/// As much of its family, its distribution and its version as the scenario states.
+pub(crate) fn stated_os(os: &Os) -> Vec<&str> {
+    [&os.family, &os.distribution, &os.version].into_iter().flatten().map(String::as_str).collect()
+}
 
 /// P1.
 pub(crate) fn read<'a>(

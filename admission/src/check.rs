@@ -1,6 +1,7 @@
 //! What was checked, and with what verdict.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use plumbline_contracts::{Address, Concern, InstanceName, Strength};
 use serde::{Deserialize, Serialize};
@@ -8,9 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Refusal, Rule, Subject, Violation};
 
 /// The address of a check that belongs to no resource.
-pub(crate) fn whole_range() -> Address {
-    Address::new("runtime.range").expect("a valid address")
-}
+pub(crate) static WHOLE_RANGE: LazyLock<Address> =
+    LazyLock::new(|| Address::new("runtime.range").expect("a valid address"));
 
 /// What a check found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,7 +79,7 @@ impl CheckResults {
     #[must_use]
     pub fn without_a_plan(mut self) -> Self {
         self.checks.push(Check {
-            address: whole_range(),
+            address: WHOLE_RANGE.clone(),
             instance: None,
             concern: Some(Concern::Topology),
             subject: Subject::other("plan"),

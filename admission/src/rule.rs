@@ -95,12 +95,8 @@ impl Violation {
         message: impl fmt::Display,
     ) -> Self {
         let message = printable(&format!("{message} (rule {rule})"));
-        Self {
-            rule,
-            diagnostic: Box::new(Diagnostic::error(code, address, message)),
-            fault: None,
-            fix: None,
-        }
+        let diagnostic = Box::new(Diagnostic::error(code, address, message));
+        Self { rule, diagnostic, fault: None, fix: None }
     }
 
     pub(crate) fn fixed_by(self, fix: Fix) -> Self {
@@ -142,10 +138,8 @@ impl Refusal {
 
     /// Whether no host could build the plan, so that the fault is its author's.
     pub fn is_unbuildable(&self) -> bool {
-        self.0
-            .iter()
-            .filter_map(|violation| violation.fault.as_ref())
-            .any(|fault| fault.kind == FaultKind::Unbuildable)
+        let mut faults = self.0.iter().filter_map(|violation| violation.fault.as_ref());
+        faults.any(|fault| fault.kind == FaultKind::Unbuildable)
     }
 
     /// Their diagnostics.

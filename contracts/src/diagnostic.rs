@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::ids::is_word;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -84,11 +85,8 @@ impl Diagnostic {
 
     /// Whether a receipt or a status may carry it as it stands.
     pub fn is_portable(&self) -> bool {
-        let word = |word: &str| {
-            !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
-        };
         self.code.len() <= 128
-            && self.code.split(['.', '-']).all(word)
+            && self.code.split(['.', '-']).all(is_word)
             && (1..=64).contains(&self.domain.len())
             && (self.address.is_empty() || self.address.starts_with('/'))
             && self.address.len() <= 4096

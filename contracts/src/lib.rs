@@ -31,7 +31,7 @@ pub use error::ContractError;
 pub use fix::Fix;
 pub use ids::{
     Address, Challenge, GuestPath, InstanceName, InvalidId, OperationId, RangeName, StateId,
-    Username,
+    Username, is_identifier, is_word,
 };
 pub use inputs::{Inputs, SourceEntry, SourceTree};
 pub use manifest::Manifest;

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use crate::authority::VerificationScope;
 use crate::envelope::{OperatingSystem, terms};
 use crate::error::{distinct, require};
+use crate::ids::is_word;
 use crate::term::vocabulary;
 use crate::{Concern, ContractError, Envelope, EnvelopeIdentity, Strength};
 
@@ -158,6 +159,7 @@ impl Provisioner {
         let places = |term: &str| {
             configuration.supported_content_types.iter().any(|supported| supported == term)
         };
+        let profiles = configuration.supported_domain_profiles.iter().cloned();
         let mut provisioner = Self {
             name: format!("plumbline-{}-provisioner", envelope.backend()),
             supported_node_types: configuration.supported_node_types.clone(),
@@ -166,12 +168,7 @@ impl Provisioner {
             operating_systems: configuration.operating_systems.clone(),
             supported_content_types: configuration.supported_content_types.clone(),
             supported_account_features: configuration.supported_account_features.clone(),
-            supported_domain_profiles: configuration
-                .supported_domain_profiles
-                .iter()
-                .cloned()
-                .map(Value::from)
-                .collect(),
+            supported_domain_profiles: profiles.map(Value::from).collect(),
             supports_acls: configuration.supports_acls,
             supports_accounts: !configuration.supported_account_features.is_empty(),
             supports_generated_artifacts: places(terms::GENERATED_ARTIFACT),
@@ -189,9 +186,6 @@ impl Provisioner {
 }
 
 fn is_family(name: &str) -> bool {
-    let is_word = |word: &str| {
-        !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
-    };
     name.starts_with(|c: char| c.is_ascii_lowercase()) && name.split('-').all(is_word)
 }
 
@@ -210,16 +204,15 @@ impl Support {
     }
 
     fn of(envelope: &Envelope) -> Self {
-        let observed = [Concern::ComputeSubstrate, Concern::OperatingSystem]
-            .into_iter()
-            .filter_map(|concern| {
-                let observation_strength = envelope.disclosure(concern).observation_strength;
-                let capability = ObservationCapability {
-                    verification_scope: VerificationScope::Presence,
-                    observation_strength,
-                };
-                (observation_strength != Strength::None).then(|| (concern.to_string(), capability))
-            });
+        let mut observation_capabilities = BTreeMap::new();
+        for concern in [Concern::ComputeSubstrate, Concern::OperatingSystem] {
+            let observation_strength = envelope.disclosure(concern).observation_strength;
+            if observation_strength != Strength::None {
+                let verification_scope = VerificationScope::Presence;
+                let capability = ObservationCapability { verification_scope, observation_strength };
+                observation_capabilities.insert(concern.to_string(), capability);
+            }
+        }
         Self {
             domain: "runtime-realization".to_owned(),
             support_mode: SupportMode::Constrained,
@@ -238,7 +231,7 @@ impl Support {
                 "operation-status-v1",
                 "runtime-snapshot-v1",
             ]),
-            observation_capabilities: observed.collect(),
+            observation_capabilities,
             constraints: BTreeMap::new(),
             artifact_mechanisms: Vec::new(),
             process_resource_limits: Vec::new(),
@@ -306,10 +299,8 @@ impl Manifest {
     fn check(&self) -> Result<(), String> {
         let provisioner = &self.capabilities.provisioner;
         let names = [&self.identity.name, &self.identity.version, &provisioner.name];
-        require(
-            names.iter().all(|name| !name.is_empty()),
-            "the backend and its provisioner need a name and a version",
-        )?;
+        let are_named = names.iter().all(|name| !name.is_empty());
+        require(are_named, "the backend and its provisioner need a name and a version")?;
         let lists = [
             ("supported_contract_versions", &self.supported_contract_versions),
             ("compatibility.processors", &self.compatibility.processors),
@@ -317,20 +308,14 @@ impl Manifest {
             ("supported_os_families", &provisioner.supported_os_families),
         ];
         for (name, list) in lists {
-            require(
-                !list.is_empty() && distinct(list),
-                format_args!("`{name}` is empty or repeats a term"),
-            )?;
+            let is_sound = !list.is_empty() && distinct(list);
+            require(is_sound, format_args!("`{name}` is empty or repeats a term"))?;
         }
         let scopes: Vec<_> = self.concept_bindings.iter().map(|binding| &binding.scope).collect();
-        require(
-            !scopes.is_empty() && distinct(&scopes),
-            "`concept_bindings` is empty or repeats a scope",
-        )?;
-        require(
-            self.concept_bindings.iter().all(|binding| is_family(&binding.family)),
-            "a concept family is lower-case words joined by hyphens",
-        )?;
+        let has_scopes = !scopes.is_empty() && distinct(&scopes);
+        require(has_scopes, "`concept_bindings` is empty or repeats a scope")?;
+        let are_families = self.concept_bindings.iter().all(|binding| is_family(&binding.family));
+        require(are_families, "a concept family is lower-case words joined by hyphens")?;
         require(!self.realization_support.is_empty(), "`realization_support` is empty")?;
         self.realization_support.iter().try_for_each(Support::check)?;
         require(

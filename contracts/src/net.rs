@@ -57,11 +57,8 @@ impl FromStr for Mac {
         {
             return Ok(Self(bytes));
         }
-        Err(InvalidId::new(
-            text,
-            "MAC address",
-            "write six pairs of hexadecimal digits joined by `:`",
-        ))
+        let rule = "write six pairs of hexadecimal digits joined by `:`";
+        Err(InvalidId::new(text, "MAC address", rule))
     }
 }
 

@@ -44,11 +44,8 @@ impl State {
                 "Operation outcome could not be established; explicit resolution is required."
             }
         };
-        Some(Diagnostic::error(
-            &format!("runtime.control-plane.operation-{self}"),
-            "/state",
-            message,
-        ))
+        let code = format!("runtime.control-plane.operation-{self}");
+        Some(Diagnostic::error(&code, "/state", message))
     }
 }
 
@@ -208,10 +205,8 @@ impl Status {
         check_shared(&self.context, &self.diagnostics, &[&self.submitted_at, &self.updated_at])?;
         require(distinct(&self.changed_addresses), "`changed_addresses` repeats an address")?;
         let markers: Vec<_> = State::ALL.iter().filter_map(|state| state.marker()).collect();
-        let held = self
-            .diagnostics
-            .iter()
-            .filter(|held| markers.iter().any(|marker| marker.code == held.code));
+        let is_marker = |held: &&Diagnostic| markers.iter().any(|marker| marker.code == held.code);
+        let held = self.diagnostics.iter().filter(is_marker);
         require(
             held.eq(&self.state.marker()),
             "the diagnostics must name a failed, cancelled or indeterminate state once",
@@ -235,19 +230,12 @@ fn check_shared(
     times: &[&str],
 ) -> Result<(), String> {
     let scopes = &context.authorization_scope;
-    require(
-        (1..=64).contains(&scopes.len()) && distinct(scopes),
-        "`authorization_scope` needs 1 to 64 distinct scopes",
-    )?;
-    let mut texts =
-        [&context.actor_id, &context.target_scope, &context.run_scope].into_iter().chain(scopes);
-    require(
-        texts.all(|text| (1..=256).contains(&text.chars().count())),
-        "the context's texts need 1 to 256 characters",
-    )?;
-    require(
-        times.iter().all(|time| time.parse::<jiff::Timestamp>().is_ok()),
-        "a time is not in RFC 3339 form",
-    )?;
+    let has_scopes = (1..=64).contains(&scopes.len()) && distinct(scopes);
+    require(has_scopes, "`authorization_scope` needs 1 to 64 distinct scopes")?;
+    let texts = [&context.actor_id, &context.target_scope, &context.run_scope];
+    let fit = texts.into_iter().chain(scopes).all(|text| (1..=256).contains(&text.chars().count()));
+    require(fit, "the context's texts need 1 to 256 characters")?;
+    let are_times = times.iter().all(|time| time.parse::<jiff::Timestamp>().is_ok());
+    require(are_times, "a time is not in RFC 3339 form")?;
     require(diagnostics.iter().all(Diagnostic::is_portable), "a diagnostic is not in portable form")
 }

@@ -88,21 +88,15 @@ impl Resource {
         let mut payload = self.payload.to_value();
         let taken = take(&mut payload);
         self.payload = Payload::new(&payload)?;
-        Ok(taken
-            .into_iter()
-            .map(|(slot, credential)| (SecretId::of(&self.address, &slot), credential))
-            .collect())
+        let named = |(slot, secret): (String, _)| (SecretId::of(&self.address, &slot), secret);
+        Ok(taken.into_iter().map(named).collect())
     }
 }
 
 fn take_credentials(payload: &mut Value) -> Vec<(String, Credential)> {
     let mut taken = Vec::new();
-    for binding in payload
-        .pointer_mut("/spec/credential_bindings")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-    {
+    let bindings = payload.pointer_mut("/spec/credential_bindings").and_then(Value::as_array_mut);
+    for binding in bindings.into_iter().flatten() {
         let slot = binding["credential_id"].as_str().unwrap_or_default().to_owned();
         let Some(material) = binding.get_mut("material").and_then(Value::as_object_mut) else {
             continue;

@@ -97,10 +97,8 @@ fn are_observations(list: &Value) -> bool {
         "verification_scope",
         "observation_strength",
     ];
-    list.as_array()
-        .into_iter()
-        .flatten()
-        .all(|item| REQUIRED.iter().all(|field| item[field].is_string()))
+    let is_complete = |item: &Value| REQUIRED.iter().all(|field| item[field].is_string());
+    list.as_array().into_iter().flatten().all(is_complete)
 }
 
 /// One resource that exists.
@@ -206,10 +204,8 @@ pub struct Snapshot {
 impl Snapshot {
     /// The resources of one domain, by address.
     pub fn resources(&self, domain: RuntimeDomain) -> impl Iterator<Item = &Resource> {
-        self.entries
-            .values()
-            .filter(move |entry| entry.domain == domain)
-            .map(|entry| &entry.resource)
+        let own = self.entries.values().filter(move |entry| entry.domain == domain);
+        own.map(|entry| &entry.resource)
     }
 
     /// What `carrier` holds.

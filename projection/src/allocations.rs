@@ -27,13 +27,9 @@ impl Allocations {
     pub fn of(blueprint: &Blueprint) -> Self {
         let mut allocations = Self::default();
         for nic in blueprint.instances.values().flat_map(|instance| &instance.nics) {
-            let allocation =
-                Allocation { mac: nic.mac, ip: nic.address.map(|address| address.addr()) };
-            allocations
-                .0
-                .entry(nic.network.clone())
-                .or_default()
-                .insert(nic.instance.clone(), allocation);
+            let ip = nic.address.map(|address| address.addr());
+            let on_switch = allocations.0.entry(nic.network.clone()).or_default();
+            on_switch.insert(nic.instance.clone(), Allocation { mac: nic.mac, ip });
         }
         allocations
     }

@@ -17,7 +17,8 @@ pub enum FaultKind {
 }
 
 /// One reason, with the place and a way out.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}; {hint}")]
 #[non_exhaustive]
 pub struct Fault {
     /// Whose fault it is.
@@ -59,11 +60,3 @@ impl Fault {
         self.fix.as_deref()
     }
 }
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}; {}", self.message, self.hint)
-    }
-}
-
-impl std::error::Error for Fault {}

@@ -5,7 +5,7 @@ use plumbline_contracts::{Address, Concern, SecretId};
 use serde_json::Value;
 
 use crate::build::{hostname, instance_names, size};
-use crate::spec::{AccountSpec, ArtifactSpec, NodePayload, Reading, Source};
+use crate::spec::{AccountSpec, ArtifactSpec, NodePayload, Reading, Source, stated};
 use crate::{Os, Settings};
 
 /// An ability that an envelope must claim.
@@ -94,8 +94,11 @@ impl Source {
 }
 
 impl NodePayload {
+    pub(crate) fn has_inventory(&self) -> bool {
+        self.spec.node.runtime.is_some() || !self.network_namespace_target.is_empty()
+    }
+
     pub(crate) fn os(&self) -> Os {
-        let stated = |text: &String| (!text.is_empty()).then(|| text.clone());
         Os {
             family: stated(&self.os_family),
             distribution: stated(&self.os_distribution),
@@ -133,45 +136,34 @@ impl Reading {
         for (address, (node, _)) in &self.nodes {
             needs.extend(node_needs(node, settings).map(|need| (address, need)));
         }
-        needs.extend(
-            self.features
-                .iter()
-                .map(|(address, _)| (address, Need::Concern(Concern::FeatureBinding))),
-        );
+        for (address, _) in &self.features {
+            needs.push((address, Need::Concern(Concern::FeatureBinding)));
+        }
         for (address, content) in &self.contents {
             needs.push((address, Need::ContentType(&content.spec.r#type)));
-            needs.extend(
-                content
-                    .service_materialization
-                    .map(|_| (address, Need::ContentType(terms::SERVICE_MATERIALIZATION))),
-            );
+            if content.service_materialization.is_some() {
+                needs.push((address, Need::ContentType(terms::SERVICE_MATERIALIZATION)));
+            }
         }
         for (address, account) in &self.accounts {
             needs.push((address, Need::Concern(Concern::AccountPlacement)));
-            needs.extend(
-                account.spec.features().map(|feature| (address, Need::AccountFeature(feature))),
-            );
-            needs.extend(
-                account
-                    .domain_topology
-                    .iter()
-                    .map(|domain| (address, Need::DomainProfile(&domain.profile))),
-            );
+            for feature in account.spec.features() {
+                needs.push((address, Need::AccountFeature(feature)));
+            }
+            if let Some(domain) = &account.domain_topology {
+                needs.push((address, Need::DomainProfile(&domain.profile)));
+            }
         }
         for (address, controller) in &self.controllers {
             let profile = controller.domain_topology.as_ref().map_or("", |domain| &domain.profile);
             needs.push((address, Need::DomainProfile(profile)));
         }
-        needs.extend(
-            self.artifacts
-                .keys()
-                .map(|address| (address, Need::ContentType(terms::GENERATED_ARTIFACT))),
-        );
-        needs.extend(
-            self.volumes
-                .keys()
-                .map(|address| (address, Need::ContentType(terms::PERSISTENT_VOLUME))),
-        );
+        for address in self.artifacts.keys() {
+            needs.push((address, Need::ContentType(terms::GENERATED_ARTIFACT)));
+        }
+        for address in self.volumes.keys() {
+            needs.push((address, Need::ContentType(terms::PERSISTENT_VOLUME)));
+        }
         needs
     }
 
@@ -222,16 +214,10 @@ impl Reading {
     pub(crate) fn generator(&self, spec: &ArtifactSpec) -> Option<Generator> {
         Some(match spec.generator.as_str()? {
             "certificate_bundle" => {
-                let nodes = spec
-                    .consumers
-                    .iter()
-                    .filter_map(|consumer| self.nodes.get(consumer.target_address.as_str()));
-                Generator::Certificates(
-                    nodes
-                        .flat_map(|(node, _)| instance_names(node))
-                        .map(|name| hostname(&name))
-                        .collect(),
-                )
+                let targets = spec.consumers.iter().map(|it| it.target_address.as_str());
+                let nodes = targets.filter_map(|target| self.nodes.get(target));
+                let names = nodes.flat_map(|(node, _)| instance_names(node));
+                Generator::Certificates(names.map(|name| hostname(&name)).collect())
             }
             "ssh_key_bundle" => Generator::SshKeys,
             "random_value" => Generator::Random(spec.random_value.clone()?),
@@ -243,10 +229,9 @@ impl Reading {
 fn node_needs<'a>(node: &'a NodePayload, settings: &Settings) -> impl Iterator<Item = Need<'a>> {
     let fields = &node.spec.node;
     let (memory_mib, cpus) = size(node, settings);
-    let inventory = fields.runtime.is_some() || !node.network_namespace_target.is_empty();
     let needs = [
         Some(Need::NodeType(&node.node_kind)),
-        inventory.then_some(Need::NodeType(terms::RUNTIME_INVENTORY)),
+        node.has_inventory().then_some(Need::NodeType(terms::RUNTIME_INVENTORY)),
         Some(node.os()).filter(|os| *os != Os::default()).map(Need::Os),
         (!node.architecture.is_empty()).then_some(Need::Architecture(&node.architecture)),
         Some(Need::MemoryMib(memory_mib)),

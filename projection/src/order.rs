@@ -47,13 +47,8 @@ pub fn order<T>(mut items: Vec<T>, resource: impl Fn(&T) -> &Resource) -> Result
         }
         let address = &resource(&items[stuck]).address;
         let message = format!("{address} depends on itself, through a cycle");
-        return Err(Fault::new(
-            FaultKind::Unbuildable,
-            address,
-            "",
-            message,
-            "remove one of the links or dependencies",
-        ));
+        let hint = "remove one of the links or dependencies";
+        return Err(Fault::new(FaultKind::Unbuildable, address, "", message, hint));
     }
     let mut items: Vec<_> = items.into_iter().map(Some).collect();
     Ok(ordered.into_iter().filter_map(|i| items[i].take()).collect())

@@ -56,25 +56,16 @@ pub fn teardown(snapshot: &Snapshot, domain: RuntimeDomain) -> Result<Plan, Faul
 
 fn redacted(resource: &Resource) -> Result<Resource, Fault> {
     let mut resource = resource.clone();
-    match resource.redact() {
-        Ok(_) => Ok(resource),
-        Err(error) => Err(Fault::new(
-            FaultKind::Malformed,
-            &resource.address,
-            "",
-            error,
-            "make the plan again",
-        )),
-    }
+    resource.redact().map_err(|error| {
+        Fault::new(FaultKind::Malformed, &resource.address, "", error, "make the plan again")
+    })?;
+    Ok(resource)
 }
 
 fn deletes(gone: Vec<&Resource>) -> Result<Vec<Operation>, Fault> {
     let ordered = order(gone, |resource| resource)?;
-    Ok(ordered
-        .into_iter()
-        .rev()
-        .map(|resource| Operation::new(Action::Delete, resource.clone()))
-        .collect())
+    let delete = |resource: &Resource| Operation::new(Action::Delete, resource.clone());
+    Ok(ordered.into_iter().rev().map(delete).collect())
 }
 
 /// Whatever reaches a create or an update through refresh dependencies becomes an update.

@@ -201,45 +201,42 @@ impl Reading {
             .into_iter()
             .partition(|resource| resource.resource_type == ResourceType::FeatureBinding);
         let features = order(features, |resource| resource).map_err(|fault| vec![fault])?;
-        let faults: Vec<_> = others
-            .into_iter()
-            .chain(features)
-            .filter_map(|resource| reading.add(resource).err())
-            .collect();
+        let resources = others.into_iter().chain(features);
+        let faults: Vec<_> = resources.filter_map(|it| reading.add(it).err()).collect();
         if faults.is_empty() { Ok(reading) } else { Err(faults) }
     }
 
     fn add(&mut self, resource: &Resource) -> Result<(), Fault> {
-        let address = resource.address.clone();
+        let address = || resource.address.clone();
         match resource.resource_type {
-            ResourceType::Network => drop(self.networks.insert(address, decode(resource)?)),
-            ResourceType::Node => drop(
-                self.nodes
-                    .insert(address, (decode(resource)?, resource.ordering_dependencies.clone())),
-            ),
-            ResourceType::FeatureBinding => self.features.push((address, decode(resource)?)),
-            ResourceType::ContentPlacement => {
-                drop(self.contents.insert(address, decode(resource)?))
+            ResourceType::Network => insert(&mut self.networks, resource)?,
+            ResourceType::Node => {
+                let after = resource.ordering_dependencies.clone();
+                self.nodes.insert(address(), (decode(resource)?, after));
             }
-            ResourceType::AccountPlacement => {
-                drop(self.accounts.insert(address, decode(resource)?))
-            }
-            ResourceType::DomainControllerPlacement => {
-                drop(self.controllers.insert(address, decode(resource)?))
-            }
-            ResourceType::GeneratedArtifact => {
-                drop(self.artifacts.insert(address, decode(resource)?))
-            }
-            ResourceType::PersistentVolume => drop(self.volumes.insert(address, decode(resource)?)),
+            ResourceType::FeatureBinding => self.features.push((address(), decode(resource)?)),
+            ResourceType::ContentPlacement => insert(&mut self.contents, resource)?,
+            ResourceType::AccountPlacement => insert(&mut self.accounts, resource)?,
+            ResourceType::DomainControllerPlacement => insert(&mut self.controllers, resource)?,
+            ResourceType::GeneratedArtifact => insert(&mut self.artifacts, resource)?,
+            ResourceType::PersistentVolume => insert(&mut self.volumes, resource)?,
             other => {
-                return Err(malformed(
-                    resource,
-                    format_args!("`{other}` is not a provisioning resource"),
-                ));
+                let message = format_args!("`{other}` is not a provisioning resource");
+                return Err(malformed(resource, message));
             }
         }
         Ok(())
     }
+}
+
+fn insert<T: DeserializeOwned>(map: &mut BTreeMap<Address, T>, it: &Resource) -> Result<(), Fault> {
+    map.insert(it.address.clone(), decode(it)?);
+    Ok(())
+}
+
+/// A payload spells a field that was left out as empty text.
+pub(crate) fn stated(text: &str) -> Option<String> {
+    if text.is_empty() { None } else { Some(text.to_owned()) }
 }
 
 fn decode<T: DeserializeOwned>(resource: &Resource) -> Result<T, Fault> {
@@ -248,13 +245,8 @@ fn decode<T: DeserializeOwned>(resource: &Resource) -> Result<T, Fault> {
 }
 
 fn malformed(resource: &Resource, message: std::fmt::Arguments<'_>) -> Fault {
-    Fault::new(
-        FaultKind::Malformed,
-        &resource.address,
-        "",
-        message,
-        "make the plan again from its scenario; only the format of RAES 8.1 is read",
-    )
+    let hint = "make the plan again from its scenario; only the format of RAES 8.1 is read";
+    Fault::new(FaultKind::Malformed, &resource.address, "", message, hint)
 }
 
 impl ArtifactSpec {

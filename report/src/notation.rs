@@ -6,7 +6,7 @@ use plumbline_admission::Verdict;
 use plumbline_contracts::printable;
 
 use crate::Topology;
-use crate::topology::{Rule, RuleKind, word};
+use crate::topology::{Machine, Rule, RuleKind, word};
 
 struct Vertex {
     id: String,
@@ -110,13 +110,8 @@ impl Topology {
         }
         for (i, machine) in self.machines.iter().enumerate() {
             let own = format!("m{i}");
-            vertices.push(vertex(
-                &own,
-                &machine.name,
-                &machine.facts,
-                &machine.rules,
-                machine.verdict,
-            ));
+            let Machine { name, facts, rules, verdict, .. } = machine;
+            vertices.push(vertex(&own, name, facts, rules, *verdict));
             edges.extend(machine.nics.iter().filter_map(|nic| {
                 let ends = [ids.get(&nic.switch)?.clone(), own.clone()];
                 Some(Edge { ends, label: nic.address.clone(), kind: None })

@@ -140,12 +140,8 @@ impl Index {
         let Some(text) = node.text() else { return false };
         let Some(reference) = Reference::parse(target, text) else {
             let message = format!("{} does not name a service", report.quote(node));
-            report.error(
-                code::REFERENCE,
-                node.span,
-                message,
-                "write `nodes.NODE.services.SERVICE`",
-            );
+            let hint = "write `nodes.NODE.services.SERVICE`";
+            report.error(code::REFERENCE, node.span, message, hint);
             return false;
         };
         let name = reference.name;

@@ -67,11 +67,8 @@ fn take_variables(root: &mut Node, start: Span, conformer: &mut Conformer<'_>) -
         return none;
     };
     let mut declarations = std::mem::replace(&mut entry.node, none);
-    conformer.value(
-        &mut declarations,
-        VARIABLES,
-        Owner { name: "variables", span: entry.key_span },
-    );
+    let owner = Owner { name: "variables", span: entry.key_span };
+    conformer.value(&mut declarations, VARIABLES, owner);
     declarations.span = entry.key_span;
     declarations
 }

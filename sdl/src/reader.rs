@@ -77,14 +77,10 @@ impl Reader {
             Some((resources, document))
         });
         let (problems, sources) = report.finish();
-        match compiled {
-            Some((resources, document)) => Ok(Scenario {
-                resources,
-                warnings: problems,
-                map: SourceMap::new(document, sources),
-            }),
-            None => Err(problems.into_iter().collect()),
-        }
+        let Some((resources, document)) = compiled else {
+            return Err(problems.into_iter().collect());
+        };
+        Ok(Scenario { resources, warnings: problems, map: SourceMap::new(document, sources) })
     }
 }
 

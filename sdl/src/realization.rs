@@ -84,12 +84,8 @@ impl Realization {
             }
             let hint = "it is read as `type: compute` that must be a virtual machine; \
                         `raes sdl format` writes that out";
-            report.warn(
-                code::LEGACY,
-                kind.span,
-                "`type: vm` belongs to an older SDL, and RAES refuses it",
-                hint,
-            );
+            let message = "`type: vm` belongs to an older SDL, and RAES refuses it";
+            report.warn(code::LEGACY, kind.span, message, hint);
             let place = Place { namespace: String::new(), pointer, span: kind.span };
             self.constraints.push((place, Substrate::VirtualMachine));
         }

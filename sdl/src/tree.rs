@@ -199,6 +199,11 @@ impl Node {
         self.get(key).map_or(&[], Self::items)
     }
 
+    /// The items of the list at `path`; none if there is no list.
+    pub(crate) fn items_at<'a>(&self, path: impl IntoIterator<Item = &'a str>) -> &[Node] {
+        self.at(path).map_or(&[], Self::items)
+    }
+
     pub(crate) fn entries_of(&self, key: &str) -> &[Entry] {
         self.get(key).map_or(&[], Self::entries)
     }

@@ -289,12 +289,8 @@ impl Type {
             (Self::Number, _) => "a number",
         };
         let message = format!("the value for {} is not {wanted}", quoted(name));
-        report.error(
-            code::VARIABLE,
-            value.span,
-            message,
-            "correct the value, or the variable's `type`",
-        );
+        let hint = "correct the value, or the variable's `type`";
+        report.error(code::VARIABLE, value.span, message, hint);
         Node::new(Value::Invalid, value.span)
     }
 }

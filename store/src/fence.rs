@@ -52,7 +52,7 @@ impl SqlStore {
 
     /// Another host's range is an error, since a command that found none would take it for destroyed.
     pub(crate) async fn placed_record(&self, range: &RangeName) -> Result<Option<Record>> {
-        let select = query(format!("{PLACED} AND ranges.name = $1")).bind(range.as_str());
+        let select = query(format!("{PLACED} AND ranges.name = $1")).bind(range);
         match select.fetch_optional(&self.readers).await? {
             Some(row) if !self.sees(&row)? => Err(elsewhere(range, &row)?),
             row => row.map(|row| self.placed(&row)).transpose(),
@@ -64,7 +64,7 @@ impl SqlStore {
         let mut transaction = self.pool.begin(Some(range.as_str())).await?;
         if self.is_shared() {
             let select = query("SELECT host FROM placements WHERE range_name = $1 AND host = $2");
-            let select = select.bind(range.as_str()).bind(self.state_id.as_str());
+            let select = select.bind(range).bind(&self.state_id);
             if select.fetch_optional(&mut transaction).await?.is_none() {
                 return Err(Error::Refused(format!(
                     "`{range}` does not belong to this host, or no longer does"
@@ -88,7 +88,7 @@ impl SqlStore {
         if self.folder.is_none() {
             return Err(Error::Refused("only a host can run an operation".to_owned()));
         }
-        let select = query(format!("{PLACED} AND ranges.name = $1")).bind(range.as_str());
+        let select = query(format!("{PLACED} AND ranges.name = $1")).bind(range);
         if let Some(row) = select.fetch_optional(&mut transaction).await?
             && !self.sees(&row)?
         {
@@ -98,7 +98,7 @@ impl SqlStore {
             "SELECT id FROM orders WHERE id = $1 AND ended IS NOT NULL
              UNION ALL SELECT name FROM ranges WHERE name = $2 AND revision != $3",
         );
-        let superseded = superseded.bind(status.operation_id.as_str()).bind(range.as_str());
+        let superseded = superseded.bind(&status.operation_id).bind(range);
         if superseded.bind(intent.revision).fetch_optional(&mut transaction).await?.is_some() {
             return Err(Error::Refused("it was superseded while it waited".to_owned()));
         }
@@ -106,7 +106,7 @@ impl SqlStore {
             "INSERT INTO placements (range_name, host) VALUES ($1, $2)
              ON CONFLICT (range_name) DO UPDATE SET host = excluded.host",
         );
-        take.bind(range.as_str()).bind(self.state_id.as_str()).execute(&mut transaction).await?;
+        take.bind(range).bind(&self.state_id).execute(&mut transaction).await?;
         Ok(transaction)
     }
 
@@ -123,7 +123,7 @@ impl SqlStore {
                  WHERE range_name = $3",
             );
             let held = state.map(memory_mib);
-            let update = update.bind(held.unwrap_or(0)).bind(held).bind(range.as_str());
+            let update = update.bind(held.unwrap_or(0)).bind(held).bind(range);
             update.execute(transaction).await?;
         }
         Ok(())

@@ -11,7 +11,7 @@ use crate::sql::{Query, json, query};
 impl SqlStore {
     /// A statement in which `$1` is this host, and `$2` the pool.
     fn of_pool(&self, sql: &str, pool: &RangeName) -> Query {
-        query(sql).bind(self.state_id.as_str()).bind(pool.as_str())
+        query(sql).bind(&self.state_id).bind(pool)
     }
 }
 
@@ -22,13 +22,11 @@ impl PoolStore for SqlStore {
             Some(name) => {
                 self.of_pool("SELECT pool FROM pools WHERE host = $1 AND name = $2", name)
             }
-            None => query("SELECT pool FROM pools WHERE host = $1 ORDER BY name")
-                .bind(self.state_id.as_str()),
+            None => {
+                query("SELECT pool FROM pools WHERE host = $1 ORDER BY name").bind(&self.state_id)
+            }
         };
-        self.attempt("read the pools", async {
-            select.fetch_all(&self.readers).await?.iter().map(|row| row.json("pool")).collect()
-        })
-        .await
+        self.read_all("read the pools", select, |row| row.json("pool")).await
     }
 
     async fn add_pool(&self, pool: &Pool, recipe: &[u8]) -> Result<bool, StoreError> {
@@ -49,10 +47,7 @@ impl PoolStore for SqlStore {
     async fn recipe(&self, pool: &RangeName) -> Result<Option<Vec<u8>>, StoreError> {
         let select =
             self.of_pool("SELECT sealed FROM pool_recipes WHERE host = $1 AND name = $2", pool);
-        self.attempt("read the pool's scenario", async {
-            select.fetch_optional(&self.readers).await?.map(|row| row.bytes("sealed")).transpose()
-        })
-        .await
+        self.read_one("read the pool's scenario", select, |row| row.bytes("sealed")).await
     }
 
     async fn replace_pool(&self, old: &Pool, new: Option<&Pool>) -> Result<bool, StoreError> {

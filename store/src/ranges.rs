@@ -52,8 +52,8 @@ pub(crate) fn add_operation(
     Ok(query(format!(
         "INSERT INTO operations ({columns}) VALUES ($1, $2, $3, $4, $5, $6, $7) {ending}"
     ))
-    .bind(status.operation_id.as_str())
-    .bind(range.as_str())
+    .bind(&status.operation_id)
+    .bind(range)
     .bind(status.state.to_string())
     .bind(json(status)?)
     .bind(json(intent)?)
@@ -72,7 +72,7 @@ async fn leave_unsettled(
         return Ok(());
     }
     let update = query("UPDATE ranges SET unsettled = $1 WHERE name = $2");
-    update.bind(json(&ending)?).bind(range.as_str()).execute(transaction).await.map(drop)
+    update.bind(json(&ending)?).bind(range).execute(transaction).await.map(drop)
 }
 
 pub(crate) async fn end(
@@ -84,7 +84,7 @@ pub(crate) async fn end(
         .bind(status.state.to_string())
         .bind(json(status)?)
         .bind(partial.map(json).transpose()?)
-        .bind(status.operation_id.as_str())
+        .bind(&status.operation_id)
         .fetch_one(transaction)
         .await
         .map(drop)
@@ -92,19 +92,19 @@ pub(crate) async fn end(
 
 fn observed(range: &RangeName, verification: &Verification) -> Result<Query> {
     let update = query("UPDATE ranges SET verification = $1, suspects = $2 WHERE name = $3");
-    Ok(update.bind(json(verification)?).bind(json(&verification.failed)?).bind(range.as_str()))
+    Ok(update.bind(json(verification)?).bind(json(&verification.failed)?).bind(range))
 }
 
 /// Forgets all of a range but its journal and its revision.
 pub(crate) async fn forget(transaction: &mut Transaction, range: &RangeName) -> Result<()> {
     let delete = query("DELETE FROM states WHERE range_name = $1");
-    delete.bind(range.as_str()).execute(&mut *transaction).await?;
+    delete.bind(range).execute(&mut *transaction).await?;
     let update = query(
         "UPDATE ranges SET live = 0, entered = 0, suspects = '[]', verification = NULL,
              unsettled = NULL, checkpoints = '[]'
          WHERE name = $1",
     );
-    update.bind(range.as_str()).execute(transaction).await.map(drop)
+    update.bind(range).execute(transaction).await.map(drop)
 }
 
 impl SqlStore {
@@ -141,32 +141,25 @@ impl Store for SqlStore {
     }
 
     async fn ranges(&self) -> Result<Vec<Record>, StoreError> {
-        self.attempt("list the ranges", async {
-            if self.is_shared() {
-                return self.placed_records().await;
-            }
-            let select = query("SELECT * FROM ranges WHERE live = 1 ORDER BY name");
-            select.fetch_all(&self.readers).await?.iter().map(record).collect()
-        })
-        .await
+        if self.is_shared() {
+            return self.attempt("list the ranges", self.placed_records()).await;
+        }
+        let select = query("SELECT * FROM ranges WHERE live = 1 ORDER BY name");
+        self.read_all("list the ranges", select, record).await
     }
 
     async fn record(&self, range: &RangeName) -> Result<Option<Record>, StoreError> {
-        self.attempt("read the range", async {
-            if self.is_shared() {
-                return self.placed_record(range).await;
-            }
-            let select = query("SELECT * FROM ranges WHERE live = 1 AND name = $1");
-            let row = select.bind(range.as_str()).fetch_optional(&self.readers).await?;
-            row.as_ref().map(record).transpose()
-        })
-        .await
+        if self.is_shared() {
+            return self.attempt("read the range", self.placed_record(range)).await;
+        }
+        let select = query("SELECT * FROM ranges WHERE live = 1 AND name = $1").bind(range);
+        self.read_one("read the range", select, record).await
     }
 
     async fn contents(&self, range: &RangeName) -> Result<Contents, StoreError> {
         self.attempt("read the range's state", async {
             let mut contents = Contents::default();
-            let select = query("SELECT * FROM states WHERE range_name = $1").bind(range.as_str());
+            let select = query("SELECT * FROM states WHERE range_name = $1").bind(range);
             if let Some(row) = select.fetch_optional(&self.readers).await? {
                 contents.stored.snapshot = row.json("snapshot")?;
                 contents.stored.inputs = row.json("inputs")?;
@@ -194,11 +187,11 @@ impl Store for SqlStore {
                      setup = CASE WHEN ranges.live = 1 THEN ranges.setup ELSE excluded.setup END
                  RETURNING suspects",
             );
-            let row = upsert.bind(range.as_str()).bind(json(setup)?).fetch_one(&mut transaction);
+            let row = upsert.bind(range).bind(json(setup)?).fetch_one(&mut transaction);
             let mut suspects: BTreeSet<Address> = row.await?.json("suspects")?;
             suspects.extend(intent.touched.iter().cloned());
             let update = query("UPDATE ranges SET suspects = $1 WHERE name = $2");
-            update.bind(json(&suspects)?).bind(range.as_str()).execute(&mut transaction).await?;
+            update.bind(json(&suspects)?).bind(range).execute(&mut transaction).await?;
             leave_unsettled(&mut transaction, range, status, Ending::Abandoned).await?;
             add_operation(range, status, intent, "")?.execute(&mut transaction).await?;
             transaction.commit().await
@@ -219,16 +212,16 @@ impl Store for SqlStore {
             .bind(json(&commit.checkpoints)?)
             .bind(commit.entered == Some(true))
             .bind(commit.entered == Some(false))
-            .bind(range.as_str())
+            .bind(range)
             .bind(commit.follows);
             if moved.execute(&mut transaction).await? == 0 {
                 let reason = "the range changed while the operation ran";
                 return Err(Error::Refused(reason.to_owned()));
             }
             let delete = query("DELETE FROM states WHERE range_name = $1");
-            delete.bind(range.as_str()).execute(&mut transaction).await?;
+            delete.bind(range).execute(&mut transaction).await?;
             query("INSERT INTO states VALUES ($1, $2, $3, $4, $5)")
-                .bind(range.as_str())
+                .bind(range)
                 .bind(json(&stored.snapshot)?)
                 .bind(json(&stored.inputs)?)
                 .bind(json(&stored.allocations)?)
@@ -271,7 +264,7 @@ impl Store for SqlStore {
 
     async fn settled(&self, range: &RangeName) -> Result<(), StoreError> {
         let update = query("UPDATE ranges SET unsettled = NULL WHERE name = $1");
-        self.change("record the clean-up", range, Ok(update.bind(range.as_str()))).await
+        self.change("record the clean-up", range, Ok(update.bind(range))).await
     }
 
     async fn enter(&self, range: &RangeName) -> Result<(), StoreError> {
@@ -279,7 +272,7 @@ impl Store for SqlStore {
             "UPDATE ranges SET entered = 1, clearing = 0
              WHERE live = 1 AND (clearing = 1 OR entered = 0) AND name = $1",
         );
-        self.change("mark the range as entered", range, Ok(update.bind(range.as_str()))).await
+        self.change("mark the range as entered", range, Ok(update.bind(range))).await
     }
 
     async fn set_checkpoints(
@@ -288,7 +281,7 @@ impl Store for SqlStore {
         checkpoints: &[Checkpoint],
     ) -> Result<(), StoreError> {
         let update = query("UPDATE ranges SET checkpoints = $1 WHERE live = 1 AND name = $2");
-        let update = json(checkpoints).map(|list| update.bind(list).bind(range.as_str()));
+        let update = json(checkpoints).map(|list| update.bind(list).bind(range));
         self.change("record the checkpoints", range, update).await
     }
 
@@ -307,9 +300,7 @@ impl Store for SqlStore {
     async fn journal(&self, range: &RangeName, limit: u32) -> Result<Vec<Journalled>, StoreError> {
         let select =
             query("SELECT * FROM operations WHERE range_name = $1 ORDER BY sequence DESC LIMIT $2");
-        let rows = select.bind(range.as_str()).bind(limit).fetch_all(&self.readers);
-        self.attempt("read the journal", async { rows.await?.iter().map(journalled).collect() })
-            .await
+        self.read_all("read the journal", select.bind(range).bind(limit), journalled).await
     }
 
     async fn journal_before(
@@ -323,9 +314,6 @@ impl Store for SqlStore {
              WHERE range_name = $1 AND sequence < (SELECT sequence FROM operations WHERE id = $2)
              ORDER BY sequence DESC LIMIT $3",
         );
-        let rows =
-            select.bind(range.as_str()).bind(id.as_str()).bind(limit).fetch_all(&self.readers);
-        self.attempt("read the journal", async { rows.await?.iter().map(journalled).collect() })
-            .await
+        self.read_all("read the journal", select.bind(range).bind(id).bind(limit), journalled).await
     }
 }

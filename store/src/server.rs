@@ -12,7 +12,7 @@ use plumbline_runtime::{
 use crate::SqlStore;
 use crate::error::Result;
 use crate::ranges::{add_operation, journalled};
-use crate::sql::{Query, json, query};
+use crate::sql::{Query, Row, json, query};
 
 /// How long an authorization waits for its plan: a week, in seconds.
 const LIFETIME: u64 = 7 * 24 * 60 * 60;
@@ -29,6 +29,26 @@ fn note(entry: &AuditEntry) -> Result<Query> {
     Ok(insert.bind(entry.target.as_str()).bind(entry.allowed).bind(json(entry)?))
 }
 
+impl SqlStore {
+    /// Runs a statement that changes one token or none, and adds `entry` to the audit log if it did.
+    async fn audited(
+        &self,
+        what: &str,
+        statement: Result<Query>,
+        entry: &AuditEntry,
+    ) -> Result<bool, StoreError> {
+        self.write(what, async {
+            let mut transaction = self.pool.begin(None).await?;
+            let done = statement?.execute(&mut transaction).await? == 1;
+            if done {
+                note(entry)?.execute(&mut transaction).await?;
+            }
+            transaction.commit().await.map(|()| done)
+        })
+        .await
+    }
+}
+
 #[async_trait]
 impl ServerStore for SqlStore {
     async fn add_token(
@@ -37,74 +57,46 @@ impl ServerStore for SqlStore {
         hash: &Digest,
         entry: &AuditEntry,
     ) -> Result<bool, StoreError> {
-        self.write("add the token", async {
-            let mut transaction = self.pool.begin(None).await?;
-            let insert =
-                query("INSERT INTO tokens VALUES ($1, $2, $3, $4) ON CONFLICT (name) DO NOTHING");
-            let insert =
-                insert.bind(token.name.as_str()).bind(token.id.as_str()).bind(hash.as_str());
-            let done = insert.bind(json(token)?).execute(&mut transaction).await?;
-            if done == 1 {
-                note(entry)?.execute(&mut transaction).await?;
-            }
-            transaction.commit().await.map(|()| done == 1)
-        })
-        .await
+        let insert =
+            query("INSERT INTO tokens VALUES ($1, $2, $3, $4) ON CONFLICT (name) DO NOTHING");
+        let insert = insert.bind(token.name.as_str()).bind(token.id.as_str()).bind(hash);
+        self.audited("add the token", json(token).map(|token| insert.bind(token)), entry).await
     }
 
     async fn remove_token(&self, name: &str, entry: &AuditEntry) -> Result<bool, StoreError> {
-        self.write("revoke the token", async {
-            let mut transaction = self.pool.begin(None).await?;
-            let delete = query("DELETE FROM tokens WHERE name = $1").bind(name);
-            let done = delete.execute(&mut transaction).await?;
-            if done == 1 {
-                note(entry)?.execute(&mut transaction).await?;
-            }
-            transaction.commit().await.map(|()| done == 1)
-        })
-        .await
+        let delete = query("DELETE FROM tokens WHERE name = $1").bind(name);
+        self.audited("revoke the token", Ok(delete), entry).await
     }
 
     async fn token(&self, id: &str) -> Result<Option<(Token, Digest)>, StoreError> {
-        self.attempt("read the token", async {
-            let row = query("SELECT token, hash FROM tokens WHERE id = $1").bind(id);
-            let Some(row) = row.fetch_optional(&self.readers).await? else { return Ok(None) };
-            Ok(Some((row.json("token")?, row.parsed("hash")?)))
-        })
-        .await
+        let select = query("SELECT token, hash FROM tokens WHERE id = $1").bind(id);
+        let token = |row: &Row| Ok((row.json("token")?, row.parsed("hash")?));
+        self.read_one("read the token", select, token).await
     }
 
     async fn tokens(&self) -> Result<Vec<Token>, StoreError> {
-        self.attempt("list the tokens", async {
-            let rows = query("SELECT token FROM tokens ORDER BY name").fetch_all(&self.readers);
-            rows.await?.iter().map(|row| row.json("token")).collect()
-        })
-        .await
+        let select = query("SELECT token FROM tokens ORDER BY name");
+        self.read_all("list the tokens", select, |row| row.json("token")).await
     }
 
     async fn revision(&self, range: &RangeName) -> Result<u64, StoreError> {
-        self.attempt("read the range's revision", async {
-            let select = query("SELECT revision FROM ranges WHERE name = $1").bind(range.as_str());
-            select.fetch_optional(&self.readers).await?.map_or(Ok(0), |row| row.count("revision"))
-        })
-        .await
+        let select = query("SELECT revision FROM ranges WHERE name = $1").bind(range);
+        let found = self.read_one("read the range's revision", select, |row| row.count("revision"));
+        Ok(found.await?.unwrap_or(0))
     }
 
     async fn authorize(&self, range: &RangeName, set: &[Authorization]) -> Result<(), StoreError> {
         self.write("authorize the plan", async {
             let mut transaction = self.pool.begin(Some(range.as_str())).await?;
             for authorization in set {
-                query("DELETE FROM authorizations WHERE range_name = $1 AND plan = $2")
-                    .bind(range.as_str())
-                    .bind(authorization.terms.plan.as_str())
-                    .execute(&mut transaction)
-                    .await?;
+                let delete = query("DELETE FROM authorizations WHERE range_name = $1 AND plan = $2");
+                delete.bind(range).bind(&authorization.terms.plan).execute(&mut transaction).await?;
                 query(
                     "INSERT INTO authorizations (range_name, plan, revision, plan_set, expires, terms, attachment)
                      VALUES ($1, $2, $3, $4, $5, $6, $7)",
                 )
-                    .bind(range.as_str())
-                    .bind(authorization.terms.plan.as_str())
+                    .bind(range)
+                    .bind(&authorization.terms.plan)
                     .bind(authorization.terms.revision)
                     .bind(authorization.set.as_ref().map(OperationId::as_str))
                     .bind(now() + LIFETIME)
@@ -113,16 +105,13 @@ impl ServerStore for SqlStore {
                     .execute(&mut transaction)
                     .await?;
             }
-            query(
+            let outdated = query(
                 "DELETE FROM authorizations WHERE range_name = $1 AND (
                      revision < (SELECT revision FROM ranges WHERE name = $1)
                      OR sequence NOT IN (
                          SELECT sequence FROM authorizations WHERE range_name = $1 ORDER BY sequence DESC LIMIT $2))",
-            )
-            .bind(range.as_str())
-            .bind(MOST_AUTHORIZATIONS)
-            .execute(&mut transaction)
-            .await?;
+            );
+            outdated.bind(range).bind(MOST_AUTHORIZATIONS).execute(&mut transaction).await?;
             transaction.commit().await?;
             // On its own, since it reaches the rows of other ranges.
             let expired = query("DELETE FROM authorizations WHERE expires < $1").bind(now());
@@ -136,16 +125,14 @@ impl ServerStore for SqlStore {
         range: &RangeName,
         plan: &Digest,
     ) -> Result<Option<Authorization>, StoreError> {
-        self.attempt("read the authorization", async {
-            let row = query(
-                "SELECT * FROM authorizations WHERE range_name = $1 AND plan = $2 AND expires >= $3",
-            );
-            let row = row.bind(range.as_str()).bind(plan.as_str()).bind(now());
-            let Some(row) = row.fetch_optional(&self.readers).await? else { return Ok(None) };
+        let select = query(
+            "SELECT * FROM authorizations WHERE range_name = $1 AND plan = $2 AND expires >= $3",
+        );
+        self.read_one("read the authorization", select.bind(range).bind(plan).bind(now()), |row| {
             let mut authorization: Authorization = row.json("terms")?;
             authorization.terms.revision = row.count("revision")?;
             authorization.attachment = row.bytes("attachment")?;
-            Ok(Some(authorization))
+            Ok(authorization)
         })
         .await
     }
@@ -162,21 +149,18 @@ impl ServerStore for SqlStore {
                     "UPDATE authorizations SET revision = revision + 1
                      WHERE range_name = $1 AND plan_set = $2 AND revision = $3 AND plan != $4",
                 )
-                .bind(range.as_str())
+                .bind(range)
                 .bind(spent.set.as_ref().map(OperationId::as_str))
                 .bind(spent.terms.revision)
-                .bind(spent.terms.plan.as_str())
+                .bind(&spent.terms.plan)
                 .execute(&mut transaction)
                 .await?;
             }
-            query(
+            let erase = query(
                 "UPDATE authorizations SET attachment = $2
                  WHERE range_name = $1 AND revision < (SELECT revision FROM ranges WHERE name = $1)",
-            )
-            .bind(range.as_str())
-            .bind(&b""[..])
-            .execute(&mut transaction)
-            .await?;
+            );
+            erase.bind(range).bind(&b""[..]).execute(&mut transaction).await?;
             transaction.commit().await
         })
         .await
@@ -187,21 +171,13 @@ impl ServerStore for SqlStore {
         range: &RangeName,
         id: &OperationId,
     ) -> Result<Option<Journalled>, StoreError> {
-        self.attempt("read the operation", async {
-            let row = query("SELECT * FROM operations WHERE id = $1 AND range_name = $2");
-            let row = row.bind(id.as_str()).bind(range.as_str()).fetch_optional(&self.readers);
-            row.await?.as_ref().map(journalled).transpose()
-        })
-        .await
+        let select = query("SELECT * FROM operations WHERE id = $1 AND range_name = $2");
+        self.read_one("read the operation", select.bind(id).bind(range), journalled).await
     }
 
     async fn claimant(&self, key: &Digest) -> Result<Option<Journalled>, StoreError> {
-        self.attempt("look the idempotency key up", async {
-            let row = query("SELECT * FROM operations WHERE claim = $1");
-            let row = row.bind(key.as_str()).fetch_optional(&self.readers);
-            row.await?.as_ref().map(journalled).transpose()
-        })
-        .await
+        let select = query("SELECT * FROM operations WHERE claim = $1").bind(key);
+        self.read_one("look the idempotency key up", select, journalled).await
     }
 
     async fn resolve(
@@ -236,11 +212,7 @@ impl ServerStore for SqlStore {
             }
             None => query("SELECT entry FROM audit ORDER BY sequence DESC LIMIT $1"),
         };
-        self.attempt("read the audit log", async {
-            let rows = select.bind(limit).fetch_all(&self.readers).await?;
-            rows.iter().map(|row| row.json("entry")).collect()
-        })
-        .await
+        self.read_all("read the audit log", select.bind(limit), |row| row.json("entry")).await
     }
 
     async fn tally(&self, range: &RangeName) -> Result<Tally, StoreError> {
@@ -249,7 +221,7 @@ impl ServerStore for SqlStore {
             let states = query(
                 "SELECT state, count(*) AS n FROM operations WHERE range_name = $1 GROUP BY state",
             );
-            for row in states.bind(range.as_str()).fetch_all(&self.readers).await? {
+            for row in states.bind(range).fetch_all(&self.readers).await? {
                 tally.operations.insert(row.parsed("state")?, row.count("n")?);
             }
             let audit = query(

@@ -8,7 +8,7 @@ use plumbline_runtime::{StoreError, fault};
 use crate::connect::{FILE, connect, failure};
 use crate::error::{Error, Result};
 use crate::migrate::MIGRATIONS;
-use crate::sql::{Pool, query};
+use crate::sql::{Pool, Query, Row, query};
 
 /// A [`Store`](plumbline_runtime::Store) in SQLite or in PostgreSQL, as one host sees it. Cloning it is cheap.
 #[derive(Clone, Debug)]
@@ -82,6 +82,28 @@ impl SqlStore {
             }
             (None, cause) => StoreError::caused(format!("cannot {what} in PostgreSQL"), cause),
         })
+    }
+
+    /// Reads each row that `select` finds.
+    pub(crate) async fn read_all<T, All: FromIterator<T>>(
+        &self,
+        what: &str,
+        select: Query,
+        read: fn(&Row) -> Result<T>,
+    ) -> Result<All, StoreError> {
+        let rows = select.fetch_all(&self.readers);
+        self.attempt(what, async { rows.await?.iter().map(read).collect() }).await
+    }
+
+    /// Reads the row that `select` finds, if it finds one.
+    pub(crate) async fn read_one<T>(
+        &self,
+        what: &str,
+        select: Query,
+        read: fn(&Row) -> Result<T>,
+    ) -> Result<Option<T>, StoreError> {
+        let row = select.fetch_optional(&self.readers);
+        self.attempt(what, async { row.await?.as_ref().map(read).transpose() }).await
     }
 
     /// [`Self::attempt`], for work that writes.

@@ -1,11 +1,14 @@
 //! What a machine reports of itself: its system, its size, its addresses and its listeners.
 
+use std::fmt::Display;
+
 use plumbline_contracts::Concern;
 use plumbline_contracts::observed::{GuestFacts, Observed, OsFacts};
 use plumbline_projection::{Instance, Os};
 
-use super::{At, Finding, Judge, Observer, list};
+use super::{At, Finding, Judge, Observer, UNREPORTED, list};
 use crate::Subject;
+use crate::blueprint::stated_os;
 
 impl Judge<'_> {
     pub(super) fn guest(&mut self, at: At<'_>, instance: &Instance, seen: &Observed<GuestFacts>) {
@@ -17,94 +20,63 @@ impl Judge<'_> {
         for service in &instance.node.services {
             let listener = (service.protocol, service.port);
             let subject = Subject::Listener { port: service.port, protocol: service.protocol };
-            self.check(
-                at.about(Concern::Service, Observer::Guest),
-                subject,
-                "listening",
-                seen,
-                |facts| {
-                    if facts.listeners.contains(&listener) {
-                        Finding::of(true, "listening")
-                    } else {
-                        Finding::Missing
-                    }
-                },
-            );
+            let at = at.about(Concern::Service, Observer::Guest);
+            self.check(at, subject, "listening", seen, |facts| {
+                let listens = facts.listeners.contains(&listener);
+                if listens { Finding::of(true, "listening") } else { Finding::Missing }
+            });
         }
         self.placements(at, instance, seen);
+    }
+
+    /// Checks that a field which a guest may have left out is the planned one.
+    fn reported<T: PartialEq + Display>(
+        &mut self,
+        at: At<'_>,
+        subject: &str,
+        expected: &T,
+        seen: &Observed<GuestFacts>,
+        field: fn(&GuestFacts) -> &Option<T>,
+    ) {
+        self.check(at, Subject::other(subject), expected, seen, |facts| {
+            field(facts).as_ref().map_or(UNREPORTED, |value| Finding::of(value == expected, value))
+        });
     }
 
     fn system(&mut self, at: At<'_>, instance: &Instance, seen: &Observed<GuestFacts>) {
         let node = &instance.node;
         if !self.envelope.only_describes(Concern::OperatingSystem) {
-            let Os { family, distribution, version, .. } = &node.os;
-            let stated: Vec<_> =
-                [family, distribution, version].into_iter().flatten().map(String::as_str).collect();
+            let stated = stated_os(&node.os);
             let expected = if stated.is_empty() { "any".to_owned() } else { stated.join(" ") };
-            self.check(
-                at.about(Concern::OperatingSystem, Observer::Guest),
-                Subject::other("OS"),
-                expected,
-                seen,
-                |facts| {
-                    Finding::or_unknown(facts.os.as_ref().map(|os| operating_system(&node.os, os)))
-                },
-            );
+            let at = at.about(Concern::OperatingSystem, Observer::Guest);
+            self.check(at, Subject::other("OS"), expected, seen, |facts| {
+                facts.os.as_ref().map_or(UNREPORTED, |os| operating_system(&node.os, os))
+            });
         }
         let architecture = &self.envelope.configuration().architecture;
-        self.check(
-            at.about(Concern::Architecture, Observer::GuestToo),
-            Subject::other("architecture inside"),
-            architecture,
-            seen,
-            |facts| {
-                Finding::or_unknown(
-                    facts.architecture.as_ref().map(|name| Finding::of(name == architecture, name)),
-                )
-            },
-        );
+        let inside = at.about(Concern::Architecture, Observer::GuestToo);
+        self.reported(inside, "architecture inside", architecture, seen, |it| &it.architecture);
         let size = at.about(Concern::ResourceAllocation, Observer::GuestToo);
         // Firmware keeps some RAM for itself. The host's figure, checked beside this one, is exact.
         let plausible =
             node.memory_mib.saturating_sub((node.memory_mib / 8).clamp(8, 128))..=node.memory_mib;
-        self.check(
-            size,
-            Subject::other("RAM inside"),
-            format_args!("about {} MiB", node.memory_mib),
-            seen,
-            |facts| {
-                Finding::or_unknown(
-                    facts.memory_mib.map(|mib| {
-                        Finding::of(plausible.contains(&mib), format_args!("{mib} MiB"))
-                    }),
-                )
-            },
-        );
-        self.check(size, Subject::other("CPUs inside"), node.cpus, seen, |facts| {
-            Finding::or_unknown(facts.cpus.map(|cpus| Finding::of(cpus == node.cpus, cpus)))
+        let expected = format_args!("about {} MiB", node.memory_mib);
+        self.check(size, Subject::other("RAM inside"), expected, seen, |facts| {
+            let Some(mib) = facts.memory_mib else { return UNREPORTED };
+            Finding::of(plausible.contains(&mib), format_args!("{mib} MiB"))
         });
+        self.reported(size, "CPUs inside", &node.cpus, seen, |facts| &facts.cpus);
     }
 
     fn addresses(&mut self, at: At<'_>, instance: &Instance, seen: &Observed<GuestFacts>) {
-        self.check(at, Subject::other("host name"), &instance.hostname, seen, |facts| {
-            Finding::or_unknown(
-                facts.hostname.as_ref().map(|name| Finding::of(*name == instance.hostname, name)),
-            )
-        });
+        self.reported(at, "host name", &instance.hostname, seen, |facts| &facts.hostname);
         for nic in &instance.nics {
-            let subject = Subject::other(format_args!(
-                "address on {}",
-                self.blueprint.networks[&nic.network].name
-            ));
+            let switch = &self.blueprint.networks[&nic.network].name;
+            let subject = Subject::other(format_args!("address on {switch}"));
             self.check(at, subject, list(nic.address), seen, |facts| {
-                match facts.interfaces.get(&nic.mac) {
-                    // On plain layer 2 the guest's addresses are its own business.
-                    Some(held) => Finding::of(
-                        nic.address.is_none() || held.iter().eq(&nic.address),
-                        list(held),
-                    ),
-                    None => Finding::Missing,
-                }
+                let Some(held) = facts.interfaces.get(&nic.mac) else { return Finding::Missing };
+                // On plain layer 2 the guest's addresses are its own business.
+                Finding::of(nic.address.is_none() || held.iter().eq(&nic.address), list(held))
             });
         }
         let routes = instance.default_routes();
@@ -114,21 +86,12 @@ impl Judge<'_> {
             });
         }
         for lookup in &instance.lookups {
-            self.check(
-                at,
-                Subject::other(format_args!("name {}", lookup.name)),
-                list(&lookup.addresses),
-                seen,
-                |facts| {
-                    Finding::or_unknown(facts.lookups.get(&lookup.name).map(|answers| {
-                        Finding::of(
-                            !answers.is_empty()
-                                && answers.iter().all(|answer| lookup.addresses.contains(answer)),
-                            list(answers),
-                        )
-                    }))
-                },
-            );
+            let subject = Subject::other(format_args!("name {}", lookup.name));
+            self.check(at, subject, list(&lookup.addresses), seen, |facts| {
+                let Some(answers) = facts.lookups.get(&lookup.name) else { return UNREPORTED };
+                let are_planned = answers.iter().all(|answer| lookup.addresses.contains(answer));
+                Finding::of(!answers.is_empty() && are_planned, list(answers))
+            });
         }
     }
 }

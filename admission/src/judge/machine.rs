@@ -11,6 +11,7 @@ use plumbline_projection::Instance;
 
 use super::{At, Finding, Judge, Observer, list, part, unplanned};
 use crate::Subject;
+use crate::check::WHOLE_RANGE;
 
 impl Judge<'_> {
     pub(super) fn instances(
@@ -20,10 +21,7 @@ impl Judge<'_> {
     ) {
         let blueprint = self.blueprint;
         for instance in blueprint.instances.values() {
-            let at = At {
-                instance: Some(&instance.name),
-                ..At::resource(&instance.node.address, Concern::Topology)
-            };
+            let at = At::resource(&instance.node.address, Concern::Topology).on(&instance.name);
             match part(seen, |instances| instances.get(&instance.name)) {
                 Observed::Value(facts, _) => {
                     if self.machine(at, instance, &facts.machine) {
@@ -50,45 +48,24 @@ impl Judge<'_> {
         let node = &instance.node;
         let envelope = self.envelope;
         let about = |concern| at.about(concern, Observer::Host);
-        self.equal(
-            about(Concern::ComputeSubstrate),
-            "substrate",
-            &envelope.substrate().to_owned(),
-            &seen.substrate,
-        );
-        self.equal(
-            about(Concern::Architecture),
-            "architecture",
-            &envelope.configuration().architecture,
-            &seen.architecture,
-        );
+        let substrate = envelope.substrate().to_owned();
+        self.equal(about(Concern::ComputeSubstrate), "substrate", &substrate, &seen.substrate);
+        let architecture = &envelope.configuration().architecture;
+        self.equal(about(Concern::Architecture), "architecture", architecture, &seen.architecture);
+        let size = about(Concern::ResourceAllocation);
         let mib = |mib: &u64| format!("{mib} MiB");
-        self.equal(
-            about(Concern::ResourceAllocation),
-            "RAM",
-            &mib(&node.memory_mib),
-            &part(&seen.memory_mib, |m| Some(mib(m))),
-        );
-        self.equal(about(Concern::ResourceAllocation), "CPUs", &node.cpus, &seen.cpus);
-        let planned = node
-            .boot
-            .digest()
-            .map_or(BootFacts::Appliance, |digest| BootFacts::Image(digest.clone()));
-        self.check(
-            about(Concern::Image),
-            Subject::other("image"),
-            image(&planned),
-            &seen.boot,
-            |boot| Finding::of(*boot == planned, image(boot)),
-        );
+        self.equal(size, "RAM", &mib(&node.memory_mib), &part(&seen.memory_mib, |m| Some(mib(m))));
+        self.equal(size, "CPUs", &node.cpus, &seen.cpus);
+        let planned = node.boot.digest().cloned().map_or(BootFacts::Appliance, BootFacts::Image);
+        let subject = Subject::other("image");
+        self.check(about(Concern::Image), subject, image(&planned), &seen.boot, |boot| {
+            Finding::of(*boot == planned, image(boot))
+        });
         let macs: BTreeSet<_> = instance.nics.iter().map(|nic| nic.mac).collect();
-        self.check(
-            about(Concern::Topology),
-            Subject::other("NICs"),
-            list(&macs),
-            &seen.macs,
-            |seen| Finding::of(*seen == macs, list(seen)),
-        );
+        let subject = Subject::other("NICs");
+        self.check(about(Concern::Topology), subject, list(&macs), &seen.macs, |seen| {
+            Finding::of(*seen == macs, list(seen))
+        });
         true
     }
 
@@ -98,19 +75,11 @@ impl Judge<'_> {
         for volume in blueprint.volumes.values() {
             let found =
                 part(seen, |volumes| Some(lifecycle(volumes.get(&volume.address)?.retained)));
-            self.equal(
-                At::resource(&volume.address, Concern::ContentPlacement),
-                "volume",
-                &lifecycle(volume.retain),
-                &found,
-            );
+            let at = At::resource(&volume.address, Concern::ContentPlacement);
+            self.equal(at, "volume", &lifecycle(volume.retain), &found);
         }
-        let claimed = self
-            .envelope
-            .configuration()
-            .supported_content_types
-            .iter()
-            .any(|kind| kind == terms::PERSISTENT_VOLUME);
+        let supported = &self.envelope.configuration().supported_content_types;
+        let claimed = supported.iter().any(|kind| kind == terms::PERSISTENT_VOLUME);
         if claimed || seen.value().is_some() {
             self.nothing_else(seen, "volume", |address, facts| {
                 facts.retained || blueprint.volumes.contains_key(address)
@@ -138,8 +107,7 @@ impl Judge<'_> {
             }
         };
         if others == 0 {
-            let range = self.range.clone();
-            let at = At::resource(&range, Concern::Topology);
+            let at = At::resource(&WHOLE_RANGE, Concern::Topology);
             self.check(at, Subject::other(format_args!("other {kind}s")), "none", &listed, |()| {
                 Finding::of(true, "none")
             });

@@ -13,7 +13,7 @@ use plumbline_contracts::{
 };
 use plumbline_projection::{Blueprint, NoteKind};
 
-use crate::check::whole_range;
+use crate::check::WHOLE_RANGE;
 use crate::{Check, CheckResults, Rule, Subject, Verdict, scrub};
 
 /// The most characters of a guest's own words that a check keeps.
@@ -26,11 +26,9 @@ pub(crate) fn judge(
     challenge: &Challenge,
     observations: &Observations,
 ) -> CheckResults {
-    let range = whole_range();
-    let mut judge = Judge { blueprint, envelope, secrets, challenge, range, checks: Vec::new() };
+    let mut judge = Judge { blueprint, envelope, secrets, challenge, checks: Vec::new() };
     if observations.challenge.as_ref() != Some(challenge) {
-        let range = judge.range.clone();
-        judge.stale(At::resource(&range, Concern::Topology), "the host's answer");
+        judge.stale(At::resource(&WHOLE_RANGE, Concern::Topology), "the host's answer");
     }
     judge.networks(&observations.fabric);
     judge.instances(&observations.instances, &observations.fabric);
@@ -48,7 +46,6 @@ struct Judge<'a> {
     envelope: &'a Envelope,
     secrets: &'a Secrets,
     challenge: &'a Challenge,
-    range: Address,
     checks: Vec<Check>,
 }
 
@@ -77,6 +74,10 @@ impl<'a> At<'a> {
         Self { address, instance: None, concern, observer: Observer::Host }
     }
 
+    fn on(self, instance: &'a InstanceName) -> Self {
+        Self { instance: Some(instance), ..self }
+    }
+
     fn about(self, concern: Concern, observer: Observer) -> Self {
         Self { concern, observer, ..self }
     }
@@ -94,14 +95,12 @@ enum Finding {
     Unknown(String),
 }
 
+/// The finding for a field that the observer left out.
+const UNREPORTED: Finding = Finding::Unknown(String::new());
+
 impl Finding {
     fn of(same: bool, observed: impl Display) -> Self {
         if same { Self::Same(observed.to_string()) } else { Self::Differs(observed.to_string()) }
-    }
-
-    /// The finding for a field that the observer may have left out.
-    fn or_unknown(finding: Option<Self>) -> Self {
-        finding.unwrap_or(Self::Unknown(String::new()))
     }
 }
 
@@ -184,19 +183,15 @@ impl Judge<'_> {
 
     /// O3.
     fn unplanned(&mut self, instance: Option<&InstanceName>, subject: Subject, strength: Strength) {
-        let range = self.range.clone();
-        let at = At { instance, ..At::resource(&range, Concern::Topology) };
+        let at = At { instance, ..At::resource(&WHOLE_RANGE, Concern::Topology) };
         let words = (subject, "none".to_owned(), "exists".to_owned());
         self.record(at, words, Verdict::Diverged, strength, Some(Rule::O3));
     }
 
     /// O4, for an answer to another challenge.
     fn stale(&mut self, at: At<'_>, subject: &str) {
-        let words = (
-            Subject::other(subject),
-            "an answer to this request".to_owned(),
-            "an answer to another request".to_owned(),
-        );
+        let expected = "an answer to this request".to_owned();
+        let words = (Subject::other(subject), expected, "an answer to another request".to_owned());
         self.record(at, words, Verdict::Unverified, Strength::None, Some(Rule::O4));
     }
 

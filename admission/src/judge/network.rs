@@ -3,20 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plumbline_contracts::observed::{FabricFacts, NetworkFacts, Observed, ProbeFacts, RuleFacts};
-use plumbline_contracts::{Address, Concern, InstanceName, Strength};
+use plumbline_contracts::{Concern, Strength};
 use plumbline_projection::{Expectation, Instance, Network, Rule};
 
 use super::{At, Finding, Judge, Observer, list, part, unplanned};
 use crate::Subject;
+use crate::check::WHOLE_RANGE;
 
 impl Judge<'_> {
     pub(super) fn networks(&mut self, fabric: &Observed<FabricFacts>) {
         let blueprint = self.blueprint;
-        let range = self.range.clone();
         for network in blueprint.networks.values() {
             self.network(network, &part(fabric, |fabric| fabric.networks.get(&network.address)));
         }
-        let at = At::resource(&range, Concern::Network);
+        let at = At::resource(&WHOLE_RANGE, Concern::Network);
         match fabric {
             Observed::Value(_, strength) if blueprint.is_empty() => {
                 self.unplanned(None, Subject::other("network of the range"), *strength)
@@ -31,22 +31,15 @@ impl Judge<'_> {
             }),
         }
         let Observed::Value(fabric, strength) = fabric else { return };
-        let planned: BTreeSet<(&InstanceName, &Address)> = blueprint
-            .instances
-            .values()
-            .flat_map(|instance| &instance.nics)
-            .map(|nic| (&nic.instance, &nic.network))
-            .collect();
+        let nics = blueprint.instances.values().flat_map(|instance| &instance.nics);
+        let planned: BTreeSet<_> = nics.map(|nic| (&nic.instance, &nic.network)).collect();
         for (address, network) in &fabric.networks {
             if !blueprint.networks.contains_key(address) {
                 self.unplanned(None, unplanned("switch", address), *strength);
             }
             for port in network.ports.iter().filter(|port| !planned.contains(&(*port, address))) {
-                self.unplanned(
-                    None,
-                    Subject::other(format_args!("port of {port} on {address}")),
-                    *strength,
-                );
+                let subject = Subject::other(format_args!("port of {port} on {address}"));
+                self.unplanned(None, subject, *strength);
             }
         }
     }
@@ -60,19 +53,11 @@ impl Judge<'_> {
         }
         let gateway = network.subnet.map(|subnet| subnet.interface(subnet.gateway));
         self.equal(at, "gateway", &list(gateway), &part(seen, |facts| Some(list(&facts.gateways))));
-        self.equal(
-            at,
-            "links",
-            &list(&network.links),
-            &part(seen, |facts| Some(list(&facts.links))),
-        );
+        let links = part(seen, |facts| Some(list(&facts.links)));
+        self.equal(at, "links", &list(&network.links), &links);
         let way_out = |open: bool| if open { "open" } else { "none" };
-        self.equal(
-            at,
-            "way out",
-            &way_out(network.egress),
-            &part(seen, |facts| Some(way_out(facts.egress))),
-        );
+        let egress = part(seen, |facts| Some(way_out(facts.egress)));
+        self.equal(at, "way out", &way_out(network.egress), &egress);
         self.rules(at, &network.rules, &part(seen, |facts| Some(facts.rules.as_slice())));
     }
 
@@ -86,17 +71,10 @@ impl Judge<'_> {
         for nic in &instance.nics {
             let port =
                 part(fabric, |fabric| fabric.networks.get(&nic.network)?.ports.get(&instance.name));
-            let subject = Subject::other(format_args!(
-                "port on {}",
-                self.blueprint.networks[&nic.network].name
-            ));
-            self.check(
-                at.about(Concern::Topology, Observer::Host),
-                subject,
-                "attached",
-                &port,
-                |_| Finding::of(true, "attached"),
-            );
+            let switch = &self.blueprint.networks[&nic.network].name;
+            let subject = Subject::other(format_args!("port on {switch}"));
+            let at = at.about(Concern::Topology, Observer::Host);
+            self.check(at, subject, "attached", &port, |_| Finding::of(true, "attached"));
         }
         if !instance.nics.is_empty() {
             let rules = part(fabric, |fabric| {
@@ -112,13 +90,10 @@ impl Judge<'_> {
         }
         let planned: Vec<_> = planned.iter().map(in_force).collect();
         let expected = list(planned.iter().map(describe));
-        self.check(
-            at.about(Concern::Acl, Observer::Host),
-            Subject::other("rules"),
-            expected,
-            seen,
-            |rules| Finding::of(*rules == planned, list(rules.iter().map(describe))),
-        );
+        let at = at.about(Concern::Acl, Observer::Host);
+        self.check(at, Subject::other("rules"), expected, seen, |rules| {
+            Finding::of(*rules == planned, list(rules.iter().map(describe)))
+        });
     }
 
     pub(super) fn probes(&mut self, seen: &BTreeMap<String, Observed<ProbeFacts>>) {
@@ -127,12 +102,8 @@ impl Judge<'_> {
         }
         let unseen = Observed::default();
         for probe in self.blueprint.probes() {
-            let at = At {
-                address: &probe.address,
-                instance: Some(&probe.from),
-                concern: Concern::Acl,
-                observer: Observer::GuestToo,
-            };
+            let at = At::resource(&probe.address, Concern::Acl).on(&probe.from);
+            let at = At { observer: Observer::GuestToo, ..at };
             let expected = if probe.expect == Expectation::Pass { "passes" } else { "denied" };
             let seen = seen.get(&probe.id).unwrap_or(&unseen);
             self.check(at, Subject::Connection(probe.id.clone()), expected, seen, |facts| {

@@ -10,7 +10,7 @@ use plumbline_projection::{Account, Body, File, Instance, Mount, Package, Placem
 use sha_crypt::{PasswordVerifier, ShaCrypt};
 
 use super::guest::is_version;
-use super::{At, Finding, Judge, Observer, list};
+use super::{At, Finding, Judge, Observer, UNREPORTED, list};
 use crate::Subject;
 
 /// Below this, a user came with the system and is not removed.
@@ -42,16 +42,11 @@ impl<'a> Judge<'a> {
                 }
                 Placement::Mount(mount) => self.mount(at(Concern::ContentPlacement), mount, seen),
                 other => {
-                    let unknown = Observed::<()>::NotObserved(
-                        "this kind of placement has no check".to_owned(),
-                    );
-                    self.check(
-                        at(Concern::ContentPlacement),
-                        Subject::other(other.address()),
-                        "placed",
-                        &unknown,
-                        |()| Finding::Missing,
-                    );
+                    let reason = "this kind of placement has no check";
+                    let unknown = Observed::<()>::NotObserved(reason.to_owned());
+                    let at = at(Concern::ContentPlacement);
+                    let subject = Subject::other(other.address());
+                    self.check(at, subject, "placed", &unknown, |()| Finding::Missing);
                 }
             }
         }
@@ -87,7 +82,7 @@ impl<'a> Judge<'a> {
             .map_or_else(String::new, |kind| describe(kind, file.mode, file.owner.as_str()));
         self.check(at, Subject::File(file.path.clone()), expected, seen, |facts| {
             match (facts.files.get(&file.path), &planned) {
-                (None, _) => Finding::Unknown(String::new()),
+                (None, _) => UNREPORTED,
                 (Some(None), _) => Finding::Missing,
                 (_, None) => Finding::Unknown(NO_SECRET.to_owned()),
                 (Some(Some(FileFacts { kind, mode, owner, .. })), Some(planned)) => Finding::of(
@@ -116,7 +111,7 @@ impl<'a> Judge<'a> {
         let subject = Subject::Account(account.username.clone());
         self.check(at, subject, expected.join("; "), seen, |facts| {
             match (facts.accounts.get(&account.username), password, keys) {
-                (None, ..) => Finding::Unknown(String::new()),
+                (None, ..) => UNREPORTED,
                 (Some(None), ..) => Finding::Missing,
                 (Some(Some(facts)), Ok(password), Some(keys)) => {
                     compare_account(account, password, &keys, facts)
@@ -126,28 +121,15 @@ impl<'a> Judge<'a> {
         });
     }
 
-    fn package(
-        &mut self,
-        at: At<'_>,
-        Package { name, version, .. }: &Package,
-        seen: &Observed<GuestFacts>,
-    ) {
+    fn package(&mut self, at: At<'_>, package: &Package, seen: &Observed<GuestFacts>) {
+        let Package { name, version, .. } = package;
         let expected = version.as_deref().unwrap_or("any version");
         self.check(at, Subject::other(format_args!("package {name}")), expected, seen, |facts| {
-            match facts.packages.get(name) {
-                None => Finding::Unknown(String::new()),
-                Some(None) => Finding::Missing,
-                Some(Some(installed)) => {
-                    let upstream =
-                        installed.split_once(':').map_or(installed.as_str(), |(_epoch, rest)| rest);
-                    Finding::of(
-                        version.as_ref().is_none_or(|wanted| {
-                            installed == wanted || is_version(upstream, wanted)
-                        }),
-                        installed,
-                    )
-                }
-            }
+            let Some(installed) = facts.packages.get(name) else { return UNREPORTED };
+            let Some(installed) = installed.as_deref() else { return Finding::Missing };
+            let upstream = installed.split_once(':').map_or(installed, |(_epoch, rest)| rest);
+            let is_wanted = |wanted: &str| installed == wanted || is_version(upstream, wanted);
+            Finding::of(version.as_deref().is_none_or(is_wanted), installed)
         });
     }
 
@@ -172,10 +154,8 @@ impl<'a> Judge<'a> {
                 || user.password != PasswordFacts::Locked
                 || !user.keys.is_empty()
         };
-        let files = facts
-            .files
-            .iter()
-            .filter(|(_, file)| file.as_ref().is_some_and(|file| file.kind != FileKind::Directory));
+        let is_file = |file: &FileFacts| file.kind != FileKind::Directory;
+        let files = facts.files.iter().filter(|(_, file)| file.as_ref().is_some_and(is_file));
         let accounts = facts.accounts.iter().filter(|(_, user)| user.as_ref().is_some_and(usable));
         let files = files.map(|(path, _)| Subject::File(path.clone()));
         let accounts = accounts.map(|(name, _)| Subject::Account(name.clone()));
@@ -213,12 +193,9 @@ fn compare_account(
         && keys == seen.keys
         && planned.disabled == seen.disabled;
 
-    let mut words = vec![format!(
-        "groups {}; shell {}; home {}; {password_words}",
-        list(groups()),
-        seen.shell,
-        seen.home
-    )];
+    let AccountFacts { shell, home, .. } = seen;
+    let groups = list(groups());
+    let mut words = vec![format!("groups {groups}; shell {shell}; home {home}; {password_words}")];
     match (keys == seen.keys, keys.is_empty()) {
         (true, true) => {}
         (true, false) => words.push("its keys".to_owned()),

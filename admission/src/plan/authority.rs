@@ -37,11 +37,9 @@ pub(super) fn is_complete(plan: &Plan) -> Result<(), Refusal> {
         let known = kinds().find(|(_, kind)| kind.name == grant.kind);
         for subject in subjects {
             let excess = || {
-                violation(
-                    "excess",
-                    &subject.address,
-                    format_args!("this resource has an extra `{}` authority row", grant.kind),
-                )
+                let message =
+                    format_args!("this resource has an extra `{}` authority row", grant.kind);
+                violation("excess", &subject.address, message)
             };
             let ((bit, kind), &i) = known.zip(index.get(&subject.address)).ok_or_else(excess)?;
             let rows = &mut rows[i];
@@ -90,11 +88,8 @@ fn none_is_missing(rows: &Rows<'_>, payload: &Value) -> Result<(), Violation> {
         if !derived
             || payload.pointer(kind.pointer).is_some_and(|value| !value.is_null()) && !covered()
         {
-            return Err(violation(
-                "incomplete",
-                address,
-                format_args!("this resource has no `{}` authority row", kind.name),
-            ));
+            let message = format_args!("this resource has no `{}` authority row", kind.name);
+            return Err(violation("incomplete", address, message));
         }
     }
     Ok(())
@@ -142,20 +137,12 @@ fn one_constraint_per_node(plan: &Plan) -> Result<(), Refusal> {
     let mut unconstrained: HashSet<_> = nodes().collect();
     for constraint in &plan.constraints {
         if !unconstrained.remove(&constraint.address) {
-            return Err(violation(
-                "excess",
-                &constraint.address,
-                "this resource has an extra substrate constraint",
-            )
-            .into());
+            let message = "this resource has an extra substrate constraint";
+            return Err(violation("excess", &constraint.address, message).into());
         }
         if (constraint.posture == Posture::Open) != constraint.value_domain.is_none() {
-            return Err(violation(
-                "selection-invalid",
-                &constraint.address,
-                "this node's substrate constraint contradicts itself",
-            )
-            .into());
+            let message = "this node's substrate constraint contradicts itself";
+            return Err(violation("selection-invalid", &constraint.address, message).into());
         }
     }
     let missing = nodes().filter(|node| unconstrained.contains(node));

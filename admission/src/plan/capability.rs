@@ -6,6 +6,7 @@ use plumbline_contracts::envelope::{Bounds, Configuration, Disposition, terms};
 use plumbline_contracts::{Concern, Envelope, Fix, Plan, RuntimeDomain};
 use plumbline_projection::{Need, Os, Reading, Settings};
 
+use crate::blueprint::stated_os;
 use crate::rule::plan_address;
 use crate::{Refusal, Rule, Target, Violation};
 
@@ -36,13 +37,8 @@ pub(super) fn takes_the_domain(target: &Target, domain: RuntimeDomain) -> Result
     if target.takes(domain) {
         return Ok(());
     }
-    Err(unsupported(
-        target.envelope(),
-        "domain",
-        plan_address(domain),
-        format_args!("{domain} plans"),
-        None,
-    ))
+    let what = format_args!("{domain} plans");
+    Err(unsupported(target.envelope(), "domain", plan_address(domain), what, None))
 }
 
 pub(super) fn substrate_is_allowed(envelope: &Envelope, plan: &Plan) -> Result<(), Refusal> {
@@ -55,19 +51,18 @@ pub(super) fn substrate_is_allowed(envelope: &Envelope, plan: &Plan) -> Result<(
 }
 
 pub(crate) fn within_envelope(envelope: &Envelope, reading: &Reading) -> Result<(), Refusal> {
-    Refusal::unless_none(reading.needs(&Settings::of(envelope)).into_iter().filter_map(
-        |(address, need)| {
-            let (term, what, concern) = unmet(envelope, &need)?;
-            Some(unsupported(envelope, term, address, what, concern))
-        },
-    ))
+    let needs = reading.needs(&Settings::of(envelope));
+    Refusal::unless_none(needs.into_iter().filter_map(|(address, need)| {
+        let (term, what, concern) = unmet(envelope, &need)?;
+        Some(unsupported(envelope, term, address, what, Some(concern)))
+    }))
 }
 
 /// If `need` is not met: the end of its code, its description, and the concern that it falls under.
-fn unmet(envelope: &Envelope, need: &Need<'_>) -> Option<(&'static str, String, Option<Concern>)> {
+fn unmet(envelope: &Envelope, need: &Need<'_>) -> Option<(&'static str, String, Concern)> {
     let c = envelope.configuration();
     let lacks = |supported: &[String], term: &str| !supported.iter().any(|known| known == term);
-    let (term, what, concern) = match need {
+    Some(match need {
         Need::NodeType(terms::RUNTIME_INVENTORY)
             if lacks(&c.supported_node_types, terms::RUNTIME_INVENTORY) =>
         {
@@ -80,12 +75,7 @@ fn unmet(envelope: &Envelope, need: &Need<'_>) -> Option<(&'static str, String, 
             ("os-family", format!("a `{family}` node"), Concern::OperatingSystem)
         }
         Need::Os(os) if !lists(c, os) => {
-            let words: Vec<_> = [&os.family, &os.distribution, &os.version]
-                .into_iter()
-                .flatten()
-                .cloned()
-                .collect();
-            ("operating-system", format!("`{}`", words.join(" ")), Concern::OperatingSystem)
+            ("operating-system", format!("`{}`", stated_os(os).join(" ")), Concern::OperatingSystem)
         }
         Need::Architecture(name) if *name != c.architecture => {
             ("node-architecture", format!("`{name}`"), Concern::Architecture)
@@ -120,8 +110,7 @@ fn unmet(envelope: &Envelope, need: &Need<'_>) -> Option<(&'static str, String, 
             (concern.as_str(), format!("any `{concern}`"), *concern)
         }
         _ => return None,
-    };
-    Some((term, what, Some(concern)))
+    })
 }
 
 /// An envelope with no rows only describes the operating system, and takes any of a supported family.
@@ -130,10 +119,7 @@ fn lists(configuration: &Configuration, os: &Os) -> bool {
     rows.is_empty()
         || rows.iter().any(|row| {
             os.family.as_ref().is_none_or(|family| *family == row.family)
-                && os
-                    .distribution
-                    .as_ref()
-                    .is_none_or(|distribution| *distribution == row.distribution)
+                && os.distribution.as_ref().is_none_or(|name| *name == row.distribution)
                 && os.version.as_ref().is_none_or(|version| row.versions.contains(version))
         })
 }

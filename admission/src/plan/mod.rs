@@ -65,22 +65,14 @@ impl Target {
         shape::is_coherent(&plan, &stored.snapshot)?;
         shape::fits_the_snapshot(&plan, &stored.snapshot, &inputs.changed_from(&stored.inputs))?;
         if !provisioning {
-            return Ok(AdmittedPlan::new(
-                self,
-                baseline,
-                plan,
-                inputs,
-                secrets,
-                Arc::clone(baseline.blueprint()?),
-            ));
+            let blueprint = Arc::clone(baseline.blueprint()?);
+            return Ok(AdmittedPlan::new(self, baseline, plan, inputs, secrets, blueprint));
         }
         authority::is_complete(&plan)?;
 
         let named: HashSet<_> = plan.operations.iter().map(Operation::address).collect();
-        let untouched = stored
-            .snapshot
-            .resources(plan.domain)
-            .filter(|resource| !named.contains(&resource.address));
+        let existing = stored.snapshot.resources(plan.domain);
+        let untouched = existing.filter(|resource| !named.contains(&resource.address));
         let reading = read(plan.resources().chain(untouched))?;
         let blueprint =
             buildable(&reading, &inputs, &stored.allocations, &Settings::of(self.envelope()));
@@ -112,13 +104,8 @@ impl Target {
         {
             let message =
                 format_args!("the range has no instance `{instance}` to restart or replace");
-            return Err(Violation::new(
-                Rule::P3,
-                shape::MISFIT,
-                plan_address(RuntimeDomain::Provisioning),
-                message,
-            )
-            .into());
+            let address = plan_address(RuntimeDomain::Provisioning);
+            return Err(Violation::new(Rule::P3, shape::MISFIT, address, message).into());
         }
         admitted.impacts.insert(instance.clone(), impact);
         admitted.renewals.insert(instance.clone(), impact);

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use plumbline_contracts::observed::{FileKind, Observations};
 use plumbline_contracts::{
-    Action, Address, Concern, GuestPath, InstanceName, Operation, Secret, SecretId, Secrets,
-    Strength,
+    Action, Address, Concern, GuestPath, InstanceName, Operation, Secrets, Strength,
 };
 use plumbline_projection::{Body, File, Impact, Instance, Placement, Volume};
 
@@ -73,7 +72,7 @@ impl AdmittedPlan {
                 let is_about_it = |check: &Check| check.address == *address;
                 let mut ids = placed.iter().flat_map(|placement| placement.secrets());
                 let is_same = planned.get(address) == Some(&placed)
-                    && ids.all(|id| text(secrets, id) == text(&self.secrets, id));
+                    && ids.all(|id| secrets.get(id) == self.secrets.get(id));
                 if is_same && !has(&listed, &is_about_it) {
                     spared.push(address.clone());
                 } else if !is_same && !has(&seen, &is_about_it) {
@@ -162,10 +161,8 @@ impl AdmittedPlan {
                 let innermost = above.max_by_key(|mount| mount.path.as_str().len());
                 if innermost.is_some_and(|mount| on_volume(&self.blueprint.volumes[&mount.volume]))
                 {
-                    found
-                        .entry(instance.name.clone())
-                        .or_default()
-                        .insert(path.clone(), address.clone());
+                    let files = found.entry(instance.name.clone()).or_default();
+                    files.insert(path.clone(), address.clone());
                 }
             }
         }
@@ -319,8 +316,4 @@ fn is_folder(placement: &Placement) -> Option<bool> {
         Placement::File(file) => Some(file.body == Body::Directory),
         _ => None,
     }
-}
-
-fn text<'a>(secrets: &'a Secrets, id: &SecretId) -> Option<&'a str> {
-    secrets.get(id).map(Secret::expose)
 }

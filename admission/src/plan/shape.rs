@@ -9,6 +9,7 @@ use plumbline_contracts::{
 };
 use plumbline_projection::{Blueprint, order};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::blueprint::MALFORMED;
 use crate::rule::plan_address;
@@ -57,11 +58,8 @@ pub(super) fn is_executable(plan: &Plan) -> Result<(), Violation> {
             "a plan may hold at most {MAX_OPERATIONS} operations; split the scenario"
         )));
     }
-    if let Some(error) = plan
-        .diagnostics
-        .iter()
-        .find(|diagnostic| !matches!(diagnostic["severity"].as_str(), Some("warning" | "info")))
-    {
+    let is_error = |it: &&Value| !matches!(it["severity"].as_str(), Some("warning" | "info"));
+    if let Some(error) = plan.diagnostics.iter().find(is_error) {
         return Err(malformed(format_args!(
             "the planner reported the error {}; fix that and plan again",
             error["code"]
@@ -82,9 +80,9 @@ pub(super) fn is_executable(plan: &Plan) -> Result<(), Violation> {
         provisions
     };
     if foreign {
+        let domain = plan.domain;
         return Err(malformed(format_args!(
-            "the plan sets a field that {} plans do not have",
-            plan.domain
+            "the plan sets a field that {domain} plans do not have"
         )));
     }
     Ok(())
@@ -113,11 +111,8 @@ pub(super) fn is_coherent(plan: &Plan, snapshot: &Snapshot) -> Result<(), Refusa
         snapshot.resources(plan.domain).filter(|resource| !actions.contains_key(&resource.address));
     let resources: Vec<_> = plan.resources().chain(untouched).collect();
     Refusal::unless_none(resources.iter().filter_map(|resource| {
-        let missing = resource
-            .ordering_dependencies
-            .iter()
-            .chain(&resource.refresh_dependencies)
-            .find(|d| !remains(d))?;
+        let needed = resource.ordering_dependencies.iter();
+        let missing = needed.chain(&resource.refresh_dependencies).find(|it| !remains(it))?;
         let message = format_args!(
             "this resource depends on {missing}, which would not exist after the plan"
         );
@@ -135,10 +130,8 @@ pub(super) fn fits_the_snapshot(
     changed_inputs: &BTreeSet<Address>,
 ) -> Result<(), Refusal> {
     Refusal::unless_none(plan.operations.iter().filter_map(|operation| {
-        let message = format_args!(
-            "{}; plan again against the range as it is now",
-            misfit(operation, snapshot, changed_inputs)?
-        );
+        let misfit = misfit(operation, snapshot, changed_inputs)?;
+        let message = format_args!("{misfit}; plan again against the range as it is now");
         Some(Violation::new(Rule::P3, MISFIT, operation.address(), message))
     }))?;
     let named: BTreeSet<_> = plan.operations.iter().map(Operation::address).collect();

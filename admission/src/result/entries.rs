@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use plumbline_contracts::{Action, Entry, Operation, RuntimeDomain, Snapshot};
+use plumbline_contracts::{Action, Address, Entry, Operation, RuntimeDomain, Snapshot};
 
 use super::proposal::violation;
 use crate::{AdmittedPlan, Refusal, Rule};
@@ -14,15 +14,10 @@ pub(super) fn touches_only_what_is_planned(
 ) -> Result<(), Refusal> {
     let before = &plan.baseline().stored().snapshot.entries;
     let named: HashSet<_> = plan.plan().operations.iter().map(Operation::address).collect();
-    let added = proposed
-        .entries
-        .keys()
-        .filter(|address| !named.contains(address) && !before.contains_key(*address));
-    Refusal::unless_none(
-        added.map(|address| {
-            violation(Rule::R2, address, "added a resource that is not in the plan")
-        }),
-    )?;
+    let is_added = |address: &&Address| !named.contains(address) && !before.contains_key(*address);
+    let added = proposed.entries.keys().filter(is_added);
+    let fault = "added a resource that is not in the plan";
+    Refusal::unless_none(added.map(|address| violation(Rule::R2, address, fault)))?;
     let altered = before.iter().filter(|(address, entry)| {
         !named.contains(address) && proposed.entries.get(*address) != Some(entry)
     });
@@ -39,12 +34,8 @@ pub(super) fn makes_every_transition(
     let before = &plan.baseline().stored().snapshot.entries;
     Refusal::unless_none(plan.plan().operations.iter().filter_map(|operation| {
         let address = operation.address();
-        let (rule, fault) = fault(
-            operation,
-            plan.plan().domain,
-            before.get(address),
-            proposed.entries.get(address),
-        )?;
+        let after = proposed.entries.get(address);
+        let (rule, fault) = fault(operation, plan.plan().domain, before.get(address), after)?;
         Some(violation(rule, address, fault))
     }))
 }

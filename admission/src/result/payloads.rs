@@ -52,11 +52,8 @@ fn fault(
     if wanted.get("name") != given.get("name") {
         return Some((Rule::R8, "changed a resource's name".to_owned()));
     }
-    for grant in grants
-        .iter()
-        .filter(|grant| wanted.pointer(&grant.pointer) != given.pointer(&grant.pointer))
-        .collect::<Vec<_>>()
-    {
+    let differs = |it: &&&Grant| wanted.pointer(&it.pointer) != given.pointer(&it.pointer);
+    for grant in grants.iter().filter(differs).collect::<Vec<_>>() {
         let kind = &grant.kind;
         let chosen = given.pointer(&grant.pointer);
         let free = match grant.mode {

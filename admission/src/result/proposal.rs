@@ -11,12 +11,8 @@ use crate::rule::plan_address;
 use crate::{AdmittedPlan, Refusal, Rule, Violation};
 
 pub(super) fn violation(rule: Rule, address: impl Display, message: impl Display) -> Violation {
-    Violation::new(
-        rule,
-        "runtime.backend-contract-invalid",
-        address,
-        format_args!("the backend {message}"),
-    )
+    let message = format_args!("the backend {message}");
+    Violation::new(rule, "runtime.backend-contract-invalid", address, message)
 }
 
 /// What a backend says that it did.

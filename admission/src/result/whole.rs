@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use plumbline_contracts::snapshot::Carrier;
-use plumbline_contracts::{Action, Entry, MAX_OPERATIONS, RuntimeDomain, Snapshot};
+use plumbline_contracts::{Action, Diagnostic, Entry, MAX_OPERATIONS, RuntimeDomain, Snapshot};
 use serde_json::Value;
 
 use super::proposal::{Proposal, violation};
@@ -18,26 +18,25 @@ const MAX_CARRIER_BYTES: usize = 16 << 20;
 /// Any other status might mean a failure, and is taken as one.
 const HEALTHY: [&str; 4] = ["applied", "unchanged", "ready", "running"];
 
+fn of_whole(rule: Rule, plan: &AdmittedPlan, fault: &str) -> Violation {
+    violation(rule, plan_address(plan.plan().domain), fault)
+}
+
 /// R15. It comes first, so that no later rule walks an unbounded value.
 pub(super) fn is_within_limits(plan: &AdmittedPlan, proposal: &Proposal) -> Result<(), Violation> {
     let Proposal { snapshot, changed_addresses, diagnostics, details } = proposal;
+    let mut values = details.values().chain(snapshot.carriers.values());
     let within = snapshot.entries.len().max(changed_addresses.len()) <= MAX_ENTRIES
         && diagnostics.len() <= MAX_DIAGNOSTICS
         && diagnostics.iter().all(|diagnostic| diagnostic.portable().is_portable())
-        && details
-            .values()
-            .chain(snapshot.carriers.values())
-            .all(|value| is_shallow(value, MAX_DEPTH))
+        && values.all(|value| is_shallow(value, MAX_DEPTH))
         && bytes(details) <= MAX_DETAILS_BYTES
         && bytes(&snapshot.carriers) <= MAX_CARRIER_BYTES;
     if within {
         return Ok(());
     }
-    Err(violation(
-        Rule::R15,
-        plan_address(plan.plan().domain),
-        "gave a result that is too large or too deep, or an invalid diagnostic",
-    ))
+    let fault = "gave a result that is too large or too deep, or an invalid diagnostic";
+    Err(of_whole(Rule::R15, plan, fault))
 }
 
 fn is_shallow(value: &Value, depth: usize) -> bool {
@@ -45,11 +44,8 @@ fn is_shallow(value: &Value, depth: usize) -> bool {
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {
-    value
-        .as_array()
-        .into_iter()
-        .flatten()
-        .chain(value.as_object().into_iter().flat_map(|members| members.values()))
+    let members = value.as_object().into_iter().flat_map(|members| members.values());
+    value.as_array().into_iter().flatten().chain(members)
 }
 
 fn bytes(value: &impl serde::Serialize) -> usize {
@@ -59,13 +55,8 @@ fn bytes(value: &impl serde::Serialize) -> usize {
 /// R13. A password that the plan shows anyway, as a user name perhaps, is not leaked by being repeated.
 pub(super) fn carries_no_secret(plan: &AdmittedPlan, proposal: &Proposal) -> Result<(), Violation> {
     let before = &plan.baseline().stored().snapshot;
-    let known: HashMap<_, _> = before
-        .entries
-        .values()
-        .map(|e| &e.resource)
-        .chain(plan.plan().resources())
-        .map(|r| (&r.address, r))
-        .collect();
+    let resources = before.entries.values().map(|it| &it.resource).chain(plan.plan().resources());
+    let known: HashMap<_, _> = resources.map(|resource| (&resource.address, resource)).collect();
     let mut texts = Vec::new();
     let mut unredacted = false;
     for (address, Entry { resource, status, .. }) in &proposal.snapshot.entries {
@@ -77,20 +68,14 @@ pub(super) fn carries_no_secret(plan: &AdmittedPlan, proposal: &Proposal) -> Res
             gather(&resource.payload.to_value(), &mut texts);
         }
     }
-    for diagnostic in &proposal.diagnostics {
-        texts.extend(
-            [&diagnostic.code, &diagnostic.domain, &diagnostic.address, &diagnostic.message]
-                .map(String::clone),
-        );
+    for Diagnostic { code, domain, address, message, .. } in &proposal.diagnostics {
+        texts.extend([code, domain, address, message].map(String::clone));
     }
     gather(&Value::Object(proposal.details.clone()), &mut texts);
-    for (_, value) in proposal
-        .snapshot
-        .carriers
-        .iter()
-        .filter(|(carrier, value)| before.carriers.get(carrier) != Some(value))
-    {
-        gather(value, &mut texts);
+    for (carrier, value) in &proposal.snapshot.carriers {
+        if before.carriers.get(carrier) != Some(value) {
+            gather(value, &mut texts);
+        }
     }
     let holds = |text: &str, secret: &str| leaks::find(text, secret).next().is_some();
     let leaked = plan.secrets().values().map(|secret| secret.expose()).any(|secret| {
@@ -98,11 +83,7 @@ pub(super) fn carries_no_secret(plan: &AdmittedPlan, proposal: &Proposal) -> Res
             && !known.values().any(|public| holds(public.payload.as_str(), secret))
     });
     if unredacted || leaked {
-        return Err(violation(
-            Rule::R13,
-            plan_address(plan.plan().domain),
-            "put a secret into its result",
-        ));
+        return Err(of_whole(Rule::R13, plan, "put a secret into its result"));
     }
     Ok(())
 }
@@ -122,19 +103,15 @@ pub(super) fn reports_no_failure(
     plan: &AdmittedPlan,
     proposal: &Proposal,
 ) -> Result<(), Violation> {
-    let fault = if proposal.diagnostics.iter().any(|diagnostic| diagnostic.is_error()) {
+    let is_unhealthy = |entry: &Entry| !HEALTHY.contains(&entry.status.as_str());
+    let fault = if proposal.diagnostics.iter().any(Diagnostic::is_error) {
         "claimed success and reported an error"
-    } else if proposal
-        .snapshot
-        .entries
-        .values()
-        .any(|entry| !HEALTHY.contains(&entry.status.as_str()))
-    {
+    } else if proposal.snapshot.entries.values().any(is_unhealthy) {
         "claimed success with an entry that is not `applied`, `unchanged`, `ready` or `running`"
     } else {
         return Ok(());
     };
-    Err(violation(Rule::R14, plan_address(plan.plan().domain), fault))
+    Err(of_whole(Rule::R14, plan, fault))
 }
 
 /// R7.
@@ -151,11 +128,8 @@ pub(super) fn lists_what_changed(
     if planned == listed {
         return Ok(());
     }
-    Err(violation(
-        Rule::R7,
-        "runtime.changed-addresses",
-        "did not list exactly the addresses that the plan changes",
-    ))
+    let fault = "did not list exactly the addresses that the plan changes";
+    Err(violation(Rule::R7, "runtime.changed-addresses", fault))
 }
 
 /// R9, or R10 when the call has no provisioning plan.
@@ -163,26 +137,19 @@ pub(super) fn keeps_the_envelope(
     plan: &AdmittedPlan,
     proposed: &Snapshot,
 ) -> Result<(), Violation> {
-    const ADDRESS: &str = "runtime.snapshot.realization-envelope";
     let kept = proposed.envelope == plan.baseline().stored().snapshot.envelope;
-    match plan.plan().domain {
-        RuntimeDomain::Provisioning
-            if proposed.envelope == plan.plan().envelope || kept && proposed.envelope.is_some() =>
-        {
-            Ok(())
+    let is_planned = proposed.envelope == plan.plan().envelope;
+    let (rule, fault) = match plan.plan().domain {
+        RuntimeDomain::Provisioning if is_planned || kept && proposed.envelope.is_some() => {
+            return Ok(());
         }
-        RuntimeDomain::Provisioning => Err(violation(
-            Rule::R9,
-            ADDRESS,
-            "recorded an envelope that is neither the plan's nor the range's",
-        )),
-        _ if kept => Ok(()),
-        _ => Err(violation(
-            Rule::R10,
-            ADDRESS,
-            "changed the envelope on a call that has no provisioning plan",
-        )),
-    }
+        RuntimeDomain::Provisioning => {
+            (Rule::R9, "recorded an envelope that is neither the plan's nor the range's")
+        }
+        _ if kept => return Ok(()),
+        _ => (Rule::R10, "changed the envelope on a call that has no provisioning plan"),
+    };
+    Err(violation(rule, "runtime.snapshot.realization-envelope", fault))
 }
 
 /// R10. A domain's own carriers may only be about its own entries.

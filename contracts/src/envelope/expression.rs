@@ -13,7 +13,9 @@ use crate::term::vocabulary;
 
 vocabulary! {
     /// How much of a scenario a clause covers.
+    #[derive(Default)]
     ExpressionScope {
+        #[default]
         Scenario = "scenario",
         Topology = "topology",
         App = "app",
@@ -22,7 +24,7 @@ vocabulary! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Expression {
     #[serde(default)]
@@ -71,18 +73,7 @@ struct WitnessPolicy {
 
 impl Expression {
     pub(super) fn empty(id: String) -> Self {
-        Self {
-            schema_version: EnvelopeVersion::V1,
-            id,
-            scope: ExpressionScope::Scenario,
-            domains: BTreeMap::new(),
-            bindings: Vec::new(),
-            closure: Vec::new(),
-            witness_policy: None,
-            source_ref: None,
-            contract_id: None,
-            digest: None,
-        }
+        Self { id, ..Self::default() }
     }
 
     pub(super) fn is_empty(&self) -> bool {

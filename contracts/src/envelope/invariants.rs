@@ -13,10 +13,9 @@ pub(super) fn check(
     require(!id.is_empty(), "the envelope has no id")?;
     for concern in Concern::ALL {
         let times = concerns.iter().filter(|disclosure| disclosure.concern == *concern).count();
-        require(
-            times == 1,
-            format_args!("concern `{concern}` must be disclosed once, and is {times} times"),
-        )?;
+        let fault =
+            format_args!("concern `{concern}` must be disclosed once, and is {times} times");
+        require(times == 1, fault)?;
     }
     for disclosure in concerns {
         check_disclosure(disclosure, configuration)
@@ -26,29 +25,18 @@ pub(super) fn check(
 }
 
 fn check_disclosure(disclosure: &Disclosure, configuration: &Configuration) -> Result<(), String> {
-    let Disclosure {
-        concern,
-        disposition,
-        observation_strength: strength,
-        mechanism,
-        transformations,
-    } = disclosure;
+    let Disclosure { concern, disposition, transformations, .. } = disclosure;
+    let strength = &disclosure.observation_strength;
     let transformed = *disposition == Disposition::Transformed;
     let supported = *disposition != Disposition::Unsupported;
-    require(
-        transformed != transformations.is_empty(),
-        "must list transformations exactly when it is transformed",
-    )?;
+    let listed = !transformations.is_empty();
+    require(transformed == listed, "must list transformations exactly when it is transformed")?;
     require(distinct(transformations), "repeats a transformation")?;
-    require(
-        supported == (*strength != Strength::None),
-        "must be observed exactly when it is supported",
-    )?;
-    let mechanism = mechanism.as_deref().filter(|mechanism| !mechanism.is_empty());
-    require(
-        supported == mechanism.is_some(),
-        "must name a mechanism exactly when it is supported",
-    )?;
+    let observed = *strength != Strength::None;
+    require(supported == observed, "must be observed exactly when it is supported")?;
+    let mechanism = disclosure.mechanism.as_deref().filter(|mechanism| !mechanism.is_empty());
+    let named = mechanism.is_some();
+    require(supported == named, "must name a mechanism exactly when it is supported")?;
     match concern {
         Concern::ComputeSubstrate => {
             require(mechanism.is_none_or(is_substrate), "names no known substrate")
@@ -73,10 +61,8 @@ fn is_substrate(term: &str) -> bool {
 fn check_configuration(configuration: &Configuration) -> Result<(), String> {
     let c = configuration;
     let texts = [&c.mode, &c.architecture, &c.image_policy, &c.network_policy];
-    require(
-        texts.iter().all(|text| !text.is_empty()),
-        "the mode, the architecture and both policies must be given",
-    )?;
+    let are_given = texts.iter().all(|text| !text.is_empty());
+    require(are_given, "the mode, the architecture and both policies must be given")?;
     require(!c.supported_node_types.is_empty(), "no node type is supported")?;
     require(!c.supported_os_families.is_empty(), "no OS family is supported")?;
     let lists = [
@@ -90,18 +76,12 @@ fn check_configuration(configuration: &Configuration) -> Result<(), String> {
     let mut distributions = BTreeSet::new();
     for os in &c.operating_systems {
         let name = &os.distribution;
-        require(
-            c.supported_os_families.contains(&os.family),
-            format_args!("the family of `{name}` is not supported"),
-        )?;
-        require(
-            !os.versions.is_empty() && distinct(&os.versions),
-            format_args!("`{name}` needs distinct versions"),
-        )?;
-        require(
-            distributions.insert((&os.family, name)),
-            format_args!("`{name}` is listed twice"),
-        )?;
+        let is_supported = c.supported_os_families.contains(&os.family);
+        require(is_supported, format_args!("the family of `{name}` is not supported"))?;
+        let has_versions = !os.versions.is_empty() && distinct(&os.versions);
+        require(has_versions, format_args!("`{name}` needs distinct versions"))?;
+        let is_new = distributions.insert((&os.family, name));
+        require(is_new, format_args!("`{name}` is listed twice"))?;
     }
     let ordered = [c.memory_mib, c.vcpus]
         .iter()

@@ -126,12 +126,8 @@ impl Envelope {
         let mut body = self.0.clone();
         for concern in concerns {
             if !concern.can_be_described() {
-                let choices: Vec<_> = Concern::ALL
-                    .iter()
-                    .filter(|c| c.can_be_described())
-                    .map(|c| c.as_str())
-                    .collect();
-                let choices = choices.join(", ");
+                let choices = Concern::ALL.iter().filter(|c| c.can_be_described());
+                let choices = choices.map(|c| c.as_str()).collect::<Vec<_>>().join(", ");
                 return Err(ContractError::invalid(format!(
                     "`{concern}` cannot be describe-only, since every range needs it; choose from {choices}"
                 )));
@@ -178,11 +174,8 @@ impl Envelope {
 
     /// What it claims for one concern.
     pub fn disclosure(&self, concern: Concern) -> &Disclosure {
-        self.0
-            .concerns
-            .iter()
-            .find(|disclosure| disclosure.concern == concern)
-            .expect("an envelope has every concern")
+        let found = self.0.concerns.iter().find(|disclosure| disclosure.concern == concern);
+        found.expect("an envelope has every concern")
     }
 
     /// What its nodes run on, such as `virtual-machine`.

@@ -103,10 +103,8 @@ impl Plan {
 
     /// The resources that exist once the plan is applied, in its order.
     pub fn resources(&self) -> impl Iterator<Item = &Resource> {
-        self.operations
-            .iter()
-            .filter(|operation| operation.action != Action::Delete)
-            .map(|operation| &operation.resource)
+        let remaining = self.operations.iter().filter(|it| it.action != Action::Delete);
+        remaining.map(|operation| &operation.resource)
     }
 
     /// Takes every secret out of the plan, and returns those of the resources that remain.

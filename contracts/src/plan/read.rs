@@ -65,11 +65,8 @@ fn those_set<const N: usize>(fields: [(&str, Value); N]) -> BTreeMap<String, Val
     let unset = |value: &Value| {
         value.is_null() || *value == false || value.as_array().is_some_and(Vec::is_empty)
     };
-    fields
-        .into_iter()
-        .filter(|(_, value)| !unset(value))
-        .map(|(name, value)| (name.to_owned(), value))
-        .collect()
+    let set = fields.into_iter().filter(|(_, value)| !unset(value));
+    set.map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
 /// Stops at the limit, so that an oversized plan is never held whole.
@@ -222,13 +219,10 @@ impl Plan {
         let mut seen = HashSet::with_capacity(self.operations.len());
         for Operation { resource: Resource { address, resource_type, .. }, .. } in &self.operations
         {
-            if !address.as_str().starts_with(self.domain.address_prefix())
-                || resource_type.domain() != self.domain
-            {
-                return Err((
-                    address,
-                    "has an address or a type that belongs to another kind of plan",
-                ));
+            let is_own = address.as_str().starts_with(self.domain.address_prefix());
+            if !is_own || resource_type.domain() != self.domain {
+                let fault = "has an address or a type that belongs to another kind of plan";
+                return Err((address, fault));
             }
             if !seen.insert(address) {
                 return Err((address, "has more than one operation"));

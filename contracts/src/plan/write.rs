@@ -111,10 +111,7 @@ impl Plan {
             request: T,
         }
         let domain = format!("raes.runtime.control-plane.{}.request-commitment/v1", self.domain);
-        Digest::of_stream(&Hashed {
-            base_snapshot: (),
-            domain,
-            request: members(self, Form::Hashed)?,
-        })
+        let request = members(self, Form::Hashed)?;
+        Digest::of_stream(&Hashed { base_snapshot: (), domain, request })
     }
 }

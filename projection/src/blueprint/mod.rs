@@ -42,10 +42,8 @@ impl Blueprint {
     pub fn impacts(&self, previous: &Self) -> BTreeMap<InstanceName, Impact> {
         let gone = previous.instances.keys().filter(|name| !self.instances.contains_key(*name));
         let present = self.instances.iter().filter_map(|(name, instance)| {
-            let impact = previous
-                .instances
-                .get(name)
-                .map_or(Some(Impact::Create), |before| instance.impact(before));
+            let before = previous.instances.get(name);
+            let impact = before.map_or(Some(Impact::Create), |before| instance.impact(before));
             Some((name.clone(), impact?))
         });
         gone.map(|name| (name.clone(), Impact::Delete)).chain(present).collect()

@@ -34,11 +34,8 @@ impl Builder<'_> {
             match (file.body, &mut placements[accounts[file.path.as_str()]]) {
                 (Body::Secret(key), Placement::Account(account)) if !account.disabled => {
                     account.keys.push(key);
-                    self.note(
-                        NoteKind::Substituted,
-                        &file.address,
-                        "it is placed, and checked, as a key of the account",
-                    );
+                    let text = "it is placed, and checked, as a key of the account";
+                    self.note(NoteKind::Substituted, &file.address, text);
                     // The only substitution noted of an account is that it is locked, which no longer holds.
                     self.blueprint.notes.retain(|note| {
                         note.address != account.address || note.kind != NoteKind::Substituted
@@ -46,12 +43,8 @@ impl Builder<'_> {
                 }
                 _ => {
                     let hint = "give the account a credential with `auth_method: key`";
-                    self.refuse::<()>(
-                        &file.address,
-                        "/spec",
-                        format_args!("{} belongs to an account", file.path),
-                        hint,
-                    );
+                    let message = format_args!("{} belongs to an account", file.path);
+                    self.refuse::<()>(&file.address, "/spec", message, hint);
                 }
             }
         }
@@ -65,31 +58,23 @@ impl Builder<'_> {
         let spec = &payload.spec;
         // Checked even when the account is only described, or a secret in an odd place would be stored.
         self.check_bindings(address, &spec.credential_bindings)?;
-        let node = self.target(
-            address,
-            &payload.target_address,
-            Concern::AccountPlacement,
-            "the account",
-        )?;
+        let target = &payload.target_address;
+        let node = self.target(address, target, Concern::AccountPlacement, "the account")?;
         if !spec.mail.is_empty() || !spec.spn.is_empty() || payload.domain_topology.is_some() {
             self.note(NoteKind::OnlyDescribed, address, "its `mail`, `spn` or identity domain");
         }
         let username = self.name(address, "/spec/username", &spec.username);
-        let groups: Vec<_> = spec
-            .groups
-            .iter()
-            .enumerate()
-            .map(|(i, g)| self.name(address, &format!("/spec/groups/{i}"), g))
-            .collect();
+        let mut groups = Vec::new();
+        for (i, group) in spec.groups.iter().enumerate() {
+            groups.push(self.name(address, &format!("/spec/groups/{i}"), group));
+        }
         let mut path = |pointer: &str, text: &str| match text {
             "" => Some(None),
             // A colon would end the field in /etc/passwd.
-            _ if text.contains(':') => self.refuse(
-                address,
-                pointer,
-                format_args!("`{text}` holds a colon"),
-                "use a path with no colon",
-            ),
+            _ if text.contains(':') => {
+                let message = format_args!("`{text}` holds a colon");
+                self.refuse(address, pointer, message, "use a path with no colon")
+            }
             _ => self.path(address, pointer, text).map(Some),
         };
         let shell = path("/spec/shell", &spec.shell);
@@ -120,18 +105,12 @@ impl Builder<'_> {
             ["classification", "value", "value_present", "reference_id", "reference_present"];
         let mut ids = HashSet::new();
         for (i, binding) in bindings.iter().enumerate() {
-            let known = binding
-                .material
-                .as_object()
-                .is_some_and(|fields| fields.keys().all(|key| FIELDS.contains(&key.as_str())));
+            let is_known = |key: &String| FIELDS.contains(&key.as_str());
+            let known = binding.material.as_object().is_some_and(|it| it.keys().all(is_known));
             if !known || !ids.insert(&binding.credential_id) {
                 let hint = "give each an id of its own, and a `material` with a `value` or a `reference_id`";
-                return self.refuse(
-                    address,
-                    &format!("/spec/credential_bindings/{i}"),
-                    "a credential is malformed",
-                    hint,
-                );
+                let pointer = format!("/spec/credential_bindings/{i}");
+                return self.refuse(address, &pointer, "a credential is malformed", hint);
             }
         }
         Some(())
@@ -148,24 +127,15 @@ impl Builder<'_> {
             match binding.auth_method.as_str() {
                 "password" if account.password.is_none() => account.password = Some(secret),
                 "password" => {
-                    return self.lack(
-                        address,
-                        &pointer,
-                        "a Linux account has one password",
-                        "keep one",
-                    );
+                    let message = "a Linux account has one password";
+                    return self.lack(address, &pointer, message, "keep one");
                 }
                 "key" => account.keys.push(secret),
                 other => {
                     let message = format_args!("logging in by `{other}` is not supported");
                     let hint = "use `password` or `key`";
-                    return self.unsupported(
-                        address,
-                        &pointer,
-                        message,
-                        hint,
-                        Concern::AccountPlacement,
-                    );
+                    let concern = Concern::AccountPlacement;
+                    return self.unsupported(address, &pointer, message, hint, concern);
                 }
             }
         }

@@ -12,6 +12,7 @@ use super::Builder;
 use crate::spec::{NodePayload, Properties};
 use crate::{Allocations, Lookup, Nic, NoteKind, Subnet};
 
+pub(super) const CIDR: &str = "/spec/infrastructure/properties/cidr";
 /// Each NIC takes one of the 32 slots of a guest's PCI bus, which its disks need too.
 const MAX_LINKS: usize = 16;
 
@@ -56,23 +57,15 @@ impl Builder<'_> {
         let mut networks: Vec<Address> = Vec::new();
         for (i, name) in payload.spec.infrastructure.links.iter().enumerate() {
             let pointer = format!("/spec/infrastructure/links/{i}");
-            let network = match self.switch(name, node, &pointer) {
-                Some(_) if i == MAX_LINKS => self.refuse(
-                    node,
-                    &pointer,
-                    format_args!("a node has at most {MAX_LINKS} links"),
-                    "link switches to each other",
-                ),
-                Some(network) if networks.contains(&network) => self.refuse(
-                    node,
-                    &pointer,
-                    format_args!("`{name}` is linked twice"),
-                    "a node has one NIC on a switch",
-                ),
-                network => network,
-            };
-            if i < MAX_LINKS {
-                networks.extend(network);
+            let Some(network) = self.switch(name, node, &pointer) else { continue };
+            if i == MAX_LINKS {
+                let message = format_args!("a node has at most {MAX_LINKS} links");
+                self.refuse::<()>(node, &pointer, message, "link switches to each other");
+            } else if networks.contains(&network) {
+                let message = format_args!("`{name}` is linked twice");
+                self.refuse::<()>(node, &pointer, message, "a node has one NIC on a switch");
+            } else if i < MAX_LINKS {
+                networks.push(network);
             }
         }
         let written = self.written_addresses(node, payload, &networks, instances.len());
@@ -102,20 +95,13 @@ impl Builder<'_> {
             Some(Properties::Subnet(_)) => {
                 let hint =
                     "put `cidr` on a switch, and list a node's addresses as `- SWITCH: ADDRESS`";
-                self.refuse::<()>(
-                    node,
-                    "/spec/infrastructure/properties",
-                    "a compute node has no subnet of its own",
-                    hint,
-                );
+                let message = "a compute node has no subnet of its own";
+                self.refuse::<()>(node, "/spec/infrastructure/properties", message, hint);
                 return written;
             }
         };
-        for (i, (switch, text)) in entries
-            .iter()
-            .enumerate()
-            .flat_map(|(i, entry)| entry.iter().map(move |pair| (i, pair)))
-        {
+        let numbered = entries.iter().enumerate();
+        for (i, (switch, text)) in numbered.flat_map(|(i, it)| it.iter().map(move |it| (i, it))) {
             let pointer = format!("/spec/infrastructure/properties/{i}/{switch}");
             let Some(network) = self.switch(switch, node, &pointer) else { continue };
             let subnet = self.blueprint.networks[&network].subnet;
@@ -174,10 +160,9 @@ impl Builder<'_> {
                 address: subnet.zip(address).map(|(subnet, &address)| subnet.interface(address)),
                 gateway: subnet.map(|subnet| subnet.gateway),
             };
-            self.blueprint
-                .instances
-                .entry(link.instance.clone())
-                .and_modify(|instance| instance.nics.push(nic));
+            if let Some(instance) = self.blueprint.instances.get_mut(&link.instance) {
+                instance.nics.push(nic);
+            }
         }
         for (_, members) in
             by_network.iter().filter(|(network, _)| addresses.contains_key(**network))
@@ -224,18 +209,11 @@ impl Builder<'_> {
         let mut free = unused.chain(leaving.iter().copied()).filter(usable);
         for instance in waiting {
             let Some(address) = free.find(|address| !holders.contains_key(address)) else {
-                let message = format_args!(
-                    "{} has room for {} of its {} instances",
-                    subnet.net,
-                    holders.len(),
-                    links.len()
-                );
-                self.refuse::<()>(
-                    network,
-                    "/spec/infrastructure/properties/cidr",
-                    message,
-                    "use a shorter prefix",
-                );
+                let Subnet { net, .. } = subnet;
+                let room = holders.len();
+                let message =
+                    format_args!("{net} has room for {room} of its {} instances", links.len());
+                self.refuse::<()>(network, CIDR, message, "use a shorter prefix");
                 break;
             };
             holders.insert(address, instance);
@@ -246,17 +224,13 @@ impl Builder<'_> {
     /// Has each instance on a switch look up the next, which covers every name with one lookup per NIC.
     fn introduce(&mut self, members: &[&Link]) {
         let instances = &mut self.blueprint.instances;
-        for (link, next) in members
-            .iter()
-            .zip(members.iter().cycle().skip(1))
-            .filter(|(a, b)| a.instance != b.instance)
-        {
+        let pairs = members.iter().zip(members.iter().cycle().skip(1));
+        for (link, next) in pairs.filter(|(a, b)| a.instance != b.instance) {
             let peer = &instances[&next.instance];
             let addresses = peer.nics.iter().filter_map(|nic| Some(nic.address?.addr())).collect();
             let lookup = Lookup { name: peer.hostname.clone(), addresses };
-            if let Some(instance) = instances
-                .get_mut(&link.instance)
-                .filter(|instance| !instance.lookups.contains(&lookup))
+            if let Some(instance) = instances.get_mut(&link.instance)
+                && !instance.lookups.contains(&lookup)
             {
                 instance.lookups.push(lookup);
             }

@@ -38,15 +38,8 @@ impl Builder<'_> {
             _ => mode,
         };
         let owner = Username::new("root").expect("a valid name");
-        Placement::File(File {
-            address: address.clone(),
-            asked_by,
-            path,
-            body,
-            secret: private,
-            mode,
-            owner,
-        })
+        let address = address.clone();
+        Placement::File(File { address, asked_by, path, body, secret: private, mode, owner })
     }
 
     pub(super) fn content(
@@ -55,12 +48,8 @@ impl Builder<'_> {
         content: &ContentPayload,
     ) -> Option<Placed> {
         let spec = &content.spec;
-        let node = self.target(
-            address,
-            &content.target_address,
-            Concern::ContentPlacement,
-            "the content",
-        )?;
+        let target = &content.target_address;
+        let node = self.target(address, target, Concern::ContentPlacement, "the content")?;
         if content.service_materialization.is_some() {
             self.note(NoteKind::OnlyDescribed, address, "content that is loaded into a service");
             return None;
@@ -71,12 +60,8 @@ impl Builder<'_> {
         let inline = !spec.text.is_null() || spec.text_from.is_some();
         if inline && (spec.source.is_some() || spec.r#type != "file") {
             let message = "only a file with no `source` can have `text`";
-            return self.refuse(
-                address,
-                "/spec/text",
-                message,
-                "remove the text, or place it as a file of its own",
-            );
+            let hint = "remove the text, or place it as a file of its own";
+            return self.refuse(address, "/spec/text", message, hint);
         }
         let root = match spec.r#type.as_str() {
             "file" if spec.path.ends_with('/') => {
@@ -112,12 +97,8 @@ impl Builder<'_> {
         let root = match (spec.r#type.as_str(), top) {
             ("file", Some(SourceEntry::Directory)) => {
                 let message = format_args!("sources/{name} is a folder, and a file was expected");
-                return self.refuse(
-                    address,
-                    "/spec/source",
-                    message,
-                    "use `type: directory` and a `destination`",
-                );
+                let hint = "use `type: directory` and a `destination`";
+                return self.refuse(address, "/spec/source", message, hint);
             }
             ("directory" | "dataset", Some(SourceEntry::File { .. })) => {
                 self.path(address, "/spec/source", &format!("{root}/{}", name.rsplit('/').next()?))?
@@ -132,43 +113,30 @@ impl Builder<'_> {
             _ if spec.r#type != "file" => Some(Body::Directory),
             (Value::Null, Some(from)) => self.generated_text(address, from),
             (Value::Null, None) => {
-                self.note(
-                    NoteKind::Substituted,
-                    address,
-                    "no `text` and no `source`, so an empty file",
-                );
+                let text = "no `text` and no `source`, so an empty file";
+                self.note(NoteKind::Substituted, address, text);
                 Some(Body::Text(String::new()))
             }
             _ if spec.sensitive => Some(Body::Secret(SecretId::of(address, SecretId::TEXT))),
             (Value::String(text), None) => Some(Body::Text(text.clone())),
-            _ => self.refuse(
-                address,
-                "/spec/text",
-                "`text` must be a string, with no `text_from`",
-                "quote it",
-            ),
+            _ => {
+                let message = "`text` must be a string, with no `text_from`";
+                self.refuse(address, "/spec/text", message, "quote it")
+            }
         }
     }
 
-    fn generated_text(
-        &mut self,
-        address: &Address,
-        TextFrom { generated_artifact, output, .. }: &TextFrom,
-    ) -> Option<Body> {
-        let name =
-            generated_artifact.strip_prefix("generated_artifacts.").unwrap_or(generated_artifact);
-        let artifact = self.reading.artifacts.iter().find(|(_, artifact)| artifact.name == name);
-        match artifact
-            .filter(|(_, artifact)| artifact.spec.outputs.iter().any(|known| known.name == *output))
+    fn generated_text(&mut self, address: &Address, from: &TextFrom) -> Option<Body> {
+        let TextFrom { generated_artifact: name, output } = from;
+        let name = name.strip_prefix("generated_artifacts.").unwrap_or(name);
+        let named = self.reading.artifacts.iter().find(|(_, artifact)| artifact.name == name);
+        if let Some((artifact, payload)) = named
+            && payload.spec.outputs.iter().any(|known| known.name == *output)
         {
-            Some((artifact, _)) => Some(Body::Secret(SecretId::of(artifact, output))),
-            None => self.refuse(
-                address,
-                "/spec/text_from",
-                format_args!("`{name}` has no output `{output}`"),
-                "name one that it has",
-            ),
+            return Some(Body::Secret(SecretId::of(artifact, output)));
         }
+        let message = format_args!("`{name}` has no output `{output}`");
+        self.refuse(address, "/spec/text_from", message, "name one that it has")
     }
 
     /// The files of the source that `address` names, with `root` for the source itself.
@@ -182,12 +150,8 @@ impl Builder<'_> {
         private: bool,
     ) -> Option<Placed> {
         let Some(tree) = self.inputs.sources.get(address) else {
-            return self.lack(
-                address,
-                pointer,
-                format_args!("there is no sources/{name}"),
-                "add it beside the scenario",
-            );
+            let message = format_args!("there is no sources/{name}");
+            return self.lack(address, pointer, message, "add it beside the scenario");
         };
         let files = tree.iter().map(|(relative, entry)| {
             let path = self.path(address, pointer, &format!("{root}/{relative}"))?;
@@ -204,58 +168,37 @@ impl Builder<'_> {
     }
 
     pub(super) fn artifact(&mut self, address: &Address, spec: &ArtifactSpec) -> Option<Placed> {
-        if !self.realizes(Concern::ContentPlacement, address, "the generated artifact") {
+        const WHAT: &str = "the generated artifact";
+        let concern = Concern::ContentPlacement;
+        if !self.realizes(concern, address, WHAT) {
             return None;
         }
         if self.reading.generator(spec).is_none() {
             let message = format_args!("the generator {} is not supported", spec.generator);
             let hint = "use `certificate_bundle`, `ssh_key_bundle` or `random_value`";
-            return self.unsupported(
-                address,
-                "/spec/generator",
-                message,
-                hint,
-                Concern::ContentPlacement,
-            );
+            return self.unsupported(address, "/spec/generator", message, hint, concern);
         }
         if !spec.environment_consumers.is_empty() {
             self.note(NoteKind::OnlyDescribed, address, "its delivery to a `runtime` environment");
         }
         if spec.is_for_one_run() {
-            self.note(
-                NoteKind::Substituted,
-                address,
-                "its value is new for each range or lease, and a reset keeps it",
-            );
+            let text = "its value is new for each range or lease, and a reset keeps it";
+            self.note(NoteKind::Substituted, address, text);
         }
         let mut placed = Placed::new();
         for (i, consumer) in spec.consumers.iter().enumerate() {
-            let target = self.target(
-                address,
-                &consumer.target_address,
-                Concern::ContentPlacement,
-                "the generated artifact",
-            );
+            let target = self.target(address, &consumer.target_address, concern, WHAT);
             let Some(node) = target else { continue };
-            let root = self.path(
-                address,
-                &format!("/spec/consumers/{i}/mount_destination"),
-                &consumer.mount_destination,
-            )?;
+            let root = self.mount_destination(address, i, consumer)?;
             for (j, output) in spec.outputs.iter().enumerate() {
                 let selected = consumer.selected_outputs.is_empty()
                     || consumer.selected_outputs.contains(&output.name);
                 if selected && output.disposition != "producer_private" {
-                    let path = self.path(
-                        address,
-                        &format!("/spec/outputs/{j}/path"),
-                        &format!("{root}/{}", output.path),
-                    )?;
+                    let pointer = format!("/spec/outputs/{j}/path");
+                    let path = self.path(address, &pointer, &format!("{root}/{}", output.path))?;
                     let body = Body::Secret(SecretId::of(address, &output.name));
-                    placed.push((
-                        node.clone(),
-                        self.file(address, path, body, false, output.sensitivity != "public"),
-                    ));
+                    let private = output.sensitivity != "public";
+                    placed.push((node.clone(), self.file(address, path, body, false, private)));
                 }
             }
         }

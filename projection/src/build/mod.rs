@@ -49,16 +49,12 @@ impl Reading {
         allocations: &Allocations,
         settings: &Settings,
     ) -> Result<Blueprint, Vec<Fault>> {
-        let switches = self
-            .networks
-            .iter()
-            .map(|(address, network)| (network.name.as_str(), address))
-            .collect();
+        let switches = self.networks.iter().map(|(address, it)| (it.name.as_str(), address));
         let mut builder = Builder {
             reading: self,
             inputs,
             settings,
-            switches,
+            switches: switches.collect(),
             blueprint: Blueprint::default(),
             faults: Vec::new(),
         };
@@ -132,14 +128,10 @@ impl Builder<'_> {
     }
 
     fn switch(&mut self, name: &str, address: &Address, pointer: &str) -> Option<Address> {
-        match self.switches.get(name) {
-            Some(&switch) => Some(switch.clone()),
-            None => self.refuse(
-                address,
-                pointer,
-                format_args!("there is no switch `{name}`"),
-                "name one under `nodes`",
-            ),
-        }
+        let Some(&switch) = self.switches.get(name) else {
+            let message = format_args!("there is no switch `{name}`");
+            return self.refuse(address, pointer, message, "name one under `nodes`");
+        };
+        Some(switch.clone())
     }
 }

@@ -8,11 +8,10 @@ use plumbline_contracts::net::{Direction, Protocol, RuleAction};
 use plumbline_contracts::{Address, Concern};
 
 use super::Builder;
-use super::addresses::why_unusable;
+use super::addresses::{CIDR, why_unusable};
 use crate::spec::{Acl, NodePayload, Properties, SubnetSpec};
 use crate::{Network, NoteKind, Rule, Subnet};
 
-const CIDR: &str = "/spec/infrastructure/properties/cidr";
 const GATEWAY: &str = "/spec/infrastructure/properties/gateway";
 
 impl Builder<'_> {
@@ -41,11 +40,8 @@ impl Builder<'_> {
             _ => (None, true),
         };
         if !internal && !self.settings.egress {
-            self.note(
-                NoteKind::Substituted,
-                address,
-                "no way out of the range, because egress is off",
-            );
+            let text = "no way out of the range, because egress is off";
+            self.note(NoteKind::Substituted, address, text);
         }
         Network {
             address: address.clone(),
@@ -57,18 +53,11 @@ impl Builder<'_> {
         }
     }
 
-    fn subnet(
-        &mut self,
-        address: &Address,
-        SubnetSpec { cidr, gateway, .. }: &SubnetSpec,
-    ) -> Option<Subnet> {
+    fn subnet(&mut self, address: &Address, spec: &SubnetSpec) -> Option<Subnet> {
+        let SubnetSpec { cidr, gateway, .. } = spec;
         let Ok(net) = cidr.parse::<IpNet>().map(|net| net.trunc()) else {
-            return self.refuse(
-                address,
-                CIDR,
-                format_args!("`{cidr}` is not a subnet"),
-                "write it like 10.0.1.0/24",
-            );
+            let message = format_args!("`{cidr}` is not a subnet");
+            return self.refuse(address, CIDR, message, "write it like 10.0.1.0/24");
         };
         let reserved =
             ["0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/64", "fe80::/10", "ff00::/8"];
@@ -76,30 +65,18 @@ impl Builder<'_> {
             reserved.iter().filter_map(|net| net.parse().ok()).find(|&other| overlap(net, other))
         {
             let message = format_args!("{net} overlaps {reserved}, which no machine may use");
-            return self.refuse(
-                address,
-                CIDR,
-                message,
-                "choose a private subnet, such as 10.0.1.0/24",
-            );
+            let hint = "choose a private subnet, such as 10.0.1.0/24";
+            return self.refuse(address, CIDR, message, hint);
         }
         let Ok(gateway) = gateway.parse::<IpAddr>() else {
-            return self.refuse(
-                address,
-                GATEWAY,
-                format_args!("`{gateway}` is not an address"),
-                "write it like 10.0.1.1",
-            );
+            let message = format_args!("`{gateway}` is not an address");
+            return self.refuse(address, GATEWAY, message, "write it like 10.0.1.1");
         };
-        match why_unusable(net, gateway) {
-            Some(why) => self.refuse(
-                address,
-                GATEWAY,
-                format_args!("the gateway {gateway} {why}"),
-                "choose a host address",
-            ),
-            None => Some(Subnet { net, gateway }),
+        if let Some(why) = why_unusable(net, gateway) {
+            let message = format_args!("the gateway {gateway} {why}");
+            return self.refuse(address, GATEWAY, message, "choose a host address");
         }
+        Some(Subnet { net, gateway })
     }
 
     fn link(&mut self, address: &Address, name: &str, pointer: &str) -> Option<()> {
@@ -129,12 +106,8 @@ impl Builder<'_> {
             match &widest {
                 Some((wide, owner)) if overlap(*wide, net) => {
                     let message = format_args!("{net} of `{name}` overlaps {wide} of `{owner}`");
-                    self.refuse::<()>(
-                        &address,
-                        CIDR,
-                        message,
-                        "give each switch a subnet of its own",
-                    );
+                    let hint = "give each switch a subnet of its own";
+                    self.refuse::<()>(&address, CIDR, message, hint);
                 }
                 _ => widest = Some((net, name)),
             }
@@ -145,34 +118,22 @@ impl Builder<'_> {
         if acls.is_empty() || !self.realizes(Concern::Acl, address, "its rules") {
             return Vec::new();
         }
-        acls.iter()
-            .enumerate()
-            .filter_map(|(i, acl)| {
-                self.rule(address, acl, &format!("/spec/infrastructure/acls/{i}"))
-            })
-            .collect()
+        let rule = |(i, acl)| self.rule(address, acl, &format!("/spec/infrastructure/acls/{i}"));
+        acls.iter().enumerate().filter_map(rule).collect()
     }
 
     fn rule(&mut self, address: &Address, acl: &Acl, at: &str) -> Option<Rule> {
         let direction = match acl.direction.to_ascii_lowercase().as_str() {
             "" => Some(Direction::InOut),
-            word => word
-                .parse()
-                .ok()
-                .or_else(|| self.unknown(address, at, "direction", word, "`in`, `out` or `inout`")),
+            word => self.word(address, at, "direction", word, "`in`, `out` or `inout`"),
         };
         let protocol = match acl.protocol.to_ascii_lowercase().as_str() {
             "" | "all" => Some(Protocol::Any),
-            word => word.parse().ok().or_else(|| {
-                self.unknown(address, at, "protocol", word, "`tcp`, `udp`, `icmp` or `any`")
-            }),
+            word => self.word(address, at, "protocol", word, "`tcp`, `udp`, `icmp` or `any`"),
         };
         let action = match acl.action.as_str() {
             "" => Some(RuleAction::Allow),
-            word => word
-                .parse()
-                .ok()
-                .or_else(|| self.unknown(address, at, "action", word, "`allow` or `deny`")),
+            word => self.word(address, at, "action", word, "`allow` or `deny`"),
         };
         let mut end = |name: &str, field: &str| match name {
             "" => Some(None),
@@ -182,20 +143,12 @@ impl Builder<'_> {
         let to = end(&acl.to_net, "to_net");
         if !acl.ports.is_empty() && matches!(protocol, Some(Protocol::Any | Protocol::Icmp)) {
             let hint = "add `protocol: tcp` or `protocol: udp`, or remove the ports";
-            return self.refuse(
-                address,
-                &format!("{at}/ports"),
-                "a rule with ports needs a protocol that has ports",
-                hint,
-            );
+            let message = "a rule with ports needs a protocol that has ports";
+            return self.refuse(address, &format!("{at}/ports"), message, hint);
         }
         if acl.ports.contains(&0) {
-            return self.refuse(
-                address,
-                &format!("{at}/ports"),
-                "there is no port 0",
-                "use 1 to 65535",
-            );
+            let pointer = format!("{at}/ports");
+            return self.refuse(address, &pointer, "there is no port 0", "use 1 to 65535");
         }
         let ports = acl.ports.iter().copied().collect();
         Some(Rule {
@@ -209,7 +162,7 @@ impl Builder<'_> {
         })
     }
 
-    fn unknown<T>(
+    fn word<T: std::str::FromStr>(
         &mut self,
         address: &Address,
         at: &str,
@@ -217,12 +170,10 @@ impl Builder<'_> {
         word: &str,
         choices: &str,
     ) -> Option<T> {
-        self.refuse(
-            address,
-            &format!("{at}/{field}"),
-            format_args!("unknown {field} `{word}`"),
-            format_args!("use {choices}"),
-        )
+        word.parse().ok().or_else(|| {
+            let message = format_args!("unknown {field} `{word}`");
+            self.refuse(address, &format!("{at}/{field}"), message, format_args!("use {choices}"))
+        })
     }
 }
 

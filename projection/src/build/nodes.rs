@@ -7,7 +7,7 @@ use plumbline_contracts::net::{Protocol, RuleAction};
 use plumbline_contracts::{Address, Concern, Fix, InstanceName, printable};
 
 use super::{Builder, MAX_INSTANCES, Settings};
-use crate::spec::{NodePayload, ServiceSpec};
+use crate::spec::{NodePayload, ServiceSpec, stated};
 use crate::{
     Allocations, Boot, Fault, FaultKind, Instance, Node, NoteKind, Os, Placement, Service,
 };
@@ -52,28 +52,16 @@ impl Builder<'_> {
             if total > MAX_INSTANCES {
                 let message =
                     format_args!("the range would have more than {MAX_INSTANCES} instances");
-                self.refuse::<()>(
-                    address,
-                    COUNT,
-                    message,
-                    "lower a `count`, or split the scenario",
-                );
+                let hint = "lower a `count`, or split the scenario";
+                self.refuse::<()>(address, COUNT, message, hint);
                 return;
             }
             if payload.count == Some(0) {
-                self.refuse::<()>(
-                    address,
-                    COUNT,
-                    "a node needs at least one instance",
-                    "remove the node instead",
-                );
+                let message = "a node needs at least one instance";
+                self.refuse::<()>(address, COUNT, message, "remove the node instead");
             }
-            let node = Arc::new(self.node(
-                address,
-                payload,
-                after,
-                placements.remove(address).unwrap_or_default(),
-            ));
+            let placed = placements.remove(address).unwrap_or_default();
+            let node = Arc::new(self.node(address, payload, after, placed));
             let names: Vec<_> = instance_names(payload)
                 .map_while(|name| self.instance(&name, &node, &mut hostnames))
                 .collect();
@@ -93,12 +81,8 @@ impl Builder<'_> {
         let name = match InstanceName::new(name) {
             Ok(name) if hostname.len() <= 63 && hostname != "localhost" => name,
             Ok(_) => {
-                return self.refuse(
-                    address,
-                    "/name",
-                    format_args!("`{hostname}` cannot be a host name"),
-                    "rename the node",
-                );
+                let message = format_args!("`{hostname}` cannot be a host name");
+                return self.refuse(address, "/name", message, "rename the node");
             }
             Err(error) => return self.refuse(address, "/name", error, "rename the node"),
         };
@@ -130,11 +114,8 @@ impl Builder<'_> {
         let (memory_mib, cpus) = self.size(address, payload);
         let rules = self.rules(address, &payload.spec.infrastructure.acls);
         if !rules.is_empty() && rules.iter().all(|rule| rule.action == RuleAction::Allow) {
-            self.note(
-                NoteKind::Warning,
-                address,
-                "its rules block nothing, because none of them is a `deny`",
-            );
+            let text = "its rules block nothing, because none of them is a `deny`";
+            self.note(NoteKind::Warning, address, text);
         }
         let mut os = payload.os();
         if os != Os::default()
@@ -142,24 +123,20 @@ impl Builder<'_> {
         {
             os = Os::default();
         }
-        if payload.spec.node.runtime.is_some() || !payload.network_namespace_target.is_empty() {
+        if payload.has_inventory() {
             self.note(NoteKind::OnlyDescribed, address, "its `runtime` inventory");
         }
         if payload.domain_topology.is_some() {
             self.note(NoteKind::OnlyDescribed, address, "its place in an identity domain");
         }
+        let after = after.iter().filter(|other| self.reading.nodes.contains_key(*other));
         Node {
             address: address.clone(),
             memory_mib,
             cpus,
             os,
-            architecture: Some(payload.architecture.clone())
-                .filter(|architecture| !architecture.is_empty()),
-            after: after
-                .iter()
-                .filter(|other| self.reading.nodes.contains_key(*other))
-                .cloned()
-                .collect(),
+            architecture: stated(&payload.architecture),
+            after: after.cloned().collect(),
             services: self.services(address, &payload.spec.node.services, &boot),
             boot,
             rules,
@@ -180,10 +157,10 @@ impl Builder<'_> {
             self.note(NoteKind::OnlyDescribed, address, "how its image is built or chosen");
         }
         let Some(digest) = self.inputs.images.get(address) else {
-            let name = source.version().map_or_else(
-                || source.name.clone(),
-                |version| format!("{}@{version}", source.name),
-            );
+            let name = match source.version() {
+                Some(version) => format!("{}@{version}", source.name),
+                None => source.name.clone(),
+            };
             let message = format_args!("there is no image `{name}`");
             let hint = "add an image with that name on the host that runs the range";
             let fault =
@@ -206,28 +183,19 @@ impl Builder<'_> {
                 let hint = format_args!("add a unit, as in `{ram} MiB`");
                 self.refuse::<()>(address, "/spec/node/resources/ram", message, hint);
             }
-            Some(_)
-                if !self.realizes(
-                    Concern::ResourceAllocation,
-                    address,
-                    "its RAM and CPUs; it gets 512 MiB and one CPU",
-                ) => {}
-            Some(resources) if resources.ram % MIB != 0 => {
-                self.note(
-                    NoteKind::Substituted,
-                    address,
-                    &format!("RAM is rounded up to {memory_mib} MiB"),
-                );
+            Some(resources) => {
+                let what = "its RAM and CPUs; it gets 512 MiB and one CPU";
+                let is_realized = self.realizes(Concern::ResourceAllocation, address, what);
+                if is_realized && resources.ram % MIB != 0 {
+                    let text = format!("RAM is rounded up to {memory_mib} MiB");
+                    self.note(NoteKind::Substituted, address, &text);
+                }
             }
-            Some(_) => {}
         }
         let usable = u32::try_from(cpus).ok().filter(|&cpus| cpus > 0).or_else(|| {
-            self.refuse(
-                address,
-                "/spec/node/resources/cpu",
-                format_args!("a machine cannot have {cpus} CPUs"),
-                "give it a small number, at least 1",
-            )
+            let message = format_args!("a machine cannot have {cpus} CPUs");
+            let hint = "give it a small number, at least 1";
+            self.refuse(address, "/spec/node/resources/cpu", message, hint)
         });
         (memory_mib, usable.unwrap_or(1))
     }
@@ -237,11 +205,8 @@ impl Builder<'_> {
             return Vec::new();
         }
         if *boot == Boot::Appliance {
-            self.note(
-                NoteKind::Substituted,
-                address,
-                "stand-ins listen for its services, because it has no image",
-            );
+            let text = "stand-ins listen for its services, because it has no image";
+            self.note(NoteKind::Substituted, address, text);
         }
         let services = specs.iter().enumerate().filter_map(|(i, spec)| {
             let pointer = format!("/spec/node/services/{i}");
@@ -254,13 +219,8 @@ impl Builder<'_> {
                 other => {
                     let pointer = format!("{pointer}/protocol");
                     let message = format_args!("a service cannot use the protocol `{other}`");
-                    self.unsupported(
-                        address,
-                        &pointer,
-                        message,
-                        "use `tcp` or `udp`",
-                        Concern::Service,
-                    )
+                    let hint = "use `tcp` or `udp`";
+                    self.unsupported(address, &pointer, message, hint, Concern::Service)
                 }
             };
             Some(Service { name: spec.name.clone(), protocol: protocol?, port: spec.port })

@@ -6,7 +6,7 @@ use plumbline_contracts::{Address, Concern, GuestPath, Username};
 
 use super::Builder;
 use super::accounts::home;
-use crate::spec::{FeaturePayload, VolumeSpec};
+use crate::spec::{Consumer, FeaturePayload, VolumeSpec};
 use crate::{Body, Mount, NoteKind, Package, Placement, Volume};
 
 /// Placements, each with the node that it goes into.
@@ -58,19 +58,12 @@ impl Builder<'_> {
         what: &str,
     ) -> Option<Address> {
         let Some((node, (payload, _))) = self.reading.nodes.get_key_value(target) else {
-            return self.refuse(
-                address,
-                "",
-                format_args!("`{target}` is not a compute node"),
-                "place it on one",
-            );
+            let message = format_args!("`{target}` is not a compute node");
+            return self.refuse(address, "", message, "place it on one");
         };
         if !matches!(payload.os_family.as_str(), "" | "linux") {
-            self.note(
-                NoteKind::OnlyDescribed,
-                address,
-                &format!("{what}, on a node that is not Linux"),
-            );
+            let text = format!("{what}, on a node that is not Linux");
+            self.note(NoteKind::OnlyDescribed, address, &text);
             return None;
         }
         if self.realizes(concern, address, what) { Some(node.clone()) } else { None }
@@ -83,42 +76,33 @@ impl Builder<'_> {
         text: &str,
     ) -> Option<GuestPath> {
         match GuestPath::new(text.strip_suffix('/').unwrap_or(text)) {
-            Ok(path)
-                if ["/proc", "/sys", "/dev"]
-                    .iter()
-                    .any(|top| format!("{path}/").starts_with(&format!("{top}/"))) =>
-            {
-                self.refuse(
-                    address,
-                    pointer,
-                    format_args!("{path} belongs to the guest's kernel"),
-                    "choose another path",
-                )
+            Ok(path) if matches!(path.as_str().split('/').nth(1), Some("proc" | "sys" | "dev")) => {
+                let message = format_args!("{path} belongs to the guest's kernel");
+                self.refuse(address, pointer, message, "choose another path")
             }
             Ok(path) => Some(path),
             Err(error) => self.refuse(address, pointer, error, "for example, /srv/www/index.html"),
         }
     }
 
+    /// Where the consumer at `index` mounts the resource at `address`.
+    pub(super) fn mount_destination(
+        &mut self,
+        address: &Address,
+        index: usize,
+        consumer: &Consumer,
+    ) -> Option<GuestPath> {
+        let pointer = format!("/spec/consumers/{index}/mount_destination");
+        self.path(address, &pointer, &consumer.mount_destination)
+    }
+
     fn volume(&mut self, address: &Address, spec: &VolumeSpec) -> Placed {
         let mounts = spec.consumers.iter().enumerate().filter_map(|(i, consumer)| {
-            let node = self.target(
-                address,
-                &consumer.target_address,
-                Concern::ContentPlacement,
-                "the volume",
-            )?;
-            let path = self.path(
-                address,
-                &format!("/spec/consumers/{i}/mount_destination"),
-                &consumer.mount_destination,
-            )?;
-            let mount = Mount {
-                volume: address.clone(),
-                path,
-                read_only: consumer.access_mode == "read_only",
-            };
-            Some((node, Placement::Mount(mount)))
+            let target = &consumer.target_address;
+            let node = self.target(address, target, Concern::ContentPlacement, "the volume")?;
+            let path = self.mount_destination(address, i, consumer)?;
+            let read_only = consumer.access_mode == "read_only";
+            Some((node, Placement::Mount(Mount { volume: address.clone(), path, read_only })))
         });
         let mounts: Placed = mounts.collect();
         if !mounts.is_empty() {
@@ -151,23 +135,16 @@ impl Builder<'_> {
         if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(plain) {
             let message =
                 format_args!("`{name}` is neither under sources/ nor the name of a package");
-            return self.lack(
-                address,
-                SOURCE,
-                message,
-                "add it under sources/ beside the scenario",
-            );
+            let hint = "add it under sources/ beside the scenario";
+            return self.lack(address, SOURCE, message, hint);
         }
         if !self.boots_an_image(&self.reading.nodes[&node].0) {
             let message = format_args!("the appliance cannot install the package `{name}`");
             let hint = format_args!("give the node a `source` or add sources/{name}");
             return self.unsupported(address, SOURCE, message, hint, Concern::FeatureBinding);
         }
-        let package = Package {
-            address: address.clone(),
-            name: name.clone(),
-            version: source.version().map(str::to_owned),
-        };
+        let version = source.version().map(str::to_owned);
+        let package = Package { address: address.clone(), name: name.clone(), version };
         Some(vec![(node, Placement::Package(package))])
     }
 
@@ -209,10 +186,8 @@ impl Builder<'_> {
         for placement in placements.iter() {
             let Placement::File(file) = placement else { continue };
             let path = file.path.as_str();
-            let mut above = path
-                .match_indices('/')
-                .map(|(end, _)| &path[..end])
-                .filter(|folder| !folders.contains(*folder));
+            let above = path.match_indices('/').map(|(end, _)| &path[..end]);
+            let mut above = above.filter(|folder| !folders.contains(*folder));
             if let Some((folder, other)) =
                 above.find_map(|folder| Some((folder, owners.get(&("path", folder))?)))
             {

@@ -27,11 +27,8 @@ impl Blueprint {
         let search = Search::new(self);
         let mut found = Vec::new();
         for network in self.networks.values() {
-            found.extend(search.of_rules(
-                &network.address,
-                &network.rules,
-                search.ends(&network.address),
-            ));
+            let ends = search.ends(&network.address);
+            found.extend(search.of_rules(&network.address, &network.rules, ends));
         }
         let mut seen = BTreeSet::new();
         for instance in self.instances.values().filter(|it| seen.insert(&it.node.address)) {

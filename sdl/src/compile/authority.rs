@@ -56,23 +56,19 @@ impl<'a> Compiler<'a> {
     }
 
     fn subjects(&mut self, section: &'static str) -> Result<Vec<Subject<'a>>> {
-        let declarations = self.document.section(section).iter();
-        declarations
-            .map(|declaration| {
-                let kind = match section {
-                    section::CONTENT => "content",
-                    _ if is_switch(declaration) => "network",
-                    _ => "node",
-                };
-                let path = format!("{section}.{}", declaration.key);
-                let id = self.set.authority.subject(address(kind, &[&declaration.key])?, path);
-                Ok(Subject {
-                    id,
-                    declaration,
-                    has_runtime: declaration.node.get("runtime").is_some(),
-                })
-            })
-            .collect()
+        let mut subjects = Vec::with_capacity(self.document.section(section).len());
+        for declaration in self.document.section(section) {
+            let kind = match section {
+                section::CONTENT => "content",
+                _ if is_switch(declaration) => "network",
+                _ => "node",
+            };
+            let path = format!("{section}.{}", declaration.key);
+            let id = self.set.authority.subject(address(kind, &[&declaration.key])?, path);
+            let has_runtime = declaration.node.get("runtime").is_some();
+            subjects.push(Subject { id, declaration, has_runtime });
+        }
+        Ok(subjects)
     }
 
     fn topology_rows(&mut self) -> Result<()> {
@@ -98,12 +94,8 @@ impl<'a> Compiler<'a> {
             [(section::ARTIFACTS, "generated-artifact"), (section::VOLUMES, "persistent-volume")];
         for (section, kind) in stateful {
             for Entry { key, .. } in self.document.section(section) {
-                self.derived_row(
-                    kind,
-                    address(kind, &[key])?,
-                    format!("{section}.{key}"),
-                    Scope::Own,
-                );
+                let path = format!("{section}.{key}");
+                self.derived_row(kind, address(kind, &[key])?, path, Scope::Own);
             }
         }
         for Entry { key, node, .. } in self.document.section(section::CONTENT) {

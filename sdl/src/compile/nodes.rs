@@ -31,12 +31,8 @@ impl Compiler<'_> {
                 ("node_name", name.into()),
                 ("spec", spec),
             ]);
-            return self.add(
-                address("network", &[name])?,
-                ResourceType::Network,
-                &payload,
-                dependencies,
-            );
+            let own = address("network", &[name])?;
+            return self.add(own, ResourceType::Network, &payload, dependencies);
         }
 
         let membership = self.topology.of_node.get(name);
@@ -62,10 +58,8 @@ impl Compiler<'_> {
         dependencies.extend(owner);
         let own = address("node", &[name])?;
         self.add(own.clone(), ResourceType::Node, &payload, dependencies)?;
-        fields
-            .entries_of("features")
-            .iter()
-            .try_for_each(|binding| self.feature(name, &own, binding))
+        let features = fields.entries_of("features");
+        features.iter().try_for_each(|binding| self.feature(name, &own, binding))
     }
 
     fn feature(&mut self, node: &str, node_address: &Address, binding: &Entry) -> Result<()> {
@@ -93,12 +87,8 @@ impl Compiler<'_> {
             ("template_address", format!("template.feature.{name}").into()),
         ]);
         self.current = binding.key_span;
-        self.add(
-            address("feature", &[node, name])?,
-            ResourceType::FeatureBinding,
-            &payload,
-            dependencies,
-        )
+        let own = address("feature", &[node, name])?;
+        self.add(own, ResourceType::FeatureBinding, &payload, dependencies)
     }
 
     pub(super) fn domain_controllers(&mut self) -> Result<()> {

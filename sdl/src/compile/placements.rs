@@ -28,12 +28,8 @@ impl Compiler<'_> {
             dependencies
                 .extend(controller_placements(domain, &self.topology.controllers[&*domain.key])?);
         }
-        self.add(
-            address("account", &[name])?,
-            ResourceType::AccountPlacement,
-            &payload,
-            dependencies,
-        )
+        let own = address("account", &[name])?;
+        self.add(own, ResourceType::AccountPlacement, &payload, dependencies)
     }
 
     pub(super) fn content(&mut self, content: &Entry) -> Result<()> {
@@ -61,12 +57,8 @@ impl Compiler<'_> {
             ("target_address", target.as_str().into()),
             ("target_node", text(fields, "target").into()),
         ]);
-        self.add(
-            address("content", &[name])?,
-            ResourceType::ContentPlacement,
-            &payload,
-            dependencies,
-        )
+        let own = address("content", &[name])?;
+        self.add(own, ResourceType::ContentPlacement, &payload, dependencies)
     }
 
     /// What a backend would need to put content inside a service.
@@ -78,11 +70,8 @@ impl Compiler<'_> {
         let addresses = |field, prefix: &str| -> Vec<String> {
             texts(binding, field).map(|name| format!("{prefix}.{name}")).collect()
         };
-        let sharing = self.document.follow(
-            binding,
-            "shared_service_relationship_ref",
-            section::RELATIONSHIPS,
-        );
+        let reference = "shared_service_relationship_ref";
+        let sharing = self.document.follow(binding, reference, section::RELATIONSHIPS);
         let sharing =
             sharing.and_then(|edge| Some((&edge.node, &edge.node.filled("shared_service")?.node)));
         let tenant = sharing.map_or("", |(edge, _)| text(edge, "source"));

@@ -67,17 +67,13 @@ impl<'a> Compiler<'a> {
     }
 
     fn dependencies(&self, fields: &Node, list: &str) -> Result<Vec<Address>> {
-        let named =
-            fields.items_of(list).iter().filter_map(|r| self.document.resolve(Target::Stateful, r));
-        named
-            .map(|(section, entry)| {
-                let is_artifact = section == section::ARTIFACTS;
-                address(
-                    if is_artifact { "generated-artifact" } else { "persistent-volume" },
-                    &[&entry.key],
-                )
-            })
-            .collect()
+        let references = fields.items_of(list).iter();
+        let named = references.filter_map(|r| self.document.resolve(Target::Stateful, r));
+        let kind = |section| match section {
+            section::ARTIFACTS => "generated-artifact",
+            _ => "persistent-volume",
+        };
+        named.map(|(section, entry)| address(kind(section), &[&entry.key])).collect()
     }
 
     fn environment_consumers(&self) -> Result<Consumers<'a>> {

@@ -43,7 +43,7 @@ impl Conformer<'_> {
             Shape::Text | Shape::Ref(_) => self.text(node, owner),
             Shape::Form(form) => self.form(node, form, owner),
             Shape::Choice(choice) => self.choice(node, choice, owner),
-            Shape::Integer(least, most) => self.integer(node, least..=most, owner),
+            Shape::Integer(least, most) => self.integer(node, least, most, owner),
             Shape::Flag => self.flag(node, owner),
             Shape::Ram => self.ram(node),
             Shape::Scalar if node.typed().is_some() => {}
@@ -159,12 +159,8 @@ impl Conformer<'_> {
         let key = self.report.quote_text(&entry.key, entry.key_span);
         let line = self.report.sources.line(first);
         let hint = format!("it is also on line {line}; keep one, or merge the two");
-        self.report.error(
-            code::REPEATED,
-            entry.key_span,
-            format!("the key {key} is repeated"),
-            hint,
-        );
+        let message = format!("the key {key} is repeated");
+        self.report.error(code::REPEATED, entry.key_span, message, hint);
     }
 
     /// A list of names means that each has no role.

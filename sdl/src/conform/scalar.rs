@@ -1,7 +1,5 @@
 //! Single values: text, words from a list, integers, flags and sizes.
 
-use std::ops::RangeInclusive;
-
 use super::{Conformer, Owner};
 use crate::limits;
 use crate::report::{code, one_of, quoted};
@@ -76,19 +74,15 @@ impl Conformer<'_> {
         }
     }
 
-    pub(super) fn integer(
-        &mut self,
-        node: &mut Node,
-        range: RangeInclusive<i64>,
-        owner: Owner<'_>,
-    ) {
+    pub(super) fn integer(&mut self, node: &mut Node, least: i64, most: i64, owner: Owner<'_>) {
+        let range = least..=most;
         let digits = node.text().map(str::trim).filter(|text| !text.starts_with('+'));
         match node.integer().or_else(|| digits?.parse().ok()) {
             Some(value) if range.contains(&value) => set_meaning(node, Meaning::Integer(value)),
             _ => {
-                let wanted = match range.into_inner() {
-                    (least, limits::INTEGER) => format!("an integer of at least {least}"),
-                    (least, most) => format!("an integer from {least} to {most}"),
+                let wanted = match most {
+                    limits::INTEGER => format!("an integer of at least {least}"),
+                    _ => format!("an integer from {least} to {most}"),
                 };
                 let is_range = node.text().is_some_and(|text| text.contains(['-', ',', ':']));
                 let hint = if is_range {

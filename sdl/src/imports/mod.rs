@@ -64,13 +64,8 @@ impl<'a> Loader<'a> {
                 let message = format!("two imports have the namespace {}", quoted(namespace));
                 self.error(import.span_of("namespace"), message, "give each import its own");
             } else if let Some(imported) = self.import(import) {
-                let joined = namespace::join(
-                    &mut module,
-                    imported,
-                    namespace,
-                    &mut self.budget,
-                    self.report,
-                );
+                let budget = &mut self.budget;
+                let joined = namespace::join(&mut module, imported, namespace, budget, self.report);
                 joined.unwrap_or_else(|limit| self.report.over(limit, import.span));
             } else {
                 module.unread_namespaces.insert(namespace.into());
@@ -107,10 +102,9 @@ impl<'a> Loader<'a> {
     /// The file's real path, its name for messages, and its bytes.
     fn fetch(&self, import: &Node) -> Result<(PathBuf, String, Vec<u8>), SourceError> {
         let relative = local_path(import)?;
-        let (Some(folder), Some(base)) = (
-            self.chain.first().and_then(|f| f.parent()),
-            self.chain.last().and_then(|f| f.parent()),
-        ) else {
+        let folder = self.chain.first().and_then(|file| file.parent());
+        let base = self.chain.last().and_then(|file| file.parent());
+        let (Some(folder), Some(base)) = (folder, base) else {
             let hint = "read the scenario from a file, with its modules beside it";
             return Err(("a scenario that is not a file cannot import".into(), hint));
         };
@@ -134,10 +128,8 @@ impl<'a> Loader<'a> {
             let names: Vec<_> =
                 files.map(|f| f.strip_prefix(folder).unwrap_or(f).display().to_string()).collect();
             let message = format!("the imports form a cycle: {}", names.join(" -> "));
-            return Err((
-                message,
-                "move what these files share into a module that imports neither",
-            ));
+            let hint = "move what these files share into a module that imports neither";
+            return Err((message, hint));
         }
         // Opening a pipe or a device could wait for ever.
         if !path.is_file() {

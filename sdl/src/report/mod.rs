@@ -52,10 +52,8 @@ impl Reporter {
         hint: &str,
         fix: Fix,
     ) {
-        self.add(Finding {
-            fix: Some(fix),
-            ..Finding::error(code, span, message.into(), hint.into())
-        });
+        let error = Finding::error(code, span, message.into(), hint.into());
+        self.add(Finding { fix: Some(fix), ..error });
     }
 
     fn add(&mut self, mut error: Finding) {

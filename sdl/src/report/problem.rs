@@ -126,7 +126,8 @@ impl fmt::Display for Problem {
 }
 
 /// Why a scenario was refused: its errors and warnings, in the order of its files.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[error("{}", self.render(false, |_| None))]
 #[serde(transparent)]
 pub struct Problems(Vec<Problem>);
 
@@ -159,11 +160,3 @@ impl IntoIterator for Problems {
         self.0.into_iter()
     }
 }
-
-impl fmt::Display for Problems {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.render(false, |_| None))
-    }
-}
-
-impl std::error::Error for Problems {}

@@ -18,6 +18,7 @@ pub(crate) struct Sources {
     files: Vec<File>,
 }
 
+#[derive(Default)]
 struct File {
     name: String,
     text: Arc<str>,
@@ -47,13 +48,7 @@ impl Sources {
     /// Adds a file and returns the place where it starts.
     pub(crate) fn add(&mut self, name: &str, text: Arc<str>) -> Span {
         let file = u32::try_from(self.files.len()).unwrap_or(u32::MAX);
-        self.files.push(File {
-            name: name.into(),
-            text,
-            line_starts: OnceLock::new(),
-            hidden: BTreeMap::new(),
-            is_parsed: false,
-        });
+        self.files.push(File { name: name.into(), text, ..File::default() });
         Span::new(file, 0, 0)
     }
 
@@ -120,6 +115,7 @@ impl File {
         for (offset, character) in self.text[from..to].char_indices() {
             let offset = from + offset;
             let hidden = offset >= masked_from || self.is_hidden(offset);
+            let before = excerpt.len();
             if !hidden {
                 push_escaped(&mut excerpt, character);
             } else if !masking {
@@ -127,7 +123,7 @@ impl File {
             }
             masking = hidden;
             if offset == marked.start {
-                let width = if hidden { MASK.len() } else { escaped_len(character) };
+                let width = if hidden { MASK.len() } else { excerpt.len() - before };
                 underline = Some(excerpt.len() - width..excerpt.len());
             } else if offset < marked.end
                 && let Some(underline) = &mut underline
@@ -157,10 +153,4 @@ fn push_escaped(out: &mut String, character: char) {
     } else {
         out.extend(character.escape_debug());
     }
-}
-
-fn escaped_len(character: char) -> usize {
-    let mut out = String::new();
-    push_escaped(&mut out, character);
-    out.len()
 }

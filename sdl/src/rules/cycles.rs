@@ -107,8 +107,8 @@ impl<'a> Rules<'a, '_> {
             }
             section::FEATURES => edges(Target::Bare(section), fields.items_of("dependencies")),
             section::CONTENT => {
-                let earlier = fields.at(["service_materialization", "ordering_content_refs"]);
-                edges(Target::Bare(section), earlier.map_or(&[], Node::items))
+                let earlier = fields.items_at(["service_materialization", "ordering_content_refs"]);
+                edges(Target::Bare(section), earlier)
             }
             _ => edges(Target::Stateful, fields.items_of("ordering_dependencies")),
         }

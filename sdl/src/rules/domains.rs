@@ -96,11 +96,8 @@ impl<'a> Rules<'a, '_> {
         for domain in self.document.section(section::DOMAINS) {
             let Some(edges) = by_domain.get(&*domain.key) else {
                 let message = format!("{} has no controller", quoted(&domain.key));
-                self.missing(
-                    domain.key_span,
-                    message,
-                    "add a `domain_controller_for` relationship",
-                );
+                let hint = "add a `domain_controller_for` relationship";
+                self.missing(domain.key_span, message, hint);
                 continue;
             };
             let controllers: Rc<[&str]> = edges.iter().map(|edge| edge.node).collect();
@@ -120,9 +117,7 @@ impl<'a> Rules<'a, '_> {
         for edge in &edges {
             let mut named = Vec::new();
             let mut seen = HashSet::new();
-            for reference in
-                edge.fields.at(["domain_join", "controller_refs"]).map_or(&[][..], Node::items)
-            {
+            for reference in edge.fields.items_at(["domain_join", "controller_refs"]) {
                 let Some(node) = self.document.target_of(reference, section::NODES) else {
                     continue;
                 };
@@ -131,11 +126,8 @@ impl<'a> Rules<'a, '_> {
                 } else if topology.controls(&node.key, edge.domain) {
                     named.push(&*node.key);
                 } else {
-                    let message = format!(
-                        "{} is not a controller of {}",
-                        quoted(&node.key),
-                        quoted(&edge.domain.key)
-                    );
+                    let domain = quoted(&edge.domain.key);
+                    let message = format!("{} is not a controller of {domain}", quoted(&node.key));
                     self.conflict(reference.span, message, "name one of the domain's controllers");
                 }
             }
@@ -167,11 +159,8 @@ impl<'a> Rules<'a, '_> {
             if let Some(spn) = fields.filled("spn")
                 && fields.get("domain_ref").is_none()
             {
-                self.missing(
-                    spn.key_span,
-                    "`spn` needs `domain_ref`",
-                    "name the account's identity domain",
-                );
+                let hint = "name the account's identity domain";
+                self.missing(spn.key_span, "`spn` needs `domain_ref`", hint);
             }
             let domain = self.document.follow(fields, "domain_ref", section::DOMAINS);
             let Some((domain, node)) = domain.zip(fields.text_of("node")) else { continue };
@@ -218,11 +207,8 @@ impl<'a> Rules<'a, '_> {
             } else if topology.controllers.contains_key(&*domain.key) {
                 let message =
                     format!("{} is not on one of the domain's controllers", quoted(&account.key));
-                self.conflict(
-                    domain.node.span_of(AUTHORITY),
-                    message,
-                    "change the account's `node`",
-                );
+                let hint = "change the account's `node`";
+                self.conflict(domain.node.span_of(AUTHORITY), message, hint);
             }
         }
     }

@@ -101,12 +101,8 @@ impl Rules<'_, '_> {
             Some(actual) if actual != wanted => {
                 let noun =
                     if actual == "switch" { "a switch" } else { "a compute node, not a switch" };
-                self.report.error(
-                    code::REFERENCE,
-                    span,
-                    format!("{} is {noun}", quoted(name)),
-                    hint,
-                );
+                let message = format!("{} is {noun}", quoted(name));
+                self.report.error(code::REFERENCE, span, message, hint);
                 false
             }
             actual => actual.is_some(),
@@ -134,12 +130,8 @@ impl Rules<'_, '_> {
         let mut seen = HashSet::new();
         for item in items {
             if key(item).is_some_and(|key| !seen.insert(key)) {
-                self.report.error(
-                    code::REPEATED,
-                    item.span_of(field),
-                    message,
-                    "change or remove one",
-                );
+                let hint = "change or remove one";
+                self.report.error(code::REPEATED, item.span_of(field), message, hint);
             }
         }
     }

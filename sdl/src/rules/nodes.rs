@@ -35,11 +35,8 @@ impl Rules<'_, '_> {
                 !field.node.is_empty() || &*field.key == "runtime" && !field.node.is_null();
             if is_set && !field.node.is_invalid() {
                 let hint = "a switch has only `type` and `description`; its subnet goes under `infrastructure`";
-                self.conflict(
-                    field.key_span,
-                    format!("a switch cannot have `{}`", field.key),
-                    hint,
-                );
+                let message = format!("a switch cannot have `{}`", field.key);
+                self.conflict(field.key_span, message, hint);
             }
         }
     }
@@ -60,10 +57,8 @@ impl Rules<'_, '_> {
     fn services(&mut self, services: &[Node]) {
         self.distinct(services, "name", "services");
         self.distinct_by(services, "port", "two services have this port and protocol", |service| {
-            Some((
-                service.get("port")?.integer()?,
-                service.text_or("protocol", "tcp")?.to_lowercase(),
-            ))
+            let port = service.get("port")?.integer()?;
+            Some((port, service.text_or("protocol", "tcp")?.to_lowercase()))
         });
     }
 
@@ -142,7 +137,9 @@ impl Rules<'_, '_> {
                 self.expect_type(name, net.span, "switch", "links and rules name switches");
             }
             self.distinct(rules, "name", "rules");
-            self.gateway(&entry.node);
+            if let Some(gateway) = entry.node.at(["properties", "gateway"]) {
+                self.within_subnet(gateway, &entry.node, "the gateway");
+            }
             self.addresses(&entry.node);
         }
     }
@@ -181,12 +178,6 @@ impl Rules<'_, '_> {
         }
     }
 
-    fn gateway(&mut self, entry: &Node) {
-        if let Some(gateway) = entry.at(["properties", "gateway"]) {
-            self.within_subnet(gateway, entry, "the gateway");
-        }
-    }
-
     fn addresses(&mut self, entry: &Node) {
         let addresses = entry.items_of("properties");
         if addresses.is_empty() {
@@ -215,11 +206,8 @@ impl Rules<'_, '_> {
                 _ if switch.node.is_invalid() => {}
                 _ => {
                     let hint = format!("give {name} `properties` with a `cidr` and a `gateway`");
-                    self.conflict(
-                        span,
-                        format!("{name} has no subnet, so it has no addresses"),
-                        hint,
-                    );
+                    let message = format!("{name} has no subnet, so it has no addresses");
+                    self.conflict(span, message, hint);
                 }
             }
         }

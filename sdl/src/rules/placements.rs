@@ -47,28 +47,17 @@ impl Rules<'_, '_> {
             }
             _ => {}
         }
-        let Some(generated) = fields.entry("text_from") else { return };
+        let Some(span) = fields.entry("text_from").map(|entry| entry.key_span) else { return };
         if fields.get("text").is_some_and(|text| !text.is_null()) {
-            self.conflict(
-                generated.key_span,
-                "content has `text` or `text_from`, not both",
-                "remove one",
-            );
+            self.conflict(span, "content has `text` or `text_from`, not both", "remove one");
         } else if kind.is_some_and(|kind| kind != "file") {
-            self.conflict(
-                generated.key_span,
-                "only a file can have `text_from`",
-                "write `type: file`",
-            );
+            self.conflict(span, "only a file can have `text_from`", "write `type: file`");
         }
     }
 
     fn target_service(&mut self, content: &Node, service: &Node) {
-        let Some(reference) =
-            service.text().and_then(|text| Reference::parse(Target::Service, text))
-        else {
-            return;
-        };
+        let reference = service.text().and_then(|text| Reference::parse(Target::Service, text));
+        let Some(reference) = reference else { return };
         let Some(node) = self.document.find(section::NODES, reference.name) else { return };
         let wanted = reference.suffix.trim_start_matches(".services.");
         let names =

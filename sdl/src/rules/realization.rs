@@ -37,12 +37,8 @@ impl<'a> Rules<'a, '_> {
             }
             if !self.document.has_namespace(&place.namespace) {
                 let message = format!("no import has the namespace {}", quoted(&place.namespace));
-                self.report.error(
-                    code::REFERENCE,
-                    place.span,
-                    message,
-                    "correct `namespace`, or remove it",
-                );
+                let hint = "correct `namespace`, or remove it";
+                self.report.error(code::REFERENCE, place.span, message, hint);
             }
         }
     }

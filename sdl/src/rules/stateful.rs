@@ -15,7 +15,7 @@ const LONGEST_RANDOM_VALUE: f64 = 4096.0;
 pub(crate) fn environment_sources(node: &Node) -> impl Iterator<Item = (&'static str, &Node)> {
     let lists = ["environment", "environment_files"].into_iter();
     lists.flat_map(move |list| {
-        let items = node.at(["runtime", list]).map_or(&[][..], Node::items);
+        let items = node.items_at(["runtime", list]);
         items.iter().filter(|item| item.get("value_from").is_some()).map(move |item| (list, item))
     })
 }
@@ -71,11 +71,8 @@ impl<'a> Rules<'a, '_> {
         {
             if output.text_of("name").is_some_and(|name| !selected.contains(name)) {
                 let hint = "select it, or give it `disposition: producer_private`";
-                self.conflict(
-                    output.span_of("name"),
-                    "no consumer selects this part of the key",
-                    hint,
-                );
+                let message = "no consumer selects this part of the key";
+                self.conflict(output.span_of("name"), message, hint);
             }
         }
     }
@@ -158,11 +155,8 @@ impl<'a> Rules<'a, '_> {
         }
         let outputs = fields.items_of("outputs");
         if is_random && outputs.len() > 1 {
-            self.conflict(
-                fields.span_of("outputs"),
-                "a random value has one output",
-                "remove the others",
-            );
+            let span = fields.span_of("outputs");
+            self.conflict(span, "a random value has one output", "remove the others");
         }
         if let Some(recipe) = fields.get("random_value").filter(|r| is_random && !r.has_errors()) {
             self.entropy(recipe, outputs.iter().any(is_secret));
@@ -242,7 +236,7 @@ impl<'a> Rules<'a, '_> {
             }
         }
         for node in document.section(section::NODES) {
-            for mount in node.node.at(["runtime", "mounts"]).map_or(&[][..], Node::items) {
+            for mount in node.node.items_at(["runtime", "mounts"]) {
                 let other =
                     mount.text_of("target").and_then(|path| mounted.get(&(&node.key, path)));
                 if let Some(other) = other {

@@ -3,6 +3,8 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+pub(crate) use plumbline_contracts::is_identifier as is_name;
+use plumbline_contracts::is_word;
 
 use super::Form;
 use crate::limits;
@@ -86,21 +88,10 @@ pub(super) const ALPHABET: Form = form(
     "list two or more characters, each once, with no spaces",
 );
 
-pub(crate) fn is_name(text: &str) -> bool {
-    let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
-    text.len() <= LONGEST_NAME
-        && text.bytes().next().is_some_and(is_plain)
-        && text.bytes().all(|byte| is_plain(byte) || byte == b'-' || byte == b'_')
-}
-
 /// Whether this is `x-owner:term`, the form of a private addition to a vocabulary.
 pub(crate) fn is_extension(text: &str) -> bool {
     let parts = text.strip_prefix("x-").and_then(|rest| rest.split_once(':'));
     parts.is_some_and(|(owner, term)| owner.split('-').chain(term.split('-')).all(is_word))
-}
-
-fn is_word(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
 }
 
 fn is_label(text: &str, longest: usize) -> bool {

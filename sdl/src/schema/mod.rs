@@ -162,6 +162,11 @@ impl Record {
         Self { noun, fields, shorthand: None, others: None }
     }
 
+    /// Lets a lone scalar stand for this field.
+    const fn with_shorthand(self, field: &'static str) -> Self {
+        Self { shorthand: Some(field), ..self }
+    }
+
     /// A record that is carried as written, but for the references in it.
     const fn carried(fields: &'static [Field]) -> Self {
         Self { others: Some(Shape::Carried), ..Self::of("this", fields) }

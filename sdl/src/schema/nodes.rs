@@ -72,16 +72,11 @@ const PERSONA: Choice = Choice::of(&[
 const RESOURCES: Record =
     Record::of("`resources`", &[required("ram", Shape::Ram), required("cpu", POSITIVE)]);
 
-const ROLE: Record = Record {
-    shorthand: Some("username"),
-    ..Record::of(
-        "a role",
-        &[
-            required("username", Text),
-            empty("entities", List(&Ref(Target::Bare(section::ENTITIES)))),
-        ],
-    )
-};
+const ROLE: Record = Record::of(
+    "a role",
+    &[required("username", Text), empty("entities", List(&Ref(Target::Bare(section::ENTITIES))))],
+)
+.with_shorthand("username");
 
 const SERVICE: Record = Record::of(
     "a service",
@@ -154,20 +149,18 @@ const NAMESPACES: Record = Record::carried(&[omitted("network", Shape::Record(&S
 const SHARED_NETWORK: Record =
     Record::carried(&[required("target_node_ref", Ref(Target::Qualified(section::NODES)))]);
 
-pub(crate) const INFRASTRUCTURE: Record = Record {
-    shorthand: Some("count"),
-    ..Record::of(
-        "an infrastructure entry",
-        &[
-            field("count", POSITIVE, Absent::Integer(1)),
-            empty("links", Set(&Ref(CONNECTED))),
-            empty("dependencies", Set(&Ref(CONNECTED))),
-            nullable("properties", PROPERTIES),
-            empty("acls", List(&Shape::Record(&RULE))),
-            text("description"),
-        ],
-    )
-};
+pub(crate) const INFRASTRUCTURE: Record = Record::of(
+    "an infrastructure entry",
+    &[
+        field("count", POSITIVE, Absent::Integer(1)),
+        empty("links", Set(&Ref(CONNECTED))),
+        empty("dependencies", Set(&Ref(CONNECTED))),
+        nullable("properties", PROPERTIES),
+        empty("acls", List(&Shape::Record(&RULE))),
+        text("description"),
+    ],
+)
+.with_shorthand("count");
 
 /// A switch has a subnet; anything that links to one has a list of addresses.
 const PROPERTIES: Shape = Shape::Either(|node| match node.value {

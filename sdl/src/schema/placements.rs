@@ -36,19 +36,17 @@ const ITEM: Record = Record::of(
     &[required("name", NAME), text("display_name"), texts("tags"), text("description")],
 );
 
-pub(super) const SOURCE: Record = Record {
-    shorthand: Some("name"),
-    ..Record::of(
-        "a source",
-        &[
-            required("name", Text),
-            field("version", Text, Absent::Text("*")),
-            nullable("build", Shape::Record(&Record::carried(&[]))),
-            // It pins an artifact by digest, which nothing here would enforce.
-            nullable("artifact_requirement", Shape::Unsupported),
-        ],
-    )
-};
+pub(super) const SOURCE: Record = Record::of(
+    "a source",
+    &[
+        required("name", Text),
+        field("version", Text, Absent::Text("*")),
+        nullable("build", Shape::Record(&Record::carried(&[]))),
+        // It pins an artifact by digest, which nothing here would enforce.
+        nullable("artifact_requirement", Shape::Unsupported),
+    ],
+)
+.with_shorthand("name");
 
 pub(super) const VALUE_SOURCE: Record = Record::of(
     "a generated value",

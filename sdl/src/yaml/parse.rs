@@ -176,12 +176,8 @@ impl Builder<'_> {
         }
         if is_key && !is_text(&node) {
             let message = "RAES refuses a key that looks like a number, a boolean or null";
-            self.report.warn(
-                code::SPELLING,
-                node.span,
-                message,
-                "it is kept as typed; put quotes round it",
-            );
+            let hint = "it is kept as typed; put quotes round it";
+            self.report.warn(code::SPELLING, node.span, message, hint);
         }
         parent.size.nodes += size.nodes;
         parent.size.text += size.text;

@@ -85,7 +85,7 @@ impl SqlStore {
                  ON CONFLICT (id) DO UPDATE SET name = $2, memory_mib = $3, report = $4,
                      heard_until = excluded.heard_until",
             );
-            let upsert = upsert.bind(self.state_id.as_str()).bind(report.name.as_str());
+            let upsert = upsert.bind(&self.state_id).bind(report.name.as_str());
             let upsert = upsert.bind(report.memory_mib).bind(json(report)?).bind(time.as_secs());
             upsert.execute(&self.pool).await.map(drop).map_err(|error| {
                 if error.duplicate().is_none() {
@@ -110,8 +110,7 @@ impl SqlStore {
                  FROM claims GROUP BY host
              ) AS sums ON host = id ORDER BY name"
         ));
-        let rows = select.fetch_all(&self.readers);
-        self.attempt("list the hosts", async { rows.await?.iter().map(host).collect() }).await
+        self.read_all("list the hosts", select, host).await
     }
 
     /// The report of each host that is reachable, by id. With `only`, that of one host at most.
@@ -122,9 +121,9 @@ impl SqlStore {
         let select = query(
             "SELECT id, report FROM hosts WHERE heard_until > now() AND id = coalesce($1, id)",
         );
-        let rows = select.bind(only.map(StateId::as_str)).fetch_all(&self.readers);
+        let select = select.bind(only.map(StateId::as_str));
         let entry = |row: &Row| Ok((row.parsed("id")?, row.json("report")?));
-        self.attempt("list the hosts", async { rows.await?.iter().map(entry).collect() }).await
+        self.read_all("list the hosts", select, entry).await
     }
 
     /// Has a host take no new range, or take them again. Those that it has stay.
@@ -175,16 +174,14 @@ impl SqlStore {
 
     /// The ranges that were given up while this host was away, and of which it may still hold something.
     pub async fn abandoned(&self) -> Result<Vec<RangeName>, StoreError> {
-        let select = query("SELECT range_name FROM abandoned WHERE host = $1");
-        let rows = select.bind(self.state_id.as_str()).fetch_all(&self.readers);
-        let names = async { rows.await?.iter().map(|row| row.parsed("range_name")).collect() };
-        self.attempt("list the abandoned ranges", names).await
+        let select = query("SELECT range_name FROM abandoned WHERE host = $1").bind(&self.state_id);
+        self.read_all("list the abandoned ranges", select, |row| row.parsed("range_name")).await
     }
 
     /// Records that this host holds nothing more of one of those.
     pub async fn swept(&self, range: &RangeName) -> Result<(), StoreError> {
         let delete = query("DELETE FROM abandoned WHERE host = $1 AND range_name = $2");
-        let delete = delete.bind(self.state_id.as_str()).bind(range.as_str());
+        let delete = delete.bind(&self.state_id).bind(range);
         self.attempt("record the clean-up", delete.execute(&self.pool)).await.map(drop)
     }
 
@@ -196,9 +193,9 @@ impl SqlStore {
         let select = query(
             "SELECT host, pool FROM pools WHERE name = coalesce($1, name) ORDER BY name, host",
         );
-        let rows = select.bind(only.map(RangeName::as_str)).fetch_all(&self.readers);
+        let select = select.bind(only.map(RangeName::as_str));
         let share = |row: &Row| Ok((row.parsed("host")?, row.json("pool")?));
-        self.attempt("read the pools", async { rows.await?.iter().map(share).collect() }).await
+        self.read_all("read the pools", select, share).await
     }
 }
 
@@ -209,7 +206,7 @@ async fn give_up(
     reason: &Diagnostic,
     now: &str,
 ) -> Result<()> {
-    let of_range = |sql: &str| query(sql).bind(range.as_str());
+    let of_range = |sql: &str| query(sql).bind(range);
     let ended = |row: &Row, state| -> Result<Status> {
         let mut status: Status = row.json("status")?;
         status.finish(state, std::slice::from_ref(reason), now.to_owned());

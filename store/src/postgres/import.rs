@@ -62,11 +62,10 @@ impl SqlStore {
             return Err(error);
         }
         let kept_at = file.with_added_extension("moved");
-        fault::around("set the SQLite store aside", || fs::rename(&file, &kept_at)).map_err(
-            |cause| {
-                StoreError::caused(format!("cannot rename {}; try again", file.display()), cause)
-            },
-        )?;
+        let renamed = fault::around("set the SQLite store aside", || fs::rename(&file, &kept_at));
+        renamed.map_err(|cause| {
+            StoreError::caused(format!("cannot rename {}; try again", file.display()), cause)
+        })?;
         let ranges =
             Self { folder: Some(folder.to_owned()), state_id: host, ..to }.ranges().await?;
         Ok(Moved { ranges: ranges.len(), kept_at })
@@ -92,8 +91,7 @@ impl SqlStore {
             let held = state.as_ref().map_or(0, memory_mib);
             let insert =
                 query("INSERT INTO placements (range_name, host, held_mib) VALUES ($1, $2, $3)");
-            placements
-                .push(insert.bind(record.name.as_str()).bind(from.state_id.as_str()).bind(held));
+            placements.push(insert.bind(&record.name).bind(&from.state_id).bind(held));
         }
         self.write("move the store", async {
             let mut transaction = self.pool.begin(None).await?;
@@ -107,7 +105,7 @@ impl SqlStore {
             for insert in placements {
                 insert.execute(&mut transaction).await.map_err(taken)?;
             }
-            let insert = query("INSERT INTO moved VALUES ($1)").bind(from.state_id.as_str());
+            let insert = query("INSERT INTO moved VALUES ($1)").bind(&from.state_id);
             insert.execute(&mut transaction).await?;
             transaction.commit().await
         })

@@ -60,7 +60,7 @@ pub(super) async fn close(
         "UPDATE orders SET ended = now(), sealed = '', status = $1
          WHERE id = $2 AND ended IS NULL AND started + $3 < 2",
     );
-    let update = update.bind(json(status)?).bind(status.operation_id.as_str()).bind(only_unstarted);
+    let update = update.bind(json(status)?).bind(&status.operation_id).bind(only_unstarted);
     Ok(update.execute(transaction).await? == 1)
 }
 
@@ -72,7 +72,7 @@ async fn add_replies(
     let insert = query(
         "INSERT INTO replies (order_id, reply) SELECT $1, json_array_elements_text(CAST($2 AS JSON))",
     );
-    insert.bind(id.as_str()).bind(json(replies)?).execute(transaction).await.map(drop)
+    insert.bind(id).bind(json(replies)?).execute(transaction).await.map(drop)
 }
 
 impl SqlStore {
@@ -101,14 +101,14 @@ impl SqlStore {
                 return Ok(Taken::Earlier(record(&row)?.into()));
             }
             let open = query("SELECT count(*) AS n FROM orders WHERE host = $1 AND ended IS NULL");
-            if open.bind(host.as_str()).fetch_one(&mut transaction).await?.count("n")? >= most {
+            if open.bind(host).fetch_one(&mut transaction).await?.count("n")? >= most {
                 return Ok(Taken::Busy);
             }
             let placed = query(
                 "INSERT INTO placements (range_name, host) VALUES ($1, $2)
                  ON CONFLICT (range_name) DO UPDATE SET host = placements.host RETURNING host, wanted_mib",
             );
-            let placed = placed.bind(range.as_str()).bind(host.as_str());
+            let placed = placed.bind(range).bind(host);
             let placed = placed.fetch_one(&mut transaction).await?;
             let (wanted, hosts) = (placed.count("wanted_mib")?, std::slice::from_ref(host));
             if placed.optional_text("host")? != Some(host.as_str())
@@ -116,18 +116,12 @@ impl SqlStore {
             {
                 return Ok(Taken::NoRoom);
             }
-            query(
+let insert = query(
                 "INSERT INTO orders (id, range_name, host, request, status, sealed)
                  VALUES ($1, $2, $3, $4, $5, $6)",
-            )
-            .bind(id)
-            .bind(range.as_str())
-            .bind(host.as_str())
-            .bind(order.request.as_str())
-            .bind(json(status)?)
-            .bind(sealed)
-            .execute(&mut transaction)
-            .await?;
+            );
+            let insert = insert.bind(id).bind(range).bind(host).bind(&order.request);
+            insert.bind(json(status)?).bind(sealed).execute(&mut transaction).await?;
             transaction.commit().await.map(|()| Taken::New)
         })
         .await
@@ -141,8 +135,7 @@ impl SqlStore {
     ) -> Result<Option<OrderRecord>, StoreError> {
         let select =
             query(format!("SELECT {COLUMNS} FROM orders WHERE id = $1 AND range_name = $2"));
-        let row = select.bind(id.as_str()).bind(range.as_str()).fetch_optional(&self.readers);
-        self.attempt("read the order", async { row.await?.as_ref().map(record).transpose() }).await
+        self.read_one("read the order", select.bind(id).bind(range), record).await
     }
 
     /// Marks one of this host's orders as started, and returns it with its sealed request, unless it has ended.
@@ -155,7 +148,7 @@ impl SqlStore {
                 "UPDATE orders SET started = 1 WHERE id = $1 AND host = $2 AND ended IS NULL
                  RETURNING {COLUMNS}, sealed"
             ));
-            let update = update.bind(id.as_str()).bind(self.state_id.as_str());
+            let update = update.bind(id).bind(&self.state_id);
             let row = update.fetch_optional(&self.pool).await?;
             row.map(|row| Ok((record(&row)?, row.bytes("sealed")?))).transpose()
         })
@@ -204,7 +197,7 @@ impl SqlStore {
                      SELECT reply FROM replies WHERE order_id = $1 ORDER BY sequence OFFSET $2
                  )) AS TEXT) AS replies FROM orders WHERE id = $1"
             ));
-            let row = select.bind(id.as_str()).bind(known as u64).fetch_one(&self.readers).await?;
+            let row = select.bind(id).bind(known as u64).fetch_one(&self.readers).await?;
             Ok((row.json("replies")?, row.flag("is_ended")?))
         })
         .await
@@ -217,12 +210,12 @@ impl SqlStore {
                 "DELETE FROM replies USING orders WHERE order_id = id AND host = $1
                  AND ended IS NOT NULL AND replies.made < now() - INTERVAL '1 day'",
             );
-            old.bind(self.state_id.as_str()).execute(&self.pool).await?;
+            old.bind(&self.state_id).execute(&self.pool).await?;
             let select = query(format!(
                 "SELECT {COLUMNS} FROM orders
                  WHERE host = $1 AND ended IS NULL AND made < now() - INTERVAL '30 seconds'"
             ));
-            let rows = select.bind(self.state_id.as_str()).fetch_all(&self.readers).await?;
+            let rows = select.bind(&self.state_id).fetch_all(&self.readers).await?;
             rows.iter().map(order).collect()
         })
         .await

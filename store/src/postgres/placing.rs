@@ -5,7 +5,7 @@ use plumbline_runtime::StoreError;
 
 use crate::SqlStore;
 use crate::error::Result;
-use crate::sql::{Transaction, json, query};
+use crate::sql::{Row, Transaction, json, query};
 
 /// `$1` is the range, `$2` its RAM, and `$3` the hosts that would do for a new one.
 ///
@@ -42,10 +42,10 @@ pub(super) async fn place(
     hosts: &[StateId],
 ) -> Result<Option<StateId>> {
     query("SELECT pg_advisory_xact_lock(2, 0)").execute(&mut *transaction).await?;
-    let choose = query(CHOOSE).bind(range.as_str()).bind(memory_mib).bind(json(hosts)?);
+    let choose = query(CHOOSE).bind(range).bind(memory_mib).bind(json(hosts)?);
     let Some(row) = choose.fetch_optional(&mut *transaction).await? else { return Ok(None) };
     let host: StateId = row.parsed("id")?;
-    let reserve = query(RESERVE).bind(range.as_str()).bind(host.as_str()).bind(memory_mib);
+    let reserve = query(RESERVE).bind(range).bind(host.as_str()).bind(memory_mib);
     reserve.execute(transaction).await.map(|_| Some(host))
 }
 
@@ -76,20 +76,17 @@ impl SqlStore {
         let update = query(
             "UPDATE placements SET wanted_until = NULL WHERE range_name = $1 AND wanted_mib = 0",
         );
-        let ended = update.bind(range.as_str()).execute(&self.pool);
+        let ended = update.bind(range).execute(&self.pool);
         self.attempt("end the reservation", ended).await.map(drop)
     }
 
     /// The host that a range is on, or was last planned for. With it comes whether the range is bound to it.
     pub async fn host_of(&self, range: &RangeName) -> Result<Option<(StateId, bool)>, StoreError> {
-        self.attempt("find the range's host", async {
-            let select = query(
-                "SELECT host, (SELECT count(*) FROM claims WHERE range_name = $1 AND bound) AS bound
-                 FROM placements WHERE range_name = $1",
-            );
-            let row = select.bind(range.as_str()).fetch_optional(&self.readers).await?;
-            row.map(|row| Ok((row.parsed("host")?, row.flag("bound")?))).transpose()
-        })
-        .await
+        let select = query(
+            "SELECT host, (SELECT count(*) FROM claims WHERE range_name = $1 AND bound) AS bound
+             FROM placements WHERE range_name = $1",
+        );
+        let host = |row: &Row| Ok((row.parsed("host")?, row.flag("bound")?));
+        self.read_one("find the range's host", select.bind(range), host).await
     }
 }

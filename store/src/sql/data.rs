@@ -1,5 +1,6 @@
 //! Statements, values and rows, as both databases take and give them.
 
+use plumbline_contracts::{Digest, OperationId, RangeName, StateId};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -35,6 +36,10 @@ values! {
     Option<String>: |it| Self::Text(it);
     Option<&str>: |it| Self::Text(it.map(str::to_owned));
     &[u8]: |it| Self::Bytes(Some(it.to_vec()));
+    &RangeName: |it| it.as_str().into();
+    &StateId: |it| it.as_str().into();
+    &OperationId: |it| it.as_str().into();
+    &Digest: |it| it.as_str().into();
 }
 
 pub(crate) fn json(value: &(impl Serialize + ?Sized)) -> Result<String> {
