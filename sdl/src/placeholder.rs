@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::schema::forms;
+use plumbline_contracts::is_identifier;
 
 /// Each `${name}` in the text. Anything else after a `$`, such as `${HOME}`, is plain text.
 pub(crate) fn tokens(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
@@ -10,7 +10,7 @@ pub(crate) fn tokens(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
         let rest = text[start + 1..].strip_prefix('{')?;
         let length = rest.find(|c: char| !(c.is_ascii_alphanumeric() || "_-.".contains(c)))?;
         let name = &rest[..length];
-        let is_token = rest[length..].starts_with('}') && name.split('.').all(forms::is_name);
+        let is_token = rest[length..].starts_with('}') && name.split('.').all(is_identifier);
         is_token.then_some((start..start + length + 3, name))
     })
 }

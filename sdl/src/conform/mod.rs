@@ -8,6 +8,7 @@ mod scalar;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use plumbline_contracts::is_identifier;
 pub(crate) use scalar::flag;
 
 use crate::report::{Reporter, code, quoted};
@@ -126,10 +127,10 @@ impl Conformer<'_> {
     fn name(&mut self, entry: &Entry, longest: usize) {
         let name = &*entry.key;
         let span = entry.key_span;
-        if !forms::is_name(name) {
+        if !is_identifier(name) {
             let message = format!("{} is not a valid name", self.report.quote_text(name, span));
             let tidied = name.trim().to_lowercase().replace([' ', '.'], "-");
-            let hint = if forms::is_name(&tidied) && !self.report.sources.is_hidden(span) {
+            let hint = if is_identifier(&tidied) && !self.report.sources.is_hidden(span) {
                 format!("names have no capitals, spaces or dots: try `{tidied}`")
             } else {
                 forms::NAME_HINT.into()

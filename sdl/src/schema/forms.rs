@@ -3,8 +3,7 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-pub(crate) use plumbline_contracts::is_identifier as is_name;
-use plumbline_contracts::is_word;
+use plumbline_contracts::{is_identifier, is_word};
 
 use super::Form;
 use crate::limits;
@@ -17,7 +16,8 @@ const fn form(accepts: fn(&str) -> bool, noun: &'static str, hint: &'static str)
     Form { accepts, noun, hint, takes_variables: true }
 }
 
-pub(super) const NAME: Form = Form { takes_variables: false, ..form(is_name, "a name", NAME_HINT) };
+pub(super) const NAME: Form =
+    Form { takes_variables: false, ..form(is_identifier, "a name", NAME_HINT) };
 pub(super) const FILLED: Form = form(|text| !text.is_empty(), "text", "it cannot be empty");
 pub(super) const CIDR: Form =
     form(|text| subnet(text).is_some(), "a subnet", "write it like `10.0.1.0/24`");
@@ -60,7 +60,7 @@ pub(super) const DNS_NAME: Form = form(
 pub(super) const NETBIOS_NAME: Form =
     form(|text| is_label(text, 15), "a NetBIOS name", "use up to 15 letters, digits and hyphens");
 pub(super) const MODULE_ID: Form = form(
-    |text| text.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name)),
+    |text| text.split_once('/').is_some_and(|(by, name)| is_identifier(by) && is_identifier(name)),
     "a module id",
     "write it as `publisher/name`, in lower case",
 );

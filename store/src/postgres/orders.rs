@@ -116,7 +116,7 @@ impl SqlStore {
             {
                 return Ok(Taken::NoRoom);
             }
-let insert = query(
+            let insert = query(
                 "INSERT INTO orders (id, range_name, host, request, status, sealed)
                  VALUES ($1, $2, $3, $4, $5, $6)",
             );
