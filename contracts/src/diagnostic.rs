@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::ids::is_word;
+use crate::error::is_word;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -42,3 +42,8 @@ pub(crate) fn require(holds: bool, fault: impl Display) -> Result<(), String> {
 pub(crate) fn distinct<T: Ord>(items: &[T]) -> bool {
     items.iter().collect::<BTreeSet<_>>().len() == items.len()
 }
+
+/// Whether `text` is one or more lower-case letters and digits.
+pub fn is_word(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
+}

@@ -67,11 +67,6 @@ macro_rules! checked_text {
 
 pub(crate) use checked_text;
 
-/// Whether `text` is one or more lower-case letters and digits.
-pub fn is_word(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
-}
-
 /// Whether `text` is up to 64 lower-case letters, digits, `-` and `_`, starting with a letter or a digit.
 pub fn is_identifier(text: &str) -> bool {
     let plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();

@@ -27,11 +27,11 @@ pub use contract::Contract;
 pub use diagnostic::{Diagnostic, Severity, printable};
 pub use digest::Digest;
 pub use envelope::{Concern, Envelope, EnvelopeIdentity, Strength};
-pub use error::ContractError;
+pub use error::{ContractError, is_word};
 pub use fix::Fix;
 pub use ids::{
     Address, Challenge, GuestPath, InstanceName, InvalidId, OperationId, RangeName, StateId,
-    Username, is_identifier, is_word,
+    Username, is_identifier,
 };
 pub use inputs::{Inputs, SourceEntry, SourceTree};
 pub use manifest::Manifest;

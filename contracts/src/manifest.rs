@@ -8,8 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::authority::VerificationScope;
 use crate::envelope::{OperatingSystem, terms};
-use crate::error::{distinct, require};
-use crate::ids::is_word;
+use crate::error::{distinct, is_word, require};
 use crate::term::vocabulary;
 use crate::{Concern, ContractError, Envelope, EnvelopeIdentity, Strength};
 
