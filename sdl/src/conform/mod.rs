@@ -8,6 +8,7 @@ mod scalar;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use plumbline_contracts::is_identifier;
 pub(crate) use scalar::flag;
 
 use crate::report::{Reporter, code, quoted};
@@ -43,7 +44,7 @@ impl Conformer<'_> {
             Shape::Text | Shape::Ref(_) => self.text(node, owner),
             Shape::Form(form) => self.form(node, form, owner),
             Shape::Choice(choice) => self.choice(node, choice, owner),
-            Shape::Integer(least, most) => self.integer(node, least..=most, owner),
+            Shape::Integer(least, most) => self.integer(node, least, most, owner),
             Shape::Flag => self.flag(node, owner),
             Shape::Ram => self.ram(node),
             Shape::Scalar if node.typed().is_some() => {}
@@ -126,10 +127,10 @@ impl Conformer<'_> {
     fn name(&mut self, entry: &Entry, longest: usize) {
         let name = &*entry.key;
         let span = entry.key_span;
-        if !forms::is_name(name) {
+        if !is_identifier(name) {
             let message = format!("{} is not a valid name", self.report.quote_text(name, span));
             let tidied = name.trim().to_lowercase().replace([' ', '.'], "-");
-            let hint = if forms::is_name(&tidied) && !self.report.sources.is_hidden(span) {
+            let hint = if is_identifier(&tidied) && !self.report.sources.is_hidden(span) {
                 format!("names have no capitals, spaces or dots: try `{tidied}`")
             } else {
                 forms::NAME_HINT.into()
@@ -159,12 +160,8 @@ impl Conformer<'_> {
         let key = self.report.quote_text(&entry.key, entry.key_span);
         let line = self.report.sources.line(first);
         let hint = format!("it is also on line {line}; keep one, or merge the two");
-        self.report.error(
-            code::REPEATED,
-            entry.key_span,
-            format!("the key {key} is repeated"),
-            hint,
-        );
+        let message = format!("the key {key} is repeated");
+        self.report.error(code::REPEATED, entry.key_span, message, hint);
     }
 
     /// A list of names means that each has no role.

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use plumbline_contracts::{is_identifier, is_word};
 
 use super::Form;
 use crate::limits;
@@ -15,7 +16,8 @@ const fn form(accepts: fn(&str) -> bool, noun: &'static str, hint: &'static str)
     Form { accepts, noun, hint, takes_variables: true }
 }
 
-pub(super) const NAME: Form = Form { takes_variables: false, ..form(is_name, "a name", NAME_HINT) };
+pub(super) const NAME: Form =
+    Form { takes_variables: false, ..form(is_identifier, "a name", NAME_HINT) };
 pub(super) const FILLED: Form = form(|text| !text.is_empty(), "text", "it cannot be empty");
 pub(super) const CIDR: Form =
     form(|text| subnet(text).is_some(), "a subnet", "write it like `10.0.1.0/24`");
@@ -58,7 +60,7 @@ pub(super) const DNS_NAME: Form = form(
 pub(super) const NETBIOS_NAME: Form =
     form(|text| is_label(text, 15), "a NetBIOS name", "use up to 15 letters, digits and hyphens");
 pub(super) const MODULE_ID: Form = form(
-    |text| text.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name)),
+    |text| text.split_once('/').is_some_and(|(by, name)| is_identifier(by) && is_identifier(name)),
     "a module id",
     "write it as `publisher/name`, in lower case",
 );
@@ -86,21 +88,10 @@ pub(super) const ALPHABET: Form = form(
     "list two or more characters, each once, with no spaces",
 );
 
-pub(crate) fn is_name(text: &str) -> bool {
-    let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
-    text.len() <= LONGEST_NAME
-        && text.bytes().next().is_some_and(is_plain)
-        && text.bytes().all(|byte| is_plain(byte) || byte == b'-' || byte == b'_')
-}
-
 /// Whether this is `x-owner:term`, the form of a private addition to a vocabulary.
 pub(crate) fn is_extension(text: &str) -> bool {
     let parts = text.strip_prefix("x-").and_then(|rest| rest.split_once(':'));
     parts.is_some_and(|(owner, term)| owner.split('-').chain(term.split('-')).all(is_word))
-}
-
-fn is_word(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
 }
 
 fn is_label(text: &str, longest: usize) -> bool {
