@@ -6,6 +6,7 @@ use plumbline_admission::{CheckResults, Stored, Subject};
 use plumbline_contracts::{Digest, Plan, RuntimeDomain};
 use plumbline_runtime::{Context, Ending};
 use serde_json::Value;
+use strum::VariantArray;
 
 use crate::lab::{Lab, Reason, Result, require};
 use crate::outcome::{Case, Failure, Outcome};
@@ -39,7 +40,7 @@ pub(crate) async fn all(lab: &Lab) -> Result<Outcome, Failure> {
     refusal(lab, &context).await.map_err(during(Case::Refusal))?;
 
     let mut outcome = Outcome::default();
-    for case in Case::ALL {
+    for &case in Case::VARIANTS {
         match why_skipped(lab, case) {
             Some(reason) => outcome.skipped.push((case, reason)),
             None => outcome.passed.push(case),
@@ -128,10 +129,9 @@ async fn refusal(lab: &Lab, context: &Context) -> Result {
     require(lab.is_refused(elsewhere).await?, "a plan for another substrate was admitted")?;
 
     let mut forged = lab.draft(&larger).await?.plan().clone();
-    forged
-        .envelope
-        .iter_mut()
-        .for_each(|envelope| envelope.digest = Digest::of("another envelope"));
+    if let Some(envelope) = &mut forged.envelope {
+        envelope.digest = Digest::of("another envelope");
+    }
     let forged = lab.draft_plan(forged).await?;
     require(lab.is_refused(forged).await?, "a plan for another envelope was admitted")?;
 

@@ -3,61 +3,36 @@
 use std::fmt;
 
 /// One thing that a backend must do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Case {
     /// A scenario is built, and verifies.
     Apply,
     /// Applying it again changes nothing, and reports no boot.
+    #[strum(to_string = "no-op")]
     NoOp,
     /// A node is added and removed, and no boot of the first node is reported.
     Update,
     /// What the envelope rules out is refused, and neither the host nor the store changes.
+    #[strum(to_string = "refusal with no effect")]
     Refusal,
     /// Nothing of the range is left.
     Destroy,
     /// A plan that has travelled as JSON builds what the scenario built.
+    #[strum(to_string = "relay parity")]
     RelayParity,
     /// A machine that has vanished is reported, and the next apply repairs it.
     Drift,
     /// A command in the node reads the planned text from its file, after each apply.
+    #[strum(to_string = "file content")]
     FileContent,
     /// A process in the node survives the applies that do not change the node.
+    #[strum(to_string = "keeps running")]
     KeepsRunning,
     /// A file that was edited in the node is reported, and the next apply repairs it.
+    #[strum(to_string = "file drift")]
     FileDrift,
-}
-
-impl Case {
-    pub(crate) const ALL: [Self; 10] = [
-        Self::Apply,
-        Self::NoOp,
-        Self::Update,
-        Self::Refusal,
-        Self::Destroy,
-        Self::RelayParity,
-        Self::Drift,
-        Self::FileContent,
-        Self::KeepsRunning,
-        Self::FileDrift,
-    ];
-}
-
-impl fmt::Display for Case {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Apply => "apply",
-            Self::NoOp => "no-op",
-            Self::Update => "update",
-            Self::Refusal => "refusal with no effect",
-            Self::Destroy => "destroy",
-            Self::RelayParity => "relay parity",
-            Self::Drift => "drift",
-            Self::FileContent => "file content",
-            Self::KeepsRunning => "keeps running",
-            Self::FileDrift => "file drift",
-        })
-    }
 }
 
 /// The outcome of a run in which no case failed.

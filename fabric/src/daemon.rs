@@ -57,12 +57,8 @@ impl Recorded {
 
 impl Daemon {
     pub(crate) fn new(dir: &Path, name: &'static str, program: Program) -> Self {
-        Self {
-            name,
-            program,
-            record: dir.join(format!("{name}.process")),
-            log: dir.join(format!("{name}.log")),
-        }
+        let file = |extension| dir.join(name).with_extension(extension);
+        Self { name, program, record: file("process"), log: file("log") }
     }
 
     fn recorded(&self) -> Result<Option<Recorded>> {

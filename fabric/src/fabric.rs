@@ -11,7 +11,7 @@ use plumbline_projection::{Blueprint, Nic};
 
 use crate::dns::{self, Resolvers};
 use crate::egress::Egress;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, Result, if_present};
 use crate::namespace::Namespace;
 use crate::record::Record;
 use crate::relay::{self, Relay};
@@ -124,13 +124,9 @@ impl Fabric {
         Resolvers::new(&self.dir).stop()?;
         Namespace::remove(&self.namespace())?;
         Record::remove(&self.dir)?;
-        match fs::remove_dir(&self.dir) {
-            // What somebody else put there is theirs to remove.
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty) =>
-            {
-                Ok(())
-            }
+        // What somebody else put there is theirs to remove.
+        match if_present(fs::remove_dir(&self.dir)).map(drop) {
+            Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(()),
             result => result.on("remove", &self.dir),
         }
     }

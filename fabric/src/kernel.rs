@@ -4,7 +4,6 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 use crate::programs::IP;
@@ -66,19 +65,15 @@ impl Kernel {
         let script = "address show\nroute show table all\n";
         let report = IP.run("list links", &["-json", "-details", "-batch", "-"], script)?;
         let mut reports = serde_json::Deserializer::from_slice(&report);
-        Ok(Self { links: next(&mut reports)?, routes: next(&mut reports)? })
+        let unreadable = |source| Error::Unreadable { what: "what `ip` reported".into(), source };
+        let links = Vec::deserialize(&mut reports).map_err(unreadable)?;
+        let routes = Vec::deserialize(&mut reports).map_err(unreadable)?;
+        Ok(Self { links, routes })
     }
 
     pub(crate) fn link(&self, name: &str) -> Option<&Link> {
         self.links.iter().find(|link| link.name == name)
     }
-}
-
-fn next<T: DeserializeOwned>(
-    reports: &mut serde_json::Deserializer<serde_json::de::SliceRead<'_>>,
-) -> Result<T> {
-    T::deserialize(reports)
-        .map_err(|source| Error::Unreadable { what: "what `ip` reported".to_owned(), source })
 }
 
 impl Link {

@@ -220,11 +220,8 @@ impl Survey<'_> {
     /// A port that is absent is no fault of the fabric: its node is not running.
     fn port(&mut self, port: &Port, switch: &Switch) {
         if let Some(link) = self.unclaimed.remove(port.link.as_str()) {
-            self.plugged(
-                link,
-                switch,
-                &format!("the port of {} on {}", port.instance, switch.name),
-            );
+            let what = format!("the port of {} on {}", port.instance, switch.name);
+            self.plugged(link, switch, &what);
         }
     }
 
@@ -307,8 +304,11 @@ impl Survey<'_> {
     }
 
     fn routes(&mut self, routes: &[Route]) {
+        // Routes come and go with links and addresses, so they are judged once those are right.
+        if !self.found.is_empty() {
+            return;
+        }
         let mut missing = std::mem::take(&mut self.routes);
-        let mut strays = Vec::new();
         for route in routes {
             let Some(destination) = route.destination() else { continue };
             if route.protocol == "kernel" && (route.table == "local" || is_link_local(&destination))
@@ -318,15 +318,12 @@ impl Survey<'_> {
             let way = Way { destination, via: route.gateway, link: route.dev.clone() };
             if !(route.kind == "unicast" && route.table == "main" && missing.remove(&way)) {
                 let remedy = format!("route delete {} {way} table {}", route.kind, route.table);
-                strays.push((format!("the {} route to {way} is foreign", route.kind), remedy));
+                self.note(format!("the {} route to {way} is foreign", route.kind), remedy);
             }
         }
-        let absent = missing.iter().map(|way| {
-            (format!("the route to {} is missing", way.destination), format!("route replace {way}"))
-        });
-        // Routes come and go with links and addresses, so they are judged once those are right.
-        if self.found.is_empty() {
-            strays.into_iter().chain(absent).for_each(|(fault, remedy)| self.note(fault, remedy));
+        for way in missing {
+            let remedy = format!("route replace {way}");
+            self.note(format!("the route to {} is missing", way.destination), remedy);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use ipnet::{IpNet, IpSubnets};
@@ -129,10 +129,7 @@ impl Relay {
     }
 }
 
-fn command<'a>(
-    program: impl Into<OsString>,
-    rest: impl IntoIterator<Item = &'a str>,
-) -> Vec<OsString> {
+fn command<'a>(program: PathBuf, rest: impl IntoIterator<Item = &'a str>) -> Vec<OsString> {
     [program.into()].into_iter().chain(rest.into_iter().map(OsString::from)).collect()
 }
 

@@ -41,11 +41,8 @@ impl Fabric {
             let bridges = wiring.switches.iter().map(|it| it.bridge()).filter(|it| is_here(it));
             let script: String =
                 bridges.map(|it| format!("link set dev {it} type bridge fdb_flush\n")).collect();
-            IP.run(
-                "forget learnt addresses",
-                &["-batch", "-"],
-                &(script + "neighbour flush all\n"),
-            )?;
+            let script = script + "neighbour flush all\n";
+            IP.run("forget learnt addresses", &["-batch", "-"], &script)?;
             // An entry follows its address to whichever port last claimed it.
             links::teach(wiring.ports.iter().filter(|port| is_here(&port.link)))
         })

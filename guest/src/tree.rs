@@ -1,20 +1,11 @@
 //! A file or a folder as a stream of bytes, for those who relay a copy to or from a guest.
 
-use std::io::{self, BufRead, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, BufRead};
+use std::path::Path;
 
 use crate::Copied;
 use crate::wire::tree::{self, Sender};
-
-/// Writes `source` to `stream`. A link is followed only if it is `source` itself.
-pub fn pack(source: &Path, stream: &mut impl Write) -> io::Result<()> {
-    tree::pack(source, stream)
-}
-
-/// Where a copy of `source` lands: inside `destination` if that is a folder, else at it.
-pub fn landing(source: &Path, destination: &Path) -> io::Result<PathBuf> {
-    tree::landing(source, destination)
-}
+pub use crate::wire::tree::{landing, pack};
 
 /// Makes `destination` from `stream`, and writes nothing outside it.
 ///

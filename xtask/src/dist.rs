@@ -28,13 +28,7 @@ pub(crate) struct Options {
 
 pub(crate) fn run(repo: &Repo, options: &Options) -> Result<()> {
     setup::ensure(&[Need::Build, Need::Dist])?;
-    let binary = match &options.binary {
-        Some(binary) => binary.clone(),
-        None => {
-            repo.cargo("build --locked --release --package plumbline").run()?;
-            repo.target.join("release/plumbline")
-        }
-    };
+    let binary = repo.release_binary(options.binary.as_deref())?;
     // xz is the one compression that every release of Debian and Ubuntu reads.
     println!("{}", package(repo, &binary, &repo.target.join("dist"), "xz")?.display());
     Ok(())

@@ -3,14 +3,14 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use plumbline_contracts::Digest;
 
 use crate::dist;
 use crate::repo::{self, Repo};
-use crate::shell::{Run, as_root};
+use crate::shell::{Run, as_root, command};
 
 /// In the order that they run. Docker comes last, since it changes the host's firewall for good.
 const CHECKS: [&str; 6] = ["readme", "libvirt", "podman", "server", "system-libvirt", "docker"];
@@ -31,11 +31,7 @@ pub(crate) fn lane(repo: &Repo) -> Result<()> {
     let work = tempfile::tempdir_in(repo.scratch()?)?;
     let payload = work.path().join("payload");
     let package = dist::package(repo, &repo.build_all()?, &payload, "none")?;
-    Command::new("cp")
-        .args(["-R", "host/.", "README.md"])
-        .arg(&payload)
-        .current_dir(&repo.root)
-        .run()?;
+    command("cp -R host/. README.md").arg(&payload).current_dir(&repo.root).run()?;
     repo::write(&payload.join("chosen"), &checks.join("\n"))?;
     let mut format = as_root("mke2fs");
     format.args(["-q", "-t", "ext4", "-d", "payload", "payload.raw", "1G"]);
@@ -67,7 +63,7 @@ fn chosen() -> Result<Vec<&'static str>> {
 
 /// The folder with the host's disk and kernel. They are made again when the recipe or what `package` needs changes.
 fn stock_system(repo: &Repo, package: &Path) -> Result<PathBuf> {
-    let depends = Command::new("dpkg-deb").arg("--field").arg(package).arg("Depends").read()?;
+    let depends = command("dpkg-deb --field").arg(package).arg("Depends").read()?;
     let recipe = repo.root.join("host/disk.sh");
     let wanted = Digest::of((repo::read(&recipe)? + &depends).as_bytes());
     let folder = repo.scratch()?.join("host");

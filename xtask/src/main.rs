@@ -27,7 +27,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::repo::Repo;
-use crate::setup::Need;
+use crate::setup::table::PREREQUISITES;
 
 /// The project's own tasks. Each installs what it needs and the machine lacks.
 #[derive(Parser)]
@@ -79,7 +79,7 @@ fn run(task: Task) -> Result<()> {
         Task::PinAgent => agent::pin(&Repo::this()?),
         Task::Bench(options) => bench::run(&Repo::this()?, &options),
         Task::Dist(options) => dist::run(&Repo::this()?, &options),
-        Task::Setup => setup::ensure(Need::ALL),
+        Task::Setup => setup::ensure(&PREREQUISITES.iter().map(|it| it.need).collect::<Vec<_>>()),
         Task::Measure { command } => bench::measure::report(&command),
     }
 }

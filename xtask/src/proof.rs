@@ -2,14 +2,13 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 use cargo_metadata::Package;
 
 use crate::repo::{self, Repo};
 use crate::setup::{self, Need};
-use crate::shell::{Run, as_root};
+use crate::shell::{Run, as_root, command};
 use crate::{dist, python};
 
 const PEERS: &[&str] = &["playwright==1.66.1", "securesystemslib[crypto]==1.6.0"];
@@ -19,11 +18,10 @@ pub(crate) fn lane(repo: &Repo) -> Result<()> {
     let python = python::environment(repo, "proof", PEERS)?;
     let work = tempfile::tempdir()?;
     let package = dist::package(repo, &repo.build_all()?, work.path(), "none")?;
-    let mut apt = Command::new("apt-get");
-    apt.args(["install", "--simulate", "--no-install-recommends"]).arg(&package).read()?;
+    command("apt-get install --simulate --no-install-recommends").arg(&package).read()?;
     let root = work.path().join("root");
     let pictures = repo.scratch()?.join("screenshots");
-    Command::new("dpkg-deb").arg("--extract").arg(&package).arg(&root).run()?;
+    command("dpkg-deb --extract").arg(&package).arg(&root).run()?;
     fs::create_dir_all(&pictures)?;
 
     // The browser, the server and the range get a network with nothing but loopback.
@@ -35,14 +33,12 @@ pub(crate) fn lane(repo: &Repo) -> Result<()> {
 
 /// Packages each library without compiling it again, and checks that it holds what a compiler would read.
 fn crates(repo: &Repo, work: &Path) -> Result<()> {
-    let is_library =
-        |it: &&Package| it.publish.is_none() && it.targets.iter().any(|target| target.is_lib());
-    let libraries: Vec<_> = repo.workspace.packages.iter().filter(is_library).collect();
+    let libraries: Vec<_> = repo.libraries().filter(|it| it.publish.is_none()).collect();
     let mut cargo = repo.cargo("package --quiet --locked --no-verify --allow-dirty --target-dir");
     cargo.arg(work).args(libraries.iter().flat_map(|it| ["--package", it.name.as_str()])).read()?;
     for Package { name, version, .. } in &libraries {
         let archive = work.join(format!("package/{name}-{version}.crate"));
-        Command::new("tar").arg("-xf").arg(archive).current_dir(work).run()?;
+        command("tar -xf").arg(archive).current_dir(work).run()?;
         let folder = work.join(format!("{name}-{version}")).canonicalize()?;
         let is_tested = repo::read(&folder.join("src/lib.rs"))?.contains("\"../README.md\"");
         ensure!(

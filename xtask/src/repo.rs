@@ -1,12 +1,11 @@
 //! The repository: where its files are, and how to run cargo in it.
 
-use std::env;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
-use cargo_metadata::{Metadata, MetadataCommand};
+use cargo_metadata::{Metadata, MetadataCommand, Package, Target};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::shell::{self, Run};
@@ -34,14 +33,12 @@ impl Repo {
 
     /// A cargo command at the root. `words` are split at spaces.
     pub(crate) fn cargo(&self, words: &str) -> Command {
-        let mut cargo = Command::new("cargo");
-        cargo.args(words.split(' ')).current_dir(&self.root);
+        let mut cargo = shell::command(&format!("cargo {words}"));
+        cargo.current_dir(&self.root);
         // `cargo run` describes xtask in these, and build scripts that watch them would run again.
         for (name, _) in env::vars_os() {
-            if ["CARGO_PKG_", "CARGO_MANIFEST_"]
-                .iter()
-                .any(|it| name.to_string_lossy().starts_with(it))
-            {
+            let text = name.to_string_lossy();
+            if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
                 cargo.env_remove(name);
             }
         }
@@ -52,6 +49,19 @@ impl Repo {
     pub(crate) fn build_all(&self) -> Result<PathBuf> {
         self.cargo("build --locked --workspace --all-targets").run()?;
         Ok(self.target.join("debug/plumbline"))
+    }
+
+    /// The binary that was `given`, or else a new release build.
+    pub(crate) fn release_binary(&self, given: Option<&Path>) -> Result<PathBuf> {
+        if let Some(given) = given {
+            return Ok(given.to_owned());
+        }
+        self.cargo("build --locked --release --package plumbline").run()?;
+        Ok(self.target.join("release/plumbline"))
+    }
+
+    pub(crate) fn libraries(&self) -> impl Iterator<Item = &Package> {
+        self.workspace.packages.iter().filter(|it| it.targets.iter().any(Target::is_lib))
     }
 
     /// The command that runs, as root, the tests of `profile` in the targets that `selection` names.
@@ -83,12 +93,8 @@ pub(crate) fn files(folder: &Path) -> Result<Vec<PathBuf>> {
         return Ok(Vec::new());
     }
     let mut found = Vec::new();
-    for entry in WalkDir::new(folder)
-        .min_depth(1)
-        .sort_by_file_name()
-        .into_iter()
-        .filter_entry(|it| !is_litter(it))
-    {
+    let walk = WalkDir::new(folder).min_depth(1).sort_by_file_name();
+    for entry in walk.into_iter().filter_entry(|it| !is_litter(it)) {
         let entry = entry?;
         if entry.file_type().is_file() {
             found.push(entry.path().strip_prefix(folder)?.to_owned());

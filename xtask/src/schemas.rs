@@ -60,13 +60,12 @@ fn generate(repo: &Repo) -> Result<Files> {
 }
 
 fn schemas() -> Result<Files> {
-    let file = |contract: &Contract| {
-        Ok((
-            format!("{contract}.schema.json").into(),
-            serde_json::to_string_pretty(&contract.schema())? + "\n",
-        ))
-    };
-    Contract::ALL.iter().map(file).collect()
+    let mut files = Files::new();
+    for contract in Contract::ALL {
+        let text = serde_json::to_string_pretty(&contract.schema())? + "\n";
+        files.insert(format!("{contract}.schema.json").into(), text);
+    }
+    Ok(files)
 }
 
 /// Runs the product where no variable or `plumbline.toml` of the developer's can change what it prints.
@@ -98,10 +97,9 @@ fn differences(folder: &Path, files: &Files) -> Result<Vec<String>> {
 }
 
 fn strays(folder: &Path, files: &Files) -> Result<Vec<PathBuf>> {
-    Ok(repo::files(folder)?
-        .into_iter()
-        .filter(|path| !files.contains_key(path) && !is_fixture(path))
-        .collect())
+    let mut found = repo::files(folder)?;
+    found.retain(|path| !files.contains_key(path) && !is_fixture(path));
+    Ok(found)
 }
 
 /// Whether `tests/it/fixtures.rs` reads this file.

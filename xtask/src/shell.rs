@@ -43,6 +43,14 @@ impl Run for Command {
     }
 }
 
+/// A program and its first arguments. `words` are split at spaces.
+pub(crate) fn command(words: &str) -> Command {
+    let mut words = words.split(' ');
+    let mut command = Command::new(words.next().unwrap_or_default());
+    command.args(words);
+    command
+}
+
 fn quoted(command: &Command) -> String {
     let words = [command.get_program()].into_iter().chain(command.get_args());
     words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")

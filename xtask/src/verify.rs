@@ -50,91 +50,55 @@ struct Step {
     name: &'static str,
     lane: Lane,
     needs: &'static [Need],
-    run: fn(&Repo) -> Result<()>,
+    run: Check,
+}
+
+type Check = fn(&Repo) -> Result<()>;
+
+const fn step(name: &'static str, lane: Lane, needs: &'static [Need], run: Check) -> Step {
+    Step { name, lane, needs, run }
 }
 
 const STEPS: &[Step] = {
-    use Lane::{Images, Interop, Main};
-    use Need::{Build, Checks, Flake, Guests, Python};
+    use Lane::{Interop, Main, Release};
+    use Need::{
+        Build, Checks, Containers, Dist, Flake, Fleet, Guests, History, Images, Proof, Python,
+    };
     &[
-        Step { name: "format", lane: Main, needs: &[Checks], run: format },
-        Step { name: "policy", lane: Main, needs: &[], run: policy::check },
-        Step { name: "flake", lane: Main, needs: &[Flake], run: flake::check },
-        Step { name: "clippy", lane: Main, needs: &[Build, Checks], run: clippy },
-        Step { name: "fuzz-targets", lane: Main, needs: &[Checks], run: fuzz_targets },
-        Step { name: "alone", lane: Main, needs: &[Build], run: each_library_alone },
-        Step { name: "docs", lane: Main, needs: &[Build], run: docs },
-        Step { name: "build", lane: Main, needs: &[Build], run: |repo| repo.build_all().map(drop) },
-        Step { name: "schemas", lane: Main, needs: &[Build], run: schemas::check },
-        Step { name: "evidence", lane: Main, needs: &[Build, Checks], run: evidence::check },
-        Step { name: "doc-tests", lane: Main, needs: &[Build], run: doc_tests },
-        Step {
-            name: "tests",
-            lane: Main,
-            needs: &[Build, Checks, Guests],
-            run: |repo| tests(repo, "default"),
-        },
-        Step { name: "python", lane: Interop, needs: &[Python], run: python::lint },
-        Step {
-            name: "interop",
-            lane: Interop,
-            needs: &[Build, Guests, Python],
-            run: python::interop,
-        },
-        Step {
-            name: "images",
-            lane: Images,
-            needs: &[Build, Checks, Guests, Need::Images],
-            run: |repo| tests(repo, "images"),
-        },
-        Step {
-            name: "vendors",
-            lane: Lane::Vendors,
-            needs: &[Build, Checks, Guests, Need::Images],
-            run: |repo| tests(repo, "vendors"),
-        },
-        Step {
-            name: "containers",
-            lane: Lane::Containers,
-            needs: &[Build, Checks, Guests, Need::Containers],
-            run: |repo| tests(repo, "containers"),
-        },
-        Step {
-            name: "inspect",
-            lane: Lane::Inspect,
-            needs: &[Build, Guests, Python, Need::Containers],
-            run: python::inspect,
-        },
-        Step {
-            name: "proof",
-            lane: Lane::Proof,
-            needs: &[Build, Guests, Python, Need::Containers, Need::Proof],
-            run: proof::lane,
-        },
-        Step {
-            name: "fleet",
-            lane: Lane::Fleet,
-            needs: &[Build, Checks, Guests, Need::Fleet],
-            run: fleet::lane,
-        },
-        Step {
-            name: "old-programs",
-            lane: Lane::Release,
-            needs: &[Build, Need::History],
-            run: release::programs,
-        },
-        Step {
-            name: "old-state",
-            lane: Lane::Release,
-            needs: &[Build, Checks, Guests, Need::Containers, Need::Fleet, Need::History],
-            run: release::state,
-        },
-        Step {
-            name: "host",
-            lane: Lane::Host,
-            needs: &[Build, Guests, Need::Images, Need::Dist],
-            run: host::lane,
-        },
+        step("format", Main, &[Checks], format),
+        step("policy", Main, &[], policy::check),
+        step("flake", Main, &[Flake], flake::check),
+        step("clippy", Main, &[Build, Checks], clippy),
+        step("fuzz-targets", Main, &[Checks], fuzz_targets),
+        step("alone", Main, &[Build], each_library_alone),
+        step("docs", Main, &[Build], docs),
+        step("build", Main, &[Build], |repo| repo.build_all().map(drop)),
+        step("schemas", Main, &[Build], schemas::check),
+        step("evidence", Main, &[Build, Checks], evidence::check),
+        step("doc-tests", Main, &[Build], doc_tests),
+        step("tests", Main, &[Build, Checks, Guests], |repo| tests(repo, "default")),
+        step("python", Interop, &[Python], python::lint),
+        step("interop", Interop, &[Build, Guests, Python], python::interop),
+        step("images", Lane::Images, &[Build, Checks, Guests, Images], |repo| {
+            tests(repo, "images")
+        }),
+        step("vendors", Lane::Vendors, &[Build, Checks, Guests, Images], |repo| {
+            tests(repo, "vendors")
+        }),
+        step("containers", Lane::Containers, &[Build, Checks, Guests, Containers], |repo| {
+            tests(repo, "containers")
+        }),
+        step("inspect", Lane::Inspect, &[Build, Guests, Python, Containers], python::inspect),
+        step("proof", Lane::Proof, &[Build, Guests, Python, Containers, Proof], proof::lane),
+        step("fleet", Lane::Fleet, &[Build, Checks, Guests, Fleet], fleet::lane),
+        step("old-programs", Release, &[Build, History], release::programs),
+        step(
+            "old-state",
+            Release,
+            &[Build, Checks, Guests, Containers, Fleet, History],
+            release::state,
+        ),
+        step("host", Lane::Host, &[Build, Guests, Images, Dist], host::lane),
     ]
 };
 
@@ -195,9 +159,7 @@ fn fuzz_targets(repo: &Repo) -> Result<()> {
 
 /// In a workspace build, a crate can lean on a dependency's feature that only its neighbour asks for.
 fn each_library_alone(repo: &Repo) -> Result<()> {
-    let mut libraries =
-        repo.workspace.packages.iter().filter(|it| it.targets.iter().any(|target| target.is_lib()));
-    libraries.try_for_each(|library| {
+    repo.libraries().try_for_each(|library| {
         repo.cargo("check --locked --lib --package").arg(library.name.as_str()).run()
     })
 }

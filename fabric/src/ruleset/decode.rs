@@ -33,10 +33,8 @@ impl<'a> Decoder<'a> {
         let chain = |direction| {
             let rules = self.listing.rules(&list_chain(owner, direction)).iter();
             let numbered = move |rule: &Value| {
-                Some((
-                    rule["comment"].as_str()?.parse::<usize>().ok()?,
-                    self.rule(rule, direction)?,
-                ))
+                let place: usize = rule["comment"].as_str()?.parse().ok()?;
+                Some((place, self.rule(rule, direction)?))
             };
             rules.filter_map(numbered).peekable()
         };

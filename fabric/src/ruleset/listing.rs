@@ -121,11 +121,8 @@ impl Outline {
                     return None;
                 }
                 Some((table, object)) => {
-                    let owner = owner(object).map(|name| format!(" (for {name})"));
-                    format!(
-                        "the {object}{} in the nftables table {table}",
-                        owner.unwrap_or_default()
-                    )
+                    let owner = owner(object).map_or(String::new(), |it| format!(" (for {it})"));
+                    format!("the {object}{owner} in the nftables table {table}")
                 }
             };
             Some(format!("{what} {state}"))

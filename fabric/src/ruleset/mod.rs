@@ -29,8 +29,8 @@ use script::Table;
 
 /// The whole ruleset. It names links that need not exist yet.
 pub(crate) fn render(blueprint: &Blueprint, wiring: &Wiring) -> String {
-    let mut bridge = Table::new("bridge");
-    let mut inet = Table::new("inet");
+    let mut bridge = Table::default();
+    let mut inet = Table::default();
     let guarded = lists::render(&mut inet, blueprint, wiring);
     frame::ports(&mut bridge, wiring, &guarded);
     frame::forwarding(&mut inet, wiring);
@@ -38,7 +38,7 @@ pub(crate) fn render(blueprint: &Blueprint, wiring: &Wiring) -> String {
     if let Some(uplink) = &wiring.uplink {
         frame::way_out(&mut inet, wiring, uplink);
     }
-    format!("flush ruleset\n{bridge}{inet}")
+    format!("flush ruleset\n{}{}", bridge.script("bridge"), inet.script("inet"))
 }
 
 /// Runs `script` in the calling thread's namespace, as one transaction.

@@ -8,16 +8,12 @@ pub(crate) const TABLE: &str = "plumbline";
 /// The sets `host4` and `host6` hold the host's own addresses.
 pub(crate) const HOST_SET: &str = "host";
 
+#[derive(Default)]
 pub(super) struct Table {
-    family: &'static str,
     body: String,
 }
 
 impl Table {
-    pub(super) fn new(family: &'static str) -> Self {
-        Self { family, body: String::new() }
-    }
-
     pub(super) fn counter(&mut self, name: &str) {
         self.body += &format!("  counter {name} {{}}\n");
     }
@@ -54,11 +50,9 @@ impl Table {
         }
         self.body += "  }\n";
     }
-}
 
-impl fmt::Display for Table {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(out, "table {} {TABLE} {{\n{}}}", self.family, self.body)
+    pub(super) fn script(&self, family: &str) -> String {
+        format!("table {family} {TABLE} {{\n{}}}\n", self.body)
     }
 }
 

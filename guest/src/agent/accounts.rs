@@ -10,8 +10,8 @@ use nix::sys::signal::{Signal, kill};
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
-use crate::pass::Pass;
 use crate::process::{self, command, run};
+use crate::state::Pass;
 use crate::users::{SHADOW_EXPIRY, User, Users};
 use crate::wire::{Account, Login, Plan};
 

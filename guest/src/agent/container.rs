@@ -17,9 +17,8 @@ pub(crate) const READY: Signal = Signal::SIGHUP;
 
 /// Whether this runs in a container, which shares its kernel and its disk with the host.
 pub(crate) fn is_inside() -> bool {
-    static INSIDE: LazyLock<bool> = LazyLock::new(|| {
-        std::env::current_exe().is_ok_and(|it| it.starts_with(Path::new(PROGRAM)))
-    });
+    static INSIDE: LazyLock<bool> =
+        LazyLock::new(|| std::env::current_exe().is_ok_and(|it| it.starts_with(PROGRAM)));
     *INSIDE
 }
 
@@ -36,12 +35,9 @@ pub(crate) fn image_user() -> Result<Option<String>> {
         return Ok(None);
     }
     // As `container_init::run` was given it, after the program and the word `container`.
-    let user = fs::read_to_string("/proc/1/cmdline")
-        .context("/proc/1/cmdline")?
-        .split('\0')
-        .nth(2)
-        .map(str::to_owned);
-    Ok(user.filter(|user| !matches!(user.as_str(), "" | "0")))
+    let line = fs::read_to_string("/proc/1/cmdline").context("/proc/1/cmdline")?;
+    let user = line.split('\0').nth(2);
+    Ok(user.filter(|user| !matches!(*user, "" | "0")).map(str::to_owned))
 }
 
 /// The working folder that the image states.

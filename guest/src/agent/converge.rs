@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use crate::failure::{Failure, Result, log};
 use crate::line::{Caller, Input};
-use crate::pass::Pass;
 use crate::paths::placements;
-use crate::state::{self, State};
+use crate::state::{self, Pass, State};
 use crate::wire::{Leave, Plan, Reply, Step, Volume};
 use crate::{
     accounts, container, disk, managers, network, packages, paths, selinux, stand_in, volumes,

@@ -97,10 +97,8 @@ pub(crate) fn copy_hashing(mut from: impl Read, mut to: impl Write) -> io::Resul
     loop {
         let count = from.read(&mut buffer)?;
         if count == 0 {
-            return Ok((
-                hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect(),
-                size,
-            ));
+            let digest = hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+            return Ok((digest, size));
         }
         hasher.update(&buffer[..count]);
         to.write_all(&buffer[..count])?;

@@ -2,7 +2,7 @@
 //! powers off or reboots when asked.
 
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -116,7 +116,6 @@ pub(crate) fn reap(mut ended: impl FnMut(Pid)) -> bool {
 }
 
 fn console_shell() -> Result<Command> {
-    use std::os::unix::fs::OpenOptionsExt;
     let mut options = File::options();
     options.read(true).write(true).custom_flags(nix::libc::O_NOCTTY);
     let terminal = options.open(CONSOLE).context(CONSOLE)?;

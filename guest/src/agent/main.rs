@@ -19,7 +19,6 @@ mod netlink;
 mod network;
 mod observe;
 mod packages;
-mod pass;
 mod paths;
 mod probe;
 mod process;

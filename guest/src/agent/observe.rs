@@ -18,30 +18,24 @@ pub(crate) fn answer(survey: Survey) -> Result<Observation> {
     let system = nix::sys::utsname::uname()?;
     let users = Users::read()?;
     let netlink = Netlink::open()?;
-    let packages = survey.packages.iter().map(|name| {
-        let version = packages::installed_version(name)?;
-        Ok((name.clone(), version))
-    });
+    let package = |name: &String| Ok((name.clone(), packages::installed_version(name)?));
     let defaults = netlink.routes()?.into_iter().filter(|route| route.to.length == 0);
+    let in_container = container::is_inside();
     Ok(Observation {
         challenge: survey.challenge.clone(),
         hostname: system.nodename().to_string_lossy().into(),
         kernel: system.sysname().to_string_lossy().into(),
         architecture: system.machine().to_string_lossy().into(),
         release: release(),
-        memory_bytes: if container::is_inside() {
-            container::memory_bytes()
-        } else {
-            memory_bytes()
-        },
-        cpus: if container::is_inside() { container::cpus() } else { cpus() },
+        memory_bytes: if in_container { container::memory_bytes() } else { memory_bytes() },
+        cpus: if in_container { container::cpus() } else { cpus() },
         interfaces: interfaces(&netlink)?,
         default_routes: defaults.map(|route| route.via).collect(),
         listeners: listeners()?,
         lookups: names::look_up(survey.names.clone())?,
         paths: paths(&survey, &state, &users)?,
         accounts: accounts(&survey, &state, &users),
-        packages: packages.collect::<Result<_>>()?,
+        packages: survey.packages.iter().map(package).collect::<Result<_>>()?,
         volumes: mounts(&survey)?,
     })
 }

@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use crate::failure::{Context, Failure, Result};
-use crate::pass::Pass;
 use crate::process::{self, command, run};
+use crate::state::Pass;
 use crate::wire::{Package, Plan, Step};
 
 #[derive(Clone, Copy)]

@@ -9,11 +9,9 @@ use std::path::Path;
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
 use crate::observe;
-use crate::pass::Pass;
-use crate::state::{self, Before, Claim, State};
+use crate::state::{self, Before, Claim, Pass, State};
 use crate::users::Users;
-use crate::wire::Step;
-use crate::wire::{Placement, Plan};
+use crate::wire::{Placement, Plan, Step};
 
 /// Records what stands at each path that is new to the state.
 pub(crate) fn claim<'a>(planned: impl Iterator<Item = &'a Placement>, state: &mut State) -> Result {

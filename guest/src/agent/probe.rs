@@ -6,14 +6,16 @@
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Read};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
+use nix::sys::socket::{
+    AddressFamily, SockFlag, SockProtocol, SockType, SockaddrStorage, bind, socket,
+};
 
 use crate::failure::{Context, Failure, Result};
 use crate::line::{Caller, Input};
@@ -84,9 +86,7 @@ impl Ears {
                 }
                 if !self.taps.iter().any(|(tapped, _)| *tapped == address) {
                     let tap = raw_socket(address, SockProtocol::Udp)?;
-                    let local =
-                        nix::sys::socket::SockaddrStorage::from(SocketAddr::new(address, 0));
-                    nix::sys::socket::bind(std::os::fd::AsRawFd::as_raw_fd(&tap), &local)?;
+                    bind(tap.as_raw_fd(), &SockaddrStorage::from(SocketAddr::new(address, 0)))?;
                     tap.set_nonblocking(true)?;
                     self.taps.push((address, tap));
                 }
@@ -194,14 +194,8 @@ fn attempt(attempt: &Attempt) -> io::Result<bool> {
 
 fn is_refusal(error: &io::Error) -> bool {
     use ErrorKind::{ConnectionRefused, HostUnreachable, NetworkUnreachable, PermissionDenied};
-    matches!(
-        error.kind(),
-        ErrorKind::TimedOut
-            | ConnectionRefused
-            | HostUnreachable
-            | NetworkUnreachable
-            | PermissionDenied
-    )
+    [ErrorKind::TimedOut, ConnectionRefused, HostUnreachable, NetworkUnreachable, PermissionDenied]
+        .contains(&error.kind())
 }
 
 fn ping(address: IpAddr, token: u64, timeout: Duration) -> io::Result<bool> {

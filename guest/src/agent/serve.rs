@@ -146,12 +146,11 @@ fn stop(signal: Signal, program: &str, caller: &Caller) -> Result<Reply> {
     if init::is_ours() {
         caller.reply(&Reply::Done)?;
         kill(Pid::from_raw(1), signal)?;
-    } else {
-        if !process::is_installed(program) {
-            return Err(Failure(format!("there is no {program} program")));
-        }
+    } else if process::is_installed(program) {
         caller.reply(&Reply::Done)?;
         log(process::run(&mut process::command(program)));
+    } else {
+        return Err(Failure(format!("there is no {program} program")));
     }
     Ok(Reply::Done)
 }

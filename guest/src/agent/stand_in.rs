@@ -87,10 +87,8 @@ fn start(service: &StandIn) -> Result {
 pub(crate) fn run(transport: &str, name: &str) -> Result {
     let socket = io::stdin().as_fd().try_clone_to_owned()?;
     let banner = || {
-        format!(
-            "plumbline stand-in for {name} on {}\n",
-            gethostname().unwrap_or_default().display()
-        )
+        let host = gethostname().unwrap_or_default();
+        format!("plumbline stand-in for {name} on {}\n", host.display())
     };
     if transport == Transport::Udp.as_str() {
         let socket = UdpSocket::from(socket);

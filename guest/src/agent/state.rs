@@ -58,6 +58,12 @@ pub(crate) enum Before {
     Link(PathBuf),
 }
 
+/// One pass over the guest: its state, and what has been changed so far, in plain words.
+pub(crate) struct Pass {
+    pub(crate) state: State,
+    pub(crate) changes: Vec<String>,
+}
+
 /// Held by whoever changes the guest.
 pub(crate) fn lock() -> MutexGuard<'static, ()> {
     static CHANGING: Mutex<()> = Mutex::new(());

@@ -73,6 +73,12 @@ pub(crate) struct User {
     pub(crate) shell: String,
 }
 
+impl User {
+    fn unlisted(name: &str, uid: u32, home: &str) -> Self {
+        Self { name: name.into(), uid, gid: 0, home: home.into(), shell: "/bin/sh".into() }
+    }
+}
+
 pub(crate) struct Users {
     pub(crate) passwd: Table,
     pub(crate) group: Table,
@@ -119,16 +125,7 @@ impl Users {
             let groups = groups.chain([user.gid]).collect();
             Ok((user, groups))
         };
-        let root = || {
-            let user = User {
-                name: "root".into(),
-                uid: 0,
-                gid: 0,
-                home: "/root".into(),
-                shell: "/bin/sh".into(),
-            };
-            (user, vec![0])
-        };
+        let root = || (User::unlisted("root", 0, "/root"), vec![0]);
         user.map_or_else(|| Ok(look_up("root").unwrap_or_else(|_| root())), look_up)
     }
 
@@ -137,16 +134,7 @@ impl Users {
         let (name, group) = stated.split_once(':').map_or((stated, None), |(u, g)| (u, Some(g)));
         let (mut user, groups) = match (Self::to_run_as(Some(name)), name.parse()) {
             (Ok(known), _) => known,
-            (Err(_), Ok(uid)) => {
-                let user = User {
-                    name: name.into(),
-                    uid,
-                    gid: 0,
-                    home: "/".into(),
-                    shell: "/bin/sh".into(),
-                };
-                (user, Vec::new())
-            }
+            (Err(_), Ok(uid)) => (User::unlisted(name, uid, "/"), Vec::new()),
             (Err(unknown), Err(_)) => return Err(unknown),
         };
         let Some(group) = group else { return Ok((user, groups)) };

@@ -11,8 +11,8 @@ use nix::mount::{MsFlags, mount, umount};
 
 use crate::container;
 use crate::failure::{Context, Result};
-use crate::pass::Pass;
 use crate::process::{self, command, run};
+use crate::state::Pass;
 use crate::wire::{Plan, ROOT_DISK_SERIAL, Volume};
 
 /// Every filesystem and partition table leaves a mark within this much of a disk's start.

@@ -95,16 +95,16 @@ impl Call {
         loop {
             let source = if self.credit > 0 { input.as_mut() } else { None };
             let Frame { kind, payload, .. } = tokio::select! {
-                            frame = self.next_frame() => frame?,
-                            Some(count) = async { Some(source?.read(&mut chunk).await) } => {
-                                let chunk = &chunk[..count?];
-                                if chunk.is_empty() {
-            input = None;
-            }
-                                self.send_input(chunk).await?;
-                                continue;
-                            }
-                        };
+                frame = self.next_frame() => frame?,
+                Some(count) = async { Some(source?.read(&mut chunk).await) } => {
+                    let chunk = &chunk[..count?];
+                    if chunk.is_empty() {
+                        input = None;
+                    }
+                    self.send_input(chunk).await?;
+                    continue;
+                }
+            };
             match kind {
                 Kind::Part | Kind::Message if message.len() + payload.len() > MESSAGE_LIMIT => {
                     return Err(Error::Protocol("an answer that is too long"));
@@ -214,6 +214,10 @@ fn parse(message: &[u8]) -> Result<Reply, Error> {
         Reply::Failed(reason) => Err(Error::guest(&reason)),
         reply => Ok(reply),
     }
+}
+
+pub(super) fn done(reply: Reply) -> Result<(), Error> {
+    if matches!(reply, Reply::Done) { Ok(()) } else { Err(OUT_OF_TURN) }
 }
 
 pub(super) fn random() -> io::Result<u64> {

@@ -6,9 +6,10 @@ use std::time::{Duration, SystemTime};
 use plumbline_projection::Mount;
 
 use super::Agent;
-use super::call::OUT_OF_TURN;
+use super::call::done;
+use super::transport::Length;
 use crate::Error;
-use crate::wire::{Episode, Reply, Request};
+use crate::wire::{Episode, Request};
 
 impl Agent {
     /// Has the guest write out and unmount these volumes, so that its memory holds nothing of them.
@@ -18,7 +19,7 @@ impl Agent {
         mounts: impl IntoIterator<Item = &'a Mount>,
     ) -> Result<(), Error> {
         let serials = mounts.into_iter().map(Mount::serial).collect();
-        self.tell(&Request::Episode(Episode::Release(serials))).await
+        done(self.ask(&Request::Episode(Episode::Release(serials)), self.patience).await?)
     }
 
     /// For a guest that has been paused or loaded: waits until it answers, sets its clock, renews its
@@ -30,7 +31,8 @@ impl Agent {
     /// Waits until a new appliance answers, and has it give up its machine id, so that it
     /// can be cloned. Nothing else must have been asked of it.
     pub async fn anonymize(&self, within: Duration) -> Result<(), Error> {
-        done(self.insist(|| Ok(Request::Episode(Episode::Anonymize)), within).await?)
+        let request = || Ok(Request::Episode(Episode::Anonymize));
+        done(self.insist(Length::Short, request, within).await?.0)
     }
 
     /// [`Self::wake`], for a guest that was saved after [`Self::anonymize`]. It takes up its own NICs,
@@ -46,10 +48,6 @@ impl Agent {
             let now = SystemTime::UNIX_EPOCH.elapsed().map_err(io::Error::other)?;
             Ok(Request::Episode(Episode::Wake { now, seed, is_clone }))
         };
-        done(self.insist(request, within).await?)
+        done(self.insist(Length::Short, request, within).await?.0)
     }
-}
-
-fn done(reply: Reply) -> Result<(), Error> {
-    if matches!(reply, Reply::Done) { Ok(()) } else { Err(OUT_OF_TURN) }
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use self::call::{Call, Limit};
+use self::call::{Call, Limit, done};
 pub use self::converge::{Materials, Spared};
 pub use self::exec::Output;
 pub use self::probe::{probe, probe_briefly};
@@ -78,15 +78,15 @@ impl Agent {
 
     /// Waits until the agent answers, and returns the id of the guest's current boot.
     pub async fn wait_ready(&self, within: Duration) -> Result<String, Error> {
-        match self.insist(|| Ok(Request::Hello), within).await? {
-            Reply::Hello { boot_id } => Ok(tame(&boot_id)),
+        match self.insist(Length::Short, || Ok(Request::Hello), within).await? {
+            (Reply::Hello { boot_id }, _) => Ok(tame(&boot_id)),
             _ => Err(call::OUT_OF_TURN),
         }
     }
 
     /// Waits until the agent answers, and keeps that connection for the next call, which then starts sooner.
     pub async fn greet(self, within: Duration) -> Result<Self, Error> {
-        match self.insist_on(Length::Greeting, || Ok(Request::Hello), within).await? {
+        match self.insist(Length::Greeting, || Ok(Request::Hello), within).await? {
             (Reply::Hello { .. }, line) => {
                 Ok(Self { greeted: Arc::new(Some(line).into()), ..self })
             }
@@ -96,14 +96,6 @@ impl Agent {
 
     /// Asks until the agent answers. The request is made anew each time, and must be safe to repeat.
     async fn insist(
-        &self,
-        request: impl Fn() -> Result<Request, Error>,
-        within: Duration,
-    ) -> Result<Reply, Error> {
-        Ok(self.insist_on(Length::Short, request, within).await?.0)
-    }
-
-    async fn insist_on(
         &self,
         length: Length,
         request: impl Fn() -> Result<Request, Error>,
@@ -133,20 +125,12 @@ impl Agent {
     /// Asks the guest to power off cleanly. It returns once the guest has agreed to: watch the
     /// machine to know when it is off.
     pub async fn shutdown(&self) -> Result<(), Error> {
-        self.tell(&Request::PowerOff).await
+        done(self.ask(&Request::PowerOff, self.patience).await?)
     }
 
     /// Asks the guest to reboot cleanly. It is back when [`Self::wait_ready`] gives a new id.
     pub async fn reboot(&self) -> Result<(), Error> {
-        self.tell(&Request::Reboot).await
-    }
-
-    /// A call whose only answer is that it is done.
-    async fn tell(&self, request: &Request) -> Result<(), Error> {
-        match self.ask(request, self.patience).await? {
-            Reply::Done => Ok(()),
-            _ => Err(call::OUT_OF_TURN),
-        }
+        done(self.ask(&Request::Reboot, self.patience).await?)
     }
 
     /// A call with no streams.

@@ -45,7 +45,7 @@ pub(crate) enum Sender {
 }
 
 /// Writes `source` to `stream`. A link is followed only if it is `source` itself.
-pub(crate) fn pack(source: &Path, stream: &mut impl Write) -> io::Result<()> {
+pub fn pack(source: &Path, stream: &mut impl Write) -> io::Result<()> {
     let real = fs::canonicalize(source).map_err(|error| at(source, &error))?;
     pack_entry(&real, stream)?;
     stream.flush()
@@ -107,7 +107,7 @@ fn copy_exactly(from: &mut impl Read, size: u64, to: &mut impl Write) -> io::Res
 }
 
 /// Where a copy of `source` lands: inside `destination` if that is a folder, else at it.
-pub(crate) fn landing(source: &Path, destination: &Path) -> io::Result<PathBuf> {
+pub fn landing(source: &Path, destination: &Path) -> io::Result<PathBuf> {
     if !destination.is_dir() {
         if destination.as_os_str().as_bytes().ends_with(b"/") {
             return Err(at(destination, &io::Error::new(ErrorKind::NotFound, "no such folder")));

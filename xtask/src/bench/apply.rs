@@ -23,10 +23,11 @@ const HUGE: u32 = 10 * LARGE;
 /// RAES on the small scenario, then plumbline on the small, the large and the huge one.
 type Round = [Cost; 4];
 
-pub(super) fn measure(bench: &Bench<'_>, counted: u16) -> Result<[Target; 5]> {
+pub(super) fn measure(bench: &Bench<'_>) -> Result<[Target; 5]> {
     let mut rounds = Vec::new();
-    for round in 0..=counted {
-        eprintln!("Round {round} of {}{}", counted, if round == 0 { ", not counted" } else { "" });
+    for round in 0..=bench.rounds {
+        let note = if round == 0 { ", not counted" } else { "" };
+        eprintln!("Round {round} of {}{note}", bench.rounds);
         rounds.push([
             bench.raes(SMALL)?,
             bench.plumbline(SMALL)?,
@@ -49,12 +50,8 @@ impl Bench<'_> {
 
     fn raes(&self, nodes: u32) -> Result<Cost> {
         let expected = scenario::resources(nodes).to_string();
-        cost_of(
-            Command::new(&self.python)
-                .arg(self.drivers.join("raes_apply.py"))
-                .arg(self.scenario(nodes)?)
-                .arg(expected),
-        )
+        let driver = self.repo.root.join("xtask/python/raes_apply.py");
+        cost_of(Command::new(&self.python).arg(driver).arg(self.scenario(nodes)?).arg(expected))
     }
 
     fn plumbline(&self, nodes: u32) -> Result<Cost> {
@@ -63,20 +60,12 @@ impl Bench<'_> {
             entries: BTreeMap<String, IgnoredAny>,
         }
         let scratch = tempfile::tempdir_in(self.folder)?;
-        let plumbline = || {
-            let mut command = Command::new(&self.binary);
-            command.arg("--state").arg(scratch.path().join("state"));
-            command
-        };
-        let cost = cost_of(
-            plumbline()
-                .args(["--backend", "in-process", "apply"])
-                .arg(self.scenario(nodes)?)
-                .arg("--yes"),
-        )?;
+        let state = scratch.path().join("state");
+        let mut apply = self.command(&state, "--backend in-process apply");
+        let cost = cost_of(apply.arg(self.scenario(nodes)?).arg("--yes"))?;
 
-        let snapshot: Snapshot =
-            serde_json::from_str(&plumbline().args(["snapshot", &scenario::name(nodes)]).read()?)?;
+        let printed = self.command(&state, "snapshot").arg(scenario::name(nodes)).read()?;
+        let snapshot: Snapshot = serde_json::from_str(&printed)?;
         let stored = snapshot.entries.len();
         let expected = scenario::resources(nodes);
         ensure!(
@@ -96,30 +85,15 @@ fn print_costs(costs: &Round) {
 }
 
 fn targets([raes, small, large, huge]: &Round) -> [Target; 5] {
+    let faster = format!("Times faster than RAES at {SMALL} nodes");
+    let growth = format!("Time at {HUGE} over time at {LARGE} nodes");
     [
-        (
-            format!("Times faster than RAES at {SMALL} nodes, CPU"),
-            raes.cpu / small.cpu,
-            Bound::AtLeast(100.0),
-        ),
-        (
-            format!("Times faster than RAES at {SMALL} nodes, wall"),
-            raes.wall / small.wall,
-            Bound::AtLeast(100.0),
-        ),
-        (format!("Peak MiB at {HUGE} nodes"), huge.mib, Bound::AtMost(512.0)),
-        (
-            format!("Time at {HUGE} over time at {LARGE} nodes, CPU"),
-            huge.cpu / large.cpu,
-            Bound::AtMost(12.0),
-        ),
-        (
-            format!("Time at {HUGE} over time at {LARGE} nodes, wall"),
-            huge.wall / large.wall,
-            Bound::AtMost(12.0),
-        ),
+        Target::new(format!("{faster}, CPU"), raes.cpu / small.cpu, Bound::AtLeast(100.0)),
+        Target::new(format!("{faster}, wall"), raes.wall / small.wall, Bound::AtLeast(100.0)),
+        Target::new(format!("Peak MiB at {HUGE} nodes"), huge.mib, Bound::AtMost(512.0)),
+        Target::new(format!("{growth}, CPU"), huge.cpu / large.cpu, Bound::AtMost(12.0)),
+        Target::new(format!("{growth}, wall"), huge.wall / large.wall, Bound::AtMost(12.0)),
     ]
-    .map(|(measure, value, bound)| Target { measure, value, bound })
 }
 
 #[cfg(test)]

@@ -3,16 +3,15 @@
 use std::fs;
 use std::num::NonZero;
 use std::path::Path;
-use std::process::Command;
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
 use super::context::Bench;
+use super::measure::{medians, timed};
 use super::target::{Bound, Target};
-use crate::repo::{self, Repo};
+use crate::repo;
 use crate::setup::{self, Need};
-use crate::shell::{Run, find_program, is_root};
+use crate::shell::{Run, command, find_program, is_root};
 
 const CONTAINERS: usize = 10;
 
@@ -44,41 +43,29 @@ cgroup_manager = "cgroupfs"
 events_logger = "none"
 "#;
 
-pub(super) fn measure(_repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec<Target>> {
+pub(super) fn measure(bench: &Bench<'_>) -> Result<Target> {
     setup::ensure(&[Need::Containers])?;
     ensure!(is_root(), "containers need root; run this part with sudo");
     let parallel = 2 * std::thread::available_parallelism().map_or(1, NonZero::get);
     let folder = bench.folder.join("containers");
     prepare(&folder)?;
-    let mut times = [const { Vec::new() }; 3];
-    for round in 0..=rounds {
-        eprintln!("Containers, round {round} of {rounds}");
-        let round_times = [
-            applied(&bench.binary, &folder, parallel)?,
+    let mut rounds = Vec::new();
+    for round in 0..=bench.rounds {
+        eprintln!("Containers, round {round} of {}", bench.rounds);
+        rounds.push([
+            applied(bench, &folder, parallel)?,
             bare(&folder, parallel, "bridge")?,
             bare(&folder, parallel, "none")?,
-        ];
-        // The first round imports the images.
-        if round > 0 {
-            times.iter_mut().zip(round_times).for_each(|(all, time)| all.push(time));
-        }
+        ]);
     }
-    let [ours, bridged, unplugged] = times.map(median);
+    // The first round imports the images.
+    let [ours, bridged, unplugged] = medians(&rounds[1..]);
     println!("\n| {CONTAINERS} containers, {parallel} at once | Wall s |\n|---|--:|");
     println!("| `plumbline apply`, with podman's start and the verification | {ours:.2} |");
-    println!(
-        "| `podman run -d` | {bridged:.2} |\n| `podman run -d --network none` | {unplugged:.2} |"
-    );
-    Ok(vec![Target {
-        measure: format!("Time for {CONTAINERS} containers over bare `podman run -d`"),
-        value: ours / bridged,
-        bound: Bound::AtMost(1.25),
-    }])
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    f64::midpoint(times[(times.len() - 1) / 2], times[times.len() / 2])
+    println!("| `podman run -d` | {bridged:.2} |");
+    println!("| `podman run -d --network none` | {unplugged:.2} |");
+    let measure = format!("Time for {CONTAINERS} containers over bare `podman run -d`");
+    Ok(Target::new(measure, ours / bridged, Bound::AtMost(1.25)))
 }
 
 fn prepare(folder: &Path) -> Result<()> {
@@ -95,42 +82,24 @@ fn prepare(folder: &Path) -> Result<()> {
     repo::write(&folder.join("containers.conf"), SETTINGS)?;
     repo::write(&folder.join("storage.conf"), &storage)?;
     fs::create_dir_all(folder.join("root/bin"))?;
-    fs::copy(
-        find_program("busybox").context("busybox is not installed")?,
-        folder.join("root/bin/busybox"),
-    )?;
+    let busybox = find_program("busybox").context("busybox is not installed")?;
+    fs::copy(busybox, folder.join("root/bin/busybox"))?;
     Ok(())
 }
 
 /// An apply succeeds only once every container is verified.
-fn applied(binary: &Path, folder: &Path, parallel: usize) -> Result<f64> {
-    let plumbline = |words: &str| {
-        let mut command = Command::new(binary);
-        command.arg("--state").arg(folder.join("state")).args(words.split(' '));
-        command
-    };
-    let mut apply =
-        plumbline(&format!("--backend oci --parallel-boots {parallel} --json apply --yes"));
-    let started = Instant::now();
-    apply.arg(folder.join("ten.sdl.yaml")).read()?;
-    let seconds = started.elapsed().as_secs_f64();
-    plumbline("--json destroy ten --yes").read().map(|_| seconds)
+fn applied(bench: &Bench<'_>, folder: &Path, parallel: usize) -> Result<f64> {
+    let state = folder.join("state");
+    let words = format!("--backend oci --parallel-boots {parallel} --json apply --yes");
+    let seconds = timed(|| bench.command(&state, &words).arg(folder.join("ten.sdl.yaml")).read())?;
+    bench.command(&state, "--json destroy ten --yes").read().map(|_| seconds)
 }
 
 fn bare(folder: &Path, parallel: usize, network: &str) -> Result<f64> {
     let group = format!("plumbline-bench-{}", std::process::id());
-    let mut shell = Command::new("unshare");
-    shell.args(["--mount", "--net", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc"]);
-    shell.args([
-        "sh",
-        "-ec",
-        BARE,
-        "bare",
-        &CONTAINERS.to_string(),
-        &parallel.to_string(),
-        network,
-        &group,
-    ]);
+    let mut shell = command("unshare --mount --net --ipc --pid --fork --kill-child --mount-proc");
+    shell.args(["sh", "-ec", BARE, "bare"]);
+    shell.args([&CONTAINERS.to_string(), &parallel.to_string(), network, &group]);
     let printed = shell.current_dir(folder).read();
     let root = Path::new("/sys/fs/cgroup");
     for hierarchy in fs::read_dir(root)?.flatten().map(|entry| entry.path()).chain([root.into()]) {

@@ -1,13 +1,60 @@
-//! What every benchmark is given.
+//! What every benchmark is given, and how it starts programs.
 
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::repo::{self, Repo};
 
 /// The last release that has a backend.
 pub(super) const RAES: &str = "raes==7.0.0";
 
 pub(super) struct Bench<'a> {
+    pub(super) repo: &'a Repo,
+    pub(super) rounds: u16,
     pub(super) python: PathBuf,
-    pub(super) drivers: PathBuf,
     pub(super) binary: PathBuf,
     pub(super) folder: &'a Path,
+}
+
+impl Bench<'_> {
+    /// The measured binary. `words` are split at spaces.
+    pub(super) fn command(&self, state: impl AsRef<Path>, words: &str) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.arg("--state").arg(state.as_ref()).args(words.split(' '));
+        command
+    }
+}
+
+/// How to reach a state folder's embedded libvirt.
+pub(super) fn libvirt_uri(state: &Path) -> Result<String> {
+    let daemon: Value = serde_json::from_str(&repo::read(&state.join("libvirt/daemon.json"))?)?;
+    let pid = &daemon["record"]["pid"];
+    Ok(format!("qemu+unix:///system?socket=/proc/{pid}/root/run/libvirt/libvirt-sock"))
+}
+
+/// A child with pipes to it. It is ended when this is dropped.
+pub(super) struct Piped {
+    child: Child,
+    pub(super) input: ChildStdin,
+    pub(super) output: BufReader<ChildStdout>,
+}
+
+impl Piped {
+    pub(super) fn start(command: &mut Command) -> Result<Self> {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let input = child.stdin.take().expect("it is piped");
+        let output = BufReader::new(child.stdout.take().expect("it is piped"));
+        Ok(Self { child, input, output })
+    }
+}
+
+impl Drop for Piped {
+    fn drop(&mut self) {
+        // It may have ended by itself.
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
 }

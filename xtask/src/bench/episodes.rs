@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
-use super::context::Bench;
-use super::target::{Bound, Target};
-use crate::repo::{self, Repo};
+use super::context::{Bench, Piped, libvirt_uri};
+use super::measure::{medians, timed};
+use super::target::Bound::{AtLeast, AtMost};
+use super::target::Target;
+use crate::repo;
 use crate::setup::{self, Need};
 use crate::shell::{Run, is_root};
 
@@ -32,15 +32,14 @@ struct Site<'a> {
 
 impl Site<'_> {
     fn plumbline(&self, words: &str) -> Command {
-        let mut command = Command::new(&self.bench.binary);
-        command.arg("--state").arg(&self.state).args(words.split(' '));
+        let mut command = self.bench.command(&self.state, words);
         command.current_dir(self.bench.folder).stdin(Stdio::null());
         command
     }
 
     /// In seconds. Each of these commands fails unless the range is verified.
     fn time(&self, words: &str) -> Result<f64> {
-        timed(|| self.plumbline(words).read().map(drop))
+        timed(|| self.plumbline(words).read())
     }
 
     fn apply(&self, node: &str, count: usize, flags: &str) -> Result<f64> {
@@ -67,10 +66,7 @@ impl Site<'_> {
 
     /// Runs one line of commands on the embedded libvirt.
     fn virsh(&self, line: &str) -> Result<String> {
-        let daemon: Value =
-            serde_json::from_str(&repo::read(&self.state.join("libvirt/daemon.json"))?)?;
-        let socket = format!("/proc/{}/root/run/libvirt/libvirt-sock", daemon["record"]["pid"]);
-        let uri = format!("qemu+unix:///system?socket={socket}");
+        let uri = libvirt_uri(&self.state)?;
         Command::new("virsh").args(["--quiet", "--connect", &uri, line]).read()
     }
 
@@ -85,11 +81,8 @@ impl Site<'_> {
     }
 
     fn domains(&self) -> Result<Vec<String>> {
-        Ok(self
-            .virsh("list --name --state-running")?
-            .split_whitespace()
-            .map(str::to_owned)
-            .collect())
+        let names = self.virsh("list --name --state-running")?;
+        Ok(names.split_whitespace().map(str::to_owned).collect())
     }
 }
 
@@ -101,15 +94,15 @@ impl Drop for Site<'_> {
     }
 }
 
-pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec<Target>> {
+pub(super) fn measure(bench: &Bench<'_>) -> Result<[Target; 5]> {
     ensure!(is_root(), "real guests need root; run this part through sudo");
     setup::ensure(&[Need::Guests, Need::Bench, Need::Images])?;
     let parallel = thread::available_parallelism()?.get() + 1;
     let site = Site { bench, state: bench.folder.join("episodes"), parallel };
-    let [bare, tuned_bare, plain, cloned] = boots(&site, rounds)?;
-    let [by_hand, tuned_by_hand, reset, verify] = resets(&site, rounds)?;
+    let [bare, tuned_bare, plain, cloned] = boots(&site)?;
+    let [by_hand, tuned_by_hand, reset, verify] = resets(&site)?;
     let growth = disk_growth(&site)?;
-    let [debian_apply, debian_reset] = debian(repo, &site, rounds)?;
+    let [debian_apply, debian_reset] = debian(&site)?;
 
     println!("\n| Work | Median s |\n|---|--:|");
     for (work, seconds) in [
@@ -126,32 +119,23 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
     ] {
         println!("| {work} | {seconds:.2} |");
     }
-    let targets = [
-        ("Apply with plain boots over bare QEMU", plain / bare, Bound::AtMost(1.25)),
-        ("Apply with clones over bare QEMU", cloned / bare, Bound::AtMost(0.5)),
-        (
-            "Reset over virsh destroy and restore with the same quick start",
-            reset / tuned_by_hand,
-            Bound::AtMost(1.25),
-        ),
-        ("MiB that a range's disk use grows by over 100 resets", growth, Bound::AtMost(1.0)),
-        (
-            "Times faster a Debian reset is than its first apply",
-            debian_apply / debian_reset,
-            Bound::AtLeast(25.0),
-        ),
-    ];
-    Ok(targets
-        .map(|(measure, value, bound)| Target { measure: measure.to_owned(), value, bound })
-        .into())
+    let over_virsh = "Reset over virsh destroy and restore with the same quick start";
+    let faster = debian_apply / debian_reset;
+    Ok([
+        Target::new("Apply with plain boots over bare QEMU", plain / bare, AtMost(1.25)),
+        Target::new("Apply with clones over bare QEMU", cloned / bare, AtMost(0.5)),
+        Target::new(over_virsh, reset / tuned_by_hand, AtMost(1.25)),
+        Target::new("MiB that a range's disk use grows by over 100 resets", growth, AtMost(1.0)),
+        Target::new("Times faster a Debian reset is than its first apply", faster, AtLeast(25.0)),
+    ])
 }
 
 /// Bare QEMU on its default chipset and on ours, plain boots and clones, in turn. The last range is left running.
-fn boots(site: &Site<'_>, rounds: u16) -> Result<[f64; 4]> {
+fn boots(site: &Site<'_>) -> Result<[f64; 4]> {
     eprintln!("Building the appliance");
     site.apply_appliances(1, "")?;
     let bare = Bare::like(site)?;
-    medians(rounds, "boots", || {
+    repeat(site.bench.rounds, "boots", || {
         site.destroy()?;
         let alone = bare.time(site, "pc")?;
         let tuned = bare.time(site, "q35")?;
@@ -163,7 +147,7 @@ fn boots(site: &Site<'_>, rounds: u16) -> Result<[f64; 4]> {
 
 /// virsh only has to return: it neither plugs its guests in nor waits for them to answer. It restores
 /// them as libvirt starts any domain, and then with the shortcut that plumbline's own definitions have.
-fn resets(site: &Site<'_>, rounds: u16) -> Result<[f64; 4]> {
+fn resets(site: &Site<'_>) -> Result<[f64; 4]> {
     site.time("checkpoint timed")?;
     let domains = site.domains()?;
     ensure!(domains.len() == GUESTS, "the range has {} running domains", domains.len());
@@ -186,7 +170,7 @@ fn resets(site: &Site<'_>, rounds: u16) -> Result<[f64; 4]> {
         )?;
     }
     let restore = |name: &str| format!("destroy {name}; restore {}", file(name));
-    let times = medians(rounds, "resets", || {
+    let times = repeat(site.bench.rounds, "resets", || {
         let by_hand = timed(|| {
             with_each(&|name| format!("{} --xml '{}'", restore(name), stock(name).display()))
         })?;
@@ -219,21 +203,18 @@ fn disk_growth(site: &Site<'_>) -> Result<f64> {
     site.destroy().map(|()| used[RESETS - 1] - used[0])
 }
 
-fn debian(repo: &Repo, site: &Site<'_>, rounds: u16) -> Result<[f64; 2]> {
+fn debian(site: &Site<'_>) -> Result<[f64; 2]> {
     // Shared with the tests that need it.
-    let shared = repo.target.join("tmp/debian");
+    let shared = site.bench.repo.target.join("tmp/debian");
     let built = || Some(fs::read_dir(shared.join("images/sha256")).ok()?.next()?.ok()?.path());
     if built().is_none() {
-        Command::new(&site.bench.binary)
-            .args(["image", "build", "debian", "--state"])
-            .arg(&shared)
-            .run()?;
+        site.bench.command(&shared, "image build debian").run()?;
     }
     site.plumbline("image add debian").arg(built().context("no image was built")?).read()?;
     eprintln!("Booting Debian");
     let first = site.apply("source: debian, resources: {ram: 512 MiB, cpu: 1}", 1, "")?;
     site.time("checkpoint timed")?;
-    let [reset] = medians(rounds, "Debian's resets", || {
+    let [reset] = repeat(site.bench.rounds, "Debian's resets", || {
         site.plumbline("exec timed host -- rm /srv/note.txt").read()?;
         Ok([site.time("reset timed")?])
     })?;
@@ -245,15 +226,6 @@ fn debian(repo: &Repo, site: &Site<'_>, rounds: u16) -> Result<[f64; 2]> {
 struct Bare {
     arguments: Vec<String>,
     blank_disk: PathBuf,
-}
-
-/// Ended when dropped.
-struct Guest(Child);
-
-impl Drop for Guest {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
 }
 
 impl Bare {
@@ -286,26 +258,19 @@ impl Bare {
 
     fn time(&self, site: &Site<'_>, chipset: &str) -> Result<f64> {
         let disks = tempfile::tempdir_in(site.bench.folder)?;
-        let started = Instant::now();
-        let _running = in_parallel(site.parallel, |index| self.boot(disks.path(), index, chipset))?;
-        Ok(started.elapsed().as_secs_f64())
+        timed(|| in_parallel(site.parallel, |index| self.boot(disks.path(), index, chipset)))
     }
 
-    fn boot(&self, folder: &Path, index: usize, chipset: &str) -> Result<Guest> {
+    fn boot(&self, folder: &Path, index: usize, chipset: &str) -> Result<Piped> {
         fs::write(folder.join(index.to_string()), fs::read(&self.blank_disk)?)?;
         let mut qemu = Command::new("unshare");
-        qemu.args(&self.arguments).args([
-            "-machine",
-            chipset,
-            "-drive",
-            &format!("if=none,id=root,format=qcow2,file={index}"),
-        ]);
-        let mut guest =
-            Guest(qemu.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
+        let drive = format!("if=none,id=root,format=qcow2,file={index}");
+        qemu.args(&self.arguments).args(["-machine", chipset, "-drive", &drive]);
+        let mut guest = Piped::start(qemu.current_dir(folder))?;
         let mut console = String::new();
         let mut buffer = [0; 4096];
         while !console.contains("root@") {
-            let count = guest.0.stdout.as_mut().context("no console")?.read(&mut buffer)?;
+            let count = guest.output.read(&mut buffer)?;
             ensure!(count > 0, "a bare guest ended as it booted:\n{console}");
             console += &String::from_utf8_lossy(&buffer[..count]);
         }
@@ -327,13 +292,8 @@ fn in_parallel<T: Send>(
     })
 }
 
-fn timed(work: impl FnOnce() -> Result<()>) -> Result<f64> {
-    let started = Instant::now();
-    work().map(|()| started.elapsed().as_secs_f64())
-}
-
 /// The median of each of the times that `round` takes in turn.
-fn medians<const N: usize>(
+fn repeat<const N: usize>(
     rounds: u16,
     what: &str,
     round: impl Fn() -> Result<[f64; N]>,
@@ -343,9 +303,5 @@ fn medians<const N: usize>(
         all.push(round()?);
         eprintln!("Round {number} of {rounds} of {what}: {:.2?} s", all[all.len() - 1]);
     }
-    Ok(std::array::from_fn(|case| {
-        let mut times: Vec<f64> = all.iter().map(|round| round[case]).collect();
-        times.sort_by(f64::total_cmp);
-        f64::midpoint(times[(times.len() - 1) / 2], times[times.len() / 2])
-    }))
+    Ok(medians(&all))
 }

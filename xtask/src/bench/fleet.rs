@@ -15,7 +15,7 @@ struct Row {
     per_second: f64,
 }
 
-pub(super) fn measure(repo: &Repo) -> Result<Vec<Target>> {
+pub(super) fn measure(repo: &Repo) -> Result<Target> {
     setup::ensure(&[Need::Checks, Need::Guests, Need::Fleet])?;
     crate::fleet::tests(repo, "fleet")?.args(["--run-ignored", "only", "fleet::bench::"]).run()?;
     let rows = repo::read(&repo.target.join("tmp/fleet-bench.json"))?;
@@ -31,6 +31,6 @@ pub(super) fn measure(repo: &Repo) -> Result<Vec<Target>> {
         let row = rows.iter().find(|row| row.workers == workers);
         row.map(|row| row.per_second).with_context(|| format!("no run had {workers} workers"))
     };
-    let measure = "Throughput at 8 workers over that at one (mostly simulated waiting)".to_owned();
-    Ok(vec![Target { measure, value: at(8)? / at(1)?, bound: Bound::AtLeast(6.0) }])
+    let measure = "Throughput at 8 workers over that at one (mostly simulated waiting)";
+    Ok(Target::new(measure, at(8)? / at(1)?, Bound::AtLeast(6.0)))
 }

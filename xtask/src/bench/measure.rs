@@ -1,4 +1,4 @@
-//! What one whole process costs.
+//! What work costs.
 
 use std::ffi::OsString;
 use std::process::{Command, Stdio};
@@ -24,14 +24,25 @@ pub(super) struct Cost {
 impl Cost {
     /// The median times and the highest peak of at least one run.
     pub(super) fn typical(runs: &[Self]) -> Self {
-        let median = |time: fn(&Self) -> f64| {
-            let mut times: Vec<f64> = runs.iter().map(time).collect();
-            times.sort_by(f64::total_cmp);
-            f64::midpoint(times[(times.len() - 1) / 2], times[times.len() / 2])
-        };
+        let [cpu, wall] = medians(&runs.iter().map(|run| [run.cpu, run.wall]).collect::<Vec<_>>());
         let mib = runs.iter().map(|run| run.mib).fold(0.0, f64::max);
-        Self { cpu: median(|run| run.cpu), wall: median(|run| run.wall), mib }
+        Self { cpu, wall, mib }
     }
+}
+
+/// The median of each case, over at least one round.
+pub(super) fn medians<const N: usize>(rounds: &[[f64; N]]) -> [f64; N] {
+    std::array::from_fn(|case| {
+        let mut times: Vec<f64> = rounds.iter().map(|round| round[case]).collect();
+        times.sort_by(f64::total_cmp);
+        f64::midpoint(times[(times.len() - 1) / 2], times[times.len() / 2])
+    })
+}
+
+/// In seconds. What `work` returns is dropped after the clock has stopped.
+pub(super) fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
+    let started = Instant::now();
+    work().map(|_done| started.elapsed().as_secs_f64())
 }
 
 /// Runs `command` under a new xtask process, because the kernel keeps one peak for all of a process's children.
@@ -44,14 +55,11 @@ pub(super) fn cost_of(command: &Command) -> Result<Cost> {
 /// The other end of [`cost_of`].
 pub(crate) fn report(command: &[OsString]) -> Result<()> {
     let (program, arguments) = command.split_first().context("no command to measure")?;
-    let started = Instant::now();
-    Command::new(program).args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).run()?;
-    let wall = started.elapsed().as_secs_f64();
+    let mut command = Command::new(program);
+    let wall = timed(|| command.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).run())?;
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
     let cpu = (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6;
-    println!(
-        "{}",
-        serde_json::to_string(&Cost { cpu, wall, mib: usage.max_rss() as f64 / 1024.0 })?
-    );
+    let mib = usage.max_rss() as f64 / 1024.0;
+    println!("{}", serde_json::to_string(&Cost { cpu, wall, mib })?);
     Ok(())
 }

@@ -15,13 +15,13 @@ mod target;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use clap::ValueEnum;
 
 use self::context::{Bench, RAES};
 use self::target::print_targets;
 use crate::python;
 use crate::repo::Repo;
 use crate::setup::{self, Need};
-use crate::shell::Run;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -36,7 +36,7 @@ pub(crate) struct Options {
     only: Option<Part>,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Part {
     /// Whole applies from the command line
     Apply,
@@ -55,37 +55,22 @@ enum Part {
 pub(crate) fn run(repo: &Repo, options: &Options) -> Result<()> {
     setup::ensure(&[Need::Build, Need::Python])?;
     let python = python::environment(repo, "bench", &[RAES])?;
-    let binary = options.binary.clone().map_or_else(|| release_build(repo), Ok)?;
+    let binary = repo.release_binary(options.binary.as_deref())?;
     // Not in /tmp, which may be memory: the store's writes are part of the cost.
     let folder = tempfile::tempdir_in(repo.scratch()?)?;
-    let bench =
-        Bench { python, drivers: repo.root.join("xtask/python"), binary, folder: folder.path() };
-    let wanted = |part| options.only.is_none_or(|only| only == part);
+    let bench = Bench { repo, rounds: options.rounds, python, binary, folder: folder.path() };
     let mut all = Vec::new();
-    if wanted(Part::Apply) {
-        all.extend(apply::measure(&bench, options.rounds)?);
-    }
-    if wanted(Part::Server) {
-        all.extend(server::measure(&bench)?);
-    }
-    if wanted(Part::Containers) {
-        all.extend(containers::measure(repo, &bench, options.rounds)?);
-    }
-    if wanted(Part::Episodes) {
-        all.extend(episodes::measure(repo, &bench, options.rounds)?);
-    }
-    if wanted(Part::Pool) {
-        all.extend(pool::measure(repo, &bench, options.rounds)?);
-    }
-    if wanted(Part::Fleet) {
-        all.extend(fleet::measure(repo)?);
+    for part in options.only.as_ref().map_or(Part::value_variants(), std::slice::from_ref) {
+        match part {
+            Part::Apply => all.extend(apply::measure(&bench)?),
+            Part::Server => all.extend(server::measure(&bench)?),
+            Part::Containers => all.push(containers::measure(&bench)?),
+            Part::Episodes => all.extend(episodes::measure(&bench)?),
+            Part::Pool => all.extend(pool::measure(&bench)?),
+            Part::Fleet => all.push(fleet::measure(repo)?),
+        }
     }
     let missed = print_targets(&all);
     ensure!(missed == 0, "{missed} of the targets missed");
     Ok(())
-}
-
-fn release_build(repo: &Repo) -> Result<PathBuf> {
-    repo.cargo("build --locked --release --package plumbline").run()?;
-    Ok(repo.target.join("release/plumbline"))
 }

@@ -1,7 +1,7 @@
 //! The two control planes, each a child process on loopback, and one HTTP client for both.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::io::{BufRead, Write};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -11,15 +11,14 @@ use serde_json::{Value, json};
 use ureq::Agent;
 use ureq::http::Response;
 
-use super::context::Bench;
+use super::context::{Bench, Piped};
 use crate::shell::Run;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A running control plane. It is ended when this is dropped.
 pub(super) struct Plane {
-    process: Child,
-    output: BufReader<ChildStdout>,
+    process: Piped,
     url: String,
     token: String,
 }
@@ -30,24 +29,23 @@ pub(super) struct Caller {
     base: String,
     bearer: String,
     /// How many operations it has had carried out.
-    done: u32,
+    pub(super) done: u32,
 }
 
 impl Plane {
     pub(super) fn raes(bench: &Bench<'_>) -> Result<Self> {
         let token = "a-token-for-a-throwaway-store";
         let mut serve = Command::new(&bench.python);
-        serve.arg("-B").arg(bench.drivers.join("raes_serve.py"));
+        serve.arg("-B").arg(bench.repo.root.join("xtask/python/raes_serve.py"));
         Self::start(serve.arg(bench.folder.join("raes")).arg(token), token)
     }
 
     pub(super) fn plumbline(bench: &Bench<'_>, name: &str, backend: &str) -> Result<Self> {
         let plumbline = |words: &str| {
-            let mut command = Command::new(&bench.binary);
+            let mut command = bench.command(name, &format!("--backend {backend} {words}"));
             let kept = ["PATH", "PLUMBLINE_KERNEL", "PLUMBLINE_BUSYBOX"];
             let kept = std::env::vars_os().filter(|(key, _)| kept.iter().any(|kept| key == kept));
             command.env_clear().envs(kept).current_dir(bench.folder);
-            command.args(["--state", name, "--backend", backend]).args(words.split(' '));
             command
         };
         let token = plumbline("token create bench --role operator").read()?;
@@ -55,23 +53,21 @@ impl Plane {
     }
 
     fn start(command: &mut Command, token: &str) -> Result<Self> {
-        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let output = BufReader::new(process.stdout.take().context("the server has no output")?);
-        let mut plane = Self { process, output, url: String::new(), token: token.to_owned() };
+        let process = Piped::start(command)?;
+        let mut plane = Self { process, url: String::new(), token: token.to_owned() };
         plane.url = plane.line()?;
         Ok(plane)
     }
 
     fn line(&mut self) -> Result<String> {
         let mut line = String::new();
-        ensure!(self.output.read_line(&mut line)? > 0, "the server has ended");
+        ensure!(self.process.output.read_line(&mut line)? > 0, "the server has ended");
         Ok(line.trim().to_owned())
     }
 
     /// RAES plans in its own process, which its driver offers on stdin.
     pub(super) fn plan_in_process(&mut self, scenario: &str) -> Result<String> {
-        let input = self.process.stdin.as_mut().context("the server has no input")?;
-        writeln!(input, "{}", json!(scenario))?;
+        writeln!(self.process.input, "{}", json!(scenario))?;
         self.line()
     }
 
@@ -92,19 +88,7 @@ impl Plane {
     }
 }
 
-impl Drop for Plane {
-    fn drop(&mut self) {
-        // It may have ended by itself, and its store is thrown away.
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-}
-
 impl Caller {
-    pub(super) fn done(&self) -> u32 {
-        self.done
-    }
-
     /// One node, with another number of processors than the last operation left it.
     pub(super) fn next_scenario(&self) -> String {
         let cpus = 1 + self.done % 2;

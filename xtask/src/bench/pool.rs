@@ -1,5 +1,6 @@
 //! Leases beside resets, and commands through the server beside qemu-guest-agent in the same guest.
 
+use std::io::{BufRead, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -8,13 +9,13 @@ use std::{fs, thread};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::context::Bench;
+use super::context::{Bench, Piped, libvirt_uri};
 use super::planes::{Caller, Plane};
 use super::server::Times;
 use super::target::{Bound, Target};
 use crate::repo::{self, Repo};
 use crate::setup::{self, Need};
-use crate::shell::{Run, find_program, is_root};
+use crate::shell::{Run, command, find_program, is_root};
 
 const SCENARIO: &str =
     "name: one\nnodes:\n  web: {type: compute, resources: {ram: 128 MiB, cpu: 1}}\n";
@@ -50,17 +51,17 @@ impl Drop for Host<'_> {
     }
 }
 
-pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec<Target>> {
+pub(super) fn measure(bench: &Bench<'_>) -> Result<[Target; 3]> {
     ensure!(is_root(), "real guests need root; run this part through sudo");
     setup::ensure(&[Need::Guests])?;
-    let agent = gather_agent(repo, &bench.folder.join("agent"));
+    let agent = gather_agent(bench.repo, &bench.folder.join("agent"));
     agent.context("cannot get qemu-guest-agent; put `qemu-ga` on the search path")?;
     let host = Host { bench, plane: Plane::plumbline(bench, "pool", "libvirt")? };
     repo::write(&bench.folder.join("one.sdl.yaml"), SCENARIO)?;
     host.client("pool create warm one.sdl.yaml").read()?;
 
-    let [leases, resets] = leases(&host, rounds)?;
-    let Execs { kept, commands } = execs(&host, rounds)?;
+    let [leases, resets] = leases(&host)?;
+    let Execs { kept, commands } = execs(&host)?;
     println!("\n| Work | Times | A second | Median ms |\n|---|--:|--:|--:|");
     for (times, work) in [
         (&leases, "Lease from a warm pool"),
@@ -72,12 +73,9 @@ pub(super) fn measure(repo: &Repo, bench: &Bench<'_>, rounds: u16) -> Result<Vec
     ] {
         println!("{}", times.row(work));
     }
-    let lease = Target {
-        measure: "Times faster a lease is than a reset".to_owned(),
-        value: resets.median().div_duration_f64(leases.median()),
-        bound: Bound::AtLeast(20.0),
-    };
-    Ok(vec![lease, kept.target("on kept connections"), commands.target("as commands")])
+    let faster = resets.median().div_duration_f64(leases.median());
+    let lease = Target::new("Times faster a lease is than a reset", faster, Bound::AtLeast(20.0));
+    Ok([lease, kept.target("on kept connections"), commands.target("as commands")])
 }
 
 #[derive(Default)]
@@ -95,11 +93,9 @@ struct Rivals {
 
 impl Rivals {
     fn target(&self, how: &str) -> Target {
-        Target {
-            measure: format!("Times faster `exec true` is than qemu-guest-agent, {how}"),
-            value: self.theirs.median().div_duration_f64(self.ours.median()),
-            bound: Bound::Above(1.0),
-        }
+        let measure = format!("Times faster `exec true` is than qemu-guest-agent, {how}");
+        let faster = self.theirs.median().div_duration_f64(self.ours.median());
+        Target::new(measure, faster, Bound::Above(1.0))
     }
 }
 
@@ -138,10 +134,10 @@ fn lease(caller: &Caller) -> Result<String> {
 }
 
 /// Both are one request. A range that was reset by hand is not leased again, so each round has a new one.
-fn leases(host: &Host<'_>, rounds: u16) -> Result<[Times; 2]> {
+fn leases(host: &Host<'_>) -> Result<[Times; 2]> {
     let caller = host.plane.caller("");
     let [mut leases, mut resets] = <[Times; 2]>::default();
-    for _ in 0..rounds {
+    for _ in 0..host.bench.rounds {
         ready_copy(&caller)?;
         caller.delete(&timed(&mut leases, || lease(&caller))?)?;
         let range = ready_copy(&caller)?;
@@ -154,13 +150,13 @@ fn leases(host: &Host<'_>, rounds: u16) -> Result<[Times; 2]> {
     Ok([leases, resets])
 }
 
-fn execs(host: &Host<'_>, rounds: u16) -> Result<Execs> {
+fn execs(host: &Host<'_>) -> Result<Execs> {
     let caller = host.plane.caller("");
     let range = ready_copy(&caller)?;
     let lease = lease(&caller)?;
     let exec = format!("{lease}/instances/web/exec");
     let id = lease.rsplit('/').next().unwrap_or_default();
-    let mut virsh = Virsh::of(&host.bench.folder.join("pool"))?;
+    let virsh = Virsh::of(&host.bench.folder.join("pool"))?;
     let channel = host.bench.folder.join("channel.xml");
     repo::write(&channel, CHANNEL)?;
     virsh.command().args(["attach-device", &virsh.domain]).arg(channel).read()?;
@@ -172,12 +168,15 @@ fn execs(host: &Host<'_>, rounds: u16) -> Result<Execs> {
         Ok(virsh.ask_anew(&json!({"execute": "guest-ping"})).is_ok())
     })?;
 
+    // It keeps a history in its home.
+    let mut shell =
+        Piped::start(virsh.command().env("HOME", "/nonexistent").env_remove("XDG_CACHE_HOME"))?;
     let mut all = Execs::default();
-    for turn in 0..=usize::from(rounds) * EXECS_PER_ROUND {
+    for turn in 0..=usize::from(host.bench.rounds) * EXECS_PER_ROUND {
         let Execs { kept, commands } = &mut all;
         let answer = timed(&mut kept.ours, || caller.post(&exec, r#"{"argv": ["/bin/true"]}"#))?;
         ensure!(answer.trim() == r#"{"exit":0}"#, "`true` failed: {answer}");
-        timed(&mut kept.theirs, || guest_exec(|request| virsh.ask(request)))?;
+        timed(&mut kept.theirs, || guest_exec(|request| virsh.ask(&mut shell, request)))?;
         timed(&mut commands.ours, || {
             host.client(&format!("exec {range} web --lease {id} -- /bin/true")).read()
         })?;
@@ -205,15 +204,11 @@ fn guest_exec(mut ask: impl FnMut(&Value) -> Result<Value>) -> Result<()> {
 struct Virsh {
     uri: String,
     domain: String,
-    shell: Option<(std::process::Child, std::io::BufReader<std::process::ChildStdout>)>,
 }
 
 impl Virsh {
     fn of(state: &Path) -> Result<Self> {
-        let daemon: Value = serde_json::from_str(&repo::read(&state.join("libvirt/daemon.json"))?)?;
-        let socket = format!("/proc/{}/root/run/libvirt/libvirt-sock", daemon["record"]["pid"]);
-        let uri = format!("qemu+unix:///system?socket={socket}");
-        let mut virsh = Self { uri, domain: String::new(), shell: None };
+        let mut virsh = Self { uri: libvirt_uri(state)?, domain: String::new() };
         virsh.domain = virsh.command().args(["list", "--name"]).read()?.trim().to_owned();
         Ok(virsh)
     }
@@ -225,43 +220,20 @@ impl Virsh {
     }
 
     fn ask_anew(&self, request: &Value) -> Result<Value> {
-        returned(
-            &self
-                .command()
-                .args(["qemu-agent-command", &self.domain, &request.to_string()])
-                .read()?,
-        )
+        let words = ["qemu-agent-command", &self.domain, &request.to_string()];
+        returned(&self.command().args(words).read()?)
     }
 
-    fn ask(&mut self, request: &Value) -> Result<Value> {
-        use std::io::{BufRead, BufReader, Write};
-        use std::process::Stdio;
-        if self.shell.is_none() {
-            let mut shell = self.command();
-            // It keeps a history in its home.
-            shell.env("HOME", "/nonexistent").env_remove("XDG_CACHE_HOME");
-            let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-            let output = BufReader::new(shell.stdout.take().context("virsh has no output")?);
-            self.shell = Some((shell, output));
-        }
-        let (shell, output) = self.shell.as_mut().context("virsh does not run")?;
+    fn ask(&self, shell: &mut Piped, request: &Value) -> Result<Value> {
         let line = format!("qemu-agent-command {} '{request}'; echo\n", self.domain);
-        shell.stdin.as_mut().context("virsh has no input")?.write_all(line.as_bytes())?;
-        for line in output.lines() {
+        shell.input.write_all(line.as_bytes())?;
+        for line in (&mut shell.output).lines() {
             let line = line?;
             if let Some(start) = line.find(r#"{"return""#) {
                 return returned(&line[start..]);
             }
         }
         anyhow::bail!("virsh has ended")
-    }
-}
-
-impl Drop for Virsh {
-    fn drop(&mut self) {
-        if let Some((mut shell, _)) = self.shell.take() {
-            let _ = shell.kill().and_then(|()| shell.wait());
-        }
     }
 }
 
@@ -287,10 +259,7 @@ fn unpack_agent(repo: &Repo) -> Result<PathBuf> {
     let program = folder.join("usr/sbin/qemu-ga");
     if !program.exists() {
         let download = tempfile::tempdir()?;
-        Command::new("apt-get")
-            .args(["download", "qemu-guest-agent"])
-            .current_dir(&download)
-            .read()?;
+        command("apt-get download qemu-guest-agent").current_dir(&download).read()?;
         let package = fs::read_dir(&download)?.next().context("apt fetched nothing")??.path();
         Command::new("dpkg-deb").arg("--extract").arg(package).arg(&folder).run()?;
     }

@@ -8,7 +8,8 @@ use anyhow::{Result, anyhow};
 use super::context::{Bench, RAES};
 use super::planes::{Caller, Plane};
 use super::scenario;
-use super::target::{Bound, Target};
+use super::target::Bound::{AtLeast, AtMost};
+use super::target::Target;
 
 const HISTORY: u32 = 10_000;
 /// A server that is too slow to reach [`HISTORY`] in this time misses that target.
@@ -61,11 +62,11 @@ pub(super) fn measure(bench: &Bench<'_>) -> Result<[Target; 5]> {
     let mut old = aged.caller("");
     let started = Instant::now();
     eprintln!("Giving one range a history of {HISTORY} operations");
-    while old.done() < HISTORY && started.elapsed() < HISTORY_WITHIN {
+    while old.done < HISTORY && started.elapsed() < HISTORY_WITHIN {
         old.operate()?;
     }
-    figures.history = old.done();
-    let whole = f64::from(old.done()) / started.elapsed().as_secs_f64();
+    figures.history = old.done;
+    let whole = f64::from(old.done) / started.elapsed().as_secs_f64();
 
     eprintln!("Taking turns with RAES");
     side_by_side(bench, &mut old, &mut figures)?;
@@ -148,34 +149,16 @@ fn snapshots_beside_an_apply(plane: &Plane) -> Result<Times> {
 
 fn targets(figures: &Figures) -> [Target; 5] {
     let Figures { raes, fresh, aged, history, failed_clients, beside } = figures;
+    let speed = fresh.per_second() / raes.per_second();
+    let ageing = aged.median().div_duration_f64(fresh.median());
+    let clients = format!("Clients with an error, of {CLIENTS} on {CLIENTS} ranges");
     [
-        (
-            "Operations a second over RAES's".to_owned(),
-            fresh.per_second() / raes.per_second(),
-            Bound::AtLeast(30.0),
-        ),
-        (
-            "Operations in the long history".to_owned(),
-            f64::from(*history),
-            Bound::AtLeast(f64::from(HISTORY)),
-        ),
-        (
-            "Time after that history over time on a new store".to_owned(),
-            aged.median().div_duration_f64(fresh.median()),
-            Bound::AtMost(NOISE),
-        ),
-        (
-            format!("Clients with an error, of {CLIENTS} on {CLIENTS} ranges"),
-            *failed_clients as f64,
-            Bound::AtMost(0.0),
-        ),
-        (
-            "Snapshots answered while an apply ran".to_owned(),
-            beside.0.len() as f64,
-            Bound::AtLeast(1.0),
-        ),
+        Target::new("Operations a second over RAES's", speed, AtLeast(30.0)),
+        Target::new("Operations in the long history", f64::from(*history), AtLeast(HISTORY.into())),
+        Target::new("Time after that history over time on a new store", ageing, AtMost(NOISE)),
+        Target::new(clients, *failed_clients as f64, AtMost(0.0)),
+        Target::new("Snapshots answered while an apply ran", beside.0.len() as f64, AtLeast(1.0)),
     ]
-    .map(|(measure, value, bound)| Target { measure, value, bound })
 }
 
 #[cfg(test)]

@@ -16,9 +16,9 @@ pub(super) fn print_targets(targets: &[Target]) -> usize {
 }
 
 pub(super) struct Target {
-    pub(super) measure: String,
-    pub(super) value: f64,
-    pub(super) bound: Bound,
+    measure: String,
+    value: f64,
+    bound: Bound,
 }
 
 pub(super) enum Bound {
@@ -28,6 +28,10 @@ pub(super) enum Bound {
 }
 
 impl Target {
+    pub(super) fn new(measure: impl Into<String>, value: f64, bound: Bound) -> Self {
+        Self { measure: measure.into(), value, bound }
+    }
+
     pub(super) fn is_met(&self) -> bool {
         match self.bound {
             Bound::Above(least) => self.value > least,

@@ -66,11 +66,7 @@ pub(super) fn unsafe_code(tree: &Tree<'_>) -> Result<Vec<String>> {
 /// A library's error carries a `Fix`, and only the command line knows which command or flag that is.
 pub(super) fn command_line_hints(tree: &Tree<'_>) -> Result<Vec<String>> {
     let mut breaches = Vec::new();
-    for package in &tree.repo.workspace.packages {
-        let is_library = package.targets.iter().any(|target| target.is_lib());
-        if !is_library || package.name.as_str() == COMMAND_LINE {
-            continue;
-        }
+    for package in tree.repo.libraries().filter(|it| it.name.as_str() != COMMAND_LINE) {
         let folder = package.manifest_path.with_file_name("src");
         let folder = folder.strip_prefix(&tree.repo.root)?;
         for source in tree.sources.iter().filter(|it| it.path.starts_with(folder)) {

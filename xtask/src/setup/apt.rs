@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::shell::{Run, as_root, find_program};
+use crate::shell::{Run, as_root, command, find_program};
 
 pub(super) fn is_installed(package: &str) -> bool {
     let status =
@@ -35,10 +35,8 @@ pub(super) fn install(packages: &[&str]) -> Result<()> {
             }
         }
     }
-    let simulation = query("apt-get")
-        .args(["install", "--simulate", "--no-install-recommends"])
-        .args(&wanted)
-        .read()?;
+    let mut simulate = query("apt-get install --simulate --no-install-recommends");
+    let simulation = simulate.args(&wanted).read()?;
     for name in removals(&simulation) {
         let version = offered_version(name)?.with_context(|| {
             format!("installing would remove {name}; resolve that conflict with apt first")
@@ -46,28 +44,20 @@ pub(super) fn install(packages: &[&str]) -> Result<()> {
         eprintln!("  {name:<28} conflicts as installed; changing it to version {version}");
         wanted.push(format!("{name}={version}"));
     }
-    as_root("env")
-        .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-qq", "--yes"])
-        .args([
-            "--no-install-recommends",
-            "--allow-downgrades",
-            "--no-remove",
-            "-o",
-            "Dpkg::Use-Pty=0",
-        ])
-        .args(wanted)
-        .run()
+    let install = "DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends \
+        --allow-downgrades --no-remove -o Dpkg::Use-Pty=0";
+    as_root("env").args(install.split(' ')).args(wanted).run()
 }
 
 /// An apt command whose output is parsed, and so must not be translated.
-pub(super) fn query(program: &str) -> Command {
-    let mut command = Command::new(program);
+pub(super) fn query(words: &str) -> Command {
+    let mut command = command(words);
     command.env("LC_ALL", "C");
     command
 }
 
 fn offered_version(package: &str) -> Result<Option<String>> {
-    let offers = query("apt-cache").args(["madison", package]).read()?;
+    let offers = query("apt-cache madison").arg(package).read()?;
     Ok(release_version(&offers).map(str::to_owned))
 }
 

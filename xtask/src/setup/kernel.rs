@@ -2,12 +2,11 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result};
 
 use super::apt::query;
-use crate::shell::{Run, as_root};
+use crate::shell::{Run, as_root, command};
 
 pub(super) const FOLDER: &str = "/var/lib/plumbline/kernel";
 
@@ -35,11 +34,8 @@ pub(super) fn unpack() -> Result<()> {
     eprintln!("Unpacking {} into {FOLDER}", packages.join(" and "));
     let downloads = tempfile::tempdir()?;
     // The folder is private to its owner, so apt's own download user could not write there.
-    Command::new("apt-get")
-        .args(["download", "-qq", "-o", "APT::Sandbox::User=root"])
-        .args(&packages)
-        .current_dir(&downloads)
-        .run()?;
+    let mut download = command("apt-get download -qq -o APT::Sandbox::User=root");
+    download.args(&packages).current_dir(&downloads).run()?;
 
     // Renamed last, so that an interrupted run is never taken for a whole kernel.
     let partial = format!("{FOLDER}.partial");
@@ -57,7 +53,7 @@ pub(super) fn unpack() -> Result<()> {
 /// The current kernel's package, and those of its parts where the distribution splits it.
 fn packages() -> Result<Vec<String>> {
     let parts_of = |package: &str| {
-        let dependencies = query("apt-cache").args(["depends", package]).read().unwrap_or_default();
+        let dependencies = query("apt-cache depends").arg(package).read().unwrap_or_default();
         kernel_parts(&dependencies)
     };
     let image = META_PACKAGES

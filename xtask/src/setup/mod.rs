@@ -6,13 +6,11 @@ pub(crate) mod nix;
 mod probe;
 pub(crate) mod table;
 
-use std::process::Command;
-
 use anyhow::{Context, Result, ensure};
 
 pub(crate) use self::table::Need;
 use self::table::{PREREQUISITES, Prerequisite, Source};
-use crate::shell::{Run, as_root, find_program};
+use crate::shell::{Run, as_root, command, find_program};
 
 /// Makes sure that the machine has all that `needs` call for, or fails and says what it lacks.
 pub(crate) fn ensure(needs: &[Need]) -> Result<()> {
@@ -69,15 +67,11 @@ fn install(missing: &[&Prerequisite]) -> Result<()> {
             Source::Kernel => wants_kernel = true,
             Source::Conda(package, program) => from_conda_forge(package, program)?,
             Source::Rustup(name) => {
-                Command::new("rustup")
-                    .args(["component", "add", name])
-                    .run()
-                    .with_context(|| format!("install {name} the way you installed Rust"))?
+                let added = command("rustup component add").arg(name).run();
+                added.with_context(|| format!("install {name} the way you installed Rust"))?;
             }
             Source::Crate(name, version) => {
-                Command::new("cargo")
-                    .args(["install", "--locked", "--version", version, name])
-                    .run()?;
+                command("cargo install --locked --version").args([version, name]).run()?;
             }
         }
     }
@@ -100,8 +94,7 @@ fn from_conda_forge(package: &str, program: &str) -> Result<()> {
     );
     let folder = tempfile::tempdir()?;
     let prefix = folder.path().join(package);
-    Command::new("micromamba")
-        .args(["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge"])
+    command("micromamba create --quiet --yes --override-channels --channel conda-forge")
         .args([package, "--prefix"])
         .arg(&prefix)
         .run()?;

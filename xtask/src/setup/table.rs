@@ -36,13 +36,6 @@ pub(crate) enum Need {
     Bench,
 }
 
-impl Need {
-    pub(crate) const ALL: &[Need] = &[
-        Build, Guests, Checks, Flake, Python, Images, Containers, Proof, Fleet, History, Dist,
-        Bench,
-    ];
-}
-
 /// How to tell that a prerequisite is there.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Probe {
