@@ -6,13 +6,12 @@ use std::process::Stdio;
 use std::time::{Duration, Instant, SystemTime};
 
 use plumbline_fabric::subprocess::boot_id;
+use plumbline_node::files::{self, Lock};
+use plumbline_node::{Context, Result, programs};
 use serde::{Deserialize, Serialize};
 
 use crate::appliance::COMMAND_LINE;
 use crate::programs::QEMU;
-use plumbline_node::error::{Context, Result};
-use plumbline_node::files::{self, Lock};
-use plumbline_node::programs;
 
 const TRIAL_DEADLINE: Duration = Duration::from_secs(60);
 const RETRY_AFTER: Duration = Duration::from_secs(600);

@@ -4,8 +4,8 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use plumbline_fabric::subprocess::Process;
+use plumbline_node::Result;
 use plumbline_node::daemon::{Endpoint, RANGES};
-use plumbline_node::error::Result;
 
 use crate::domain::Hypervisor;
 use crate::system::System;

@@ -5,8 +5,7 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use plumbline_contracts::{Fix, InstanceName};
-use plumbline_node::error::{Context, Error, Result};
-use plumbline_node::{MachineFolder, files};
+use plumbline_node::{Context, Error, MachineFolder, Result, files};
 use plumbline_runtime::Streams;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;

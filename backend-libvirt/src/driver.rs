@@ -9,8 +9,9 @@ use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::InstanceName;
 use plumbline_fabric::subprocess::Process;
 use plumbline_node::daemon::{Daemon, Endpoint};
-use plumbline_node::error::{Context, Error, Result, effect};
-use plumbline_node::{Driver, Finding, Host, Layout, Room, Settings, blocking};
+use plumbline_node::{
+    Context, Driver, Error, Finding, Host, Layout, Result, Room, Settings, blocking,
+};
 use plumbline_projection::{Blueprint, Instance};
 use plumbline_runtime::{Monitor, Streams, async_trait};
 
@@ -20,10 +21,12 @@ use crate::domain::{DomainFacts, domain_name};
 use crate::installation::Installation;
 use crate::machines::{Domains, remove_templates};
 use crate::range::{self, DomainFolder, LAYOUT, Range};
-use crate::{acceleration, console, doctor, envelope, preflight, sandbox};
+use crate::{acceleration, console, envelope, preflight, sandbox};
 
 /// How long an image's services get to start after its agent has.
 const TO_LISTEN: Duration = Duration::from_secs(180);
+/// A guest that is rebooting while it is observed gets this long to come back.
+const TO_COME_BACK: Duration = Duration::from_secs(60);
 
 /// The driver that runs each instance of a range as a QEMU guest.
 #[derive(Clone, Debug)]
@@ -50,6 +53,7 @@ impl Libvirt {
             parallel_boots: config.parallel_boots.map_or_else(cpus_and_one, NonZero::get),
             appliance_deadline: Settings::deadline(config.boot_deadline_seconds, 5 * 60),
             image_deadline,
+            observe_deadline: TO_COME_BACK.min(image_deadline),
             listen_deadline: TO_LISTEN.min(image_deadline),
         };
         let installation = Arc::new(Installation::new(settings, config)?);
@@ -75,7 +79,7 @@ impl Driver for Libvirt {
     }
 
     fn image(&self, name: &str, version: Option<&str>) -> Result<Option<String>> {
-        Ok(self.installation.images.resolve(name, version)?.map(|image| image.sha256))
+        Ok(self.installation.images.files.resolve(name, version)?.map(|image| image.sha256))
     }
 
     fn refusal(&self, instance: &Instance) -> Option<String> {
@@ -83,7 +87,7 @@ impl Driver for Libvirt {
     }
 
     fn examine(&self) -> Vec<Finding> {
-        doctor::examine(&self.installation)
+        preflight::examine(&self.installation)
     }
 
     fn require_tools(&self, range: &Range, wanted: &Blueprint) -> Result<()> {
@@ -111,8 +115,8 @@ impl Driver for Libvirt {
     }
 
     fn start_daemon(&self) -> Result<Process> {
-        let has_kvm = || acceleration::obstacle().is_none();
-        self.daemon.ensure(|| sandbox::for_libvirt(&self.installation.cache, has_kvm()))
+        let has_kvm = acceleration::obstacle().is_none();
+        self.daemon.ensure(|| sandbox::for_libvirt(&self.installation.cache, has_kvm))
     }
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<Arc<Connection>> {
@@ -152,8 +156,7 @@ impl Driver for Libvirt {
         for domain in domains {
             let connection = Arc::clone(connection);
             let name = domain.name.clone();
-            blocking(move || effect("stop a domain", || connection.hypervisor.destroy(&name)))
-                .await?;
+            blocking(move || connection.hypervisor.destroy(&name)).await?;
         }
         Ok(())
     }

@@ -3,14 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use plumbline_node::{Context, Error, Result, files, programs};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::images::Format;
 use crate::programs::{QEMU, QEMU_IMG};
-use plumbline_node::error::{Context, Error, Result};
-use plumbline_node::files;
-use plumbline_node::programs;
 
 /// The firmware's code, and the template of which each instance gets its own variables.
 #[derive(Debug)]

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use plumbline_contracts::Digest;
-use plumbline_node::Settings;
-use plumbline_node::error::{Context, Error, Result};
 use plumbline_node::programs::read_busybox;
+use plumbline_node::{Context, Error, Result, Settings};
 
 use crate::acceleration;
 use crate::appliance::{Appliance, Kernel};

@@ -10,7 +10,6 @@ mod appliance;
 mod config;
 mod connection;
 mod console;
-mod doctor;
 mod domain;
 mod driver;
 mod envelope;

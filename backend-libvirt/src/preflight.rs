@@ -1,20 +1,24 @@
-//! Refusals that come before any effect: what no libvirt host can build, and what this one cannot now.
+//! What no libvirt host can build, and what this host lacks. Neither changes a range.
 
 use std::collections::BTreeMap;
 
 use plumbline_contracts::Fix;
-use plumbline_node::Room;
-use plumbline_node::error::{Error, Result};
+use plumbline_fabric::subprocess::Program;
+use plumbline_node::doctor::{Finding, Health, finding, installed};
+use plumbline_node::{Error, Result, Room};
 use plumbline_projection::{Blueprint, Boot, Instance};
 
 use crate::acceleration;
-use crate::domain::DomainFacts;
+use crate::config::Acceleration;
+use crate::domain::{DomainFacts, Hypervisor};
 use crate::firmware::Uefi;
 use crate::images::Firmware;
 use crate::installation::Installation;
-use crate::programs::{LIBVIRTD, MKE2FS, QEMU, QEMU_IMG, VIRTLOGD};
+use crate::programs::{LIBVIRTD, MKE2FS, MMDEBSTRAP, QEMU, QEMU_IMG, VIRTLOGD};
 use crate::range::Range;
 
+const OLDEST_LIBVIRT: &str = "9.0";
+const OLDEST_QEMU: &str = "7.2";
 /// The machine has 30 free PCI slots, and five go to devices that every guest needs.
 const MOST_DEVICES: usize = 25;
 /// What QEMU takes beside the guest's RAM, and what a new disk is expected to grow to at first.
@@ -98,4 +102,43 @@ pub(crate) fn room_needed(
         }
     }
     Ok(room)
+}
+
+pub(crate) fn examine(installation: &Installation) -> Vec<Finding> {
+    let needed = |subject: &str, found| finding(subject, Health::Missing, found);
+    let useful = |subject: &str, found| finding(subject, Health::Limited, found);
+    let path = |program: Program| Ok(program.real_path()?.display().to_string());
+    let mut findings = Vec::new();
+    match &installation.system {
+        Some(system) => {
+            let answers = Hypervisor::open(&system.uri).map(|_| system.uri.clone());
+            findings.push(needed("system libvirt", answers));
+        }
+        None => findings.extend([LIBVIRTD, VIRTLOGD].map(|it| installed(it, OLDEST_LIBVIRT))),
+    }
+    findings.extend([QEMU, QEMU_IMG].map(|it| installed(it, OLDEST_QEMU)));
+    findings.extend([
+        needed(MKE2FS.name, path(MKE2FS)),
+        needed("kernel", installation.kernel().and_then(|kernel| kernel.describe())),
+        needed("busybox", installation.busybox().map(|_| "static".to_owned())),
+        kvm(installation),
+        useful("UEFI images", Uefi::find().map(|uefi| uefi.code.path.display().to_string())),
+        useful("image build", path(MMDEBSTRAP)),
+    ]);
+    findings
+}
+
+fn kvm(installation: &Installation) -> Finding {
+    let remedy = "turn on virtualization in the firmware, or nested virtualization if this host \
+                  is itself a virtual machine";
+    let setting = installation.config.acceleration;
+    let found = match setting {
+        Acceleration::Emulation => Ok("off by the settings".to_owned()),
+        _ => installation.emulation().and_then(|reason| match reason {
+            Some(reason) => Err(Error::refused(format!("guests are emulated: {reason}"), remedy)),
+            None => Ok("guests use it".to_owned()),
+        }),
+    };
+    let otherwise = if setting == Acceleration::Kvm { Health::Missing } else { Health::Limited };
+    finding("KVM", otherwise, found)
 }

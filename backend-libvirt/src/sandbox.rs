@@ -9,10 +9,9 @@ use std::path::Path;
 use nix::mount::{MsFlags, mount};
 use nix::sys::stat::{Mode, SFlag, makedev, mknod};
 use plumbline_node::daemon::{Sandbox, cover};
+use plumbline_node::{Context, Result, files};
 
 use crate::programs::{LIBVIRTD, VIRTLOGD};
-use plumbline_node::error::{Context, Result};
-use plumbline_node::files;
 
 const NONE: Option<&str> = None;
 

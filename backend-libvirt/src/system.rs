@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::socket::{getsockopt, sockopt};
 use plumbline_contracts::Fix;
+use plumbline_node::{Context, Error, Result};
 
 use crate::range::Range;
-use plumbline_node::error::{Context, Error, Result};
 
 /// The most bytes that the path of a unix socket may have.
 const SOCKET_PATH_LIMIT: usize = 107;
@@ -24,21 +24,15 @@ pub(crate) struct System {
 impl System {
     /// Only a daemon on this host will do, since taps and disks are handed over directly.
     pub(crate) fn parse(uri: &str) -> Result<Self> {
-        let socket = match uri.split_once("?socket=").map_or((uri, None), |(a, b)| (a, Some(b))) {
-            ("qemu:///system" | "qemu+unix:///system", socket)
-                if socket
-                    .is_none_or(|path| path.starts_with('/') && !path.contains(['&', '%'])) =>
-            {
-                socket.map(PathBuf::from)
-            }
-            _ => {
-                return Err(Error::refused(
-                    format!("`{uri}` is not the address of a local system libvirt"),
-                    "use qemu:///system, or qemu+unix:///system?socket=/PATH",
-                ));
-            }
-        };
-        Ok(Self { uri: uri.to_owned(), socket })
+        let (base, socket) = uri.split_once("?socket=").map_or((uri, None), |(a, b)| (a, Some(b)));
+        let is_plain = socket.is_none_or(|it| it.starts_with('/') && !it.contains(['&', '%']));
+        if !is_plain || !matches!(base, "qemu:///system" | "qemu+unix:///system") {
+            return Err(Error::refused(
+                format!("`{uri}` is not the address of a local system libvirt"),
+                "use qemu:///system, or qemu+unix:///system?socket=/PATH",
+            ));
+        }
+        Ok(Self { uri: uri.to_owned(), socket: socket.map(PathBuf::from) })
     }
 
     /// The namespace in which it makes taps: that of whoever listens on its socket.

@@ -1,7 +1,7 @@
 //! What can go wrong on the host, each with what to do next.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use plumbline_contracts::{ContractError, Digest, Fix, InstanceName, RangeName};
 use plumbline_fabric::subprocess::{MissingProgram, NotRoot};
@@ -12,17 +12,7 @@ use plumbline_runtime::{BackendError, causes};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A file operation failed.
-    #[error("cannot {action} {}", path.display())]
-    File {
-        /// What was tried.
-        action: &'static str,
-        /// The file or folder.
-        path: PathBuf,
-        /// The cause.
-        source: io::Error,
-    },
-    /// A system call failed.
+    /// A file operation or another system call failed.
     #[error("cannot {action}")]
     System {
         /// What was tried.
@@ -203,7 +193,7 @@ impl From<Error> for BackendError {
     fn from(error: Error) -> Self {
         match error {
             Error::Network(cause) => Self::caused("the range's network failed", cause),
-            Error::File { .. } | Error::System { .. } => Self::caused("the host failed", error),
+            Error::System { .. } => Self::caused("the host failed", error),
             Error::Cancelled => Self::cancelled(),
             other => {
                 let mut error = Self::new(causes(&other));
@@ -224,11 +214,8 @@ pub trait Context<T> {
 
 impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
     fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|source| Error::File {
-            action,
-            path: path.as_ref().to_owned(),
-            source: source.into(),
-        })
+        let action = || format!("{action} {}", path.as_ref().display());
+        self.map_err(|source| Error::System { action: action(), source: source.into() })
     }
 
     fn doing(self, action: impl Into<String>) -> Result<T> {

@@ -62,16 +62,14 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Removes a file or a whole folder. What is already gone counts as removed.
 pub fn remove(path: &Path) -> Result<()> {
-    effect("remove files", || remove_now(path))
-}
-
-fn remove_now(path: &Path) -> Result<()> {
-    let removed = match optional(path.symlink_metadata()).at("inspect", path)? {
-        None => return Ok(()),
-        Some(found) if found.is_dir() => fs::remove_dir_all(path),
-        Some(_) => fs::remove_file(path),
-    };
-    optional(removed).map(drop).at("remove", path)
+    effect("remove files", || {
+        let removed = match optional(path.symlink_metadata()).at("inspect", path)? {
+            None => return Ok(()),
+            Some(found) if found.is_dir() => fs::remove_dir_all(path),
+            Some(_) => fs::remove_file(path),
+        };
+        optional(removed).map(drop).at("remove", path)
+    })
 }
 
 /// A folder's entries in order of name; none if the folder is missing.

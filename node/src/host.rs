@@ -9,6 +9,7 @@ use crate::driver::Driver;
 use crate::error::Result;
 use crate::lifecycle::call::Call;
 use crate::lifecycle::preflight;
+use crate::range::Range;
 
 /// Runs ranges on this computer, with the driver `D` for their machines.
 #[derive(Clone, Debug)]
@@ -30,6 +31,8 @@ impl<D: Driver> Host<D> {
 
     pub(crate) fn call<'a>(&'a self, context: &'a Context) -> Result<Call<'a, D>> {
         require_root(D::NAME)?;
-        Ok(Call::new(&self.driver, context))
+        let state = &self.driver.settings().state;
+        let range = Range::new(D::LAYOUT, state, &context.state, &context.range);
+        Ok(Call { driver: &self.driver, context, range })
     }
 }

@@ -9,14 +9,12 @@
 //! DRIVER/volumes/RANGE/SERIAL/         outside, because a volume may outlive its range
 //! ```
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use plumbline_contracts::RangeName;
 use serde::Deserialize;
-use serde_json::Value;
 
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::files;
 
 /// The name of the record in a range's folder.
@@ -27,8 +25,6 @@ pub const RANGE_RECORD: &str = "range.json";
 pub struct Layout {
     /// Its folder in the state folder.
     pub folder: &'static str,
-    /// The key of a range's record that holds [`Settings::address`](crate::Settings::address).
-    pub address_key: &'static str,
     /// The name of the file or folder that holds a volume's data.
     pub volume_content: &'static str,
     /// Makes an empty volume at a path, where an earlier try may have left part of one.
@@ -38,10 +34,19 @@ pub struct Layout {
 }
 
 /// The part of a range's record that every driver writes.
+#[derive(Deserialize)]
 pub(crate) struct RangeRecord {
     pub(crate) name: RangeName,
     /// The daemon that holds its machines, if the embedded one does not.
+    #[serde(alias = "connect", alias = "socket")]
     pub(crate) address: Option<String>,
+}
+
+impl RangeRecord {
+    /// There is none if the process died while it made the folder, or removed it.
+    pub(crate) fn of(range: &Path) -> Result<Option<Self>> {
+        files::read_record(&range.join(RANGE_RECORD))
+    }
 }
 
 impl Layout {
@@ -64,25 +69,10 @@ impl Layout {
         let mut names = Vec::new();
         for folder in files::list(&self.ranges(state))? {
             if matches(&folder)? {
-                names.extend(self.record(&folder)?.map(|record| record.name.to_string()));
+                names.extend(RangeRecord::of(&folder)?.map(|record| record.name.to_string()));
             }
         }
         names.sort();
         Ok(names)
-    }
-
-    /// There is none if the process died while it made the folder, or removed it.
-    pub(crate) fn record(&self, range: &Path) -> Result<Option<RangeRecord>> {
-        #[derive(Deserialize)]
-        struct Stored {
-            name: RangeName,
-            #[serde(flatten)]
-            rest: BTreeMap<String, Value>,
-        }
-        let path = range.join(RANGE_RECORD);
-        let Some(Stored { name, mut rest }) = files::read_record(&path)? else { return Ok(None) };
-        let address = rest.remove(self.address_key).unwrap_or_default();
-        let address = serde_json::from_value(address).at("decode", &path)?;
-        Ok(Some(RangeRecord { name, address }))
     }
 }

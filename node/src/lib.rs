@@ -4,14 +4,14 @@
 //! stops or goes, and when. A [`Driver`] does that to one machine through its daemon. This crate knows
 //! neither libvirt nor containers, and never gives a verdict.
 //!
-//! The public modules hold what a driver is built from.
+//! The other public items are what a driver is built from.
 
 mod blocking;
 pub mod daemon;
 pub mod doctor;
 mod driver;
 pub mod envelope;
-pub mod error;
+mod error;
 pub mod files;
 mod host;
 pub mod images;
@@ -25,7 +25,7 @@ mod volumes;
 pub use blocking::blocking;
 pub use doctor::{Finding, Health};
 pub use driver::{Driver, Machine, Machines, Memory, Room, Startup, VolumeDisks, planned_disks};
-pub use error::Error;
+pub use error::{Context, Error, Result, effect};
 pub use host::Host;
 pub use images::ImageProgress;
 pub use layout::{Layout, RANGE_RECORD};

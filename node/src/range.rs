@@ -127,11 +127,8 @@ impl<F: MachineFolder> Range<F> {
     }
 
     pub(crate) fn checkpoint(&self, id: &str, blueprint: &Arc<Blueprint>) -> Checkpoint {
-        Checkpoint {
-            id: id.to_owned(),
-            folder: self.checkpoint_folder(id),
-            blueprint: Arc::clone(blueprint),
-        }
+        let folder = self.checkpoint_folder(id);
+        Checkpoint { id: id.to_owned(), folder, blueprint: Arc::clone(blueprint) }
     }
 
     pub(crate) fn checkpoint_folder(&self, id: &str) -> PathBuf {

@@ -25,6 +25,8 @@ pub struct Settings {
     pub appliance_deadline: Duration,
     /// How long a machine with an image may take to answer.
     pub image_deadline: Duration,
+    /// How long a machine that is being observed may take to answer, as it may be rebooting.
+    pub observe_deadline: Duration,
     /// How long an image's services then get to listen.
     pub listen_deadline: Duration,
 }

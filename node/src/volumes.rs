@@ -179,12 +179,8 @@ impl Volumes {
             fs::rename(&draft, folder.join(self.layout.volume_content)).at("rename", &draft)?;
         }
         if !folder.join(RECORD).exists() {
-            let record = Record {
-                address: address.clone(),
-                retained: false,
-                pending: None,
-                untouched: false,
-            };
+            let address = address.clone();
+            let record = Record { address, retained: false, pending: None, untouched: false };
             files::write_record(&folder.join(RECORD), &record)?;
         }
         Ok(())

@@ -6,10 +6,9 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use plumbline_contracts::Fix;
+use plumbline_node::{Context, Error, Result, files};
 
 use super::compression;
-use plumbline_node::error::{Context, Error, Result};
-use plumbline_node::files;
 
 /// The kernel that a build was made with, as Nix names it.
 const BUILT_IN: Option<&str> = option_env!("PLUMBLINE_DEFAULT_KERNEL");

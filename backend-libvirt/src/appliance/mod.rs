@@ -7,11 +7,12 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use plumbline_node::files::{self, Lock};
+use plumbline_node::{Context, Result};
+
 pub(crate) use self::kernel::Kernel;
 use self::kernel::Module;
 use crate::range::blank_file_system;
-use plumbline_node::error::{Context, Result};
-use plumbline_node::files::{self, Lock};
 
 /// Raised whenever the same ingredients would be put together differently.
 const RECIPE: &str = "1";

@@ -98,13 +98,9 @@ impl Machine for DomainFacts {
     }
 
     fn volume_disks(&self) -> VolumeDisks {
-        let is_volume =
-            |disk: &&DiskFacts| ![ROOT_DISK_SERIAL, seed::SERIAL].contains(&&*disk.serial);
-        self.disks
-            .iter()
-            .filter(is_volume)
-            .map(|disk| (disk.serial.clone(), disk.read_only))
-            .collect()
+        let own = [ROOT_DISK_SERIAL, seed::SERIAL];
+        let volumes = self.disks.iter().filter(|disk| !own.contains(&disk.serial.as_str()));
+        volumes.map(|disk| (disk.serial.clone(), disk.read_only)).collect()
     }
 }
 

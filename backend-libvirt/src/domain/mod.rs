@@ -7,6 +7,7 @@ mod spec;
 
 use std::time::{Duration, Instant};
 
+use plumbline_node::{Error, Result, effect};
 use virt::connect::Connect;
 use virt::domain::{Domain, DomainState};
 use virt::error::ErrorNumber;
@@ -14,7 +15,6 @@ use virt::error::ErrorNumber;
 pub(crate) use self::facts::{DomainFacts, domain_name};
 pub(crate) use self::monitor::{Activity, Qemu};
 pub(crate) use self::spec::{Boot, Disk, DomainSpec, Interface};
-use plumbline_node::error::{Error, Result};
 
 const OWNER_NAMESPACE: &str = "urn:plumbline:owner:1";
 const TO_FREE_A_TAP: Duration = Duration::from_secs(30);
@@ -82,14 +82,16 @@ impl Hypervisor {
 
     /// Pulls the plug. A domain that is already gone counts as destroyed.
     pub(crate) fn destroy(&self, name: &str) -> Result<()> {
-        let destroyed = self.0.lookup_domain_by_name(name).and_then(|domain| domain.destroy());
-        match unless_gone(destroyed) {
-            // It may have been ending by itself, which libvirt reports in several ways.
-            Err(error) if self.is_running(name)?.is_some() => {
-                Err(failed(format!("stop {name}"))(error))
+        effect("stop a domain", || {
+            let destroyed = self.0.lookup_domain_by_name(name).and_then(|domain| domain.destroy());
+            match unless_gone(destroyed) {
+                // It may have been ending by itself, which libvirt reports in several ways.
+                Err(error) if self.is_running(name)?.is_some() => {
+                    Err(failed(format!("stop {name}"))(error))
+                }
+                _ => Ok(()),
             }
-            _ => Ok(()),
-        }
+        })
     }
 }
 

@@ -5,14 +5,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use plumbline_node::files;
+use plumbline_node::{Error, Result, effect, files};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use virt::domain::Domain;
 
 use super::{Hypervisor, failed};
-use plumbline_node::error::{Error, Result};
 
 /// The name of a file of memory while QEMU has it open.
 const MEMORY_NODE: &str = "plumbline-memory";
@@ -77,11 +76,11 @@ impl Hypervisor {
 
 impl Qemu {
     pub(crate) fn pause(&self) -> Result<()> {
-        self.0.suspend().map_err(failed("pause a domain"))
+        effect("pause a domain", || self.0.suspend().map_err(failed("pause a domain")))
     }
 
     pub(crate) fn resume(&self) -> Result<()> {
-        self.0.resume().map_err(failed("resume a domain"))
+        effect("resume a domain", || self.0.resume().map_err(failed("resume a domain")))
     }
 
     pub(crate) fn drives(&self) -> Result<Vec<Drive>> {

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use super::Format;
+use plumbline_node::{Context, Result, programs};
+
+use super::image::Format;
 use crate::programs::QEMU_IMG;
-use plumbline_node::error::{Context, Result};
-use plumbline_node::programs;
 
 const SECTOR: u64 = 512;
 /// The first sector, a GPT's header and its usual 128 entries.

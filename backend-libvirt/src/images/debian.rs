@@ -6,12 +6,10 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use crate::programs::{MKE2FS, MMDEBSTRAP, QEMU_IMG};
 use plumbline_fabric::subprocess::require_root;
-use plumbline_node::ImageProgress;
-use plumbline_node::error::{Context, Error, Result};
-use plumbline_node::files;
-use plumbline_node::programs;
+use plumbline_node::{Context, Error, ImageProgress, Result, files, programs};
+
+use crate::programs::{MKE2FS, MMDEBSTRAP, QEMU_IMG};
 
 /// What goes into a Debian image.
 #[derive(Clone, Debug)]

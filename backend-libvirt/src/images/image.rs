@@ -3,8 +3,6 @@
 use plumbline_node::images::StoredImage;
 use serde::{Deserialize, Serialize};
 
-use super::format::{Firmware, Format};
-
 /// An image in the store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -36,5 +34,47 @@ impl StoredImage for Image {
 
     fn is_same(&self, other: &Self) -> bool {
         *self == Self { origin: self.origin.clone(), ..other.clone() }
+    }
+}
+
+/// How a disk is laid out in its file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Format {
+    /// QEMU's copy-on-write format.
+    Qcow2,
+    /// The disk's bytes as they are.
+    Raw,
+}
+
+impl Format {
+    /// The name that QEMU and libvirt use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Qcow2 => "qcow2",
+            Self::Raw => "raw",
+        }
+    }
+}
+
+/// The firmware that boots an image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Firmware {
+    /// SeaBIOS.
+    Bios,
+    /// OVMF, without Secure Boot.
+    Uefi,
+}
+
+impl Firmware {
+    /// `bios` or `uefi`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Bios => "bios",
+            Self::Uefi => "uefi",
+        }
     }
 }

@@ -4,11 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use plumbline_node::error::{Context, Error, Result};
-use plumbline_node::programs;
+use plumbline_node::{Context, Error, Result, programs};
 
 use super::architecture;
-use super::format::{Firmware, Format};
+use super::image::{Firmware, Format};
 use crate::programs::QEMU_IMG;
 
 pub(super) struct Inspection {

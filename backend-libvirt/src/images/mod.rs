@@ -2,20 +2,17 @@
 
 mod architecture;
 mod debian;
-mod format;
 mod image;
 mod inspect;
 
 use std::path::{Path, PathBuf};
 
 use plumbline_node::images::{self, ImageFiles};
+use plumbline_node::{Context, Error, ImageProgress, Result};
 
 pub use self::debian::DebianRecipe;
-pub use self::format::{Firmware, Format};
-pub use self::image::Image;
+pub use self::image::{Firmware, Format, Image};
 use crate::range::{LAYOUT, uses_image};
-use plumbline_node::ImageProgress;
-use plumbline_node::error::{Context, Error, Result};
 
 /// How an image is added.
 #[derive(Clone, Debug, Default)]
@@ -35,7 +32,7 @@ pub struct ImageOptions {
 #[derive(Clone, Debug)]
 pub struct ImageStore {
     state: PathBuf,
-    files: ImageFiles<Image>,
+    pub(crate) files: ImageFiles<Image>,
 }
 
 impl ImageStore {
@@ -58,14 +55,8 @@ impl ImageStore {
         progress: &(dyn Fn(ImageProgress<'_>) + Sync),
     ) -> Result<Image> {
         let work = self.files.scratch_folder(name)?;
-        self.import(
-            name,
-            origin,
-            &images::without_credentials(origin),
-            work.path(),
-            options,
-            progress,
-        )
+        let shown = images::without_credentials(origin);
+        self.import(name, origin, &shown, work.path(), options, progress)
     }
 
     /// Builds a cloud image from Debian's packages and adds it. It needs root and a package mirror.
@@ -91,11 +82,6 @@ impl ImageStore {
             LAYOUT.ranges_where(&self.state, |range| uses_image(range, &image.sha256))
         };
         self.files.remove(name, users)
-    }
-
-    /// The image that a `source` means: `NAME@VERSION` if there is one, and otherwise `NAME`.
-    pub(crate) fn resolve(&self, name: &str, version: Option<&str>) -> Result<Option<Image>> {
-        self.files.resolve(name, version)
     }
 
     /// The image's read-only file.

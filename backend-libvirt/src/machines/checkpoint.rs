@@ -2,8 +2,7 @@
 
 use std::fs::File;
 
-use plumbline_node::error::{Context, Error, Result, effect};
-use plumbline_node::{Checkpoint, files};
+use plumbline_node::{Checkpoint, Context, Error, Result, effect, files};
 use plumbline_projection::{Blueprint, Instance};
 use plumbline_runtime::causes;
 
@@ -14,14 +13,6 @@ use crate::range::{Mark, RootDisk, checkpoints};
 impl Session {
     pub(super) fn qemu(&self, instance: &Instance) -> Result<Qemu> {
         self.connection.hypervisor.qemu(&domain_name(&self.range.id, &instance.name))
-    }
-
-    pub(super) fn pause_domain(&self, instance: &Instance) -> Result<()> {
-        effect("pause a domain", || self.qemu(instance)?.pause())
-    }
-
-    pub(super) fn resume_domain(&self, instance: &Instance) -> Result<()> {
-        effect("resume a domain", || self.qemu(instance)?.resume())
     }
 
     /// Saves a paused machine, and returns the disk that it runs on.
@@ -59,7 +50,7 @@ impl Session {
             let qemu = self.qemu(instance)?;
             // Otherwise packets and input from before the reset would be waiting for it afterwards.
             qemu.set_links(instance.nics.len(), false)?;
-            effect("pause a domain", || qemu.pause())?;
+            qemu.pause()?;
             qemu.hang_up()?;
             load(&qemu)
         };
@@ -69,7 +60,7 @@ impl Session {
             is_new = true;
         }
         if is_new {
-            self.power_off(instance)?;
+            self.connection.hypervisor.destroy(&domain_name(&self.range.id, &instance.name))?;
         }
         checkpoints::restore_disk(checkpoint, &machine, &instance.name, disk)?;
         if is_new {
@@ -85,19 +76,16 @@ impl Session {
         let qemu = self.qemu(instance)?;
         qemu.set_links(instance.nics.len(), true)?;
         self.range.machine(&instance.name).mark(Some(Mark::Asleep))?;
-        effect("resume a domain", || qemu.resume())
+        qemu.resume()
     }
 
     /// Stops the machine and gives it a new disk. The old one goes at once, unless a checkpoint holds it.
     pub(super) fn wipe_domain(&self, instance: &Instance) -> Result<()> {
         let machine = self.range.machine(&instance.name);
         machine.end_episode()?;
-        self.power_off(instance)?;
+        self.connection.hypervisor.destroy(&domain_name(&self.range.id, &instance.name))?;
         self.own_or_new_disk(instance, Some(&instance.node.boot), true)?;
-        machine.update(&instance.name, |record| {
-            record.set_aside = None;
-            Ok(())
-        })?;
+        machine.update(&instance.name, |record| record.set_aside = None)?;
         machine.sweep()?;
         self.clear_console(instance)
     }
@@ -108,15 +96,12 @@ impl Session {
         let drop_all = || {
             let qemu = hypervisor.qemu(domain)?;
             for drive in qemu.drives()?.iter().filter(|drive| !drive.read_only) {
-                let is_ours =
-                    |tag: &&str| tag.len() == 32 && tag.bytes().all(|it| it.is_ascii_hexdigit());
-                let mut unwanted = drive
-                    .snapshots()
-                    .filter(is_ours)
-                    .filter(|tag| !kept.iter().any(|id| id == tag));
-                unwanted.try_for_each(|tag| {
-                    effect("delete a snapshot", || qemu.delete_snapshot(drive, tag))
-                })?;
+                for tag in drive.snapshots() {
+                    let is_ours = tag.len() == 32 && tag.bytes().all(|it| it.is_ascii_hexdigit());
+                    if is_ours && !kept.iter().any(|id| id == tag) {
+                        effect("delete a snapshot", || qemu.delete_snapshot(drive, tag))?;
+                    }
+                }
             }
             Ok(())
         };
@@ -125,11 +110,6 @@ impl Session {
             Err(_) if hypervisor.is_running(domain)?.is_none() => Ok(()),
             dropped => dropped,
         }
-    }
-
-    fn power_off(&self, instance: &Instance) -> Result<()> {
-        let name = domain_name(&self.range.id, &instance.name);
-        effect("stop a domain", || self.connection.hypervisor.destroy(&name))
     }
 
     /// The log is cut and not removed, because virtlogd may have it open.

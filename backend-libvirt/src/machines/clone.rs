@@ -6,8 +6,7 @@
 use std::fs;
 use std::sync::{Arc, PoisonError};
 
-use plumbline_node::error::{Context, Error, Result, effect};
-use plumbline_node::{MachineFolder, Startup, files, programs};
+use plumbline_node::{Context, Error, MachineFolder, Result, Startup, effect, files, programs};
 use plumbline_projection::Instance;
 use plumbline_runtime::{Progress, causes};
 
@@ -94,7 +93,7 @@ impl Session {
         let qemu = self.qemu(instance)?;
         let machine = self.range.machine(&instance.name);
         let memory = machine.memory_file();
-        effect("pause a domain", || qemu.pause())?;
+        qemu.pause()?;
         let saved = effect("save a template", || {
             programs::run(
                 QEMU_IMG.command()?.args(["create", "-q", "-f", "qcow2"]).arg(&memory).arg("1M"),
@@ -102,18 +101,16 @@ impl Session {
             give_to_qemu(&memory, self.range.uid())?;
             qemu.with_file(&self.connection.view(&memory), |node| qemu.save(TAG, &[node]))?;
             let template = Template::create(&self.range)?;
-            for (source, copy) in
-                [(&memory, template.memory()), (&disk.file(&machine), template.disk())]
-            {
-                fs::copy(source, copy).at("copy", source)?;
-            }
+            let root = disk.file(&machine);
+            fs::copy(&memory, template.memory()).at("copy", &memory)?;
+            fs::copy(&root, template.disk()).at("copy", &root)?;
             Ok::<_, Error>(Arc::new(template))
         });
         if let Err(error) = &saved {
             self.say(instance, "could not be saved as a template", error);
         }
         files::remove(&memory)?;
-        effect("resume a domain", || qemu.resume())?;
+        qemu.resume()?;
         Ok(saved.ok())
     }
 
@@ -137,14 +134,11 @@ impl Session {
         effect("load a domain", || qemu.with_file(&self.connection.view(&memory), load))?;
         files::remove(&memory)?;
         self.plug_domain_in(instance)?;
-        effect("resume a domain", || qemu.resume())
+        qemu.resume()
     }
 
     pub(super) fn say(&self, instance: &Instance, what: &str, why: &Error) {
-        self.monitor.report(Progress::Message(format!(
-            "{} {what}: {}",
-            instance.name,
-            causes(why)
-        )));
+        let message = format!("{} {what}: {}", instance.name, causes(why));
+        self.monitor.report(Progress::Message(message));
     }
 }

@@ -12,8 +12,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use plumbline_contracts::InstanceName;
-use plumbline_node::error::Result;
-use plumbline_node::{Machine, blocking, planned_disks};
+use plumbline_node::{Machine, Result, blocking, planned_disks};
 use plumbline_projection::Instance;
 use plumbline_runtime::Monitor;
 

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use plumbline_projection::{Boot, Instance};
+use plumbline_node::{MachineFolder, Result, effect, files};
+use plumbline_projection::{Boot, Instance, Nic};
 use plumbline_runtime::Progress;
 
 use super::Session;
@@ -12,8 +13,6 @@ use crate::domain::{self, Disk, DomainSpec, Interface, Owner, domain_name};
 use crate::firmware::Uefi;
 use crate::images::Firmware;
 use crate::range::{DomainFolder, RootDisk, tap_name};
-use plumbline_node::error::{Result, effect};
-use plumbline_node::{MachineFolder, files};
 
 impl Session {
     /// The disk that `instance` should boot. A new one is made if it has none, or if `renew` says so.
@@ -24,15 +23,18 @@ impl Session {
         renew: bool,
     ) -> Result<RootDisk> {
         let machine = self.range.machine(&instance.name);
-        machine.update(&instance.name, |record| {
-            record.resume_from(accepted);
-            if !renew && let Some(disk) = machine.usable_disk(record, instance) {
-                return Ok(disk);
+        let mut record = machine.record_or_new(&instance.name)?;
+        record.resume_from(accepted);
+        let disk = match machine.usable_disk(&record, instance) {
+            Some(own) if !renew => own,
+            _ => {
+                let new = effect("make a disk", || self.new_disk(&machine, &instance.node.boot))?;
+                record.replace(Some(new.clone()));
+                new
             }
-            let disk = effect("make a disk", || self.new_disk(&machine, &instance.node.boot))?;
-            record.replace(Some(disk.clone()));
-            Ok(disk)
-        })
+        };
+        machine.update(&instance.name, |stored| *stored = record)?;
+        Ok(disk)
     }
 
     fn new_disk(&self, machine: &DomainFolder, boot: &Boot) -> Result<RootDisk> {
@@ -52,7 +54,7 @@ impl Session {
         self.range.machine(&instance.name).mark(None)?;
         self.create(instance, disk)?;
         self.plug_domain_in(instance)?;
-        self.resume_domain(instance)
+        self.qemu(instance)?.resume()
     }
 
     pub(super) fn create(&self, instance: &Instance, disk: &RootDisk) -> Result<()> {
@@ -67,11 +69,8 @@ impl Session {
     pub(super) fn attach_taps(&self, instance: &Instance) -> Result<()> {
         let fabric = self.range.fabric();
         for nic in &instance.nics {
-            fabric.attach(
-                &self.connection.network_namespace,
-                &tap_name(&self.range, nic.mac),
-                nic,
-            )?;
+            let tap = tap_name(&self.range, nic.mac);
+            fabric.attach(&self.connection.network_namespace, &tap, nic)?;
         }
         Ok(())
     }
@@ -87,10 +86,8 @@ impl Session {
             backing: disk.backing.map(|(path, format)| (view(&path), format)),
             ..disk
         };
-        let interfaces = instance
-            .nics
-            .iter()
-            .map(|nic| Interface { mac: nic.mac.to_string(), tap: tap_name(&self.range, nic.mac) });
+        let interface =
+            |nic: &Nic| Interface { mac: nic.mac.to_string(), tap: tap_name(&self.range, nic.mac) };
         let ports = plumbline_guest::ports(&view(machine.path()));
         Ok(DomainSpec {
             name: domain_name(&self.range.id, &instance.name),
@@ -109,7 +106,7 @@ impl Session {
             cpus: instance.node.cpus,
             boot: self.how_to_boot(&machine, disk)?,
             disks: disks.into_iter().map(as_seen).collect(),
-            interfaces: interfaces.collect(),
+            interfaces: instance.nics.iter().map(interface).collect(),
             channels: ports.into_iter().map(|port| (port.name, port.socket)).collect(),
             console_socket: view(&machine.console_socket()),
             console_log: view(&machine.console_log()),

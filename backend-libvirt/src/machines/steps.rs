@@ -2,8 +2,9 @@
 
 use plumbline_contracts::Strength;
 use plumbline_contracts::observed::{BootFacts, MachineFacts, Observed};
-use plumbline_node::error::Result;
-use plumbline_node::{Checkpoint, Machine, MachineFolder, Machines, Memory, Startup};
+use plumbline_node::{
+    Checkpoint, Machine, MachineFolder, Machines, Memory, Result, Startup, blocking,
+};
 use plumbline_projection::{Impact, Instance};
 use plumbline_runtime::{async_trait, fault};
 
@@ -38,13 +39,10 @@ impl Machines for Domains {
     }
 
     async fn choose_disk(&self, startup: &Startup<'_, Self>) -> Result<RootDisk> {
-        let name = &startup.instance.name;
-        let accepted = startup.plan.previous().instances.get(name).map(|old| old.node.boot.clone());
-        let renew = startup.plan.renewal(name) == Some(Impact::Replace);
-        self.with(startup.instance, move |it, new| {
-            it.own_or_new_disk(new, accepted.as_ref(), renew)
-        })
-        .await
+        let Startup { instance, plan, .. } = startup;
+        let accepted = plan.previous().instances.get(&instance.name).map(|it| it.node.boot.clone());
+        let renew = plan.renewal(&instance.name) == Some(Impact::Replace);
+        self.with(instance, move |it, new| it.own_or_new_disk(new, accepted.as_ref(), renew)).await
     }
 
     async fn keep(
@@ -68,7 +66,8 @@ impl Machines for Domains {
 
     async fn set_aside(&self, domain: &DomainFacts, cleanly: bool) -> Result<()> {
         if let Some(name) = domain.instance.clone() {
-            self.blocking(move |it| it.range.machine(&name).mark_stopped(&name)).await?;
+            let folder = self.range.machine(&name);
+            blocking(move || folder.update(&name, |record| record.was_stopped = true)).await?;
         }
         self.stop(domain, cleanly).await
     }
@@ -103,11 +102,11 @@ impl Machines for Domains {
     }
 
     async fn pause(&self, instance: &Instance, _: &DomainFacts) -> Result<()> {
-        self.with(instance, Session::pause_domain).await
+        self.with(instance, |it, instance| it.qemu(instance)?.pause()).await
     }
 
     async fn resume(&self, instance: &Instance, _: &DomainFacts) -> Result<()> {
-        self.with(instance, Session::resume_domain).await
+        self.with(instance, |it, instance| it.qemu(instance)?.resume()).await
     }
 
     async fn save(

@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use plumbline_node::error::{Context, Result};
-use plumbline_node::files;
+use plumbline_node::{Context, Result, files};
 use plumbline_projection::{Boot, Instance};
 use tempfile::TempDir;
 
@@ -21,12 +20,10 @@ impl Kind {
     /// `None` if `instance` must boot. A guest learns of its volumes' disks as it does.
     pub(super) fn of(instance: &Instance) -> Option<Self> {
         let node = &instance.node;
-        let kind = Self { memory_mib: node.memory_mib, cpus: node.cpus, nics: instance.nics.len() };
-        if node.boot == Boot::Appliance && node.mounts().next().is_none() {
-            Some(kind)
-        } else {
-            None
+        if node.boot != Boot::Appliance || node.mounts().next().is_some() {
+            return None;
         }
+        Some(Self { memory_mib: node.memory_mib, cpus: node.cpus, nics: instance.nics.len() })
     }
 }
 

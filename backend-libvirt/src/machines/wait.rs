@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use plumbline_contracts::InstanceName;
+use plumbline_node::{Error, Machine, MachineFolder, Result, files};
 use plumbline_projection::{Boot, Instance};
 use tokio::time::{Instant, sleep};
 
@@ -10,9 +11,6 @@ use super::Domains;
 use super::boot_watch::{BootWatch, Guest};
 use crate::domain::{DomainFacts, domain_name};
 use crate::range::RootDisk;
-use plumbline_node::error::{Error, Result, effect};
-use plumbline_node::files;
-use plumbline_node::{Machine, MachineFolder};
 
 const PAUSE: Duration = Duration::from_millis(200);
 const CONSOLE_LINES: usize = 20;
@@ -129,8 +127,7 @@ impl Domains {
             }
         }
         let name = domain.name.clone();
-        self.blocking(move |it| effect("stop a domain", || it.connection.hypervisor.destroy(&name)))
-            .await
+        self.blocking(move |it| it.connection.hypervisor.destroy(&name)).await
     }
 
     /// `None` once the domain is gone.

@@ -6,8 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use plumbline_contracts::InstanceName;
-use plumbline_node::error::{Context, Error, Result};
-use plumbline_node::{Checkpoint, MachineFolder, Volumes, files};
+use plumbline_node::{Checkpoint, Context, Error, MachineFolder, Result, Volumes, files};
 use plumbline_projection::{Blueprint, Instance, Mount};
 
 use super::disks::RootDisk;
@@ -29,7 +28,6 @@ pub(crate) fn restore_disk(
         if record.disk.as_ref() != Some(disk) {
             record.replace(Some(disk.clone()));
         }
-        Ok(())
     })
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use plumbline_contracts::Digest;
 use plumbline_guest::ROOT_DISK_SERIAL;
+use plumbline_node::{Context, MachineFolder, Result, files, programs};
 use plumbline_projection::Boot;
 use serde::{Deserialize, Serialize};
 
@@ -14,9 +15,6 @@ use crate::firmware::{Flash, Uefi};
 use crate::images::{Firmware, Format, Image};
 use crate::programs::{MKE2FS, QEMU_IMG};
 use crate::seed;
-use plumbline_node::error::{Context, Result};
-use plumbline_node::programs;
-use plumbline_node::{MachineFolder, files};
 
 const BASE_PREFIX: &str = "sha256-";
 const UNUSED: &str = "unused";

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use plumbline_contracts::InstanceName;
 use plumbline_guest::Agent;
-use plumbline_projection::{Boot, Instance};
+use plumbline_node::{Contents, Context, MachineFolder, Result, Volumes, files};
+use plumbline_projection::{Boot, Instance, Mount};
 use serde::{Deserialize, Serialize};
 
-use super::RootDisk;
-use plumbline_node::error::{Context, Result};
-use plumbline_node::{Contents, MachineFolder, files};
+use super::disks::{RootDisk, give_to_qemu};
+use crate::domain::Disk;
+use crate::images::Format;
 
 const EPISODE: &str = "episode";
 
@@ -52,10 +53,6 @@ impl Mark {
 }
 
 impl MachineRecord {
-    fn new(instance: &InstanceName) -> Self {
-        Self { instance: instance.clone(), disk: None, set_aside: None, was_stopped: false }
-    }
-
     pub(crate) fn disks(&self) -> impl Iterator<Item = &RootDisk> {
         self.disk.iter().chain(&self.set_aside)
     }
@@ -107,54 +104,47 @@ impl MachineFolder for DomainFolder {
         self.update(name, |record| {
             record.resume_from(accepted);
             record.replace(None);
-            Ok(())
         })
     }
 
     fn roll_back(&self, accepted: &Instance) -> Result<()> {
-        self.update(&accepted.name, |record| {
-            record.roll_back(Some(&accepted.node.boot));
-            Ok(())
-        })
+        self.update(&accepted.name, |record| record.roll_back(Some(&accepted.node.boot)))
     }
 
     fn settle(&self, name: &InstanceName) -> Result<()> {
         self.update(name, |record| {
             record.set_aside = None;
             record.was_stopped = false;
-            Ok(())
         })?;
         self.sweep()
     }
 }
 
 impl DomainFolder {
-    /// Notes that abandoning the operation is to start the machine again.
-    pub(crate) fn mark_stopped(&self, name: &InstanceName) -> Result<()> {
-        self.update(name, |record| {
-            record.was_stopped = true;
-            Ok(())
-        })
-    }
-
     pub(crate) fn record(&self) -> Result<Option<MachineRecord>> {
         files::read_record(&self.folder.join("node.json"))
     }
 
+    pub(crate) fn record_or_new(&self, instance: &InstanceName) -> Result<MachineRecord> {
+        let instance = instance.clone();
+        let new = MachineRecord { instance, disk: None, set_aside: None, was_stopped: false };
+        Ok(self.record()?.unwrap_or(new))
+    }
+
     /// Changes its record, and writes that only if it differs.
-    pub(crate) fn update<T>(
+    pub(crate) fn update(
         &self,
         instance: &InstanceName,
-        change: impl FnOnce(&mut MachineRecord) -> Result<T>,
-    ) -> Result<T> {
-        let before = self.record()?.unwrap_or_else(|| MachineRecord::new(instance));
+        change: impl FnOnce(&mut MachineRecord),
+    ) -> Result<()> {
+        let before = self.record_or_new(instance)?;
         let mut record = before.clone();
-        let result = change(&mut record)?;
+        change(&mut record);
         if record != before {
             files::create_dir(&self.folder)?;
             files::write_record(&self.folder.join("node.json"), &record)?;
         }
-        Ok(result)
+        Ok(())
     }
 
     /// Its disk, if it has one that is on the host and boots what `instance` should.
@@ -171,13 +161,10 @@ impl DomainFolder {
     pub(crate) fn sweep(&self) -> Result<()> {
         let record = self.record()?;
         let kept: Vec<_> = record.iter().flat_map(MachineRecord::disks).collect();
-        let unnamed = |path: &&PathBuf| !kept.iter().any(|disk| disk.folder(self) == **path);
-        let entries = files::list(&self.folder)?;
-        entries
-            .iter()
-            .filter(|path| path.is_dir() || **path == self.memory_file())
-            .filter(unnamed)
-            .try_for_each(|p| files::remove(p))
+        let mut unwanted = files::list(&self.folder)?;
+        unwanted.retain(|path| path.is_dir() || *path == self.memory_file());
+        unwanted.retain(|path| !kept.iter().any(|disk| disk.folder(self) == *path));
+        unwanted.iter().try_for_each(|path| files::remove(path))
     }
 
     /// Notes that an agent has answered from its disk.
@@ -198,6 +185,33 @@ impl DomainFolder {
         others.try_for_each(|it| {
             files::optional(fs::remove_file(path(it))).map(drop).at("remove", path(it))
         })
+    }
+
+    /// Links exactly these volumes into its folder, where its QEMU can reach them.
+    pub(crate) fn link_volumes<'a>(
+        &self,
+        volumes: &Volumes,
+        mounts: impl Iterator<Item = &'a Mount>,
+        uid: u32,
+    ) -> Result<Vec<Disk>> {
+        let mut old = files::list(&self.folder)?;
+        old.retain(|path| path.extension().is_some_and(|kind| kind == "qcow2"));
+        old.iter().try_for_each(|path| files::remove(path))?;
+        let link = |mount: &Mount| {
+            let source = volumes.content(&mount.volume);
+            let path = self.volume_file(mount);
+            give_to_qemu(&source, uid)?;
+            fs::hard_link(&source, &path).at("link", &source)?;
+            let serial = mount.serial();
+            let read_only = mount.read_only;
+            Ok(Disk { path, format: Format::Qcow2, backing: None, serial, read_only })
+        };
+        mounts.map(link).collect()
+    }
+
+    /// The link by which its QEMU knows a volume.
+    pub(crate) fn volume_file(&self, mount: &Mount) -> PathBuf {
+        self.folder.join(mount.serial()).with_extension("qcow2")
     }
 
     /// Where a template's memory lies while its QEMU saves or loads it.

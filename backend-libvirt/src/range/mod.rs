@@ -11,15 +11,13 @@
 pub(crate) mod checkpoints;
 mod disks;
 mod folder;
-mod volumes;
 
 use std::os::unix::fs::chown;
 use std::path::Path;
 
 use plumbline_contracts::RangeName;
 use plumbline_contracts::net::Mac;
-use plumbline_node::error::{Context, Result};
-use plumbline_node::{Layout, RANGE_RECORD, files, native_name};
+use plumbline_node::{Context, Layout, RANGE_RECORD, Result, files, native_name};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::disks::{RootDisk, blank_file_system, give_to_qemu, image_digest};
@@ -29,7 +27,6 @@ const VOLUME_GIB: u32 = 16;
 
 pub(crate) const LAYOUT: Layout = Layout {
     folder: "libvirt",
-    address_key: "connect",
     volume_content: "disk.qcow2",
     // Formatted here, because a guest that may only read it could not.
     make_volume: |path| blank_file_system(path, VOLUME_GIB),

@@ -12,11 +12,8 @@ use sha_crypt::{PasswordHasher, ShaCrypt};
 use super::simulated::{Filter, Inode, Machine, SimulatedHost, Switch, User};
 
 fn filters(rules: &[Rule]) -> Vec<Filter> {
-    rules
-        .iter()
-        .cloned()
-        .map(|rule| (rule.direction, rule.from, rule.to, rule.protocol, rule.ports, rule.action))
-        .collect()
+    let filter = |it: Rule| (it.direction, it.from, it.to, it.protocol, it.ports, it.action);
+    rules.iter().cloned().map(filter).collect()
 }
 
 impl SimulatedHost {
@@ -36,9 +33,7 @@ impl SimulatedHost {
             };
             self.switches.insert(address.clone(), switch);
         }
-        self.volumes.extend(
-            blueprint.volumes.values().map(|volume| (volume.address.clone(), volume.retain)),
-        );
+        self.volumes.extend(blueprint.volumes.values().map(|it| (it.address.clone(), it.retain)));
         for (name, instance) in &blueprint.instances {
             let spared = plan.spared(name).contains(&instance.node.address);
             if !spared || self.machines.contains_key(name) {
@@ -144,10 +139,8 @@ impl Machine {
 }
 
 fn secret<'a>(plan: &'a AdmittedPlan, id: &SecretId) -> Result<&'a str, BackendError> {
-    plan.secrets()
-        .get(id)
-        .map(|secret| secret.expose())
-        .ok_or_else(|| BackendError::new(format!("the plan lacks the secret {id}")))
+    let lacking = || BackendError::new(format!("the plan lacks the secret {id}"));
+    Ok(plan.secrets().get(id).ok_or_else(lacking)?.expose())
 }
 
 fn inode(file: &File, plan: &AdmittedPlan, blobs: &Path) -> Result<Inode, BackendError> {

@@ -5,10 +5,11 @@ use std::path::Path;
 use std::{fs, io};
 
 use plumbline_contracts::{RangeName, StateId};
+use plumbline_node::files::optional;
 use plumbline_runtime::{BackendError, Ending, Holding, LeftoverFinder, async_trait};
 
 use super::InProcess;
-use super::simulated::{SET_ASIDE, SimulatedHost, UNFINISHED, unless_missing};
+use super::simulated::{SET_ASIDE, SimulatedHost, UNFINISHED};
 
 /// How every host's file starts.
 const OPENING: &[u8] = br#"{"format":"plumbline-simulation/"#;
@@ -25,18 +26,15 @@ fn is_ours(path: &Path) -> bool {
 
 fn names_in(folder: &Path) -> io::Result<BTreeSet<RangeName>> {
     let mut names = BTreeSet::new();
-    unless_missing(fs::read_dir(folder).and_then(|mut entries| {
-        entries.try_for_each(|entry| {
-            let path = entry?.path();
-            let name = path.file_stem().and_then(|stem| stem.to_str()?.parse::<RangeName>().ok());
-            if let Some(name) = name
-                && is_ours(&path)
-            {
-                names.insert(name);
-            }
-            Ok(())
-        })
-    }))?;
+    for entry in optional(fs::read_dir(folder))?.into_iter().flatten() {
+        let path = entry?.path();
+        let name = path.file_stem().and_then(|stem| stem.to_str()?.parse::<RangeName>().ok());
+        if let Some(name) = name
+            && is_ours(&path)
+        {
+            names.insert(name);
+        }
+    }
     Ok(names)
 }
 

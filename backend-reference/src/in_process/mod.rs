@@ -103,14 +103,10 @@ impl Backend for InProcess {
             ));
             return Ok(proposal);
         }
-        for operation in
-            plan.plan().operations.iter().filter(|operation| operation.action != Action::Delete)
-        {
-            proposal
-                .snapshot
-                .entries
-                .entry(operation.address().clone())
-                .and_modify(|entry| entry.status = "running".to_owned());
+        for operation in plan.plan().operations.iter().filter(|it| it.action != Action::Delete) {
+            if let Some(entry) = proposal.snapshot.entries.get_mut(operation.address()) {
+                entry.status = "running".to_owned();
+            }
         }
         let message =
             format!("{domain} entries are only recorded as running: nothing executes them");

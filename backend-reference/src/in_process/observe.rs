@@ -1,6 +1,6 @@
 //! Reads facts off the simulated host. The survey says where to look, and supplies no answer.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 
 use plumbline_contracts::observed::{
@@ -8,7 +8,7 @@ use plumbline_contracts::observed::{
     MachineFacts, MountFacts, NetworkFacts, Observations, Observed, PasswordFacts, PowerState,
     RuleFacts, VolumeFacts,
 };
-use plumbline_contracts::{GuestPath, InstanceName, Secret, Strength};
+use plumbline_contracts::{InstanceName, Secret, Strength};
 use plumbline_projection::Placement;
 use plumbline_runtime::Survey;
 
@@ -106,27 +106,26 @@ impl Machine {
         let mut facts = GuestFacts::default();
         facts.challenge = Some(survey.challenge.clone());
         facts.hostname = Some(self.hostname.clone());
-        facts.interfaces = self
-            .nics
-            .iter()
-            .map(|(_, mac, address)| (*mac, address.iter().copied().collect()))
-            .collect();
+        for (_, mac, address) in &self.nics {
+            facts.interfaces.insert(*mac, address.iter().copied().collect());
+        }
         facts.default_routes = self.routes.iter().copied().collect();
         facts.listeners = self.listeners.iter().copied().collect();
         facts.files =
             self.files.iter().map(|(path, inode)| (path.clone(), Some(inode.facts()))).collect();
-        facts.accounts = self
-            .users
-            .iter()
-            .map(|(name, user)| (name.clone(), Some(user.facts(name.as_str()))))
-            .collect();
-        facts.mounts = self.mount_facts();
+        for (name, user) in &self.users {
+            facts.accounts.insert(name.clone(), Some(user.facts(name.as_str())));
+        }
+        for (path, (serial, read_only)) in &self.mounts {
+            let mut mount = MountFacts::default();
+            mount.serial = serial.clone();
+            mount.read_only = *read_only;
+            facts.mounts.insert(path.clone(), mount);
+        }
         let Some(asked) = survey.blueprint.instances.get(name) else { return facts };
         for lookup in &asked.lookups {
-            facts.lookups.insert(
-                lookup.name.clone(),
-                names.get(lookup.name.as_str()).map(|peer| peer.addresses()).unwrap_or_default(),
-            );
+            let addresses = names.get(lookup.name.as_str()).map(|peer| peer.addresses());
+            facts.lookups.insert(lookup.name.clone(), addresses.unwrap_or_default());
         }
         for placement in &asked.node.placements {
             match placement {
@@ -138,16 +137,6 @@ impl Machine {
             }
         }
         facts
-    }
-
-    fn mount_facts(&self) -> BTreeMap<GuestPath, MountFacts> {
-        let mounts = self.mounts.iter().map(|(path, (serial, read_only))| {
-            let mut facts = MountFacts::default();
-            facts.serial = serial.clone();
-            facts.read_only = *read_only;
-            (path.clone(), facts)
-        });
-        mounts.collect()
     }
 }
 

@@ -10,6 +10,7 @@ use std::path::Path;
 use ipnet::IpNet;
 use plumbline_contracts::net::{Direction, Mac, Protocol, RuleAction};
 use plumbline_contracts::{Address, Digest, GuestPath, InstanceName, Username};
+use plumbline_node::files::optional;
 use plumbline_runtime::{BackendError, Ending, fault};
 use serde::{Deserialize, Serialize};
 
@@ -89,18 +90,14 @@ pub(super) struct User {
 impl SimulatedHost {
     pub(super) fn load(path: &Path) -> Result<Self, BackendError> {
         let failed = |cause: io::Error| {
-            BackendError::caused(
-                format!(
-                    "cannot read the simulated host {}; remove it to start afresh",
-                    path.display()
-                ),
-                cause,
-            )
+            let path = path.display();
+            let message =
+                format!("cannot read the simulated host {path}; remove it to start afresh");
+            BackendError::caused(message, cause)
         };
-        match fs::read(path) {
-            Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| failed(error.into())),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
-            Err(error) => Err(failed(error)),
+        match optional(fs::read(path)).map_err(failed)? {
+            Some(bytes) => serde_json::from_slice(&bytes).map_err(|error| failed(error.into())),
+            None => Ok(Self::default()),
         }
     }
 
@@ -162,7 +159,6 @@ fn change(
         .map_err(|cause| BackendError::caused(format!("cannot {action} {}", path.display()), cause))
 }
 
-pub(super) fn unless_missing(result: io::Result<()>) -> io::Result<()> {
-    result
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+fn unless_missing(result: io::Result<()>) -> io::Result<()> {
+    optional(result).map(drop)
 }

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use plumbline_contracts::InstanceName;
 use plumbline_fabric::subprocess::Program;
-use plumbline_node::error::{Result, effect};
-use plumbline_node::{Checkpoint, blocking, files, programs};
+use plumbline_node::{Checkpoint, Result, blocking, effect, files, programs};
 
 use super::container::{self, Container};
 use super::engine::Engine;

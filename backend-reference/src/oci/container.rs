@@ -10,7 +10,7 @@ use plumbline_node::{Machine, native_name};
 use plumbline_projection::Instance;
 
 use super::ids::IdBlock;
-use super::tag::Tag;
+use super::images::Tag;
 
 /// Holds the id of the range that owns the container.
 pub(super) const RANGE_LABEL: &str = "plumbline.range-id";
@@ -108,12 +108,6 @@ impl From<ContainerInspectResponse> for Container {
             image_volumes,
             binds,
         }
-    }
-}
-
-impl Container {
-    pub(super) fn is_running(&self) -> bool {
-        self.power == PowerState::Running
     }
 }
 

@@ -5,33 +5,20 @@ use std::os::unix::fs::FileTypeExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plumbline_node::error::{Error, Result, effect};
-use plumbline_node::{Checkpoint, MachineFolder, blocking, files};
+use plumbline_node::{Error, Machine, Result, Startup, blocking, effect, files};
 use plumbline_projection::Instance;
-use plumbline_runtime::Monitor;
+use plumbline_runtime::{Monitor, Progress};
 
 use super::config::OciConfig;
 use super::container::{self, Container};
 use super::engine::Engine;
 use super::ids::IdBlock;
 use super::loader::{self, Loader};
-use super::range::{Mark, Range};
-use super::spec::{Origin, spec};
-use super::tag::Tag;
+use super::range::{Mark, Range, Record};
+use super::spec::{Origin, shares_a_volume, spec};
 use super::{checkpoints, links};
 
 const LOG_LINES: usize = 20;
-
-/// Where a new container's files come from.
-#[derive(Clone, Copy)]
-pub(super) enum Files<'a> {
-    /// Its image.
-    Fresh,
-    /// A stopped container, which is left as it is.
-    Inherited(&'a Container),
-    /// The layer that a checkpoint has saved on top of this stored image.
-    Saved(&'a Checkpoint, &'a Tag),
-}
 
 /// A range's containers during one call.
 pub struct Containers {
@@ -50,29 +37,28 @@ impl Containers {
         blocking(move || links::macs(&namespace)).await.is_ok_and(|macs| macs == planned)
     }
 
-    /// Makes a container for `instance`.
+    /// Makes the instance's container of the next generation. Its files are those of the checkpoint that is
+    /// being restored, or else those of the stopped container `inherited`, or else its image's.
     pub(super) async fn create(
         &self,
-        instance: &Instance,
-        generation: u64,
-        ids: IdBlock,
-        files: Files<'_>,
+        startup: &Startup<'_, Self>,
+        inherited: Option<&Container>,
     ) -> Result<Container> {
+        let instance = startup.instance;
+        let ids = self.ids_for(startup).await?;
+        let newest = startup.machine_of(&instance.name);
+        let generation = newest.map_or(1, |it| it.generation.saturating_add(1));
         let name = container::name(&self.range.id, &instance.name, generation);
-        let (base, image, volumes) = match files {
-            Files::Fresh => {
-                let base = self.loader.load(&instance.node.boot).await?;
-                (base.clone(), base.reference(), &[][..])
-            }
-            Files::Inherited(old) => {
-                self.range.machine(&instance.name).mark(Mark::SetAside)?;
-                let saved = loader::save_layer(&self.engine, old, &name).await?;
-                (old.base.clone(), saved, &old.image_volumes[..])
-            }
-            Files::Saved(checkpoint, base) => {
-                let tag = checkpoints::layer_tag(&self.range, checkpoint, &instance.name);
-                (base.clone(), loader::layer_name(&tag), &[][..])
-            }
+        let (base, image, volumes) = if let Some((checkpoint, base)) = startup.saved {
+            let tag = checkpoints::layer_tag(&self.range, checkpoint, &instance.name);
+            (base.clone(), loader::layer_name(&tag), &[][..])
+        } else if let Some(old) = inherited {
+            self.range.machine(&instance.name).mark(Mark::SetAside)?;
+            let saved = loader::save_layer(&self.engine, old, &name).await?;
+            (old.base.clone(), saved, &old.image_volumes[..])
+        } else {
+            let base = self.loader.load(&instance.node.boot).await?;
+            (base.clone(), base.reference(), &[][..])
         };
         let settings = self.loader.settings(&base).await?;
         let origin = Origin { base: &base, settings, image, volumes, ids };
@@ -81,11 +67,29 @@ impl Containers {
         let Some(made) = self.engine.inspect(&name).await? else {
             return Err(Error::no_boot("its container has gone", self.log_tail(&name).await));
         };
-        if let Files::Saved(checkpoint, _) = files {
+        if let Some((checkpoint, _)) = startup.saved {
             checkpoints::restore(checkpoints::image_volumes(&self.engine, &made, checkpoint))
                 .await?;
         }
         Ok(made)
+    }
+
+    /// The range's block of ids, unless the instance's new container cannot have it. That is then said.
+    async fn ids_for(&self, startup: &Startup<'_, Self>) -> Result<IdBlock> {
+        let instance = startup.instance;
+        let ids = Record::ids_of(&self.range)?;
+        let others = startup.plan.blueprint().instances.keys().filter(|it| **it != instance.name);
+        let mut others = others.filter_map(|name| startup.machine_of(name));
+        let reason = if !self.engine.maps_ids().await? {
+            "only podman gives a container a user namespace of its own"
+        } else if others.any(|it| it.ids != ids && shares_a_volume(it, &self.range, instance)) {
+            "it shares a volume with a container that an earlier release made; a reset gives both a user namespace"
+        } else {
+            return Ok(ids);
+        };
+        let warning = format!("root in {} is the host's root: {reason}", instance.name);
+        self.monitor.report(Progress::Message(warning));
+        Ok(IdBlock::HOSTS_OWN)
     }
 
     /// Starts a container and plugs it in. Its agent does nothing until it is first called.
@@ -120,35 +124,7 @@ impl Containers {
         blocking(move || effect("plug a container in", plug_in)).await
     }
 
-    /// Waits until the container's agent answers. A failure shows the end of its log.
-    pub(super) async fn until_answering(
-        &self,
-        container: &Container,
-        instance: &Instance,
-    ) -> Result<()> {
-        let name = &container.name;
-        let agent = self.range.machine(&instance.name).agent();
-        let stopped = async {
-            loop {
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                if !self.engine.inspect(name).await?.is_some_and(|it| it.is_running()) {
-                    return Ok::<_, Error>(());
-                }
-            }
-        };
-        tokio::select! {
-            answer = agent.wait_ready(self.boot_deadline) => match answer {
-                Ok(_) => Ok(()),
-                Err(error) => Err(Error::no_answer(error, self.log_tail(name).await)),
-            },
-            stopped = stopped => {
-                stopped?;
-                Err(Error::no_boot("its container stopped", self.log_tail(name).await))
-            }
-        }
-    }
-
-    async fn log_tail(&self, name: &str) -> String {
+    pub(super) async fn log_tail(&self, name: &str) -> String {
         let log = self.engine.logs(name, LOG_LINES).await.unwrap_or_default();
         files::last_lines(&log, LOG_LINES)
     }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use plumbline_admission::AdmittedPlan;
-use plumbline_contracts::observed::PowerState;
 use plumbline_contracts::{Fix, InstanceName};
 use plumbline_fabric::subprocess::Process;
 use plumbline_guest::AGENT;
 use plumbline_node::daemon::{Daemon, Endpoint};
-use plumbline_node::error::{Context, Error, Result, effect};
-use plumbline_node::{Driver, Finding, Host, Layout, Room, Settings, blocking, files};
+use plumbline_node::{
+    Context, Driver, Error, Finding, Host, Layout, Machine, Result, Room, Settings, blocking,
+    effect, files,
+};
 use plumbline_projection::{Blueprint, Instance};
 use plumbline_runtime::{Monitor, Streams, async_trait};
 
@@ -59,6 +60,7 @@ impl Oci {
                 parallel_boots: config.parallel_boots.map_or_else(twice_the_cpus, NonZero::get),
                 appliance_deadline: deadline,
                 image_deadline: deadline,
+                observe_deadline: deadline,
                 listen_deadline: deadline,
             },
             config: Arc::new(config),
@@ -89,7 +91,7 @@ impl Driver for Oci {
     }
 
     fn image(&self, name: &str, version: Option<&str>) -> Result<Option<String>> {
-        Ok(self.images.resolve(name, version)?.map(|image| image.sha256))
+        Ok(self.images.files.resolve(name, version)?.map(|image| image.sha256))
     }
 
     fn refusal(&self, instance: &Instance) -> Option<String> {
@@ -156,11 +158,7 @@ impl Driver for Oci {
     }
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<Engine> {
-        let state = &self.settings.state;
-        match endpoint {
-            Endpoint::Embedded(process) => Engine::embedded(state, &self.embedded, process),
-            Endpoint::System(socket) => Engine::external(state, Path::new(socket)).await,
-        }
+        Engine::open(&self.settings.state, endpoint).await
     }
 
     async fn list(&self, engine: &Engine, range_id: Option<&str>) -> Result<Vec<Container>> {
@@ -173,7 +171,7 @@ impl Driver for Oci {
         range: &Range,
         name: &InstanceName,
     ) -> Result<bool> {
-        Ok(newest(engine, range, name).await?.is_some_and(|it| it.power == PowerState::Running))
+        Ok(newest(engine, range, name).await?.is_some_and(|it| it.is_running()))
     }
 
     async fn purge(&self, engine: &Engine, range_id: &str, containers: &[Container]) -> Result<()> {
@@ -184,16 +182,11 @@ impl Driver for Oci {
     }
 
     fn machines(&self, engine: Engine, range: &Range, monitor: &Monitor) -> Containers {
-        let ranges = self.daemon().ranges().to_owned();
+        let config = Arc::clone(&self.config);
         Containers {
-            loader: Loader::new(
-                engine.clone(),
-                self.images.clone(),
-                Arc::clone(&self.config),
-                ranges,
-            ),
+            loader: Loader::new(&engine, &self.images, &config, self.daemon().ranges()),
             engine,
-            config: Arc::clone(&self.config),
+            config,
             boot_deadline: self.settings.image_deadline,
             range: range.clone(),
             monitor: monitor.clone(),

@@ -10,8 +10,7 @@ use std::time::{Duration, Instant};
 use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
 use plumbline_fabric::subprocess::{Process, Program};
 use plumbline_node::daemon::{Daemon, RANGES, Sandbox};
-use plumbline_node::error::{Context, Result};
-use plumbline_node::files;
+use plumbline_node::{Context, Result, files};
 
 use super::range::LAYOUT;
 use super::runtimes::{self, CONTROL_GROUPS};

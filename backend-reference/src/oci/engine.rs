@@ -15,10 +15,9 @@ use futures_util::TryStreamExt;
 use futures_util::future::join_all;
 use plumbline_contracts::Fix;
 use plumbline_contracts::observed::PowerState;
-use plumbline_fabric::subprocess::Process;
-use plumbline_node::error::{Error, Result};
+use plumbline_node::daemon::Endpoint;
 use plumbline_node::files::Lock;
-use plumbline_node::{Machine, blocking};
+use plumbline_node::{Error, Machine, Result, blocking};
 use plumbline_runtime::causes;
 use plumbline_runtime::fault::around_async;
 use tokio::time::{Instant, sleep};
@@ -107,29 +106,21 @@ pub(super) fn unreachable(socket: &Path, cause: &dyn std::error::Error) -> Error
 }
 
 impl Engine {
-    pub(super) fn embedded(
-        state: &Path,
-        podman: &EmbeddedPodman,
-        process: &Process,
-    ) -> Result<Self> {
-        let api = connect(&embedded::socket(process))?;
-        Ok(Self {
-            api,
-            processes: process.path("root/proc"),
-            embedded: Some(podman.clone()),
-            image_lock: state.join(IMAGE_LOCK),
-        })
-    }
-
-    pub(super) async fn external(state: &Path, socket: &Path) -> Result<Self> {
-        let api = connect(socket)?.negotiate_version().await;
-        let api = api.map_err(|error| unreachable(socket, &error))?;
-        Ok(Self {
-            api,
-            processes: "/proc".into(),
-            embedded: None,
-            image_lock: state.join(IMAGE_LOCK),
-        })
+    pub(super) async fn open(state: &Path, endpoint: &Endpoint) -> Result<Self> {
+        let image_lock = state.join(IMAGE_LOCK);
+        match endpoint {
+            Endpoint::Embedded(process) => {
+                let api = connect(&embedded::socket(process))?;
+                let embedded = Some(EmbeddedPodman::new(state));
+                Ok(Self { api, processes: process.path("root/proc"), embedded, image_lock })
+            }
+            Endpoint::System(socket) => {
+                let socket = Path::new(socket);
+                let api = connect(socket)?.negotiate_version().await;
+                let api = api.map_err(|error| unreachable(socket, &error))?;
+                Ok(Self { api, processes: "/proc".into(), embedded: None, image_lock })
+            }
+        }
     }
 
     /// Makes a call about images while no other is made, by any process with this state folder.

@@ -5,8 +5,8 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::Path;
 
-use plumbline_node::error::{Context, Error, Result};
 use plumbline_node::files::{self, Lock};
+use plumbline_node::{Context, Error, Result};
 use rustix::fs::{XattrFlags, lgetxattr, lsetxattr};
 use serde::{Deserialize, Serialize};
 
@@ -27,14 +27,11 @@ impl IdBlock {
     pub(super) fn free(seed: u32, taken: &BTreeSet<Self>) -> Result<Self> {
         let all = ALL.step_by(SIZE as usize).map(Self);
         let count = all.len();
-        all.cycle()
-            .skip(seed as usize % count)
-            .take(count)
-            .find(|it| !taken.contains(it))
-            .ok_or_else(|| {
-                let problem = format!("a state folder holds at most {count} ranges of containers");
-                Error::refused(problem, "destroy one, or use another folder")
-            })
+        let mut candidates = all.cycle().skip(seed as usize % count).take(count);
+        candidates.find(|it| !taken.contains(it)).ok_or_else(|| {
+            let problem = format!("a state folder holds at most {count} ranges of containers");
+            Error::refused(problem, "destroy one, or use another folder")
+        })
     }
 
     /// How podman is asked for it. With the whole block spelt out, it looks for no ids in /etc/subuid.

@@ -8,8 +8,7 @@ use std::path::Path;
 use plumbline_contracts::net::Mac;
 use plumbline_fabric::Fabric;
 use plumbline_fabric::subprocess::{self, Program};
-use plumbline_node::error::{Context, Error, Result};
-use plumbline_node::{files, programs};
+use plumbline_node::{Context, Error, Result, files, programs};
 use plumbline_projection::Nic;
 use serde::Deserialize;
 

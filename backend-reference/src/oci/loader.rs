@@ -12,10 +12,9 @@ use bollard::query_parameters::{
 use bollard::{body_full, body_try_stream};
 use futures_util::{Stream, TryStreamExt, stream};
 use plumbline_contracts::{Digest, Fix};
-use plumbline_node::blocking;
-use plumbline_node::error::{Context, Error, Result};
 use plumbline_node::files::Lock;
 use plumbline_node::programs::read_busybox;
+use plumbline_node::{Context, Error, Result, blocking};
 use plumbline_projection::Boot;
 use plumbline_runtime::fault::around_async;
 use tokio::io::AsyncReadExt;
@@ -25,8 +24,7 @@ use super::config::OciConfig;
 use super::container::Container;
 use super::engine::{Engine, GONE, IN_USE, failed, unless};
 use super::ids::IdBlock;
-use super::images::{ArchiveFormat, ContainerImages, appliance_archive};
-use super::tag::{STORED, Tag};
+use super::images::{ArchiveFormat, ContainerImages, STORED, Tag, appliance_archive};
 
 const LAYERS: &str = "localhost/plumbline-layer";
 const APPLIANCE: &str = "busybox-";
@@ -47,16 +45,16 @@ pub(super) struct Loader {
 
 impl Loader {
     pub(super) fn new(
-        engine: Engine,
-        store: ContainerImages,
-        config: Arc<OciConfig>,
-        lock: PathBuf,
+        engine: &Engine,
+        store: &ContainerImages,
+        config: &Arc<OciConfig>,
+        lock: &Path,
     ) -> Self {
         Self {
-            engine,
-            store,
-            config,
-            lock,
+            engine: engine.clone(),
+            store: store.clone(),
+            config: Arc::clone(config),
+            lock: lock.to_owned(),
             known: Mutex::default(),
             busybox: OnceCell::new(),
             loading: Mutex::default(),
@@ -67,10 +65,8 @@ impl Loader {
         let mut known = self.known.lock().await;
         if !known.contains_key(name) {
             let answer = self.engine.with_images(self.engine.api.inspect_image(name)).await?;
-            let answer = unless(&[GONE], answer);
-            known.extend(
-                answer.map_err(failed("inspect an image"))?.map(|it| (name.to_owned(), it)),
-            );
+            let image = unless(&[GONE], answer).map_err(failed("inspect an image"))?;
+            known.extend(image.map(|it| (name.to_owned(), it)));
         }
         Ok(known.get(name).cloned())
     }

@@ -3,20 +3,22 @@
 //! No engine can change a container's limits or mounts for good. So a changed instance gets a container of
 //! the next generation, and the old one is kept, stopped, until the operation is settled.
 
+use std::time::Duration;
+
 use plumbline_admission::{AdmittedPlan, Check, Subject};
 use plumbline_contracts::observed::{BootFacts, MachineFacts, Observed, PowerState};
 use plumbline_contracts::{Concern, Strength};
-use plumbline_node::error::{Error, Result};
-use plumbline_node::{Checkpoint, Machine, MachineFolder, Machines, Startup, blocking, files};
+use plumbline_node::{
+    Checkpoint, Error, Machine, MachineFolder, Machines, Result, Startup, blocking, files,
+};
 use plumbline_projection::{Boot, Impact, Instance};
-use plumbline_runtime::{Progress, async_trait, causes};
+use plumbline_runtime::{async_trait, causes};
 
 use super::container::Container;
-use super::containers::{Containers, Files};
+use super::containers::Containers;
 use super::envelope::SUBSTRATE;
-use super::ids::IdBlock;
-use super::range::{Mark, Record};
-use super::tag::Tag;
+use super::images::Tag;
+use super::range::Mark;
 use super::{checkpoints, links, loader, spec};
 
 /// What an instance starts from.
@@ -101,22 +103,36 @@ impl Machines for Containers {
     }
 
     async fn until_ready(&self, instance: &Instance, container: &Container) -> Result<()> {
-        self.until_answering(container, instance).await
+        let name = &container.name;
+        let agent = self.range.machine(&instance.name).agent();
+        let stopped = async {
+            loop {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                if !self.engine.inspect(name).await?.is_some_and(|it| it.is_running()) {
+                    return Ok::<_, Error>(());
+                }
+            }
+        };
+        tokio::select! {
+            answer = agent.wait_ready(self.boot_deadline) => match answer {
+                Ok(_) => Ok(()),
+                Err(error) => Err(Error::no_answer(error, self.log_tail(name).await)),
+            },
+            stopped = stopped => {
+                stopped?;
+                Err(Error::no_boot("its container stopped", self.log_tail(name).await))
+            }
+        }
     }
 
     async fn start(&self, startup: &Startup<'_, Self>, disk: Disk) -> Result<()> {
-        let container = match (disk, startup.saved) {
-            (Disk::Own(container), _) => container,
-            (_, Some((checkpoint, base))) => {
-                self.create_next(startup, Files::Saved(checkpoint, base)).await?
-            }
-            (Disk::Inherited(old), None) => {
-                self.create_next(startup, Files::Inherited(&old)).await?
-            }
-            (Disk::New, None) => self.create_next(startup, Files::Fresh).await?,
+        let container = match disk {
+            Disk::Own(container) => container,
+            Disk::Inherited(old) => self.create(startup, Some(&old)).await?,
+            Disk::New => self.create(startup, None).await?,
         };
         self.start_and_plug_in(&container, startup.instance).await?;
-        startup.unless_stopped(self.until_answering(&container, startup.instance)).await?
+        startup.unless_stopped(self.until_ready(startup.instance, &container)).await?
     }
 
     async fn set_aside(&self, container: &Container, cleanly: bool) -> Result<()> {
@@ -136,27 +152,21 @@ impl Machines for Containers {
         container: Option<&Container>,
         is_plugged: bool,
     ) -> Result<()> {
-        let Some(mut container) = container.cloned() else { return Ok(()) };
-        let folder = self.range.machine(&instance.name);
-        if folder.is(Mark::Paused) && container.power == PowerState::Paused {
-            self.engine.resume(&container).await?;
-            container.power = PowerState::Running;
-        }
-        folder.unmark(Mark::Paused)?;
-        let is_set_aside = folder.is(Mark::SetAside);
+        let Some(container) = container else { return Ok(()) };
+        let is_set_aside = self.range.machine(&instance.name).is(Mark::SetAside);
         if !is_set_aside && is_plugged {
             return Ok(());
         }
-        let has_its_nics = container.is_running() && self.has_its_nics(&container, instance).await;
+        let has_its_nics = container.is_running() && self.has_its_nics(container, instance).await;
         // One that the operation did not stop needs a start only if the network was changed under it.
         if !is_set_aside && !has_its_nics {
             return Ok(());
         }
         if !(is_plugged && has_its_nics) {
-            self.set_aside(&container, true).await?;
-            self.start_and_plug_in(&container, instance).await?;
+            self.set_aside(container, true).await?;
+            self.start_and_plug_in(container, instance).await?;
         }
-        self.until_answering(&container, instance).await
+        self.until_ready(instance, container).await
     }
 
     async fn remove(&self, container: &Container) -> Result<()> {
@@ -193,6 +203,16 @@ impl Machines for Containers {
         self.range.machine(&instance.name).unmark(Mark::Paused)
     }
 
+    async fn resume_if_left_paused(&self, container: &mut Container) -> Result<()> {
+        let Some(name) = &container.instance else { return Ok(()) };
+        let folder = self.range.machine(name);
+        if folder.is(Mark::Paused) && container.power == PowerState::Paused {
+            self.engine.resume(container).await?;
+            container.power = PowerState::Running;
+        }
+        folder.unmark(Mark::Paused)
+    }
+
     async fn save(
         &self,
         instance: &Instance,
@@ -222,38 +242,6 @@ impl Machines for Containers {
 
     async fn restore_volumes(&self, from: &Checkpoint) -> Result<()> {
         checkpoints::restore(checkpoints::volumes(&self.range, from)).await
-    }
-}
-
-impl Containers {
-    /// Makes the instance's container of the next generation.
-    async fn create_next(
-        &self,
-        startup: &Startup<'_, Self>,
-        files: Files<'_>,
-    ) -> Result<Container> {
-        let old = startup.machine_of(&startup.instance.name);
-        let generation = old.map_or(1, |old| old.generation.saturating_add(1));
-        self.create(startup.instance, generation, self.ids_for(startup).await?, files).await
-    }
-
-    /// The range's block of ids, unless the instance's new container cannot have it. That is then said.
-    async fn ids_for(&self, startup: &Startup<'_, Self>) -> Result<IdBlock> {
-        let instance = startup.instance;
-        let ids = Record::ids_of(&self.range)?;
-        let others = startup.plan.blueprint().instances.keys().filter(|it| **it != instance.name);
-        let mut others = others.filter_map(|name| startup.machine_of(name));
-        let reason = if !self.engine.maps_ids().await? {
-            "only podman gives a container a user namespace of its own"
-        } else if others.any(|it| it.ids != ids && spec::shares_a_volume(it, &self.range, instance))
-        {
-            "it shares a volume with a container that an earlier release made; a reset gives both a user namespace"
-        } else {
-            return Ok(ids);
-        };
-        let warning = format!("root in {} is the host's root: {reason}", instance.name);
-        self.monitor.report(Progress::Message(warning));
-        Ok(IdBlock::HOSTS_OWN)
     }
 }
 

@@ -17,7 +17,6 @@ mod preflight;
 mod range;
 mod runtimes;
 mod spec;
-mod tag;
 
 pub use self::config::OciConfig;
 pub use self::driver::Oci;

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use plumbline_contracts::Fix;
 use plumbline_node::doctor::{self, Finding, Health, finding};
-use plumbline_node::error::{Error, Result};
 use plumbline_node::programs::read_busybox;
+use plumbline_node::{Error, Result};
 use plumbline_projection::{Blueprint, Boot, Instance, Placement};
 
 use super::config::OciConfig;

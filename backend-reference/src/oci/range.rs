@@ -16,9 +16,8 @@ use std::path::{Path, PathBuf};
 
 use plumbline_contracts::{InstanceName, RangeName};
 use plumbline_guest::Agent;
-use plumbline_node::error::{Context, Result, effect};
 use plumbline_node::files::{self, Lock};
-use plumbline_node::{Contents, Layout, MachineFolder, RANGE_RECORD};
+use plumbline_node::{Contents, Context, Layout, MachineFolder, RANGE_RECORD, Result, effect};
 use plumbline_projection::{Blueprint, Boot};
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +25,6 @@ use super::ids::IdBlock;
 
 pub(super) const LAYOUT: Layout = Layout {
     folder: "oci",
-    address_key: "socket",
     // The agent tells a volume by the last two parts of its path.
     volume_content: "data",
     make_volume: files::create_dir,

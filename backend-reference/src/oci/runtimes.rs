@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use plumbline_fabric::subprocess::Program;
 use plumbline_node::doctor::{self, Finding, Health, finding};
-use plumbline_node::error::{Error, Result};
+use plumbline_node::{Error, Result};
 
 pub(super) const CONTROL_GROUPS: &str = "/sys/fs/cgroup";
 

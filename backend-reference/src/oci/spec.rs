@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZero;
+use std::path::Path;
 
 use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, ImageConfig};
-use plumbline_node::error::Result;
+use plumbline_node::Result;
 use plumbline_projection::{Boot, Instance};
 
 use super::config::OciConfig;
@@ -14,8 +15,8 @@ use super::container::{
 };
 use super::engine::Engine;
 use super::ids::IdBlock;
+use super::images::Tag;
 use super::range::{self, Range};
-use super::tag::Tag;
 
 /// Where the agent and its socket are, inside.
 pub(super) const OURS: &str = "/.plumbline";
@@ -46,10 +47,8 @@ pub(super) fn shares_a_volume(container: &Container, range: &Range, instance: &I
     instance.node.mounts().any(|mount| {
         let content = range.volumes.content(&mount.volume);
         // The engine may see another folder above it.
-        container
-            .binds
-            .iter()
-            .any(|(from, ..)| from.iter().rev().take(2).eq(content.iter().rev().take(2)))
+        let is_it = |from: &Path| from.iter().rev().take(2).eq(content.iter().rev().take(2));
+        container.binds.iter().any(|(from, ..)| is_it(from))
     })
 }
 

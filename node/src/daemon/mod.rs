@@ -15,7 +15,7 @@ pub use self::sandbox::{RANGES, Sandbox, cover};
 use crate::blocking::blocking;
 use crate::error::{Context, Error, Result, effect};
 use crate::files::{self, Lock};
-use crate::layout::Layout;
+use crate::layout::{Layout, RangeRecord};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -31,8 +31,7 @@ pub enum Endpoint {
 /// The embedded daemon of one state folder, whether or not it runs.
 #[derive(Clone, Debug)]
 pub struct Daemon {
-    name: &'static str,
-    layout: Layout,
+    pub(crate) name: &'static str,
     folder: PathBuf,
     ranges: PathBuf,
     is_ready: fn(&Process) -> bool,
@@ -46,17 +45,7 @@ impl Daemon {
         state: &Path,
         is_ready: fn(&Process) -> bool,
     ) -> Self {
-        Self {
-            name,
-            layout,
-            folder: state.join(layout.folder),
-            ranges: layout.ranges(state),
-            is_ready,
-        }
-    }
-
-    pub(crate) fn name(&self) -> &str {
-        self.name
+        Self { name, folder: state.join(layout.folder), ranges: layout.ranges(state), is_ready }
     }
 
     /// The folder of the ranges' folders, which the daemon sees as [`RANGES`].
@@ -116,7 +105,7 @@ impl Daemon {
 
     /// Whether any range is on it. One whose record cannot say is taken to be.
     pub(crate) fn is_needed(&self) -> Result<bool> {
-        let address = |range: &Path| self.layout.record(range).ok()??.address;
+        let address = |range: &Path| RangeRecord::of(range).ok()??.address;
         Ok(files::list(&self.ranges)?.iter().any(|range| address(range).is_none()))
     }
 

@@ -39,6 +39,11 @@ pub trait Machine: Clone + Send + Sync + 'static {
     /// Whether it runs.
     fn power(&self) -> PowerState;
 
+    /// Whether it is neither stopped nor paused.
+    fn is_running(&self) -> bool {
+        self.power() == PowerState::Running
+    }
+
     /// Whether it runs or is paused.
     fn is_up(&self) -> bool {
         self.power() != PowerState::Stopped
@@ -114,11 +119,16 @@ pub trait Machines: Send + Sync + Sized {
     /// Removes the machine and its disk for good, and turns away whoever waits for its agent.
     async fn wipe(&self, instance: &Instance, machine: Option<&Self::Machine>) -> Result<()>;
 
-    /// Pauses a running machine in such a way that [`Self::bring_back`] resumes it.
+    /// Pauses a running machine in such a way that settling the operation resumes it.
     async fn pause(&self, instance: &Instance, machine: &Self::Machine) -> Result<()>;
 
     /// Undoes [`Self::pause`].
     async fn resume(&self, instance: &Instance, machine: &Self::Machine) -> Result<()>;
+
+    /// Undoes the [`Self::pause`] of an operation that was cut short, unless [`Self::bring_back`] does that.
+    async fn resume_if_left_paused(&self, _machine: &mut Self::Machine) -> Result<()> {
+        Ok(())
+    }
 
     /// Saves a paused machine.
     async fn save(

@@ -70,7 +70,7 @@ pub trait Driver: Clone + Send + Sync + 'static {
     async fn room_needed(&self, range: &Range<Self::Folder>, plan: &AdmittedPlan) -> Result<Room>;
 
     /// Makes the range's folder, and writes [`RANGE_RECORD`](crate::RANGE_RECORD) there with its `name` and
-    /// the [`Layout::address_key`]. From now on it may use the images of `blueprints`, and no others.
+    /// the settings' `address`. From now on it may use the images of `blueprints`, and no others.
     fn record_range(&self, range: &Range<Self::Folder>, blueprints: &[&Blueprint]) -> Result<()>;
 
     /// Readies the range's folder for machines to start.

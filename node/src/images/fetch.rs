@@ -9,8 +9,22 @@ use plumbline_contracts::Fix;
 use plumbline_runtime::causes;
 use sha2::{Digest, Sha256};
 
-use super::progress::ImageProgress;
 use crate::error::{Context, Error, Result};
+
+/// How far an image has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum ImageProgress<'a> {
+    /// Bytes were copied.
+    Copied {
+        /// The bytes so far.
+        done: u64,
+        /// All bytes, if known.
+        total: Option<u64>,
+    },
+    /// A step of a build began.
+    Step(&'a str),
+}
 
 /// Copies `origin` to `target` and returns its SHA-256. `pinned` says that the caller will check it.
 pub(super) fn fetch(

@@ -1,7 +1,6 @@
 //! Image files kept by digest and never written to, and the names given to them.
 
 mod fetch;
-mod progress;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,8 +11,7 @@ use plumbline_contracts::Fix;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::fetch::without_credentials;
-pub use self::progress::ImageProgress;
+pub use self::fetch::{ImageProgress, without_credentials};
 use crate::error::{Context, Error, Result};
 use crate::files::{self, Lock};
 

@@ -26,10 +26,12 @@ pub(super) async fn apply<D: Driver>(
     }
     call.range.volumes.note_entry(plan, call.context.entered)?;
     let find = async {
-        if wanted.instances.is_empty() {
-            call.find().await
-        } else {
+        if !wanted.instances.is_empty() {
             call.start_daemon().await.map(Some)
+        } else if call.address().is_some() && call.is_gone() {
+            Ok(None)
+        } else {
+            call.find().await
         }
     };
     let (ports, found) = tokio::join!(prepare(call, wanted, plan.previous()), find);

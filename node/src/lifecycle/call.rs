@@ -13,6 +13,7 @@ use crate::blocking::blocking;
 use crate::daemon::Endpoint;
 use crate::driver::Driver;
 use crate::error::{Error, Result};
+use crate::layout::RangeRecord;
 use crate::range::Range;
 
 pub(crate) struct Call<'a, D: Driver> {
@@ -24,11 +25,6 @@ pub(crate) struct Call<'a, D: Driver> {
 type Listed<D> = (<D as Driver>::Connection, Vec<<D as Driver>::Machine>);
 
 impl<'a, D: Driver> Call<'a, D> {
-    pub(crate) fn new(driver: &'a D, context: &'a Context) -> Self {
-        let range = Range::new(D::LAYOUT, &driver.settings().state, &context.state, &context.range);
-        Self { driver, context, range }
-    }
-
     pub(super) fn address(&self) -> Option<&str> {
         self.driver.settings().address.as_deref()
     }
@@ -73,9 +69,7 @@ impl<'a, D: Driver> Call<'a, D> {
 
     /// All machines of the range that there may be to remove, running or not.
     pub(super) async fn find_all(&self) -> Result<Option<Found<D::Machines>>> {
-        // A machine's folder is made before the machine, and removed after it.
-        let has_none = self.address().is_none() && self.range.machines()?.is_empty();
-        if D::KEEPS_STOPPED_MACHINES && has_none {
+        if self.is_gone() {
             return Ok(None);
         }
         let Range { folder, id, .. } = &self.range;
@@ -83,11 +77,14 @@ impl<'a, D: Driver> Call<'a, D> {
         Ok(listed.map(|listed| self.found(listed)))
     }
 
+    /// Whether the daemon need not be asked: the range's folder is made before its machines, and removed after.
+    pub(super) fn is_gone(&self) -> bool {
+        D::KEEPS_STOPPED_MACHINES && !self.range.folder.exists()
+    }
+
     fn found(&self, (connection, list): Listed<D>) -> Found<D::Machines> {
-        Found {
-            machines: self.driver.machines(connection, &self.range, &self.context.monitor),
-            list,
-        }
+        let machines = self.driver.machines(connection, &self.range, &self.context.monitor);
+        Found { machines, list }
     }
 
     /// Takes `step` for every instance at once, and lets each one finish whatever becomes of the others.
@@ -127,11 +124,11 @@ pub(super) fn first_failure<T>(
 
 /// A range's machines stay with the daemon that it was built on.
 pub(super) fn require_same_daemon<D: Driver>(driver: &D, range: &Range<D::Folder>) -> Result<()> {
-    let Some(record) = D::LAYOUT.record(&range.folder)? else { return Ok(()) };
+    let Some(record) = RangeRecord::of(&range.folder)? else { return Ok(()) };
     if record.address == driver.settings().address {
         return Ok(());
     }
-    let home = record.address.unwrap_or_else(|| format!("the embedded {}", driver.daemon().name()));
+    let home = record.address.unwrap_or_else(|| format!("the embedded {}", driver.daemon().name));
     let problem = format!("range {} runs on {home}, and cannot move", range.name);
     Err(Error::refused(problem, "keep that setting, or destroy the range first"))
 }

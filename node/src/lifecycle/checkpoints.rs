@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::InstanceName;
-use plumbline_contracts::observed::PowerState;
 use plumbline_fabric::Traffic;
 use plumbline_projection::Blueprint;
 use plumbline_runtime::{BackendError, Checkpoints, Context, Ending, async_trait};
@@ -58,7 +57,7 @@ impl<D: Driver> Checkpoints for Host<D> {
         found.remove_surplus(wanted, Ending::Committed).await?;
         let mut running = BTreeMap::new();
         for name in wanted.instances.keys() {
-            let machine = found.newest(name).filter(|it| it.power() == PowerState::Running);
+            let machine = found.newest(name).filter(|it| it.is_running());
             running
                 .insert(name, machine.ok_or_else(|| Error::not_running(&call.range.name, name))?);
         }
@@ -154,11 +153,8 @@ impl<D: Driver> Checkpoints for Host<D> {
                 }
             }
         }
-        Ok(call
-            .blocking(move |_, range| {
-                others.iter().try_for_each(|id| files::remove(&range.checkpoint_folder(id)))
-            })
-            .await?)
+        let folders: Vec<_> = others.iter().map(|id| call.range.checkpoint_folder(id)).collect();
+        Ok(blocking(move || folders.iter().try_for_each(|folder| files::remove(folder))).await?)
     }
 }
 

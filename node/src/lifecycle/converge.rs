@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use plumbline_admission::AdmittedPlan;
-use plumbline_contracts::observed::PowerState;
 use plumbline_contracts::{Address, Challenge, InstanceName};
 use plumbline_guest::{Materials, Spared};
 use plumbline_projection::{Boot, Instance};
@@ -81,8 +80,7 @@ impl<D: Driver> Convergence<'_, D> {
             monitor: &self.call.context.monitor,
             failed: &self.failed,
         };
-        let was_running =
-            self.found.newest(name).is_some_and(|it| it.power() == PowerState::Running);
+        let was_running = self.found.newest(name).is_some_and(Machine::is_running);
         if self.plan.passes_over(name) || startup.is_spared() && !was_running {
             return Ok(());
         }

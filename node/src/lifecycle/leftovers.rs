@@ -15,6 +15,7 @@ use crate::driver::{Driver, Machine};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::host::Host;
+use crate::layout::RangeRecord;
 use crate::range::{MachineFolder, Range, fabric_folder, fabric_in, id_at, range_id};
 use crate::volumes::Volumes;
 
@@ -36,7 +37,7 @@ impl<D: Driver> LeftoverFinder for Host<D> {
             if !folder.is_dir() || folder.is_symlink() {
                 continue;
             }
-            let record = D::LAYOUT.record(&folder)?;
+            let record = RangeRecord::of(&folder)?;
             let name = record.as_ref().map(|record| record.name.clone());
             let mut holding = Holding::new(name, folder.clone(), parts_of::<D>(&folder)?);
             if let Some(address) = record.and_then(|record| record.address)
@@ -68,7 +69,7 @@ impl<D: Driver> LeftoverFinder for Host<D> {
 
         let mut holdings = Vec::new();
         if found.is_empty() && driver.daemon().is_recorded() {
-            let daemon = format!("embedded {}", driver.daemon().name());
+            let daemon = format!("embedded {}", driver.daemon().name);
             holdings.push(Holding::new(None, ranges, vec![daemon]));
         }
         for (id, mut holding) in found {
@@ -90,7 +91,7 @@ impl<D: Driver> LeftoverFinder for Host<D> {
             let volumes = D::LAYOUT.volumes(state_folder);
             return Ok(blocking(move || Volumes::release(&volumes, &path)).await?);
         }
-        let record = D::LAYOUT.record(&path)?;
+        let record = RangeRecord::of(&path)?;
         // With no name there was no lock to take, so a range may have moved in since the folder was listed.
         let is_the_same = record.as_ref().is_none_or(|it| Some(&it.name) == holding.range.as_ref());
         if is_the_same && let Some(id) = id_at(&holding.path) {

@@ -1,7 +1,6 @@
 //! What the daemon, the kernel and the guests say of a range. The blueprint only says where to look.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 use plumbline_contracts::InstanceName;
@@ -19,9 +18,6 @@ use crate::blocking::blocking;
 use crate::driver::{Driver, Machine, Machines};
 use crate::error::Result;
 use crate::range::MachineFolder;
-
-/// A guest that is rebooting gets this long to come back.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 type Instances = BTreeMap<InstanceName, InstanceFacts>;
 
@@ -113,8 +109,7 @@ async fn ask_guest<D: Driver>(
     survey: &Survey,
     instance: &Instance,
 ) -> Result<(GuestFacts, Agent)> {
-    let deadline = call.driver.settings().boot_deadline(instance.node.boot.digest().is_some());
-    let agent = answering(call, &instance.name, PATIENCE.min(deadline)).await?;
+    let agent = answering(call, &instance.name, call.driver.settings().observe_deadline).await?;
     let previous = survey.previous.instances.get(&instance.name);
     Ok((agent.observe(instance, previous, &survey.challenge).await?, agent))
 }

@@ -93,11 +93,13 @@ pub(crate) fn examine<D: Driver>(driver: &D) -> Vec<Finding> {
     let mut findings = vec![finding("privilege", Health::Missing, root)];
     findings.extend(driver.examine());
     findings.extend(doctor::network(settings.egress));
-    for (what, free) in
-        [("free RAM", free_memory_mib()), ("free disk", free_disk_mib(&settings.state))]
-    {
-        findings.push(finding(what, Health::Limited, free.map(|mib| format!("{mib} MiB"))));
-    }
+    let in_mib = |mib| format!("{mib} MiB");
+    findings.push(finding("free RAM", Health::Limited, free_memory_mib().map(in_mib)));
+    findings.push(finding(
+        "free disk",
+        Health::Limited,
+        free_disk_mib(&settings.state).map(in_mib),
+    ));
     findings
 }
 

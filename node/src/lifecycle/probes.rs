@@ -63,10 +63,8 @@ async fn counted(
     let moved: Result<BTreeMap<_, _>, _> = match (before, counters().await) {
         (Ok(before), Ok(after)) => {
             let rise = |(name, count): (String, u64)| {
-                count
-                    .checked_sub(*before.get(&name)?)
-                    .filter(|rise| *rise > 0)
-                    .map(|rise| (name, rise))
+                let rise = count.checked_sub(*before.get(&name)?)?;
+                if rise > 0 { Some((name, rise)) } else { None }
             };
             Ok(after.into_iter().filter_map(rise).collect())
         }

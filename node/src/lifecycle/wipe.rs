@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plumbline_admission::AdmittedPlan;
-use plumbline_contracts::observed::PowerState;
 use plumbline_fabric::Traffic;
 use plumbline_projection::{Blueprint, Instance, Mount};
 use plumbline_runtime::{BackendError, Checkpoints, Context, Ending, Resets, async_trait};
@@ -81,7 +80,7 @@ pub(super) async fn write_out_retained_volumes<D: Driver>(
         let name = &instance.name;
         let mut mounts = retained_mounts(wanted, instance);
         mounts.retain(|mount| !mount.read_only);
-        let is_running = found.newest(name).is_some_and(|it| it.power() == PowerState::Running);
+        let is_running = found.newest(name).is_some_and(Machine::is_running);
         if mounts.is_empty() || !is_running {
             return Ok(());
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Component, Path};
 
-use plumbline_node::error::{Error, Result};
+use plumbline_node::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 /// What a tar archive holds. It may be compressed with gzip.

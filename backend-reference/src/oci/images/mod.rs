@@ -5,9 +5,9 @@ mod pull;
 
 use std::path::{Path, PathBuf};
 
-use plumbline_node::ImageProgress;
-use plumbline_node::error::{Context, Error, Result};
+use plumbline_contracts::Digest;
 use plumbline_node::images::{self, ImageFiles, StoredImage};
+use plumbline_node::{Context, Error, ImageProgress, Result};
 use serde::{Deserialize, Serialize};
 
 pub use self::archive::ArchiveFormat;
@@ -17,6 +17,22 @@ use super::range::{LAYOUT, Record};
 
 /// What comes before the name of an image in a registry.
 const REGISTRY: &str = "docker://";
+pub(super) const STORED: &str = "localhost/plumbline";
+
+/// What an image is called in the engine: its archive's digest, or the appliance's name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tag(pub(super) String);
+
+impl Tag {
+    /// `None` for the appliance.
+    pub(super) fn digest(&self) -> Option<Digest> {
+        Digest::new(format!("sha256:{}", self.0)).ok()
+    }
+
+    pub(super) fn reference(&self) -> String {
+        format!("{STORED}:{}", self.0)
+    }
+}
 
 /// A container image in the store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,7 +78,7 @@ pub struct ContainerImageOptions {
 #[derive(Clone, Debug)]
 pub struct ContainerImages {
     state: PathBuf,
-    files: ImageFiles<ContainerImage>,
+    pub(super) files: ImageFiles<ContainerImage>,
 }
 
 impl ContainerImages {
@@ -95,10 +111,8 @@ impl ContainerImages {
             Some(_) if options.sha256.is_some() => {
                 let problem =
                     "only a file is pinned by its SHA-256, and a registry has digests of its own";
-                return Err(Error::refused(
-                    problem,
-                    "pin the image as docker://NAME@sha256:DIGEST",
-                ));
+                let remedy = "pin the image as docker://NAME@sha256:DIGEST";
+                return Err(Error::refused(problem, remedy));
             }
             Some(reference) => {
                 if !options.replace {
@@ -131,14 +145,6 @@ impl ContainerImages {
             podman.stop_if_unused(false)?;
         }
         Ok(image)
-    }
-
-    pub(super) fn resolve(
-        &self,
-        name: &str,
-        version: Option<&str>,
-    ) -> Result<Option<ContainerImage>> {
-        self.files.resolve(name, version)
     }
 
     /// The archive with this digest, under whichever name.

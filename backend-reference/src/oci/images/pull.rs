@@ -4,8 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use plumbline_fabric::subprocess::require_root;
-use plumbline_node::error::{Context, Error, Result};
-use plumbline_node::programs;
+use plumbline_node::{Context, Error, Result, programs};
 
 use crate::oci::embedded::{PODMAN, POLICY_FILE, PodmanSettings};
 
@@ -49,10 +48,8 @@ pub(super) fn pull(reference: &str, work: &Path) -> Result<(PathBuf, String)> {
     let id = podman(&home, &pull)?;
     let digest = podman(run.path(), &["image", "inspect", "--format={{.Digest}}", &id])?;
     // Docker's classic image store loads no other format.
-    podman(
-        run.path(),
-        &["save", "--quiet", "--format=docker-archive", "--output=pulled.tar", &id],
-    )?;
+    let save = ["save", "--quiet", "--format=docker-archive", "--output=pulled.tar", &id];
+    podman(run.path(), &save)?;
     let pinned = if reference.contains('@') {
         reference.to_owned()
     } else {
