@@ -23,12 +23,8 @@ impl Fabric {
         Ok(Traffic { connections: connections.unwrap_or_default() })
     }
 
-    /// Forgets every connection, and every address that a gateway or a switch has learnt.
-    pub fn forget_traffic(&self) -> Result<()> {
-        self.reset_traffic(&Traffic::default())
-    }
-
-    /// Like [`Self::forget_traffic`], and then restores the connections of `traffic`. No guest should be running.
+    /// Forgets every connection, and every address that a gateway or a switch has learnt. Then it restores the
+    /// connections of `traffic`. No guest should be running.
     pub fn reset_traffic(&self, traffic: &Traffic) -> Result<()> {
         let (Some(range), Some(Record { wiring, .. })) = (self.open()?, Record::read(&self.dir)?)
         else {

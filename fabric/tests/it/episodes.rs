@@ -36,7 +36,7 @@ fn a_saved_connection_goes_on_after_a_reset_and_a_later_one_does_not() {
         let mut early = connect(&lab, server);
         let saved = lab.fabric.traffic().unwrap();
         let mut late = connect(&lab, server);
-        lab.fabric.forget_traffic().unwrap();
+        lab.fabric.reset_traffic(&Default::default()).unwrap();
         lab.fabric.reset_traffic(&saved).unwrap();
 
         // The denial also counts the neighbours' multicast, so only arrival shows that a reply passed.
@@ -77,6 +77,6 @@ fn an_address_that_a_guest_took_goes_back_to_its_owner() {
     });
     lab.host("client").ip(&format!("link set dev eth0 address {own}"));
 
-    lab.fabric.forget_traffic().unwrap();
+    lab.fabric.reset_traffic(&Default::default()).unwrap();
     assert!(!learnt().contains(&misplaced) && !learnt().contains(&poisoned), "{}", learnt());
 }
