@@ -34,7 +34,8 @@ pub struct Observation {
     challenge: Challenge,
     seen: Observations,
     at: Instant,
-    entered: bool,
+    /// Whether the range was as planned.
+    passed: bool,
     /// The range's newest operation at that time.
     after: Option<OperationId>,
 }
@@ -109,7 +110,7 @@ impl Admitted {
             return None;
         }
         let renewal = plan.impacts().keys().find_map(|name| Some((name, plan.renewal(name)?)));
-        let changes = plan.plan().operations.iter().any(|it| it.action != Action::Unchanged);
+        let changes = has_changes(plan);
         Some(match renewal {
             Some((name, Impact::Restart)) => Purpose::Restart(name.clone()),
             Some((name, _)) => Purpose::Replace(name.clone()),
@@ -201,8 +202,9 @@ impl Range {
         let record = self.record().ok_or(Error::Superseded)?;
         let entered = record.entered;
         let after = store.journal(&record.name, 1).await?.pop().map(|it| it.status.operation_id);
-        let earlier =
-            earlier.filter(|it| !it.is_stale() && it.entered == entered && it.after == after);
+        // A participant may have made an edit since, which only a plan that writes nothing is sure to spare.
+        let spares_edits = |it: &Observation| !entered || (it.passed && !has_changes(&plan));
+        let earlier = earlier.filter(|it| !it.is_stale() && it.after == after && spares_edits(it));
         let is_new = earlier.is_none();
         let (challenge, mut seen) = match earlier {
             Some(earlier) => (earlier.challenge, earlier.seen),
@@ -211,16 +213,7 @@ impl Range {
                 self.survey(binding, baseline, Arc::clone(also)).await?
             }
         };
-        let mut kept = None;
-        if options.keep_observation {
-            kept = Some(Observation {
-                challenge: challenge.clone(),
-                seen: seen.clone(),
-                at: Instant::now(),
-                entered,
-                after,
-            });
-        }
+        let kept = options.keep_observation.then(|| seen.clone());
         if entered {
             plan.take_occupants(&mut seen);
         }
@@ -233,8 +226,14 @@ impl Range {
         if entered || options.no_repair {
             plan = plan.confined(&drift, &self.secrets);
         }
-        Ok((plan, kept))
+        let passed = drift.passed();
+        let at = Instant::now();
+        Ok((plan, kept.map(|seen| Observation { challenge, seen, at, passed, after })))
     }
+}
+
+fn has_changes(plan: &AdmittedPlan) -> bool {
+    plan.plan().operations.iter().any(|it| it.action != Action::Unchanged)
 }
 
 /// Anything else in `authorized_keys` would let nobody in, and a private key there would be given away.

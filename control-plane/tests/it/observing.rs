@@ -20,23 +20,41 @@ fn observations(plane: &Plane) -> usize {
     plane.gate.observations.load(Ordering::SeqCst)
 }
 
-async fn plan_to_submit(caller: &Caller) -> Value {
-    let request = with(upload(LAB), json!({"reveal": true, "submit_next": true}));
+async fn plan_to_submit(caller: &Caller, scenario: &str) -> Value {
+    let request = with(upload(scenario), json!({"reveal": true, "submit_next": true}));
     caller.post("/plans", &request).await.is(200)["plan"].take()
 }
 
+async fn enter(caller: &Caller) {
+    caller.post("/instances/web/exec", &json!({"argv": ["true"]})).await.is(200);
+}
+
 #[tokio::test]
-async fn a_plan_is_applied_by_its_own_observation_unless_somebody_has_got_in_since() {
+async fn a_plan_is_applied_by_its_own_observation_unless_it_changes_an_entered_range() {
     let (plane, ann) = built().await;
-    for (enters, expected) in [(false, 1), (true, 2)] {
-        let plan = plan_to_submit(&ann).await;
+    let steps = [("one", false, 1), ("two", true, 2), ("two", true, 1), ("three", false, 2)];
+    for (flag, enters, expected) in steps {
+        let plan = plan_to_submit(&ann, &LAB.replace("hidden", flag)).await;
         if enters {
-            ann.post("/instances/web/exec", &json!({"argv": ["true"]})).await.is(200);
+            enter(&ann).await;
         }
         let before = observations(&plane);
         assert_eq!(ann.submit(&plan).await, "succeeded");
-        assert_eq!(observations(&plane) - before, expected, "{enters}");
+        assert_eq!(observations(&plane) - before, expected, "{flag}, {enters}");
     }
+}
+
+#[tokio::test]
+async fn an_edit_between_a_plan_and_its_submission_is_not_overwritten_unasked() {
+    let (plane, ann) = built().await;
+    enter(&ann).await;
+    let plan = plan_to_submit(&ann, &LAB.replace("hidden", "other")).await;
+    let file = plane.host_file("default");
+    let mut host: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    let files = &mut host["machines"]["web"]["files"];
+    files["/root/flag"] = files["/srv/page"].clone();
+    std::fs::write(&file, host.to_string()).unwrap();
+    ann.post(crate::plane::SUBMIT, &plan).await.says(409, "would lose work");
 }
 
 #[tokio::test]

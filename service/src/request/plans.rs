@@ -66,7 +66,8 @@ pub struct PlanRequest {
     /// Authorize what is admitted, so that it can be submitted.
     pub authorize: bool,
     /// The plan is about to be submitted. If that is within a minute and nothing has happened to the range,
-    /// what is observed now serves then too.
+    /// what is observed now serves then too. A range that has been entered is observed again before it is changed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub submit_next: bool,
 }
 
