@@ -65,10 +65,15 @@ pub(crate) async fn server_or(
     settings: &Settings,
     here: impl Future<Output = Result<Local>>,
 ) -> Result<Box<dyn Service>> {
-    match &settings.server {
-        Some(url) => Ok(Box::new(client(settings, url)?)),
+    match server(settings)? {
+        Some(server) => Ok(Box::new(server)),
         None => Ok(Box::new(here.await?)),
     }
+}
+
+/// The server, if one is named.
+pub(crate) fn server(settings: &Settings) -> Result<Option<Client>> {
+    settings.server.as_deref().map(|url| client(settings, url)).transpose()
 }
 
 /// The service on this host, whose store is made if there is none.
@@ -85,7 +90,7 @@ pub(crate) async fn local(settings: &Settings) -> Result<Local> {
 }
 
 /// A service on an empty store, which goes when the service does.
-pub(crate) async fn empty(settings: &Settings) -> Result<Local> {
+async fn empty(settings: &Settings) -> Result<Local> {
     let folder = tempfile::tempdir()
         .map_err(|error| Failure::failed(format!("cannot make a temporary folder: {error}")))?;
     let store = SqlStore::open(folder.path()).await.map_err(Error::from)?;

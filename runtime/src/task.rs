@@ -52,12 +52,7 @@ impl Task {
     /// How the journal's status names it.
     pub(crate) fn remark(&self) -> Option<Diagnostic> {
         let what = self.checkpoint_action()?.to_string();
-        Some(Diagnostic::new(
-            Severity::Info,
-            "runtime.checkpoint_action",
-            "runtime.apply.provisioning",
-            what,
-        ))
+        Some(Diagnostic::new(Severity::Info, "runtime.episode", "runtime.apply.provisioning", what))
     }
 
     /// The mark that a range has after this, unless it keeps the one that it has.

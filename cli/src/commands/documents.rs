@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use plumbline_contracts::Contract;
 use plumbline_runtime::Error;
+use plumbline_service::Reads;
 use serde_json::json;
 
 use crate::failure::{DONE, Failure, Result};
@@ -25,14 +26,20 @@ pub(super) fn digest(settings: &Settings, file: &Path) -> Result<u8> {
 }
 
 pub(super) async fn manifest(settings: &Settings, for_raes_cli: bool) -> Result<u8> {
-    let manifest = app::server_or(settings, app::empty(settings)).await?.manifest(None).await?;
+    let manifest = match app::server(settings)? {
+        Some(server) => server.manifest(None).await?,
+        None => settings.choose(None).bind(&settings.state)?.backend().manifest(),
+    };
     terminal::json(&if for_raes_cli { manifest.without_envelope() } else { manifest })
         .map(|()| DONE)
 }
 
 pub(super) async fn envelope(settings: &Settings) -> Result<u8> {
-    terminal::json(&app::server_or(settings, app::empty(settings)).await?.envelope(None).await?)
-        .map(|()| DONE)
+    let envelope = match app::server(settings)? {
+        Some(server) => server.envelope(None).await?,
+        None => settings.choose(None).bind(&settings.state)?.backend().envelope().clone(),
+    };
+    terminal::json(&envelope).map(|()| DONE)
 }
 
 pub(super) fn openapi() -> Result<u8> {

@@ -16,6 +16,15 @@ fn an_unknown_mode_or_key_is_refused() {
 }
 
 #[test]
+fn a_backends_documents_need_no_folder_to_write_in() {
+    let user = User::simulating();
+    for words in ["manifest", "envelope"] {
+        let output = user.command(words).env("TMPDIR", user.path("missing")).output().unwrap();
+        assert_eq!(crate::user::Ran::from(output).exits(0).json(), user.ok(words).json());
+    }
+}
+
+#[test]
 fn a_flag_wins_over_a_variable_which_wins_over_the_file() {
     let user = User::on_libvirt();
     let mode = |words: &str, variable: Option<&str>| {

@@ -174,6 +174,8 @@ async fn a_range_is_unready_until_each_interrupted_operation_is_resolved_or_made
 
     let newer = interrupt(&plane).await;
     let accept = json!({"disposition": "accept-current-snapshot"});
+    let unknown = ann.posting(&format!("/operations/{}/resolution", "0".repeat(32)), &accept);
+    Reply::to(unknown.header("accept", "text/event-stream")).await.is(404);
     for (id, makes_ready) in [(older, false), (newer, true)] {
         ann.post(&format!("/operations/{id}/resolution"), &accept).await.is(200);
         assert_eq!(is_ready().await, makes_ready);

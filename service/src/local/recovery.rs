@@ -53,24 +53,25 @@ impl Local {
         read().await
     }
 
-    /// Records that accepted state stands after the indeterminate operation `id`.
+    /// The operation `id`, which cannot be [resolved](Self::resolve) until it has ended.
+    pub async fn ended_operation(&self, name: &RangeName, id: &OperationId) -> Result<Status> {
+        let status = self.operation(name, id).await?;
+        if status.state.is_final() { Ok(status) } else { Err(unresolvable()) }
+    }
+
+    /// Records that accepted state stands after the indeterminate operation `parent`.
     pub async fn resolve(
         &self,
         name: &RangeName,
-        id: &OperationId,
+        parent: &Status,
         monitor: &Monitor,
     ) -> Result<()> {
-        let conflict = || Error::conflict("indeterminate resolution conflict");
-        let parent = self.operation(name, id).await?;
-        if !parent.state.is_final() {
-            return Err(conflict());
-        }
         let mut service = self.clone();
         if let Some(caller) = &mut service.caller {
             caller.ticket.domain = parent.domain;
         }
         let range = service.lock(name, monitor).await?;
-        if range.resolve(&parent).await? { Ok(()) } else { Err(conflict()) }
+        if range.resolve(parent).await? { Ok(()) } else { Err(unresolvable()) }
     }
 
     /// Whether an interrupted operation is neither resolved nor followed by one of its domain that succeeded.
@@ -123,4 +124,8 @@ impl Local {
             Err(error) => Err(error),
         }
     }
+}
+
+fn unresolvable() -> Error {
+    Error::conflict("indeterminate resolution conflict")
 }

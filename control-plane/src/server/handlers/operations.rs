@@ -57,8 +57,8 @@ pub(crate) async fn submit(mut call: Call) -> Answer {
 
 pub(crate) async fn resolve(mut call: Call) -> Answer {
     call.json::<Resolution>().await?;
-    let parent = call.operation()?;
-    call.take_key(Digest::of(parent.as_str()))?;
+    let parent = call.service.ended_operation(&call.range, &call.operation()?).await?;
+    call.take_key(Digest::of(parent.operation_id.as_str()))?;
     job::run(call, async move |call| {
         call.service.resolve(&call.range, &parent, &call.monitor).await
     })
