@@ -16,8 +16,9 @@ use netlink_packet_route::route::{
 use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_ROUTE;
 use nix::libc::{
-    IFLA_ADDRESS, IFLA_IFNAME, IFLA_PERM_ADDRESS, RTM_DELADDR, RTM_DELROUTE, RTM_GETADDR,
-    RTM_GETLINK, RTM_GETROUTE, RTM_NEWADDR, RTM_NEWROUTE, RTM_SETLINK,
+    IFA_ADDRESS, IFA_LOCAL, IFLA_ADDRESS, IFLA_IFNAME, IFLA_PERM_ADDRESS, RTA_DST, RTA_GATEWAY,
+    RTA_OIF, RTM_DELADDR, RTM_DELROUTE, RTM_GETADDR, RTM_GETLINK, RTM_GETROUTE, RTM_NEWADDR,
+    RTM_NEWROUTE, RTM_SETLINK,
 };
 
 use crate::wire::Prefix;
@@ -60,11 +61,13 @@ impl Netlink {
 
     /// Every address but the IPv6 link-local ones, which the kernel gives out by itself.
     pub(crate) fn addresses(&self) -> io::Result<Vec<Address>> {
-        Ok(self.dump(RTM_GETADDR)?.iter().filter_map(Address::of).collect())
+        let messages = self.dump(RTM_GETADDR, &[IFA_LOCAL, IFA_ADDRESS])?;
+        Ok(messages.iter().filter_map(Address::of).collect())
     }
 
     pub(crate) fn routes(&self) -> io::Result<Vec<Route>> {
-        Ok(self.dump(RTM_GETROUTE)?.iter().filter_map(Route::of).collect())
+        let messages = self.dump(RTM_GETROUTE, &[RTA_OIF, RTA_DST, RTA_GATEWAY])?;
+        Ok(messages.iter().filter_map(Route::of).collect())
     }
 
     pub(crate) fn bring_up(&self, link: u32, mac: Option<[u8; 6]>) -> io::Result<()> {
@@ -98,9 +101,24 @@ impl Netlink {
         self.request(RTM_DELROUTE, NLM_F_ACK, &route.encode(RouteProtocol::Unspec)).map(drop)
     }
 
-    fn dump<M: Default + Emitable + Parseable<[u8]>>(&self, kind: u16) -> io::Result<Vec<M>> {
-        let answers = self.request(kind, NLM_F_DUMP, &bytes(&M::default()))?;
-        answers.iter().map(|answer| M::parse(answer).map_err(io::Error::other)).collect()
+    /// Reads only the `wanted` attributes, since the others may hold anything, such as a label that is not UTF-8.
+    fn dump<M>(&self, kind: u16, wanted: &[u16]) -> io::Result<Vec<M>>
+    where
+        M: Default + Emitable + Parseable<[u8]>,
+    {
+        let header = bytes(&M::default());
+        let read = |answer: &Vec<u8>| {
+            let (head, attributes) = answer.split_at_checked(header.len())?;
+            let mut body = head.to_vec();
+            for it in NlasIterator::new(attributes).flatten() {
+                if wanted.contains(&it.kind()) {
+                    body.extend(bytes(&DefaultNla::new(it.kind(), it.value().to_vec())));
+                }
+            }
+            // What cannot be read even so is of another family than IP.
+            M::parse(&body).ok()
+        };
+        Ok(self.request(kind, NLM_F_DUMP, &header)?.iter().filter_map(read).collect())
     }
 
     /// Sends one message and returns the bodies of its answers.

@@ -78,6 +78,7 @@ async fn network_drift_is_seen_and_repaired_unless_it_is_to_be_left() {
         "hostname other",
         "ip link set eth1 down",
         "ip addr add 10.1.0.98/24 dev eth0; ip addr add 10.1.0.99/24 dev eth0",
+        r"ip addr add 10.1.0.97/24 dev eth0 label $(printf 'eth0:\377')",
         "ip addr flush dev eth0; ip addr add 10.1.0.9/24 dev eth0; ip addr add 10.1.0.10/24 dev eth0",
         "ip route replace default via 10.1.0.20",
         "p=$(ps | awk '/[s]tand-in tcp 80/ {print $1}'); kill $p; while [ -e /proc/$p ]; do :; done",
