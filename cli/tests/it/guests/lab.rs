@@ -30,7 +30,7 @@ fn the_example_is_built_verified_repaired_and_removed() {
 
     assert_eq!(user.ok("status lab --json").json()["entered"], false);
     user.ok("exec lab client-2 -- wget -qO- http://web/").prints("Hello from the lab");
-    user.ok("status lab").prints("Somebody has been let in");
+    user.ok("status lab").prints("Users have had access");
     passes_on_streams_and_status(&user);
 
     let boots = ["lab web", "lab client-1"].map(|machine| user.boot_id(machine));
