@@ -251,6 +251,9 @@ pub struct FileFacts {
     pub mode: u32,
     /// Its owner's name, or number when it has no name.
     pub owner: String,
+    /// Whether it is a folder that the guest had before anything was placed there. Its owner and mode are
+    /// then the guest's own.
+    pub was_there: bool,
 }
 
 /// The kinds of thing that stand at a path.

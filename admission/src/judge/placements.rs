@@ -85,6 +85,12 @@ impl<'a> Judge<'a> {
                 (None, _) => UNREPORTED,
                 (Some(None), _) => Finding::Missing,
                 (_, None) => Finding::Unknown(NO_SECRET.to_owned()),
+                (Some(Some(found)), Some(FileKind::Directory))
+                    if found.kind == FileKind::Directory && found.was_there =>
+                {
+                    let words = describe(&found.kind, found.mode, &found.owner);
+                    Finding::of(true, format!("{words}, which the machine had already"))
+                }
                 (Some(Some(FileFacts { kind, mode, owner, .. })), Some(planned)) => Finding::of(
                     kind == planned && *mode == file.mode && owner == file.owner.as_str(),
                     describe(kind, *mode, owner),

@@ -62,6 +62,20 @@ fn drift_that_is_left_alone_excuses_nothing_else() {
 }
 
 #[test]
+fn only_a_folder_that_the_machine_had_may_have_another_owner_and_mode() {
+    let plan = first_plan();
+    fn theirs(seen: &mut Observations, path: &str, was_there: bool) {
+        let found = file(seen, path);
+        found.mode = 0o700;
+        found.owner = "postgres".into();
+        found.was_there = was_there;
+    }
+    assert!(tolerates(&plan, |seen| theirs(seen, "/srv/data", true)));
+    assert!(!tolerates(&plan, |seen| theirs(seen, "/srv/data", false)));
+    assert!(!tolerates(&plan, |seen| theirs(seen, "/etc/motd", true)));
+}
+
+#[test]
 fn drift_is_not_left_in_what_the_plan_changes() {
     let (baseline, _, report) = drifted(deface);
     let without =

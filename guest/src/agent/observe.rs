@@ -80,6 +80,7 @@ fn mounts(survey: &Survey) -> Result<Vec<Volume>> {
 
 pub(crate) fn see_path(path: &str, state: &State, users: &Users) -> Result<Option<SeenPath>> {
     let limit = state.read_limit(path);
+    let is_kept = state.paths.get(path).is_some_and(|claim| claim.is_kept);
     let path = Path::new(path);
     Ok(disk::inspect(path)?.map(|found| {
         let kind = if found.is_dir() {
@@ -89,7 +90,8 @@ pub(crate) fn see_path(path: &str, state: &State, users: &Users) -> Result<Optio
             digest.map_or(PathKind::Other, PathKind::File)
         };
         let Access { uid, mode, .. } = Access::of(&found);
-        SeenPath { kind, mode, owner: users.passwd.name_of(uid) }
+        let was_there = is_kept && found.is_dir();
+        SeenPath { kind, mode, owner: users.passwd.name_of(uid), was_there }
     }))
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
@@ -19,8 +19,10 @@ pub(crate) fn claim<'a>(planned: impl Iterator<Item = &'a Placement>, state: &mu
         if state.paths.contains_key(&placement.path) {
             continue;
         }
-        let claim = Claim { before: set_aside(placement).context(&placement.path)?, size: 0 };
-        state.paths.insert(placement.path.clone(), claim);
+        let before = set_aside(placement).context(&placement.path)?;
+        let is_kept =
+            matches!(before, Before::Folder(_)) && !state.parents.contains(&placement.path);
+        state.paths.insert(placement.path.clone(), Claim { before, size: 0, is_kept });
         let parents = Path::new(&placement.path).ancestors().skip(1);
         let absent = parents.take_while(|parent| !parent.exists());
         state.parents.extend(absent.map(|parent| parent.to_string_lossy().into_owned()));
@@ -69,23 +71,31 @@ pub(crate) fn ensure<R: Read>(
 ) -> Result {
     let path = Path::new(&placement.path);
     let found = disk::inspect(path)?;
-    let access = access(placement).context(&placement.path)?;
+    let (access, home) = access(placement).context(&placement.path)?;
+    let kept = match pass.state.paths.get(&placement.path) {
+        Some(Claim { before: Before::Folder(theirs), is_kept: true, .. }) => Some(*theirs),
+        _ => None,
+    };
     let is_right = found.as_ref().is_some_and(|found| match &placement.digest {
         None => found.is_dir(),
         Some(_) if !found.is_file() => false,
         digest => disk::digest(path, pass.state.read_limit(&placement.path)) == *digest,
     });
-    if is_right && found.as_ref().map(Access::of) == Some(access) {
+    let is_kept = kept.is_some() && placement.digest.is_none();
+    if is_right && (is_kept || found.as_ref().map(Access::of) == Some(access)) {
         return Ok(());
     }
     check_way(path).context(&placement.path)?;
     if !is_right {
         make_way(placement, found.as_ref(), &pass.state).context(&placement.path)?;
     }
+    if let Some(home) = home {
+        make_parents(path, &home, Access { mode: 0o755, ..access }).context(&placement.path)?;
+    }
     match &placement.digest {
         None => {
             fs::create_dir_all(path).context(&placement.path)?;
-            access.apply(&disk::open_folder(path)?).context(&placement.path)?;
+            kept.unwrap_or(access).apply(&disk::open_folder(path)?).context(&placement.path)?;
         }
         // Written afresh even for a change of mode, which would also reach its hard links.
         Some(planned) => {
@@ -103,12 +113,24 @@ pub(crate) fn ensure<R: Read>(
     Ok(())
 }
 
-fn access(Placement { owner, mode, .. }: &Placement) -> Result<Access> {
+/// The planned owner and mode, and the owner's home unless that is root.
+fn access(Placement { owner, mode, .. }: &Placement) -> Result<(Access, Option<PathBuf>)> {
     if owner == "root" {
-        return Ok(Access::root(*mode));
+        return Ok((Access::root(*mode), None));
     }
     let user = Users::read()?.find(owner).context(format_args!("there is no user {owner}"))?;
-    Ok(Access { uid: user.uid, gid: user.gid, mode: *mode })
+    Ok((Access { uid: user.uid, gid: user.gid, mode: *mode }, Some(user.home.into())))
+}
+
+/// Makes the folders that are missing between `home` and `path`, for the owner of both.
+fn make_parents(path: &Path, home: &Path, access: Access) -> Result {
+    let parents = path.ancestors().skip(1);
+    let missing: Vec<_> = parents.take_while(|it| it.starts_with(home) && !it.exists()).collect();
+    for folder in missing.into_iter().rev() {
+        fs::create_dir_all(folder)?;
+        access.apply(&disk::open_folder(folder)?)?;
+    }
+    Ok(())
 }
 
 /// A user's link in place of a folder would have root write, or delete, wherever it points.
@@ -139,7 +161,7 @@ pub(crate) fn withdraw_unplanned(plan: &Plan, pass: &mut Pass) -> Result {
     let unplanned: Vec<_> = claimed.map(|(path, claim)| (path.clone(), claim.clone())).collect();
     // In reverse, so that a folder comes after what is in it.
     for (path, claim) in unplanned.into_iter().rev() {
-        withdraw(&path, &claim.before, &planned, &mut pass.state).context(&path)?;
+        withdraw(&path, &claim, &planned, &mut pass.state).context(&path)?;
         pass.state.paths.remove(&path);
         if matches!(claim.before, Before::File(_) | Before::Link(_)) {
             let seen = observe::see_path(&path, &pass.state, &Users::read()?)?;
@@ -157,10 +179,12 @@ pub(crate) fn withdraw_unplanned(plan: &Plan, pass: &mut Pass) -> Result {
     Ok(())
 }
 
-fn withdraw(name: &str, before: &Before, planned: &BTreeSet<&str>, state: &mut State) -> Result {
+fn withdraw(name: &str, claim: &Claim, planned: &BTreeSet<&str>, state: &mut State) -> Result {
+    let before = &claim.before;
     let path = Path::new(name);
     check_way(path)?;
     match (disk::inspect(path)?, before) {
+        (Some(found), _) if found.is_dir() && claim.is_kept => return Ok(()),
         (Some(found), Before::Folder(access)) if found.is_dir() => {
             return Ok(access.apply(&disk::open_folder(path)?)?);
         }

@@ -46,6 +46,9 @@ pub(crate) struct Claim {
     pub(crate) before: Before,
     /// The size of the file that was placed, which bounds how much is read to check it.
     pub(crate) size: u64,
+    /// Whether it is the guest's own folder, whose owner and mode are left alone.
+    #[serde(default)]
+    pub(crate) is_kept: bool,
 }
 
 /// What stood at a path before it was claimed.

@@ -134,6 +134,7 @@ fn file(seen: SeenPath) -> Result<FileFacts, Error> {
     };
     facts.mode = seen.mode;
     facts.owner = tame(&seen.owner);
+    facts.was_there = seen.was_there;
     Ok(facts)
 }
 

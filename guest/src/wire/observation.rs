@@ -47,6 +47,9 @@ pub(crate) struct SeenPath {
     pub(crate) kind: PathKind,
     pub(crate) mode: u32,
     pub(crate) owner: String,
+    /// Whether it is a folder that the guest had before anything was placed there.
+    #[serde(default)]
+    pub(crate) was_there: bool,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]

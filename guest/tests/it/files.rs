@@ -169,3 +169,36 @@ async fn a_stored_file_is_placed_only_if_it_has_its_digest() {
     assert_eq!(kind(&lab.observe(&node).await, "/srv/blob"), Some(FileKind::File(digest)));
     assert_eq!(lab.converge(&node).await, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_folder_that_the_guest_has_keeps_its_owner_and_mode() {
+    let lab = Lab::one_node().await;
+    lab.sh("mkdir -m 700 /srv/old; chown nobody /srv/old").await;
+    let node = node_with(
+        "content:\n  old: {type: directory, target: a, destination: /srv/old}\n  \
+         new: {type: directory, target: a, destination: /srv/new}",
+    );
+    let access = "stat -c '%U %a' /srv/old /srv/new";
+    lab.converge(&node).await;
+    assert_eq!(lab.sh(access).await, "nobody 700\nroot 755\n");
+    let facts = lab.observe(&node).await;
+    let was_there = |path: &str| facts.files[path].as_ref().unwrap().was_there;
+    assert!(was_there("/srv/old") && !was_there("/srv/new"));
+    lab.sh("rmdir /srv/old; chmod 777 /srv/new").await;
+    lab.converge(&node).await;
+    assert_eq!(lab.sh(access).await, "nobody 700\nroot 755\n");
+    lab.sh("chmod 750 /srv/old").await;
+    lab.converge(&node_with("")).await;
+    assert_eq!(lab.sh("stat -c '%n %a' /srv/*").await, "/srv/old 750\n");
+}
+
+#[tokio::test]
+async fn new_folders_in_a_home_are_its_owners() {
+    let lab = Lab::one_node().await;
+    let node = node_with(
+        "content: {f: {type: file, target: a, path: /home/ann/.config/tool/f, text: one}}\n\
+         accounts: {x: {username: ann, node: a}}",
+    );
+    lab.converge(&node).await;
+    assert_eq!(lab.sh("stat -c %U /home; find /home/ann ! -user ann").await, "root\n");
+}

@@ -53,7 +53,7 @@ pub struct File {
     pub body: Body,
     /// Whether not even a digest of what it holds may be shown.
     pub secret: bool,
-    /// Its permission bits.
+    /// Its permission bits. A folder that the machine has already may keep its own, and its owner.
     pub mode: u32,
     /// Its owner: the account whose home holds it, and otherwise `root`.
     pub owner: Username,
