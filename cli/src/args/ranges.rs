@@ -71,9 +71,12 @@ pub(crate) struct Exec {
     pub(crate) machine: Machine,
     #[command(flatten)]
     pub(crate) through: Through,
-    /// Who runs it [default: a container image's USER, or else root]
-    #[arg(long, short)]
+    /// Who runs it, by name or number [default: a container image's USER, or else root]
+    #[arg(long, short, value_name = "USER[:GROUP]")]
     pub(crate) user: Option<String>,
+    /// Give it no input, and leave this command's own unread
+    #[arg(long, short = 'n')]
+    pub(crate) no_stdin: bool,
     /// Where it runs [default: with no --user, a container image's WORKDIR; or else the user's home]
     #[arg(long, value_name = "DIR")]
     pub(crate) cwd: Option<String>,

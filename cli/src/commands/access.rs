@@ -8,7 +8,7 @@ use nix::sys::termios::{self, SetArg, Termios};
 use plumbline_contracts::{InstanceName, RangeName};
 use plumbline_runtime::{Command, Error, Streams};
 use plumbline_service::request;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, stderr, stdin, stdout};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, empty, stderr, stdin, stdout};
 
 use crate::args::{Exec, Machine, Through};
 use crate::failure::{DONE, Failure, Result};
@@ -29,7 +29,9 @@ pub(super) async fn exec(settings: &Settings, exec: Exec) -> Result<u8> {
     command.timeout = exec.timeout.map(|seconds| Duration::from_secs(seconds.get()));
     let mut output = stdout();
     let mut errors = stderr();
-    let streams = Streams { stdin: &mut stdin(), stdout: &mut output, stderr: &mut errors };
+    let input: &mut (dyn AsyncRead + Send + Unpin) =
+        if exec.no_stdin { &mut empty() } else { &mut stdin() };
+    let streams = Streams { stdin: input, stdout: &mut output, stderr: &mut errors };
     let status = service.exec(&machine, &command, streams, &Watcher::new().monitor).await;
     let flushed = output.flush().await.and(errors.flush().await);
     let status = status.map_err(|error| match error.status() {

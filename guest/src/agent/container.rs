@@ -42,8 +42,17 @@ pub(crate) fn image_user() -> Result<Option<String>> {
 
 /// The working folder that the image states.
 pub(crate) fn image_folder() -> Option<PathBuf> {
+    if !is_inside() {
+        return None;
+    }
     let folder = fs::read_link("/proc/1/cwd").ok()?;
-    if is_inside() && folder != Path::new("/") && folder.is_dir() { Some(folder) } else { None }
+    if folder != Path::new("/") && folder.is_dir() { Some(folder) } else { None }
+}
+
+/// The `HOME` that the image states. If it states none, the engine has set root's.
+pub(crate) fn image_home() -> Option<String> {
+    let home = std::env::var("HOME").ok()?;
+    if is_inside() && !matches!(home.as_str(), "" | "/" | "/root") { Some(home) } else { None }
 }
 
 /// The numbers in one of the control group's files, under its name in version 2 or in version 1.

@@ -1,135 +1,154 @@
-//! Runs a command for a client, and ends all that it started if the client or the time runs out.
+//! Has a subreaper run a command for a client, and passes its streams on.
 
-use std::ffi::CString;
-use std::io::{self, ErrorKind, PipeReader, Read};
-use std::os::fd::AsFd;
-use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
-use std::process::ExitStatus;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread;
-use std::time::Duration;
+use std::io::{self, BufRead, BufReader, IoSlice, PipeReader, PipeWriter, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::Child;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::unistd::{Gid, Uid};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 
 use crate::failure::{Context, Failure, Result};
 use crate::line::{Caller, Input};
-use crate::subreaper::{Identity, Pipes, Subreaper};
+use crate::subreaper::{self, Order, Report};
 use crate::users::Users;
 use crate::wire::frame::{CHUNK, Kind};
 use crate::wire::{Command, Exit};
 use crate::{container, process, sys, thread_pool};
 
-const TICK: Duration = Duration::from_millis(100);
+const TICK_MS: u16 = 100;
 
-pub(crate) fn run(request: &Command, caller: &Caller, mut input: Input) -> Result<Exit> {
-    let (command, identity) = prepare(request)?;
-    let (mut subreaper, pipes) = match Subreaper::start(command, identity) {
-        Ok(started) => started,
-        Err(error) => return not_started(request, &error, caller),
-    };
-    let Pipes { mut stdin, stdout, stderr, mut status } = pipes;
-    if input.has_ended() {
+pub(crate) fn run(command: Command, caller: &Caller, input: Input) -> Result<Exit> {
+    let order = order(command)?;
+    let (stdin_reader, stdin) = io::pipe()?;
+    let (stdout, stdout_writer) = io::pipe()?;
+    let (stderr, stderr_writer) = io::pipe()?;
+    let mut streams = vec![stdin_reader.into(), stdout_writer.into(), stderr_writer.into()];
+    if order.command.has_no_input {
         drop(stdin);
     } else {
-        thread_pool::spawn(move || drop(io::copy(&mut input, &mut stdin)))?;
+        let (whole_reader, whole) = io::pipe()?;
+        streams.extend([OwnedFd::from(stdin.try_clone()?), whole_reader.into()]);
+        thread_pool::spawn(move || feed(input, stdin, whole))?;
     }
     let mut outputs = vec![
         Output { pipe: stdout, kind: Kind::Data },
         Output { pipe: stderr, kind: Kind::Stderr },
     ];
-
-    let timed_out = AtomicBool::new(false);
-    thread::scope(|scope| {
-        let (_relaying, relay_ended) = mpsc::channel();
-        if let Some(timeout) = &request.timeout {
-            // A thread of its own, because a client that reads slowly holds up the relay.
-            let enforce = || enforce(*timeout, relay_ended, &subreaper, &status, &timed_out);
-            thread::Builder::new().spawn_scoped(scope, enforce)?;
+    // Made last, so that a failure ends the command before it closes the command's pipes.
+    let subreaper = Subreaper::given(&order, streams)?;
+    relay(&mut outputs, &subreaper, caller)?;
+    let exit = match subreaper.report()? {
+        Report::Failed(reason) => return Err(Failure(reason)),
+        Report::NotLoaded { status, reason } => {
+            caller.send(Kind::Stderr, reason.as_bytes())?;
+            Exit::Code(status)
         }
-        relay(&mut outputs, &status, caller)
-    })?;
-    let mut raw = [0; 4];
-    status.read_exact(&mut raw).ok().context("the command's exit status was lost")?;
-    let status = ExitStatus::from_raw(i32::from_ne_bytes(raw));
-    let exit = if timed_out.into_inner() {
-        Exit::TimedOut
-    } else {
-        subreaper.release();
-        status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code)
+        Report::Ended { exit, takes_another } => {
+            if takes_another {
+                *idle() = Some(subreaper);
+            }
+            exit
+        }
     };
     outputs.into_iter().try_for_each(|output| output.finish(caller))?;
     Ok(exit)
 }
 
-/// Kills the command with all that it started, if it still runs after `timeout`.
-fn enforce(
-    timeout: Duration,
-    relay_ended: Receiver<()>,
-    subreaper: &Subreaper,
-    status: &PipeReader,
-    timed_out: &AtomicBool,
-) {
-    let still_relaying_after =
-        |wait| relay_ended.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
-    if !still_relaying_after(timeout) {
-        return;
+fn order(mut command: Command) -> Result<Order> {
+    if let Some(home) = container::image_home() {
+        command.env.entry("HOME".into()).or_insert(home);
     }
-    // The command may have ended long ago, with only its output waiting for the client.
-    let mut status = [PollFd::new(status.as_fd(), PollFlags::POLLIN)];
-    if poll(&mut status, PollTimeout::ZERO) == Ok(1) {
-        return;
-    }
-    timed_out.store(true, Ordering::Relaxed);
-    subreaper.kill_descendants();
-    // One of them may have forked just before it was killed.
-    while still_relaying_after(TICK) {
-        subreaper.kill_descendants();
-    }
-}
-
-fn prepare(request: &Command) -> Result<(std::process::Command, Identity)> {
-    let (program, arguments) = request.argv.split_first().context("the command is empty")?;
-    let (user, groups) =
-        match request.user.clone().map_or_else(container::image_user, |it| Ok(Some(it)))? {
-            Some(stated) if container::is_inside() => Users::as_an_image_states(&stated)?,
-            named => Users::to_run_as(named.as_deref())?,
-        };
-    let home = Path::new(if Path::new(&user.home).is_dir() { user.home.as_str() } else { "/" });
-    let stated = if request.user.is_none() { container::image_folder() } else { None };
-    let home = stated.as_deref().unwrap_or(home);
-    let folder = request.cwd.as_ref().map_or_else(|| home.to_owned(), |cwd| home.join(cwd));
-    if !folder.is_dir() {
-        return Err(Failure(format!("there is no folder {} to run in", folder.display())));
-    }
-    let mut command = process::command(program);
-    command.args(arguments).env("HOME", &user.home).env("SHELL", &user.shell);
-    command.env("USER", &user.name).env("LOGNAME", &user.name).envs(&request.env);
-    let identity = Identity {
-        uid: Uid::from_raw(user.uid),
-        gid: Gid::from_raw(user.gid),
-        groups: groups.into_iter().map(Gid::from_raw).collect(),
-        folder: CString::new(folder.into_os_string().into_encoded_bytes())?,
+    let (stated, folder) = match &command.user {
+        Some(named) => (named.clone(), None),
+        None => (container::image_user()?.unwrap_or_default(), container::image_folder()),
     };
-    Ok((command, identity))
+    let (user, groups) = Users::as_an_image_states(&stated)?;
+    Ok(Order { command, user, groups, folder })
 }
 
-/// Answers as a shell would.
-fn not_started(request: &Command, error: &io::Error, caller: &Caller) -> Result<Exit> {
-    let program: String = request.argv.iter().take(1).flat_map(|p| p.chars()).take(1024).collect();
-    caller.send(Kind::Stderr, format!("{program}: {error}\n").as_bytes())?;
-    Ok(Exit::Code(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
+/// Closes `stdin` at the end of the input. If the input is cut short, it stays open until nobody reads it.
+fn feed(mut input: Input, mut stdin: PipeWriter, mut whole: PipeWriter) {
+    if io::copy(&mut input, &mut stdin).is_ok() {
+        let _ = whole.write_all(&[0]);
+        return;
+    }
+    let mut unread = [PollFd::new(stdin.as_fd(), PollFlags::empty())];
+    while poll(&mut unread, PollTimeout::NONE) == Err(Errno::EINTR) {}
 }
 
-/// Passes output on until the command itself has ended.
-fn relay(outputs: &mut Vec<Output>, status: &PipeReader, caller: &Caller) -> Result {
+/// The agent's hold on a subreaper. Dropping it ends a command that still runs, with all that it started.
+struct Subreaper {
+    child: Child,
+    socket: UnixStream,
+}
+
+fn idle() -> MutexGuard<'static, Option<Subreaper>> {
+    static IDLE: Mutex<Option<Subreaper>> = Mutex::new(None);
+    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Subreaper {
+    /// The idle one or a new one, which has been given `order`.
+    fn given(order: &Order, streams: Vec<OwnedFd>) -> Result<Self> {
+        let mut line = serde_json::to_vec(order)?;
+        line.push(b'\n');
+        let waiting = idle().take();
+        // Somebody may have killed it.
+        if let Some(waiting) = waiting
+            && waiting.send(&line, &streams).is_ok()
+        {
+            return Ok(waiting);
+        }
+        let (socket, theirs) = UnixStream::pair()?;
+        let child =
+            process::agent(&[subreaper::COMMAND.into()]).stdin(OwnedFd::from(theirs)).spawn();
+        let new = Self { child: child.context("start the command")?, socket };
+        new.send(&line, &streams).context("start the command")?;
+        Ok(new)
+    }
+
+    fn send(&self, line: &[u8], streams: &[OwnedFd]) -> io::Result<()> {
+        self.wake();
+        let numbers: Vec<_> = streams.iter().map(AsRawFd::as_raw_fd).collect();
+        let rights = [ControlMessage::ScmRights(&numbers)];
+        let socket = self.socket.as_raw_fd();
+        let sent = sendmsg::<()>(socket, &[IoSlice::new(line)], &rights, MsgFlags::empty(), None)?;
+        (&self.socket).write_all(&line[sent..])
+    }
+
+    /// Somebody may have stopped it.
+    fn wake(&self) {
+        let _ = kill(process::pid(&self.child), Signal::SIGCONT);
+    }
+
+    fn report(&self) -> Result<Report> {
+        let mut line = Vec::new();
+        let read = BufReader::new(&self.socket).read_until(b'\n', &mut line);
+        let report = read.ok().and_then(|_| serde_json::from_slice(&line).ok());
+        report.context("the command's exit status was lost")
+    }
+}
+
+impl Drop for Subreaper {
+    fn drop(&mut self) {
+        let _ = self.socket.shutdown(Shutdown::Both);
+        self.wake();
+        let _ = self.child.wait();
+    }
+}
+
+/// Passes output on until the subreaper has something to report.
+fn relay(outputs: &mut Vec<Output>, subreaper: &Subreaper, caller: &Caller) -> Result {
     let mut buffer = Vec::new();
     while !caller.is_gone() {
-        let pipes = outputs.iter().map(|output| output.pipe.as_fd()).chain([status.as_fd()]);
+        let pipes = outputs.iter().map(|it| it.pipe.as_fd()).chain([subreaper.socket.as_fd()]);
         let mut pipes: Vec<_> = pipes.map(|pipe| PollFd::new(pipe, PollFlags::POLLIN)).collect();
-        poll(&mut pipes, PollTimeout::try_from(TICK)?)?;
+        poll(&mut pipes, TICK_MS)?;
         let mut ready: Vec<bool> = pipes.iter().map(|pipe| pipe.any() == Some(true)).collect();
         // A pipe that is empty, and that nobody can write to.
         let has_ended: Vec<_> =

@@ -123,20 +123,12 @@ pub(crate) struct Input {
     chunk: io::Cursor<Vec<u8>>,
 }
 
-impl Input {
-    /// Whether the call's only input, of which nothing has been read, is known to be empty.
-    pub(crate) fn has_ended(&mut self) -> bool {
-        let Ok(first) = self.chunks.try_recv() else { return false };
-        self.chunk = io::Cursor::new(first);
-        self.chunk.get_ref().is_empty() || self.caller.send(Kind::Credit, &[]).is_err()
-    }
-}
-
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.chunk.position() == self.chunk.get_ref().len() as u64 {
             self.chunk = io::Cursor::new(self.chunks.recv().map_err(|_| gone())?);
-            self.caller.send(Kind::Credit, &[])?;
+            // What has arrived is read even if the client has left since.
+            let _ = self.caller.send(Kind::Credit, &[]);
         }
         self.chunk.read(buffer)
     }
@@ -236,9 +228,7 @@ impl Reader {
         self.running =
             Some(Running { caller: caller.clone(), input: sender, last_heartbeat: Instant::now() });
         let work = move || {
-            if caller.send(Kind::Alive, &[]).is_ok() {
-                answer(&request, &caller, input);
-            }
+            answer(&request, &caller, input);
             caller.over.store(true, Ordering::Relaxed);
         };
         if log(crate::thread_pool::spawn(work).map_err(Into::into)).is_none() {

@@ -55,6 +55,7 @@ fn main() -> ExitCode {
         [_, "container", ref entry @ ..] => container_init::run(entry),
         [_, "entry", user, program, ref rest @ ..] => container_init::enter(user, program, rest),
         [_, "install", metadata] => install::as_service(metadata),
+        [_, subreaper::COMMAND] => subreaper::run(),
         [_, "restore"] => converge::restore_machine(),
         [_, stand_in::COMMAND, transport, _port, name] => stand_in::run(transport, name),
         _ => Err(Failure("plumbline starts this program inside a guest".into())),

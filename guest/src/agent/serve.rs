@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 
 use crate::failure::{Context, Failure, Result, log};
 use crate::line::{self, Caller, Handler, Input, Medium};
-use crate::wire::frame::CHUNK;
+use crate::wire::frame::{CHUNK, Kind};
 use crate::wire::{PORTS, Reply, Request, port_name, tree};
 use crate::{container, converge, disk, episode, exec, init, observe, probe, process, state, sys};
 
@@ -91,6 +91,10 @@ pub(crate) fn on_socket(path: &str, when: Prepare) -> Result {
 
 fn answer(request: &[u8], caller: &Caller, input: Input) {
     let request = serde_json::from_slice(request).context("the agent does not know this request");
+    let is_expected = matches!(&request, Ok(Request::Exec(command)) if command.follows_a_greeting);
+    if caller.is_gone() || !is_expected && caller.send(Kind::Alive, &[]).is_err() {
+        return;
+    }
     let reply = request.and_then(|request| carry_out(request, caller, input));
     // With the client gone, there is nobody to tell.
     let _ = caller.reply(&reply.unwrap_or_else(|failure| Reply::Failed(failure.0)));
@@ -119,7 +123,7 @@ fn carry_out(request: Request, caller: &Caller, mut input: Input) -> Result<Repl
             Reply::Converged(changes)
         }
         Request::Observe(survey) => Reply::Observed(Box::new(observe::answer(survey)?)),
-        Request::Exec(command) => Reply::Exited(exec::run(&command, caller, input)?),
+        Request::Exec(command) => Reply::Exited(exec::run(command, caller, input)?),
         Request::CopyIn { source, destination } => copy_in(&source, &destination, input)?,
         Request::CopyOut { source } => {
             tree::pack(source.as_ref(), &mut BufWriter::with_capacity(CHUNK, caller.clone()))?;

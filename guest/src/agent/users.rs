@@ -65,6 +65,7 @@ impl Table {
     }
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct User {
     pub(crate) name: String,
     pub(crate) uid: u32,
@@ -74,9 +75,28 @@ pub(crate) struct User {
 }
 
 impl User {
-    fn unlisted(name: &str, uid: u32, home: &str) -> Self {
-        Self { name: name.into(), uid, gid: 0, home: home.into(), shell: "/bin/sh".into() }
+    /// A row of /etc/passwd. Its last fields may be missing.
+    fn of(row: &[String]) -> Option<Self> {
+        let text = |index: usize, usual: &str| match row.get(index) {
+            Some(text) if !text.is_empty() => text.clone(),
+            _ => usual.to_owned(),
+        };
+        let id = |index: usize| row.get(index)?.parse().ok().filter(|id| *id != u32::MAX);
+        let name = text(0, "");
+        Some(Self { name, uid: id(2)?, gid: id(3)?, home: text(5, "/"), shell: text(6, "/bin/sh") })
     }
+
+    fn unlisted(uid: u32) -> Self {
+        let (name, home) = if uid == 0 { ("root".into(), "/root") } else { (uid.to_string(), "/") };
+        Self { name, uid, gid: 0, home: home.into(), shell: "/bin/sh".into() }
+    }
+}
+
+/// The id that `text` is, unless it is a name. To the kernel, the highest would mean "stay root".
+fn number(text: &str) -> Result<Option<u32>> {
+    let Ok(number) = text.parse::<i128>() else { return Ok(None) };
+    let id = i32::try_from(number).ok().and_then(|id| u32::try_from(id).ok());
+    id.context(format_args!("the id {text} is not between 0 and {}", i32::MAX)).map(Some)
 }
 
 pub(crate) struct Users {
@@ -112,36 +132,33 @@ impl Users {
         })
     }
 
-    /// A user, by name or number, and its groups. Root can run commands whatever has become of the
-    /// databases, so that it can mend them.
-    pub(crate) fn to_run_as(user: Option<&str>) -> Result<(User, Vec<u32>)> {
-        let look_up = |name: &str| -> Result<_> {
-            let users = Self::read()?;
-            let by_number = || users.find(&users.passwd.name_of(name.parse().ok()?));
-            let user = users.find(name).or_else(by_number);
-            let user = user.context(format_args!("there is no user {name:?}"))?;
-            let groups = users.groups_of(&user.name);
-            let groups = groups.iter().filter_map(|group| users.group.id_of(group));
-            let groups = groups.chain([user.gid]).collect();
-            Ok((user, groups))
-        };
-        let root = || (User::unlisted("root", 0, "/root"), vec![0]);
-        user.map_or_else(|| Ok(look_up("root").unwrap_or_else(|_| root())), look_up)
-    }
-
-    /// The user and the groups that `USER` or `USER:GROUP` stands for. A number needs no row in the databases.
+    /// The user and the groups that `USER` or `USER:GROUP` stands for, as under Docker. A number needs no row in
+    /// the databases. No user means root, whatever has become of them, so that root can mend them.
     pub(crate) fn as_an_image_states(stated: &str) -> Result<(User, Vec<u32>)> {
-        let (name, group) = stated.split_once(':').map_or((stated, None), |(u, g)| (u, Some(g)));
-        let (mut user, groups) = match (Self::to_run_as(Some(name)), name.parse()) {
-            (Ok(known), _) => known,
-            (Err(_), Ok(uid)) => (User::unlisted(name, uid, "/"), Vec::new()),
-            (Err(unknown), Err(_)) => return Err(unknown),
+        let (name, group) = stated.split_once(':').unwrap_or((stated, ""));
+        let read = |path| match Table::read(path) {
+            Err(_) if matches!(stated, "" | "0") => Ok(Table { path, rows: Vec::new() }),
+            read => read,
         };
-        let Some(group) = group else { return Ok((user, groups)) };
-        let found = Self::read()?.group.id_of(group).or(group.parse().ok());
-        let gid = found.context(format_args!("there is no group {group:?}"))?;
-        user.gid = gid;
-        Ok((user, vec![gid]))
+        let uid = if name.is_empty() { Some(0) } else { number(name)? };
+        let passwd = read("/etc/passwd")?;
+        let mut users = passwd.rows.iter().filter_map(|row| User::of(row));
+        let found = users.find(|user| uid.map_or(user.name == name, |uid| user.uid == uid));
+        let is_listed = found.is_some();
+        let found = found.or(uid.map(User::unlisted));
+        let mut user = found.context(format_args!("there is no user {name:?}"))?;
+        let groups = read("/etc/group")?;
+        let mut gids = BTreeSet::new();
+        if !group.is_empty() {
+            let found = number(group)?.or(groups.id_of(group));
+            user.gid = found.context(format_args!("there is no group {group:?}"))?;
+        } else if is_listed {
+            let has_user = |members: &String| members.split(',').any(|it| it == user.name);
+            let rows = groups.rows.iter().filter(|row| row.get(3).is_some_and(has_user));
+            gids.extend(rows.filter_map(|row| row[2].parse::<u32>().ok()));
+        }
+        gids.insert(user.gid);
+        Ok((user, gids.into_iter().collect()))
     }
 
     fn members(&self, group: &str) -> impl Iterator<Item = &str> {

@@ -46,29 +46,36 @@ impl Call {
         patience: Duration,
         limit: Limit,
     ) -> Result<Self, Error> {
+        let has_no_input = matches!(request, Request::Exec(command) if command.has_no_input);
         let request = serde_json::to_vec(request).map_err(io::Error::from)?;
         if request.len() > MESSAGE_LIMIT {
             return Err(Error::TooLarge);
         }
         let mut call = Self {
+            is_accepted: line.is_greeted,
             line,
             id: random()?,
             patience,
             limit,
             since: Instant::now(),
             last_heard: Instant::now(),
-            is_accepted: false,
             credit: WINDOW,
             decoder: Decoder::default(),
             frames: VecDeque::new(),
             buffer: vec![0; CHUNK],
         };
-        call.send(&frame::encode_message(call.id, &request)).await?;
+        let mut frames = frame::encode_message(call.id, &request);
+        // An earlier release's agent knows of no other end of the input.
+        if has_no_input {
+            frames.extend(frame::encode(call.id, Kind::DataEnd, &[]));
+        }
+        call.send(&frames).await?;
         Ok(call)
     }
 
     /// The line of a call that has had its last reply.
-    pub(super) fn into_line(self) -> Line {
+    pub(super) fn into_line(mut self) -> Line {
+        self.line.is_greeted = true;
         self.line
     }
 

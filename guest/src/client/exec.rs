@@ -2,11 +2,13 @@
 
 use std::io::Cursor;
 
-use tokio::io::{AsyncRead, AsyncWrite};
+use futures_util::FutureExt;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 
 use super::Agent;
-use super::call::{Limit, OUT_OF_TURN};
+use super::call::{Call, Limit, OUT_OF_TURN};
 use super::transport::Length;
+use crate::wire::frame::CHUNK;
 use crate::wire::{Reply, Request};
 use crate::{Command, Error, Exit};
 
@@ -28,7 +30,7 @@ impl Agent {
     /// Runs a command, with its three streams connected as they flow.
     ///
     /// If the future is dropped, or this process dies, the command ends with every process that it
-    /// started. What a command leaves running when it ends by itself stays.
+    /// started, and never sees the end of its input. What a command leaves running when it ends by itself stays.
     pub async fn exec(
         &self,
         command: &Command,
@@ -38,8 +40,16 @@ impl Agent {
     ) -> Result<Exit, Error> {
         let limit = command.timeout.map(|timeout| timeout.saturating_add(self.patience));
         let limit = limit.map_or(Limit::None, Limit::Total);
-        let mut call = self.call(&Request::Exec(command.clone()), Length::Long, limit).await?;
-        match call.exchange(Some(stdin), stdout, stderr).await? {
+        let line = self.line(Length::Long).await?;
+        // Each frame that need not be sent saves an emulated guest a millisecond.
+        let mut stdin = BufReader::with_capacity(CHUNK, stdin);
+        let has_no_input =
+            stdin.fill_buf().now_or_never().transpose()?.is_some_and(<[u8]>::is_empty);
+        let command =
+            Command { has_no_input, follows_a_greeting: line.is_greeted, ..command.clone() };
+        let mut call = Call::start(line, &Request::Exec(command), self.patience, limit).await?;
+        let stdin = if has_no_input { None } else { Some(stdin) };
+        match call.exchange(stdin, stdout, stderr).await? {
             Reply::Exited(exit) => Ok(exit),
             _ => Err(OUT_OF_TURN),
         }

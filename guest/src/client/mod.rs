@@ -139,6 +139,10 @@ impl Agent {
     }
 
     async fn call(&self, request: &Request, length: Length, limit: Limit) -> Result<Call, Error> {
+        Call::start(self.line(length).await?, request, self.patience, limit).await
+    }
+
+    async fn line(&self, length: Length) -> Result<Line, Error> {
         let greeted = self.greeted.lock().unwrap_or_else(PoisonError::into_inner).take();
         let line = match greeted.filter(|line| line.suits(length)) {
             Some(line) => line,
@@ -147,6 +151,6 @@ impl Agent {
         if self.episode.as_ref().is_some_and(|(file, then)| std::fs::read(file).ok() != *then) {
             return Err(Error::Reset);
         }
-        Call::start(line, request, self.patience, limit).await
+        Ok(line)
     }
 }

@@ -61,6 +61,8 @@ pub(super) struct Line {
     _claim: Option<File>,
     /// Whether it is one of those that are kept for short calls.
     is_reserved: bool,
+    /// Whether the agent has answered on it.
+    pub(super) is_greeted: bool,
 }
 
 impl Line {
@@ -86,7 +88,9 @@ impl Transport {
         };
         loop {
             match connect(&socket).await {
-                Ok(stream) => return Ok(Line { stream, _claim: claim, is_reserved }),
+                Ok(stream) => {
+                    return Ok(Line { stream, _claim: claim, is_reserved, is_greeted: false });
+                }
                 Err(source) if source.kind() != ErrorKind::WouldBlock => {
                     return Err(Error::Unreachable { path: socket, source });
                 }

@@ -99,7 +99,7 @@ pub(crate) enum Reply {
 pub struct Command {
     /// The program, which is looked for on `PATH`, and its arguments.
     pub argv: Vec<String>,
-    /// A user's name or number. When `None` it is root, or the user that a container's image states.
+    /// `USER` or `USER:GROUP`, each a name or a number. When `None` it is root, or the user that a container's image states.
     pub user: Option<String>,
     /// Where it runs, absolute or from where it would run without: the user's home, or with no user named,
     /// the working folder that a container's image states.
@@ -108,6 +108,12 @@ pub struct Command {
     pub env: BTreeMap<String, String>,
     /// When to end it, with every process that it started.
     pub timeout: Option<Duration>,
+    /// Whether its input is known to be empty.
+    #[serde(default)]
+    pub(crate) has_no_input: bool,
+    /// Whether the client has just heard from the agent, and so needs no sign of life at once.
+    #[serde(default)]
+    pub(crate) follows_a_greeting: bool,
 }
 
 impl Command {

@@ -224,3 +224,78 @@ async fn an_agent_that_is_killed_comes_back() {
     assert!(matches!(error, Error::Interrupted), "{error}");
     lab.eventually("true").await;
 }
+
+#[tokio::test]
+async fn a_user_and_a_group_are_names_or_numbers_as_under_docker() {
+    let lab = Lab::one_node().await;
+    lab.sh("echo 'ann:x:70:71::/tmp' >>/etc/passwd; printf 'ops:x:72:bob,ann\\nweb:x:73:\\n' >>/etc/group")
+        .await;
+    let run = async |user: &str| {
+        let script = "echo $(id -u) $(id -g) $(grep ^Groups /proc/self/status) $HOME";
+        let mut command = Command::new(["sh", "-c", script]);
+        command.user = Some(user.into());
+        let output = lab.agent().output(&command, b"").await;
+        output.map_or_else(|error| error.to_string(), |it| String::from_utf8(it.stdout).unwrap())
+    };
+    for (user, seen) in [
+        ("ann", "70 71 Groups: 71 72 /tmp\n"),
+        ("70", "70 71 Groups: 71 72 /tmp\n"),
+        ("ann:", "70 71 Groups: 71 72 /tmp\n"),
+        ("ann:web", "70 73 Groups: 73 /tmp\n"),
+        ("1234", "1234 0 Groups: 0 /\n"),
+        ("1234:1234", "1234 1234 Groups: 1234 /\n"),
+        (":web", "0 73 Groups: 73 /root\n"),
+        ("ann:none", "in the guest: there is no group \"none\""),
+        ("4294967295", "in the guest: the id 4294967295 is not between 0 and 2147483647"),
+        ("ann:-1", "in the guest: the id -1 is not between 0 and 2147483647"),
+    ] {
+        assert_eq!(run(user).await, seen, "{user}");
+    }
+    lab.sh("rm /etc/passwd; mkdir /etc/passwd").await;
+    assert_eq!(lab.sh("id -u").await, "0\n");
+}
+
+#[tokio::test]
+async fn input_that_is_cut_short_never_ends() {
+    let lab = Lab::one_node().await;
+    let reader = "cat | (cat >/tmp/part && mv /tmp/part /tmp/whole)";
+    let command = Command::new(["sh", "-c", &format!("echo $PPID >/tmp/parent; {reader}")]);
+    let kill_the_agent = "kill -9 $(cut -d' ' -f4 /proc/$(cat /tmp/parent)/stat)";
+    for by in ["true", "true", "true", kill_the_agent] {
+        let (mut typed, stdin) = duplex(64);
+        typed.write_all(b"half").await.unwrap();
+        let cut = async {
+            lab.eventually("grep half /tmp/part").await;
+            let _ = lab.agent().output(&Command::new(["sh", "-c", by]), b"").await;
+        };
+        tokio::select! {
+            ended = lab.agent().exec(&command, stdin, sink(), sink()) => drop(ended.unwrap_err()),
+            () = cut => {}
+        }
+        lab.eventually("! pidof cat").await;
+        lab.sh("rm /tmp/part; [ ! -e /tmp/whole ]").await;
+    }
+}
+
+#[tokio::test]
+async fn a_subreaper_serves_until_a_command_leaves_something_running() {
+    let lab = Lab::one_node().await;
+    let first = lab.sh("echo $PPID").await;
+    assert_eq!(lab.sh("sleep 9001 & echo $PPID").await, first);
+    let mut command = Command::new(["sleep", "9000"]);
+    command.timeout = Some(Duration::ZERO);
+    assert_eq!(lab.agent().output(&command, b"").await.unwrap().exit, Exit::TimedOut);
+    assert_eq!(lab.sh(&format!("echo {SLEEPERS}")).await, "1\n");
+}
+
+#[tokio::test]
+async fn a_timeout_covers_the_loading_of_the_program() {
+    let lab = Lab::one_node().await;
+    // Each entry of this search path takes 80,000 steps to follow, and none has the program.
+    lab.sh("cd /root; ln -s $(yes ./ | head -2000 | tr -d '\\n') l; ln -s $(yes l/ | head -39 | tr -d '\\n') m")
+        .await;
+    let mut command = Command::new(["program"]);
+    command.env.insert("PATH".into(), "m:".repeat(60_000));
+    command.timeout = Some(Duration::from_millis(100));
+    assert_eq!(lab.agent().output(&command, b"").await.unwrap().exit, Exit::TimedOut);
+}
