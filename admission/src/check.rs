@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::LazyLock;
 
-use plumbline_contracts::{Address, Concern, InstanceName, Strength};
+use plumbline_contracts::{Address, Concern, Fix, InstanceName, Strength};
 use serde::{Deserialize, Serialize};
 
 use crate::{Refusal, Rule, Subject, Violation};
@@ -92,10 +92,18 @@ impl CheckResults {
         self
     }
 
-    /// Passes if every failure is `spared`.
-    pub(crate) fn require(&self, spared: impl Fn(&Check) -> bool) -> Result<(), Refusal> {
+    /// Passes if every failure is `spared`. `repairs` is the drift that the operation set out to repair.
+    pub(crate) fn require(
+        &self,
+        spared: impl Fn(&Check) -> bool,
+        repairs: &[Check],
+    ) -> Result<(), Refusal> {
         Refusal::unless_none(self.failures().filter(|check| !spared(check)).filter_map(|check| {
-            Some(Violation::new(check.rule?, "runtime.realization-diverged", &check.address, check))
+            let violation =
+                Violation::new(check.rule?, "runtime.realization-diverged", &check.address, check);
+            let is_it = |it: &Check| it.subject == check.subject && it.instance == check.instance;
+            let fix = if repairs.iter().any(is_it) { check.fix() } else { None };
+            Some(Violation { fix, ..violation })
         }))
     }
 }
@@ -123,6 +131,27 @@ impl fmt::Display for Check {
 }
 
 impl Check {
+    /// What repairs its failure if applying the scenario does not: an apply restores only what it has set up, and
+    /// knows nothing of a guest's own firewall, services or system files.
+    pub fn fix(&self) -> Option<Fix> {
+        if self.rule.is_none() || self.instance.is_none() || self.strength != Strength::Guest {
+            return None;
+        }
+        match (self.concern?, &self.subject) {
+            (Concern::OperatingSystem, _) => Some(Fix::Replace),
+            (
+                Concern::Acl
+                | Concern::Service
+                | Concern::ResourceAllocation
+                | Concern::Architecture,
+                _,
+            )
+            | (Concern::Topology, Subject::Mount(_))
+            | (_, Subject::Name(_)) => Some(Fix::RestartOrReplace),
+            _ => None,
+        }
+    }
+
     /// Whether a participant could have caused its failure. None can change a rule.
     pub(crate) fn is_about_a_guest(&self) -> bool {
         self.instance.is_some()

@@ -29,6 +29,10 @@ pub enum Subject {
     Account(Username),
     /// The volume that is mounted at this path.
     Mount(GuestPath),
+    /// What a machine resolves this name to.
+    Name(String),
+    /// The MTU of a machine's NIC on the switch with this name.
+    Mtu(String),
     /// Anything else, such as `RAM`. These words are for people: add a variant before deciding anything by them.
     Other(String),
 }
@@ -57,6 +61,8 @@ impl Subject {
                 Some(Self::Listener { port: port.parse().ok()?, protocol: protocol.parse().ok()? })
             }
             ("connection", _) => Some(Self::Connection(name.to_owned())),
+            ("name", _) => Some(Self::Name(name.to_owned())),
+            ("MTU", _) => Some(Self::Mtu(name.strip_prefix("on ")?.to_owned())),
             ("file", _) => name.parse().ok().map(Self::File),
             ("account", _) => name.parse().ok().map(Self::Account),
             ("mount", _) => name.parse().ok().map(Self::Mount),
@@ -75,6 +81,8 @@ impl fmt::Display for Subject {
             Self::File(path) => write!(f, "file {}", printable(path.as_str())),
             Self::Account(name) => write!(f, "account {name}"),
             Self::Mount(path) => write!(f, "mount {}", printable(path.as_str())),
+            Self::Name(name) => write!(f, "name {name}"),
+            Self::Mtu(switch) => write!(f, "MTU on {switch}"),
             Self::Other(words) => f.write_str(words),
         }
     }

@@ -14,7 +14,7 @@ use crate::domain::{DomainFacts, Hypervisor};
 use crate::firmware::Uefi;
 use crate::images::Firmware;
 use crate::installation::Installation;
-use crate::programs::{LIBVIRTD, MKE2FS, MMDEBSTRAP, QEMU, QEMU_IMG, VIRTLOGD};
+use crate::programs::{DEBUGFS, LIBVIRTD, MKE2FS, MMDEBSTRAP, QEMU, QEMU_IMG, VIRTLOGD};
 use crate::range::Range;
 
 const OLDEST_LIBVIRT: &str = "9.0";
@@ -45,7 +45,7 @@ pub(crate) fn require_tools(
         LIBVIRTD.path()?;
         VIRTLOGD.path()?;
     }
-    for program in [QEMU, QEMU_IMG, MKE2FS] {
+    for program in [QEMU, QEMU_IMG, MKE2FS, DEBUGFS] {
         program.path()?;
     }
     installation.allow_emulation(acceleration::obstacle())?;

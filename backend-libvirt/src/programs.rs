@@ -8,4 +8,5 @@ pub(crate) const VIRTLOGD: Program =
 pub(crate) const QEMU: Program = Program::new("qemu-system-x86_64", "qemu-system-x86");
 pub(crate) const QEMU_IMG: Program = Program::new("qemu-img", "qemu-utils");
 pub(crate) const MKE2FS: Program = Program::new("mke2fs", "e2fsprogs");
+pub(crate) const DEBUGFS: Program = Program::new("debugfs", "e2fsprogs");
 pub(crate) const MMDEBSTRAP: Program = Program::new("mmdebstrap", "mmdebstrap");

@@ -22,6 +22,9 @@ pub(crate) fn hint(fix: &Fix, place: &str) -> String {
         Fix::Rebuild => "pass `--rebuild` to `plumbline reset`".to_owned(),
         Fix::GiveLease => "pass `--lease LEASE`".to_owned(),
         Fix::Replace => "`plumbline replace RANGE INSTANCE` makes the machine anew".to_owned(),
+        Fix::RestartOrReplace => "for a change inside a machine that an apply does not undo, run \
+            `plumbline restart RANGE INSTANCE`, or else `plumbline replace RANGE INSTANCE`"
+            .to_owned(),
         Fix::Exec => "use `plumbline exec RANGE INSTANCE -- sh -i`".to_owned(),
         Fix::ShowStatus => "`plumbline status RANGE` shows its machines".to_owned(),
         Fix::Destroy => "`plumbline destroy RANGE` removes a range".to_owned(),

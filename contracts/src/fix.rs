@@ -37,6 +37,8 @@ pub enum Fix {
     },
     /// Make a machine anew.
     Replace,
+    /// Start a machine again, or else make it anew, to undo what was changed inside it.
+    RestartOrReplace,
     /// Run a command in the machine.
     Exec,
     /// Look up the range's machines.

@@ -218,6 +218,12 @@ pub struct GuestFacts {
     pub default_routes: BTreeSet<IpAddr>,
     /// What its resolver answered for each name that it was asked for; empty when nothing.
     pub lookups: BTreeMap<String, BTreeSet<IpAddr>>,
+    /// The same for the names that it must know without DNS, such as `localhost`. An older agent leaves them out.
+    pub local_lookups: BTreeMap<String, BTreeSet<IpAddr>>,
+    /// Its routes through a gateway to the subnets that it was asked about; `None` if it cannot tell.
+    pub routes: Option<BTreeSet<RouteFacts>>,
+    /// The MTU of each NIC, if it can tell.
+    pub mtus: BTreeMap<Mac, u32>,
     /// The ports on which it listens to the network.
     pub listeners: BTreeSet<(Protocol, u16)>,
     /// Each path that it was asked about, and each that it still holds as placed; `None` when nothing is there.
@@ -228,6 +234,17 @@ pub struct GuestFacts {
     pub packages: BTreeMap<String, Option<String>>,
     /// The volumes that are mounted.
     pub mounts: BTreeMap<GuestPath, MountFacts>,
+}
+
+/// One route in force.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RouteFacts {
+    /// The subnet that it leads to.
+    pub to: IpNet,
+    /// Its gateway.
+    pub via: IpAddr,
+    /// The only source address that it holds for.
+    pub from: Option<IpAddr>,
 }
 
 /// An operating system, in RAES's terms.
@@ -289,6 +306,36 @@ pub struct AccountFacts {
     pub disabled: bool,
     /// The digest of each line of its authorized keys, trimmed; blank lines and comments aside.
     pub keys: BTreeSet<Digest>,
+    /// Its ids and its home folder, if the guest has a record of what they were when it was set up.
+    pub identity: Option<IdentityFacts>,
+}
+
+/// What no plan says of a user, and what must stay as it was set up.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IdentityFacts {
+    /// What it was then, by the guest's own record.
+    pub given: Identity,
+    /// What it is.
+    pub found: Identity,
+}
+
+/// A user's ids and home folder at one time.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Identity {
+    /// Its user id.
+    pub uid: u32,
+    /// The id of its primary group.
+    pub gid: u32,
+    /// The id of each of its groups.
+    pub groups: BTreeMap<String, u32>,
+    /// The other users that have its user id.
+    pub shared_with: BTreeSet<String>,
+    /// The path of its home.
+    pub home: String,
+    /// The owner of its home; `None` if no folder is there.
+    pub home_owner: Option<u32>,
 }
 
 /// A user's password field.

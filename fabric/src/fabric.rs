@@ -100,7 +100,7 @@ impl Fabric {
             return Err(Error::Absent);
         };
         let port = record.wiring.port(nic).ok_or(Error::UnplannedNic { mac: nic.mac })?;
-        links::attach(&range, source, interface, port, &record.wiring.switch_of(port).bridge())
+        links::attach(&range, source, interface, port, &record.wiring)
     }
 
     /// What the kernel holds now. The folder lends names to what is found, and nothing more.

@@ -8,14 +8,13 @@ use std::net::IpAddr;
 use std::path::Path;
 
 use ipnet::IpNet;
+use plumbline_projection::MTU;
 
 use crate::error::{Context, Result};
 use crate::kernel::{Kernel, Link, Route, is_link_local};
 use crate::namespace::Namespace;
 use crate::programs::{BRIDGE, IP};
 use crate::wiring::{Port, Switch, UPLINK, Wiring, is_port_name};
-
-const MTU: u32 = 1500;
 
 /// Bridge options that are kept off: the first holds a new port back for
 /// seconds, and the others would decide for themselves which frames pass.
@@ -64,7 +63,7 @@ pub(crate) fn attach(
     source: &Path,
     interface: &str,
     port: &Port,
-    bridge: &str,
+    wiring: &Wiring,
 ) -> Result<()> {
     let name = port.link.as_str();
     let source = Namespace::open(source)?
@@ -89,13 +88,14 @@ pub(crate) fn attach(
         source.within(|| IP.run_with(&action, &arguments, target.descriptor()?.into(), ""))?;
     }
     target.within(|| {
-        IP.run("plug in a port", &["-batch", "-"], &format!("{}\n", plug(name, bridge)))?;
+        let script = plug(name, &wiring.switch_of(port).bridge(), wiring.port_mtu) + "\n";
+        IP.run("plug in a port", &["-batch", "-"], &script)?;
         teach([port])
     })
 }
 
-fn plug(port: &str, bridge: &str) -> String {
-    format!("link set dev {port} mtu {MTU} master {bridge} up")
+fn plug(port: &str, bridge: &str, mtu: u32) -> String {
+    format!("link set dev {port} mtu {mtu} master {bridge} up")
 }
 
 /// Tells the bridges where each NIC starts out. A frame for an unknown address
@@ -112,7 +112,8 @@ pub(crate) fn teach<'a>(ports: impl IntoIterator<Item = &'a Port>) -> Result<()>
 
 pub(crate) fn differences(wiring: &Wiring, kernel: &Kernel) -> Vec<Difference> {
     let unclaimed = kernel.links.iter().map(|link| (link.name.as_str(), link)).collect();
-    let mut survey = Survey { unclaimed, routes: BTreeSet::new(), found: Vec::new() };
+    let port_mtu = wiring.port_mtu;
+    let mut survey = Survey { port_mtu, unclaimed, routes: BTreeSet::new(), found: Vec::new() };
     survey.loopback();
     for switch in &wiring.switches {
         survey.bridge(switch);
@@ -150,6 +151,7 @@ impl std::fmt::Display for Way {
 }
 
 struct Survey<'a> {
+    port_mtu: u32,
     /// The kernel's links that no part of the wiring has accounted for yet.
     unclaimed: BTreeMap<&'a str, &'a Link>,
     /// The routes that the parts seen so far need.
@@ -207,7 +209,7 @@ impl Survey<'_> {
                      {}\nlink set dev {name} up",
                     deleting(link),
                     deleting(end),
-                    plug(&port, &switch.bridge()),
+                    plug(&port, &switch.bridge(), self.port_mtu),
                 );
                 self.note(format!("{what} is missing"), create);
                 None
@@ -262,11 +264,14 @@ impl Survey<'_> {
     fn plugged(&mut self, link: &Link, switch: &Switch, what: &str) {
         let name = &link.name;
         let bridge = switch.bridge();
+        let plug = plug(name, &bridge, self.port_mtu);
         if link.master.as_ref() != Some(&bridge) {
-            self.note(format!("{what} is not plugged into its bridge"), plug(name, &bridge));
-        } else if link.is_restricted() || link.mtu != MTU {
-            let remedy = format!("link set dev {name} nomaster\n{}", plug(name, &bridge));
+            self.note(format!("{what} is not plugged into its bridge"), plug);
+        } else if link.is_restricted() {
+            let remedy = format!("link set dev {name} nomaster\n{plug}");
             self.note(format!("{what} has other settings"), remedy);
+        } else if link.mtu != self.port_mtu {
+            self.note(format!("{what} has other settings"), plug);
         } else {
             self.up(link, what);
         }

@@ -9,7 +9,7 @@ use std::net::Ipv6Addr;
 use ipnet::IpNet;
 use plumbline_contracts::net::Mac;
 use plumbline_contracts::{Address, Digest, InstanceName};
-use plumbline_projection::{Blueprint, Network, Nic};
+use plumbline_projection::{Blueprint, MAX_MTU, MTU, Network, Nic};
 use serde::{Deserialize, Serialize};
 
 use crate::egress::{Egress, Uplink};
@@ -33,6 +33,13 @@ pub(crate) struct Wiring {
     /// The node of each instance, whose rules it shares.
     pub(crate) nodes: BTreeMap<InstanceName, Address>,
     pub(crate) uplink: Option<Uplink>,
+    /// The MTU of every bridge port. A bridge takes on that of its ports.
+    #[serde(default = "port_mtu_of_earlier_releases")]
+    pub(crate) port_mtu: u32,
+}
+
+fn port_mtu_of_earlier_releases() -> u32 {
+    MTU
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -89,7 +96,7 @@ impl Wiring {
         };
         let instances = blueprint.instances.values();
         let nodes = instances.map(|it| (it.name.clone(), it.node.address.clone())).collect();
-        Ok(Self { switches, ports, nodes, uplink })
+        Ok(Self { switches, ports, nodes, uplink, port_mtu: MAX_MTU })
     }
 
     /// The switches that have a gateway, each with its address.

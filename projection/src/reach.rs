@@ -5,6 +5,7 @@
 //! receiver's list. The first of these that stops it is the one that counts it.
 
 mod probes;
+mod routes;
 
 use plumbline_contracts::net::{Direction, Protocol, RuleAction};
 use plumbline_contracts::{Address, Digest};

@@ -16,7 +16,11 @@ impl Judge<'_> {
             return self.stale(at, "the guest's answer");
         }
         self.system(at, instance, seen);
-        self.addresses(at.about(Concern::Network, Observer::GuestToo), instance, seen);
+        let network = at.about(Concern::Network, Observer::GuestToo);
+        self.addresses(network, instance, seen);
+        self.mtus(network, instance, seen);
+        self.routes(network, instance, seen);
+        self.names(network, instance, seen);
         for service in &instance.node.services {
             let listener = (service.protocol, service.port);
             let subject = Subject::Listener { port: service.port, protocol: service.protocol };
@@ -77,20 +81,6 @@ impl Judge<'_> {
                 let Some(held) = facts.interfaces.get(&nic.mac) else { return Finding::Missing };
                 // On plain layer 2 the guest's addresses are its own business.
                 Finding::of(nic.address.is_none() || held.iter().eq(&nic.address), list(held))
-            });
-        }
-        let routes = instance.default_routes();
-        if !routes.is_empty() {
-            self.check(at, Subject::other("default route"), list(&routes), seen, |facts| {
-                Finding::of(facts.default_routes.iter().eq(&routes), list(&facts.default_routes))
-            });
-        }
-        for lookup in &instance.lookups {
-            let subject = Subject::other(format_args!("name {}", lookup.name));
-            self.check(at, subject, list(&lookup.addresses), seen, |facts| {
-                let Some(answers) = facts.lookups.get(&lookup.name) else { return UNREPORTED };
-                let are_planned = answers.iter().all(|answer| lookup.addresses.contains(answer));
-                Finding::of(!answers.is_empty() && are_planned, list(answers))
             });
         }
     }

@@ -4,7 +4,9 @@ mod guest;
 mod machine;
 mod network;
 mod placements;
+mod routing;
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use plumbline_contracts::observed::{Observations, Observed};
@@ -26,14 +28,16 @@ pub(crate) fn judge(
     challenge: &Challenge,
     observations: &Observations,
 ) -> CheckResults {
-    let mut judge = Judge { blueprint, envelope, secrets, challenge, checks: Vec::new() };
+    let agreed_mtus = routing::with_agreed_mtus(blueprint, &observations.instances);
+    let mut judge =
+        Judge { blueprint, envelope, secrets, challenge, agreed_mtus, checks: Vec::new() };
     if observations.challenge.as_ref() != Some(challenge) {
         judge.stale(At::resource(&WHOLE_RANGE, Concern::Topology), "the host's answer");
     }
     judge.networks(&observations.fabric);
     judge.instances(&observations.instances, &observations.fabric);
     judge.volumes(&observations.volumes);
-    judge.probes(&observations.probes);
+    judge.probes(observations);
     for stray in &observations.strays {
         judge.unplanned(None, unplanned("object", stray), Strength::Daemon);
     }
@@ -46,6 +50,8 @@ struct Judge<'a> {
     envelope: &'a Envelope,
     secrets: &'a Secrets,
     challenge: &'a Challenge,
+    /// The switches whose NICs may have another MTU than the usual one.
+    agreed_mtus: BTreeSet<&'a Address>,
     checks: Vec<Check>,
 }
 

@@ -1,14 +1,18 @@
 //! Switches, rules, containment, and the connections that guests tried.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use plumbline_contracts::observed::{FabricFacts, NetworkFacts, Observed, ProbeFacts, RuleFacts};
-use plumbline_contracts::{Concern, Strength};
+use plumbline_contracts::observed::{
+    FabricFacts, NetworkFacts, Observations, Observed, ProbeFacts, RuleFacts,
+};
+use plumbline_contracts::{Concern, InstanceName, Strength};
 use plumbline_projection::{Expectation, Instance, Network, Rule};
 
-use super::{At, Finding, Judge, Observer, list, part, unplanned};
-use crate::Subject;
+use super::{At, Finding, Judge, Observer, list, part, routing, unplanned};
 use crate::check::WHOLE_RANGE;
+use crate::{Subject, Verdict};
+
+const NO_ROUTES: &str = "a machine from an earlier release lacks the route until it is restarted";
 
 impl Judge<'_> {
     pub(super) fn networks(&mut self, fabric: &Observed<FabricFacts>) {
@@ -96,7 +100,14 @@ impl Judge<'_> {
         });
     }
 
-    pub(super) fn probes(&mut self, seen: &BTreeMap<String, Observed<ProbeFacts>>) {
+    pub(super) fn probes(&mut self, observations: &Observations) {
+        let seen = &observations.probes;
+        let blueprint = self.blueprint;
+        let lacks_routes = |name: &InstanceName| {
+            !blueprint.instances[name].routes.is_empty()
+                && routing::guest(&observations.instances, name)
+                    .is_some_and(|it| it.routes.is_none())
+        };
         if self.claimed(Concern::Acl) != Strength::Guest && seen.is_empty() {
             return;
         }
@@ -106,9 +117,14 @@ impl Judge<'_> {
             let at = At { observer: Observer::GuestToo, ..at };
             let expected = if probe.expect == Expectation::Pass { "passes" } else { "denied" };
             let seen = seen.get(&probe.id).unwrap_or(&unseen);
-            self.check(at, Subject::Connection(probe.id.clone()), expected, seen, |facts| {
-                outcome(&probe.expect, facts)
-            });
+            let subject = Subject::Connection(probe.id.clone());
+            let is_older = lacks_routes(&probe.from) || lacks_routes(&probe.to);
+            if probe.needs_routes && is_older {
+                let words = (subject, expected.to_owned(), NO_ROUTES.to_owned());
+                self.record(at, words, Verdict::Unverified, Strength::None, None);
+            } else {
+                self.check(at, subject, expected, seen, |facts| outcome(&probe.expect, facts));
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use plumbline_contracts::observed::{
-    AccountFacts, FileFacts, FileKind, GuestFacts, Observed, PasswordFacts,
+    AccountFacts, FileFacts, FileKind, GuestFacts, IdentityFacts, Observed, PasswordFacts,
 };
 use plumbline_contracts::{Concern, Digest, ResourceType, Secret, SecretId, authorized_keys};
 use plumbline_projection::{Account, Body, File, Instance, Mount, Package, Placement};
@@ -210,7 +210,39 @@ fn compare_account(
     if seen.disabled {
         words.push("disabled".to_owned());
     }
-    Finding::of(same, words.join("; "))
+    let mut changes = seen.identity.as_ref().map(identity_changes).unwrap_or_default();
+    let same = same && changes.is_empty();
+    changes.extend(words);
+    Finding::of(same, changes.join("; "))
+}
+
+/// How an account's ids and home differ from those that it was set up with, in plain words.
+fn identity_changes(IdentityFacts { given, found, .. }: &IdentityFacts) -> Vec<String> {
+    let mut changes = Vec::new();
+    if found.uid != given.uid {
+        changes.push(format!("user id {}, not {}", found.uid, given.uid));
+    } else if !found.shared_with.is_subset(&given.shared_with) {
+        changes.push(format!("the same user id as {}", list(&found.shared_with)));
+    }
+    if found.gid != given.gid {
+        changes.push(format!("group id {}, not {}", found.gid, given.gid));
+    }
+    for (group, gid) in &given.groups {
+        match found.groups.get(group) {
+            Some(id) if id != gid => changes.push(format!("group {group} has id {id}, not {gid}")),
+            None if *gid == found.gid => changes.push(format!("group {group} is not its own")),
+            _ => {}
+        }
+    }
+    match (given.home_owner, found.home_owner) {
+        _ if found.home != given.home => changes.push(format!("its home is not {}", given.home)),
+        (Some(_), None) => changes.push("its home is gone".to_owned()),
+        (Some(was), Some(is)) if was == given.uid && is != was => {
+            changes.push(format!("its home belongs to user id {is}"));
+        }
+        _ => {}
+    }
+    changes
 }
 
 /// Whether `password` is the one that a SHA-crypt `hash` was made from.

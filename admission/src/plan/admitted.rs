@@ -42,6 +42,8 @@ pub(super) struct Repairs {
     pub(super) spared: BTreeMap<InstanceName, BTreeSet<Address>>,
     /// The instances whose host name, addresses, routes and resolver stay as they are found.
     pub(super) spared_settings: BTreeSet<InstanceName>,
+    /// The probes with an end at a machine whose drift is left alone, by id.
+    pub(super) spared_connections: BTreeSet<String>,
     pub(super) edits: Vec<Edit>,
     /// For each instance, the planned files that a volume may bring with it, and the resources that ask for them.
     pub(super) inherited: BTreeMap<InstanceName, BTreeMap<GuestPath, Address>>,

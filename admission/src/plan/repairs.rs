@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use plumbline_contracts::net::Mac;
 use plumbline_contracts::observed::{FileKind, Observations};
 use plumbline_contracts::{
     Action, Address, Concern, GuestPath, InstanceName, Operation, Secrets, Strength,
 };
-use plumbline_projection::{Body, File, Impact, Instance, Placement, Volume};
+use plumbline_projection::{Body, File, Impact, Instance, Nic, Placement, Volume};
 
 use super::{AdmittedPlan, Edit};
 use crate::{Check, CheckResults, Subject, Verdict};
@@ -24,16 +25,61 @@ impl AdmittedPlan {
     pub fn with_drift(mut self, drift: &CheckResults, repair: bool) -> Self {
         let changed = self.changed_resources();
         for check in drift.failures() {
-            let is_sparable =
-                !repair && check.is_about_a_guest() && !changed.contains(&check.address);
+            let is_sparable = !repair && check.is_about_a_guest();
             match &check.instance {
-                Some(name) if is_sparable && self.keeps_its_disk(name) => {
-                    self.spare(name, [check.address.clone()]);
+                Some(name)
+                    if is_sparable
+                        && self.keeps_its_disk(name)
+                        && !self.changes(name, check, &changed) =>
+                {
+                    if is_setting(check) {
+                        self.repairs.spared_settings.insert(name.clone());
+                    } else {
+                        self.spare(name, [check.address.clone()]);
+                    }
                 }
                 _ => self.repairs.checks.push(check.clone()),
             }
         }
+        if !repair && !drift.passed() {
+            self.spare_connections(drift);
+        }
         self
+    }
+
+    /// Whether the plan changes what `check` is about, given the `changed` resources.
+    fn changes(&self, name: &InstanceName, check: &Check, changed: &BTreeSet<Address>) -> bool {
+        let both = self.previous.instances.get(name).zip(self.blueprint.instances.get(name));
+        match both {
+            Some((before, after)) if is_setting(check) => !has_same_settings(before, after),
+            // A node also changes with its count, which is nothing to the instances that stay.
+            Some((_, after))
+                if check.address == after.node.address && !self.impacts.contains_key(name) =>
+            {
+                false
+            }
+            _ => changed.contains(&check.address),
+        }
+    }
+
+    /// Drift that is left in one machine can break any connection with it, even one that is new in this plan.
+    fn spare_connections(&mut self, drift: &CheckResults) {
+        let mut machines = self.repairs.spared_settings.clone();
+        let is_left = |it: &&Instance| self.spared(&it.name).contains(&it.node.address);
+        machines
+            .extend(self.blueprint.instances.values().filter(is_left).map(|it| it.name.clone()));
+        let failed: HashSet<_> = drift.failures().map(|check| &check.subject).collect();
+        // With the network broken, which is always repaired, a connection says nothing about its ends.
+        if drift.failures().all(Check::is_about_a_guest) {
+            for probe in self.previous.probes() {
+                if failed.contains(&Subject::Connection(probe.id)) {
+                    machines.extend([probe.from, probe.to]);
+                }
+            }
+        }
+        let mut probes = self.blueprint.probes();
+        probes.retain(|probe| machines.contains(&probe.from) || machines.contains(&probe.to));
+        self.repairs.spared_connections = probes.into_iter().map(|probe| probe.id).collect();
     }
 
     /// Confines the plan to what it changes and what [`Self::with_drift`] has listed. All else in a guest
@@ -79,8 +125,7 @@ impl AdmittedPlan {
                     unseen.extend(placed.into_iter().filter_map(subject));
                 }
             }
-            let keeps_settings = (&before.hostname, &before.nics) == (&after.hostname, &after.nics)
-                && !has(&listed, &is_setting);
+            let keeps_settings = has_same_settings(before, after) && !has(&listed, &is_setting);
             verdicts.push((name.clone(), spared, unseen, keeps_settings));
         }
         for (name, spared, unseen, keeps_settings) in verdicts {
@@ -194,6 +239,16 @@ impl AdmittedPlan {
         &self.repairs.checks
     }
 
+    /// The NICs of `instance` whose MTU it repairs.
+    pub fn wrong_mtus(&self, instance: &Instance) -> BTreeSet<Mac> {
+        let is_wrong = |nic: &&Nic| {
+            let subject = Subject::Mtu(self.blueprint.networks[&nic.network].name.clone());
+            let mut checks = self.repairs.checks.iter();
+            checks.any(|it| it.subject == subject && it.instance.as_ref() == Some(&instance.name))
+        };
+        instance.nics.iter().filter(is_wrong).map(|nic| nic.mac).collect()
+    }
+
     /// What it would overwrite or delete in guests, once it is [confined](Self::confined).
     pub fn edits(&self) -> &[Edit] {
         &self.repairs.edits
@@ -232,6 +287,7 @@ impl AdmittedPlan {
                     && matches!(&check.subject, Subject::File(it) if it == path)
             })
             || !self.renewals.is_empty() && is_connection
+            || matches!(&check.subject, Subject::Connection(id) if self.repairs.spared_connections.contains(id))
     }
 
     fn spare(&mut self, instance: &InstanceName, addresses: impl IntoIterator<Item = Address>) {
@@ -278,6 +334,11 @@ fn is_setting(check: &Check) -> bool {
     check.instance.is_some()
         && check.concern == Some(Concern::Network)
         && check.strength != Strength::Daemon
+}
+
+/// Routes and pinned names follow the rest of the range even where the settings are left alone.
+fn has_same_settings(before: &Instance, after: &Instance) -> bool {
+    before.hostname == after.hostname && before.nics == after.nics
 }
 
 fn by_instance<'a>(

@@ -67,7 +67,7 @@ impl Candidate<'_> {
         if plan.plan().domain == RuntimeDomain::Provisioning {
             report =
                 judge::judge(&blueprint, plan.envelope(), plan.secrets(), challenge, observations);
-            report.require(|check| plan.spares(check))?;
+            report.require(|check| plan.spares(check), plan.repairs())?;
             snapshot.envelope.clone_from(&plan.plan().envelope);
             record_provenance(plan, &mut snapshot);
         }

@@ -481,7 +481,7 @@ fn a_subject_is_stored_as_its_text_and_read_back_as_the_same_variant() {
         assert_eq!(serde_json::from_value::<Subject>(json).unwrap(), *subject);
         variants.insert(std::mem::discriminant(subject));
     }
-    assert_eq!(variants.len(), 7, "the scenario must have a subject of each kind");
+    assert_eq!(variants.len(), 8, "the scenario must have a subject of each kind");
 }
 
 #[test]

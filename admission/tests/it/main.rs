@@ -9,6 +9,7 @@ mod drift;
 mod envelopes;
 mod fixture;
 mod judge;
+mod older_agents;
 mod plans;
 mod properties;
 mod results;

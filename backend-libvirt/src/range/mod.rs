@@ -29,7 +29,7 @@ pub(crate) const LAYOUT: Layout = Layout {
     folder: "libvirt",
     volume_content: "disk.qcow2",
     // Formatted here, because a guest that may only read it could not.
-    make_volume: |path| blank_file_system(path, VOLUME_GIB),
+    make_volume: |path| disks::new_volume(path, VOLUME_GIB),
     volumes_are_disks: true,
 };
 

@@ -63,6 +63,7 @@ impl Containers {
         let settings = self.loader.settings(&base).await?;
         let origin = Origin { base: &base, settings, image, volumes, ids };
         let spec = spec(&self.config, &self.engine, &self.range, instance, generation, origin)?;
+        self.fill_new_volumes(startup, &name, &spec, ids).await?;
         self.engine.create(&name, spec).await?;
         let Some(made) = self.engine.inspect(&name).await? else {
             return Err(Error::no_boot("its container has gone", self.log_tail(&name).await));

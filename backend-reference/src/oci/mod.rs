@@ -8,6 +8,7 @@ mod driver;
 mod embedded;
 mod engine;
 mod envelope;
+mod first_contents;
 mod ids;
 mod images;
 mod links;

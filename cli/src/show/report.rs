@@ -1,7 +1,9 @@
 //! What was verified. Every value in these tables was observed; a planned one appears only under EXPECTED.
 
+use std::collections::BTreeSet;
+
 use plumbline_admission::Verdict;
-use plumbline_contracts::{RangeName, Strength};
+use plumbline_contracts::{Fix, RangeName, Strength};
 use plumbline_service::view::{CheckView as Check, Outcome};
 use serde_json::json;
 
@@ -9,7 +11,7 @@ use super::{ENTERED, count, not_executed, resource, table};
 use crate::args::Detail;
 use crate::failure::{DONE, FAILED, Result};
 use crate::settings::Settings;
-use crate::terminal;
+use crate::{hints, terminal};
 
 /// The most failures that are shown. `--all` lists every check.
 const MOST_ROWS: usize = 150;
@@ -39,6 +41,18 @@ fn print(outcome: &Outcome, detail: Detail) -> Result<()> {
     terminal::print(&text(outcome, standing, detail))
 }
 
+/// Says what repairs the drift. `by_applying` is left out if no apply would repair any of it.
+fn advise(outcome: &Outcome, by_applying: &str) {
+    let failures = || outcome.checks.iter().filter(|check| check.rule.is_some());
+    if failures().any(|check| check.fix != Some(Fix::Replace)) {
+        terminal::tell(by_applying);
+    }
+    let fixes = failures().filter_map(|check| check.fix.as_ref());
+    for hint in fixes.map(|fix| hints::hint(fix, "")).collect::<BTreeSet<_>>() {
+        terminal::tell(&format!("hint: {hint}"));
+    }
+}
+
 /// Shows what a verify found, and returns the exit status.
 pub(crate) fn verified(settings: &Settings, outcome: &Outcome, detail: Detail) -> Result<u8> {
     if settings.json {
@@ -46,7 +60,7 @@ pub(crate) fn verified(settings: &Settings, outcome: &Outcome, detail: Detail) -
     } else {
         print(outcome, detail)?;
         if !outcome.ok {
-            terminal::tell("Apply its scenario again to repair it.");
+            advise(outcome, "Apply its scenario again to repair it.");
         }
     }
     Ok(if outcome.ok { DONE } else { FAILED })
@@ -63,7 +77,7 @@ pub(crate) fn applied(settings: &Settings, outcome: &Outcome, detail: Detail) ->
     }
     print(outcome, detail)?;
     if !outcome.ok {
-        terminal::tell("That drift was left alone; a plain apply repairs it.");
+        advise(outcome, "That drift was left alone; a plain apply repairs it.");
     }
     if let Some(instance) = &outcome.entrance {
         terminal::tell(&format!("Get in with `plumbline exec {name} {instance} -- COMMAND`."));

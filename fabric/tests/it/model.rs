@@ -89,6 +89,8 @@ fn agrees_with_the_kernel(subnet: &str, seeds: std::ops::Range<u64>) {
         let scenario = dice.scenario(subnet);
         println!("seed {seed}: {scenario:?}");
         lab.apply(&scenario);
+        // Its routes follow the links and the rules.
+        lab.restart("both");
         reads_back_as_planned(&lab);
         for probe in lab.blueprint.probes() {
             let (from, to) = (lab.host(probe.from.as_str()), lab.host(probe.to.as_str()));

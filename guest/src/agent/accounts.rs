@@ -10,39 +10,46 @@ use nix::sys::signal::{Signal, kill};
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
+use crate::identity;
+use crate::ids::{self, FIRST_ID, FreeIds};
 use crate::process::{self, command, run};
-use crate::state::Pass;
+use crate::state::{Pass, State};
 use crate::users::{SHADOW_EXPIRY, User, Users};
 use crate::wire::{Account, Login, Plan};
 
 /// Not `!`, which some SSH servers take to forbid keys as well.
 const NO_PASSWORD: &str = "*";
-const FIRST_ID: u32 = 1000;
 const SSH_SETTING: &str = "/etc/ssh/sshd_config.d/00-plumbline.conf";
 
-pub(crate) fn ensure(account: &Account, pass: &mut Pass) -> Result {
+pub(crate) fn ensure(account: &Account, free: &FreeIds, pass: &mut Pass) -> Result {
+    set_up(account, free, pass).context(format_args!("account {}", account.name))
+}
+
+fn set_up(account: &Account, free: &FreeIds, pass: &mut Pass) -> Result {
     let name = &account.name;
-    let users = Users::read()?;
-    let found = users.login(name);
+    identity::restore_ids(name, free, pass)?;
+    let found = Users::read()?.login(name);
     let original = pass.state.accounts.entry(name.clone()).or_insert_with(|| found.clone());
     let planned = planned(account, original.as_ref(), found.as_ref());
-    if found.as_ref() == Some(&planned) {
-        return Ok(());
-    }
-    let mut change = || -> Result {
-        check_fields(name, &planned)?;
-        let uid = match found {
-            Some(_) => None,
-            None => Some(choose_uid(name, &planned.home, &users, pass)),
-        };
+    check_fields(name, &planned)?;
+    if found.is_none() {
+        let uid = choose_uid(name, &planned.home, free, &pass.state)?;
+        pass.state.uids.insert(name.clone(), uid);
         pass.state.save()?;
-        if let Some(uid) = uid {
-            create(name, uid, &planned)?;
-        }
-        update(name, &planned)
-    };
-    change().context(format_args!("account {name}"))?;
-    pass.changes.push(format!("set up the account {name}"));
+        create(name, uid, &planned, free, &pass.state)?;
+        identity::restore_ids(name, free, pass)?;
+    }
+    let user = Users::read()?.find(name).context("it has gone")?;
+    let user = User { home: planned.home.clone(), ..user };
+    identity::restore_home(&user, pass)?;
+    if account.home.is_some() {
+        make_home(&user)?;
+    }
+    if found.as_ref() != Some(&planned) {
+        pass.state.save()?;
+        update(name, &planned, free, &pass.state)?;
+        pass.changes.push(format!("set up the account {name}"));
+    }
     Ok(())
 }
 
@@ -55,7 +62,7 @@ fn planned(account: &Account, original: Option<&Login>, found: Option<&Login>) -
         groups: account.groups.iter().filter(|group| **group != primary_group).cloned().collect(),
         primary_group,
         shell: shell.cloned().unwrap_or_else(|| "/bin/sh".into()),
-        home: home.cloned().unwrap_or_else(|| format!("/home/{}", account.name)),
+        home: home.cloned().unwrap_or_else(|| account.home_or_usual()),
         password: account.password_hash.as_deref().unwrap_or(NO_PASSWORD).into(),
         expired: account.disabled,
         keys: account.keys.clone(),
@@ -72,32 +79,33 @@ fn check_fields(name: &str, login: &Login) -> Result {
     }
 }
 
-fn choose_uid(name: &str, home: &str, users: &Users, pass: &mut Pass) -> u32 {
-    let mut taken: BTreeSet<u32> = users.passwd.ids().map(|(_, id)| id).collect();
+fn choose_uid(name: &str, home: &str, free: &FreeIds, state: &State) -> Result<u32> {
+    let users = Users::read()?;
+    let is_unlisted = |uid: &u32| users.passwd.ids().all(|(_, id)| id != *uid);
+    let given = state.identities.get(name).map(|it| it.uid).or(state.uids.get(name).copied());
+    if let Some(uid) = given.filter(is_unlisted) {
+        return Ok(uid);
+    }
+    // In this order, since another container may give a shared home to the same account meanwhile.
+    let unused = free.first(state)?;
+    let at_work = ids::at_work()?;
     // A home on a retained volume is older than the agent's state.
-    let owner = fs::metadata(home).map(|home| home.uid()).ok().filter(|uid| *uid >= FIRST_ID);
-    let former = pass.state.uids.get(name).copied().or(owner).filter(|uid| !taken.contains(uid));
-    taken.extend(pass.state.uids.values().copied().chain(users.group.ids().map(|(_, id)| id)));
-    let uid = former.unwrap_or_else(|| first_free(&taken));
-    pass.state.uids.insert(name.into(), uid);
-    uid
-}
-
-fn first_free(taken: &BTreeSet<u32>) -> u32 {
-    (FIRST_ID..u32::MAX).find(|id| !taken.contains(id)).unwrap_or(FIRST_ID)
+    let owner = fs::metadata(home).map(|home| home.uid()).ok();
+    let is_former = |uid: &u32| *uid >= FIRST_ID && is_unlisted(uid) && !at_work.contains(uid);
+    Ok(owner.filter(is_former).unwrap_or(unused))
 }
 
 fn has_tools() -> bool {
     ["useradd", "usermod", "userdel", "groupadd", "chpasswd"].into_iter().all(process::is_installed)
 }
 
-fn ensure_group(name: &str, preferred: Option<u32>) -> Result {
+fn ensure_group(name: &str, preferred: Option<u32>, free: &FreeIds, state: &State) -> Result {
     let mut users = Users::read()?;
     if users.group.id_of(name).is_some() {
         return Ok(());
     }
-    let taken: BTreeSet<u32> = users.group.ids().map(|(_, id)| id).collect();
-    let gid = preferred.filter(|gid| !taken.contains(gid)).unwrap_or_else(|| first_free(&taken));
+    let preferred = preferred.filter(|gid| users.group.ids().all(|(_, id)| id != *gid));
+    let gid = preferred.map_or_else(|| free.first(state), Ok)?;
     if has_tools() {
         return run(command("groupadd").args(["-g", &gid.to_string(), "--", name])).map(drop);
     }
@@ -106,8 +114,8 @@ fn ensure_group(name: &str, preferred: Option<u32>) -> Result {
     users.write()
 }
 
-fn create(name: &str, uid: u32, login: &Login) -> Result {
-    ensure_group(name, Some(uid))?;
+fn create(name: &str, uid: u32, login: &Login, free: &FreeIds, state: &State) -> Result {
+    ensure_group(name, Some(uid), free, state)?;
     if has_tools() {
         let home = Path::new(&login.home);
         fs::create_dir_all(home.parent().unwrap_or(home))?;
@@ -129,9 +137,9 @@ fn create(name: &str, uid: u32, login: &Login) -> Result {
     make_home(&users.find(name).context("it has gone")?)
 }
 
-fn update(name: &str, planned: &Login) -> Result {
+fn update(name: &str, planned: &Login, free: &FreeIds, state: &State) -> Result {
     for group in &planned.groups {
-        ensure_group(group, None)?;
+        ensure_group(group, None, free, state)?;
     }
     let mut users = Users::read()?;
     let found = users.login(name).context("it has gone")?;
@@ -223,13 +231,17 @@ pub(crate) fn withdraw_unplanned(plan: &Plan, pass: &mut Pass) -> Result {
         if plan.accounts.iter().any(|account| account.name == name) {
             continue;
         }
+        // Its processes are found by its id, which must not be another's.
+        let free = FreeIds::default();
+        identity::restore_ids(&name, &free, pass)?;
         let withdrawn = match (Users::read()?.find(&name), &original) {
             (None, _) => Ok(()),
-            (Some(_), Some(original)) => update(&name, original),
+            (Some(_), Some(original)) => update(&name, original, &free, &pass.state),
             (Some(user), None) => remove(&user),
         };
         withdrawn.context(format_args!("account {name}"))?;
         pass.state.accounts.remove(&name);
+        pass.state.identities.remove(&name);
         pass.state.returned_accounts.extend(original.map(|login| (name.clone(), login)));
         pass.changes.push(format!("took away the account {name}"));
     }

@@ -12,7 +12,7 @@ use nix::unistd::{chdir, chroot};
 
 use crate::failure::{Context, Result, log};
 use crate::wire::ROOT_DISK_SERIAL;
-use crate::{disk, episode, process, volumes};
+use crate::{disk, machine_id, process, volumes};
 
 pub(crate) const BUSYBOX: &str = "/bin/busybox";
 const NEW_ROOT: &str = "/newroot";
@@ -73,7 +73,7 @@ pub(crate) fn boot() -> Result {
     }
     furnish()?;
     // A full disk must not keep it from booting.
-    log(episode::ensure_machine_id());
+    log(machine_id::ensure());
     Ok(())
 }
 

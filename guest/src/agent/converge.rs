@@ -6,16 +6,22 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::failure::{Failure, Result, log};
+use crate::ids::FreeIds;
 use crate::line::{Caller, Input};
 use crate::paths::placements;
 use crate::state::{self, Pass, State};
+use crate::users::Users;
 use crate::wire::{Leave, Plan, Reply, Step, Volume};
 use crate::{
-    accounts, container, disk, managers, network, packages, paths, selinux, stand_in, volumes,
+    accounts, container, disk, hosts, identity, machine_id, managers, network, observe, packages,
+    paths, selinux, stand_in, volumes,
 };
 
 /// How long a NIC or a disk that was only just plugged in may take to show.
 pub(crate) const DEVICE_WAIT: Duration = Duration::from_secs(10);
+
+/// The files that the agent writes, unless the scenario has its own.
+const SETTINGS: [&str; 3] = [network::HOSTNAME_FILE, network::RESOLVER_FILE, hosts::FILE];
 
 /// Returns what was changed.
 pub(crate) fn to(
@@ -46,10 +52,16 @@ fn carry_out(
     caller: &Caller,
     input: &mut Input,
 ) -> Result {
-    paths::withdraw_unplanned(plan, pass)?;
-    if !leave.node && !leave.settings {
-        join_network(plan, earlier, &mut pass.changes)?;
+    if container::is_inside() && *earlier == Plan::default() {
+        machine_id::renew()?;
     }
+    paths::withdraw_unplanned(plan, pass)?;
+    if leave.node || leave.settings {
+        follow_neighbours(plan, earlier, &mut pass.changes);
+    } else {
+        join_network(plan, earlier, &leave.mtus_but, &mut pass.changes)?;
+    }
+    take_back_settings(plan, earlier, pass)?;
     packages::remove_unplanned(plan, pass)?;
     accounts::withdraw_unplanned(plan, pass)?;
     volumes::unmount_unplanned(plan, pass)?;
@@ -63,9 +75,11 @@ fn carry_out(
     let inherited = placements(&plan.steps).filter(|it| leave.inherited.contains(&it.path));
     let taken: BTreeSet<_> =
         inherited.filter(|it| paths::is_taken(it)).map(|it| &it.path).collect();
-    for (_, account) in except(&plan.accounts, &leave.accounts) {
+    let due_accounts = except(&plan.accounts, &leave.accounts);
+    let free_ids = FreeIds::default();
+    for (_, account) in &due_accounts {
         still_wanted(caller)?;
-        accounts::ensure(account, pass)?;
+        accounts::ensure(account, &free_ids, pass)?;
     }
     // A package may overwrite a file that was placed before it, so it earns a second pass.
     let is_due = |(index, step): &(usize, &Step)| {
@@ -80,6 +94,8 @@ fn carry_out(
     if take_steps(&steps, pass, caller, input)? {
         take_steps(&steps, pass, caller, input)?;
     }
+    // Only now, since a package may give an account's home to somebody else.
+    identity::record(due_accounts.iter().map(|(_, it)| it.name.as_str()), &mut pass.state)?;
     if !leave.accounts.iter().filter_map(|at| plan.accounts.get(*at)).any(|it| it.name == "root") {
         accounts::allow_root_password(plan, &mut pass.changes)?;
     }
@@ -98,14 +114,45 @@ fn volumes_in_order<'a>(plan: &'a Plan, left: &BTreeSet<usize>) -> Vec<&'a Volum
     volumes
 }
 
-fn join_network(plan: &Plan, earlier: &Plan, changes: &mut Vec<String>) -> Result {
+fn join_network(
+    plan: &Plan,
+    earlier: &Plan,
+    mtus: &[([u8; 6], u32)],
+    changes: &mut Vec<String>,
+) -> Result {
     network::set_hostname(&plan.hostname, changes)?;
     managers::update(&plan.nics, changes)?;
+    // First, because too small an MTU turns IPv6 off.
+    mtus.iter().try_for_each(|&(mac, mtu)| network::set_mtu(mac, mtu, changes))?;
     network::configure(&plan.nics, &earlier.nics, DEVICE_WAIT, changes)?;
     write_settings(plan, earlier, |_| true, changes)
 }
 
-/// Writes the files with the host name and the resolver, if they are `due`.
+/// Changes only the routes and the names that follow from the rest of the range, and undoes nobody's work.
+fn follow_neighbours(plan: &Plan, earlier: &Plan, changes: &mut Vec<String>) {
+    // A NIC that was left as it is may be unable to take a route, which a verification then shows.
+    log(network::reroute(&plan.nics, &earlier.nics, changes));
+    if plan.hosts != earlier.hosts && !places(plan, hosts::FILE) {
+        log(network::set_hosts(plan, earlier, false, changes));
+    }
+}
+
+fn places(plan: &Plan, path: &str) -> bool {
+    placements(&plan.steps).any(|it| it.path == path)
+}
+
+/// Writes each of the agent's files in whose place the `earlier` plan had its own.
+fn take_back_settings(plan: &Plan, earlier: &Plan, pass: &mut Pass) -> Result {
+    for path in SETTINGS.into_iter().filter(|it| places(earlier, it) && !places(plan, it)) {
+        write_settings(plan, plan, |it| it == path, &mut pass.changes)?;
+        // Or it would be reported as left over from that plan.
+        let seen = observe::see_path(path, &pass.state, &Users::read()?)?;
+        pass.state.returned_paths.extend(seen.map(|seen| (path.to_owned(), seen)));
+    }
+    Ok(())
+}
+
+/// Writes those of the [`SETTINGS`] that are `due`.
 fn write_settings(
     plan: &Plan,
     earlier: &Plan,
@@ -113,12 +160,15 @@ fn write_settings(
     changes: &mut Vec<String>,
 ) -> Result {
     // A scenario's own file wins over the one that the agent would write.
-    let is_ours = |path| due(path) && !placements(&plan.steps).any(|it| it.path == path);
+    let is_ours = |path| due(path) && !places(plan, path);
     if is_ours(network::HOSTNAME_FILE) {
         network::record_hostname(&plan.hostname, changes)?;
     }
     if is_ours(network::RESOLVER_FILE) {
         network::set_resolver(plan, earlier, changes)?;
+    }
+    if is_ours(hosts::FILE) {
+        network::set_hosts(plan, earlier, true, changes)?;
     }
     Ok(())
 }
@@ -159,7 +209,7 @@ fn relabel(pass: &Pass) -> Result {
     }
     let state = &pass.state;
     let plan = &pass.state.wanted;
-    let settings = [network::HOSTNAME_FILE, network::RESOLVER_FILE].map(PathBuf::from);
+    let settings = SETTINGS.map(PathBuf::from);
     let volumes = plan.volumes.iter().filter(|volume| !volume.read_only).map(|it| &it.path);
     let placed = state.paths.keys().chain(&state.parents).chain(state.returned_paths.keys());
     let named = volumes.chain(placed).map(PathBuf::from);

@@ -10,13 +10,11 @@ use nix::mount::umount;
 use nix::time::{ClockId, clock_settime};
 use nix::unistd::syncfs;
 
-use crate::disk::{self, Access};
 use crate::failure::{Context, Result};
 use crate::state::{self, State};
 use crate::wire::Episode;
-use crate::{sys, volumes};
+use crate::{disk, machine_id, sys, volumes};
 
-const MACHINE_ID: &str = "/etc/machine-id";
 const NIC_DRIVER: &str = "/sys/bus/virtio/drivers/virtio_net";
 const VIRTIO_DEVICES: &str = "/sys/bus/virtio/devices";
 
@@ -69,8 +67,8 @@ fn reseed(seed: &[u8]) -> std::io::Result<()> {
 
 /// Gives up what is on the disk and that a clone must not share.
 fn anonymize() -> Result {
-    if disk::inspect(Path::new(MACHINE_ID))?.is_some() {
-        fs::remove_file(MACHINE_ID).context(MACHINE_ID)?;
+    if disk::inspect(Path::new(machine_id::FILE))?.is_some() {
+        fs::remove_file(machine_id::FILE).context(machine_id::FILE)?;
     }
     Ok(syncfs(File::open("/")?)?)
 }
@@ -86,7 +84,7 @@ fn take_identity() -> Result {
     for nic in &nics {
         fs::write(driver.join("bind"), nic).context("take up a NIC")?;
     }
-    ensure_machine_id()
+    machine_id::ensure()
 }
 
 /// In the order in which a boot would find them, so that they get the same names.
@@ -99,13 +97,4 @@ fn nics() -> Result<Vec<String>> {
     }
     nics.sort_by_key(|name| (name.len(), name.clone()));
     Ok(nics)
-}
-
-/// Gives an appliance a machine id, unless it has one.
-pub(crate) fn ensure_machine_id() -> Result {
-    if disk::inspect(Path::new(MACHINE_ID))?.is_some() {
-        return Ok(());
-    }
-    let id = fs::read_to_string("/proc/sys/kernel/random/uuid")?.replace('-', "");
-    disk::ensure(Path::new(MACHINE_ID), id.as_bytes(), Access::root(0o444)).map(drop)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
-use crate::{managers, process, selinux, state};
+use crate::{machine_id, managers, process, selinux, state};
 
 const PROGRAM: &str = "/usr/local/sbin/plumbline-agent";
 const SERVICE: &str = "plumbline-agent.service";
@@ -59,7 +59,7 @@ const UPDATE_TIMERS: [&str; 5] = [
     "dnf-automatic-install.timer",
 ];
 
-const MACHINE_IDS: [&str; 2] = ["/etc/machine-id", "/var/lib/dbus/machine-id"];
+const MACHINE_IDS: [&str; 2] = [machine_id::FILE, machine_id::DBUS_FILE];
 const UNITS: &str = "/etc/systemd/system";
 const RESTORE_SERVICE: &str = "plumbline-restore.service";
 
@@ -137,12 +137,7 @@ fn own_machine_id() -> Result {
     if Path::new("/run/machine-id").exists() {
         return Ok(());
     }
-    let id = fs::read_to_string("/proc/sys/kernel/random/uuid")?.replace('-', "");
-    for path in MACHINE_IDS.map(Path::new) {
-        if disk::inspect(path)?.is_some_and(|found| found.is_file()) {
-            disk::ensure(path, id.as_bytes(), Access::root(0o444))?;
-        }
-    }
+    machine_id::renew()?;
     // The journal is filed under the id.
     systemctl(["try-restart", "--no-block", "systemd-journald.service"])
 }

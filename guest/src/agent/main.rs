@@ -10,9 +10,14 @@ mod disk;
 mod episode;
 mod exec;
 mod failure;
+mod first_contents;
+mod hosts;
+mod identity;
+mod ids;
 mod init;
 mod install;
 mod line;
+mod machine_id;
 mod managers;
 mod names;
 mod netlink;
@@ -22,6 +27,7 @@ mod packages;
 mod paths;
 mod probe;
 mod process;
+mod routes;
 mod selinux;
 mod serve;
 mod stand_in;
@@ -54,6 +60,7 @@ fn main() -> ExitCode {
         [_, "serve-when-called", socket] => serve::on_socket(socket, Prepare::WhenCalled),
         [_, "container", ref entry @ ..] => container_init::run(entry),
         [_, "entry", user, program, ref rest @ ..] => container_init::enter(user, program, rest),
+        [_, "fill", ref pairs @ ..] => first_contents::fill_all(pairs),
         [_, "install", metadata] => install::as_service(metadata),
         [_, subreaper::COMMAND] => subreaper::run(),
         [_, "restore"] => converge::restore_machine(),

@@ -1,4 +1,4 @@
-//! The kernel's links, addresses and routes, over rtnetlink: an image need not have `ip`.
+//! The kernel's links, addresses, routes and rules, over rtnetlink: an image need not have `ip`.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
@@ -11,17 +11,24 @@ use netlink_packet_route::AddressFamily;
 use netlink_packet_route::address::{AddressAttribute, AddressHeaderFlags, AddressMessage};
 use netlink_packet_route::link::{LinkFlags, LinkHeader};
 use netlink_packet_route::route::{
-    RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteProtocol, RouteType,
+    RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteProtocol, RouteScope, RouteType,
 };
+use netlink_packet_route::rule::{RuleAction, RuleAttribute, RuleMessage};
 use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_ROUTE;
 use nix::libc::{
-    IFA_ADDRESS, IFA_LOCAL, IFLA_ADDRESS, IFLA_IFNAME, IFLA_PERM_ADDRESS, RTA_DST, RTA_GATEWAY,
-    RTA_OIF, RTM_DELADDR, RTM_DELROUTE, RTM_GETADDR, RTM_GETLINK, RTM_GETROUTE, RTM_NEWADDR,
-    RTM_NEWROUTE, RTM_SETLINK,
+    EOPNOTSUPP, IFA_ADDRESS, IFA_LOCAL, IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_PERM_ADDRESS,
+    RTA_DST, RTA_GATEWAY, RTA_OIF, RTA_TABLE, RTM_DELADDR, RTM_DELROUTE, RTM_DELRULE, RTM_GETADDR,
+    RTM_GETLINK, RTM_GETROUTE, RTM_GETRULE, RTM_NEWADDR, RTM_NEWROUTE, RTM_NEWRULE, RTM_SETLINK,
 };
 
 use crate::wire::Prefix;
+
+pub(crate) const MAIN_TABLE: u32 = RouteHeader::RT_TABLE_MAIN as u32;
+/// Ahead of the rule for the main table, and behind those that `ip rule add` makes.
+const RULE_PRIORITY: u32 = 32_000;
+const FRA_SRC: u16 = 2;
+const FRA_TABLE: u16 = 15;
 
 pub(crate) struct Link {
     pub(crate) index: u32,
@@ -29,6 +36,7 @@ pub(crate) struct Link {
     pub(crate) mac: Option<[u8; 6]>,
     /// The address that the hardware came with.
     pub(crate) permanent_mac: Option<[u8; 6]>,
+    pub(crate) mtu: Option<u32>,
     pub(crate) up: bool,
     pub(crate) loopback: bool,
 }
@@ -39,12 +47,20 @@ pub(crate) struct Address {
     pub(crate) prefix: Prefix,
 }
 
-/// A route of the main table that goes through a gateway.
+/// A route that leaves by one link.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Route {
     pub(crate) link: u32,
     pub(crate) to: Prefix,
-    pub(crate) via: IpAddr,
+    pub(crate) via: Option<IpAddr>,
+    pub(crate) table: u32,
+}
+
+/// A rule by which packets from one address try a table of their own first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Rule {
+    pub(crate) from: IpAddr,
+    pub(crate) table: u32,
 }
 
 pub(crate) struct Netlink(Socket);
@@ -66,8 +82,34 @@ impl Netlink {
     }
 
     pub(crate) fn routes(&self) -> io::Result<Vec<Route>> {
-        let messages = self.dump(RTM_GETROUTE, &[RTA_OIF, RTA_DST, RTA_GATEWAY])?;
+        let messages = self.dump(RTM_GETROUTE, &[RTA_OIF, RTA_DST, RTA_GATEWAY, RTA_TABLE])?;
         Ok(messages.iter().filter_map(Route::of).collect())
+    }
+
+    pub(crate) fn rules(&self) -> io::Result<Vec<Rule>> {
+        match self.dump(RTM_GETRULE, &[FRA_SRC, FRA_TABLE]) {
+            // A kernel may be built without rules.
+            Err(error) if error.raw_os_error() == Some(EOPNOTSUPP) => Ok(Vec::new()),
+            messages => Ok(messages?.iter().filter_map(Rule::of).collect()),
+        }
+    }
+
+    pub(crate) fn add_rule(&self, rule: Rule) -> io::Result<()> {
+        let mut message = rule.message();
+        // systemd-networkd removes every rule that is neither its own nor the kernel's.
+        let protocol = RuleAttribute::Protocol(RouteProtocol::Kernel);
+        message.attributes.extend([RuleAttribute::Priority(RULE_PRIORITY), protocol]);
+        self.request(RTM_NEWRULE, NLM_F_ACK | NLM_F_CREATE, &bytes(&message)).map(drop)
+    }
+
+    pub(crate) fn remove_rule(&self, rule: Rule) -> io::Result<()> {
+        self.request(RTM_DELRULE, NLM_F_ACK, &bytes(&rule.message())).map(drop)
+    }
+
+    pub(crate) fn set_mtu(&self, link: u32, mtu: u32) -> io::Result<()> {
+        let mut body = bytes(&LinkHeader { index: link, ..LinkHeader::default() });
+        body.extend(bytes(&DefaultNla::new(IFLA_MTU, mtu.to_ne_bytes().into())));
+        self.request(RTM_SETLINK, NLM_F_ACK, &body).map(drop)
     }
 
     pub(crate) fn bring_up(&self, link: u32, mac: Option<[u8; 6]>) -> io::Result<()> {
@@ -160,6 +202,7 @@ impl Link {
             name: String::new(),
             mac: None,
             permanent_mac: None,
+            mtu: None,
             up: header.flags.contains(LinkFlags::Up),
             loopback: header.flags.contains(LinkFlags::Loopback),
         };
@@ -171,6 +214,7 @@ impl Link {
                     link.name = String::from_utf8_lossy(value).trim_end_matches('\0').to_owned();
                 }
                 IFLA_ADDRESS => link.mac = value.try_into().ok(),
+                IFLA_MTU => link.mtu = value.try_into().ok().map(u32::from_ne_bytes),
                 IFLA_PERM_ADDRESS => link.permanent_mac = value.try_into().ok(),
                 _ => {}
             }
@@ -220,9 +264,7 @@ impl Address {
 
 impl Route {
     fn of(message: &RouteMessage) -> Option<Self> {
-        if message.header.table != RouteHeader::RT_TABLE_MAIN {
-            return None;
-        }
+        let mut table = message.header.table.into();
         let mut link = None;
         let mut destination = None;
         let mut via = None;
@@ -231,30 +273,58 @@ impl Route {
                 RouteAttribute::Oif(index) => link = Some(*index),
                 RouteAttribute::Destination(address) => destination = Some(ip(address)?),
                 RouteAttribute::Gateway(address) => via = ip(address),
+                RouteAttribute::Table(number) => table = *number,
                 _ => {}
             }
         }
-        let via = via?;
         let to = match destination {
             Some(address) => Prefix { address, length: message.header.destination_prefix_length },
-            None => Prefix::everything_like(via),
+            None => Prefix::everything_like(via?),
         };
-        Some(Self { link: link?, to, via })
+        Some(Self { link: link?, to, via, table })
     }
 
     fn encode(self, protocol: RouteProtocol) -> Vec<u8> {
         let mut message = RouteMessage::default();
         message.header.address_family = family(self.to.address);
         message.header.destination_prefix_length = self.to.length;
-        message.header.table = RouteHeader::RT_TABLE_MAIN;
+        if self.via.is_none() {
+            message.header.scope = RouteScope::Link;
+        }
         message.header.protocol = protocol;
         message.header.kind = RouteType::Unicast;
         message.attributes = vec![
             RouteAttribute::Destination(self.to.address.into()),
-            RouteAttribute::Gateway(self.via.into()),
             RouteAttribute::Oif(self.link),
+            RouteAttribute::Table(self.table),
         ];
+        message.attributes.extend(self.via.map(|via| RouteAttribute::Gateway(via.into())));
         bytes(&message)
+    }
+}
+
+impl Rule {
+    fn of(message: &RuleMessage) -> Option<Self> {
+        let mut from = None;
+        let mut table = None;
+        for attribute in &message.attributes {
+            match attribute {
+                RuleAttribute::Source(address) => from = Some(*address),
+                RuleAttribute::Table(number) => table = Some(*number),
+                _ => {}
+            }
+        }
+        Some(Self { from: from?, table: table? })
+    }
+
+    fn message(self) -> RuleMessage {
+        let mut message = RuleMessage::default();
+        message.header.family = family(self.from);
+        message.header.src_len = if self.from.is_ipv4() { 32 } else { 128 };
+        message.header.action = RuleAction::ToTable;
+        message.attributes =
+            vec![RuleAttribute::Source(self.from), RuleAttribute::Table(self.table)];
+        message
     }
 }
 

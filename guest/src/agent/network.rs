@@ -7,7 +7,9 @@ use nix::unistd::{gethostname, sethostname};
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Result};
-use crate::netlink::{Address, Link, Netlink, Route};
+use crate::hosts;
+use crate::netlink::{Address, Link, Netlink};
+use crate::routes::Routing;
 use crate::wire::{Nic, Plan};
 
 pub(crate) const HOSTNAME_FILE: &str = "/etc/hostname";
@@ -37,6 +39,17 @@ pub(crate) fn set_resolver(plan: &Plan, earlier: &Plan, changes: &mut Vec<String
     write_setting(RESOLVER_FILE, &text, changes)
 }
 
+/// With `repair`, it also removes what others have written there against the plan.
+pub(crate) fn set_hosts(
+    plan: &Plan,
+    earlier: &Plan,
+    repair: bool,
+    changes: &mut Vec<String>,
+) -> Result {
+    let found = disk::text(hosts::FILE).unwrap_or_default();
+    write_setting(hosts::FILE, &hosts::merged(&found, plan, earlier, repair), changes)
+}
+
 fn resolver(plan: &Plan) -> String {
     let servers = plan.nameservers.iter().map(|server| format!("nameserver {server}\n"));
     let search = plan.search.iter().map(|domain| format!("search {domain}\n"));
@@ -44,6 +57,8 @@ fn resolver(plan: &Plan) -> String {
 }
 
 fn write_setting(path: &str, text: &str, changes: &mut Vec<String>) -> Result {
+    // An empty folder in its place would fail the write.
+    let _ = std::fs::remove_dir(path);
     if disk::ensure(Path::new(path), text.as_bytes(), Access::root(0o644))? {
         changes.push(format!("wrote {path}"));
     }
@@ -53,7 +68,7 @@ fn write_setting(path: &str, text: &str, changes: &mut Vec<String>) -> Result {
 /// Gives each NIC its planned addresses and routes, and takes away those of the `earlier` plan.
 ///
 /// Of what somebody else has added, only that goes which a verification would fault: an address beside a
-/// planned one, and a default route beside a planned one.
+/// planned one, and a route beside a planned one to the same place.
 pub(crate) fn configure(
     nics: &[Nic],
     earlier: &[Nic],
@@ -73,15 +88,43 @@ pub(crate) fn configure(
         }
     }
     // An address or a route may move from one NIC to another, so all of the old ones go first.
-    let has_default = nics.iter().any(|nic| !nic.routes.is_empty());
+    let routing = Routing::of(nics, &links);
+    Routing::of(earlier, &links).without(&routing).remove(&netlink, changes)?;
+    routing.rivals(&netlink)?.remove(&netlink, changes)?;
     for (nic, link) in &links {
         let earlier = earlier.iter().find(|it| it.mac == nic.mac);
-        clear(&netlink, (nic, earlier), link, has_default, changes).context(&link.name)?;
+        clear(&netlink, nic, earlier, link, changes).context(&link.name)?;
     }
     for (nic, link) in &links {
         fill(&netlink, nic, link, changes).context(&link.name)?;
     }
+    routing.install(&netlink, changes)?;
     missing
+}
+
+/// Changes only the routes that have changed since the `earlier` plan, as they do when switches are linked.
+pub(crate) fn reroute(nics: &[Nic], earlier: &[Nic], changes: &mut Vec<String>) -> Result {
+    let addresses = |nic: &Nic| (nic.mac, nic.addresses.clone());
+    if nics == earlier || !nics.iter().map(addresses).eq(earlier.iter().map(addresses)) {
+        return Ok(());
+    }
+    let netlink = Netlink::open().context("open a netlink socket")?;
+    let link = |nic: &Nic| find(&netlink, nic.mac, Duration::ZERO).ok();
+    let links: Vec<_> = nics.iter().filter_map(|nic| Some((nic, link(nic)?))).collect();
+    let routing = Routing::of(nics, &links);
+    let former = Routing::of(earlier, &links);
+    former.without(&routing).remove(&netlink, changes)?;
+    routing.without(&former).install(&netlink, changes)
+}
+
+pub(crate) fn set_mtu(mac: [u8; 6], mtu: u32, changes: &mut Vec<String>) -> Result {
+    let netlink = Netlink::open().context("open a netlink socket")?;
+    let link = find(&netlink, mac, Duration::ZERO)?;
+    if link.mtu != Some(mtu) {
+        netlink.set_mtu(link.index, mtu).context(format_args!("set the MTU of {}", link.name))?;
+        changes.push(format!("set the MTU of {} to {mtu}", link.name));
+    }
+    Ok(())
 }
 
 fn find(netlink: &Netlink, mac: [u8; 6], wait: Duration) -> Result<Link> {
@@ -99,28 +142,13 @@ fn find(netlink: &Netlink, mac: [u8; 6], wait: Duration) -> Result<Link> {
     }
 }
 
-fn routes(nic: &Nic, link: &Link) -> Vec<Route> {
-    nic.routes.iter().map(|&(to, via)| Route { link: link.index, to, via }).collect()
-}
-
 fn clear(
     netlink: &Netlink,
-    (nic, earlier): (&Nic, Option<&Nic>),
+    nic: &Nic,
+    earlier: Option<&Nic>,
     link: &Link,
-    has_default: bool,
     changes: &mut Vec<String>,
 ) -> Result {
-    let planned = routes(nic, link);
-    let former = earlier.map(|it| routes(it, link)).unwrap_or_default();
-    for route in netlink.routes()? {
-        let is_ours = former.contains(&route) || has_default && route.to.length == 0;
-        if route.link == link.index && is_ours && !planned.contains(&route) {
-            netlink
-                .remove_route(route)
-                .context(format_args!("remove the route to {}", route.to))?;
-            changes.push(format!("removed the route to {} via {}", route.to, route.via));
-        }
-    }
     // Last first, because an IPv4 address takes the later ones of its subnet with it.
     for address in netlink.addresses()?.into_iter().rev() {
         let was_planned = earlier.is_some_and(|it| it.addresses.contains(&address.prefix));
@@ -147,11 +175,6 @@ fn fill(netlink: &Netlink, nic: &Nic, link: &Link, changes: &mut Vec<String>) ->
             netlink.add_address(address).context(format_args!("add {}", address.prefix))?;
             changes.push(format!("added {} to {}", address.prefix, link.name));
         }
-    }
-    let present = netlink.routes()?;
-    for route in routes(nic, link).into_iter().filter(|route| !present.contains(route)) {
-        netlink.add_route(route).context(format_args!("add the route to {}", route.to))?;
-        changes.push(format!("added the route to {} via {}", route.to, route.via));
     }
     Ok(())
 }

@@ -7,11 +7,11 @@ use std::path::Path;
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Result};
-use crate::netlink::Netlink;
+use crate::netlink::{MAIN_TABLE, Netlink};
 use crate::state::State;
 use crate::users::Users;
 use crate::wire::{Login, Observation, PathKind, Prefix, SeenPath, Survey, Transport, Volume};
-use crate::{container, names, packages, volumes};
+use crate::{container, identity, names, packages, routes, volumes};
 
 pub(crate) fn answer(survey: Survey) -> Result<Observation> {
     let state = State::load()?;
@@ -19,7 +19,16 @@ pub(crate) fn answer(survey: Survey) -> Result<Observation> {
     let users = Users::read()?;
     let netlink = Netlink::open()?;
     let package = |name: &String| Ok((name.clone(), packages::installed_version(name)?));
-    let defaults = netlink.routes()?.into_iter().filter(|route| route.to.length == 0);
+    let mut defaults = netlink.routes()?;
+    defaults.retain(|route| route.table == MAIN_TABLE && route.to.length == 0);
+    // A disk that an earlier release set up, as in its checkpoints, was never given such names and routes.
+    let is_current = !state.wanted.hosts.is_empty();
+    let local_names = if is_current { survey.local_names.clone() } else { BTreeSet::new() };
+    let lookups = names::look_up(&survey.names | &local_names)?;
+    let answers = |names: &BTreeSet<String>| {
+        names.iter().filter_map(|name| Some((name.clone(), lookups.get(name)?.clone()))).collect()
+    };
+    let links = netlink.links()?.into_iter();
     let in_container = container::is_inside();
     Ok(Observation {
         challenge: survey.challenge.clone(),
@@ -30,13 +39,18 @@ pub(crate) fn answer(survey: Survey) -> Result<Observation> {
         memory_bytes: if in_container { container::memory_bytes() } else { memory_bytes() },
         cpus: if in_container { container::cpus() } else { cpus() },
         interfaces: interfaces(&netlink)?,
-        default_routes: defaults.map(|route| route.via).collect(),
+        default_routes: defaults.iter().filter_map(|route| route.via).collect(),
         listeners: listeners()?,
-        lookups: names::look_up(survey.names.clone())?,
+        lookups: answers(&survey.names),
         paths: paths(&survey, &state, &users)?,
         accounts: accounts(&survey, &state, &users),
         packages: survey.packages.iter().map(package).collect::<Result<_>>()?,
         volumes: mounts(&survey)?,
+        local_lookups: answers(&local_names),
+        routes: if is_current { Some(routes::see(&netlink, &survey.destinations)?) } else { None },
+        // A bridge or a VLAN shares the address of the NIC, which is the older link and so comes last.
+        mtus: links.rev().filter_map(|link| Some((link.mac?, link.mtu?))).collect(),
+        identities: identity::see(&survey.accounts, &state, &users),
     })
 }
 

@@ -21,3 +21,12 @@ pub(crate) fn relabel(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Resu
     restorecon.args(["-0", "-f", "-"]);
     process::run_with_input(&mut restorecon, &list).map(drop).context("set SELinux labels")
 }
+
+/// The same for a folder and all that is in it.
+pub(crate) fn relabel_tree(folder: &Path) -> Result {
+    if is_in_use() {
+        process::run(process::command("restorecon").arg("-R").arg(folder))
+            .context("set SELinux labels")?;
+    }
+    Ok(())
+}

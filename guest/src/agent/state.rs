@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
-use crate::wire::{Login, Plan, SeenPath};
+use crate::wire::{Identity, Login, Plan, SeenPath};
 
 const FOLDER: &str = "/var/lib/plumbline-agent";
 /// Running guests have it under this name.
@@ -36,6 +36,8 @@ pub(crate) struct State {
     pub(crate) returned_accounts: BTreeMap<String, Login>,
     /// Every user id ever given out. Files outlive an account, and must not pass to another.
     pub(crate) uids: BTreeMap<String, u32>,
+    /// What each account was when it was last set up.
+    pub(crate) identities: BTreeMap<String, Identity>,
     /// The packages that the image did not have.
     pub(crate) packages: BTreeSet<String>,
     pub(crate) mounts: BTreeSet<String>,

@@ -3,17 +3,18 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use nix::mount::{MsFlags, mount, umount};
 
-use crate::container;
-use crate::failure::{Context, Result};
+use crate::failure::{Context, Result, log};
 use crate::process::{self, command, run};
 use crate::state::Pass;
-use crate::wire::{Plan, ROOT_DISK_SERIAL, Volume};
+use crate::wire::{NEW_VOLUME_MODE, Plan, ROOT_DISK_SERIAL, Volume};
+use crate::{container, disk, first_contents, selinux};
 
 /// Every filesystem and partition table leaves a mark within this much of a disk's start.
 const SIGNATURE_AREA: u64 = 1024 * 1024;
@@ -127,14 +128,37 @@ pub(crate) fn ensure(volume: &Volume, wait: Duration, changes: &mut Vec<String>)
         None => {}
     }
     let device = find_disk(&volume.serial, wait).context(&doing)?;
-    if is_blank(&device).context(&doing)? {
+    let was_blank = is_blank(&device).context(&doing)?;
+    if was_blank {
         let program = if process::is_installed("mkfs.ext4") { "mkfs.ext4" } else { "mke2fs" };
         run(command(program).arg("-F").arg(&device)).context(&doing)?;
         changes.push(format!("formatted the volume for {path}"));
     }
     fs::create_dir_all(path).context(&doing)?;
+    let hidden = File::open(path).context(&doing)?;
     mount(Some(&device), path, Some("ext4"), flags, None::<&str>).context(&doing)?;
     changes.push(format!("mounted the volume at {path}"));
+    if volume.read_only {
+        return Ok(());
+    }
+    let filled = fill(&hidden, Path::new(path), was_blank);
+    if filled.is_err() {
+        // The next try goes on only with a volume that it has to mount.
+        log(umount(path).context(&doing));
+    }
+    filled.context(format_args!("fill the new volume at {path}"))
+}
+
+/// `hidden` is the folder that the volume at `path` was mounted on.
+fn fill(hidden: &File, path: &Path, was_blank: bool) -> Result {
+    if was_blank {
+        fs::remove_dir(path.join("lost+found"))?;
+        disk::set_mode(path, NEW_VOLUME_MODE)?;
+    }
+    let hidden = format!("/proc/self/fd/{}", hidden.as_raw_fd());
+    if first_contents::fill(Path::new(&hidden), path)? {
+        selinux::relabel_tree(path)?;
+    }
     Ok(())
 }
 

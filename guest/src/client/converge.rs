@@ -1,12 +1,14 @@
 //! From an instance of the blueprint to a plan for its agent, and the call that carries it out.
 
 use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 use std::time::Duration;
 
-use plumbline_contracts::net::Protocol;
+use ipnet::IpNet;
+use plumbline_contracts::net::{Mac, Protocol};
 use plumbline_contracts::{Address, Digest, GuestPath, SecretId, Secrets};
-use plumbline_projection::{Account, Body, Boot, DOMAIN, File, Instance, Placement, Service};
+use plumbline_projection::{Account, Body, Boot, DOMAIN, File, Instance, MTU, Placement, Service};
 use sha_crypt::{PasswordHasher, ShaCrypt};
 
 use super::Agent;
@@ -20,6 +22,18 @@ use crate::wire::{self, Leave, Plan, Prefix, Reply, Request, Step, Transport};
 const DEADLINE: Duration = Duration::from_secs(3600);
 /// The C library's resolver reads no more.
 const NAMESERVERS: usize = 3;
+
+/// The lines with which Docker begins /etc/hosts.
+const USUAL_HOSTS: [(IpAddr, &str); 6] = [
+    (IpAddr::V4(Ipv4Addr::LOCALHOST), "localhost"),
+    (IpAddr::V6(Ipv6Addr::LOCALHOST), "localhost ip6-localhost ip6-loopback"),
+    (IpAddr::V6(Ipv6Addr::new(0xfe00, 0, 0, 0, 0, 0, 0, 0)), "ip6-localnet"),
+    (IpAddr::V6(Ipv6Addr::new(0xff00, 0, 0, 0, 0, 0, 0, 0)), "ip6-mcastprefix"),
+    (IpAddr::V6(Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 1)), "ip6-allnodes"),
+    (IpAddr::V6(Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 2)), "ip6-allrouters"),
+];
+/// What the name of a machine with no address stands for, as in Debian.
+const NO_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 1, 1);
 
 /// The things that an instance only names.
 #[derive(Clone, Copy)]
@@ -50,6 +64,8 @@ pub struct Spared {
     pub after_start: bool,
     /// Paths on volumes. Whatever stands at one already stays, on a new disk too.
     pub inherited: BTreeSet<GuestPath>,
+    /// Every NIC keeps its MTU, but for these. Neighbours may have agreed on another.
+    pub mtus_but: BTreeSet<Mac>,
 }
 
 /// A request, and the body of each of its plan's steps.
@@ -73,6 +89,7 @@ impl Agent {
         leave.settings = spared.settings;
         leave.after_start = spared.after_start;
         leave.inherited = spared.inherited.iter().map(ToString::to_string).collect();
+        leave.mtus_but = spared.mtus_but.iter().map(|mac| (mac.0, MTU)).collect();
         let request = Request::Converge { plan, leave };
         let mut call = self.call(&request, Length::Short, Limit::Total(DEADLINE)).await?;
         let mut reply = call.reply().await?;
@@ -156,24 +173,51 @@ impl Agent {
 }
 
 fn network(instance: &Instance) -> Plan {
-    let mut defaults = instance.default_routes();
+    let defaults = instance.default_routes();
     let nics = instance.nics.iter().map(|nic| {
-        let address =
-            nic.address.map(|net| Prefix { address: net.addr(), length: net.prefix_len() });
-        let default = defaults.extract_if(.., |gateway| Some(*gateway) == nic.gateway);
+        let routes = |are_own: bool| {
+            let by_it = instance.routes.iter().filter(|route| Some(route.via) == nic.gateway);
+            by_it.filter(move |it| it.from.is_some() == are_own).map(|it| (prefix(it.to), it.via))
+        };
+        let default = nic.gateway.filter(|gateway| defaults.contains(gateway));
+        let default = default.map(|gateway| (Prefix::everything_like(gateway), gateway));
         wire::Nic {
             mac: nic.mac.0,
-            addresses: address.into_iter().collect(),
-            routes: default.map(|gateway| (Prefix::everything_like(gateway), gateway)).collect(),
+            addresses: nic.address.into_iter().map(prefix).collect(),
+            routes: default.into_iter().chain(routes(false)).collect(),
+            own_routes: routes(true).collect(),
         }
     });
+    // A pinned name comes last, and so has only its own addresses.
+    let peers = instance.lookups.iter().chain(instance.pinned_names());
     Plan {
         hostname: instance.hostname.clone(),
         nics: nics.collect(),
         nameservers: instance.nics.iter().filter_map(|nic| nic.gateway).take(NAMESERVERS).collect(),
         search: Some(DOMAIN.to_owned()),
+        hosts: hosts(instance),
+        peers: peers.map(|peer| (peer.name.clone(), peer.addresses.clone())).collect(),
         ..Plan::default()
     }
+}
+
+pub(super) fn prefix(net: IpNet) -> Prefix {
+    Prefix { address: net.addr(), length: net.prefix_len() }
+}
+
+fn hosts(instance: &Instance) -> Vec<(IpAddr, Vec<String>)> {
+    let words = |names: &str| names.split(' ').map(str::to_owned).collect();
+    let mut lines = Vec::from(USUAL_HOSTS.map(|(address, names)| (address, words(names))));
+    let mut own: Vec<_> = instance.nics.iter().filter_map(|it| Some(it.address?.addr())).collect();
+    if own.is_empty() {
+        own.push(NO_ADDRESS.into());
+    }
+    let pinned = instance.pinned_names().map(|peer| (&peer.name, &peer.addresses));
+    for (name, addresses) in [(&instance.hostname, &own)].into_iter().chain(pinned) {
+        let names = vec![format!("{name}.{DOMAIN}"), name.clone()];
+        lines.extend(addresses.iter().map(|address| (*address, names.clone())));
+    }
+    lines
 }
 
 fn file(planned: &File, materials: Materials<'_>) -> Result<wire::Placement, Error> {

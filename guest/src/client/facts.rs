@@ -1,24 +1,32 @@
 //! Asks a guest what it is like, and puts its report in the contracts' terms.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
 use ipnet::IpNet;
 use plumbline_contracts::net::{Mac, Protocol};
 use plumbline_contracts::observed::{
-    AccountFacts, FileFacts, FileKind, GuestFacts, MountFacts, OsFacts, PasswordFacts,
+    AccountFacts, FileFacts, FileKind, GuestFacts, Identity, IdentityFacts, MountFacts, OsFacts,
+    PasswordFacts, RouteFacts,
 };
 use plumbline_contracts::{Challenge, Digest, Secret};
 use plumbline_projection::{Instance, Placement};
 
 use super::Agent;
 use super::call::OUT_OF_TURN;
+use super::converge::prefix;
 use crate::Error;
 use crate::error::tame;
-use crate::wire::{Login, Observation, PathKind, Reply, Request, SeenPath, Survey, Transport};
+use crate::wire::{
+    self, Login, Observation, PathKind, Prefix, Reply, Request, SeenPath, SeenRoute, Survey,
+    Transport,
+};
 
 const DEADLINE: Duration = Duration::from_secs(300);
+/// How many of an instance's pinned names are looked up. Each costs a process.
+const PINNED_NAMES: usize = 8;
 const NONSENSE: Error = Error::Protocol("a observation with an impossible value");
 
 impl Agent {
@@ -41,6 +49,8 @@ fn survey(instance: &Instance, previous: Option<&Instance>, challenge: &Challeng
     let mut survey = Survey {
         challenge: challenge.to_string(),
         names: instance.lookups.iter().map(|lookup| lookup.name.clone()).collect(),
+        local_names: local_names(instance),
+        destinations: instance.routes.iter().map(|route| prefix(route.to)).collect(),
         ..Survey::default()
     };
     for placement in &instance.node.placements {
@@ -62,6 +72,27 @@ fn survey(instance: &Instance, previous: Option<&Instance>, challenge: &Challeng
     survey
 }
 
+/// None, if the scenario has files of its own that decide what they mean.
+fn local_names(instance: &Instance) -> BTreeSet<String> {
+    let decides = |placement: &Placement| match placement {
+        Placement::File(file) => ["/etc/hosts", "/etc/nsswitch.conf"].contains(&file.path.as_str()),
+        _ => false,
+    };
+    if instance.node.placements.iter().any(decides) {
+        return BTreeSet::new();
+    }
+    let pinned = instance.pinned_names().take(PINNED_NAMES).map(|lookup| lookup.name.clone());
+    pinned.chain(["localhost".to_owned(), instance.hostname.clone()]).collect()
+}
+
+fn net(prefix: Prefix) -> Result<IpNet, Error> {
+    IpNet::new(prefix.address, prefix.length).map_err(|_| NONSENSE)
+}
+
+fn answers(found: BTreeMap<String, BTreeSet<IpAddr>>) -> BTreeMap<String, BTreeSet<IpAddr>> {
+    found.into_iter().map(|(name, addresses)| (tame(&name), addresses)).collect()
+}
+
 fn facts(observation: Observation) -> Result<GuestFacts, Error> {
     let mut facts = GuestFacts::default();
     facts.challenge = observation.challenge.parse().ok();
@@ -73,12 +104,16 @@ fn facts(observation: Observation) -> Result<GuestFacts, Error> {
     for (mac, addresses) in observation.interfaces {
         let known = facts.interfaces.entry(Mac(mac)).or_default();
         for prefix in addresses {
-            known.insert(IpNet::new(prefix.address, prefix.length).map_err(|_| NONSENSE)?);
+            known.insert(net(prefix)?);
         }
     }
     facts.default_routes = observation.default_routes;
-    facts.lookups =
-        observation.lookups.into_iter().map(|(name, found)| (tame(&name), found)).collect();
+    let route = |SeenRoute { to, via, from }| net(to).map(|to| RouteFacts { to, via, from });
+    facts.routes =
+        observation.routes.map(|all| all.into_iter().map(route).collect()).transpose()?;
+    facts.mtus = observation.mtus.into_iter().map(|(mac, mtu)| (Mac(mac), mtu)).collect();
+    facts.lookups = answers(observation.lookups);
+    facts.local_lookups = answers(observation.local_lookups);
     facts.listeners.extend(observation.listeners.into_iter().map(
         |(transport, port)| match transport {
             Transport::Tcp => (Protocol::Tcp, port),
@@ -87,6 +122,13 @@ fn facts(observation: Observation) -> Result<GuestFacts, Error> {
     ));
     facts.files = keyed(observation.paths, file)?;
     facts.accounts = keyed(observation.accounts, |login| Ok(account(login)))?;
+    for (name, [given, found]) in observation.identities {
+        if let Some(Some(account)) = facts.accounts.get_mut(name.as_str()) {
+            let both = account.identity.insert(IdentityFacts::default());
+            both.given = identity(given);
+            both.found = identity(found);
+        }
+    }
     for (name, version) in observation.packages {
         facts.packages.insert(tame(&name), version.as_deref().map(tame));
     }
@@ -136,6 +178,17 @@ fn file(seen: SeenPath) -> Result<FileFacts, Error> {
     facts.owner = tame(&seen.owner);
     facts.was_there = seen.was_there;
     Ok(facts)
+}
+
+fn identity(seen: wire::Identity) -> Identity {
+    let mut facts = Identity::default();
+    facts.uid = seen.uid;
+    facts.gid = seen.gid;
+    facts.groups = seen.groups.into_iter().map(|(name, gid)| (tame(&name), gid)).collect();
+    facts.shared_with = seen.shared_with.iter().map(|name| tame(name)).collect();
+    facts.home = tame(&seen.home);
+    facts.home_owner = seen.home_owner;
+    facts
 }
 
 fn account(login: Login) -> AccountFacts {

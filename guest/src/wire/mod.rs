@@ -21,6 +21,10 @@ pub(crate) use plan::*;
 /// The serial number of the disk that holds an appliance's root filesystem.
 pub const ROOT_DISK_SERIAL: &str = "plumbline-root";
 
+/// The mode of a volume's top folder until it has been given its first contents. On a folder, the set-user-id
+/// bit has no effect.
+pub const NEW_VOLUME_MODE: u32 = 0o5755;
+
 pub(crate) const PORTS: usize = 8;
 
 pub(crate) fn port_name(index: usize) -> String {

@@ -20,6 +20,12 @@ pub(crate) struct Survey {
     /// again, just as they were before that plan.
     pub(crate) former_paths: BTreeSet<String>,
     pub(crate) former_accounts: BTreeSet<String>,
+    /// Names that the agent puts into /etc/hosts.
+    #[serde(default)]
+    pub(crate) local_names: BTreeSet<String>,
+    /// The networks whose routes are wanted.
+    #[serde(default)]
+    pub(crate) destinations: Vec<Prefix>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +46,38 @@ pub(crate) struct Observation {
     pub(crate) accounts: BTreeMap<String, Option<Login>>,
     pub(crate) packages: BTreeMap<String, Option<String>>,
     pub(crate) volumes: Vec<Volume>,
+    // The agent of an earlier release reports nothing below this line.
+    #[serde(default)]
+    pub(crate) local_lookups: BTreeMap<String, BTreeSet<IpAddr>>,
+    #[serde(default)]
+    pub(crate) routes: Option<Vec<SeenRoute>>,
+    #[serde(default)]
+    pub(crate) mtus: Vec<([u8; 6], u32)>,
+    /// Each account's identity as it was set up, and as it is.
+    #[serde(default)]
+    pub(crate) identities: BTreeMap<String, [Identity; 2]>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SeenRoute {
+    pub(crate) to: Prefix,
+    pub(crate) via: IpAddr,
+    /// The only source address that it holds for.
+    pub(crate) from: Option<IpAddr>,
+}
+
+/// What an account is beyond what a plan says of it. The ledger stores it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub(crate) uid: u32,
+    pub(crate) gid: u32,
+    /// The id of each of its groups.
+    pub(crate) groups: BTreeMap<String, u32>,
+    /// The other users that have its id.
+    pub(crate) shared_with: BTreeSet<String>,
+    pub(crate) home: String,
+    /// `None` if no folder is there.
+    pub(crate) home_owner: Option<u32>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! What a guest is asked to become. The ledger stores it, so a new field needs a default.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -14,6 +14,10 @@ pub(crate) struct Plan {
     pub(crate) nameservers: Vec<IpAddr>,
     /// The domain in which bare names are looked up.
     pub(crate) search: Option<String>,
+    /// The lines that /etc/hosts must have: an address and its names. An earlier release planned none.
+    pub(crate) hosts: Vec<(IpAddr, Vec<String>)>,
+    /// The only addresses that /etc/hosts may give for these names of other machines.
+    pub(crate) peers: BTreeMap<String, Vec<IpAddr>>,
     pub(crate) volumes: Vec<Volume>,
     pub(crate) accounts: Vec<Account>,
     /// In the order in which they are placed.
@@ -35,6 +39,9 @@ pub(crate) struct Leave {
     /// Paths on volumes, at which whatever stands already stays.
     #[serde(default)]
     pub(crate) inherited: BTreeSet<String>,
+    /// Every NIC keeps its MTU, but for these, which get the one that is given.
+    #[serde(default)]
+    pub(crate) mtus_but: Vec<([u8; 6], u32)>,
     pub(crate) volumes: BTreeSet<usize>,
     pub(crate) accounts: BTreeSet<usize>,
     pub(crate) steps: BTreeSet<usize>,
@@ -55,6 +62,16 @@ impl Prefix {
         };
         Self { address, length: 0 }
     }
+
+    /// The same without its host bits.
+    pub(crate) fn network(self) -> Self {
+        let length = self.length.into();
+        let address = match self.address {
+            IpAddr::V4(v4) => (v4 & !Ipv4Addr::from_bits(u32::MAX.unbounded_shr(length))).into(),
+            IpAddr::V6(v6) => (v6 & !Ipv6Addr::from_bits(u128::MAX.unbounded_shr(length))).into(),
+        };
+        Self { address, ..self }
+    }
 }
 
 impl fmt::Display for Prefix {
@@ -69,6 +86,9 @@ pub(crate) struct Nic {
     pub(crate) addresses: Vec<Prefix>,
     /// Each destination, with its gateway.
     pub(crate) routes: Vec<(Prefix, IpAddr)>,
+    /// Routes that hold only for packets from this NIC's address, and come before all others.
+    #[serde(default)]
+    pub(crate) own_routes: Vec<(Prefix, IpAddr)>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -89,6 +109,13 @@ pub(crate) struct Account {
     pub(crate) password_hash: Option<String>,
     pub(crate) disabled: bool,
     pub(crate) keys: BTreeSet<String>,
+}
+
+impl Account {
+    /// Its home, unless the image brought the account.
+    pub(crate) fn home_or_usual(&self) -> String {
+        self.home.clone().unwrap_or_else(|| format!("/home/{}", self.name))
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

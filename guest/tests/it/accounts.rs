@@ -142,3 +142,41 @@ async fn a_missing_secret_is_refused_before_anything_changes() {
     assert!(matches!(lab.try_converge(&ann(""), &[]).await, Err(Error::MissingSecret(_))));
     lab.sh("[ ! -e /etc/hostname ]").await;
 }
+
+#[tokio::test]
+async fn ids_and_a_home_that_have_changed_are_seen_and_brought_back() {
+    let lab = Lab::one_node().await;
+    let node = node_with(
+        "accounts: {x: {username: ann, node: a, groups: [ops]}, y: {username: bob, node: a}}",
+    );
+    lab.converge(&node).await;
+    let planned = lab.observe(&node).await.accounts;
+    for edit in [
+        "sed -i 's/^ann:x:[0-9]*/ann:x:0/' /etc/passwd",
+        "sed -i \"s/^bob:x:[0-9]*/bob:x:$(id -u ann)/\" /etc/passwd",
+        "echo eve:x:$(id -u ann):0::/:/bin/sh >>/etc/passwd",
+        r"sed -i 's/^\(ann:x:[0-9]*\):[0-9]*/\1:0/' /etc/passwd",
+        "sed -i 's/^ops:x:[0-9]*/ops:x:0/' /etc/group",
+        "sed -i '/^ann:/d; /^ops:/d' /etc/group",
+        "sed -i s,/home/ann,/root, /etc/passwd",
+        "rm -r /home/ann",
+        "chown bob /home/ann",
+        "rm -r /home/ann; ln -s /etc /home/ann",
+    ] {
+        lab.sh(edit).await;
+        assert_ne!(lab.observe(&node).await.accounts, planned, "{edit}");
+        lab.converge(&node).await;
+        assert_eq!(lab.observe(&node).await.accounts, planned, "{edit}");
+    }
+    assert_eq!(lab.sh("stat -c %U /etc /root /home/ann").await, "root\nroot\nann\n");
+}
+
+#[tokio::test]
+async fn no_new_account_or_group_takes_the_id_of_a_file_or_a_process() {
+    let lab = Lab::one_node().await;
+    lab.sh("mkdir -p /opt/app; touch /opt/app/key; chown 1000:1001 /opt/app/key
+            echo gone:x:1002:1003::/:/bin/sh >>/etc/passwd; su gone -c 'sleep 9000 &'; sed -i /^gone/d /etc/passwd")
+        .await;
+    lab.converge(&node_with("accounts: {x: {username: ann, node: a, groups: [ops]}}")).await;
+    assert_eq!(lab.sh("id -u ann; id -G ann").await, "1004\n1004 1005\n");
+}

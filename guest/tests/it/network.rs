@@ -81,6 +81,7 @@ async fn network_drift_is_seen_and_repaired_unless_it_is_to_be_left() {
         r"ip addr add 10.1.0.97/24 dev eth0 label $(printf 'eth0:\377')",
         "ip addr flush dev eth0; ip addr add 10.1.0.9/24 dev eth0; ip addr add 10.1.0.10/24 dev eth0",
         "ip route replace default via 10.1.0.20",
+        "ip route del default; ip route del 10.1.0.0/24",
         "p=$(ps | awk '/[s]tand-in tcp 80/ {print $1}'); kill $p; while [ -e /proc/$p ]; do :; done",
     ] {
         lab.sh(edit).await;
@@ -136,4 +137,55 @@ async fn a_reboot_brings_back_the_network_and_keeps_edits_to_files() {
     lab.reboot().await;
     assert_eq!(network(&lab.observe(a).await), before);
     assert_eq!(sh(&lab.agents["b"], "wget -qO- http://10.1.0.10/").await, "defaced");
+}
+
+#[tokio::test]
+async fn the_hosts_file_keeps_other_lines_and_loses_only_what_contradicts_the_plan() {
+    let (lab, range) = running().await;
+    lab.sh(
+        r"printf '# mine\n1.2.3.4 B mine # both\n1.2.3.5 localhost a\n127.0.0.1 a\n' >/etc/hosts",
+    )
+    .await;
+    lab.converge(&range.instances["a"]).await;
+    let hosts = lab.sh("cat /etc/hosts").await;
+    assert!(hosts.starts_with("127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"));
+    let own = "10.1.0.10\ta.range.internal a\nfd00::a\ta.range.internal a\n";
+    assert!(hosts.ends_with(&format!("{own}# mine\n1.2.3.4\tmine\n127.0.0.1 a\n")), "{hosts}");
+    lab.converge(&self::range("10.1.0.11", SERVICES).instances["a"]).await;
+    lab.sh("grep 10.1.0.11 /etc/hosts && ! grep 10.1.0.10 /etc/hosts").await;
+}
+
+#[tokio::test]
+async fn routes_follow_the_links_of_switches_even_where_settings_are_left_alone() {
+    for subnet in ["10.0.N.", "fd00:N::"] {
+        let [one, two, three] = ["1", "2", "3"].map(|it| subnet.replace('N', it));
+        let length = if subnet.contains(':') { 64 } else { 24 };
+        let linked = |links: &str| {
+            blueprint(&format!(
+                "name: lab
+nodes: {{one: {{type: switch}}, two: {{type: switch}}, three: {{type: switch}}, a: {{type: compute}}}}
+infrastructure:
+  one: {{properties: {{cidr: '{one}0/{length}', gateway: '{one}1'}}}}
+  two: {{properties: {{cidr: '{two}0/{length}', gateway: '{two}1'}}}}
+  three: {{links: [{links}], properties: {{cidr: '{three}0/{length}', gateway: '{three}1'}}}}
+  a: {{links: [one, two]}}"
+            ))
+        };
+        let lab = Lab::start(&linked("")).await;
+        lab.converge(&linked("").instances["a"]).await;
+        for links in ["two", "one, two", "two"] {
+            let a = &linked(links).instances["a"];
+            lab.try_converge(a, &["provision.node.a"]).await.unwrap();
+            let planned: Vec<_> = a.routes.iter().map(|it| (it.to, it.via, it.from)).collect();
+            let seen = async || -> Vec<_> {
+                let routes = lab.observe(a).await.routes.unwrap();
+                routes.iter().map(|it| (it.to, it.via, it.from)).collect()
+            };
+            assert_eq!((planned.len(), seen().await), (1, planned.clone()), "{links}");
+            lab.sh("ip link set eth1 down").await;
+            assert_eq!(seen().await, []);
+            lab.converge(a).await;
+            assert_eq!((seen().await, lab.converge(a).await), (planned, vec![]));
+        }
+    }
 }

@@ -142,6 +142,7 @@ impl<D: Driver> Convergence<'_, D> {
             settings: self.plan.spares_settings(&instance.name),
             after_start,
             inherited: self.plan.inherited(&instance.name).cloned().collect(),
+            mtus_but: self.plan.wrong_mtus(instance),
         };
         let changes = agent.converge(instance, materials, &spared).await?;
         fault::point("after", "place files and accounts")?;

@@ -108,6 +108,23 @@ pub struct Instance {
     pub nics: Vec<Nic>,
     /// Names that it must be able to resolve.
     pub lookups: Vec<Lookup>,
+    /// The routes that it needs beside its default ones, in order. With one NIC it needs none.
+    pub routes: Vec<Route>,
+    /// The machines for which DNS would also give it an address that it cannot reach, each with those that it can.
+    /// Instances on the same switches share the list, so it may be on the list itself.
+    pub(crate) pinned: Arc<[Lookup]>,
+}
+
+/// A route to another switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Route {
+    /// The subnet that it leads to.
+    pub to: IpNet,
+    /// The gateway of the NIC that it leaves by.
+    pub via: IpAddr,
+    /// That NIC's address, if it holds only for packets from there, such as replies. It then comes first.
+    pub from: Option<IpAddr>,
 }
 
 /// One NIC.
@@ -165,6 +182,11 @@ impl Instance {
         [first(true), first(false)].into_iter().flatten().collect()
     }
 
+    /// The names that it must not ask DNS for, which would also give an address that it cannot reach.
+    pub fn pinned_names(&self) -> impl Iterator<Item = &Lookup> {
+        self.pinned.iter().filter(|lookup| lookup.name != self.hostname)
+    }
+
     /// What it costs to get from `before` to this, if they differ.
     pub fn impact(&self, before: &Self) -> Option<Impact> {
         fn hardware(instance: &Instance) -> (u64, u32, Vec<Mac>, Vec<(&Address, bool)>) {
@@ -176,7 +198,10 @@ impl Instance {
             Some(Impact::Replace)
         } else if hardware(self) != hardware(before) {
             Some(Impact::Restart)
-        } else if self.node != before.node || self.nics != before.nics {
+        } else if self.node != before.node
+            || self.nics != before.nics
+            || self.routes != before.routes
+        {
             Some(Impact::InPlace)
         } else {
             None

@@ -6,8 +6,8 @@ mod placement;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use instance::{Boot, DOMAIN, Impact, Instance, Lookup, Nic, Node, Os, Service};
-pub use network::{Expectation, Network, Probe, Rule, Subnet};
+pub use instance::{Boot, DOMAIN, Impact, Instance, Lookup, Nic, Node, Os, Route, Service};
+pub use network::{Expectation, MAX_MTU, MTU, Network, Probe, Rule, Subnet};
 pub use placement::{Account, Body, File, Mount, Package, Placement, Volume};
 use plumbline_contracts::{Address, InstanceName, SecretId};
 use serde::{Deserialize, Serialize};

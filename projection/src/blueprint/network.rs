@@ -7,6 +7,11 @@ use ipnet::IpNet;
 use plumbline_contracts::net::{Direction, Protocol, RuleAction};
 use plumbline_contracts::{Address, InstanceName};
 
+/// The MTU of every gateway, and the one that every NIC starts with.
+pub const MTU: u32 = 1500;
+/// The largest MTU that a switch carries between neighbours.
+pub const MAX_MTU: u32 = 65_000;
+
 /// One switch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -81,6 +86,8 @@ pub struct Probe {
     pub port: u16,
     /// What must happen.
     pub expect: Expectation,
+    /// Whether it depends on the [`routes`](crate::Instance::routes) of either end.
+    pub needs_routes: bool,
 }
 
 /// What a probe must find.

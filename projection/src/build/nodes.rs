@@ -68,6 +68,7 @@ impl Builder<'_> {
             links.extend(self.links(address, payload, &names));
         }
         self.connect(&links, allocations);
+        self.blueprint.route();
     }
 
     fn instance(
@@ -98,6 +99,8 @@ impl Builder<'_> {
             node: Arc::clone(node),
             nics: Vec::new(),
             lookups: Vec::new(),
+            routes: Vec::new(),
+            pinned: Arc::default(),
         };
         self.blueprint.instances.insert(name.clone(), instance);
         Some(name)

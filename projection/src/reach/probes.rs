@@ -6,12 +6,13 @@
 //! two machines can reach, such as one that an earlier rule hides, gets no probe.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use plumbline_contracts::Address;
 use plumbline_contracts::net::{Direction, Protocol, RuleAction};
 
 use super::{End, Outcome, Packet, Stop, looks};
-use crate::{Blueprint, Boot, Expectation, Instance, Network, Nic, Probe, Rule};
+use crate::{Blueprint, Boot, Expectation, Instance, Network, Nic, Probe, Route, Rule};
 
 /// How many machines of one switch, other switches, and allowed ports a search tries.
 const MACHINES: usize = 6;
@@ -34,6 +35,7 @@ impl Blueprint {
         for instance in self.instances.values().filter(|it| seen.insert(&it.node.address)) {
             let ends: Vec<_> = instance.nics.iter().map(|nic| End { instance, nic }).collect();
             found.extend(search.of_rules(&instance.node.address, &instance.node.rules, &ends));
+            found.extend(ends.iter().flat_map(|end| search.of_routes(*end)));
         }
         found.extend(self.networks.values().flat_map(|network| search.of_boundaries(network)));
         let mut ids = BTreeSet::new();
@@ -133,6 +135,25 @@ impl<'a> Search<'a> {
         found
     }
 
+    /// That each route by the NIC of `near` carries connections, in whichever direction they are allowed.
+    fn of_routes(&self, near: End<'a>) -> Vec<Probe> {
+        let here = &near.nic.network;
+        let routes = || near.instance.routes.iter().filter(|it| Some(it.via) == near.nic.gateway);
+        if routes().next().is_none() {
+            return Vec::new();
+        }
+        let is_routed = |far: &&[End]| {
+            far.first().is_some_and(|far| routes().any(|route| leads_to(route, far.nic)))
+        };
+        let passes = |outcome: &Outcome| outcome.stop.is_none();
+        let mut found = Vec::new();
+        for far in self.neighbours(here).map(|it| self.ends(it)).filter(is_routed).take(SWITCHES) {
+            found.extend(self.witness(here, far.iter().map(|far| (near, *far)), None, passes));
+            found.extend(self.witness(here, far.iter().map(|far| (*far, near)), None, passes));
+        }
+        found
+    }
+
     /// The first connection that a guest can try, that `rule` matches, and whose outcome `proves` it.
     fn witness(
         &self,
@@ -150,7 +171,7 @@ impl<'a> Search<'a> {
         packets.find_map(|packet| {
             let outcome = packet.outcome(self.blueprint)?;
             // What is to pass needs its answer to come back the way that it went.
-            let shows = outcome.stop.is_some() || routes(packet.to, packet.from);
+            let shows = outcome.stop.is_some() || replies(packet.to, packet.from);
             if shows && proves(&outcome) {
                 probe(owner, &packet, outcome.expectation())
             } else {
@@ -187,6 +208,10 @@ impl<'a> Search<'a> {
 fn probe(owner: &Address, packet: &Packet, expect: Expectation) -> Option<Probe> {
     let Packet { from, to, protocol, port } = *packet;
     let target = to.nic.address?.addr();
+    let has_route =
+        |near: End, far: End| near.instance.routes.iter().any(|it| leads_to(it, far.nic));
+    let is_routed = has_route(from, to) || expect == Expectation::Pass && has_route(to, from);
+    let needs_routes = from.nic.network != to.nic.network && is_routed;
     let from = &from.instance.name;
     let to = &to.instance.name;
     let what =
@@ -200,6 +225,7 @@ fn probe(owner: &Address, packet: &Packet, expect: Expectation) -> Option<Probe>
         protocol,
         port,
         expect,
+        needs_routes,
     })
 }
 
@@ -207,9 +233,20 @@ fn probe(owner: &Address, packet: &Packet, expect: Expectation) -> Option<Probe>
 fn way_to<'a>(instance: &'a Instance, target: &Nic) -> Option<&'a Nic> {
     let version_4 = target.address?.addr().is_ipv4();
     let direct = instance.nics.iter().find(|nic| nic.network == target.network);
-    direct.or_else(|| {
-        instance.nics.iter().find(|nic| nic.gateway.is_some_and(|it| it.is_ipv4() == version_4))
-    })
+    let route = instance.routes.iter().find(|it| it.from.is_none() && leads_to(it, target));
+    let is_its =
+        |gateway: IpAddr| route.map_or(gateway.is_ipv4() == version_4, |it| it.via == gateway);
+    direct.or_else(|| instance.nics.iter().find(|nic| nic.gateway.is_some_and(is_its)))
+}
+
+fn leads_to(route: &Route, target: &Nic) -> bool {
+    target.address.is_some_and(|address| address.trunc() == route.to)
+}
+
+/// Whether an answer from the address of this very NIC would leave by it.
+fn replies(from: End, to: End) -> bool {
+    let is_its = |route: &Route| Some(route.via) == from.nic.gateway && leads_to(route, to.nic);
+    routes(from, to) || from.instance.routes.iter().any(is_its)
 }
 
 /// Whether the sender's own routes would take a packet out by this very NIC.

@@ -5,6 +5,7 @@
 mod addresses;
 mod changes;
 mod plans;
+mod routes;
 mod unbuildable;
 
 use plumbline_contracts::{Inputs, ResourceSet};

@@ -1,7 +1,7 @@
 //! What an apply or a verify observed.
 
 use plumbline_admission::{AdmittedSnapshot, Check, CheckResults, Verdict};
-use plumbline_contracts::{Address, Concern, Diagnostic, InstanceName, RangeName, Strength};
+use plumbline_contracts::{Address, Concern, Diagnostic, Fix, InstanceName, RangeName, Strength};
 use plumbline_runtime::{Binding, CheckpointName, Error, Range};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,9 @@ pub struct CheckView {
     pub strength: Strength,
     /// The rule that it breaks, such as `O2`.
     pub rule: Option<String>,
+    /// What repairs it, if applying the scenario may not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fix: Option<Fix>,
 }
 
 impl Outcome {
@@ -115,6 +118,7 @@ impl From<&Check> for CheckView {
             verdict: check.verdict,
             strength: check.strength,
             rule: check.rule.map(|rule| rule.id().to_owned()),
+            fix: check.fix(),
         }
     }
 }

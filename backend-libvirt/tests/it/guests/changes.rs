@@ -68,8 +68,8 @@ fn with_volumes(node: &str) -> Value {
         json!({"lifecycle": lifecycle, "access_mode": "read_write_once", "consumers": [consumer]})
     };
     let mut scenario = scenario(&[node]);
-    scenario["persistent_volumes"] =
-        json!({"kept": volume("retain", "/kept"), "scratch": volume("ephemeral", "/scratch")});
+    scenario["persistent_volumes"] = json!({"kept": volume("retain", "/kept"), "scratch": volume("ephemeral", "/scratch"),
+            "full": volume("ephemeral", "/usr"), "open": volume("ephemeral", "/var/tmp")});
     scenario
 }
 
@@ -77,9 +77,12 @@ fn with_volumes(node: &str) -> Value {
 fn volumes_outlive_their_node_and_a_retained_one_its_range() {
     let lab = Lab::new();
     lab.apply(&with_volumes("old"));
+    let new = "ls -A /kept; stat -c %a /kept /var/tmp; readlink /usr/bin; ls /usr/local; rmdir /usr/local/bin";
+    assert_eq!(lab.sh("old", new), "755\n1777\n../bin\nbin");
     lab.sh("old", "echo one >/kept/file; echo two >/scratch/file");
     lab.apply(&with_volumes("new"));
     assert_eq!(lab.sh("new", "cat /kept/file /scratch/file; echo three >>/kept/file"), "one\ntwo");
+    assert_eq!(lab.sh("new", "ls /usr/local"), "", "a volume is filled only once");
 
     lab.destroy();
     assert_eq!(lab.files("libvirt").iter().filter(|it| it.ends_with("disk.qcow2")).count(), 1);

@@ -47,6 +47,28 @@ pub(crate) fn rootfs(lab: &User, name: &str) -> PathBuf {
     lab.path(name)
 }
 
+/// Adds the image `name`: that system, after the shell script `changes` has run in its root, with these settings.
+pub(super) fn add_changed(lab: &Lab, name: &str, changes: &str, settings: Value) {
+    let layer = format!("{name}.layer.tar");
+    rootfs(lab, &layer);
+    let root = lab.path(&format!("{layer}.root"));
+    assert!(
+        Command::new("sh").args(["-ec", changes]).current_dir(&root).status().unwrap().success()
+    );
+    let folder = lab.path(&format!("{name}.saved"));
+    fs::create_dir(&folder).unwrap();
+    pack(&root, &folder.join("layer.tar"));
+    let layers = json!({"type": "layers", "diff_ids": [Digest::of(fs::read(folder.join("layer.tar")).unwrap())]});
+    let mut config = json!({"architecture": "amd64", "os": "linux", "rootfs": layers});
+    config["config"] = settings;
+    let listing =
+        json!([{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": ["app:1"]}]);
+    fs::write(folder.join("config.json"), config.to_string()).unwrap();
+    fs::write(folder.join("manifest.json"), listing.to_string()).unwrap();
+    pack(&folder, &lab.path(&format!("{name}.tar")));
+    lab.ok(&format!("image add {name} {name}.tar"));
+}
+
 /// Writes the OCI archive `name`. Returns its folder of blobs, and the digest of its manifest.
 pub(super) fn oci(lab: &Lab, name: &str, flavour: &str) -> (PathBuf, Digest) {
     let layout = format!("{name}.layout");

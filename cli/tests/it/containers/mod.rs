@@ -3,11 +3,14 @@
 pub(crate) mod archives;
 mod changes;
 mod checkpoints;
+mod drift;
 mod edits;
 mod engines;
 mod lab;
+mod names;
 mod privacy;
 mod sources;
+mod volumes;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

@@ -100,6 +100,19 @@ impl Lab {
         for gateway in instance.default_routes() {
             setup += &format!("route add default via {gateway}\n");
         }
+        for (route, table) in instance.routes.iter().zip(1000..) {
+            setup += &format!("route add {} via {}", route.to, route.via);
+            let family = if route.via.is_ipv4() { "-4" } else { "-6" };
+            if let Some(from) = route.from {
+                setup += &format!(" table {table}");
+                host.run(
+                    "ip",
+                    &[family, "-batch", "-"],
+                    &format!("rule add from {from} table {table}"),
+                );
+            }
+            setup += "\n";
+        }
         host.ip(&setup);
         host
     }

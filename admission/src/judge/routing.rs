@@ -1,0 +1,94 @@
+//! How a machine finds the others: its MTUs, its routes, and what its names resolve to.
+//!
+//! What a guest's agent is too old to report gets no check.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use plumbline_contracts::observed::{GuestFacts, InstanceFacts, Observed, RouteFacts};
+use plumbline_contracts::{Address, InstanceName};
+use plumbline_projection::{Blueprint, Instance, Lookup, MAX_MTU, MTU, Route};
+
+use super::{At, Finding, Judge, UNREPORTED, list};
+use crate::Subject;
+
+/// The switches on which another MTU than the usual one breaks nothing: all of their NICs have it, and their
+/// traffic passes no gateway.
+pub(super) fn with_agreed_mtus<'a>(
+    blueprint: &'a Blueprint,
+    seen: &Observed<BTreeMap<InstanceName, InstanceFacts>>,
+) -> BTreeSet<&'a Address> {
+    let mut mtus = BTreeMap::<_, BTreeSet<_>>::new();
+    for nic in blueprint.instances.values().flat_map(|instance| &instance.nics) {
+        let mtu = guest(seen, &nic.instance).and_then(|facts| facts.mtus.get(&nic.mac));
+        mtus.entry(&nic.network).or_default().insert(mtu.copied().unwrap_or(MTU));
+    }
+    let is_agreed = |all: &BTreeSet<u32>| all.len() == 1 && all.last() <= Some(&MAX_MTU);
+    let mut switches = blueprint.closed_switches();
+    switches.retain(|switch| mtus.get(switch).is_some_and(is_agreed));
+    switches
+}
+
+pub(super) fn guest<'a>(
+    seen: &'a Observed<BTreeMap<InstanceName, InstanceFacts>>,
+    name: &InstanceName,
+) -> Option<&'a GuestFacts> {
+    seen.value()?.get(name)?.guest.value()
+}
+
+impl Judge<'_> {
+    pub(super) fn mtus(&mut self, at: At<'_>, instance: &Instance, seen: &Observed<GuestFacts>) {
+        for nic in &instance.nics {
+            let Some(mtu) = seen.value().and_then(|it| it.mtus.get(&nic.mac)) else { continue };
+            let expected = if self.agreed_mtus.contains(&nic.network) { *mtu } else { MTU };
+            let subject = Subject::Mtu(self.blueprint.networks[&nic.network].name.clone());
+            self.check(at, subject, expected, seen, |_| Finding::of(*mtu == expected, mtu));
+        }
+    }
+
+    pub(super) fn routes(&mut self, at: At<'_>, instance: &Instance, seen: &Observed<GuestFacts>) {
+        let defaults = instance.default_routes();
+        if !defaults.is_empty() {
+            self.check(at, Subject::other("default route"), list(&defaults), seen, |facts| {
+                Finding::of(facts.default_routes.iter().eq(&defaults), list(&facts.default_routes))
+            });
+        }
+        let Some(found) = seen.value().and_then(|facts| facts.routes.as_ref()) else { return };
+        for &Route { to, via, from, .. } in &instance.routes {
+            let source = from.map(|from| format!(" from {from}")).unwrap_or_default();
+            let subject = Subject::other(format_args!("route to {to}{source}"));
+            let is_it = |route: &&RouteFacts| (route.to, route.from) == (to, from);
+            let gateways: Vec<_> = found.iter().filter(is_it).map(|route| route.via).collect();
+            self.check(at, subject, via, seen, |_| Finding::of(gateways == [via], list(&gateways)));
+        }
+    }
+
+    pub(super) fn names(&mut self, at: At<'_>, instance: &Instance, seen: &Observed<GuestFacts>) {
+        let local = |name: &str| seen.value()?.local_lookups.get(name);
+        let is_loopback = |address: &IpAddr| address.to_canonical().is_loopback();
+        if let Some(answers) = local("localhost") {
+            let subject = Subject::Name("localhost".to_owned());
+            self.check(at, subject, "a loopback address", seen, |_| answered(answers, is_loopback));
+        }
+        if let Some(answers) = local(&instance.hostname) {
+            let subject = Subject::Name(instance.hostname.clone());
+            self.check(at, subject, "an address of its own", seen, |facts| {
+                let planned = instance.nics.iter().flat_map(|nic| &nic.address);
+                let own = facts.interfaces.values().flatten().chain(planned);
+                answered(answers, |it| is_loopback(it) || own.clone().any(|own| own.addr() == *it))
+            });
+        }
+        let pinned = instance.pinned_names().filter(|it| local(&it.name).is_some());
+        let others = instance.lookups.iter().filter(|it| local(&it.name).is_none());
+        for Lookup { name, addresses, .. } in pinned.chain(others) {
+            self.check(at, Subject::Name(name.clone()), list(addresses), seen, |facts| {
+                let answers = local(name).or(facts.lookups.get(name));
+                answers.map_or(UNREPORTED, |answers| answered(answers, |it| addresses.contains(it)))
+            });
+        }
+    }
+}
+
+fn answered(answers: &BTreeSet<IpAddr>, is_right: impl Fn(&IpAddr) -> bool) -> Finding {
+    Finding::of(!answers.is_empty() && answers.iter().all(is_right), list(answers))
+}

@@ -1,0 +1,90 @@
+//! Fills new volumes. A container cannot see the folder that a volume hides, so the agent copies it in
+//! another container, which has the same files and the volume in another place.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+use bollard::models::ContainerCreateBody;
+use plumbline_guest::NEW_VOLUME_MODE;
+use plumbline_node::{Error, Machine, Result, Startup, blocking, files};
+use plumbline_projection::{Blueprint, Mount};
+
+use super::containers::Containers;
+use super::ids::IdBlock;
+use super::range;
+use super::spec::OURS;
+
+/// Makes a volume's folder, marked as new.
+pub(super) fn make_volume(folder: &Path) -> Result<()> {
+    files::create_dir(folder)?;
+    files::set_mode(folder, NEW_VOLUME_MODE)
+}
+
+fn is_new(folder: &Path) -> bool {
+    folder.metadata().is_ok_and(|found| found.mode() & 0o7777 == NEW_VOLUME_MODE)
+}
+
+/// A volume that some machine writes to takes after that machine's folder, and not after a reader's.
+fn may_fill(mount: &Mount, blueprint: &Blueprint) -> bool {
+    let mut all = blueprint.instances.values().flat_map(|instance| instance.node.mounts());
+    !mount.read_only || !all.any(|other| other.volume == mount.volume && !other.read_only)
+}
+
+impl Containers {
+    /// Fills the new volumes of the container `name`, which is about to be made from `spec`.
+    pub(super) async fn fill_new_volumes(
+        &self,
+        startup: &Startup<'_, Self>,
+        name: &str,
+        spec: &ContainerCreateBody,
+        ids: IdBlock,
+    ) -> Result<()> {
+        let programs = self.engine.view(&range::programs(&self.range));
+        let mut binds = vec![format!("{}:{OURS}/bin:ro,z", programs.display())];
+        let mut command = vec!["fill".to_owned()];
+        let mut folders = Vec::new();
+        for (index, mount) in startup.instance.node.mounts().enumerate() {
+            let folder = self.range.volumes.content(&mount.volume);
+            if is_new(&folder) && may_fill(mount, startup.plan.blueprint()) {
+                let place = format!("{OURS}/new/{index}");
+                binds.push(format!("{}:{place}:rw,z", self.engine.view(&folder).display()));
+                command.extend([mount.path.to_string(), place]);
+                folders.push(folder);
+            }
+        }
+        if folders.is_empty() {
+            return Ok(());
+        }
+        let adopted = folders.clone();
+        blocking(move || adopted.iter().try_for_each(|folder| ids.adopt(folder))).await?;
+        let mut spec = ContainerCreateBody { cmd: Some(command), ..spec.clone() };
+        spec.host_config.get_or_insert_default().binds = Some(binds);
+        // With this name it is a stray, so settling removes it if the operation is cut short.
+        let said = self.run_to_its_end(startup, &format!("{name}-fill"), spec).await?;
+        if folders.iter().any(|folder| is_new(folder)) {
+            return Err(Error::no_boot("its new volume could not be filled", said));
+        }
+        Ok(())
+    }
+
+    /// Returns the end of the container's log.
+    async fn run_to_its_end(
+        &self,
+        startup: &Startup<'_, Self>,
+        name: &str,
+        spec: ContainerCreateBody,
+    ) -> Result<String> {
+        self.engine.create(name, spec).await?;
+        self.engine.start(name).await?;
+        while let Some(container) = self.engine.inspect(name).await? {
+            if !container.is_up() {
+                let said = self.log_tail(name).await;
+                self.engine.remove(&container).await?;
+                return Ok(said);
+            }
+            startup.unless_stopped(tokio::time::sleep(Duration::from_millis(25))).await?;
+        }
+        Ok(String::new())
+    }
+}

@@ -1,0 +1,117 @@
+//! Gives a new volume the owner, the mode and the contents of the folder that it hides.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, lchown, symlink};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::AT_FDCWD;
+use nix::sys::stat::{Mode, SFlag, UtimensatFlags, mknod, utimensat};
+use nix::sys::time::TimeSpec;
+
+use crate::disk::{self, Access};
+use crate::failure::{Context, Result};
+use crate::wire::NEW_VOLUME_MODE;
+
+/// A file has this name until it is whole.
+const DRAFT: &str = ".plumbline-draft";
+
+/// Fills each volume from the folder that is named before it.
+pub(crate) fn fill_all(pairs: &[&str]) -> Result {
+    for [folder, volume] in pairs.as_chunks().0 {
+        fill(Path::new(folder), Path::new(volume)).context(folder)?;
+    }
+    Ok(())
+}
+
+/// Says whether `volume` was new. It stays new until all is there, and nothing in it is ever overwritten.
+pub(crate) fn fill(folder: &Path, volume: &Path) -> Result<bool> {
+    let top = File::open(volume)?;
+    // Several containers may start with it at once.
+    top.lock()?;
+    if Access::of(&top.metadata()?).mode != NEW_VOLUME_MODE {
+        return Ok(false);
+    }
+    let access = match fs::metadata(folder) {
+        Ok(found) => {
+            copy_contents(folder, volume)?;
+            Access::of(&found)
+        }
+        Err(error) if error.kind() == ErrorKind::NotFound => Access::root(0o755),
+        Err(error) => return Err(error.into()),
+    };
+    disk::flush_all(&top)?;
+    access.apply(&top)?;
+    disk::flush_all(&top)?;
+    Ok(true)
+}
+
+fn copy_contents(folder: &Path, volume: &Path) -> Result {
+    let mut copier = Copier { draft: volume.join(DRAFT), linked: HashMap::new() };
+    let mut waiting = vec![(folder.to_owned(), volume.to_owned())];
+    let mut made = Vec::new();
+    while let Some((source, target)) = waiting.pop() {
+        for entry in fs::read_dir(source)? {
+            let entry = entry?;
+            let found = entry.metadata()?;
+            let copy = target.join(entry.file_name());
+            match disk::inspect(&copy)? {
+                None if found.is_dir() => fs::create_dir(&copy).context(copy.display())?,
+                None => copier.copy(&entry.path(), &found, &copy).context(copy.display())?,
+                Some(there) if there.is_dir() => {}
+                Some(_) => continue,
+            }
+            if found.is_dir() {
+                waiting.push((entry.path(), copy.clone()));
+                made.push((copy, found));
+            }
+        }
+    }
+    // Last, because filling a folder changes its time.
+    made.iter().try_for_each(|(copy, found)| copy_attributes(found, copy).context(copy.display()))
+}
+
+struct Copier {
+    draft: PathBuf,
+    /// The copy of each file that has several names, by its device and its inode.
+    linked: HashMap<(u64, u64), PathBuf>,
+}
+
+impl Copier {
+    fn copy(&mut self, source: &Path, found: &Metadata, target: &Path) -> Result {
+        let inode = (found.dev(), found.ino());
+        if let Some(first) = self.linked.get(&inode) {
+            return Ok(fs::hard_link(first, target)?);
+        }
+        // It is nothing without the process that made it.
+        if found.file_type().is_socket() {
+            return Ok(());
+        }
+        let _ = fs::remove_file(&self.draft);
+        if found.is_symlink() {
+            symlink(fs::read_link(source)?, &self.draft)?;
+        } else if found.is_file() {
+            io::copy(&mut File::open(source)?, &mut File::create_new(&self.draft)?)?;
+        } else {
+            let kind = SFlag::from_bits_truncate(found.mode() & SFlag::S_IFMT.bits());
+            mknod(&self.draft, kind, Mode::empty(), found.rdev())?;
+        }
+        copy_attributes(found, &self.draft)?;
+        fs::rename(&self.draft, target)?;
+        if found.nlink() > 1 {
+            self.linked.insert(inode, target.to_owned());
+        }
+        Ok(())
+    }
+}
+
+fn copy_attributes(found: &Metadata, copy: &Path) -> Result {
+    let Access { uid, gid, mode } = Access::of(found);
+    lchown(copy, Some(uid), Some(gid))?;
+    if !found.is_symlink() {
+        disk::set_mode(copy, mode)?;
+    }
+    let time = TimeSpec::new(found.mtime(), found.mtime_nsec());
+    Ok(utimensat(AT_FDCWD, copy, &time, &time, UtimensatFlags::NoFollowSymlink)?)
+}
