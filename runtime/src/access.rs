@@ -15,7 +15,8 @@ use crate::{BackendError, Context};
 pub struct Command {
     /// The program and its arguments. No shell reads them.
     pub argv: Vec<String>,
-    /// Who runs it. If nobody is named it is root, or the user that a container's image states.
+    /// Who runs it, as `USER` or `USER:GROUP`. If nobody is named it is root, or the user that a
+    /// container's image states.
     pub user: Option<String>,
     /// Where it runs. If nowhere is named it is the user's home, or with no user named, the working folder
     /// that a container's image states.
@@ -41,6 +42,16 @@ pub struct Streams<'a> {
     pub stdout: &'a mut (dyn AsyncWrite + Send + Unpin),
     /// Where its errors go.
     pub stderr: &'a mut (dyn AsyncWrite + Send + Unpin),
+}
+
+/// Whether a copy could be made as a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Streamed {
+    /// It is whole.
+    Done,
+    /// The stream has not been touched. Copy by way of a path instead.
+    Unsupported,
 }
 
 /// The ways into a backend's machines.
@@ -75,6 +86,31 @@ pub trait Access: Send + Sync {
         _to: &Path,
     ) -> Result<(), BackendError> {
         Err(lacks("copy files"))
+    }
+
+    /// Like [`Self::copy_in`], from a stream in the format of `plumbline_guest::tree` whose source is called
+    /// `name`. Without this, a server keeps each copy on its own disk first.
+    async fn stream_in(
+        &self,
+        _context: &Context,
+        _instance: &InstanceName,
+        _tree: &mut (dyn AsyncRead + Send + Unpin),
+        _name: &str,
+        _to: &str,
+    ) -> Result<Streamed, BackendError> {
+        Ok(Streamed::Unsupported)
+    }
+
+    /// Like [`Self::copy_out`], to such a stream. Files may come in pieces only if `in_pieces` is set.
+    async fn stream_out(
+        &self,
+        _context: &Context,
+        _instance: &InstanceName,
+        _from: &str,
+        _in_pieces: bool,
+        _tree: &mut (dyn AsyncWrite + Send + Unpin),
+    ) -> Result<Streamed, BackendError> {
+        Ok(Streamed::Unsupported)
     }
 
     /// What the guest has written to its console. These are a guest's bytes: escape them for a terminal.

@@ -47,7 +47,7 @@ mod tokens;
 mod variables;
 mod vault;
 
-pub use access::{Access, Command, Streams};
+pub use access::{Access, Command, Streamed, Streams};
 pub use admit::{Admitted, Observation, Options};
 pub use async_trait::async_trait;
 pub use authorization::{StateKey, Submitted};

@@ -20,7 +20,7 @@ pub(crate) struct Serve {
     /// The certificate's private key, in PEM form
     #[arg(long, env = "PLUMBLINE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     pub(crate) tls_key: Option<PathBuf>,
-    /// The largest request, and the largest copy out of a machine
+    /// The largest request, other than a copy into a machine
     #[arg(long, value_name = "N", value_parser = count())]
     #[arg(default_value_t = Limits::default().body_bytes >> 20)]
     pub(crate) max_body_mib: usize,

@@ -7,6 +7,9 @@ use plumbline_service::view::Failure;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// With this in its `Prefer` header, a client says that it reads trees whose files come in pieces.
+pub(crate) const PIECES: &str = "pieces";
+
 /// A program to run. It is the first line of the request's body, and the rest of the body is its input.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -64,6 +67,6 @@ pub struct FileQuery {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Copied {
-    /// What was left out, and why.
+    /// What was left out and why, and what changed while it was read.
     pub skipped: Vec<String>,
 }

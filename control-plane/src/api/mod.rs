@@ -2,6 +2,7 @@
 
 mod access;
 
+pub(crate) use access::PIECES;
 pub use access::{Copied, ExecEvent, ExecRequest, FileQuery};
 use plumbline_contracts::OperationId;
 use plumbline_contracts::operation::{Receipt, Status};

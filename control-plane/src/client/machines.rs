@@ -6,21 +6,22 @@ use std::path::Path;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use plumbline_guest::tree;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use plumbline_guest::tree::{self, Format};
 use plumbline_runtime::{Command, Monitor, Progress, Streams, async_trait};
 use plumbline_service::request::Machine;
 use plumbline_service::view::StatusView;
 use plumbline_service::{Error, ErrorKind, Machines, Result};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Body, Method, RequestBuilder};
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, duplex};
-use tokio::task::spawn_blocking;
-use tokio_util::io::ReaderStream;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, duplex};
+use tokio::sync::oneshot;
+use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::Client;
 use super::http::{bytes, failed_here, read, send, unreadable};
 use super::lines::Lines;
-use crate::api::{Copied, ExecEvent, ExecRequest, FileQuery};
+use crate::api::{Copied, ExecEvent, ExecRequest, FileQuery, PIECES};
 
 const BYTES: &str = "application/octet-stream";
 const CHUNK: usize = 64 << 10;
@@ -46,16 +47,20 @@ impl Machines for Client {
         head.push(b'\n');
         // A request's body cannot borrow, so the input passes through a pipe.
         let (mut input, body) = duplex(CHUNK);
+        let (whole, is_whole) = oneshot::channel();
         let feed = async move {
             match tokio::io::copy(stdin, &mut input).await {
-                // Dropping the call ends the program, which must not take a part of its input for the whole.
-                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                    Err((failed_here(error), input))
-                }
-                _ => Ok(()),
+                Ok(_) => _ = whole.send(()),
+                // The program has ended without reading it all.
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+                Err(error) => return Err(failed_here(error)),
             }
+            Ok(())
         };
+        // A body that merely ended would have the program take a part of its input for the whole.
+        let end = async { is_whole.await.map(|()| Default::default()).map_err(io::Error::other) };
         let body = ReaderStream::with_capacity(Cursor::new(head).chain(body), CHUNK);
+        let body = body.chain(stream::once(end));
         let request = self.of_machine(Method::POST, machine, "exec").await?;
         let request = request.header(CONTENT_TYPE, BYTES).body(Body::wrap_stream(body));
         let answer = async {
@@ -72,8 +77,9 @@ impl Machines for Client {
             }
         };
         tokio::select! {
+            biased;
+            Err(error) = feed => Err(error),
             status = answer => status,
-            Err((error, _open)) = feed => Err(error),
         }
     }
 
@@ -88,14 +94,13 @@ impl Machines for Client {
         if !from.as_os_str().as_bytes().ends_with(b"/.") {
             query.name = from.file_name().map(|name| name.to_string_lossy().into_owned());
         }
-        let from = from.to_owned();
-        let packing = spawn_blocking(move || {
-            let mut packed = Vec::new();
-            tree::pack(&from, &mut packed).map(|()| packed)
-        });
-        let packed = packing.await.map_err(failed_here)?.map_err(failed_here)?;
         let request = self.of_machine(Method::PUT, machine, "files").await?.query(&query);
-        let copied: Copied = read(request.header(CONTENT_TYPE, BYTES).body(packed)).await?;
+        let (tree, packing) = tree::packing(from, Format::Pieces).map_err(failed_here)?;
+        let body = Body::wrap_stream(ReaderStream::with_capacity(tree, CHUNK));
+        let copied: Copied = tokio::select! {
+            Err(error) = packing => return Err(failed_here(error)),
+            copied = read(request.header(CONTENT_TYPE, BYTES).body(body)) => copied?,
+        };
         copied.skipped.into_iter().for_each(|entry| monitor.report(Progress::Message(entry)));
         Ok(())
     }
@@ -109,12 +114,23 @@ impl Machines for Client {
     ) -> Result<()> {
         let landing = tree::landing(from.as_ref(), to).map_err(failed_here)?;
         let query = FileQuery { path: from.to_owned(), tree: true, name: None };
-        let packed =
-            bytes(self.of_machine(Method::GET, machine, "files").await?.query(&query)).await?;
-        let head = packed.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-        let mut copied: Copied = serde_json::from_slice(&packed[..head]).map_err(unreadable)?;
-        let unpacking = spawn_blocking(move || tree::unpack(&mut &packed[head..], &landing));
-        copied.skipped.extend(unpacking.await.map_err(failed_here)?.map_err(failed_here)?.skipped);
+        let request = self.of_machine(Method::GET, machine, "files").await?.query(&query);
+        let answer = send(request.header("prefer", PIECES)).await?;
+        let mut answer = StreamReader::new(answer.bytes_stream().map_err(io::Error::other));
+        let mut head = Vec::new();
+        answer.read_until(b'\n', &mut head).await.map_err(unreadable)?;
+        let mut copied: Copied = serde_json::from_slice(&head).map_err(unreadable)?;
+        let (mut tree, unpacking) = tree::unpacking(&landing).map_err(failed_here)?;
+        // If either end fails, the unpacking says so.
+        let _ = tokio::io::copy_buf(&mut answer, &mut tree).await;
+        drop(tree);
+        let unpacked = unpacking.await.map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => {
+                Error::new(ErrorKind::Failed, format!("{error}; see the server's log"))
+            }
+            _ => failed_here(error),
+        })?;
+        copied.skipped.extend(unpacked.skipped);
         copied.skipped.into_iter().for_each(|entry| monitor.report(Progress::Message(entry)));
         Ok(())
     }

@@ -139,7 +139,8 @@ async fn identify(shared: &Shared, verb: Verb, request: Request) -> Result<Incom
     let (mut parts, body) = request.into_parts();
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let identified = async {
-        if declared > shared.limits.body_bytes {
+        // A copy is never held in memory.
+        if declared > shared.limits.body_bytes && verb != Verb::PutFiles {
             return Err(too_large());
         }
         Ok((authenticate(shared, verb, &parts).await?, read_path(&mut parts).await?))

@@ -110,7 +110,7 @@ fn answer_to_hello(request: &[u8]) -> Option<Vec<u8>> {
 
 fn hello() -> Result<Reply> {
     let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id").context("/proc")?;
-    Ok(Reply::Hello { boot_id: boot_id.trim().into() })
+    Ok(Reply::Hello { boot_id: boot_id.trim().into(), format: tree::Format::Pieces })
 }
 
 fn carry_out(request: Request, caller: &Caller, mut input: Input) -> Result<Reply> {
@@ -125,8 +125,9 @@ fn carry_out(request: Request, caller: &Caller, mut input: Input) -> Result<Repl
         Request::Observe(survey) => Reply::Observed(Box::new(observe::answer(survey)?)),
         Request::Exec(command) => Reply::Exited(exec::run(command, caller, input)?),
         Request::CopyIn { source, destination } => copy_in(&source, &destination, input)?,
-        Request::CopyOut { source } => {
-            tree::pack(source.as_ref(), &mut BufWriter::with_capacity(CHUNK, caller.clone()))?;
+        Request::CopyOut { source, format } => {
+            let mut output = BufWriter::with_capacity(CHUNK, caller.clone());
+            tree::pack(source.as_ref(), format, &mut output)?;
             Reply::Done
         }
         Request::Listen(targets) => Reply::Heard(probe::listen(&targets, caller, input)?),
@@ -141,7 +142,11 @@ fn copy_in(source: &str, destination: &str, input: impl Read) -> Result<Reply> {
     let landing = tree::landing(source.as_ref(), destination.as_ref())?;
     let mut input = BufReader::with_capacity(CHUNK, input);
     let copied = tree::unpack(&mut input, &landing, tree::Sender::Host)?;
-    disk::flush_all(&File::open(&landing)?)?;
+    // Only a folder is opened: a pipe would wait for a writer.
+    let landed = fs::canonicalize(&landing).unwrap_or(landing);
+    if let Some(folder) = landed.ancestors().find(|it| it.is_dir()) {
+        disk::flush_all(&File::open(folder)?)?;
+    }
     Ok(Reply::Copied(copied))
 }
 

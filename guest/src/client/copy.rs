@@ -1,49 +1,71 @@
 //! Copying files and folders to and from a guest.
 //!
-//! As with `cp -r`, a destination that is a folder receives the source under its own name. Modes
-//! are kept; owners and times are not.
+//! As with `cp -r`, a destination that is a folder receives the source under its own name. What is new gets the
+//! source's mode, and what is there already keeps its owner and its mode.
 
-use std::io::{self, BufReader, BufWriter, ErrorKind};
-use std::os::unix::net::UnixStream as BlockingStream;
 use std::path::Path;
 use std::time::Duration;
 
-use tokio::io::sink;
-use tokio::net::UnixStream;
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::io::{AsyncRead, AsyncWrite, sink};
 
 use super::Agent;
-use super::call::{Limit, OUT_OF_TURN};
-use super::transport::Length;
+use super::call::{Call, Limit, OUT_OF_TURN, done};
+use super::transport::{Length, Line};
 use crate::error::tame;
-use crate::wire::frame::CHUNK;
-use crate::wire::{Reply, Request, tree};
+use crate::tree::{self, Format};
+use crate::wire::{Reply, Request};
 use crate::{Copied, Error};
 
 const STALL: Limit = Limit::Stall(Duration::from_secs(300));
 
 impl Agent {
-    /// Copies a file or a folder of the host's into the guest, where root owns it.
+    /// Copies a file or a folder of the host's into the guest, where root owns what is new.
     pub async fn copy_in(&self, source: &Path, destination: &str) -> Result<Copied, Error> {
-        let request = Request::CopyIn {
-            source: source.to_string_lossy().into(),
-            destination: destination.into(),
-        };
-        let mut call = self.call(&request, Length::Long, STALL).await?;
-        let source = source.to_owned();
-        let (stream, packing) = beside(move |stream| {
-            tree::pack(&source, &mut BufWriter::with_capacity(CHUNK, stream))
-        })?;
-        let reply = call.feed(stream).await;
+        let (line, format) = self.line_for_a_tree().await?;
+        let name = source.to_string_lossy();
+        let (stream, packing) = tree::packing(source, format)?;
+        let (packed, copied) =
+            tokio::join!(packing, self.send_tree(line, stream, &name, destination));
         // When one side fails, the other only sees the stream break.
-        match (packing.await.map_err(io::Error::other)?, reply) {
-            (Err(error), _) if !is_break(&error) => Err(error.into()),
-            (_, Ok(Reply::Copied(mut copied))) => {
-                copied.skipped.iter_mut().for_each(|entry| *entry = tame(entry));
-                Ok(copied)
-            }
-            (_, reply) => reply.and(Err(OUT_OF_TURN)),
+        packed.map_err(Error::from).and(copied)
+    }
+
+    /// Like [`Self::copy_in`], from a [`tree`] whose source is called `name`.
+    ///
+    /// It reads nothing and returns `None` if the agent is too old to know every [`Format`].
+    pub async fn stream_in(
+        &self,
+        tree: impl AsyncRead + Unpin,
+        name: &str,
+        destination: &str,
+    ) -> Result<Option<Copied>, Error> {
+        match self.line_for_a_tree().await? {
+            (line, Format::Pieces) => self.send_tree(line, tree, name, destination).await.map(Some),
+            (_, Format::Whole) => Ok(None),
         }
+    }
+
+    /// A line, and the format that the agent on it reads.
+    async fn line_for_a_tree(&self) -> Result<(Line, Format), Error> {
+        let mut call =
+            self.call(&Request::Hello, Length::Long, Limit::Total(self.patience)).await?;
+        let Reply::Hello { format, .. } = call.reply().await? else { return Err(OUT_OF_TURN) };
+        self.require_same_episode()?;
+        Ok((call.into_line(), format))
+    }
+
+    async fn send_tree(
+        &self,
+        line: Line,
+        tree: impl AsyncRead + Unpin,
+        name: &str,
+        destination: &str,
+    ) -> Result<Copied, Error> {
+        let request = Request::CopyIn { source: name.into(), destination: destination.into() };
+        let mut call = Call::start(line, &request, self.patience, STALL).await?;
+        let Reply::Copied(mut copied) = call.feed(tree).await? else { return Err(OUT_OF_TURN) };
+        copied.skipped.iter_mut().for_each(|entry| *entry = tame(entry));
+        Ok(copied)
     }
 
     /// Copies a file or a folder of the guest's to the host.
@@ -52,33 +74,23 @@ impl Agent {
     /// and a link that leads out of the copy is left out and listed.
     pub async fn copy_out(&self, source: &str, destination: &Path) -> Result<Copied, Error> {
         let landing = tree::landing(source.as_ref(), destination)?;
-        let request = Request::CopyOut { source: source.into() };
-        let mut call = self.call(&request, Length::Long, STALL).await?;
-        let (stream, unpacking) = beside(move |stream| {
-            let mut stream = BufReader::with_capacity(CHUNK, stream);
-            tree::unpack(&mut stream, &landing, tree::Sender::Guest)
-        })?;
-        let reply = call.exchange(None::<tokio::io::Empty>, stream, sink()).await;
-        match (unpacking.await.map_err(io::Error::other)?, reply) {
-            (Ok(copied), Ok(Reply::Done)) => Ok(copied),
-            // The message names the guest's files.
-            (Err(error), Ok(_) | Err(Error::Host(_))) => {
-                Err(io::Error::new(error.kind(), tame(&error.to_string())).into())
-            }
-            (_, reply) => reply.and(Err(OUT_OF_TURN)),
+        let (stream, unpacking) = tree::unpacking(&landing)?;
+        let sent = self.stream_out(source, Format::Pieces, stream).await;
+        match (unpacking.await, sent) {
+            (Err(error), Ok(()) | Err(Error::Host(_))) => Err(error.into()),
+            (unpacked, sent) => sent.and_then(|()| Ok(unpacked?)),
         }
     }
-}
 
-/// Runs blocking `work` on one end of a stream, and returns the other end.
-fn beside<T: Send + 'static>(
-    work: impl FnOnce(BlockingStream) -> T + Send + 'static,
-) -> io::Result<(UnixStream, JoinHandle<T>)> {
-    let (ours, theirs) = BlockingStream::pair()?;
-    ours.set_nonblocking(true)?;
-    Ok((UnixStream::from_std(ours)?, spawn_blocking(move || work(theirs))))
-}
-
-fn is_break(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset)
+    /// Writes a file or a folder of the guest's to `tree`, unchecked: read that only with [`tree::unpack`].
+    pub async fn stream_out(
+        &self,
+        source: &str,
+        format: Format,
+        tree: impl AsyncWrite + Unpin,
+    ) -> Result<(), Error> {
+        let request = Request::CopyOut { source: source.into(), format };
+        let mut call = self.call(&request, Length::Long, STALL).await?;
+        done(call.exchange(None::<tokio::io::Empty>, tree, sink()).await?)
+    }
 }

@@ -79,7 +79,7 @@ impl Agent {
     /// Waits until the agent answers, and returns the id of the guest's current boot.
     pub async fn wait_ready(&self, within: Duration) -> Result<String, Error> {
         match self.insist(Length::Short, || Ok(Request::Hello), within).await? {
-            (Reply::Hello { boot_id }, _) => Ok(tame(&boot_id)),
+            (Reply::Hello { boot_id, .. }, _) => Ok(tame(&boot_id)),
             _ => Err(call::OUT_OF_TURN),
         }
     }
@@ -148,9 +148,14 @@ impl Agent {
             Some(line) => line,
             None => self.transport.open(length, self.patience).await?,
         };
+        self.require_same_episode()?;
+        Ok(line)
+    }
+
+    fn require_same_episode(&self) -> Result<(), Error> {
         if self.episode.as_ref().is_some_and(|(file, then)| std::fs::read(file).ok() != *then) {
             return Err(Error::Reset);
         }
-        Ok(line)
+        Ok(())
     }
 }

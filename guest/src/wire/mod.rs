@@ -6,7 +6,6 @@
 pub(crate) mod frame;
 mod observation;
 mod plan;
-mod room;
 pub(crate) mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,6 +48,8 @@ pub(crate) enum Request {
     /// The output is a tree.
     CopyOut {
         source: String,
+        #[serde(default)]
+        format: tree::Format,
     },
     /// Listens from the reply `Listening` until the end of the input.
     Listen(Vec<Target>),
@@ -79,6 +80,9 @@ pub(crate) enum Reply {
     Failed(String),
     Hello {
         boot_id: String,
+        /// The trees that the agent reads.
+        #[serde(default)]
+        format: tree::Format,
     },
     /// A random value that stays the same for the life of the guest's disk.
     Salt(String),
@@ -159,7 +163,7 @@ pub struct Copied {
     pub files: u64,
     /// Their total size.
     pub bytes: u64,
-    /// A sentence on each entry that was left out. Show these to the user.
+    /// A sentence on each entry that was left out, or that changed while it was read. Show these to the user.
     pub skipped: Vec<String>,
 }
 

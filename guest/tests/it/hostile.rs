@@ -147,7 +147,7 @@ async fn a_copy_cannot_write_outside_its_destination() {
             [encode(call, Kind::Data, tree.as_bytes()), reply(call, &json!("Done"))].concat()
         });
         let result = agent.copy_out("/d", &destination).await;
-        assert_eq!(result.is_ok(), [4, 5, 7].contains(&index), "tree {index}: {result:?}");
+        assert_eq!(result.is_ok(), [4, 5].contains(&index), "tree {index}: {result:?}");
         assert_eq!(fs::read_to_string(&victim).unwrap(), "safe", "tree {index}");
         assert_eq!(fs::read_dir(&outside).unwrap().count(), 1, "tree {index}");
     }
@@ -163,4 +163,29 @@ async fn a_copy_that_breaks_off_leaves_the_old_file() {
     agent.copy_out("/f", host.path()).await.unwrap_err();
     assert_eq!(fs::read_to_string(host.path().join("f")).unwrap(), "old");
     assert_eq!(fs::read_dir(host.path()).unwrap().count(), 2, "the socket and the file");
+}
+
+#[tokio::test]
+async fn neither_depth_nor_number_of_entries_is_unbounded_on_the_host() {
+    let special = format!("{}\n", json!({"Special": {"name": vec![b'x'; 255]}}));
+    let deep = (0..1000).fold(String::new(), |inside, _| folder("d", &inside));
+    for (tree, words) in [(deep, "deep"), (folder("d", &special.repeat(1500)), "and 500 more")] {
+        let (agent, host) = fake(move |call| {
+            let frames = tree.as_bytes().chunks(CHUNK).map(|it| encode(call, Kind::Data, it));
+            frames.chain([reply(call, &json!("Done"))]).collect::<Vec<_>>().concat()
+        });
+        let said = match agent.copy_out("/d", host.path()).await {
+            Ok(mut copied) => copied.skipped.pop().unwrap(),
+            Err(error) => error.to_string(),
+        };
+        assert!(said.contains(words), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn an_earlier_releases_agent_is_sent_no_stream_that_it_might_not_know() {
+    let (agent, _folder) = fake(|call| reply(call, &json!({"Hello": {"boot_id": "1"}})));
+    let mut tree = &b"unread"[..];
+    assert_eq!(agent.stream_in(&mut tree, "f", "/f").await.unwrap(), None);
+    assert_eq!(tree, b"unread");
 }

@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use plumbline_contracts::InstanceName;
+use plumbline_guest::tree::Format;
 use plumbline_guest::{Agent, Copied};
-use plumbline_runtime::{Access, BackendError, Command, Context, Streams, async_trait};
+use plumbline_runtime::{Access, BackendError, Command, Context, Streamed, Streams, async_trait};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::call::Call;
 use crate::driver::Driver;
@@ -52,6 +54,35 @@ impl<D: Driver> Access for Host<D> {
     ) -> Result<(), BackendError> {
         let call = self.call(context)?;
         report_skipped(&call, agent(&call, instance).await?.copy_out(from, to).await)
+    }
+
+    async fn stream_in(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        tree: &mut (dyn AsyncRead + Send + Unpin),
+        name: &str,
+        to: &str,
+    ) -> Result<Streamed, BackendError> {
+        let call = self.call(context)?;
+        match agent(&call, instance).await?.stream_in(tree, name, to).await.transpose() {
+            Some(copied) => report_skipped(&call, copied).map(|()| Streamed::Done),
+            None => Ok(Streamed::Unsupported),
+        }
+    }
+
+    async fn stream_out(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        from: &str,
+        in_pieces: bool,
+        tree: &mut (dyn AsyncWrite + Send + Unpin),
+    ) -> Result<Streamed, BackendError> {
+        let format = if in_pieces { Format::Pieces } else { Format::Whole };
+        let agent = agent(&self.call(context)?, instance).await?;
+        agent.stream_out(from, format, tree).await.map_err(Error::from)?;
+        Ok(Streamed::Done)
     }
 
     async fn logs(

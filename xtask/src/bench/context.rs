@@ -50,6 +50,10 @@ impl Piped {
         let output = BufReader::new(child.stdout.take().expect("it is piped"));
         Ok(Self { child, input, output })
     }
+
+    pub(super) fn pid(&self) -> u32 {
+        self.child.id()
+    }
 }
 
 impl Drop for Piped {

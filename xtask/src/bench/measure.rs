@@ -49,6 +49,7 @@ pub(super) fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
 pub(super) fn cost_of(command: &Command) -> Result<Cost> {
     let mut meter = Command::new("/proc/self/exe");
     meter.args(["measure", "--"]).arg(command.get_program()).args(command.get_args());
+    meter.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     Ok(serde_json::from_str(&meter.read()?)?)
 }
 

@@ -3,6 +3,7 @@
 mod apply;
 mod containers;
 mod context;
+mod copy;
 mod episodes;
 mod fleet;
 pub(crate) mod measure;
@@ -44,6 +45,8 @@ enum Part {
     Server,
     /// Ten containers, beside bare podman
     Containers,
+    /// 2 GB into a container and out again, through a server
+    Copy,
     /// Boots and resets, beside bare QEMU and virsh
     Episodes,
     /// Leases, and commands through the server
@@ -65,6 +68,7 @@ pub(crate) fn run(repo: &Repo, options: &Options) -> Result<()> {
             Part::Apply => all.extend(apply::measure(&bench)?),
             Part::Server => all.extend(server::measure(&bench)?),
             Part::Containers => all.push(containers::measure(&bench)?),
+            Part::Copy => all.extend(copy::measure(&bench)?),
             Part::Episodes => all.extend(episodes::measure(&bench)?),
             Part::Pool => all.extend(pool::measure(&bench)?),
             Part::Fleet => all.push(fleet::measure(repo)?),

@@ -71,6 +71,10 @@ impl Plane {
         self.line()
     }
 
+    pub(super) fn pid(&self) -> u32 {
+        self.process.pid()
+    }
+
     /// The variables with which the command line turns to it.
     pub(super) fn variables(&self) -> [(&str, &str); 2] {
         [("PLUMBLINE_SERVER", &self.url), ("PLUMBLINE_TOKEN", &self.token)]

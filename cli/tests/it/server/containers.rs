@@ -1,7 +1,7 @@
 //! Who gets into a machine through a server, and for how long.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Seek, Write};
 use std::process::Stdio;
 
 use super::{Served, eventually};
@@ -128,4 +128,28 @@ fn a_value_for_one_run_is_new_for_each_lease() {
             "{scope}"
         );
     }
+}
+
+#[test]
+fn a_copy_is_not_bounded_by_the_limit_on_bodies_and_input_can_be_left_unread() {
+    let user = user_with(FLAG);
+    let served = Served::with(&user, "--max-body-mib 1", &[]);
+    served.ok("apply s.yaml");
+    let bytes: Vec<u8> = (0..=u8::MAX).cycle().take(5 << 20).collect();
+    user.write("folder/big", &bytes);
+    File::create(user.path("folder/holes")).unwrap().set_len(1 << 40).unwrap();
+    served.ok("cp folder flag:pc:/srv");
+    served.ok("exec flag pc -- mkfifo /srv/folder/pipe");
+    served.ok("cp flag:pc:/srv/folder back").tells("back/pipe");
+    assert!(fs::read(user.path("back/big")).unwrap() == bytes);
+    assert_eq!(fs::metadata(user.path("back/holes")).unwrap().len(), 1 << 40);
+    served.run("cp folder/big flag:pc:/missing/big").exits(1).tells("/missing");
+    served.ok(&format!("exec flag pc -- mkdir -p /srv/folder/{}", "d/".repeat(300)));
+    served.run("cp flag:pc:/srv/folder deep").exits(1).tells("more than 256 deep");
+    assert!(!user.path("deep").exists());
+
+    let mut input = File::open(user.path("folder/big")).unwrap();
+    let mut counting = served.command("exec flag pc --no-stdin -- wc -c");
+    let counted = Ran::from(counting.stdin(input.try_clone().unwrap()).output().unwrap());
+    assert_eq!((counted.stdout.trim(), input.stream_position().unwrap()), ("0", 0));
 }

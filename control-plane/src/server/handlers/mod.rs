@@ -7,3 +7,4 @@ pub(super) mod pages;
 pub(super) mod pools;
 pub(super) mod ranges;
 pub(super) mod reads;
+mod staged;

@@ -1,7 +1,7 @@
-//! Writes files whose size a guest decides, and stops before they fill the disk.
+//! Stops a copy whose size somebody else decides before it fills the disk.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind};
 
 use nix::sys::statvfs::fstatvfs;
 
@@ -37,27 +37,6 @@ impl Reserve {
             let reason = "the copy would fill the disk; copy less, or to a disk with more room";
             return Err(io::Error::new(ErrorKind::StorageFull, reason));
         }
-        Ok(())
-    }
-}
-
-/// Leaves a hole for each piece that is all zeros, so the file's length must be set afterwards.
-pub(crate) struct SparseWriter<'a> {
-    pub(crate) file: &'a File,
-    pub(crate) reserve: Reserve,
-}
-
-impl Write for SparseWriter<'_> {
-    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
-        if piece.iter().all(|byte| *byte == 0) {
-            self.file.seek(SeekFrom::Current(piece.len().try_into().map_err(io::Error::other)?))?;
-            return Ok(piece.len());
-        }
-        self.reserve.allow(self.file, piece.len() as u64)?;
-        self.file.write(piece)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }
