@@ -222,6 +222,8 @@ pub struct GuestFacts {
     pub local_lookups: BTreeMap<String, BTreeSet<IpAddr>>,
     /// Its routes through a gateway to the subnets that it was asked about; `None` if it cannot tell.
     pub routes: Option<BTreeSet<RouteFacts>>,
+    /// Whether its loopback link is up and has its address, if it can tell.
+    pub has_loopback: Option<bool>,
     /// The MTU of each NIC, if it can tell.
     pub mtus: BTreeMap<Mac, u32>,
     /// The ports on which it listens to the network.

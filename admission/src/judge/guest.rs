@@ -74,6 +74,10 @@ impl Judge<'_> {
 
     fn addresses(&mut self, at: At<'_>, instance: &Instance, seen: &Observed<GuestFacts>) {
         self.reported(at, "host name", &instance.hostname, seen, |facts| &facts.hostname);
+        if let Some(works) = seen.value().and_then(|facts| facts.has_loopback) {
+            let state = if works { "up" } else { "down, or without 127.0.0.1" };
+            self.check(at, Subject::other("loopback"), "up", seen, |_| Finding::of(works, state));
+        }
         for nic in &instance.nics {
             let switch = &self.blueprint.networks[&nic.network].name;
             let subject = Subject::other(format_args!("address on {switch}"));

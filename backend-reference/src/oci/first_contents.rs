@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bollard::models::ContainerCreateBody;
+use plumbline_admission::{Check, Verdict};
 use plumbline_guest::NEW_VOLUME_MODE;
 use plumbline_node::{Error, Machine, Result, Startup, blocking, files};
 use plumbline_projection::{Blueprint, Mount};
@@ -32,6 +33,18 @@ fn may_fill(mount: &Mount, blueprint: &Blueprint) -> bool {
 }
 
 impl Containers {
+    /// Whether a volume of the instance has been lost and made anew. Only a new container gets it filled and mounted.
+    pub(super) fn has_lost_a_volume(&self, startup: &Startup<'_, Self>) -> bool {
+        let instance = startup.instance;
+        instance.node.mounts().any(|mount| {
+            let is_it =
+                |check: &Check| check.verdict == Verdict::Diverged && check.address == mount.volume;
+            let folder = self.range.volumes.content(&mount.volume);
+            startup.plan.repairs().iter().any(is_it)
+                || is_new(&folder) && may_fill(mount, startup.plan.blueprint())
+        })
+    }
+
     /// Fills the new volumes of the container `name`, which is about to be made from `spec`.
     pub(super) async fn fill_new_volumes(
         &self,

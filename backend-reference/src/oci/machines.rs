@@ -78,6 +78,7 @@ impl Machines for Containers {
         let is_replaced = startup.plan.renewal(&instance.name) == Some(Impact::Replace);
         Ok(match startup.machine_of(&instance.name) {
             Some(old) if is_replaced || !old.can_be(instance) => Disk::New,
+            Some(old) if self.has_lost_a_volume(startup) => Disk::Inherited(old.clone()),
             Some(old) if spec::fits(old, &self.engine, &self.range, instance) => {
                 Disk::Own(old.clone())
             }

@@ -1,5 +1,6 @@
 //! The guest's name, addresses, routes and resolver.
 
+use std::net::Ipv4Addr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use crate::failure::{Context, Result};
 use crate::hosts;
 use crate::netlink::{Address, Link, Netlink};
 use crate::routes::Routing;
-use crate::wire::{Nic, Plan};
+use crate::wire::{Nic, Plan, Prefix};
 
 pub(crate) const HOSTNAME_FILE: &str = "/etc/hostname";
 pub(crate) const RESOLVER_FILE: &str = "/etc/resolv.conf";
@@ -76,8 +77,12 @@ pub(crate) fn configure(
     changes: &mut Vec<String>,
 ) -> Result {
     let netlink = Netlink::open().context("open a netlink socket")?;
-    for link in netlink.links()?.iter().filter(|link| link.loopback && !link.up) {
-        netlink.bring_up(link.index, None).context("bring up the loopback link")?;
+    if let Some(address) = lack_of_loopback(&netlink)? {
+        netlink.bring_up(address.link, None).context("bring up the loopback link")?;
+        // A link that was down has got the address with that.
+        if lack_of_loopback(&netlink)?.is_some() {
+            netlink.add_address(address).context("give the loopback link its address")?;
+        }
     }
     let mut links = Vec::new();
     let mut missing = Ok(());
@@ -100,6 +105,15 @@ pub(crate) fn configure(
     }
     routing.install(&netlink, changes)?;
     missing
+}
+
+/// The address of `localhost`, if the loopback link lacks it or is down.
+pub(crate) fn lack_of_loopback(netlink: &Netlink) -> Result<Option<Address>> {
+    let link = netlink.links()?.into_iter().find(|link| link.loopback);
+    let link = link.context("there is no loopback link")?;
+    let prefix = Prefix { address: Ipv4Addr::LOCALHOST.into(), length: 8 };
+    let address = Address { link: link.index, prefix };
+    Ok(if link.up && netlink.addresses()?.contains(&address) { None } else { Some(address) })
 }
 
 /// Changes only the routes that have changed since the `earlier` plan, as they do when switches are linked.

@@ -11,7 +11,7 @@ use crate::netlink::{MAIN_TABLE, Netlink};
 use crate::state::State;
 use crate::users::Users;
 use crate::wire::{Login, Observation, PathKind, Prefix, SeenPath, Survey, Transport, Volume};
-use crate::{container, identity, names, packages, routes, volumes};
+use crate::{container, identity, names, network, packages, routes, volumes};
 
 pub(crate) fn answer(survey: Survey) -> Result<Observation> {
     let state = State::load()?;
@@ -50,6 +50,7 @@ pub(crate) fn answer(survey: Survey) -> Result<Observation> {
         routes: if is_current { Some(routes::see(&netlink, &survey.destinations)?) } else { None },
         // A bridge or a VLAN shares the address of the NIC, which is the older link and so comes last.
         mtus: links.rev().filter_map(|link| Some((link.mac?, link.mtu?))).collect(),
+        has_loopback: Some(network::lack_of_loopback(&netlink)?.is_none()),
         identities: identity::see(&survey.accounts, &state, &users),
     })
 }

@@ -111,6 +111,7 @@ fn facts(observation: Observation) -> Result<GuestFacts, Error> {
     let route = |SeenRoute { to, via, from }| net(to).map(|to| RouteFacts { to, via, from });
     facts.routes =
         observation.routes.map(|all| all.into_iter().map(route).collect()).transpose()?;
+    facts.has_loopback = observation.has_loopback;
     facts.mtus = observation.mtus.into_iter().map(|(mac, mtu)| (Mac(mac), mtu)).collect();
     facts.lookups = answers(observation.lookups);
     facts.local_lookups = answers(observation.local_lookups);

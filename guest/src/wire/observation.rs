@@ -53,6 +53,9 @@ pub(crate) struct Observation {
     pub(crate) routes: Option<Vec<SeenRoute>>,
     #[serde(default)]
     pub(crate) mtus: Vec<([u8; 6], u32)>,
+    /// Whether the loopback link is up, with its IPv4 address.
+    #[serde(default)]
+    pub(crate) has_loopback: Option<bool>,
     /// Each account's identity as it was set up, and as it is.
     #[serde(default)]
     pub(crate) identities: BTreeMap<String, [Identity; 2]>,

@@ -208,10 +208,7 @@ impl<'a> Search<'a> {
 fn probe(owner: &Address, packet: &Packet, expect: Expectation) -> Option<Probe> {
     let Packet { from, to, protocol, port } = *packet;
     let target = to.nic.address?.addr();
-    let has_route =
-        |near: End, far: End| near.instance.routes.iter().any(|it| leads_to(it, far.nic));
-    let is_routed = has_route(from, to) || expect == Expectation::Pass && has_route(to, from);
-    let needs_routes = from.nic.network != to.nic.network && is_routed;
+    let needs_routes = has_route(from, to) || expect == Expectation::Pass && has_route(to, from);
     let from = &from.instance.name;
     let to = &to.instance.name;
     let what =
@@ -245,8 +242,13 @@ fn leads_to(route: &Route, target: &Nic) -> bool {
 
 /// Whether an answer from the address of this very NIC would leave by it.
 fn replies(from: End, to: End) -> bool {
+    routes(from, to) || has_route(from, to)
+}
+
+/// Whether a route beside the default one leads from this very NIC to the other.
+fn has_route(from: End, to: End) -> bool {
     let is_its = |route: &Route| Some(route.via) == from.nic.gateway && leads_to(route, to.nic);
-    routes(from, to) || from.instance.routes.iter().any(is_its)
+    from.instance.routes.iter().any(is_its)
 }
 
 /// Whether the sender's own routes would take a packet out by this very NIC.

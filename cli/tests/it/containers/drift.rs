@@ -1,6 +1,8 @@
 //! An apply repairs every drift that `verify` reports, or the report says what does.
 
-use super::Lab;
+use std::fs;
+
+use super::{Lab, archives};
 
 /// `app` answers `ops` by its second NIC, and reaches `far` only by that one.
 const RANGE: &str = "\
@@ -55,6 +57,7 @@ const ROUNDS: &[&[(&str, &str, &str)]] = &[
         ("pc", "sed -i 's/^al:x:[0-9]*/al:x:0/' /etc/passwd", "user id 0, not 1000"),
         ("pc", "echo 1.2.3.4 app >>/etc/hosts", "pc name app"),
         ("ops", "echo 1.2.3.4 localhost >/etc/hosts", "ops name localhost"),
+        ("ops", "ip link set lo down", "ops loopback"),
         ("far", "sed -i /app/d /etc/hosts", "far name app"),
         ("app", "kill $(ps | awk '/[s]tand-in/ {print $1}')", "app listener 80/tcp"),
         ("app", "ip addr add 10.0.1.99/24 dev eth0", "app address on front"),
@@ -65,6 +68,7 @@ const ROUNDS: &[&[(&str, &str, &str)]] = &[
         ("pc", "rm -r /home/al", "its home is gone"),
         ("pc", "rm /etc/resolv.conf", "pc name app"),
         ("ops", "sed -i '1i 1.2.3.4 ops' /etc/hosts", "ops name ops"),
+        ("far", "ip addr flush dev lo", "far loopback"),
         ("far", "ip route add default via 10.0.4.9 metric 5", "far default route"),
         ("app", "ip route add 10.0.4.0/24 via 10.0.1.1 metric 5", "app route to 10.0.4.0/24"),
         ("app", "ip link set eth0 mtu 600", "app MTU on front"),
@@ -119,4 +123,30 @@ fn jumbo_frames_pass_and_verify_once_all_neighbours_have_set_them() {
     lab.sh("d pc-2", "ip link set eth0 mtu 9000; ping -c1 -W60 -s 8900 pc-1");
     lab.ok("apply s.yaml");
     assert_eq!(lab.sh("d pc-1", "cat /sys/class/net/eth0/mtu"), "9000");
+}
+
+#[test]
+fn a_lost_volume_is_made_anew_and_another_system_takes_a_replacement() {
+    let lab = Lab::new();
+    archives::rootfs(&lab, "base.tar");
+    lab.ok("image add base base.tar");
+    lab.write(
+        "s.yaml",
+        "name: d
+nodes:
+  pc: {type: compute, source: base, os: linux, os_distribution: debian, os_version: '12'}
+persistent_volumes:
+  data:
+    lifecycle: ephemeral
+    access_mode: read_write_once
+    consumers: [{node: pc, mount_destination: /tmp, access_mode: read_write}]",
+    );
+    lab.ok("apply s.yaml");
+    fs::remove_dir_all(lab.state().join("oci/volumes/d")).unwrap();
+    lab.run("verify d").exits(1).prints("pc mount /tmp");
+    lab.ok("apply s.yaml --yes");
+    assert_eq!(lab.sh("d pc", "busybox stat -c %a /tmp; echo ID=other >/etc/os-release"), "1777");
+    let report = lab.run("verify d").exits(1).prints("pc OS").tells("plumbline replace");
+    assert!(!report.stderr.contains("Apply its scenario"), "{}", report.stderr);
+    lab.ok("replace d pc --yes");
 }
