@@ -20,7 +20,7 @@ ODD = {
 BOX = {"type": "compute", "resources": {"ram": "64 MiB", "cpu": 1}}
 NOTE = {"type": "file", "target": "box", "path": "/srv/note", "text": "a"}
 # No folder can be made where a file is.
-UNPLACEABLE = NOTE | {"path": "/etc/passwd/x.html"}
+UNPLACEABLE = NOTE | {"path": "/etc/profile/x.html"}
 
 
 @contextmanager
@@ -165,7 +165,7 @@ class Desk:
     def a_failed_first_apply_says_why(self) -> None:
         self.apply("bad", status=1)
         self.failure.get_by_text("The last operation (build) failed").wait_for()
-        require("/etc/passwd" in self.failure.inner_text(), self.failure.inner_text())
+        require("/etc/profile" in self.failure.inner_text(), self.failure.inner_text())
         self.apply("good")
         self.await_verdict("is as planned")
         require(self.failure.is_hidden(), "the failure is still shown")
@@ -208,7 +208,7 @@ class Desk:
         self.apply("bad", status=1)
         self.failure.get_by_text("The last operation (apply) failed").wait_for()
         self.page.reload()
-        self.failure.get_by_text("/etc/passwd").first.wait_for()
+        self.failure.get_by_text("/etc/profile").first.wait_for()
         self.await_looks()
         require(self.observations == before, "the page observed by itself")
         require(self.frame.is_hidden(), "a report is shown")

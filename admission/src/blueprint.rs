@@ -1,7 +1,7 @@
 //! Resources to a blueprint, with projection's faults as violations.
 
 use plumbline_contracts::{Inputs, Resource};
-use plumbline_projection::{Allocations, Blueprint, FaultKind, Os, Reading, Settings};
+use plumbline_projection::{Allocations, Blueprint, Fault, FaultKind, Os, Reading, Settings};
 
 use crate::{Refusal, Rule, Violation};
 
@@ -28,12 +28,27 @@ pub(crate) fn buildable(
     allocations: &Allocations,
     settings: &Settings,
 ) -> Result<Blueprint, Refusal> {
-    reading.blueprint(inputs, allocations, settings).map_err(|faults| {
-        Refusal::of_faults(faults, |fault| match fault.kind {
-            FaultKind::Unavailable => {
-                Violation::of_fault(Rule::P6, "runtime.plan-input-unavailable", fault)
-            }
-            _ => Violation::of_fault(Rule::P6, "runtime.plan-unbuildable", fault),
-        })
+    reading.blueprint(inputs, allocations, settings).map_err(unbuildable)
+}
+
+/// P6 for a plan that makes or changes something, which is held to more than what exists already.
+pub(crate) fn buildable_anew(
+    reading: &Reading,
+    inputs: &Inputs,
+    allocations: &Allocations,
+    settings: &Settings,
+) -> Result<Blueprint, Refusal> {
+    reading.check_size(inputs).map_err(|fault| unbuildable(vec![fault]))?;
+    let blueprint = buildable(reading, inputs, allocations, settings)?;
+    let obstacles = blueprint.obstacles();
+    if obstacles.is_empty() { Ok(blueprint) } else { Err(unbuildable(obstacles)) }
+}
+
+fn unbuildable(faults: Vec<Fault>) -> Refusal {
+    Refusal::of_faults(faults, |fault| match fault.kind {
+        FaultKind::Unavailable => {
+            Violation::of_fault(Rule::P6, "runtime.plan-input-unavailable", fault)
+        }
+        _ => Violation::of_fault(Rule::P6, "runtime.plan-unbuildable", fault),
     })
 }

@@ -107,7 +107,7 @@ fn client(settings: &Settings, url: &str) -> Result<Client> {
             ignored.join(" and ")
         )));
     }
-    let token = std::env::var(TOKEN).unwrap_or_default();
+    let token = crate::secrets::variable(TOKEN).unwrap_or_default();
     if token.trim().is_empty() {
         return Err(Failure::failed(format!(
             "a server needs a token; set {TOKEN} to one that `plumbline token create` printed there"

@@ -1,5 +1,6 @@
 //! The backends that the binary knows, and how each is made from its settings.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -31,16 +32,19 @@ pub(crate) enum Kind {
 }
 
 /// A backend with all of its settings. This is what a range remembers.
-pub(crate) struct Choice(Keys);
+pub(crate) struct Choice(Keys, Files);
+
+/// The file that each setting came from, if it came from one.
+pub(crate) type Files = BTreeMap<String, PathBuf>;
 
 impl Choice {
-    pub(crate) fn new(mut keys: Keys) -> Self {
+    pub(crate) fn new(mut keys: Keys, files: Files) -> Self {
         keys.entry("backend").or_insert(json!(Kind::Libvirt));
-        Self(keys)
+        Self(keys, files)
     }
 
     pub(crate) fn recorded(settings: &Value) -> Self {
-        Self(settings.as_object().cloned().unwrap_or_default())
+        Self(settings.as_object().cloned().unwrap_or_default(), Files::new())
     }
 
     pub(crate) fn kind(&self) -> Result<Kind> {
@@ -49,8 +53,16 @@ impl Choice {
             let name = name.as_str().unwrap_or_default();
             let cause =
                 format!("there is no backend `{name}`; use `libvirt`, `oci` or `in-process`");
-            unknown_setting("libvirt-backend", &cause).into()
+            unknown_setting("libvirt-backend", &self.with_file("backend", &cause)).into()
         })
+    }
+
+    /// `cause`, after the file that set `key`.
+    fn with_file(&self, key: &str, cause: &str) -> String {
+        match self.1.get(key) {
+            Some(file) => format!("cannot use {}: {cause}", file.display()),
+            None => cause.to_owned(),
+        }
     }
 
     pub(crate) fn is(&self, kind: Kind) -> bool {
@@ -78,7 +90,8 @@ impl Choice {
         keys.retain(|key, _| !passed_over.contains(&key.as_str()));
         // These two have one mode each, which goes by the backend's name.
         if kind != Kind::Libvirt && keys.remove("mode").is_some_and(|mode| mode != json!(kind)) {
-            return Err(unknown("this backend has no other mode; leave `--mode` out"));
+            let cause = "this backend has no other mode; leave `mode` out";
+            return Err(unknown(&self.with_file("mode", cause)));
         }
         match kind {
             Kind::Libvirt if keys.contains_key("socket") => {
@@ -93,8 +106,12 @@ impl Choice {
             Kind::InProcess => drop(keys.remove("socket")),
             Kind::Libvirt | Kind::Oci => {}
         }
-        T::deserialize(Value::Object(keys))
-            .map_err(|error| unknown(&format!("a setting is not understood: {error}")))
+        serde_path_to_error::deserialize(Value::Object(keys)).map_err(|error| {
+            let key = error.path().iter().next().map(ToString::to_string).unwrap_or_default();
+            let cause =
+                format!("the setting `{}` is not understood: {}", error.path(), error.inner());
+            unknown(&self.with_file(&key, &cause))
+        })
     }
 
     pub(crate) fn containers(&self, state: &Path) -> Result<Host<Oci>> {

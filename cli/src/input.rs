@@ -7,10 +7,11 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use plumbline_admission::read_plan;
-use plumbline_contracts::{Plan, RangeName, RuntimeDomain};
+use plumbline_contracts::{Plan, RangeName, RuntimeDomain, json};
 use plumbline_runtime::Variables;
 use plumbline_sdl::{Outline, Reader, Scenario, decode_text};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -142,12 +143,16 @@ type Members<'a> = BTreeMap<String, &'a RawValue>;
 
 /// JSON is YAML too, so a scenario may be written in it. Only a scenario has a `name`.
 fn is_plan(file: &Path, bytes: &[u8]) -> bool {
-    match serde_json::from_slice::<Members<'_>>(bytes) {
-        Ok(members) => {
-            ["operations", "realization_authority", "provisioning"]
-                .iter()
-                .any(|key| members.contains_key(*key))
-                && !members.contains_key("name")
+    #[derive(Deserialize)]
+    struct Signs {
+        name: Option<IgnoredAny>,
+        operations: Option<IgnoredAny>,
+        realization_authority: Option<IgnoredAny>,
+        provisioning: Option<IgnoredAny>,
+    }
+    match serde_json::from_slice(bytes) {
+        Ok(Signs { name, operations, realization_authority, provisioning }) => {
+            name.is_none() && operations.or(realization_authority).or(provisioning).is_some()
         }
         Err(_) => file.extension().is_some_and(|extension| extension == "json"),
     }
@@ -166,7 +171,7 @@ struct PlannerOutput<'a> {
 }
 
 pub(crate) fn plans(bytes: &[u8]) -> Result<Plans> {
-    let members: Members<'_> = serde_json::from_slice(bytes).unwrap_or_default();
+    let members: Members<'_> = json::read(bytes).unwrap_or_default();
     if !members.contains_key("provisioning") {
         return Ok(Plans {
             name: None,
@@ -174,7 +179,7 @@ pub(crate) fn plans(bytes: &[u8]) -> Result<Plans> {
             others: Vec::new(),
         });
     }
-    let output: PlannerOutput<'_> = serde_json::from_slice(bytes).map_err(|error| {
+    let output: PlannerOutput<'_> = json::read(bytes).map_err(|error| {
         Failure::failed(format!("the planner's output cannot be read: {error}"))
     })?;
     // Most of a planner's errors stand only here, and not in the plan itself.

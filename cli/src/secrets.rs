@@ -55,5 +55,11 @@ fn in_folder(folder: Option<&Path>, reference: &str) -> io::Result<Option<Secret
 
 fn in_environment(reference: &str) -> Option<Secret> {
     let name = reference.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    env::var(format!("PLUMBLINE_SECRET_{name}")).ok().map(Secret::new)
+    variable(&format!("PLUMBLINE_SECRET_{name}")).map(Secret::new)
+}
+
+/// A variable's value, without what `$(cat FILE)` leaves of a file that was saved on Windows.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    let value = env::var(name).ok()?;
+    Some(value.trim_start_matches('\u{feff}').trim_end_matches('\r').to_owned())
 }

@@ -45,7 +45,7 @@ impl Contract {
                 Plan::from_json(RuntimeDomain::Orchestration, json).map(drop)
             }
             Self::EvaluationPlan => Plan::from_json(RuntimeDomain::Evaluation, json).map(drop),
-            Self::Snapshot => Ok(serde_json::from_slice::<Snapshot>(json).map(drop)?),
+            Self::Snapshot => crate::json::read::<Snapshot>(json).map(drop),
             Self::Envelope => Envelope::from_json(json).map(drop),
             Self::Manifest => Manifest::from_json(json).map(drop),
             Self::Receipt => Receipt::from_json(json).map(drop),

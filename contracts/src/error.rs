@@ -16,6 +16,12 @@ pub enum ContractError {
     /// It is well formed, and breaks an invariant.
     #[error("{0}")]
     Invalid(String),
+    /// It would take too much memory for its size.
+    #[error(
+        "the document has so many small values that reading it would take over 10 times its size in \
+         memory; leave out what is not needed, or split it"
+    )]
+    TooDense,
 }
 
 impl ContractError {

@@ -11,6 +11,7 @@ mod error;
 mod fix;
 mod ids;
 mod inputs;
+pub mod json;
 pub mod manifest;
 pub mod net;
 pub mod observed;

@@ -290,7 +290,7 @@ impl Manifest {
 
     /// Decodes a manifest and checks it.
     pub fn from_json(json: &[u8]) -> Result<Self, ContractError> {
-        let manifest: Self = serde_json::from_slice(json)?;
+        let manifest: Self = crate::json::read(json)?;
         manifest.check().map_err(ContractError::Invalid)?;
         Ok(manifest)
     }

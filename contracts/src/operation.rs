@@ -196,7 +196,7 @@ impl Status {
 
     /// Decodes a status and checks it.
     pub fn from_json(json: &[u8]) -> Result<Self, ContractError> {
-        let status: Self = serde_json::from_slice(json)?;
+        let status: Self = crate::json::read(json)?;
         status.check().map_err(ContractError::Invalid)?;
         Ok(status)
     }
@@ -217,7 +217,7 @@ impl Status {
 impl Receipt {
     /// Decodes a receipt and checks it.
     pub fn from_json(json: &[u8]) -> Result<Self, ContractError> {
-        let receipt: Self = serde_json::from_slice(json)?;
+        let receipt: Self = crate::json::read(json)?;
         check_shared(&receipt.context, &receipt.diagnostics, &[&receipt.submitted_at])
             .map_err(ContractError::Invalid)?;
         Ok(receipt)

@@ -5,7 +5,9 @@ mod allocations;
 mod blueprint;
 mod build;
 mod fault;
+mod limits;
 mod needs;
+mod obstacles;
 mod order;
 mod reach;
 mod reconcile;
@@ -19,6 +21,7 @@ pub use blueprint::{
 };
 pub use build::Settings;
 pub use fault::{Fault, FaultKind};
+pub use limits::{MAX_FILES, MAX_INSTANCES};
 pub use needs::{Artifact, ArtifactOutput, Generator, Need, Reference};
 pub use order::order;
 pub use reconcile::{plan, teardown};

@@ -240,8 +240,11 @@ pub(crate) fn stated(text: &str) -> Option<String> {
 }
 
 fn decode<T: DeserializeOwned>(resource: &Resource) -> Result<T, Fault> {
-    serde_json::from_str(resource.payload.as_str())
-        .map_err(|error| malformed(resource, format_args!("the payload cannot be read: {error}")))
+    serde_json::from_str(resource.payload.as_str()).map_err(|error| {
+        // It may quote a value of any length.
+        let cause = error.to_string();
+        malformed(resource, format_args!("the payload cannot be read: {cause:.1000}"))
+    })
 }
 
 fn malformed(resource: &Resource, message: std::fmt::Arguments<'_>) -> Fault {

@@ -168,31 +168,23 @@ impl Range {
         // Admission reads the payloads again, and reports those that cannot be read.
         let Ok(reading) = Reading::of(resources) else { return Ok(pinned) };
         let settings = Settings::of(binding.target.envelope());
+        let Pinned { inputs, origins, faults, .. } = &mut pinned;
+        *faults =
+            sources::pin_all(&reading, &settings, materials.folder.as_deref(), inputs, origins);
+        // Admission would refuse it too, but only after its values have been generated.
+        if let Err(too_large) = reading.check_size(inputs) {
+            faults.push(too_large);
+            return Ok(pinned);
+        }
         let mut images = BTreeMap::new();
         for (address, reference) in reading.references(&settings) {
-            match reference {
-                Reference::Image { name, version } => {
-                    if let Entry::Vacant(unknown) = images.entry((name, version)) {
-                        unknown.insert(binding.backend.image(name, version).await?);
-                    }
-                    pinned.inputs.images.extend(
-                        images[&(name, version)].clone().map(|digest| (address.clone(), digest)),
-                    );
-                }
-                Reference::Source(name) => match sources::pin(
-                    materials.folder.as_deref(),
-                    address,
-                    name,
-                    &mut pinned.origins,
-                ) {
-                    Ok(tree) => {
-                        pinned.inputs.sources.extend(tree.map(|tree| (address.clone(), tree)))
-                    }
-                    Err(fault) => pinned.faults.push(fault),
-                },
-                // What is not pinned is refused when the blueprint is built.
-                _ => {}
+            // What is not pinned is refused when the blueprint is built.
+            let Reference::Image { name, version } = reference else { continue };
+            if let Entry::Vacant(unknown) = images.entry((name, version)) {
+                unknown.insert(binding.backend.image(name, version).await?);
             }
+            let digest = images[&(name, version)].clone();
+            inputs.images.extend(digest.map(|digest| (address.clone(), digest)));
         }
         pinned.artifacts = reading.artifacts(&settings);
         pinned.inputs.secrets.extend(

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plumbline_admission::Baseline;
-use plumbline_contracts::operation::{Kind, State};
 use plumbline_contracts::{Digest, InstanceName, OperationId, RangeName};
 
 use crate::machines::{MachineCache, Machines};
-use crate::{BackendError, Context, Error, Journalled, Lock, Monitor, Progress, Store, detach};
+use crate::{BackendError, Context, Error, Lock, Monitor, Progress, Store, detach};
 
 const LOCK_POLL: Duration = Duration::from_millis(50);
 
@@ -86,13 +85,9 @@ impl Runtime {
     /// The digest of the last provisioning plan that was committed to a range.
     pub async fn last_plan(&self, name: &RangeName) -> Result<Option<Digest>, Error> {
         const PAGE: u32 = 100;
-        let commits = |Journalled { status, intent, .. }: &&Journalled| {
-            let is_plan = status.context.operation_kind == Kind::Provisioning;
-            is_plan && intent.checkpoint_action.is_none() && status.state == State::Succeeded
-        };
         let mut page = self.store.journal(name, PAGE).await?;
         while let Some(oldest) = page.last() {
-            if let Some(entry) = page.iter().find(commits) {
+            if let Some(entry) = page.iter().find(|entry| entry.committed_a_plan()) {
                 return Ok(Some(entry.status.context.request_commitment.clone()));
             }
             page = self.store.journal_before(name, &oldest.status.operation_id, PAGE).await?;

@@ -1,5 +1,6 @@
 //! Pins the files under a scenario's `sources/` folder by digest. Nothing outside that folder is ever read.
 
+use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
@@ -23,14 +24,15 @@ pub fn validate(scenario: &ResourceSet, folder: Option<&Path>) -> Vec<Fault> {
         order(scenario.resources.iter().collect(), |resource| resource).err().into_iter().collect();
     let settings = Settings::default();
     let mut inputs = Inputs::default();
+    faults.extend(pin_all(&reading, &settings, folder, &mut inputs, &mut Origins::new()));
+    if let Err(too_large) = reading.check_size(&inputs) {
+        faults.push(too_large);
+        return faults;
+    }
     for (address, reference) in reading.references(&settings) {
-        match reference {
-            Reference::Source(name) => match pin(folder, address, name, &mut Origins::new()) {
-                Ok(tree) => inputs.sources.extend(tree.map(|tree| (address.clone(), tree))),
-                Err(fault) => faults.push(fault),
-            },
-            // Any digest will do: the blueprint is only built to see whether it can be.
-            _ => drop(inputs.images.insert(address.clone(), Digest::of(""))),
+        // Any digest will do: the blueprint is only built to see whether it can be.
+        if matches!(reference, Reference::Image { .. }) {
+            inputs.images.insert(address.clone(), Digest::of(""));
         }
     }
     faults.extend(
@@ -40,13 +42,50 @@ pub fn validate(scenario: &ResourceSet, folder: Option<&Path>) -> Vec<Fault> {
             .filter_map(|artifact| artifacts::generate(artifact).err()),
     );
     let refused: Vec<_> = faults.iter().map(|fault| fault.address.clone()).collect();
-    let unbuildable =
-        reading.blueprint(&inputs, &Allocations::default(), &settings).err().unwrap_or_default();
+    let unbuildable = match reading.blueprint(&inputs, &Allocations::default(), &settings) {
+        Ok(blueprint) => [blueprint.obstacles(), blueprint.beyond_real_hosts()].concat(),
+        Err(faults) => faults,
+    };
     faults.extend(
         unbuildable.into_iter().filter(|fault| {
             fault.kind != FaultKind::Unavailable || !refused.contains(&fault.address)
         }),
     );
+    faults
+}
+
+/// Adds the sources that `reading` names to `inputs`, and returns the faults of those that cannot be used.
+///
+/// It stops once they have more files than a range may, which [`Reading::check_size`] then refuses.
+pub(crate) fn pin_all(
+    reading: &Reading,
+    settings: &Settings,
+    folder: Option<&Path>,
+    inputs: &mut Inputs,
+    origins: &mut Origins,
+) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    let mut first_users: HashMap<&str, &Address> = HashMap::new();
+    let mut files = 0;
+    for (address, reference) in reading.references(settings) {
+        let Reference::Source(name) = reference else { continue };
+        let pinned = match first_users.get(name) {
+            Some(first) => Ok(inputs.sources.get(*first).cloned()),
+            None => pin(folder, address, name, origins),
+        };
+        match pinned {
+            Ok(Some(tree)) => {
+                files += tree.len() as u64;
+                first_users.entry(name).or_insert(address);
+                inputs.sources.insert(address.clone(), tree);
+            }
+            Ok(None) => {}
+            Err(fault) => faults.push(fault),
+        }
+        if files > plumbline_projection::MAX_FILES {
+            break;
+        }
+    }
     faults
 }
 

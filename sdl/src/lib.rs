@@ -23,6 +23,7 @@ mod document;
 mod imports;
 mod limits;
 mod locate;
+mod look_alike;
 mod module;
 mod outline;
 mod placeholder;
@@ -39,6 +40,7 @@ mod version;
 mod yaml;
 
 pub use locate::SourceMap;
+pub use look_alike::look_alike;
 pub use outline::Outline;
 pub use reader::{Reader, Scenario};
 pub use report::{Problem, Problems, Severity};

@@ -95,6 +95,10 @@ impl Budget {
         BYTES.saturating_sub(self.bytes)
     }
 
+    pub(crate) fn nodes_left(&self) -> usize {
+        YAML_NODES.saturating_sub(self.nodes)
+    }
+
     pub(crate) fn read(&mut self, bytes: usize) -> Result<(), Limit> {
         spend(&mut self.bytes, bytes, BYTES, Limit::Bytes)
     }

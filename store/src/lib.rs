@@ -12,6 +12,7 @@ mod pools;
 mod postgres;
 mod ranges;
 mod reserve;
+mod retention;
 mod server;
 mod sql;
 mod sqlite;

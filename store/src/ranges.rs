@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::lock::FileLock;
+use crate::retention::trim_journal;
 use crate::sql::{Query, Row, Transaction, json, query};
 use crate::{SqlStore, reserve};
 
@@ -194,6 +195,7 @@ impl Store for SqlStore {
             update.bind(json(&suspects)?).bind(range).execute(&mut transaction).await?;
             leave_unsettled(&mut transaction, range, status, Ending::Abandoned).await?;
             add_operation(range, status, intent, "")?.execute(&mut transaction).await?;
+            trim_journal(&mut transaction, range).await?;
             transaction.commit().await
         })
         .await

@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use jiff::civil::Date;
 use plumbline_contracts::operation::Status;
 use plumbline_contracts::{Digest, OperationId, RangeName};
 use plumbline_runtime::{
@@ -196,6 +197,22 @@ impl ServerStore for SqlStore {
     async fn note(&self, entry: &AuditEntry) -> Result<(), StoreError> {
         self.write("add to the audit log", async {
             note(entry)?.execute(&self.pool).await.map(drop)
+        })
+        .await
+    }
+
+    async fn trim_audit(&self, day: Date, actor: &str) -> Result<u64, StoreError> {
+        self.write("trim the audit log", async {
+            let mut transaction = self.pool.begin(None).await?;
+            // An entry's JSON starts with its time, so entries sort by it in both databases.
+            let delete = query("DELETE FROM audit WHERE entry < $1 AND entry NOT LIKE $2")
+                .bind(format!(r#"{{"timestamp":"{day}"#))
+                .bind(r#"%"action":"trim_audit"%"#);
+            let deleted = delete.execute(&mut transaction).await?;
+            let mut entry = AuditEntry::new(actor, "trim_audit", None);
+            entry.reason = format!("entries from before {day}: {deleted}");
+            note(&entry)?.execute(&mut transaction).await?;
+            transaction.commit().await.map(|()| deleted)
         })
         .await
     }

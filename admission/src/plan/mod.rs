@@ -13,12 +13,12 @@ pub use admitted::{AdmittedPlan, Edit};
 pub(crate) use authority::allows;
 pub(crate) use capability::within_envelope;
 use plumbline_contracts::{
-    Credential, Inputs, InstanceName, Operation, Plan, RuntimeDomain, Secrets,
+    Action, Credential, Inputs, InstanceName, Operation, Plan, RuntimeDomain, Secrets,
 };
 use plumbline_projection::{Impact, Settings};
 pub use shape::read_plan;
 
-use crate::blueprint::{buildable, read};
+use crate::blueprint::{buildable, buildable_anew, read};
 use crate::rule::plan_address;
 use crate::{Baseline, Refusal, Rule, Target, Violation};
 
@@ -74,8 +74,10 @@ impl Target {
         let existing = stored.snapshot.resources(plan.domain);
         let untouched = existing.filter(|resource| !named.contains(&resource.address));
         let reading = read(plan.resources().chain(untouched))?;
+        let builds = |it: &Operation| matches!(it.action, Action::Create | Action::Update);
+        let build = if plan.operations.iter().any(builds) { buildable_anew } else { buildable };
         let blueprint =
-            buildable(&reading, &inputs, &stored.allocations, &Settings::of(self.envelope()));
+            build(&reading, &inputs, &stored.allocations, &Settings::of(self.envelope()));
         // Say first what no backend could build, then what this one cannot, and only then what is missing.
         if !blueprint.as_ref().is_err_and(Refusal::is_unbuildable) {
             capability::substrate_is_allowed(self.envelope(), &plan)?;

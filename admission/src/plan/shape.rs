@@ -27,7 +27,11 @@ pub(super) fn malformed(cause: impl Display) -> Violation {
 /// Decodes a plan of `domain`: P1 and P2.
 pub fn read_plan(domain: RuntimeDomain, json: &[u8]) -> Result<Plan, Refusal> {
     Plan::from_json(domain, json).map_err(|error| {
-        let incoherent = matches!(error, ContractError::Invalid(_)) || has_unknown_type(json);
+        let incoherent = match error {
+            ContractError::Invalid(_) => true,
+            ContractError::TooDense => false,
+            _ => has_unknown_type(json),
+        };
         if incoherent {
             Violation::new(Rule::P2, INCOHERENT, WHOLE_PLAN, error)
         } else {

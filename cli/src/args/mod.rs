@@ -242,6 +242,12 @@ pub(crate) enum Command {
         /// How many entries
         #[arg(long, default_value_t = 50)]
         limit: u32,
+        /// Delete every entry from before this day in UTC, such as 2026-01-31
+        #[arg(long, value_name = "DATE", conflicts_with_all = ["range", "limit"])]
+        trim_before: Option<jiff::civil::Date>,
+        /// Do not ask first
+        #[arg(long, short, requires = "trim_before")]
+        yes: bool,
     },
     /// Print the server's API as OpenAPI 3.1
     Openapi,

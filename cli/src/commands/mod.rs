@@ -3,6 +3,7 @@
 mod access;
 mod apply;
 mod attest;
+mod audit;
 mod checkpoints;
 mod doctor;
 mod documents;
@@ -48,7 +49,12 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
         Command::Status { range } => inspect::status(settings, &range).await,
         Command::Snapshot { range } => inspect::snapshot(settings, &range).await,
         Command::Operations { range, limit } => inspect::operations(settings, &range, limit).await,
-        Command::Audit { range, limit } => inspect::audit(settings, range.as_ref(), limit).await,
+        Command::Audit { trim_before: Some(day), yes, .. } => {
+            audit::trim(settings.on_the_host("audit --trim-before")?, day, yes).await
+        }
+        Command::Audit { range, limit, .. } => {
+            inspect::audit(settings, range.as_ref(), limit).await
+        }
         Command::Exec(exec) => access::exec(settings, exec).await,
         Command::Cp { from, to, through } => access::copy(settings, &from, &to, through).await,
         Command::Logs { machine, through } => {

@@ -24,8 +24,12 @@ pub(super) const ONLY_IF_NAMED: [&str; 9] = [
 ];
 const NAME_IT: &str = "if you trust it, pass `--config plumbline.toml`";
 
+pub(super) fn path(named: Option<&Path>) -> &Path {
+    named.unwrap_or(Path::new("plumbline.toml"))
+}
+
 pub(super) fn read(named: Option<&Path>) -> Result<Keys> {
-    let path = named.unwrap_or(Path::new("plumbline.toml"));
+    let path = path(named);
     let unusable = |cause: &dyn std::fmt::Display| {
         Failure::usage(format!("cannot use {}: {cause}", path.display()))
     };
@@ -53,7 +57,14 @@ pub(super) fn read(named: Option<&Path>) -> Result<Keys> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).map_err(|error| unusable(&error))?;
     let text = plumbline_sdl::decode_text(&bytes).map_err(|error| unusable(&error))?;
-    let mut keys: Keys = toml::from_str(&text).map_err(|error| unusable(&error))?;
+    let mut keys: Keys = toml::from_str(&text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line = text.lines().nth(before.matches('\n').count()).unwrap_or_default();
+        match plumbline_sdl::look_alike(line) {
+            Some(found) => unusable(&format_args!("{error}this line has {found}; retype it")),
+            None => unusable(&error),
+        }
+    })?;
     let is_set = |key: &&str| keys.get(*key).is_some_and(|value| value != false && value != "");
     if let (None, Some(key)) = (named, ONLY_IF_NAMED.into_iter().find(is_set)) {
         return Err(unusable(&format_args!(
@@ -63,9 +74,12 @@ pub(super) fn read(named: Option<&Path>) -> Result<Keys> {
     if keys.get("json").is_some_and(|json| !json.is_boolean()) {
         return Err(unusable(&"`json` must be true or false"));
     }
-    for key in ["server", "database"] {
-        if keys.get(key).is_some_and(|url| !url.is_string()) {
-            return Err(unusable(&format_args!("`{key}` must be a URL in quotes")));
+    let texts =
+        [(&["server", "database"][..], "URL"), (&["backend"], "name"), (&PATH_KEYS, "path")];
+    for (names, kind) in texts {
+        let is_wrong = |key: &&&str| keys.get(**key).is_some_and(|value| !value.is_string());
+        if let Some(key) = names.iter().find(is_wrong) {
+            return Err(unusable(&format_args!("`{key}` must be a {kind} in quotes")));
         }
     }
     anchor(&mut keys, path.parent().unwrap_or(path))?;
@@ -74,11 +88,10 @@ pub(super) fn read(named: Option<&Path>) -> Result<Keys> {
 
 /// Makes paths absolute, since a range remembers them wherever the next command is run.
 pub(super) fn anchor(keys: &mut Keys, folder: &Path) -> Result<()> {
-    for (key, value) in keys.iter_mut().filter(|(key, _)| PATH_KEYS.contains(&key.as_str())) {
-        let path = value
-            .as_str()
-            .ok_or_else(|| Failure::usage(format!("the setting `{key}` must be a path")))?;
-        *value = absolute(&folder.join(path))?.to_string_lossy().into();
+    for (_, value) in keys.iter_mut().filter(|(key, _)| PATH_KEYS.contains(&key.as_str())) {
+        if let Some(path) = value.as_str() {
+            *value = absolute(&folder.join(path))?.to_string_lossy().into();
+        }
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use self::file::{absolute, anchor};
 use crate::args::{BackendFlags, Global};
-use crate::choice::{Choice, Keys};
+use crate::choice::{Choice, Files, Keys};
 use crate::failure::{Failure, Result};
 
 /// What the user gave for this command.
@@ -22,6 +22,7 @@ pub(crate) struct Settings {
     pub(crate) server: Option<String>,
     pub(crate) server_ca: Option<PathBuf>,
     backend: Keys,
+    files: Files,
     /// Whether a settings file that was not named chose the state folder, which may then have come with it.
     is_state_unnamed: bool,
 }
@@ -29,6 +30,8 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn gather(global: Global, flags: &BackendFlags) -> Result<Self> {
         let mut keys = file::read(global.config.as_deref())?;
+        let path = file::path(global.config.as_deref());
+        let mut files: Files = keys.keys().map(|key| (key.clone(), path.to_owned())).collect();
         let given = serde_json::to_value(flags)
             .map_err(|error| Failure::usage(format!("a path cannot be used: {error}")))?;
         let mut given: Keys = given
@@ -39,6 +42,7 @@ impl Settings {
             .map(|(k, v)| (k.clone(), v.clone()))
             .collect();
         anchor(&mut given, Path::new("."))?;
+        files.retain(|key, _| !given.contains_key(key));
         keys.extend(given);
         if let Some(Value::Array(concerns)) = keys.get_mut("describe-only") {
             concerns.retain(|concern| concern != "none");
@@ -60,6 +64,7 @@ impl Settings {
             server: server.filter(|url| !url.is_empty()),
             server_ca: global.server_ca.or(path(server_ca)),
             backend: keys,
+            files,
             is_state_unnamed,
         })
     }
@@ -105,7 +110,7 @@ impl Settings {
             keys.retain(|key, _| !file::ONLY_IF_NAMED.contains(&key.as_str()));
         }
         keys.extend(self.backend.clone());
-        Choice::new(keys)
+        Choice::new(keys, self.files.clone())
     }
 }
 

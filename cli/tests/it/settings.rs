@@ -108,6 +108,14 @@ fn an_operator_secret_comes_from_a_folder_or_the_environment() {
     user.write("secrets/operator-secret.alice", "one\n");
     user.ok("apply s.yaml --secrets secrets --backend in-process");
     user.ok("plan s.yaml --secrets secrets --backend in-process").prints("5 unchanged");
+    let utf_16: Vec<u8> = "\u{feff}one\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for saved in ["\u{feff}one\r\n".as_bytes(), &utf_16] {
+        user.write("secrets/operator-secret.alice", saved);
+        user.ok("plan s.yaml --secrets secrets --backend in-process").prints("5 unchanged");
+    }
+    let mut from_a_file = user.command("plan s.yaml --secrets none --backend in-process");
+    from_a_file.env("PLUMBLINE_SECRET_OPERATOR_SECRET_ALICE", "\u{feff}one\r");
+    crate::user::Ran::from(from_a_file.output().unwrap()).exits(0).prints("5 unchanged");
     user.write("secrets/operator-secret.alice", "two\n");
     user.ok("plan s.yaml --secrets secrets --backend in-process").prints("a secret has changed");
 }
@@ -155,4 +163,26 @@ fn a_state_folder_that_came_with_a_file_that_was_not_named_chooses_no_secrets_ei
     shipped("apply s.yaml --secrets private").exits(0);
     shipped("plan s.yaml --config plumbline.toml").exits(0).prints("5 unchanged");
     shipped("plan s.yaml").prints("a secret has changed");
+}
+
+#[test]
+fn a_setting_of_the_wrong_type_is_refused_with_its_file_and_key() {
+    let user = User::on_libvirt();
+    for (key, value) in [
+        ("egress", "'yes'"),
+        ("parallel-boots", "'4'"),
+        ("describe-only", "'image'"),
+        ("mode", "1"),
+        ("backend", "1"),
+        ("state", "true"),
+        ("kernel", "[]"),
+    ] {
+        user.write("mine.toml", format!("\u{feff}{key} = {value}\r\n"));
+        user.run("manifest --config mine.toml")
+            .exits(2)
+            .tells("mine.toml")
+            .tells(&format!("`{key}`"));
+    }
+    user.write("mine.toml", "mode = \u{201c}generic\u{201d}");
+    user.run("manifest --config mine.toml").exits(2).tells("a curly quote (U+201C)");
 }

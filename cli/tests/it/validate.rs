@@ -87,3 +87,32 @@ fn sections_that_are_not_provisioning_are_listed() {
     user.ok("validate s.yaml").prints("Not executed: conditions");
     user.ok("apply s.yaml").tells("Not executed: conditions");
 }
+
+#[test]
+fn what_is_too_large_or_would_fail_in_a_guest_is_refused_as_a_scenario_and_as_a_plan() {
+    let user = User::simulating();
+    let file = |i| format!("  f{i}: {{type: file, target: a, path: /f{i}, text: x}}\n");
+    let files: String = (0..11).map(file).collect();
+    let large = format!(
+        "name: x\nnodes: {{a: {{type: compute}}}}\ninfrastructure: {{a: 20000}}\ncontent:\n{files}"
+    );
+    for (scenario, words) in [
+        (large.as_str(), "200,000 files"),
+        ("name: x\nnodes: {'101': {type: compute}}", "read it as an IP address"),
+    ] {
+        user.write("s.yaml", scenario);
+        user.run("validate s.yaml").exits(2).tells(words).tells("s.yaml:");
+        user.write("p.json", user.run("plan s.yaml --json").stdout);
+        for file in ["s.yaml", "p.json"] {
+            let ran = user.run(&format!("apply {file} --range x")).tells(words);
+            assert_ne!(ran.status, Some(0));
+        }
+    }
+}
+
+#[test]
+fn a_pool_is_limited_by_its_copies_times_their_machines() {
+    let user = User::simulating();
+    user.write("s.yaml", "name: x\nnodes: {a: {type: compute}}\ninfrastructure: {a: 100}");
+    user.run("pool create p s.yaml --size 201").tells("it can have 200 of these");
+}

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fmt;
 use std::sync::Arc;
 
@@ -93,12 +94,10 @@ impl<'de> Deserialize<'de> for Authority {
                 let mut recent: HashMap<(Mode, Option<Digest>), Arc<Grant>> = HashMap::new();
                 while let Some(row) = rows.next_element::<AuthorityRow>()? {
                     let (address, path, grant) = row.split();
-                    let shared = recent
-                        .entry((grant.mode, grant.binding.clone()))
-                        .or_insert_with(|| grant.clone().into());
-                    if **shared != grant {
-                        *shared = grant.into();
-                    }
+                    let shared = match recent.entry((grant.mode, grant.binding.clone())) {
+                        Entry::Occupied(same) if **same.get() == grant => same.into_mut(),
+                        other => other.insert_entry(grant.into()).into_mut(),
+                    };
                     let subject = authority.subject(address, path);
                     authority.push(subject, shared);
                 }

@@ -113,7 +113,7 @@ impl Envelope {
 
     /// Decodes an envelope, and tells a field that is unknown from one that is missing or wrong.
     pub fn from_json(json: &[u8]) -> Result<Self, ContractError> {
-        serde_json::from_slice::<Body>(json)?.try_into()
+        crate::json::read::<Body>(json)?.try_into()
     }
 
     /// The envelope in which these concerns are recorded and not realized.

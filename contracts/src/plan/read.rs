@@ -177,7 +177,7 @@ impl Plan {
     pub fn from_json(domain: RuntimeDomain, json: &[u8]) -> Result<Self, ContractError> {
         let plan = match domain {
             RuntimeDomain::Provisioning => {
-                let mut wire: ProvisioningPlan = serde_json::from_slice(json)?;
+                let mut wire: ProvisioningPlan = crate::json::read(json)?;
                 let mut plan = wire.take_shared(domain);
                 plan.authority = wire.realization_authority;
                 plan.envelope = wire.realization_envelope;
@@ -193,12 +193,12 @@ impl Plan {
                 plan
             }
             RuntimeDomain::Orchestration => {
-                let mut wire: OrchestrationPlan = serde_json::from_slice(json)?;
+                let mut wire: OrchestrationPlan = crate::json::read(json)?;
                 let plan = wire.take_shared(domain);
                 Self { startup_order: wire.startup_order, ..plan }
             }
             RuntimeDomain::Evaluation => {
-                let mut wire: EvaluationPlan = serde_json::from_slice(json)?;
+                let mut wire: EvaluationPlan = crate::json::read(json)?;
                 let plan = wire.take_shared(domain);
                 Self {
                     startup_order: wire.startup_order,

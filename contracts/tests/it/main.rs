@@ -5,3 +5,4 @@
 mod canonical;
 mod names;
 mod secrets;
+mod weights;

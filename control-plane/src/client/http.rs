@@ -14,6 +14,8 @@ use rustls::CertificateError;
 use serde::de::DeserializeOwned;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(15);
+/// Well within the time after which a server closes an idle connection, so that no request meets that.
+const REUSE_WITHIN: Duration = Duration::from_secs(10);
 
 /// The service on one server, as one token sees it. Cloning it is cheap.
 #[derive(Clone, Debug)]
@@ -41,6 +43,7 @@ impl Client {
             .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
             .user_agent(concat!("plumbline/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
+            .pool_idle_timeout(REUSE_WITHIN)
             .connect_timeout(CONNECT_WITHIN);
         let builder = match (base.scheme(), authorities) {
             ("http", Some(_)) => {

@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use super::metrics::Metrics;
 use super::pending::{Pending, Slot};
+use super::quota::Quota;
 use super::{Incoming, Limits, Relay};
 
 pub(crate) type Answer = Result<Response>;
@@ -23,6 +24,10 @@ pub(crate) struct Shared {
     pub(crate) service: Local,
     pub(crate) limits: Limits,
     pub(crate) pending: Pending,
+    /// The bytes of the bodies that are held in memory.
+    pub(crate) bodies: Quota,
+    /// Those of the answers that have yet to be sent.
+    pub(crate) answers: Quota,
     pub(crate) metrics: Metrics,
     pub(crate) relay: Option<Arc<dyn Relay>>,
     pub(crate) openapi: LazyLock<Value>,

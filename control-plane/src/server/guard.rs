@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequestParts, RawPathParams, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -21,13 +21,17 @@ use tracing::field::{Empty, display};
 
 use super::Incoming;
 use super::call::{Answer, Call, Shared};
-use super::incoming::{discard, too_large};
+use super::connections::Connection;
+use super::incoming::{SMALL_BODY, discard, too_large};
+use super::quota::Share;
 use super::relay::Preauthenticated;
 use super::route::Route;
 use super::routes::route;
 
 /// The range that is served at the root.
 const DEFAULT_RANGE: &str = "default";
+/// How much one token may leave unread, unless it is all one answer. All tokens together may leave twice that.
+pub(super) const ANSWER_BYTES_PER_TOKEN: usize = 256 << 20;
 
 pub(super) fn router(shared: &Arc<Shared>) -> Router {
     let mut router = Router::new();
@@ -118,6 +122,7 @@ async fn dispatch(shared: &Arc<Shared>, verb: Verb, route: &Route, request: Requ
     if relay.is_none() {
         begin(route, &mut call).await.inspect_err(|_| discard(call.stream()))?;
     }
+    let caller = Arc::clone(&call.ticket.caller);
     let mut rights_end = Box::pin(call.rights_end());
     let ends_itself = route.ends_itself && relay.is_none();
     let answer = match relay {
@@ -129,10 +134,36 @@ async fn dispatch(shared: &Arc<Shared>, verb: Verb, route: &Route, request: Requ
         answer = answer => answer?,
         error = &mut rights_end => return Err(error),
     };
-    if ends_itself || response.body().size_hint().exact().is_some() {
+    let size = response.body().size_hint().exact();
+    // An operation has happened by now, so its answer is never withheld.
+    if size.is_some_and(|size| size > SMALL_BODY as u64) && !route.journals {
+        return counted(shared, &caller.name, response).await;
+    }
+    if ends_itself || size.is_some() {
         return Ok(response);
     }
     Ok(response.map(|body| broken_off_at(rights_end, body)))
+}
+
+/// `response`, whose body counts against the memory for answers until it has been sent.
+async fn counted(shared: &Shared, token: &str, response: Response) -> Answer {
+    struct Counted {
+        bytes: Bytes,
+        _share: Share,
+    }
+    impl AsRef<[u8]> for Counted {
+        fn as_ref(&self) -> &[u8] {
+            &self.bytes
+        }
+    }
+    let (parts, body) = response.into_parts();
+    let bytes = axum::body::to_bytes(body, usize::MAX).await;
+    let bytes =
+        bytes.map_err(|error| Error::unavailable(format!("the answer broke off: {error}")))?;
+    let share = shared.answers.try_take(token, bytes.len().min(ANSWER_BYTES_PER_TOKEN));
+    let busy = |_| Error::unavailable("other large answers have yet to be read; try again");
+    let counted = Counted { bytes, _share: share.map_err(busy)? };
+    Ok(Response::from_parts(parts, Bytes::from_owner(counted).into()))
 }
 
 async fn identify(shared: &Shared, verb: Verb, request: Request) -> Result<Incoming> {
@@ -143,7 +174,13 @@ async fn identify(shared: &Shared, verb: Verb, request: Request) -> Result<Incom
         if declared > shared.limits.body_bytes && verb != Verb::PutFiles {
             return Err(too_large());
         }
-        Ok((authenticate(shared, verb, &parts).await?, read_path(&mut parts).await?))
+        let ticket = authenticate(shared, verb, &parts).await?;
+        if let Some(connection) = parts.extensions.remove::<Arc<Connection>>()
+            && !verb.rule().roles.is_empty()
+        {
+            connection.claim(&ticket.caller.name)?;
+        }
+        Ok((ticket, read_path(&mut parts).await?))
     };
     let (ticket, (range, parameters)) = match identified.await {
         Ok(identified) => identified,
@@ -164,6 +201,8 @@ async fn identify(shared: &Shared, verb: Verb, request: Request) -> Result<Incom
         parameters,
         body: body.into(),
         limits: shared.limits,
+        bodies: shared.bodies.clone(),
+        memory: Default::default(),
     })
 }
 

@@ -1,7 +1,7 @@
 //! A request whose caller is known, and the parts of it that a handler or a relay reads.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
@@ -9,15 +9,20 @@ use axum::extract::Query;
 use axum::http::HeaderValue;
 use axum::http::request::Parts;
 use futures_util::StreamExt;
-use plumbline_contracts::{InstanceName, OperationId, RangeName};
-use plumbline_runtime::Ticket;
+use plumbline_contracts::{InstanceName, OperationId, RangeName, json};
 use plumbline_runtime::pool::PoolError;
+use plumbline_runtime::{Ticket, detach};
 use plumbline_service::{Error, ErrorKind, Result, Verb};
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Limits;
+use super::quota::{Quota, Share};
+use super::relay::Preauthenticated;
 
 const DISCARD_TIME: Duration = Duration::from_secs(10);
+/// A body up to this size never waits for memory. The number of connections bounds what such bodies take.
+pub(super) const SMALL_BODY: usize = 256 << 10;
 
 /// A request whose caller is known.
 #[non_exhaustive]
@@ -34,6 +39,9 @@ pub struct Incoming {
     /// Locked only so that a handler may hold `&Incoming` while it waits.
     pub(crate) body: Mutex<Body>,
     pub(crate) limits: Limits,
+    pub(crate) bodies: Quota,
+    /// Its body's share of `bodies`, which is kept for as long as what was decoded from it.
+    pub(crate) memory: OnceLock<Share>,
 }
 
 /// How a caller wants to hear of an operation.
@@ -114,32 +122,72 @@ impl Incoming {
 
     /// The whole body, or an error. Nothing acts on a part of one.
     pub async fn bytes(&self) -> Result<Bytes> {
-        let mut chunks = self.stream().into_data_stream();
-        let read = async {
-            let mut whole = Vec::new();
-            while let Some(chunk) = chunks.next().await {
-                let chunk =
-                    chunk.map_err(|_| Error::new(ErrorKind::Truncated, "the body broke off"))?;
-                if whole.len() + chunk.len() > self.limits.body_bytes {
-                    discard(Body::from_stream(chunks));
-                    return Err(too_large());
-                }
-                whole.extend_from_slice(&chunk);
+        let body = self.stream();
+        let most = self.limits.body_bytes;
+        let declared = body.size_hint().exact().and_then(|bytes| usize::try_from(bytes).ok());
+        let mut chunks = body.into_data_stream();
+        let mut whole = Vec::new();
+        let mut share = None;
+        // What comes through a loopback is in memory already.
+        let is_local = self.parts.extensions.get::<Preauthenticated>().is_some();
+        let mut deadline = Instant::now() + self.limits.body_time;
+        while let Some(chunk) =
+            timeout_at(deadline, chunks.next()).await.map_err(|_| self.late())?
+        {
+            let chunk =
+                chunk.map_err(|_| Error::new(ErrorKind::Truncated, "the body broke off"))?;
+            let length = whole.len() + chunk.len();
+            if length > most {
+                discard(Body::from_stream(chunks));
+                return Err(too_large());
             }
-            Ok(whole.into())
-        };
-        self.in_body_time(read).await?
+            if length > SMALL_BODY && share.is_none() && !is_local {
+                let asked = Instant::now();
+                match self.wait_for_memory(declared.unwrap_or(most)).await {
+                    Ok(taken) => share = Some(taken),
+                    Err(error) => {
+                        discard(Body::from_stream(chunks));
+                        return Err(error);
+                    }
+                }
+                deadline += asked.elapsed();
+            }
+            whole.extend_from_slice(&chunk);
+        }
+        if let Some(mut share) = share {
+            share.shrink_to(whole.len());
+            self.memory.get_or_init(|| share);
+        } else if !is_local {
+            // A short body can be heavy. It counts as a real one of its weight would.
+            let counted = (json::weight(&whole) / 8).min(most);
+            if counted > SMALL_BODY {
+                let share = self.wait_for_memory(counted).await?;
+                self.memory.get_or_init(|| share);
+            }
+        }
+        Ok(whole.into())
     }
 
-    /// The whole body, decoded.
-    pub async fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        decode(&self.bytes().await?)
+    async fn wait_for_memory(&self, bytes: usize) -> Result<Share> {
+        let taking = self.bodies.take(&self.ticket.caller.name, bytes);
+        let busy =
+            |_| Error::unavailable("the server is busy with other large requests; try again");
+        timeout(self.limits.body_time, taking).await.map_err(busy)
+    }
+
+    /// The whole body, decoded away from the threads that answer requests.
+    pub async fn json<T: DeserializeOwned + Send + 'static>(&self) -> Result<T> {
+        let body = self.bytes().await?;
+        let decoded = detach(async move || decode(&body)).await;
+        decoded.map_err(|error| Error::unavailable(format!("cannot read the body: {error}")))?
+    }
+
+    fn late(&self) -> Error {
+        Error::unavailable(format!("the body did not arrive within {:?}", self.limits.body_time))
     }
 
     pub(crate) async fn in_body_time<T>(&self, read: impl Future<Output = T>) -> Result<T> {
-        let time = self.limits.body_time;
-        let late = |_| Error::unavailable(format!("the body did not arrive within {time:?}"));
-        tokio::time::timeout(time, read).await.map_err(late)
+        timeout(self.limits.body_time, read).await.map_err(|_| self.late())
     }
 
     pub(crate) async fn has_body(&self) -> Result<bool> {
@@ -157,7 +205,7 @@ impl Incoming {
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
-    serde_json::from_slice(body).map_err(Error::invalid)
+    json::read(body).map_err(Error::invalid)
 }
 
 pub(crate) fn too_large() -> Error {
@@ -169,6 +217,6 @@ pub(crate) fn discard(body: Body) {
     if !body.is_end_stream() {
         let mut chunks = body.into_data_stream();
         let read = async move { while let Some(Ok(_)) = chunks.next().await {} };
-        tokio::spawn(tokio::time::timeout(DISCARD_TIME, read));
+        tokio::spawn(timeout(DISCARD_TIME, read));
     }
 }

@@ -9,7 +9,11 @@ pub struct Limits {
     /// The largest body, in bytes. Beyond it the answer is 413.
     pub body_bytes: usize,
     /// How long a body may take to arrive. Beyond it the answer is 503.
+    ///
+    /// A client that reads nothing of its answer for this long loses its connection.
     pub body_time: Duration,
+    /// How long a connection may take to send its next request's headers. Beyond it, it is closed.
+    pub idle_time: Duration,
     /// How many pieces of work may run or wait. Beyond it the answer is 503.
     pub pending: usize,
     /// How many of them may be one token's. Beyond it the answer is 429.
@@ -25,6 +29,7 @@ impl Default for Limits {
         Self {
             body_bytes: 64 << 20,
             body_time: Duration::from_secs(120),
+            idle_time: Duration::from_secs(30),
             pending: 256,
             pending_per_token: 128,
             operation_time: Duration::from_secs(60 * 60),

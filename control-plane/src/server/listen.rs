@@ -4,7 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::header::CONNECTION;
+use axum::http::{HeaderValue, Request};
+use futures_util::TryFutureExt;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
@@ -14,16 +19,18 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
+use tokio_io_timeout::TimeoutStream;
 use tokio_rustls::TlsAcceptor;
+
+use super::Limits;
+use super::connections::{Connection, Connections};
 
 /// How long a new connection may stay silent, and then take over its handshake.
 const GREETING_TIME: Duration = Duration::from_secs(10);
-/// How long a connection may then take to send each request's headers, idle time included.
-const IDLE_TIME: Duration = Duration::from_secs(120);
 /// How long the last answers may take to go out.
 const CLOSING_TIME: Duration = Duration::from_secs(5);
-/// How many connections there may be besides those of pending work. Further clients wait.
-const SPARE_CONNECTIONS: usize = 256;
+/// What a connection buffers in each direction, which bounds a request's headers too.
+const BUFFER_BYTES: usize = 128 << 10;
 
 /// A certificate chain with its private key.
 #[derive(Clone)]
@@ -60,65 +67,102 @@ impl Tls {
     }
 }
 
-/// Serves `router`, which takes on up to `pending` pieces of work, until `end` is ready.
+/// Serves `router` until `end` is ready.
 pub(super) async fn until(
     listener: TcpListener,
     tls: Option<Tls>,
     router: Router,
-    pending: usize,
+    limits: Limits,
     end: impl Future<Output = ()>,
 ) {
     let graceful = GracefulShutdown::new();
-    let mut connections = JoinSet::new();
-    let mut end = std::pin::pin!(end);
-    let most = pending.saturating_add(SPARE_CONNECTIONS);
-    loop {
-        tokio::select! {
-            () = &mut end => break,
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < most => match accepted {
-                Ok((stream, _)) => {
-                    connections.spawn(greet(stream, tls.clone(), router.clone(), graceful.watcher()));
-                    if connections.len() == most {
-                        tracing::warn!(most, "no more connections are taken until one ends");
-                    }
+    let connections = Connections::new(&limits);
+    let mut tasks = JoinSet::new();
+    let accepting = async {
+        loop {
+            let stream = match listener.accept().await {
+                Ok((stream, _)) => stream,
+                // The process may have run out of descriptors.
+                Err(_) if connections.close_oldest() => {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                    continue;
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
                 }
-            },
+            };
+            connections.make_room().await;
+            while tasks.try_join_next().is_some() {}
+            let (connection, must_give_way) = connections.add();
+            let watcher = graceful.watcher();
+            let session = Session { connection, router: router.clone(), limits, watcher };
+            let serving = session.greet(stream, tls.clone());
+            tasks.spawn(async {
+                tokio::select! {
+                    biased;
+                    () = serving => {}
+                    () = must_give_way => tracing::debug!("a connection gave way to a new one"),
+                }
+            });
         }
+    };
+    tokio::select! {
+        () = end => {}
+        () = accepting => {}
     }
     drop(listener);
-    // What is still open after that goes with `connections`.
+    // What is still open after that goes with `tasks`.
     drop(timeout(CLOSING_TIME, graceful.shutdown()).await);
 }
 
-async fn greet(stream: TcpStream, tls: Option<Tls>, router: Router, watcher: Watcher) {
-    // Without it the connection is only slower.
-    drop(stream.set_nodelay(true));
-    if timeout(GREETING_TIME, stream.peek(&mut [0])).await.is_err() {
-        return tracing::debug!("a connection stayed silent");
-    }
-    let Some(Tls(acceptor)) = tls else { return converse(stream, router, watcher).await };
-    match timeout(GREETING_TIME, acceptor.accept(stream)).await {
-        Ok(Ok(stream)) => converse(stream, router, watcher).await,
-        Ok(Err(error)) => tracing::debug!(%error, "a handshake failed"),
-        Err(_) => tracing::debug!("a handshake took too long"),
-    }
+/// What one connection is served with.
+struct Session {
+    connection: Arc<Connection>,
+    router: Router,
+    limits: Limits,
+    watcher: Watcher,
 }
 
-async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    router: Router,
-    watcher: Watcher,
-) {
-    let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(IDLE_TIME)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
-    if let Err(error) = watcher.watch(connection).await {
-        tracing::debug!(%error, "a connection ended badly");
+impl Session {
+    async fn greet(self, stream: TcpStream, tls: Option<Tls>) {
+        // Without it the connection is only slower.
+        drop(stream.set_nodelay(true));
+        let greeting_time = GREETING_TIME.min(self.limits.idle_time);
+        if timeout(greeting_time, stream.peek(&mut [0])).await.is_err() {
+            return tracing::debug!("a connection stayed silent");
+        }
+        let mut stream = Box::pin(TimeoutStream::new(stream));
+        stream.as_mut().set_write_timeout_pinned(Some(self.limits.body_time));
+        let Some(Tls(acceptor)) = tls else { return self.converse(stream).await };
+        match timeout(greeting_time, acceptor.accept(stream)).await {
+            Ok(Ok(stream)) => self.converse(stream).await,
+            Ok(Err(error)) => tracing::debug!(%error, "a handshake failed"),
+            Err(_) => tracing::debug!("a handshake took too long"),
+        }
+    }
+
+    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let Self { connection, router, limits, watcher } = self;
+        let router = TowerToHyperService::new(router);
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            let connection = Arc::clone(&connection);
+            request.extensions_mut().insert(Arc::clone(&connection));
+            router.call(request).map_ok(move |mut response| {
+                if !connection.may_stay() {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            })
+        });
+        let serving = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(limits.idle_time)
+            .max_buf_size(BUFFER_BYTES)
+            .serve_connection(TokioIo::new(stream), service);
+        if let Err(error) = watcher.watch(serving).await {
+            tracing::debug!(%error, "a connection ended badly");
+        }
     }
 }

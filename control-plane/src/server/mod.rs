@@ -1,6 +1,7 @@
 //! The server. `routes` lists what it answers, and every request passes `guard` first.
 
 mod call;
+mod connections;
 mod guard;
 mod handlers;
 mod incoming;
@@ -10,6 +11,7 @@ mod listen;
 mod metrics;
 mod openapi;
 mod pending;
+mod quota;
 mod relay;
 mod route;
 mod routes;
@@ -22,6 +24,7 @@ pub use listen::{Tls, TlsError};
 pub use openapi::openapi;
 use plumbline_runtime::{Error, Monitor, Runtime};
 use plumbline_service::{Backends, Local};
+use quota::Quota;
 pub use relay::{Loopback, Relay};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -39,6 +42,8 @@ impl Server {
             service: Local::for_server(runtime, backends),
             limits,
             pending: Default::default(),
+            bodies: Quota::new(limits.body_bytes.saturating_mul(2)),
+            answers: Quota::new(guard::ANSWER_BYTES_PER_TOKEN),
             metrics: Default::default(),
             relay: None,
             openapi: LazyLock::new(openapi),
@@ -76,7 +81,7 @@ impl Server {
         };
         let router = guard::router(&shared);
         self.router.send_replace(Some(router.clone()));
-        let listening = listen::until(listener, tls, router, limits.pending, drained);
+        let listening = listen::until(listener, tls, router, limits, drained);
         tokio::join!(listening, shared.service.maintain_pools(&stop, limits.shutdown_time));
         Ok(())
     }

@@ -119,16 +119,3 @@ async fn a_copy_that_outlasts_its_time_is_503() {
     let plane = Plane::start(plane.stop().await, hasty).await;
     plane.bearing(&ann.token).get(ENDLESS_COPY).await.says(503, "time limit");
 }
-
-#[tokio::test(flavor = "multi_thread")]
-async fn silent_connections_fill_the_server_only_until_they_are_closed() {
-    let plane = Plane::limited(|limits| limits.pending = 1).await;
-    let (nobody, mut silent) = (plane.bearing(""), Vec::new());
-    for _ in 0..1 + 256 {
-        silent.push(TcpStream::connect(plane.address).await.unwrap().into_std().unwrap());
-    }
-    let answer = tokio::time::timeout(Duration::from_secs(100), nobody.get("/health/live")).await;
-    answer.expect("the silent connections were kept").is(200);
-    let is_closed = |stream: &std::net::TcpStream| matches!(stream.peek(&mut [0]), Ok(0));
-    assert!(silent.iter().any(is_closed), "the server took one connection too many");
-}

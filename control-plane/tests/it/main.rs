@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod authorization;
+mod connections;
 mod copies;
 mod gate;
 mod guard;

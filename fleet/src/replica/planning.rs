@@ -3,15 +3,17 @@
 //! Whether a host's envelope and images will do is for admission on that host to say, so the plan is
 //! made there. Its answer gives the range's RAM, which is then reserved.
 
+use std::collections::BTreeMap;
+
 use axum::body::Bytes;
 use axum::http::{Method, StatusCode};
 use axum::response::IntoResponse;
-use plumbline_contracts::{Fix, StateId};
+use plumbline_contracts::{Fix, StateId, json};
 use plumbline_control_plane::Incoming;
 use plumbline_service::{ErrorKind, Verb};
 use plumbline_store::HostReport;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::value::RawValue;
 
 use super::state::{Answered, Replica, no_host};
 use crate::messages::{Answer, text};
@@ -46,11 +48,11 @@ pub(super) fn are_alike(one: &HostReport, other: &HostReport) -> bool {
 
 /// A request to authorize plans, as one to judge them. One that cannot be read is left for the host to refuse.
 fn for_sizing(body: &Bytes) -> Bytes {
-    let Ok(mut request) = serde_json::from_slice::<Map<String, Value>>(body) else {
+    let Ok(mut request) = json::read::<BTreeMap<String, &RawValue>>(body) else {
         return body.clone();
     };
     request.remove("revision");
-    request.insert("authorize".to_owned(), false.into());
+    request.insert("authorize".to_owned(), RawValue::FALSE);
     text(&request).into()
 }
 
@@ -59,7 +61,7 @@ impl Replica {
         let body = call.bytes().await?;
         let only_authorizes = call.verb == Verb::Authorize;
         let reserves = only_authorizes
-            || serde_json::from_slice::<Asked>(&body).is_ok_and(|it| it.authorize != Some(false));
+            || json::read::<Asked>(&body).is_ok_and(|it| it.authorize != Some(false));
         let sizing = if only_authorizes { for_sizing(&body) } else { body.clone() };
         let placed = self.place(&call, sizing, reserves).await;
         if reserves && placed.is_err() {

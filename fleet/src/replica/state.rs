@@ -73,6 +73,8 @@ fn client(authorities: Option<&[u8]>) -> Result<reqwest::Client, Cause> {
     }
     let builder = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
     Ok(builder
+        // So that no request meets a worker that is closing an idle connection.
+        .pool_idle_timeout(Limits::default().idle_time / 3)
         .connect_timeout(CONNECT_WITHIN)
         .tls_certs_only(trusted.unwrap_or_default())
         .build()?)

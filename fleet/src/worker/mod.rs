@@ -16,6 +16,7 @@ use crate::{Key, Temporal};
 
 /// How often a worker looks for what it should remove, and for orders that Temporal may not have.
 const CHECK_EVERY: Duration = Duration::from_secs(5);
+const TRIM_EVERY: Duration = Duration::from_secs(60 * 60);
 
 /// Runs one host's orders through that host's server.
 pub struct Worker {
@@ -62,6 +63,7 @@ impl Worker {
             () = repeat(self.silence / 4, "report", || self.report(self.silence)) => Ok(()),
             () = repeat(CHECK_EVERY, "remove what was given up", || self.sweep()) => Ok(()),
             () = repeat(CHECK_EVERY, "dispatch an order again", || self.redispatch()) => Ok(()),
+            () = repeat(TRIM_EVERY, "delete old orders", || self.trim()) => Ok(()),
         };
         // Otherwise its last report would stand for a while.
         drop(self.report(Duration::ZERO).await);
@@ -70,6 +72,10 @@ impl Worker {
 
     async fn report(&self, time: Duration) -> Result<(), Cause> {
         Ok(self.executor.store.report(&self.executor.host.report()?, time).await?)
+    }
+
+    async fn trim(&self) -> Result<(), Cause> {
+        Ok(self.executor.store.trim_orders().await?)
     }
 
     /// A retained volume stays, as it does after a destroy.

@@ -9,7 +9,7 @@ use crate::spec::{AccountPayload, Binding};
 use crate::{Account, Body, NoteKind, Placement};
 
 /// The account's home, or where it is by default.
-pub(super) fn home(account: &Account) -> Option<GuestPath> {
+pub(crate) fn home(account: &Account) -> Option<GuestPath> {
     let usual = || match account.username.as_str() {
         "root" => GuestPath::new("/root").ok(),
         name => GuestPath::new(format!("/home/{name}")).ok(),

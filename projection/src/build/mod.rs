@@ -10,13 +10,11 @@ mod placements;
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 
+pub(crate) use accounts::home;
 pub(crate) use nodes::{hostname, instance_names, size};
 use plumbline_contracts::{Address, Concern, Envelope, Fix, Inputs, printable};
 
 use crate::{Allocations, Blueprint, Fault, FaultKind, Note, NoteKind, Reading};
-
-/// The most machines that one range may have.
-const MAX_INSTANCES: u64 = 20_000;
 
 /// The operator's choices that shape a blueprint. The default realizes everything, with no way out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

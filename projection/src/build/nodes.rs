@@ -6,7 +6,8 @@ use std::sync::Arc;
 use plumbline_contracts::net::{Protocol, RuleAction};
 use plumbline_contracts::{Address, Concern, Fix, InstanceName, printable};
 
-use super::{Builder, MAX_INSTANCES, Settings};
+use super::{Builder, Settings};
+use crate::limits::MAX_INSTANCES;
 use crate::spec::{NodePayload, ServiceSpec, stated};
 use crate::{
     Allocations, Boot, Fault, FaultKind, Instance, Node, NoteKind, Os, Placement, Service,

@@ -4,6 +4,8 @@
 
 mod addresses;
 mod changes;
+mod limits;
+mod obstacles;
 mod plans;
 mod routes;
 mod unbuildable;

@@ -44,8 +44,8 @@ pub(super) fn sign(payload: &[u8], key: &PrivateKey) -> String {
 
 /// DSSE signs only the payload and its type, so the rest is held against the one way to write it.
 pub(super) fn verify(bytes: &[u8], key: &PublicKey) -> Result<Vec<u8>, Error> {
-    let envelope: Envelope =
-        serde_json::from_slice(bytes).map_err(|error| Error::Malformed(error.to_string()))?;
+    let envelope: Envelope = plumbline_contracts::json::read(bytes)
+        .map_err(|error| Error::Malformed(error.to_string()))?;
     if envelope.payload_type != PAYLOAD_TYPE {
         return Err(Error::Malformed(format!("its payload is not {PAYLOAD_TYPE}")));
     }

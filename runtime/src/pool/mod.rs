@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use plumbline_contracts::{OperationId, RangeName, ResourceSet};
+use plumbline_projection::MAX_INSTANCES;
 
 pub use self::error::PoolError;
 use self::recipe::Recipe;
@@ -95,6 +96,13 @@ impl Pools {
             return Err(PoolError::Invalid(format!(
                 "{} is retained, so it would carry one lease's data into the next; make it `ephemeral`",
                 volume.address
+            )));
+        }
+        let machines = admitted.plan().blueprint().instances.len() as u64;
+        if machines * u64::from(size.unwrap_or(1)) > MAX_INSTANCES {
+            return Err(PoolError::Invalid(format!(
+                "a pool's copies have at most {MAX_INSTANCES} machines together, so it can have {} of these",
+                MAX_INSTANCES / machines
             )));
         }
         let recipe = Recipe::gather(

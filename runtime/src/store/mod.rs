@@ -40,6 +40,8 @@ pub trait Store: ServerStore {
 
     /// Journals an operation before it has any effect, and marks what it will touch as suspect.
     /// A new range is recorded with `setup`, so that it can be destroyed whatever happens next.
+    ///
+    /// It may drop old entries, but never the range's last that [committed a plan](Journalled::committed_a_plan).
     async fn begin(
         &self,
         range: &RangeName,

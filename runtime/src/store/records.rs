@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use plumbline_admission::{AdmittedSnapshot, CheckResults, Stored, Verdict};
-use plumbline_contracts::operation::Status;
+use plumbline_contracts::operation::{Kind, State, Status};
 use plumbline_contracts::{Address, Digest, Envelope, InstanceName, RangeName};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -168,6 +168,13 @@ impl Journalled {
     /// An entry with no partial snapshot.
     pub fn new(status: Status, intent: Intent) -> Self {
         Self { status, intent, partial: None }
+    }
+
+    /// Whether it committed a provisioning plan.
+    pub fn committed_a_plan(&self) -> bool {
+        self.status.context.operation_kind == Kind::Provisioning
+            && self.intent.checkpoint_action.is_none()
+            && self.status.state == State::Succeeded
     }
 
     /// What it is, in a few words, such as `repair` or `restart web`.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use jiff::civil::Date;
 use plumbline_admission::Terms;
 use plumbline_contracts::operation::{State, Status};
 use plumbline_contracts::{Digest, OperationId, RangeName};
@@ -71,6 +72,11 @@ pub trait ServerStore: PoolStore {
 
     /// Adds to the audit log.
     async fn note(&self, entry: &AuditEntry) -> Result<(), StoreError>;
+
+    /// Deletes the audit log's entries from before `day` in UTC, and returns how many there were.
+    ///
+    /// It records that `actor` did so. Such records are never deleted.
+    async fn trim_audit(&self, day: Date, actor: &str) -> Result<u64, StoreError>;
 
     /// The newest entries of the audit log, of one range or of all, the newest first.
     async fn audit(

@@ -68,12 +68,18 @@ pub struct Problem {
 impl Problem {
     pub(crate) fn new(finding: &Finding, sources: &Sources) -> Self {
         let place = sources.place(finding.span);
+        let hint = match place.look_alike {
+            Some(found) if finding.severity == Severity::Error => {
+                format!("this line has {found}, so retype it; or {}", finding.hint)
+            }
+            _ => finding.hint.clone(),
+        };
         Self {
             severity: finding.severity,
             fix: finding.fix.clone(),
             code: finding.code.into(),
             message: escaped(&finding.message),
-            hint: escaped(&finding.hint),
+            hint: escaped(&hint),
             file: escaped(place.file),
             line: place.line,
             column: place.column,

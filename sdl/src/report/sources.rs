@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::unparsed;
+use crate::look_alike;
 use crate::tree::Span;
 
 pub(super) const MASK: &str = "***";
@@ -36,6 +37,8 @@ pub(super) struct Place<'a> {
     pub column: usize,
     pub excerpt: String,
     pub underline: Range<usize>,
+    /// A character at or near it that is not what it seems.
+    pub look_alike: Option<String>,
 }
 
 impl fmt::Debug for Sources {
@@ -82,8 +85,9 @@ impl Sources {
         let start = file.text.floor_char_boundary(span.start as usize);
         let (line, bounds) = file.line_at(start);
         let column = file.text[bounds.start..start].chars().count() + 1;
+        let look_alike = file.look_alike(bounds.clone(), start);
         let (excerpt, underline) = file.excerpt(bounds, start..span.end as usize);
-        Place { file: &file.name, line, column, excerpt, underline }
+        Place { file: &file.name, line, column, excerpt, underline, look_alike }
     }
 }
 
@@ -103,12 +107,25 @@ impl File {
         (line, starts[line - 1] as usize..end)
     }
 
+    /// The part of `line` that is shown for a problem at `offset`.
+    fn shown(&self, line: &Range<usize>, offset: usize) -> Range<usize> {
+        let from = self.text.ceil_char_boundary(offset.saturating_sub(BEFORE).max(line.start));
+        from..self.text.floor_char_boundary((offset + AFTER).min(line.end))
+    }
+
+    fn look_alike(&self, line: Range<usize>, offset: usize) -> Option<String> {
+        let shown = self.shown(&line, offset);
+        let characters = self.text[shown.clone()].char_indices();
+        let open = characters.filter(|(at, _)| !self.is_hidden(shown.start + at));
+        let text: String = open.map(|(_, character)| character).collect();
+        // A comment may hold anything.
+        look_alike(text.split(" # ").next()?)
+    }
+
     fn excerpt(&self, line: Range<usize>, marked: Range<usize>) -> (String, Range<usize>) {
         let masked_from =
             if self.is_parsed { line.end } else { unparsed::safe_until(&self.text, line.clone()) };
-        let from =
-            self.text.ceil_char_boundary(marked.start.saturating_sub(BEFORE).max(line.start));
-        let to = self.text.floor_char_boundary((marked.start + AFTER).min(line.end));
+        let Range { start: from, end: to } = self.shown(&line, marked.start);
         let mut excerpt = String::from(if from > line.start { "..." } else { "" });
         let mut underline: Option<Range<usize>> = None;
         let mut masking = false;

@@ -11,6 +11,7 @@ use plumbline_contracts::Fix;
 
 use super::scalar;
 use crate::limits::{self, Budget, Limit};
+use crate::look_alike::{look_alike, stray};
 use crate::report::{Reporter, code};
 use crate::tree::{Entry, Meaning, Node, Span, Value};
 
@@ -25,6 +26,10 @@ pub(super) fn parse(
         block_scalar_eof_without_line_feed: true,
         block_scalar_indent_at_least_one: true,
     };
+    if let Some(at) = node_beyond(budget.nodes_left(), text) {
+        report.over(Limit::YamlNodes, Span::new(file, at, at));
+        return None;
+    }
     let mut builder = Builder {
         budget,
         report,
@@ -46,6 +51,22 @@ pub(super) fn parse(
         builder.event(event, Span::new(file, range.start, range.end))?;
     }
     builder.finish(file)
+}
+
+/// Where `text` has more than `most` nodes as it is written. Finding that out first takes no memory.
+fn node_beyond(most: usize, text: &str) -> Option<usize> {
+    // Few files have so much punctuation, and the others are parsed only once.
+    if text.bytes().filter(|byte| b",:[{-".contains(byte)).count() < most {
+        return None;
+    }
+    let events = Parser::new_from_str(text).map_while(Result::ok);
+    let mut nodes = events.filter(|(event, _)| {
+        matches!(
+            event,
+            Event::Scalar { .. } | Event::SequenceStart { .. } | Event::MappingStart { .. }
+        )
+    });
+    Some(nodes.nth(most)?.1.byte_range().unwrap_or_default().start)
 }
 
 /// The size of a subtree with its aliases expanded.
@@ -107,7 +128,13 @@ impl Builder<'_> {
                 let text: Arc<str> = if missing { "".into() } else { value.into() };
                 let size = Size { nodes: 1, text: text.len(), depth: 0 };
                 self.spend(size, span)?;
-                let body = Body::Scalar { text, plain: matches!(style, ScalarStyle::Plain { .. }) };
+                let plain = matches!(style, ScalarStyle::Plain { .. });
+                if plain && let Some(found) = stray(&text) {
+                    let message = format!("{found} is read as part of this text");
+                    let hint = "retype it, or put plain quotes round the text if it is meant";
+                    self.report.warn(code::SPELLING, span, message, hint);
+                }
+                let body = Body::Scalar { text, plain };
                 self.add(Rc::new(Shared { body, span }), size, anchor_id)
             }
             Event::SequenceStart { anchor_id, .. } => self.start(false, anchor_id, span),
@@ -231,12 +258,14 @@ impl Builder<'_> {
             return self.report.over(Limit::Depth, span);
         }
         let message = format!("this is not valid YAML: {}", error.info());
-        let mut nearby = text.lines().skip(error.marker().line().saturating_sub(2)).take(2);
-        let hint = if nearby.any(|line| line.contains('\u{a0}')) {
-            "this line or the one above has a no-break space (U+00A0); retype its spaces"
-        } else {
-            syntax_hint(error.kind())
-        };
+        let mut hint = syntax_hint(error.kind()).to_owned();
+        // The parser often notices only on the next line.
+        let line = error.marker().line();
+        if line > 1
+            && let Some(found) = text.lines().nth(line - 2).and_then(look_alike)
+        {
+            hint = format!("the line above has {found}, so retype it; or {hint}");
+        }
         self.report.error(code::SYNTAX, span, message, hint);
     }
 }

@@ -85,6 +85,37 @@ fn one_slip_gives_one_error() {
 }
 
 #[test]
+fn a_character_that_passes_for_another_is_named() {
+    for (from, to, name) in [
+        ("    links", "\u{a0}\u{a0}\u{a0}\u{a0}links", "a no-break space (U+00A0)"),
+        ("type: switch", "type:\u{a0}switch", "a no-break space (U+00A0)"),
+        ("[lan]", "[lan\u{a0}]", "a no-break space (U+00A0)"),
+        ("nodes:", "nodes\u{200b}:", "a zero-width space (U+200B)"),
+        ("nodes:", "\u{feff}nodes:", "a byte-order mark (U+FEFF)"),
+        ("node: web", "node: \u{201c}web\u{201d}", "a curly quote (U+201C)"),
+        ("node: web", "node: w\u{435}b", "letter in a Latin word (U+0435)"),
+        ("name: lab", "name\u{ff1a} lab", "a full-width character (U+FF1A)"),
+    ] {
+        let found = errors(&LAB.replace(from, to));
+        assert!(found.iter().any(|problem| problem.hint.contains(name)), "{to:?}: {found:#?}");
+    }
+}
+
+#[test]
+fn a_stray_character_in_a_value_that_is_accepted_gets_a_warning() {
+    let warnings = |text: &str| {
+        let scenario = Reader::new().read_str("s.yaml", &format!("name: a\ndescription: {text}\n"));
+        scenario.unwrap().warnings().len()
+    };
+    for text in ["x\u{a0}", "x\u{a0}# why", "x\u{200b}y", "\u{201c}x\u{201d}"] {
+        assert_eq!(warnings(text), 1, "{text:?}");
+    }
+    for text in ["10\u{a0}km", "it\u{2019}s", "'x\u{a0}'"] {
+        assert_eq!(warnings(text), 0, "{text:?}");
+    }
+}
+
+#[test]
 fn refuses_yaml_that_is_not_one_plain_mapping() {
     for (text, words) in [
         ("", "the file is empty"),

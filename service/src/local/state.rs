@@ -7,6 +7,7 @@ use plumbline_contracts::{Digest, RangeName};
 use plumbline_runtime::{Binding, Monitor, Observation, Record, Runtime, Ticket};
 use tokio::sync::{Notify, watch};
 
+use super::upload::Turns;
 use crate::{Backends, Error, Result, Verb};
 
 /// The service on this host. Cloning it is cheap.
@@ -21,6 +22,7 @@ pub struct Local {
     pub(super) scheduler: Option<Arc<Scheduler>>,
     /// For each range, the plan that is about to be submitted, and what was observed for it.
     pub(super) observations: Arc<Mutex<HashMap<RangeName, (Digest, Observation)>>>,
+    pub(super) turns: Arc<Turns>,
 }
 
 /// One request to a server.
@@ -48,6 +50,7 @@ impl Local {
             caller: None,
             scheduler: None,
             observations: Arc::default(),
+            turns: Arc::default(),
         }
     }
 

@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use plumbline_contracts::{ResourceSet, ResourceType};
 use plumbline_runtime::{
     self as runtime, Authorization, Origin, Role, Runtime, Scratch, Variables, write_source,
 };
 use plumbline_sdl::{Outline, Problem, Reader};
 use serde_json::Value;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::state::Local;
 use crate::request::{File, Files, ScenarioFile};
@@ -26,6 +29,31 @@ pub(super) struct Upload {
     /// An upload of nothing needs no folder.
     folder: Option<Scratch>,
     files: Files,
+    /// Held while a large scenario is planned.
+    turn: OnceLock<OwnedSemaphorePermit>,
+}
+
+/// A short scenario can stand for a very large range, so only a few are dealt with at once.
+pub(super) struct Turns {
+    to_read: Semaphore,
+    to_plan_large: Arc<Semaphore>,
+}
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self { to_read: Semaphore::new(4), to_plan_large: Semaphore::new(2).into() }
+    }
+}
+
+/// Whether its plan would take more than a few MiB.
+fn is_large(scenario: &ResourceSet) -> bool {
+    let resources = &scenario.resources;
+    let bytes = resources.iter().map(|resource| {
+        // A node's authority rows are most of a plan.
+        let rows = if resource.resource_type == ResourceType::Node { 24 << 10 } else { 1 << 10 };
+        rows + resource.payload.as_str().len() + 64 * resource.ordering_dependencies.len()
+    });
+    bytes.sum::<usize>() > 4 << 20
 }
 
 impl Upload {
@@ -34,7 +62,7 @@ impl Upload {
             return Err(Error::invalid(format_args!("there are over {MOST_FILES} files")));
         }
         if files.is_empty() {
-            return Ok(Self { folder: None, files });
+            return Ok(Self { folder: None, files, turn: OnceLock::new() });
         }
         let folder = runtime.scratch()?;
         for (name, file) in &files {
@@ -45,7 +73,7 @@ impl Upload {
                 _ => Error::invalid(format_args!("the file `{name}` cannot be used: {error}")),
             })?;
         }
-        Ok(Self { folder: Some(folder), files })
+        Ok(Self { folder: Some(folder), files, turn: OnceLock::new() })
     }
 
     pub(super) fn folder(&self) -> Option<PathBuf> {
@@ -113,6 +141,7 @@ impl Local {
             }
         };
         let path = folder.join(name);
+        let _turn = self.turns.to_read.acquire().await;
         let outline = if reset { Outline::default() } else { Outline::of_file(&path) };
         if outline.has_others_than(&variables) {
             let kept = outline.kept(earlier.await?, &variables);
@@ -134,6 +163,11 @@ impl Local {
             error.problem.problems = problems.into_iter().map(shown).collect();
             error
         })?;
+        if is_large(scenario.resources())
+            && let Ok(turn) = Arc::clone(&self.turns.to_plan_large).acquire_owned().await
+        {
+            upload.turn.get_or_init(|| turn);
+        }
         warnings.extend(scenario.warnings().iter().cloned().map(shown));
         Ok(ScenarioFile::new(&path, scenario, variables))
     }

@@ -7,6 +7,7 @@ use plumbline_runtime::{Order, StoreError};
 use super::placing::place;
 use crate::SqlStore;
 use crate::error::Result;
+use crate::retention::KEPT_DAYS;
 use crate::sql::{Row, Transaction, json, query};
 
 const COLUMNS: &str = "id, range_name, host, request, status, started,
@@ -199,6 +200,20 @@ impl SqlStore {
             ));
             let row = select.bind(id).bind(known as u64).fetch_one(&self.readers).await?;
             Ok((row.json("replies")?, row.flag("is_ended")?))
+        })
+        .await
+    }
+
+    /// Deletes the ended orders that are past the journal's time, and that the journal has no operation for.
+    ///
+    /// So an idempotency key lasts as long in a fleet as on one host.
+    pub async fn trim_orders(&self) -> Result<(), StoreError> {
+        self.attempt("delete old orders", async {
+            let delete = query(
+                "DELETE FROM orders WHERE ended < now() - $1 * INTERVAL '1 day'
+                 AND NOT EXISTS (SELECT FROM operations WHERE operations.id = orders.id)",
+            );
+            delete.bind(KEPT_DAYS).execute(&self.pool).await.map(drop)
         })
         .await
     }

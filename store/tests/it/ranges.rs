@@ -8,8 +8,8 @@ use plumbline_backend_reference::InProcess;
 use plumbline_contracts::Digest;
 use plumbline_contracts::operation::State;
 use plumbline_runtime::{
-    Binding, Draft, Error, IdempotencyKey, Materials, Monitor, Options, Range, Role, Runtime,
-    Ticket, Token, causes,
+    AuditEntry, Binding, Draft, Error, IdempotencyKey, Journalled, Materials, Monitor, Options,
+    Range, Role, Runtime, Ticket, Token, causes,
 };
 use plumbline_store::SqlStore;
 use rusqlite::Connection;
@@ -53,6 +53,8 @@ pub(crate) trait Meddling {
 
     /// Deletes every state, in a transaction that stays open until this is dropped.
     async fn begin_deleting(&self) -> Box<dyn Any>;
+
+    fn execute(&self, script: &str);
 }
 
 struct Sqlite(PathBuf);
@@ -73,6 +75,10 @@ impl Sqlite {
 }
 
 impl Meddling for Sqlite {
+    fn execute(&self, script: &str) {
+        self.run(script);
+    }
+
     async fn break_verifications(&self) {
         self.run(
             "CREATE TRIGGER broken BEFORE UPDATE OF verification ON ranges BEGIN SELECT RAISE(ABORT, 'broken'); END",
@@ -91,7 +97,9 @@ macro_rules! on_each_store {
             $store: a_destroyed_range_keeps_its_journal_and_its_revisions_never_repeat,
             a_commit_whose_last_statement_fails_changes_nothing,
             accepted_state_is_read_while_another_process_writes,
-            a_key_is_claimed_once_and_history_is_counted
+            a_key_is_claimed_once_and_history_is_counted,
+            the_journal_drops_only_what_is_both_old_and_far_back_and_keeps_the_last_plan,
+            the_audit_log_is_trimmed_by_day_and_keeps_the_record_of_that
         );
     };
     ($store:ident: $($case:ident),*) => {$(
@@ -154,6 +162,71 @@ pub(crate) mod cases {
         let _writer = other.begin_deleting().await;
         let accepted = lab.runtime.accepted(&"lab".parse().unwrap()).await.unwrap();
         assert_eq!(accepted.stored().snapshot.entries.len(), 1);
+    }
+
+    pub(crate) async fn the_journal_drops_only_what_is_both_old_and_far_back_and_keeps_the_last_plan(
+        lab: Lab,
+        other: &impl Meddling,
+    ) {
+        let name = "lab".parse().unwrap();
+        let (store, mut range) = (lab.runtime.store(), lab.open().await);
+        for node in ["a", "b", "c", "d"] {
+            lab.apply(&mut range, node).await.unwrap();
+        }
+        let first = store.journal(&name, 4).await.unwrap();
+        let kept = async || {
+            let mut kept = Vec::new();
+            for entry in first.iter().rev() {
+                let found = store.operation(&name, &entry.status.operation_id).await.unwrap();
+                kept.push(found.is_some());
+            }
+            kept
+        };
+        let age = |entries: &[Journalled]| {
+            for Journalled { status, .. } in entries {
+                let (ended, id) = (&status.updated_at, &status.operation_id);
+                other.execute(&format!(
+                    "UPDATE operations SET status = replace(status, '{ended}', '2001-01-01T00:00:00.000Z') WHERE id = '{id}'"
+                ));
+            }
+        };
+        age(&first[1..]);
+        lab.apply(&mut range, "e").await.unwrap();
+        assert_eq!(kept().await, [true; 4], "they are old, but among the newest");
+
+        other.execute(
+            "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10000)
+             INSERT INTO operations (id, range_name, state, status, intent)
+             SELECT 'copy-' || i, range_name, state, status, intent FROM n, operations
+             WHERE sequence = (SELECT max(sequence) FROM operations)",
+        );
+        lab.apply(&mut range, "f").await.unwrap();
+        // The third is the last plan among the old ones, and the fourth is recent.
+        assert_eq!(kept().await, [false, false, true, true]);
+        age(&first[..1]);
+        lab.apply(&mut range, "g").await.unwrap();
+        assert_eq!(kept().await, [false, false, false, true]);
+    }
+
+    pub(crate) async fn the_audit_log_is_trimmed_by_day_and_keeps_the_record_of_that(
+        lab: Lab,
+        _: &impl Meddling,
+    ) {
+        let store = lab.runtime.store();
+        for (action, time) in
+            [("old", "2020-01-31T23:59:59.999Z"), ("new", "2020-02-01T00:00:00.000Z")]
+        {
+            let mut entry = AuditEntry::new("ann", action, None);
+            entry.timestamp = time.to_owned();
+            store.note(&entry).await.unwrap();
+        }
+        let actions = async || -> Vec<String> {
+            store.audit(None, 9).await.unwrap().into_iter().map(|entry| entry.action).collect()
+        };
+        assert_eq!(store.trim_audit("2020-02-01".parse().unwrap(), "root").await.unwrap(), 1);
+        assert_eq!(actions().await, ["trim_audit", "new"]);
+        assert_eq!(store.trim_audit("9999-01-01".parse().unwrap(), "root").await.unwrap(), 1);
+        assert_eq!(actions().await, ["trim_audit", "trim_audit"]);
     }
 
     pub(crate) async fn a_key_is_claimed_once_and_history_is_counted(lab: Lab, _: &impl Meddling) {

@@ -2,6 +2,7 @@
 
 mod containers;
 mod guests;
+mod memory;
 mod pools;
 mod same;
 mod serving;

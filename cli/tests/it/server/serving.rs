@@ -130,3 +130,14 @@ fn what_a_killed_server_had_received_is_removed_by_a_prune_or_by_the_next() {
         assert!(!has_upload());
     }
 }
+
+#[test]
+fn the_audit_log_is_trimmed_only_when_an_admin_agrees() {
+    let user = User::simulating();
+    user.ok("token create ann --role operator");
+    user.run("audit --trim-before 9999-01-01").exits(1).tells("--yes");
+    user.ok("audit --trim-before 2000-01-01 --yes").prints("entries deleted: 0");
+    user.ok("audit").prints("create_token");
+    user.ok("audit --trim-before 9999-01-01 --yes").prints("entries deleted: 1");
+    assert!(!user.ok("audit").prints("trim_audit").stdout.contains("create_token"));
+}

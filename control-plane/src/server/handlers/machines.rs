@@ -78,7 +78,7 @@ pub(crate) async fn exec(call: Call) -> Answer {
 async fn command(input: &mut (impl AsyncBufRead + Unpin)) -> Result<Command> {
     let mut line = Vec::new();
     input.take(LONGEST_REQUEST).read_until(b'\n', &mut line).await.map_err(Error::invalid)?;
-    let request: ExecRequest = serde_json::from_slice(&line).map_err(|error| {
+    let request: ExecRequest = plumbline_contracts::json::read(&line).map_err(|error| {
         Error::invalid(format!("the body's first line must be the whole request: {error}"))
     })?;
     if request.argv.is_empty() {

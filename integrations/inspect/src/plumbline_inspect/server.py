@@ -70,7 +70,7 @@ class Lease:
 def connection_settings() -> dict[str, Any]:
     """Those of an HTTP client, from PLUMBLINE_SERVER, PLUMBLINE_TOKEN and PLUMBLINE_SERVER_CA."""
     url = os.environ.get("PLUMBLINE_SERVER", "")
-    token = os.environ.get("PLUMBLINE_TOKEN", "").strip()
+    token = os.environ.get("PLUMBLINE_TOKEN", "").removeprefix("\ufeff").strip()
     if not url or not token:
         raise ServerError(
             "set PLUMBLINE_SERVER to what `plumbline serve` printed, and PLUMBLINE_TOKEN to "

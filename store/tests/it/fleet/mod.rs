@@ -45,6 +45,10 @@ impl Shared {
 }
 
 impl Meddling for Shared {
+    fn execute(&self, script: &str) {
+        self.0.sql(script);
+    }
+
     async fn break_verifications(&self) {
         self.0.sql(
             "CREATE FUNCTION broken() RETURNS trigger AS 'BEGIN RAISE ''broken''; END' LANGUAGE plpgsql;
@@ -166,4 +170,31 @@ async fn locks_hold_where_the_default_is_repeatable_read() {
 #[tokio::test]
 async fn locks_hold_where_the_default_is_serializable() {
     race_with_default_isolation("serializable").await;
+}
+
+#[tokio::test]
+async fn an_order_is_deleted_once_it_ended_long_ago_and_has_no_operation() {
+    let database = Postgres::start(None).database();
+    let (lab, store) = host_at(&database.url()).await;
+    let name: RangeName = "lab".parse().unwrap();
+    lab.apply(&mut lab.open().await, "a").await.unwrap();
+    let journalled = store.journal(&name, 1).await.unwrap().remove(0).status.operation_id;
+    let orders = [
+        (journalled.as_str(), "now() - INTERVAL '91 days'", true),
+        ("old", "now() - INTERVAL '91 days'", false),
+        ("recent", "now() - INTERVAL '89 days'", true),
+        ("open", "NULL", true),
+    ];
+    let (host, request) = (store.state_id(), plumbline_contracts::Digest::of(""));
+    for (id, ended, _) in orders {
+        database.sql(&format!(
+            "INSERT INTO orders (id, range_name, host, request, status, sealed, ended)
+             SELECT '{id}', 'lab', '{host}', '{request}', status, '', {ended} FROM operations"
+        ));
+    }
+    store.trim_orders().await.unwrap();
+    for (id, _, is_kept) in orders {
+        let found = store.order(&name, &id.parse().unwrap()).await.unwrap();
+        assert_eq!(found.is_some(), is_kept, "{id}");
+    }
 }
