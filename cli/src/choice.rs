@@ -19,7 +19,7 @@ const SECRETS: &str = "secrets";
 /// Each backend passes over the tuning of the other, so that one settings file serves both.
 const FOR_MACHINES: [&str; 5] =
     ["acceleration", "nested-virtualization", "kernel", "cache", "plain-boots"];
-const FOR_CONTAINERS: [&str; 1] = ["process-limit"];
+const FOR_CONTAINERS: [&str; 2] = ["process-limit", "disk-limit-mib"];
 
 pub(crate) type Keys = Map<String, Value>;
 

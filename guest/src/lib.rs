@@ -15,7 +15,7 @@ mod wire;
 pub use client::{Agent, Materials, Output, Port, Spared, ports, probe, probe_briefly};
 pub use error::Error;
 pub use seed::{SEED_FAILED, SEED_STARTED, seed_files};
-pub use wire::{Command, Copied, Exit, NEW_VOLUME_MODE, ROOT_DISK_SERIAL};
+pub use wire::{Command, Copied, EntryPoint, Exit, NEW_VOLUME_MODE, ROOT_DISK_SERIAL};
 
 /// The agent: a static x86-64 Linux program.
 pub static AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plumbline-agent"));

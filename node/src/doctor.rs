@@ -1,5 +1,7 @@
 //! Findings on what this host has and lacks for running ranges.
 
+use std::path::Path;
+
 use plumbline_contracts::Fix;
 use plumbline_fabric::subprocess::Program;
 use plumbline_runtime::causes;
@@ -91,6 +93,21 @@ fn numbers(version: &str) -> Vec<u32> {
     version.split(|c: char| !c.is_ascii_digit()).map_while(|part| part.parse().ok()).collect()
 }
 
+/// The size of a table that the kernel has once for the host and all ranges, beside what is `advised`.
+pub fn shared_table(subject: &str, setting: &str, advised: u64) -> Finding {
+    let text = std::fs::read_to_string(Path::new("/proc/sys").join(setting.replace('.', "/")));
+    let found = match text.ok().and_then(|text| text.trim().parse::<u64>().ok()) {
+        Some(size) if size >= advised => Ok(format!("{size} entries, shared with the host")),
+        size => {
+            let size = size.map_or("of unknown size".to_owned(), |it| format!("only {it} entries"));
+            let problem =
+                format!("{size}; a guest that fills it hinders the host and other ranges");
+            Err(Error::refused(problem, format!("set the sysctl {setting} to {advised} or more")))
+        }
+    };
+    finding(subject, Health::Limited, found)
+}
+
 /// What a range's network needs.
 pub(crate) fn network(egress: bool) -> Vec<Finding> {
     let mut missing = plumbline_fabric::missing_prerequisites(egress);
@@ -100,6 +117,7 @@ pub(crate) fn network(egress: bool) -> Vec<Finding> {
     if findings.is_empty() {
         findings.push(Finding::new("network", Health::Good, "tools and kernel features"));
     }
+    findings.push(shared_table("neighbour table", "net.ipv4.neigh.default.gc_thresh3", 16_384));
     let mut tools = NETWORK_TOOLS.to_vec();
     if egress {
         tools.push(EGRESS_TOOL);

@@ -112,6 +112,22 @@ impl Error {
         Self::no_boot(problem, console).fixed_by(Fix::SetBootDeadline)
     }
 
+    /// The wait for the agent of a machine that has been running ended with `error`.
+    pub fn unanswered(
+        error: plumbline_guest::Error,
+        range: &RangeName,
+        instance: &InstanceName,
+    ) -> Self {
+        let plumbline_guest::Error::Silent(waited) = error else { return error.into() };
+        let problem = format!(
+            "the agent in {instance} did not answer within {} s, so it is stopped or the machine \
+             has run out of memory or processes",
+            waited.as_secs()
+        );
+        let fix = Fix::Restart { range: range.to_string(), instance: instance.to_string() };
+        Self::refused(problem, "restart the machine, which keeps its files").fixed_by(fix)
+    }
+
     /// The instance is stopped.
     pub fn not_running(range: &RangeName, instance: &InstanceName) -> Self {
         let fix = Fix::Restart { range: range.to_string(), instance: instance.to_string() };

@@ -5,11 +5,15 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use plumbline_fabric::subprocess::Program;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Context, Error, Result, effect};
+use crate::programs;
+
+const RM: Program = Program::new("rm", "coreutils");
 
 /// The version written into every record that a backend stores.
 const FORMAT: u32 = 1;
@@ -62,14 +66,21 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Removes a file or a whole folder. What is already gone counts as removed.
 pub fn remove(path: &Path) -> Result<()> {
-    effect("remove files", || {
-        let removed = match optional(path.symlink_metadata()).at("inspect", path)? {
-            None => return Ok(()),
-            Some(found) if found.is_dir() => fs::remove_dir_all(path),
-            Some(_) => fs::remove_file(path),
-        };
-        optional(removed).map(drop).at("remove", path)
+    effect("remove files", || match optional(path.symlink_metadata()).at("inspect", path)? {
+        None => Ok(()),
+        // A guest may have made it, so deep that the standard library would overflow the stack.
+        Some(found) if found.is_dir() => {
+            programs::run(RM.command()?.args(["-rf", "--"]).arg(path)).map(drop)
+        }
+        Some(_) => optional(fs::remove_file(path)).map(drop).at("remove", path),
     })
+}
+
+/// The room on the disk that holds `path`, or would hold it.
+pub fn free_mib(path: &Path) -> Result<u64> {
+    let folder = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
+    let space = nix::sys::statvfs::statvfs(folder).at("measure", folder)?;
+    Ok(space.blocks_available().saturating_mul(space.fragment_size()) >> 20)
 }
 
 /// A folder's entries in order of name; none if the folder is missing.

@@ -115,8 +115,12 @@ impl Volumes {
 
     /// Empties every volume that `accepted` does not retain.
     pub(crate) fn wipe(&self, accepted: &Blueprint) -> Result<()> {
-        let mut ephemeral = accepted.volumes.values().filter(|volume| !volume.retain);
-        ephemeral.try_for_each(|volume| files::remove(&self.content(&volume.address)))
+        for volume in accepted.volumes.values().filter(|volume| !volume.retain) {
+            let mut entries = files::list(&self.folder_of(&volume.address))?;
+            entries.retain(|entry| !entry.ends_with(RECORD));
+            entries.iter().try_for_each(|entry| files::remove(entry))?;
+        }
+        Ok(())
     }
 
     /// Every volume of every range, from the folder `all` that holds them.

@@ -112,7 +112,11 @@ impl Runtime {
         enter: bool,
         monitor: &Monitor,
     ) -> Result<Context, Error> {
-        self.address_of(name, instance).await?;
+        match self.address_of(name, instance).await {
+            // A failed apply may have kept a machine that was never accepted. The backend knows.
+            Err(Error::NoSuchInstance { .. }) if self.has_kept_a_failure(name).await? => {}
+            found => drop(found?),
+        }
         // A lease is granted under the lock, and never on a copy that has been entered.
         let could_be_leased = self.lease.is_none() && self.pool_with(name).await?.is_some();
         let _lock = if could_be_leased { Some(self.lock(name, monitor).await?) } else { None };
@@ -123,6 +127,11 @@ impl Runtime {
             self.require_lease(name).await?;
         }
         Ok(self.context(name, monitor))
+    }
+
+    async fn has_kept_a_failure(&self, name: &RangeName) -> Result<bool, Error> {
+        let record = self.store.record(name).await?;
+        Ok(record.is_some_and(|record| record.unsettled == Some(crate::Ending::Abandoned)))
     }
 
     /// Passes if this runtime has the lease that runs on `range`, or if neither has one.

@@ -1,4 +1,4 @@
-//! What a checkpoint holds: each container's layer as an image in the engine, and copies of volumes.
+//! What a checkpoint holds: copies of disks and volumes, and as an image in the engine each layer that is on no disk.
 
 use std::path::{Path, PathBuf};
 
@@ -6,29 +6,50 @@ use plumbline_contracts::InstanceName;
 use plumbline_fabric::subprocess::Program;
 use plumbline_node::{Checkpoint, Result, blocking, effect, files, programs};
 
-use super::container::{self, Container};
+use super::container::{self, Container, ImageVolume};
+use super::disk::Disk;
 use super::engine::Engine;
 use super::range::Range;
+use super::storage;
 
 const CP: Program = Program::new("cp", "coreutils");
 
-/// A volume's folder, and its copy in a checkpoint.
-pub(super) struct SavedVolume {
+/// A folder, and its copy in a checkpoint. If one of them is missing, copying it removes the other.
+pub(super) struct Saved {
     live: PathBuf,
-    saved: PathBuf,
+    copy: PathBuf,
+}
+
+impl Saved {
+    fn new(live: PathBuf, checkpoint: &Checkpoint, name: [&str; 2]) -> Self {
+        Self { live, copy: checkpoint.folder.join(files::hash_parts(name)) }
+    }
 }
 
 pub(super) fn layer_tag(range: &Range, checkpoint: &Checkpoint, instance: &InstanceName) -> String {
     format!("{}-{}", container::name(&range.id, instance, 0), checkpoint.id)
 }
 
+/// The disk with the instance's own files.
+pub(super) fn layer(disk: &Disk, checkpoint: &Checkpoint, instance: &InstanceName) -> Saved {
+    Saved::new(disk.0.clone(), checkpoint, [instance.as_str(), ""])
+}
+
+/// Whether the checkpoint has such a disk. If not, it has a layer under [`layer_tag`].
+pub(super) fn has_layer(checkpoint: &Checkpoint, instance: &InstanceName) -> bool {
+    layer(&Disk(PathBuf::new()), checkpoint, instance).copy.exists()
+}
+
 /// Each of the range's volumes that is not retained.
-pub(super) fn volumes(range: &Range, checkpoint: &Checkpoint) -> Vec<SavedVolume> {
+pub(super) fn volumes(range: &Range, checkpoint: &Checkpoint) -> Vec<Saved> {
     let addresses =
         checkpoint.blueprint.volumes.values().filter(|it| !it.retain).map(|it| &it.address);
-    let volumes = addresses.map(|address| SavedVolume {
-        live: range.volumes.content(address),
-        saved: checkpoint.folder.join(files::hash_parts(["", address.as_str()])),
+    let volumes = addresses.flat_map(|address| {
+        let name = address.as_str();
+        [
+            Saved::new(range.volumes.content(address), checkpoint, ["", name]),
+            Saved::new(storage::volume_disk(range, address).0, checkpoint, [name, "disk"]),
+        ]
     });
     volumes.collect()
 }
@@ -38,26 +59,28 @@ pub(super) fn image_volumes(
     engine: &Engine,
     container: &Container,
     checkpoint: &Checkpoint,
-) -> Vec<SavedVolume> {
+) -> Vec<Saved> {
     let name = container.instance.as_ref().map_or("", InstanceName::as_str);
-    let volumes = container.image_volumes.iter().map(|volume| SavedVolume {
-        live: engine.on_the_host(&volume.source),
-        saved: checkpoint.folder.join(files::hash_parts([name, &volume.place])),
-    });
-    volumes.collect()
+    let saved = |volume: &ImageVolume| {
+        Saved::new(engine.through(&volume.source), checkpoint, [name, &volume.place])
+    };
+    container.image_volumes.iter().map(saved).collect()
 }
 
-pub(super) async fn save(volumes: Vec<SavedVolume>) -> Result<()> {
-    blocking(move || volumes.iter().try_for_each(|it| copy(&it.live, &it.saved))).await
+pub(super) async fn save(folders: Vec<Saved>) -> Result<()> {
+    blocking(move || folders.iter().try_for_each(|it| copy(&it.live, &it.copy))).await
 }
 
-pub(super) async fn restore(volumes: Vec<SavedVolume>) -> Result<()> {
-    blocking(move || volumes.iter().try_for_each(|it| copy(&it.saved, &it.live))).await
+pub(super) async fn restore(folders: Vec<Saved>) -> Result<()> {
+    blocking(move || folders.iter().try_for_each(|it| copy(&it.copy, &it.live))).await
 }
 
 /// Makes `to` hold just what the folder `from` does.
 fn copy(from: &Path, to: &Path) -> Result<()> {
     files::remove(to)?;
+    if !from.exists() {
+        return Ok(());
+    }
     files::create_dir(to.parent().unwrap_or(to))?;
     effect("copy a volume", || {
         programs::run(CP.command()?.args(["--archive", "--reflink=auto", "--"]).args([from, to]))

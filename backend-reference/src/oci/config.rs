@@ -21,6 +21,9 @@ pub struct OciConfig {
     pub busybox: Option<PathBuf>,
     /// How many processes and threads a new container may have: by default 1024.
     pub process_limit: Option<NonZero<u32>>,
+    /// The size of each new container's disk, and of each new volume. With 0 they are folders, with no bound.
+    /// By default it is 16 GiB, or less on a host with little room.
+    pub disk_limit_mib: Option<u64>,
     /// How long a container may take to answer, and then its services to listen: by default a minute.
     pub boot_deadline_seconds: Option<NonZero<u64>>,
     /// How many containers may be starting at once: by default twice as many as the host has CPUs.

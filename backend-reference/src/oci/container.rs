@@ -18,6 +18,8 @@ pub(super) const NAME_LABEL: &str = "plumbline.range";
 pub(super) const INSTANCE_LABEL: &str = "plumbline.instance";
 pub(super) const GENERATION_LABEL: &str = "plumbline.generation";
 pub(super) const IDS_LABEL: &str = "plumbline.first-id";
+/// Holds the generation with which its disk was made. It is empty if it has none.
+pub(super) const DISK_LABEL: &str = "plumbline.disk";
 pub(super) const IMAGE_LABEL: &str = "plumbline.image";
 
 /// A folder of the host's, where it is mounted, and whether it is read-only.
@@ -46,6 +48,10 @@ pub struct Container {
     pub(super) base: Tag,
     /// The id of the image that it runs: the stored one, or a layer saved on top of that.
     pub(super) image: String,
+    /// The generation with which its disk was made, if it has one.
+    pub(super) disk: Option<u64>,
+    /// The folder of its writable layer, as the engine sees it, if the engine uses an overlay.
+    pub(super) upper: Option<PathBuf>,
     pub(super) power: PowerState,
     pub(super) pid: i64,
     /// Whether it is kept from the host's devices and networks.
@@ -98,6 +104,8 @@ impl From<ContainerInspectResponse> for Container {
             generation,
             base: Tag(label(IMAGE_LABEL)),
             image: seen.image.unwrap_or_default(),
+            disk: label(DISK_LABEL).parse().ok(),
+            upper: seen.graph_driver.and_then(|mut it| it.data.remove("UpperDir")).map(Into::into),
             power,
             pid: state.pid.unwrap_or_default(),
             confined: host.privileged == Some(false)

@@ -3,6 +3,7 @@
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use plumbline_admission::AdmittedPlan;
@@ -30,6 +31,8 @@ use super::{envelope, preflight};
 const LOG_LINES: usize = 10_000;
 /// What a new container's layer is expected to grow to at first.
 const LAYER_MIB: u64 = 8;
+/// How long a container that runs may be silent. It has no boot to get through.
+const TO_ANSWER: Duration = Duration::from_secs(20);
 
 /// The driver that runs each instance of a range as a container, through podman or Docker.
 #[derive(Clone, Debug)]
@@ -60,7 +63,7 @@ impl Oci {
                 parallel_boots: config.parallel_boots.map_or_else(twice_the_cpus, NonZero::get),
                 appliance_deadline: deadline,
                 image_deadline: deadline,
-                observe_deadline: deadline,
+                observe_deadline: deadline.min(TO_ANSWER),
                 listen_deadline: deadline,
             },
             config: Arc::new(config),
@@ -188,6 +191,7 @@ impl Driver for Oci {
             engine,
             config,
             boot_deadline: self.settings.image_deadline,
+            answer_deadline: self.settings.observe_deadline,
             range: range.clone(),
             monitor: monitor.clone(),
         }

@@ -102,11 +102,6 @@ impl EmbeddedPodman {
         Ok(format!("plumbline-{:x}-{:x}", folder.dev(), folder.ino()))
     }
 
-    /// The name on the host of what the service has in its storage.
-    pub(super) fn on_the_host(&self, path: &Path) -> PathBuf {
-        self.storage().join(path.strip_prefix(STORAGE).unwrap_or(path))
-    }
-
     /// The name by which the service knows a range's folder, or a volume.
     pub(super) fn view(&self, path: &Path) -> PathBuf {
         let moved = [(self.daemon.ranges(), RANGES), (&self.volumes, VOLUMES)];
@@ -118,6 +113,11 @@ impl EmbeddedPodman {
 
 pub(super) fn socket(service: &Process) -> PathBuf {
     service.path(SOCKET)
+}
+
+/// Whether layers in this folder can be overlays. They cannot in a folder that is on an overlay itself.
+pub(super) fn takes_overlays(storage: &Path) -> Result<bool> {
+    Ok(statfs(storage).at("examine", storage)?.filesystem_type() != OVERLAYFS_SUPER_MAGIC)
 }
 
 /// The texts of podman's files of settings, which keep it from every folder of the host's own.
@@ -140,8 +140,7 @@ impl PodmanSettings {
         let runtimes = runtimes::installed();
         let runtimes: String =
             runtimes.map(|(name, path)| format!("{name} = [{}]\n", text(path))).collect();
-        let kind = statfs(storage).at("examine", storage)?.filesystem_type();
-        let driver = if kind == OVERLAYFS_SUPER_MAGIC { "vfs" } else { "overlay" };
+        let driver = if takes_overlays(storage)? { "overlay" } else { "vfs" };
         let containers = format!(
             "[containers]\ndefault_ulimits = []\nbase_hosts_file = \"image\"\nno_hosts = true\n\
              log_driver = \"k8s-file\"\nlog_size_max = 2097152\n\

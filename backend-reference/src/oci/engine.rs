@@ -27,16 +27,16 @@ use super::embedded::{self, EmbeddedPodman};
 
 /// Unpacking a large image is one call.
 const TIMEOUT_SECONDS: u64 = 1800;
-/// How long a container's processes get to end by themselves.
-const GRACE_SECONDS: i32 = 10;
+/// Longer than the agent gives an entry point, and then the other processes, to end by themselves.
+const GRACE_SECONDS: i32 = 15;
 const IMAGE_LOCK: &str = "oci/image-lock";
 
 /// An engine that has answered. Cloning it is cheap.
 #[derive(Clone, Debug)]
 pub struct Engine {
     pub(super) api: Docker,
-    /// Where its process ids mean something.
-    processes: PathBuf,
+    /// Where its paths and process ids mean something.
+    root: PathBuf,
     embedded: Option<EmbeddedPodman>,
     image_lock: PathBuf,
 }
@@ -112,13 +112,13 @@ impl Engine {
             Endpoint::Embedded(process) => {
                 let api = connect(&embedded::socket(process))?;
                 let embedded = Some(EmbeddedPodman::new(state));
-                Ok(Self { api, processes: process.path("root/proc"), embedded, image_lock })
+                Ok(Self { api, root: process.path("root"), embedded, image_lock })
             }
             Endpoint::System(socket) => {
                 let socket = Path::new(socket);
                 let api = connect(socket)?.negotiate_version().await;
                 let api = api.map_err(|error| unreachable(socket, &error))?;
-                Ok(Self { api, processes: "/proc".into(), embedded: None, image_lock })
+                Ok(Self { api, root: "/".into(), embedded: None, image_lock })
             }
         }
     }
@@ -142,9 +142,21 @@ impl Engine {
         self.embedded.as_ref().map(|it| Ok(format!("/{}", it.control_group()?))).transpose()
     }
 
-    /// The name on the host of a folder in the engine's own storage.
-    pub(super) fn on_the_host(&self, path: &Path) -> PathBuf {
-        self.embedded.as_ref().map_or_else(|| path.to_owned(), |podman| podman.on_the_host(path))
+    /// The name by which this process finds what the engine sees at `path`. An absolute link there leads astray.
+    pub(super) fn through(&self, path: &Path) -> PathBuf {
+        self.root.join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    /// Its mount namespace, if it is the embedded podman.
+    pub(super) fn mount_namespace(&self) -> Option<PathBuf> {
+        self.embedded.as_ref().map(|_| self.root.with_file_name("ns/mnt"))
+    }
+
+    /// Whether its containers' layers can be put on disks.
+    pub(super) fn takes_disks(&self) -> Result<bool> {
+        self.embedded
+            .as_ref()
+            .map_or(Ok(false), |podman| embedded::takes_overlays(&podman.storage()))
     }
 
     /// Whether it can give one container a user namespace. Docker has only one for all, or none.
@@ -158,7 +170,7 @@ impl Engine {
 
     /// The folder in /proc of one of its containers' processes.
     pub(super) fn process(&self, pid: i64) -> PathBuf {
-        self.processes.join(pid.to_string())
+        self.root.join("proc").join(pid.to_string())
     }
 
     pub(super) fn network_namespace(&self, pid: i64) -> PathBuf {
@@ -248,15 +260,13 @@ impl Engine {
         .await
     }
 
-    /// The end of what the container's processes have printed.
+    /// The last `lines` of what the container's processes have printed.
     pub(super) async fn logs(&self, name: &str, lines: usize) -> Result<Vec<u8>> {
-        let options = LogsOptions {
-            stdout: true,
-            stderr: true,
-            tail: lines.to_string(),
-            ..Default::default()
-        };
+        // Asked for a tail, podman 4 garbles a line that was written in pieces.
+        let options = LogsOptions { stdout: true, stderr: true, ..Default::default() };
         let chunks = self.api.logs(name, Some(options)).map_ok(|it| it.into_bytes().to_vec());
-        chunks.try_concat().await.map_err(failed("read the container's log"))
+        let log = chunks.try_concat().await.map_err(failed("read the container's log"))?;
+        let newest = log.split_inclusive(|byte| *byte == b'\n').rev().take(lines);
+        Ok(log[log.len() - newest.map(<[u8]>::len).sum::<usize>()..].to_vec())
     }
 }

@@ -22,7 +22,7 @@ pub(super) fn make_volume(folder: &Path) -> Result<()> {
     files::set_mode(folder, NEW_VOLUME_MODE)
 }
 
-fn is_new(folder: &Path) -> bool {
+pub(super) fn is_new(folder: &Path) -> bool {
     folder.metadata().is_ok_and(|found| found.mode() & 0o7777 == NEW_VOLUME_MODE)
 }
 
@@ -52,6 +52,7 @@ impl Containers {
         name: &str,
         spec: &ContainerCreateBody,
         ids: IdBlock,
+        disk: Option<Disk>,
     ) -> Result<()> {
         let programs = self.engine.view(&range::programs(&self.range));
         let mut binds = vec![format!("{}:{OURS}/bin:ro,z", programs.display())];

@@ -34,6 +34,11 @@ impl IdBlock {
         })
     }
 
+    /// Its highest id.
+    pub(super) fn last(self) -> u32 {
+        if self == Self::HOSTS_OWN { i32::MAX.cast_unsigned() } else { self.0 + SIZE - 1 }
+    }
+
     /// How podman is asked for it. With the whole block spelt out, it looks for no ids in /etc/subuid.
     pub(super) fn user_namespace(self) -> Option<String> {
         if self == Self::HOSTS_OWN {

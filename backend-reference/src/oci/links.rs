@@ -12,19 +12,37 @@ use plumbline_node::{Context, Error, Result, files, programs};
 use plumbline_projection::Nic;
 use serde::Deserialize;
 
+use super::ids::IdBlock;
+
 const IP: Program = Program::new("ip", "iproute2");
 
-/// A container cannot change these itself. Its namespace would copy the host's forwarding, and an
-/// IPv6 address would be unusable until it had been checked.
-const SETTINGS: [&str; 2] = ["ipv4/ip_forward", "ipv6/conf/default/accept_dad"];
+/// A container cannot change these itself.
+fn settings(ids: IdBlock) -> [(&'static str, String); 4] {
+    [
+        // Its namespace would copy the host's forwarding.
+        ("ipv4/ip_forward", "0".to_owned()),
+        // An IPv6 address would be unusable until it had been checked.
+        ("ipv6/conf/default/accept_dad", "0".to_owned()),
+        // As under Docker, any user may listen on any port, and ping.
+        ("ipv4/ip_unprivileged_port_start", "0".to_owned()),
+        ("ipv4/ping_group_range", format!("{} {}", ids.0, ids.last())),
+    ]
+}
 
 /// Gives the container with this first process its NICs, each plugged into its switch.
-pub(super) fn plug_in(fabric: &Fabric, namespace: &Path, pid: i64, nics: &[Nic]) -> Result<()> {
+pub(super) fn plug_in(
+    fabric: &Fabric,
+    namespace: &Path,
+    pid: i64,
+    ids: IdBlock,
+    nics: &[Nic],
+) -> Result<()> {
     // Not yet the port's own name, which the last container's may hold for a moment longer.
     let port = |index: usize| format!("pl{pid:x}-{index:x}");
     within(namespace, || {
-        for setting in SETTINGS.map(|name| Path::new("/proc/sys/net").join(name)) {
-            files::optional(fs::write(&setting, "0")).at("write", &setting)?;
+        for (name, value) in settings(ids) {
+            let setting = Path::new("/proc/sys/net").join(name);
+            files::optional(fs::write(&setting, value)).at("write", &setting)?;
         }
         for (index, nic) in nics.iter().enumerate() {
             let mut ip = IP.command()?;

@@ -1,6 +1,7 @@
 //! The engine's copies of images: loaded from the store when first needed, and tagged with their digests.
 
 use std::collections::BTreeMap;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,19 +13,19 @@ use bollard::query_parameters::{
 use bollard::{body_full, body_try_stream};
 use futures_util::{Stream, TryStreamExt, stream};
 use plumbline_contracts::{Digest, Fix};
-use plumbline_node::files::Lock;
+use plumbline_node::files::{self, Lock};
 use plumbline_node::programs::read_busybox;
 use plumbline_node::{Context, Error, Result, blocking};
 use plumbline_projection::Boot;
 use plumbline_runtime::fault::around_async;
-use tokio::io::AsyncReadExt;
 use tokio::sync::{Mutex, OnceCell};
+use walkdir::WalkDir;
 
 use super::config::OciConfig;
 use super::container::Container;
 use super::engine::{Engine, GONE, IN_USE, failed, unless};
 use super::ids::IdBlock;
-use super::images::{ArchiveFormat, ContainerImages, STORED, Tag, appliance_archive};
+use super::images::{ArchiveFormat, ContainerImages, STORED, Tag, appliance_archive, open_archive};
 
 const LAYERS: &str = "localhost/plumbline-layer";
 const APPLIANCE: &str = "busybox-";
@@ -125,7 +126,7 @@ impl Loader {
             Boot::Image { name, digest } => {
                 let (path, format) =
                     self.store.archive(&tag.0)?.ok_or_else(|| Error::image_lost(name, digest))?;
-                (body_try_stream(chunks(&path).await?.map_ok(Into::into)), format)
+                (body_try_stream(unpacked(path).map_ok(Into::into)), format)
             }
         };
         if format == ArchiveFormat::Rootfs {
@@ -166,12 +167,41 @@ fn loaded_names(said: &str) -> impl Iterator<Item = &str> {
     lists.flat_map(|(_, names)| names.split(',')).map(str::trim)
 }
 
-async fn chunks(path: &Path) -> Result<impl Stream<Item = std::io::Result<Vec<u8>>> + use<>> {
-    let file = tokio::fs::File::open(path).await.at("open", path)?;
-    Ok(stream::try_unfold(file, |mut file| async {
-        let mut chunk = Vec::with_capacity(1 << 20);
-        Ok((file.read_buf(&mut chunk).await? > 0).then_some((chunk, file)))
-    }))
+/// The tar archive in the file at `path`. podman 4 cannot load one of Docker's that is compressed.
+fn unpacked(path: PathBuf) -> impl Stream<Item = io::Result<Vec<u8>>> {
+    stream::try_unfold(None, move |archive| {
+        let path = path.clone();
+        blocking(move || {
+            let mut archive = archive.map_or_else(|| open_archive(&path), Ok)?;
+            let mut chunk = Vec::new();
+            archive.by_ref().take(1 << 20).read_to_end(&mut chunk)?;
+            Ok(if chunk.is_empty() { None } else { Some((chunk, Some(archive))) })
+        })
+    })
+}
+
+/// Refuses a layer that an engine's archive would not hold as it is, or that would not fit once its holes are filled.
+fn require_savable(layer: &Path) -> Result<()> {
+    let mut bytes = 0_u64;
+    for entry in WalkDir::new(layer) {
+        let entry = entry.doing("look through the container's files")?;
+        if entry.file_name().as_encoded_bytes().starts_with(b".wh.") {
+            let path = Path::new("/").join(entry.path().strip_prefix(layer).unwrap_or(layer));
+            let problem = format!("the engine would take the name {path:?} for a deletion");
+            return Err(Error::refused(problem, "rename or remove that file"));
+        }
+        bytes = bytes.saturating_add(entry.metadata().at("inspect", entry.path())?.len());
+    }
+    // The engine writes an archive, and then unpacks it.
+    let needed = (bytes >> 20) * 2;
+    let free = files::free_mib(layer)?;
+    if needed <= free {
+        return Ok(());
+    }
+    let problem = format!(
+        "the engine needs {needed} MiB to save its files, sparse ones in full, and has {free} MiB"
+    );
+    Err(Error::refused(problem, "make room, or remove large files from the container"))
 }
 
 /// The name of the image that [`save_layer`] makes under `tag`.
@@ -181,6 +211,9 @@ pub(super) fn layer_name(tag: &str) -> String {
 
 /// Saves the files of a stopped or paused container as an image, and returns its name.
 pub(super) async fn save_layer(engine: &Engine, old: &Container, tag: &str) -> Result<String> {
+    if let Some(layer) = old.upper.as_deref().map(|upper| engine.through(upper)) {
+        blocking(move || require_savable(&layer)).await?;
+    }
     let options = CommitContainerOptions {
         container: Some(old.name.clone()),
         repo: Some(LAYERS.to_owned()),
@@ -201,7 +234,7 @@ pub(super) async fn save_layer(engine: &Engine, old: &Container, tag: &str) -> R
     if let Some(layer) = layer
         && old.ids != IdBlock::HOSTS_OWN
     {
-        let layer = engine.on_the_host(Path::new(&layer));
+        let layer = engine.through(Path::new(&layer));
         blocking(move || IdBlock::HOSTS_OWN.adopt_contents(&layer)).await?;
     }
     Ok(name)

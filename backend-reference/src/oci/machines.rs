@@ -8,6 +8,7 @@ use std::time::Duration;
 use plumbline_admission::{AdmittedPlan, Check, Subject};
 use plumbline_contracts::observed::{BootFacts, MachineFacts, Observed, PowerState};
 use plumbline_contracts::{Concern, Strength};
+use plumbline_guest::EntryPoint;
 use plumbline_node::{
     Checkpoint, Error, Machine, MachineFolder, Machines, Result, Startup, blocking, files,
 };
@@ -19,7 +20,7 @@ use super::containers::Containers;
 use super::envelope::SUBSTRATE;
 use super::images::Tag;
 use super::range::Mark;
-use super::{checkpoints, links, loader, spec};
+use super::{checkpoints, links, loader, spec, storage};
 
 /// What an instance starts from.
 pub enum Disk {
@@ -104,26 +105,19 @@ impl Machines for Containers {
     }
 
     async fn until_ready(&self, instance: &Instance, container: &Container) -> Result<()> {
-        let name = &container.name;
-        let agent = self.range.machine(&instance.name).agent();
-        let stopped = async {
-            loop {
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                if !self.engine.inspect(name).await?.is_some_and(|it| it.is_running()) {
-                    return Ok::<_, Error>(());
-                }
-            }
-        };
-        tokio::select! {
-            answer = agent.wait_ready(self.boot_deadline) => match answer {
-                Ok(_) => Ok(()),
-                Err(error) => Err(Error::no_answer(error, self.log_tail(name).await)),
-            },
-            stopped = stopped => {
-                stopped?;
-                Err(Error::no_boot("its container stopped", self.log_tail(name).await))
-            }
+        let answer = self.until_answering(instance, &container.name, self.answer_deadline).await?;
+        answer.map_err(|error| Error::unanswered(error, &self.range.name, &instance.name))
+    }
+
+    async fn entry_point(
+        &self,
+        instance: &Instance,
+        head_start: Duration,
+    ) -> Result<Option<EntryPoint>> {
+        if instance.node.boot == Boot::Appliance {
+            return Ok(None);
         }
+        Ok(self.range.machine(&instance.name).agent().entry_point(head_start).await?)
     }
 
     async fn start(&self, startup: &Startup<'_, Self>, disk: Disk) -> Result<()> {
@@ -133,7 +127,7 @@ impl Machines for Containers {
             Disk::New => self.create(startup, None).await?,
         };
         self.start_and_plug_in(&container, startup.instance).await?;
-        startup.unless_stopped(self.until_ready(startup.instance, &container)).await?
+        startup.unless_stopped(self.until_booted(startup.instance, &container.name)).await?
     }
 
     async fn set_aside(&self, container: &Container, cleanly: bool) -> Result<()> {
@@ -167,7 +161,7 @@ impl Machines for Containers {
             self.set_aside(container, true).await?;
             self.start_and_plug_in(container, instance).await?;
         }
-        self.until_ready(instance, container).await
+        self.until_booted(instance, &container.name).await
     }
 
     async fn remove(&self, container: &Container) -> Result<()> {
@@ -175,6 +169,8 @@ impl Machines for Containers {
     }
 
     async fn prune(&self, containers: &[Container], checkpoints: &[String]) -> Result<()> {
+        let kept = containers.to_vec();
+        self.blocking(move |_, range| storage::remove_other_layers(range, &kept)).await?;
         loader::remove_layers(&self.engine, &self.range.id, containers, checkpoints).await
     }
 
@@ -220,9 +216,15 @@ impl Machines for Containers {
         container: &Container,
         to: &Checkpoint,
     ) -> Result<Tag> {
-        let tag = checkpoints::layer_tag(&self.range, to, &instance.name);
-        loader::save_layer(&self.engine, container, &tag).await?;
-        checkpoints::save(checkpoints::image_volumes(&self.engine, container, to)).await?;
+        if let Some(disk) = storage::disk_of(&self.range, container) {
+            let saved = checkpoints::layer(&disk, to, &instance.name);
+            self.blocking(move |engine, _| disk.flush(engine)).await?;
+            checkpoints::save(vec![saved]).await?;
+        } else {
+            let tag = checkpoints::layer_tag(&self.range, to, &instance.name);
+            loader::save_layer(&self.engine, container, &tag).await?;
+            checkpoints::save(checkpoints::image_volumes(&self.engine, container, to)).await?;
+        }
         Ok(container.base.clone())
     }
 
@@ -233,11 +235,20 @@ impl Machines for Containers {
         base: &Tag,
     ) -> Result<()> {
         self.loader.settings(base).await?;
+        if checkpoints::has_layer(from, &instance.name) {
+            return Ok(());
+        }
         let layer = loader::layer_name(&checkpoints::layer_tag(&self.range, from, &instance.name));
         self.loader.inspect(&layer).await?.map(drop).ok_or_else(Error::checkpoint_lost)
     }
 
     async fn save_volumes(&self, to: &Checkpoint) -> Result<()> {
+        for volume in to.blueprint.volumes.keys() {
+            let disk = storage::volume_disk(&self.range, volume);
+            if disk.exists() {
+                self.blocking(move |engine, _| disk.flush(engine)).await?;
+            }
+        }
         checkpoints::save(checkpoints::volumes(&self.range, to)).await
     }
 

@@ -4,6 +4,7 @@ mod checkpoints;
 mod config;
 mod container;
 mod containers;
+mod disk;
 mod driver;
 mod embedded;
 mod engine;
@@ -18,6 +19,7 @@ mod preflight;
 mod range;
 mod runtimes;
 mod spec;
+mod storage;
 
 pub use self::config::OciConfig;
 pub use self::driver::Oci;

@@ -10,6 +10,7 @@ use plumbline_node::{Error, Result};
 use plumbline_projection::{Blueprint, Boot, Instance, Placement};
 
 use super::config::OciConfig;
+use super::disk;
 use super::embedded::PODMAN;
 use super::engine::unreachable;
 use super::runtimes::{self, CONTROL_GROUPS};
@@ -41,11 +42,19 @@ pub(super) fn require_tools(state: &Path, config: &OciConfig, wanted: &Blueprint
     } else {
         PODMAN.path()?;
         runtimes::preferred()?;
+        disks(config)?;
     }
     if wanted.instances.values().any(|instance| instance.node.boot == Boot::Appliance) {
         read_busybox(config.busybox.as_deref())?;
     }
     Ok(())
+}
+
+fn disks(config: &OciConfig) -> Result<String> {
+    if config.disk_limit_mib == Some(0) {
+        return Ok("not bounded, as set".to_owned());
+    }
+    disk::require_tools().map(|()| "ext4 on loop devices".to_owned())
 }
 
 fn reach(state: &Path, socket: &Path) -> Result<String> {
@@ -62,10 +71,15 @@ pub(super) fn examine(state: &Path, config: &OciConfig) -> Vec<Finding> {
     let needed = |subject, found| finding(subject, Health::Missing, found);
     let mut findings = match &config.socket {
         Some(socket) => vec![needed("container engine", reach(state, socket))],
-        None => vec![doctor::installed(PODMAN, "4.3"), runtimes::examine()],
+        None => vec![
+            doctor::installed(PODMAN, "4.3"),
+            runtimes::examine(),
+            needed("disks", disks(config)),
+        ],
     };
     let busybox = read_busybox(config.busybox.as_deref()).map(|_| "static".to_owned());
     findings.extend([needed("control groups", control_groups()), needed("busybox", busybox)]);
+    findings.push(doctor::shared_table("file watchers", "fs.inotify.max_user_instances", 1024));
     findings
 }
 

@@ -3,8 +3,8 @@
 //! ```text
 //! oci/ranges/ID/episode          changes with each reset
 //!               bin/agent        mounted read-only in each container
-//!               checkpoints/ID/  copies of volumes
-//!               nodes/ID/        the instance's name, its marks, and run/ with the agent's socket
+//!               checkpoints/ID/  copies of disks and volumes
+//!               nodes/ID/        the instance's name, its marks, its disk, and run/ with the agent's socket
 //! ```
 //!
 //! Only root can enter any of them: a container may leave a set-id program there.
@@ -12,6 +12,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::ErrorKind;
+use std::os::unix::fs::chown;
 use std::path::{Path, PathBuf};
 
 use plumbline_contracts::{InstanceName, RangeName};
@@ -30,6 +31,8 @@ pub(super) const LAYOUT: Layout = Layout {
     make_volume: super::first_contents::make_volume,
     volumes_are_disks: false,
 };
+
+pub(super) const SOCKET: &str = "agent.sock";
 
 pub(super) type Range = plumbline_node::Range<ContainerFolder>;
 
@@ -127,7 +130,7 @@ impl MachineFolder for ContainerFolder {
     }
 
     fn agent(&self) -> Agent {
-        Agent::over_socket(self.sockets().join("agent.sock")).for_episode(self.episode())
+        Agent::over_socket(self.sockets().join(SOCKET)).for_episode(self.episode())
     }
 
     fn mark_deleted(&self, _: &InstanceName, _: Option<&Boot>) -> Result<()> {
@@ -146,7 +149,6 @@ impl ContainerFolder {
             return Ok(());
         }
         files::create_dir(&self.sockets())?;
-        files::set_mode(&self.sockets(), 0o700)?;
         fs::write(self.folder.join("instance"), instance.as_str()).at("write in", &self.folder)
     }
 
@@ -155,7 +157,14 @@ impl ContainerFolder {
         fs::read_to_string(self.folder.join("instance")).ok()?.parse().ok()
     }
 
-    /// The one folder of the range's that a container can write to.
+    /// Empties the folder of the agent's socket, and lets the container with these ids write there.
+    pub(super) fn open_sockets(&self, ids: IdBlock) -> Result<()> {
+        let folder = self.sockets();
+        files::list(&folder)?.iter().try_for_each(|entry| files::remove(entry))?;
+        chown(&folder, Some(ids.0), Some(ids.0)).at("set the owner of", &folder)?;
+        files::set_mode(&folder, 0o755)
+    }
+
     pub(super) fn sockets(&self) -> PathBuf {
         self.folder.join("run")
     }

@@ -4,24 +4,29 @@ use std::collections::{BTreeSet, HashMap};
 use std::num::NonZero;
 use std::path::Path;
 
-use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, ImageConfig};
-use plumbline_node::Result;
+use bollard::models::{
+    ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, ImageConfig,
+};
+use nix::sys::signal::Signal;
+use plumbline_contracts::Address;
+use plumbline_node::{Error, Result};
 use plumbline_projection::{Boot, Instance};
 
 use super::config::OciConfig;
 use super::container::{
-    Bind, Container, GENERATION_LABEL, IDS_LABEL, IMAGE_LABEL, INSTANCE_LABEL, ImageVolume,
-    NAME_LABEL, RANGE_LABEL,
+    Bind, Container, DISK_LABEL, GENERATION_LABEL, IDS_LABEL, IMAGE_LABEL, INSTANCE_LABEL,
+    ImageVolume, NAME_LABEL, RANGE_LABEL,
 };
 use super::engine::Engine;
 use super::ids::IdBlock;
 use super::images::Tag;
 use super::range::{self, Range};
+use super::storage;
 
 /// Where the agent and its socket are, inside.
 pub(super) const OURS: &str = "/.plumbline";
-/// As Docker and podman mount `/dev/shm`.
-const SHARED_MEMORY: &str = "rw,nosuid,nodev,noexec,mode=1777,size=64m";
+/// As Docker and podman mount `/dev/shm`, but for its size.
+const SHARED_MEMORY: &str = "rw,nosuid,nodev,noexec,mode=1777";
 const CPU_PERIOD: i64 = 100_000;
 
 /// What root in a node needs for its files, its users and its own NICs. It gets no other.
@@ -42,14 +47,12 @@ const CAPABILITIES: [&str; 14] = [
     "SYS_CHROOT",
 ];
 
-/// Whether `container` has one of the volumes of `instance`.
-pub(super) fn shares_a_volume(container: &Container, range: &Range, instance: &Instance) -> bool {
-    instance.node.mounts().any(|mount| {
-        let content = range.volumes.content(&mount.volume);
-        // The engine may see another folder above it.
-        let is_it = |from: &Path| from.iter().rev().take(2).eq(content.iter().rev().take(2));
-        container.binds.iter().any(|(from, ..)| is_it(from))
-    })
+/// Whether `container` mounts this volume.
+pub(super) fn has_volume(container: &Container, range: &Range, volume: &Address) -> bool {
+    let content = range.volumes.content(volume);
+    // The engine may see another folder above it.
+    let is_it = |from: &Path| from.iter().rev().take(2).eq(content.iter().rev().take(2));
+    container.binds.iter().any(|(from, ..)| is_it(from))
 }
 
 /// Whether `container` has what can only be given to a container when it is made.
@@ -78,7 +81,7 @@ fn binds(engine: &Engine, range: &Range, instance: &Instance) -> BTreeSet<Bind> 
         (range.machine(&instance.name).sockets(), format!("{OURS}/run"), false),
     ];
     let volumes = instance.node.mounts().map(|mount| {
-        (range.volumes.content(&mount.volume), mount.path.to_string(), mount.read_only)
+        (storage::volume_folder(range, &mount.volume), mount.path.to_string(), mount.read_only)
     });
     let all = ours.into_iter().chain(volumes);
     all.map(|(from, to, read_only)| (engine.view(&from), to, read_only)).collect()
@@ -94,6 +97,8 @@ pub(super) struct Origin<'a> {
     /// The volumes of that image that it takes over from another container.
     pub(super) volumes: &'a [ImageVolume],
     pub(super) ids: IdBlock,
+    /// The generation with which its disk was made, if it has one.
+    pub(super) disk: Option<u64>,
 }
 
 pub(super) fn spec(
@@ -102,7 +107,7 @@ pub(super) fn spec(
     range: &Range,
     instance: &Instance,
     generation: u64,
-    Origin { base, settings, image, volumes, ids }: Origin<'_>,
+    Origin { base, settings, image, volumes, ids, disk }: Origin<'_>,
 ) -> Result<ContainerCreateBody> {
     let labels = [
         ("plumbline.state", range.state.to_string()),
@@ -113,7 +118,9 @@ pub(super) fn spec(
         (GENERATION_LABEL, generation.to_string()),
         (IMAGE_LABEL, base.0.clone()),
         (IDS_LABEL, ids.0.to_string()),
+        (DISK_LABEL, disk.map(|generation| generation.to_string()).unwrap_or_default()),
     ];
+    let stop_signal = signal_number(settings.stop_signal.as_deref().unwrap_or_default())?;
     let user = settings.user.filter(|user| !user.is_empty());
     let mut command = vec!["container".to_owned()];
     if instance.node.boot != Boot::Appliance {
@@ -129,12 +136,23 @@ pub(super) fn spec(
     });
     let memory =
         i64::try_from(instance.node.memory_mib).unwrap_or(i64::MAX).saturating_mul(1 << 20);
+    // Half of its RAM, as in a virtual machine, and no less than under Docker.
+    let shared_mib = (instance.node.memory_mib / 2).max(64);
+    // The embedded podman bounds its logs itself.
+    let log_config = config.socket.as_ref().map(|_| HostConfigLogConfig {
+        typ: Some("json-file".to_owned()),
+        config: Some(HashMap::from([("max-size".to_owned(), "2m".to_owned())])),
+    });
     let limits = HostConfig {
+        log_config,
         network_mode: Some("none".to_owned()),
         binds: Some(mounts.chain(kept).collect()),
         userns_mode: ids.user_namespace(),
         // podman's own mount of this can stay behind a container with a user namespace, and block its removal.
-        tmpfs: Some(HashMap::from([("/dev/shm".to_owned(), SHARED_MEMORY.to_owned())])),
+        tmpfs: Some(HashMap::from([(
+            "/dev/shm".to_owned(),
+            format!("{SHARED_MEMORY},size={shared_mib}m"),
+        )])),
         cap_drop: Some(vec!["ALL".to_owned()]),
         cap_add: Some(CAPABILITIES.map(str::to_owned).into()),
         memory: Some(memory),
@@ -153,6 +171,7 @@ pub(super) fn spec(
         user: user.map(|_| "0:0".to_owned()),
         entrypoint: Some(vec![format!("{OURS}/bin/agent")]),
         cmd: Some(command),
+        env: Some(vec![format!("PLUMBLINE_STOP_SIGNAL={stop_signal}")]),
         // What the agent takes for a request to power off.
         stop_signal: Some("SIGUSR2".to_owned()),
         healthcheck: Some(HealthConfig {
@@ -163,4 +182,35 @@ pub(super) fn spec(
         host_config: Some(limits),
         ..ContainerCreateBody::default()
     })
+}
+
+/// The number of a signal as an image may state it, such as `SIGQUIT`, `quit`, `3` or `SIGRTMIN+3`.
+fn signal_number(stated: &str) -> Result<i32> {
+    let name = stated.to_ascii_uppercase();
+    let name = name.trim_start_matches("SIG");
+    let offset = |text: &str| if text.is_empty() { Some(0) } else { text.parse::<i32>().ok() };
+    let number = match name.split_at_checked(5) {
+        _ if stated.is_empty() => Some(Signal::SIGTERM as i32),
+        Some(("RTMIN", rest)) => offset(rest).and_then(|it| it.checked_add(34)),
+        Some(("RTMAX", rest)) => offset(rest).and_then(|it| it.checked_add(64)),
+        _ => format!("SIG{name}").parse::<Signal>().map(|it| it as i32).or(name.parse()).ok(),
+    };
+    number.filter(|number| (1..=64).contains(number)).ok_or_else(|| {
+        let problem = format!("its image's stop signal, {stated:?}, is no signal");
+        Error::refused(problem, "correct the image's STOPSIGNAL")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stop_signal_is_read_in_each_form_that_docker_takes() {
+        let stated = ["", "SIGQUIT", "winch", "2", "SIGRTMIN+3", "RTMIN", "SIGRTMAX-1"];
+        assert_eq!(stated.map(|it| signal_number(it).unwrap()), [15, 3, 28, 2, 37, 34, 63]);
+        for stated in ["SIG", "0", "65", "SIGRTMIN+x", "SIGSOON"] {
+            assert!(signal_number(stated).is_err(), "{stated}");
+        }
+    }
 }

@@ -45,6 +45,9 @@ pub(crate) struct BackendFlags {
     /// How many processes and threads a new container may have [default: 1024]
     #[arg(long, global = true, env = "PLUMBLINE_PROCESS_LIMIT", value_name = "N")]
     process_limit: Option<NonZero<u32>>,
+    /// The size of each new container's disk and volumes, or 0 for no bound [default: up to 16384]
+    #[arg(long, global = true, env = "PLUMBLINE_DISK_LIMIT_MIB", value_name = "N")]
+    disk_limit_mib: Option<u64>,
     /// auto (the default), kvm or emulation
     #[arg(long, global = true, env = "PLUMBLINE_ACCELERATION", value_name = "HOW")]
     acceleration: Option<String>,

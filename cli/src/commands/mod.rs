@@ -22,6 +22,7 @@ mod token;
 mod traffic;
 mod validate;
 
+use plumbline_contracts::Fix;
 use plumbline_service::request::ResetTo;
 
 use crate::args::{Cli, Command};
@@ -34,6 +35,14 @@ pub(crate) async fn run(Cli { command, global, backend }: Cli) -> Result<u8> {
     status.map_err(|failure| Failure { place: settings.place(), ..failure })
 }
 
+/// Runs a command that makes room. A store that finds the disk full fails once, and frees its reserve for this.
+async fn with_the_reserve(command: impl AsyncFn() -> Result<u8>) -> Result<u8> {
+    match command().await {
+        Err(failure) if failure.what.fixes.contains(&Fix::Destroy) => command().await,
+        ended => ended,
+    }
+}
+
 async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
     match command {
         Command::Validate(source) => validate::validate(settings, &source),
@@ -42,7 +51,9 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
             apply::apply(settings, &change, yes, keep_failed, detail).await
         }
         Command::Verify { range, detail } => lifecycle::verify(settings, &range, detail).await,
-        Command::Destroy { range, yes } => lifecycle::destroy(settings, &range, yes).await,
+        Command::Destroy { range, yes } => {
+            with_the_reserve(async || lifecycle::destroy(settings, &range, yes).await).await
+        }
         Command::Restart(machine) => lifecycle::restart(settings, &machine).await,
         Command::Replace { machine, yes } => lifecycle::replace(settings, &machine, yes).await,
         Command::List => inspect::list(settings).await,
@@ -71,7 +82,7 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
             } else {
                 name.map_or(ResetTo::Default, ResetTo::Checkpoint)
             };
-            checkpoints::reset(settings, &range, &to, detail).await
+            with_the_reserve(async || checkpoints::reset(settings, &range, &to, detail).await).await
         }
         Command::Pool(command) => pool::run(settings, command).await,
         Command::Graph(options) => pictures::graph(settings, options).await,

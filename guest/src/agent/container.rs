@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use crate::entry_point::Entry;
 use crate::failure::{Context, Result, log};
 
 /// Where the host mounts this program.
@@ -31,13 +32,8 @@ pub(crate) fn release() {
 
 /// The user that the image states, unless that is root or this is no container of an image.
 pub(crate) fn image_user() -> Result<Option<String>> {
-    if !is_inside() {
-        return Ok(None);
-    }
-    // As `container_init::run` was given it, after the program and the word `container`.
-    let line = fs::read_to_string("/proc/1/cmdline").context("/proc/1/cmdline")?;
-    let user = line.split('\0').nth(2);
-    Ok(user.filter(|user| !matches!(*user, "" | "0")).map(str::to_owned))
+    let user = Entry::of_the_image()?.map(|entry| entry.user);
+    Ok(user.filter(|user| !matches!(user.as_str(), "" | "0")))
 }
 
 /// The working folder that the image states.

@@ -1,81 +1,85 @@
-//! Process 1 of a container: keeps the server running, and starts the image's own entry point once
-//! the node has its network and its files.
+//! Process 1 of a container: keeps the server running, starts the image's own entry point once the node has its
+//! network and its files, and stops it as Docker would.
 
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, Signal};
-use nix::unistd::{Gid, Pid, Uid, setgid, setgroups, setuid};
 
 use crate::container::READY;
-use crate::failure::{Context, Failure, Result, log};
+use crate::entry_point::{self, Entry, Started};
+use crate::failure::{Context, Result, log};
 use crate::init::{self, POWER_OFF, REBOOT, Supervised};
-use crate::users::{User, Users};
-use crate::{appliance, process, sys};
+use crate::{appliance, process, serve};
+
+pub(crate) const COMMAND: &str = "supervise";
 
 /// Where the host looks for the server.
 const SOCKET: &str = "/.plumbline/run/agent.sock";
+/// How long processes get to end by themselves, as under Docker.
+const GRACE: Duration = Duration::from_secs(10);
 
-/// `entry` is the image's user, and then its command. A root that holds only busybox has neither.
-pub(crate) fn run(entry: &[&str]) -> Result {
+/// `words` are the image's user, and then its command. A root that holds only busybox has neither.
+///
+/// They are moved off the command line, where `pkill -f` of a service would also match process 1.
+pub(crate) fn start(words: &[&str]) -> Result {
+    init::require_process_one()?;
+    let mut agent = process::agent(&[COMMAND.into()]);
+    agent.env(entry_point::WORDS, serde_json::to_string(words)?);
+    for name in ["PATH", entry_point::STOP_SIGNAL] {
+        agent.envs(std::env::var_os(name).map(|value| (name, value)));
+    }
+    Err(agent.exec()).context("start process 1")
+}
+
+pub(crate) fn run() -> Result {
     init::require_process_one()?;
     let halt = Signal::SIGUSR1;
     let signals = SigSet::from_iter([Signal::SIGCHLD, READY, POWER_OFF, REBOOT, halt]);
     signals.thread_block()?;
-    if entry.is_empty() {
+    // Once this is bound the host makes its folder read-only, so every server is handed the same socket.
+    let socket = OwnedFd::from(serve::bind(SOCKET)?);
+    let entry = Entry::of_the_image()?;
+    if entry.is_none() {
         appliance::furnish()?;
     }
     // The host plugs the NICs in after the container has started, and calls only then.
-    let mut plugged = false;
+    let mut server_command = serve::WHEN_CALLED;
     loop {
-        let server = if plugged { "serve" } else { "serve-when-called" };
-        let mut server =
-            Supervised::new(move || Ok(process::agent(&[server.into(), SOCKET.into()])));
-        let mut started = false;
-        let mut running = None;
+        let socket = socket.try_clone()?;
+        let mut server = Supervised::new(move || {
+            let mut server = process::agent(&[server_command.into()]);
+            server.stdin(socket.try_clone()?);
+            Ok(server)
+        });
+        let mut is_released = false;
+        let mut started: Option<Started> = None;
+        entry_point::forget();
         let ending = loop {
             server.keep_running();
             match signals.wait() {
-                Ok(READY) if !started => {
-                    started = true;
-                    plugged = true;
-                    running = entry.get(1).and_then(|_| log(start(entry)));
+                Ok(READY) if !is_released => {
+                    is_released = true;
+                    server_command = serve::AT_ONCE;
+                    started = entry_point::start(entry.as_ref());
                 }
                 Ok(READY | Signal::SIGCHLD) | Err(_) => {}
                 Ok(ending) => break ending,
             }
-            init::reap(|ended| {
-                server.note_end(ended);
+            init::reap(|change| {
+                server.note(change);
                 // The node stays: many images only run a shell, which ends at once.
-                if running.take_if(|pid| *pid == ended).is_some() {
-                    log::<()>(Err(Failure("the image's entry point has ended".into())));
-                }
+                started.take_if(|entry| entry.note(change));
             });
         };
-        init::end_processes();
+        let deadline = Instant::now() + GRACE;
+        if let Some(started) = started {
+            log(started.stop(deadline));
+        }
+        init::end_processes(deadline);
         if ending != REBOOT {
             return Ok(());
         }
     }
-}
-
-fn start(entry: &[&str]) -> Result<Pid> {
-    let arguments: Vec<String> = ["entry"].iter().chain(entry).map(|&word| word.into()).collect();
-    let child = sys::in_new_session(&mut process::agent(&arguments)).spawn();
-    Ok(process::pid(&child.context("start the entry point")?))
-}
-
-/// Becomes the entry point. `user` is as an image states it.
-pub(crate) fn enter(user: &str, program: &str, arguments: &[&str]) -> Result {
-    let (User { uid, gid, home, .. }, groups) =
-        Users::as_an_image_states(user).context("start the entry point")?;
-    let mut command = Command::new(program);
-    // The engine has set root's.
-    if uid != 0 && std::env::var_os("HOME").is_none_or(|home| home == "/root") {
-        command.env("HOME", home);
-    }
-    setgroups(&groups.into_iter().map(Gid::from_raw).collect::<Vec<_>>())?;
-    setgid(Gid::from_raw(gid))?;
-    setuid(Uid::from_raw(uid))?;
-    Err(command.args(arguments).exec()).context(format_args!("run the entry point {program}"))
 }

@@ -18,7 +18,7 @@ use crate::subreaper::{self, Order, Report};
 use crate::users::Users;
 use crate::wire::frame::{CHUNK, Kind};
 use crate::wire::{Command, Exit};
-use crate::{container, process, sys, thread_pool};
+use crate::{container, memory, process, sys, thread_pool};
 
 const TICK_MS: u16 = 100;
 
@@ -56,6 +56,12 @@ pub(crate) fn run(command: Command, caller: &Caller, input: Input) -> Result<Exi
         }
     };
     outputs.into_iter().try_for_each(|output| output.finish(caller))?;
+    // The command, or the program that its shell ran last, was killed.
+    if exit.status() == 128 + Signal::SIGKILL as u8
+        && let Some(shortage) = memory::shortage()
+    {
+        caller.send(Kind::Stderr, format!("plumbline: {shortage}\n").as_bytes())?;
+    }
     Ok(exit)
 }
 

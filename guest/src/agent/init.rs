@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use nix::mount::{MsFlags, mount, umount};
 use nix::sys::reboot::{RebootMode, reboot};
 use nix::sys::signal::{SigSet, Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::sys::wait::WaitStatus;
 use nix::unistd::{Pid, sync};
 
 use crate::failure::{Context, Failure, Result, log};
@@ -36,7 +36,7 @@ pub(crate) fn run_container(socket: &str) -> Result {
     require_process_one()?;
     appliance::furnish()?;
     supervise(&["serve", socket], false)?;
-    end_processes();
+    end_processes(Instant::now());
     Ok(())
 }
 
@@ -62,8 +62,13 @@ impl Supervised {
         Self { command: Box::new(command), pid: None, started: None }
     }
 
-    pub(crate) fn note_end(&mut self, ended: Pid) {
-        self.pid.take_if(|pid| *pid == ended);
+    /// A careless `kill -STOP -1` must not cut the machine off, so one that is stopped is continued.
+    pub(crate) fn note(&mut self, change: WaitStatus) {
+        match change {
+            _ if change.pid() != self.pid => {}
+            WaitStatus::Stopped(pid, _) => drop(kill(pid, Signal::SIGCONT)),
+            _ => self.pid = None,
+        }
     }
 
     pub(crate) fn keep_running(&mut self) {
@@ -98,19 +103,17 @@ fn supervise(server: &[&str], with_console: bool) -> Result<RebootMode> {
             Ok(Signal::SIGCHLD) | Err(_) => {}
             Ok(_) => return Ok(RebootMode::RB_POWER_OFF),
         }
-        reap(|ended| children.iter_mut().for_each(|child| child.note_end(ended)));
+        reap(|change| children.iter_mut().for_each(|child| child.note(change)));
     }
 }
 
-/// Collects every child that has ended, and says whether any is left.
-pub(crate) fn reap(mut ended: impl FnMut(Pid)) -> bool {
+/// Collects every child that has ended or stopped, and says whether any is left.
+pub(crate) fn reap(mut changed: impl FnMut(WaitStatus)) -> bool {
     loop {
-        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+        match sys::wait_for_any() {
             Ok(WaitStatus::StillAlive) => return true,
-            Ok(status) => status.pid().into_iter().for_each(&mut ended),
-            Err(nix::errno::Errno::ECHILD) => return false,
-            // A child was collected, but died of a real-time signal, which has no name.
-            Err(_) => {}
+            Ok(change) => changed(change),
+            Err(_) => return false,
         }
     }
 }
@@ -125,13 +128,15 @@ fn console_shell() -> Result<Command> {
     Ok(shell)
 }
 
-pub(crate) fn end_processes() {
+/// Asks every process to end, and kills those that are left at `deadline`, or after a moment if that is past.
+pub(crate) fn end_processes(deadline: Instant) {
     // An interactive shell ignores the first, and ends on the second.
-    for signals in [&[Signal::SIGTERM, Signal::SIGHUP][..], &[Signal::SIGKILL]] {
+    let gently = &[Signal::SIGTERM, Signal::SIGHUP, Signal::SIGCONT][..];
+    for (signals, deadline) in [(gently, deadline), (&[Signal::SIGKILL], Instant::now())] {
         for signal in signals {
             let _ = kill(Pid::from_raw(-1), *signal);
         }
-        let deadline = Instant::now() + GRACE;
+        let deadline = deadline.max(Instant::now() + GRACE);
         while reap(|_| {}) && Instant::now() < deadline {
             sleep(Duration::from_millis(10));
         }
@@ -139,7 +144,7 @@ pub(crate) fn end_processes() {
 }
 
 fn end(mode: RebootMode) -> Result {
-    end_processes();
+    end_processes(Instant::now());
     sync();
     for mounted in volumes::mounts().unwrap_or_default().iter().rev() {
         if mounted.source.starts_with("/dev") && mounted.path != std::path::Path::new("/") {

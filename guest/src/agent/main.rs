@@ -7,6 +7,7 @@ mod container;
 mod container_init;
 mod converge;
 mod disk;
+mod entry_point;
 mod episode;
 mod exec;
 mod failure;
@@ -19,6 +20,7 @@ mod install;
 mod line;
 mod machine_id;
 mod managers;
+mod memory;
 mod names;
 mod netlink;
 mod network;
@@ -56,11 +58,14 @@ fn main() -> ExitCode {
         // The kernel passes on every word of its command line that it does not know.
         ["/init", ..] => init::run_machine(),
         [_, "serve"] => serve::on_ports(),
-        [_, "serve", socket] => serve::on_socket(socket, Prepare::Now),
-        [_, "serve-when-called", socket] => serve::on_socket(socket, Prepare::WhenCalled),
-        [_, "container", ref entry @ ..] => container_init::run(entry),
-        [_, "entry", user, program, ref rest @ ..] => container_init::enter(user, program, rest),
         [_, "fill", ref pairs @ ..] => first_contents::fill_all(pairs),
+        [_, "serve", socket] => {
+            serve::bind(socket).and_then(|it| serve::on_socket(&it, Prepare::Now))
+        }
+        [_, serve::AT_ONCE] => serve::on_stdin(Prepare::Now),
+        [_, serve::WHEN_CALLED] => serve::on_stdin(Prepare::WhenCalled),
+        [_, "container", ref words @ ..] => container_init::start(words),
+        [_, container_init::COMMAND] => container_init::run(),
         [_, "install", metadata] => install::as_service(metadata),
         [_, subreaper::COMMAND] => subreaper::run(),
         [_, "restore"] => converge::restore_machine(),

@@ -10,8 +10,8 @@ use std::process::{Child, Command, Stdio};
 
 use nix::unistd::Pid;
 
-use crate::container;
 use crate::failure::{Context, Failure, Result};
+use crate::{container, entry_point};
 
 pub(crate) const AGENT_NAME: &str = "plumbline-agent";
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -21,6 +21,7 @@ const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.stdin(Stdio::null());
+    command.env_remove(entry_point::WORDS).env_remove(entry_point::STOP_SIGNAL);
     match std::env::var("PATH") {
         Ok(own) if container::is_inside() => {
             if !own.contains(PATH) {

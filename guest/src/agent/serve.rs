@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufReader, BufWriter, Read};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
@@ -17,7 +17,14 @@ use crate::failure::{Context, Failure, Result, log};
 use crate::line::{self, Caller, Handler, Input, Medium};
 use crate::wire::frame::{CHUNK, Kind};
 use crate::wire::{PORTS, Reply, Request, port_name, tree};
-use crate::{container, converge, disk, episode, exec, init, observe, probe, process, state, sys};
+use crate::{
+    container, converge, disk, entry_point, episode, exec, init, observe, probe, process, state,
+    sys,
+};
+
+/// The commands with which a container's process 1 starts the server.
+pub(crate) const AT_ONCE: &str = "serve-stdin";
+pub(crate) const WHEN_CALLED: &str = "serve-stdin-when-called";
 
 const HANDLER: Handler = Handler { answer_at_once: answer_to_hello, answer };
 
@@ -68,11 +75,7 @@ pub(crate) fn on_ports() -> Result {
     }
 }
 
-pub(crate) fn on_socket(path: &str, when: Prepare) -> Result {
-    let prepared = Once::new();
-    if when == Prepare::Now {
-        prepared.call_once(prepare);
-    }
+pub(crate) fn bind(path: &str) -> Result<UnixListener> {
     let _ = fs::remove_file(path);
     // Whoever can connect is root here, so the socket must never be open to others.
     let draft = format!("{path}.new");
@@ -80,12 +83,27 @@ pub(crate) fn on_socket(path: &str, when: Prepare) -> Result {
     let listener = UnixListener::bind(&draft).context(path)?;
     disk::set_mode(Path::new(&draft), 0o600)?;
     fs::rename(draft, path)?;
+    Ok(listener)
+}
+
+/// Serves on the socket that is its standard input.
+pub(crate) fn on_stdin(when: Prepare) -> Result {
+    on_socket(&std::io::stdin().as_fd().try_clone_to_owned()?.into(), when)
+}
+
+pub(crate) fn on_socket(listener: &UnixListener, when: Prepare) -> Result {
+    let prepared = Once::new();
+    if when == Prepare::Now {
+        prepared.call_once(prepare);
+    }
     loop {
         let (stream, _) = listener.accept()?;
         prepared.call_once(prepare);
         stream.set_nonblocking(true)?;
         let file = File::from(OwnedFd::from(stream));
-        thread::Builder::new().spawn(move || log(line::serve(file, Medium::Socket, HANDLER)))?;
+        // With every process taken, this client is turned away. An agent that ended could not be started again.
+        let serve = move || log(line::serve(file, Medium::Socket, HANDLER));
+        let _ = thread::Builder::new().spawn(serve);
     }
 }
 
@@ -132,6 +150,7 @@ fn carry_out(request: Request, caller: &Caller, mut input: Input) -> Result<Repl
         }
         Request::Listen(targets) => Reply::Heard(probe::listen(&targets, caller, input)?),
         Request::Attempt(attempts) => Reply::Answered(probe::attempt_all(&attempts, caller)?),
+        Request::EntryPoint { head_start } => Reply::EntryPoint(entry_point::state(head_start)),
         Request::PowerOff => stop(init::POWER_OFF, "poweroff", caller)?,
         Request::Reboot => stop(init::REBOOT, "reboot", caller)?,
         Request::Episode(step) => episode::carry_out(step).map(|()| Reply::Done)?,

@@ -5,6 +5,7 @@
 
 use std::io::{self, BufRead, BufReader, ErrorKind, IoSliceMut, PipeReader, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::fchown;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
@@ -23,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use crate::failure::{Context, Failure, Result};
 use crate::users::User;
 use crate::wire::{Command, Exit};
-use crate::{init, process};
+use crate::{init, memory, process};
 
 /// The agent's argument that makes it a subreaper. Its standard input is then a socket to the agent.
 pub(crate) const COMMAND: &str = "subreaper";
@@ -124,6 +125,10 @@ fn held_input(streams: &mut Vec<OwnedFd>) -> Option<HeldInput> {
 fn start(order: &Order, streams: Vec<OwnedFd>, agent: &UnixStream) -> Result<Pid> {
     let Order { command: Command { argv, env, .. }, user, .. } = order;
     let (program, arguments) = argv.split_first().context("the command is empty")?;
+    if user.uid != 0 {
+        // So that it can open them again, as /dev/stdout and the like.
+        streams.iter().try_for_each(|stream| fchown(stream, Some(user.uid), None))?;
+    }
     let [stdin, stdout, stderr] = streams.try_into().ok().context("the command has no streams")?;
     let mut command = process::command(program);
     command.args(arguments).env("HOME", &user.home).env("SHELL", &user.shell);
@@ -158,6 +163,7 @@ fn folder(Order { command, user, folder, .. }: &Order) -> Result<PathBuf> {
 
 /// Runs in the command's process, before its program is loaded.
 fn assume(Order { user, groups, .. }: &Order, folder: &Path) -> io::Result<()> {
+    memory::go_before_the_agent();
     unistd::setsid()?;
     unistd::setgroups(&groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())?;
     unistd::setgid(Gid::from_raw(user.gid))?;

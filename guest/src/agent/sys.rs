@@ -9,6 +9,7 @@ use std::process::Command;
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::SigSet;
+use nix::sys::wait::WaitStatus;
 use nix::unistd;
 
 /// Makes `command` start a session of its own, with no signal blocked. If its standard input is a
@@ -23,6 +24,40 @@ pub(crate) fn in_new_session(command: &mut Command) -> &mut Command {
     };
     // SAFETY: the closure makes system calls only; it neither allocates nor locks.
     unsafe { command.pre_exec(detach) }
+}
+
+/// Makes `command` run with these ids, and be killed before the agent if memory runs out.
+pub(crate) fn as_a_workload(command: &mut Command, uid: u32, gid: u32, groups: &[u32]) {
+    let groups: Vec<_> = groups.iter().copied().map(unistd::Gid::from_raw).collect();
+    let assume = move || {
+        crate::memory::go_before_the_agent();
+        unistd::setgroups(&groups)?;
+        unistd::setgid(gid.into())?;
+        Ok(unistd::setuid(uid.into())?)
+    };
+    // SAFETY: the closure makes system calls only; it neither allocates nor locks.
+    unsafe { command.pre_exec(assume) };
+}
+
+/// The next child that has ended or stopped, without waiting. An end by a real-time signal, of which nix
+/// would lose the child's id, is given as a shell gives it.
+pub(crate) fn wait_for_any() -> nix::Result<WaitStatus> {
+    let mut raw = 0;
+    // SAFETY: waitpid writes one int, and `raw` is one.
+    let pid =
+        Errno::result(unsafe { libc::waitpid(-1, &raw mut raw, libc::WNOHANG | libc::WUNTRACED) })?;
+    if pid == 0 {
+        return Ok(WaitStatus::StillAlive);
+    }
+    let pid = unistd::Pid::from_raw(pid);
+    Ok(WaitStatus::from_raw(pid, raw).unwrap_or(WaitStatus::Exited(pid, 128 + libc::WTERMSIG(raw))))
+}
+
+/// Sends a signal by its number, since a real-time one has no name.
+pub(crate) fn signal(pid: unistd::Pid, number: libc::c_int) -> io::Result<()> {
+    // SAFETY: kill takes only integers.
+    Errno::result(unsafe { libc::kill(pid.as_raw(), number) })?;
+    Ok(())
 }
 
 /// Makes `command` end by SIGALRM if it still runs after this long.

@@ -23,7 +23,7 @@ use self::transport::{Length, Line, Transport};
 pub use self::transport::{Port, ports};
 use crate::Error;
 use crate::error::tame;
-use crate::wire::{Reply, Request};
+use crate::wire::{EntryPoint, Reply, Request};
 
 /// A request sent while the guest reboots is lost, so one that is waiting for it asks again.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(3);
@@ -120,6 +120,21 @@ impl Agent {
             }
         };
         timeout(within, ask_until_answered).await.unwrap_or(Err(Error::Silent(within)))
+    }
+
+    /// How a container's entry point fares, once it has had `head_start` in which to fail. An agent of an earlier
+    /// release does not say.
+    pub async fn entry_point(&self, head_start: Duration) -> Result<Option<EntryPoint>, Error> {
+        match self.ask(&Request::EntryPoint { head_start }, self.patience).await {
+            Ok(Reply::EntryPoint(state)) => Ok(state.map(|state| match state {
+                EntryPoint::NotStarted(cause) => EntryPoint::NotStarted(tame(&cause)),
+                EntryPoint::Failed(how) => EntryPoint::Failed(tame(&how)),
+                plain => plain,
+            })),
+            Ok(_) => Err(call::OUT_OF_TURN),
+            Err(Error::Guest(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// Asks the guest to power off cleanly. It returns once the guest has agreed to: watch the

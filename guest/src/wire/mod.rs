@@ -54,6 +54,10 @@ pub(crate) enum Request {
     /// Listens from the reply `Listening` until the end of the input.
     Listen(Vec<Target>),
     Attempt(Vec<Attempt>),
+    /// Asks a container about its entry point, once that has run this long.
+    EntryPoint {
+        head_start: Duration,
+    },
     PowerOff,
     Reboot,
     Episode(Episode),
@@ -99,6 +103,20 @@ pub(crate) enum Reply {
     Heard(BTreeSet<u64>),
     /// For each attempt, whether it was answered.
     Answered(Vec<bool>),
+    EntryPoint(Option<EntryPoint>),
+}
+
+/// How the entry point of a container's image fares.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EntryPoint {
+    /// It runs, or has ended well and left something running.
+    Running,
+    /// It has ended well, or there is none, and nothing else runs.
+    Finished,
+    /// It could not be started, for this reason.
+    NotStarted(String),
+    /// It has ended in this way, such as "with status 1".
+    Failed(String),
 }
 
 /// A command to run in a guest. No shell reads any part of it.

@@ -1,10 +1,12 @@
 //! What a driver does to one machine.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::InstanceName;
 use plumbline_contracts::observed::{MachineFacts, PowerState};
+use plumbline_guest::EntryPoint;
 use plumbline_projection::Instance;
 use plumbline_runtime::{Monitor, async_trait};
 use serde::Serialize;
@@ -87,6 +89,12 @@ pub trait Machines: Send + Sync + Sized {
 
     /// Waits until the agent of a machine that was kept answers.
     async fn until_ready(&self, instance: &Instance, machine: &Self::Machine) -> Result<()>;
+
+    /// How the entry point of the instance's image fares, once it has had `head_start` in which to fail. `None`
+    /// if such a machine has none.
+    async fn entry_point(&self, _: &Instance, _head_start: Duration) -> Result<Option<EntryPoint>> {
+        Ok(None)
+    }
 
     /// Starts the instance from `disk`, plugs it into the network, and waits until its agent answers.
     async fn start(&self, startup: &Startup<'_, Self>, disk: Self::Disk) -> Result<()>;

@@ -15,6 +15,9 @@ use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::range::{Contents, MachineFolder, fabric_folder};
 
+const BEYOND_A_TIMEOUT: Duration = Duration::from_secs(10);
+const MOST_PATIENCE: Duration = Duration::from_secs(60);
+
 #[async_trait]
 impl<D: Driver> Access for Host<D> {
     async fn exec(
@@ -29,7 +32,11 @@ impl<D: Driver> Access for Host<D> {
         request.cwd = command.cwd.clone();
         request.env = command.env.iter().cloned().collect();
         request.timeout = command.timeout;
-        let agent = agent(&self.call(context)?, instance).await?;
+        let call = self.call(context)?;
+        let agent = match command.timeout {
+            Some(timeout) => hasty_agent(&call, instance, timeout).await?,
+            None => agent(&call, instance).await?,
+        };
         let ended = agent.exec(&request, streams.stdin, streams.stdout, streams.stderr).await;
         Ok(ended.map_err(Error::from)?.status())
     }
@@ -125,6 +132,20 @@ async fn agent<D: Driver>(call: &Call<'_, D>, instance: &InstanceName) -> Result
     answering(call, instance, call.driver.settings().boot_deadline(contents.boots_slowly)).await
 }
 
+/// The agent for a command with this `timeout`, which must not be outlasted by much if the agent is silent.
+async fn hasty_agent<D: Driver>(
+    call: &Call<'_, D>,
+    instance: &InstanceName,
+    timeout: Duration,
+) -> Result<Agent> {
+    let contents = require_machine(call, instance)?;
+    let patience = timeout.saturating_add(BEYOND_A_TIMEOUT);
+    let to_boot = call.driver.settings().boot_deadline(contents.boots_slowly);
+    Ok(answering(call, instance, patience.min(to_boot))
+        .await?
+        .with_patience(patience.min(MOST_PATIENCE)))
+}
+
 /// The instance's agent, once it answers: a request sent during a reboot would be lost. The wait ends early
 /// if the machine does not run.
 pub(super) async fn answering<D: Driver>(
@@ -144,7 +165,7 @@ pub(super) async fn answering<D: Driver>(
     };
     let agent = call.range.machine(instance).agent();
     tokio::select! {
-        greeted = agent.greet(patience) => Ok(greeted?),
+        greeted = agent.greet(patience) => greeted.map_err(|error| Error::unanswered(error, &call.range.name, instance)),
         error = stopped => Err(error),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::{Address, Challenge, InstanceName};
-use plumbline_guest::{Materials, Spared};
+use plumbline_guest::{EntryPoint, Materials, Spared};
 use plumbline_projection::{Boot, Instance};
 use plumbline_runtime::{BackendError, Stage, fault};
 use tokio::sync::{Semaphore, watch};
@@ -16,10 +16,12 @@ use super::call::{Call, first_failure};
 use super::found::Found;
 use super::network::Ports;
 use crate::driver::{Driver, Machine, Machines, Startup};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::files;
 use crate::range::{Checkpoint, MachineFolder};
 
 const MOST_PARALLEL_BOOTS: usize = 1024;
+const LOG_LINES: usize = 20;
 
 /// A checkpoint that the machines start from, so that nothing is to be placed in them.
 pub(super) struct Restored<M: Machines> {
@@ -96,7 +98,7 @@ impl<D: Driver> Convergence<'_, D> {
             changed = startup.unless_stopped(self.place(instance, started)).await??;
         }
         if (changed || started) && !startup.is_spared() {
-            startup.unless_stopped(self.until_listening(instance)).await??;
+            startup.unless_stopped(self.until_listening(instance, started)).await??;
         }
         self.call.report(name, Stage::Ready);
         Ok(())
@@ -150,22 +152,50 @@ impl<D: Driver> Convergence<'_, D> {
         Ok(!changes.is_empty())
     }
 
-    /// Gives an image's own services time to start. Whether they did is for admission to say.
-    async fn until_listening(&self, instance: &Instance) -> Result<()> {
-        if instance.node.boot == Boot::Appliance || instance.node.services.is_empty() {
-            return Ok(());
-        }
+    /// Gives an image's own services time to start. Whether they did is for admission to say, unless the entry point
+    /// of a machine that was just `started` shows that they never will.
+    async fn until_listening(&self, instance: &Instance, started: bool) -> Result<()> {
         let deadline = Instant::now() + self.call.driver.settings().listen_deadline;
-        let agent = self.call.range.machine(&instance.name).agent();
         let mut pause = Duration::from_millis(10);
-        while Instant::now() < deadline {
-            let seen = agent.observe(instance, None, &Challenge::from([0; 16])).await?.listeners;
-            if instance.node.services.iter().all(|it| seen.contains(&(it.protocol, it.port))) {
-                break;
+        while instance.node.boot != Boot::Appliance && Instant::now() < deadline {
+            let mut entry_point = None;
+            if started {
+                entry_point = self.found.machines.entry_point(instance, Duration::ZERO).await?;
             }
-            sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(1));
+            let problem = match (entry_point, self.first_silent_port(instance).await?) {
+                (Some(EntryPoint::NotStarted(cause)), _) => {
+                    let problem = format!("its entry point cannot be started: {cause}");
+                    return Err(Error::refused(problem, "correct the image, and add it again"));
+                }
+                (_, None) => break,
+                (Some(EntryPoint::Failed(how)), Some(port)) => {
+                    format!("nothing listens on port {port}, because its entry point ended {how}")
+                }
+                (Some(EntryPoint::Finished), Some(port)) => {
+                    format!(
+                        "nothing listens on port {port}, and its entry point left nothing running"
+                    )
+                }
+                (Some(EntryPoint::Running) | None, Some(_)) => {
+                    sleep(pause).await;
+                    pause = (pause * 2).min(Duration::from_secs(1));
+                    continue;
+                }
+            };
+            let log = self.call.driver.logs(&self.call.range, &instance.name).await?;
+            return Err(Error::no_boot(problem, files::last_lines(&log, LOG_LINES)));
         }
         Ok(())
+    }
+
+    /// The port of a service of the instance on which nothing listens yet.
+    async fn first_silent_port(&self, instance: &Instance) -> Result<Option<u16>> {
+        let services = &instance.node.services;
+        if services.is_empty() {
+            return Ok(None);
+        }
+        let agent = self.call.range.machine(&instance.name).agent();
+        let seen = agent.observe(instance, None, &Challenge::from([0; 16])).await?.listeners;
+        Ok(services.iter().find(|it| !seen.contains(&(it.protocol, it.port))).map(|it| it.port))
     }
 }

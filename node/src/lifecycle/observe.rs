@@ -1,23 +1,28 @@
 //! What the daemon, the kernel and the guests say of a range. The blueprint only says where to look.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use plumbline_contracts::InstanceName;
 use plumbline_contracts::observed::{
     GuestFacts, InstanceFacts, Observations, Observed, PowerState,
 };
-use plumbline_guest::Agent;
+use plumbline_guest::{Agent, EntryPoint};
 use plumbline_projection::Instance;
 use plumbline_runtime::{Survey, causes};
 
 use super::access::answering;
 use super::call::Call;
+use super::found::Found;
 use super::probes;
 use crate::blocking::blocking;
 use crate::driver::{Driver, Machine, Machines};
 use crate::error::Result;
 use crate::range::MachineFolder;
+
+/// How long an entry point that has just been started gets to fail, so that it is told of.
+const HEAD_START: Duration = Duration::from_millis(250);
 
 type Instances = BTreeMap<InstanceName, InstanceFacts>;
 
@@ -26,8 +31,15 @@ pub(super) async fn observe<D: Driver>(call: &Call<'_, D>, survey: &Survey) -> O
     seen.challenge = Some(survey.challenge.clone());
     let range = call.range.clone();
     let on_the_host = blocking(move || (range.fabric().observe(), range.volumes.observe()));
-    let ((fabric, volumes), instances) =
-        tokio::join!(on_the_host, instances(call, &mut seen.strays));
+    let look = async {
+        let found = call.find().await?;
+        Ok((instances(call, found.as_ref(), &mut seen.strays).await?, found))
+    };
+    let ((fabric, volumes), looked) = tokio::join!(on_the_host, look);
+    let (instances, found) = match looked {
+        Ok((instances, found)) => (Ok(instances), found),
+        Err(error) => (Err(error), None),
+    };
     seen.fabric = or_reason(fabric.map_err(Into::into));
     seen.volumes = or_reason(volumes.map(Observed::by_daemon));
     seen.instances = or_reason(instances.map(Observed::by_daemon));
@@ -36,8 +48,33 @@ pub(super) async fn observe<D: Driver>(call: &Call<'_, D>, survey: &Survey) -> O
     if let Some(instances) = seen.instances.value_mut() {
         agents = ask_guests(call, survey, instances).await;
     }
-    seen.probes = probes::try_all(&call.range.fabric(), &agents, &survey.blueprint.probes()).await;
+    let fabric = call.range.fabric();
+    let planned = survey.blueprint.probes();
+    let answering = survey.blueprint.instances.values().filter(|it| agents.contains_key(&it.name));
+    let entry_points =
+        answering.filter_map(|it| Some(tell_of_entry_point(call, found.as_ref()?, it)));
+    let entry_points: Vec<_> = entry_points.collect();
+    (seen.probes, _) =
+        tokio::join!(probes::try_all(&fabric, &agents, &planned), join_all(entry_points));
     seen
+}
+
+/// No check is about an entry point, since a machine outlives it. A user must still hear that it has failed.
+async fn tell_of_entry_point<D: Driver>(
+    call: &Call<'_, D>,
+    found: &Found<D::Machines>,
+    instance: &Instance,
+) {
+    let name = &instance.name;
+    match found.machines.entry_point(instance, HEAD_START).await {
+        Ok(Some(EntryPoint::Failed(how))) => {
+            call.say(format!("the entry point of {name} has ended {how}; see its logs"));
+        }
+        Ok(Some(EntryPoint::NotStarted(cause))) => {
+            call.say(format!("the entry point of {name} cannot be started: {cause}"));
+        }
+        _ => {}
+    }
 }
 
 fn or_reason<T>(looked: Result<Observed<T>>) -> Observed<T> {
@@ -45,8 +82,11 @@ fn or_reason<T>(looked: Result<Observed<T>>) -> Observed<T> {
 }
 
 /// What is known of each machine from outside.
-async fn instances<D: Driver>(call: &Call<'_, D>, strays: &mut Vec<String>) -> Result<Instances> {
-    let found = call.find().await?;
+async fn instances<D: Driver>(
+    call: &Call<'_, D>,
+    found: Option<&Found<D::Machines>>,
+    strays: &mut Vec<String>,
+) -> Result<Instances> {
     let mut has_disk = BTreeMap::new();
     for folder in call.range.machines()? {
         has_disk.extend(folder.contents()?.map(|it| (it.instance, it.has_disk)));

@@ -16,6 +16,7 @@ use crate::doctor::{self, Finding, Health, finding};
 use crate::driver::{Driver, Room};
 use crate::envelope::beyond_the_appliance;
 use crate::error::{Context, Error, Result};
+use crate::files;
 
 pub(crate) fn validate<D: Driver>(driver: &D, wanted: &Blueprint) -> Result<(), BackendError> {
     for instance in wanted.instances.values() {
@@ -73,7 +74,7 @@ fn require_network(wanted: &Blueprint) -> Result<()> {
 
 fn require_room(state: &Path, needed: Room) -> Result<()> {
     let memory = ("RAM", needed.memory_mib, free_memory_mib()?);
-    let disk = ("disk", needed.disk_mib, free_disk_mib(state)?);
+    let disk = ("disk", needed.disk_mib, files::free_mib(state)?);
     for (what, needed, free) in [memory, disk] {
         if needed > free {
             let problem = format!(
@@ -98,7 +99,7 @@ pub(crate) fn examine<D: Driver>(driver: &D) -> Vec<Finding> {
     findings.push(finding(
         "free disk",
         Health::Limited,
-        free_disk_mib(&settings.state).map(in_mib),
+        files::free_mib(&settings.state).map(in_mib),
     ));
     findings
 }
@@ -109,10 +110,4 @@ fn free_memory_mib() -> Result<u64> {
     let field = table.lines().find_map(|line| line.strip_prefix("MemAvailable:"));
     let kib = field.and_then(|field| field.split_whitespace().next()?.parse::<u64>().ok());
     kib.map(|kib| kib / 1024).ok_or(std::io::ErrorKind::InvalidData).at("understand", PATH)
-}
-
-fn free_disk_mib(state: &Path) -> Result<u64> {
-    let folder = state.ancestors().find(|folder| folder.exists()).unwrap_or(state);
-    let space = nix::sys::statvfs::statvfs(folder).at("measure", folder)?;
-    Ok(space.blocks_available().saturating_mul(space.fragment_size()) >> 20)
 }

@@ -49,7 +49,19 @@ pub(super) async fn wipe_machines<D: Driver>(
 ) -> Result<(), BackendError> {
     found.remove_surplus(wanted, Ending::Committed).await?;
     write_out_retained_volumes(call, found, wanted).await?;
-    call.each(wanted, "wipe", |it| found.machines.wipe(it, found.newest(&it.name))).await?;
+    let found = &*found;
+    call.each(wanted, "wipe", |instance| async move {
+        let machine = found.newest(&instance.name);
+        let has_work_to_save = retained_mounts(wanted, instance).iter().any(|it| !it.read_only);
+        if let Some(machine) = machine
+            && has_work_to_save
+            && found.machines.memory().is_none()
+        {
+            found.machines.set_aside(machine, true).await?;
+        }
+        found.machines.wipe(instance, machine).await
+    })
+    .await?;
     Ok(found.machines.prune(&[], &call.range.checkpoint_ids()?).await?)
 }
 

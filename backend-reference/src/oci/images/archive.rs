@@ -31,8 +31,9 @@ impl ArchiveFormat {
     }
 }
 
-fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    let (reader, _) = niffler::from_path(path).map_err(io::Error::other)?;
+/// The tar archive in a file, whether or not that is compressed.
+pub(in crate::oci) fn open_archive(path: &Path) -> io::Result<Box<dyn Read + Send>> {
+    let (reader, _) = niffler::send::from_path(path).map_err(io::Error::other)?;
     Ok(reader)
 }
 
@@ -40,7 +41,7 @@ fn open(path: &Path) -> io::Result<Box<dyn Read>> {
 pub(super) fn is_tar(path: &Path) -> bool {
     let mut header = [0; 512];
     path.is_file()
-        && open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
+        && open_archive(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
         && header[257..].starts_with(b"ustar")
 }
 
@@ -68,7 +69,7 @@ pub(super) fn inspect(path: &Path, origin: &str) -> Result<ArchiveFormat> {
 
 fn top_level(path: &Path) -> io::Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
-    for entry in tar::Archive::new(open(path)?).entries()? {
+    for entry in tar::Archive::new(open_archive(path)?).entries()? {
         let entry = entry?;
         let path = entry.path()?;
         let first = path.components().find(|part| matches!(part, Component::Normal(_)));

@@ -11,7 +11,7 @@ use plumbline_node::{Context, Error, ImageProgress, Result};
 use serde::{Deserialize, Serialize};
 
 pub use self::archive::ArchiveFormat;
-pub(super) use self::archive::appliance_archive;
+pub(super) use self::archive::{appliance_archive, open_archive};
 use super::embedded::EmbeddedPodman;
 use super::range::{LAYOUT, Record};
 

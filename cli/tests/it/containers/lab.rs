@@ -28,7 +28,8 @@ fn the_example_is_built_verified_repaired_reset_and_removed() {
     repairs_drift(&lab);
 
     lab.sh("lab web", "touch /root/mine");
-    lab.sh("lab web", "rm /.plumbline/run/agent.sock");
+    let sockets = files_below(&lab.state().join("oci/ranges")).into_iter();
+    sockets.filter(|it| it.ends_with("agent.sock")).for_each(|it| fs::remove_file(it).unwrap());
     let waiting =
         lab.command("exec lab web -- touch /root/mine").stderr(Stdio::piped()).spawn().unwrap();
     // It tries again every few milliseconds, and only a wait wakes it so often.

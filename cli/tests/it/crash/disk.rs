@@ -6,7 +6,7 @@ use std::io::Write;
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 
-use super::site::{APPLY_NEW, APPLY_OLD, DESTROY, Site, says};
+use super::site::{APPLY_NEW, APPLY_OLD, DESTROY, Site};
 
 const PAGE: u64 = 4096;
 
@@ -66,7 +66,6 @@ fn a_range_can_be_destroyed_on_a_disk_with_no_room_at_all() {
     on_a_small_disk(|site| {
         site.ok(APPLY_OLD);
         fill(site, 0);
-        says(&site.run(DESTROY).err, "freed enough room");
         site.ok(DESTROY);
         assert_eq!(site.holdings(), ["filler".into()].into());
 
