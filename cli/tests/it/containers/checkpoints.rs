@@ -29,12 +29,12 @@ const ROOT: &str = "lab web --user root";
 /// In its layer, in a volume, and in the volume that its image asks for.
 const FILES: &str = "/etc/work /scratch/work /var/own/work";
 
-fn started() -> Lab {
+fn started(flags: &str) -> Lab {
     let lab = Lab::new();
     archives::oci(&lab, "app.tar", "plain");
     lab.ok("image add app app.tar");
     lab.write("s.yaml", SCENARIO);
-    lab.ok("apply s.yaml");
+    lab.ok(&format!("apply s.yaml {flags}"));
     lab
 }
 
@@ -54,20 +54,28 @@ fn assert_holds(lab: &Lab, text: &str) {
 
 #[test]
 fn a_reset_brings_back_the_files_and_volumes_of_each_checkpoint_with_their_owners() {
-    let lab = started();
-    write(&lab, "first");
+    brings_back_each_checkpoint(&started(""));
+}
+
+#[test]
+fn so_it_does_where_the_engine_holds_the_files() {
+    brings_back_each_checkpoint(&started("--disk-limit-mib 0"));
+}
+
+fn brings_back_each_checkpoint(lab: &Lab) {
+    write(lab, "first");
     lab.sh(ROOT, "busybox rm /bin/pidof");
     let since = lab.started("lab pc");
     lab.ok("checkpoint lab").tells("starts their processes anew");
     assert_eq!(lab.started("lab pc"), since);
-    write(&lab, "second");
+    write(lab, "second");
     lab.ok("checkpoint lab later");
-    write(&lab, "third");
+    write(lab, "third");
     lab.sh(ROOT, "echo >/etc/late; echo >/scratch/late; echo >/var/own/late");
 
     for (name, text) in [("", "first"), ("later", "second"), ("", "first")] {
         lab.ok(&format!("reset lab {name}"));
-        assert_holds(&lab, text);
+        assert_holds(lab, text);
         let absent = "for f in /etc/late /scratch/late /var/own/late /bin/pidof; do test ! -e $f || exit; done";
         assert_eq!(lab.sh(ROOT, &format!("{absent}; cat /kept/work")), "third");
     }
@@ -76,7 +84,7 @@ fn a_reset_brings_back_the_files_and_volumes_of_each_checkpoint_with_their_owner
     lab.ok("checkpoint lab --delete");
     lab.write("s.yaml", SCENARIO.replace("64 MiB", "96 MiB"));
     lab.ok("apply s.yaml --yes");
-    assert_holds(&lab, "first");
+    assert_holds(lab, "first");
     lab.ok("reset lab --rebuild");
     lab.sh(ROOT, "test ! -e /etc/work -a ! -e /scratch/work -a ! -e /var/own/work");
     lab.ok("destroy lab --yes");
@@ -86,14 +94,12 @@ fn a_reset_brings_back_the_files_and_volumes_of_each_checkpoint_with_their_owner
 
 #[test]
 fn a_checkpoint_or_a_reset_that_is_killed_spoils_no_checkpoint() {
-    let lab = started();
+    let lab = started("");
     write(&lab, "first");
     lab.ok("checkpoint lab");
     let since = lab.started("lab pc");
     write(&lab, "second");
-    for point in
-        ["after pause a container", "after save a container's files", "after copy a volume"]
-    {
+    for point in ["after pause a container", "after copy a volume"] {
         kill_at(&lab, "checkpoint lab", point);
     }
     lab.ok("apply s.yaml");
@@ -114,7 +120,8 @@ fn ranges_take_and_drop_checkpoints_at_the_same_time() {
         "name: lab\nnodes:\n  pc: {type: compute, resources: {ram: 64 MiB, cpu: 1}}\n",
     );
     let work = |range: &str| {
-        lab.ok(&format!("apply s.yaml --range {range}"));
+        // Their layers are then images, which podman trips over if they come and go while it lists them.
+        lab.ok(&format!("apply s.yaml --range {range} --disk-limit-mib 0"));
         for _ in 0..6 {
             lab.ok(&format!("checkpoint {range} saved"));
             lab.ok(&format!("checkpoint {range} saved --delete"));

@@ -115,7 +115,7 @@ fn a_restart_that_fails_leaves_the_range_suspect() {
     );
     lab.ok("apply s.yaml --boot-deadline-seconds 10");
     lab.ok("exec dead web --user root -- busybox rm /bin/httpd /bin/sh");
-    lab.run("restart dead web").exits(1).tells("nothing listens on port 8080");
+    lab.run("restart dead web").exits(1).tells("its entry point cannot be started: sh");
     lab.ok("list").prints("suspect");
 }
 
@@ -164,7 +164,8 @@ fn prune_spares_what_is_running_unless_it_is_named() {
         let _ = fs::remove_file(lab.state().join(file));
     }
     lab.ok("prune --yes").tells("`kept` is running, and is spared");
-    assert!(crate::user::files_below(&lab.state()).iter().any(|file| file.ends_with("in-use")));
+    let volumes = crate::user::files_below(&lab.state().join("oci/volumes"));
+    assert!(volumes.iter().any(|file| file.ends_with("disk.ext4")));
     lab.run("prune --yes --range other").exits(1);
     lab.ok("prune --yes --range kept");
     lab.assert_clean();

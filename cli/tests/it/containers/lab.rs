@@ -19,7 +19,7 @@ fn the_example_is_built_verified_repaired_reset_and_removed() {
         .prints("web account webmaster verified guest")
         .prints("verified guest denied");
     let found = traces(&lab.state()).join("\n");
-    for trace in ["conmon", "/.plumbline/bin/agent", "/sys/fs/cgroup", "overlay-containers"] {
+    for trace in ["conmon", "plumbline-agent", "/sys/fs/cgroup", "overlay-containers"] {
         assert!(found.contains(trace), "the search for traces misses {trace}:\n{found}");
     }
     assert!(lab.sh("lab client-2", FETCH).contains("Hello from the lab"));

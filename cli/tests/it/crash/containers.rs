@@ -10,19 +10,19 @@ use super::site::{AFTER_COMMIT, APPLY_NEW, APPLY_OLD, DESTROY, Site, says};
 use crate::containers::traces;
 
 /// The effects that tell most about each command. The sweep fails if one is no longer among its points.
-const OF_AN_APPLY: [&str; 7] = [
+const OF_AN_APPLY: [&str; 8] = [
     "start podman",
     "build the network",
     "load an image",
+    "make a disk",
     "create a container",
     "start a container",
     "plug a container in",
     "place files and accounts",
 ];
-const OF_AN_UPDATE: [&str; 8] = [
+const OF_AN_UPDATE: [&str; 7] = [
     "mark a node",
     "stop a container",
-    "save a container's files",
     "create a container",
     "start a container",
     "plug a container in",
