@@ -165,7 +165,10 @@ impl<D: Driver> Convergence<'_, D> {
             let problem = match (entry_point, self.first_silent_port(instance).await?) {
                 (Some(EntryPoint::NotStarted(cause)), _) => {
                     let problem = format!("its entry point cannot be started: {cause}");
-                    return Err(Error::refused(problem, "correct that in the image, or in the machine"));
+                    return Err(Error::refused(
+                        problem,
+                        "correct that in the image, or in the machine",
+                    ));
                 }
                 (_, None) => break,
                 (Some(EntryPoint::Failed(how)), Some(port)) => {
