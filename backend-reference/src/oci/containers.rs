@@ -99,7 +99,8 @@ impl Containers {
         let settings = self.loader.settings(&base).await?;
         let origin = Origin { base: &base, settings, image, volumes, ids, disk };
         let spec = spec(&self.config, &self.engine, &self.range, instance, generation, origin)?;
-        self.fill_new_volumes(startup, &name, &spec, ids).await?;
+        let files = disk.map(|made| storage::layer_disk(&self.range, &instance.name, made));
+        self.fill_new_volumes(startup, &name, &spec, ids, files).await?;
         self.engine.create(&name, spec).await?;
         let Some(made) = self.engine.inspect(&name).await? else {
             return Err(Error::no_boot("its container has gone", self.log_tail(&name).await));
@@ -146,7 +147,7 @@ impl Containers {
         let volumes: Vec<_> = instance.node.mounts().map(|it| it.volume.clone()).collect();
         let stopped = container.clone();
         self.blocking(move |engine, range| {
-            let mut folders = storage::attach(engine, range, &stopped)?;
+            let mut folders = storage::attach(engine, storage::disk_of(range, &stopped), &stopped)?;
             for volume in &volumes {
                 folders.push(storage::open_volume(engine, range, volume)?);
             }

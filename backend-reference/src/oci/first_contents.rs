@@ -12,9 +12,10 @@ use plumbline_node::{Error, Machine, Result, Startup, blocking, files};
 use plumbline_projection::{Blueprint, Mount};
 
 use super::containers::Containers;
+use super::disk::Disk;
 use super::ids::IdBlock;
-use super::range;
 use super::spec::OURS;
+use super::{range, storage};
 
 /// Makes a volume's folder, marked as new.
 pub(super) fn make_volume(folder: &Path) -> Result<()> {
@@ -39,9 +40,10 @@ impl Containers {
         instance.node.mounts().any(|mount| {
             let is_it =
                 |check: &Check| check.verdict == Verdict::Diverged && check.address == mount.volume;
-            let folder = self.range.volumes.content(&mount.volume);
+            let is_bare = is_new(&self.range.volumes.content(&mount.volume))
+                && !storage::volume_disk(&self.range, &mount.volume).exists();
             startup.plan.repairs().iter().any(is_it)
-                || is_new(&folder) && may_fill(mount, startup.plan.blueprint())
+                || is_bare && may_fill(mount, startup.plan.blueprint())
         })
     }
 
@@ -59,10 +61,14 @@ impl Containers {
         let mut command = vec!["fill".to_owned()];
         let mut folders = Vec::new();
         for (index, mount) in startup.instance.node.mounts().enumerate() {
-            let folder = self.range.volumes.content(&mount.volume);
+            let volume = mount.volume.clone();
+            let folder = self
+                .blocking(move |engine, range| storage::open_volume(engine, range, &volume))
+                .await?;
             if is_new(&folder) && may_fill(mount, startup.plan.blueprint()) {
                 let place = format!("{OURS}/new/{index}");
-                binds.push(format!("{}:{place}:rw,z", self.engine.view(&folder).display()));
+                let source = self.engine.view(&storage::volume_folder(&self.range, &mount.volume));
+                binds.push(format!("{}:{place}:rw,z", source.display()));
                 command.extend([mount.path.to_string(), place]);
                 folders.push(folder);
             }
@@ -75,7 +81,7 @@ impl Containers {
         let mut spec = ContainerCreateBody { cmd: Some(command), ..spec.clone() };
         spec.host_config.get_or_insert_default().binds = Some(binds);
         // With this name it is a stray, so settling removes it if the operation is cut short.
-        let said = self.run_to_its_end(startup, &format!("{name}-fill"), spec).await?;
+        let said = self.run_to_its_end(startup, &format!("{name}-fill"), spec, disk).await?;
         if folders.iter().any(|folder| is_new(folder)) {
             return Err(Error::no_boot("its new volume could not be filled", said));
         }
@@ -88,8 +94,12 @@ impl Containers {
         startup: &Startup<'_, Self>,
         name: &str,
         spec: ContainerCreateBody,
+        disk: Option<Disk>,
     ) -> Result<String> {
         self.engine.create(name, spec).await?;
+        if let Some(made) = self.engine.inspect(name).await? {
+            self.blocking(move |engine, _| storage::attach(engine, disk, &made)).await?;
+        }
         self.engine.start(name).await?;
         while let Some(container) = self.engine.inspect(name).await? {
             if !container.is_up() {

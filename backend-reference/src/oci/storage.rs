@@ -44,7 +44,11 @@ pub(super) fn remove_other_layers(range: &Range, kept: &[Container]) -> Result<(
 
 /// Mounts the container's `disk`, and has podman's folders for its layer and for its image's volumes lead there.
 /// Returns those that hold its files, as this process finds them.
-pub(super) fn attach(engine: &Engine, disk: Option<Disk>, container: &Container) -> Result<Vec<PathBuf>> {
+pub(super) fn attach(
+    engine: &Engine,
+    disk: Option<Disk>,
+    container: &Container,
+) -> Result<Vec<PathBuf>> {
     let Some(disk) = disk else {
         return Ok(container.image_volumes.iter().map(|it| engine.through(&it.source)).collect());
     };
