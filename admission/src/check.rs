@@ -13,7 +13,8 @@ pub(crate) static WHOLE_RANGE: LazyLock<Address> =
     LazyLock::new(|| Address::new("runtime.range").expect("a valid address"));
 
 /// What a check found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq, Serialize, Deserialize)]
+#[display(rename_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     /// What was observed is what was planned.

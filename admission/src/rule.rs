@@ -1,7 +1,6 @@
 //! The rules, and the refusal that names those broken.
 
-use std::fmt;
-
+use derive_more::with_trait::Display;
 use plumbline_contracts::{Diagnostic, Fix, RuntimeDomain, printable};
 use plumbline_projection::{Fault, FaultKind};
 use serde::Serialize;
@@ -9,7 +8,7 @@ use serde::Serialize;
 macro_rules! rules {
     ($($id:ident: $summary:literal,)+) => {
         /// One thing that admission refuses.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+        #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
         #[non_exhaustive]
         pub enum Rule {
             $(#[doc = $summary] $id,)+
@@ -67,12 +66,6 @@ rules! {
     O4: "An observation is weaker than the envelope claims, or is not fresh.",
 }
 
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.id())
-    }
-}
-
 /// One breach of one rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -91,8 +84,8 @@ impl Violation {
     pub(crate) fn new(
         rule: Rule,
         code: &str,
-        address: impl fmt::Display,
-        message: impl fmt::Display,
+        address: impl Display,
+        message: impl Display,
     ) -> Self {
         let message = printable(&format!("{message} (rule {rule})"));
         let diagnostic = Box::new(Diagnostic::error(code, address, message));

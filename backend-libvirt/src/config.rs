@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::path::PathBuf;
 
+use derive_more::Display;
 use plumbline_contracts::Concern;
 use plumbline_contracts::envelope::OperatingSystem;
 use plumbline_fabric::Egress;
@@ -46,8 +47,9 @@ pub struct Config {
     pub operating_systems: Vec<OperatingSystem>,
 }
 
-/// Which nodes are accepted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// Which nodes are accepted. It prints as its name in settings and envelopes.
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, Serialize, Deserialize)]
+#[display(rename_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Mode {
@@ -56,16 +58,6 @@ pub enum Mode {
     Generic,
     /// Appliances only, within fixed bounds.
     TechvaultAppliance,
-}
-
-impl Mode {
-    /// The mode's name in settings and envelopes.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Generic => "generic",
-            Self::TechvaultAppliance => "techvault-appliance",
-        }
-    }
 }
 
 /// Whether guests use KVM.

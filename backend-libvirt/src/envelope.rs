@@ -11,7 +11,7 @@ pub(crate) const SUBSTRATE: &str = "virtual-machine";
 const APPLIANCE: &str = "appliance-1";
 
 pub(crate) fn seal(config: &Config) -> Result<Envelope, ContractError> {
-    let id = format!("libvirt-backend.{}.v1", config.mode.as_str());
+    let id = format!("libvirt-backend.{}.v1", config.mode);
     Envelope::seal(&id, configuration(config), disclosures(config.mode))?
         .describing_only(config.describe_only.iter().copied())
 }
@@ -19,7 +19,7 @@ pub(crate) fn seal(config: &Config) -> Result<Envelope, ContractError> {
 fn configuration(config: &Config) -> Configuration {
     let generic = config.mode == Mode::Generic;
     let images = if generic { format!("image-store+{APPLIANCE}") } else { APPLIANCE.to_owned() };
-    let mut supported = with_an_agent(config.mode.as_str(), &images, config.egress);
+    let mut supported = with_an_agent(&config.mode.to_string(), &images, config.egress);
     supported.operating_systems = operating_systems(generic, &config.operating_systems);
     // 255 processors is the most that QEMU's machines have without an IOMMU.
     let (memory_mib, cpus) = if generic { (None, 255) } else { (Some(4096), 4) };

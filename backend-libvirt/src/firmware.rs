@@ -34,7 +34,7 @@ impl Flash {
             return fs::copy(&self.path, target).map(drop).at("copy", &self.path);
         }
         let mut convert = QEMU_IMG.command()?;
-        convert.args(["convert", "-f", self.format.as_str(), "-O", "raw"]);
+        convert.args(["convert", "-f", &self.format.to_string(), "-O", "raw"]);
         programs::run(convert.arg(&self.path).arg(target)).map(drop)
     }
 }

@@ -57,28 +57,26 @@ pub(crate) async fn existing_runtime(settings: &Settings) -> Result<Option<Runti
 
 /// The service on the server that is named, or else on this host. No store is made.
 pub(crate) async fn service(settings: &Settings) -> Result<Box<dyn Service>> {
-    server_or(settings, local(settings)).await
+    match server(settings)? {
+        Some(server) => Ok(Box::new(server)),
+        None => Ok(Box::new(local(settings).await?)),
+    }
 }
 
-/// The service on the server that is named, or else the one that `here` opens.
-pub(crate) async fn server_or(
+/// The same, but this host's store is made if there is none.
+pub(crate) async fn service_with_store(
     settings: &Settings,
-    here: impl Future<Output = Result<Local>>,
+    backends: CommandBackends,
 ) -> Result<Box<dyn Service>> {
     match server(settings)? {
         Some(server) => Ok(Box::new(server)),
-        None => Ok(Box::new(here.await?)),
+        None => Ok(Box::new(Local::new(runtime(settings).await?, backends))),
     }
 }
 
 /// The server, if one is named.
 pub(crate) fn server(settings: &Settings) -> Result<Option<Client>> {
     settings.server.as_deref().map(|url| client(settings, url)).transpose()
-}
-
-/// The service on this host, whose store is made if there is none.
-pub(crate) async fn making_store(settings: &Settings, backends: CommandBackends) -> Result<Local> {
-    Ok(Local::new(runtime(settings).await?, backends))
 }
 
 /// The service on this host. No store is made.

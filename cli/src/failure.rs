@@ -95,7 +95,7 @@ impl From<Problems> for Failure {
 
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
-        view::Failure::from(refusal).into()
+        view::Failure::from(&refusal).into()
     }
 }
 

@@ -43,7 +43,6 @@ pub(crate) fn hint(fix: &Fix, place: &str) -> String {
         Fix::SetLibvirt => "change `--connect`, or leave it out".to_owned(),
         Fix::SetEngine => "change `--socket`, or leave it out".to_owned(),
         Fix::Overcommit => "pass `--overcommit` to try anyway".to_owned(),
-        Fix::SetStateFolder => "pass another `--state DIR`".to_owned(),
         Fix::SetDatabase => "pass `--database URL`".to_owned(),
         Fix::MoveStore => "run `plumbline move-store`".to_owned(),
         Fix::ListHosts => "`plumbline hosts list` shows the hosts".to_owned(),

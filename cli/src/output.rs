@@ -33,8 +33,17 @@ impl Out {
     }
 }
 
+/// Writes a whole new file. Returns false if there is one already, which stays.
+pub(crate) fn create(file: &Path, text: &str, mode: u32) -> Result<bool> {
+    match draft(file, text, mode).and_then(|draft| Ok(draft.persist_noclobber(file)?)) {
+        Ok(_) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        Err(error) => Err(unwritable(file, &error)),
+    }
+}
+
 /// `text` in a file of its own beside `file`, to be renamed to that.
-pub(crate) fn draft(file: &Path, text: &str, mode: u32) -> io::Result<NamedTempFile> {
+fn draft(file: &Path, text: &str, mode: u32) -> io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
     builder.permissions(Permissions::from_mode(mode));
     let mut draft = builder.tempfile_in(folder_of(file))?;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use plumbline_admission::{CheckResults, Stored};
 use plumbline_contracts::observed::Observed;
-use plumbline_contracts::{Action, Envelope, Plan, RangeName};
+use plumbline_contracts::{Envelope, Plan, RangeName};
 use plumbline_runtime::{
     Backend, Binding, Command, Context, Draft, Materials, Monitor, Options, Progress, Range,
     Runtime, Stage, Streams, Survey, causes,
@@ -118,8 +118,7 @@ impl Lab {
     pub(crate) async fn apply_draft(&self, draft: Draft) -> Result<Applied> {
         let mut range = self.range().await?;
         let admitted = range.admit(&self.binding, draft, Options::default()).await?;
-        let operations = admitted.plan().plan().operations.iter();
-        let changes = operations.filter(|operation| operation.action != Action::Unchanged).count();
+        let changes = admitted.plan().plan().changes().count();
         let repairs = admitted.plan().repairs().len();
         range.apply(admitted).await?;
         let booted =

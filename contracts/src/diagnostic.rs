@@ -1,11 +1,10 @@
 //! What went wrong, or deserves notice, in a form that programs and people can both read.
 
-use std::fmt;
-
-use crate::error::is_word;
+use derive_more::with_trait::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::error::is_word;
 use crate::term::vocabulary;
 
 vocabulary! {
@@ -20,7 +19,8 @@ vocabulary! {
 }
 
 /// One finding. It never holds a secret.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[display("{message} [{code} at {address}]")]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Diagnostic {
@@ -47,7 +47,7 @@ impl Diagnostic {
     pub fn new(
         severity: Severity,
         code: &str,
-        address: impl fmt::Display,
+        address: impl Display,
         message: impl Into<String>,
     ) -> Self {
         let domain = code.split('.').next().unwrap_or(code).to_owned();
@@ -61,7 +61,7 @@ impl Diagnostic {
     }
 
     /// An error.
-    pub fn error(code: &str, address: impl fmt::Display, message: impl Into<String>) -> Self {
+    pub fn error(code: &str, address: impl Display, message: impl Into<String>) -> Self {
         Self::new(Severity::Error, code, address, message)
     }
 
@@ -91,12 +91,6 @@ impl Diagnostic {
             && (self.address.is_empty() || self.address.starts_with('/'))
             && self.address.len() <= 4096
             && (1..=Self::MAX_PORTABLE_MESSAGE).contains(&self.message.chars().count())
-    }
-}
-
-impl fmt::Display for Diagnostic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} [{} at {}]", self.message, self.code, self.address)
     }
 }
 

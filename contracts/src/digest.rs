@@ -2,6 +2,7 @@
 
 use std::io;
 
+use digest_io::IoWrapper;
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Serialize;
 use serde_json::Value;
@@ -44,7 +45,7 @@ impl Digest {
 
     /// The digest of what `value` serializes to, which is never held in memory.
     pub(crate) fn of_stream(value: &impl Serialize) -> Result<Self, ContractError> {
-        let mut hasher = Hasher(Sha256::new());
+        let mut hasher = IoWrapper(Sha256::new());
         serde_json::to_writer(io::BufWriter::with_capacity(1 << 16, &mut hasher), value)?;
         Ok(Self::from(<[u8; 32]>::from(hasher.0.finalize())))
     }
@@ -53,18 +54,5 @@ impl Digest {
 impl From<[u8; 32]> for Digest {
     fn from(bytes: [u8; 32]) -> Self {
         Self(format!("sha256:{}", hex::encode(bytes)).into())
-    }
-}
-
-struct Hasher(Sha256);
-
-impl io::Write for Hasher {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.update(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

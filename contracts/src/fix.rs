@@ -79,8 +79,6 @@ pub enum Fix {
     SetEngine,
     /// Start more than the host has room for.
     Overcommit,
-    /// Name another state folder.
-    SetStateFolder,
     /// Name the state folder's PostgreSQL database.
     SetDatabase,
     /// Move a SQLite store into PostgreSQL.

@@ -1,7 +1,6 @@
 //! A resource's free-form JSON object.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -15,7 +14,8 @@ use crate::{ContractError, canonical};
 ///
 /// Text is a tenth the size of a tree, is shared between a plan and a snapshot, and makes equality
 /// typed and exact: `true` is not `1`. A payload can hold a secret, so `Debug` shows only its size.
-#[derive(Clone, Serialize)]
+#[derive(Clone, derive_more::Debug, Serialize)]
+#[debug("Payload({} bytes)", self.as_str().len())]
 #[serde(transparent)]
 pub struct Payload(Arc<RawValue>);
 
@@ -53,12 +53,6 @@ impl PartialEq for Payload {
 }
 
 impl Eq for Payload {}
-
-impl fmt::Debug for Payload {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Payload({} bytes)", self.as_str().len())
-    }
-}
 
 impl<'de> Deserialize<'de> for Payload {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -85,6 +85,11 @@ impl Answer {
         (200..300).contains(&self.status)
     }
 
+    /// A refusal becomes an error, to be passed on as it is.
+    pub(crate) fn or_refusal(self) -> Result<Self, Self> {
+        if self.is_success() { Ok(self) } else { Err(self) }
+    }
+
     /// What went wrong, unless it is a success.
     pub(crate) fn problem(&self) -> Option<Problem> {
         let read = || serde_json::from_str(&self.body).unwrap_or_else(|_| problem(&self.body));

@@ -20,11 +20,12 @@ fuzz_target!(|bytes: &[u8]| {
         Err(problems) => return problems.iter().take(20).for_each(assert_printable),
     };
     scenario.warnings().iter().for_each(assert_printable);
-    let resources = &scenario.resources().resources;
+    let (set, map) = scenario.into_parts();
+    let resources = &set.resources;
     if let Some(last) = resources.last() {
-        assert_printable(&scenario.problem_at(&last.address, "/spec/node/type", "wrong", "fix it"));
+        assert_printable(&map.problem_at(&last.address, "/spec/node/type", "wrong", "fix it"));
     }
     Reading::of(resources).expect("the reader writes well-formed payloads");
-    let plan = plan(scenario.into(), &Snapshot::default(), &BTreeSet::new());
+    let plan = plan(set, &Snapshot::default(), &BTreeSet::new());
     plan.expect("the reader refuses cycles").check_form().expect("addresses are distinct");
 });

@@ -6,7 +6,7 @@ use plumbline_admission::Verdict;
 use plumbline_contracts::printable;
 
 use crate::Topology;
-use crate::topology::{Machine, Rule, RuleKind, word};
+use crate::topology::{Machine, Rule, RuleKind};
 
 struct Vertex {
     id: String,
@@ -89,7 +89,7 @@ impl Topology {
         let vertex = |id: &str, name: &String, facts: &[String], rules: &[Rule], verdict| {
             let named = [name].into_iter().chain(facts).cloned();
             let rules = rules.iter().filter(|rule| rule.kind != RuleKind::Link).map(Rule::text);
-            let said = Option::map(verdict, |it| word(it).to_owned());
+            let said = Option::map(verdict, |it: Verdict| it.to_string());
             let lines = named.chain(rules).chain(said).collect();
             Vertex { id: id.to_owned(), is_switch: false, lines, verdict }
         };
@@ -102,7 +102,7 @@ impl Topology {
             edges.extend(switch.rules.iter().filter_map(|rule| {
                 let peer = ids.get(rule.peer.as_ref()?)?;
                 let ends = if rule.inward { [peer, own] } else { [own, peer] }.map(String::clone);
-                let label = format!("{} {}", rule.verb(), rule.traffic).trim_end().to_owned();
+                let label = format!("{} {}", rule.kind, rule.traffic).trim_end().to_owned();
                 // Both ends list a link.
                 let is_repeat = rule.kind == RuleKind::Link && peer > own;
                 (!is_repeat).then_some(Edge { ends, label, kind: Some(rule.kind) })

@@ -46,7 +46,8 @@ pub(crate) struct Rule {
     pub(crate) inward: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq, Serialize, Deserialize)]
+#[display(rename_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum RuleKind {
     Allow,
@@ -81,14 +82,6 @@ pub(crate) struct Verdicts {
 
 pub(crate) fn worse(a: Verdict, b: Verdict) -> Verdict {
     if a == Verdict::Diverged || b == Verdict::Verified { a } else { b }
-}
-
-pub(crate) fn word(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Verified => "verified",
-        Verdict::Diverged => "diverged",
-        Verdict::Unverified => "unverified",
-    }
 }
 
 /// Such as `1 switch` or `2 switches`.
@@ -156,16 +149,8 @@ impl Topology {
 }
 
 impl Rule {
-    pub(crate) fn verb(&self) -> &'static str {
-        match self.kind {
-            RuleKind::Allow => "allow",
-            RuleKind::Deny => "deny",
-            RuleKind::Link => "link",
-        }
-    }
-
     pub(crate) fn text(&self) -> String {
-        let words = [self.verb(), &self.traffic, &self.place];
+        let words = [&self.kind.to_string(), self.traffic.as_str(), &self.place];
         words.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(" ")
     }
 }
@@ -277,8 +262,8 @@ impl Describer<'_> {
                 copies.iter().filter(|it| copies.len() > 1 && verdict_on(it) == Some(verdict));
             facts.extend(match such.collect::<Vec<_>>()[..] {
                 [] => None,
-                [one] => Some(format!("{} {}", one.name, word(verdict))),
-                ref many => Some(format!("{} {}", many.len(), word(verdict))),
+                [one] => Some(format!("{} {verdict}", one.name)),
+                ref many => Some(format!("{} {verdict}", many.len())),
             });
         }
         Machine {

@@ -5,9 +5,7 @@ use std::time::{Duration, Instant};
 
 use plumbline_admission::{AdmittedPlan, Baseline};
 use plumbline_contracts::observed::Observations;
-use plumbline_contracts::{
-    Action, Challenge, Fix, OperationId, RangeName, RuntimeDomain, authorized_keys,
-};
+use plumbline_contracts::{Challenge, Fix, OperationId, RangeName, RuntimeDomain, authorized_keys};
 use plumbline_projection::{Fault, FaultKind, Impact, Placement};
 
 use crate::blobs::Origins;
@@ -110,7 +108,7 @@ impl Admitted {
             return None;
         }
         let renewal = plan.impacts().keys().find_map(|name| Some((name, plan.renewal(name)?)));
-        let changes = has_changes(plan);
+        let changes = plan.plan().changes().next().is_some();
         Some(match renewal {
             Some((name, Impact::Restart)) => Purpose::Restart(name.clone()),
             Some((name, _)) => Purpose::Replace(name.clone()),
@@ -203,7 +201,8 @@ impl Range {
         let entered = record.entered;
         let after = store.journal(&record.name, 1).await?.pop().map(|it| it.status.operation_id);
         // A participant may have made an edit since, which only a plan that writes nothing is sure to spare.
-        let spares_edits = |it: &Observation| !entered || (it.passed && !has_changes(&plan));
+        let writes_nothing = plan.plan().changes().next().is_none();
+        let spares_edits = |it: &Observation| !entered || (it.passed && writes_nothing);
         let earlier = earlier.filter(|it| !it.is_stale() && it.after == after && spares_edits(it));
         let is_new = earlier.is_none();
         let (challenge, mut seen) = match earlier {
@@ -230,10 +229,6 @@ impl Range {
         let at = Instant::now();
         Ok((plan, kept.map(|seen| Observation { challenge, seen, at, passed, after })))
     }
-}
-
-fn has_changes(plan: &AdmittedPlan) -> bool {
-    plan.plan().operations.iter().any(|it| it.action != Action::Unchanged)
 }
 
 /// Anything else in `authorized_keys` would let nobody in, and a private key there would be given away.

@@ -1,6 +1,8 @@
 //! How a backend fails.
 
 use std::error::Error;
+use std::io;
+use std::path::Path;
 
 use plumbline_admission::Refusal;
 use plumbline_contracts::{Address, Fix, Snapshot};
@@ -59,6 +61,10 @@ impl BackendError {
         cause: impl Into<Box<dyn Error + Send + Sync>>,
     ) -> Self {
         Self { cause: Some(cause.into()), ..Self::new(message) }
+    }
+
+    pub(crate) fn file(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::caused(format!("cannot {verb} {}", path.display()), cause)
     }
 
     /// Names the resource.

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use digest_io::HashWriter;
 use plumbline_contracts::{Digest, Inputs, SourceEntry};
-use sha2::{Digest as _, Sha256};
+use sha2::Sha256;
 use tempfile::TempPath;
 
 use crate::{Error, fault};
@@ -17,17 +18,10 @@ pub(crate) type Origins = BTreeMap<Digest, PathBuf>;
 
 /// Copies `from` to `to`, and returns the digest of what passed.
 pub(crate) fn hash(from: &Path, to: &mut impl Write) -> io::Result<Digest> {
-    let mut file = File::open(from)?;
-    let mut hasher = Sha256::new();
-    let mut buffer = vec![0; 1 << 16];
-    loop {
-        let read = file.read(&mut buffer)?;
-        if read == 0 {
-            return Ok(<[u8; 32]>::from(hasher.finalize()).into());
-        }
-        hasher.update(&buffer[..read]);
-        to.write_all(&buffer[..read])?;
-    }
+    let mut file = BufReader::with_capacity(1 << 16, File::open(from)?);
+    let mut hashed = HashWriter::<Sha256, _>::new(to);
+    io::copy(&mut file, &mut hashed)?;
+    Ok(<[u8; 32]>::from(hashed.finalize()).into())
 }
 
 /// Writes a file that only its owner can read, and that is whole or absent after a crash.

@@ -1,9 +1,9 @@
 //! What is known of a checkpoint, and what a backend must do to take one or to reset a range.
 
-use std::fmt;
 use std::str::FromStr;
 
 use async_trait::async_trait;
+use derive_more::Display;
 use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::RangeName;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{BackendError, Context};
 
 /// The name of one of a range's checkpoints. The default one is called `default`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct CheckpointName(String);
 
@@ -49,12 +49,6 @@ impl FromStr for CheckpointName {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         text.to_owned().try_into()
-    }
-}
-
-impl fmt::Display for CheckpointName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
     }
 }
 

@@ -1,6 +1,5 @@
 //! What a backend knows of the call that it serves, and how it reports progress and hears of a cancellation.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -57,8 +56,9 @@ pub enum Stage {
 }
 
 /// Hears progress, and can ask for a stop. Clones share both.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 pub struct Monitor {
+    #[debug(skip)]
     listener: Arc<dyn Fn(Progress) + Send + Sync>,
     cancelled: CancellationToken,
 }
@@ -104,11 +104,5 @@ impl Monitor {
 impl Default for Monitor {
     fn default() -> Self {
         Self::new(drop)
-    }
-}
-
-impl fmt::Debug for Monitor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Monitor").field("cancelled", &self.is_cancelled()).finish_non_exhaustive()
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use plumbline_admission::AdmittedSnapshot;
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::operation::{State, Status};
-use plumbline_contracts::{Action, Address, Diagnostic, Severity};
+use plumbline_contracts::{Address, Diagnostic, Severity};
 
 use crate::now;
 use crate::scrub::{scrubbed, without_secrets};
@@ -144,8 +144,7 @@ impl Range {
     }
 
     pub(crate) async fn stored_record(&self) -> Result<Record, Error> {
-        let name = &self.context.range;
-        self.runtime.store().record(name).await?.ok_or_else(|| Error::NoSuchRange(name.clone()))
+        self.runtime.record(&self.context.range).await
     }
 
     async fn realize(
@@ -328,8 +327,7 @@ fn touched_by(admitted: &Admitted) -> BTreeSet<Address> {
     if !admitted.provisions() {
         return BTreeSet::new();
     }
-    let changing = plan.plan().operations.iter().filter(|it| it.action != Action::Unchanged);
-    let mut touched: BTreeSet<_> = changing.map(|it| it.address().clone()).collect();
+    let mut touched: BTreeSet<_> = plan.plan().changes().map(|it| it.address().clone()).collect();
     touched.extend(plan.repairs().iter().map(|check| check.address.clone()));
     // Whatever is not named may still be harmed by an operation that fails.
     let is_about_all = touched.is_empty() || admitted.task.checkpoint_action().is_some();

@@ -1,12 +1,13 @@
 //! What a backend holds on a host, as it finds that with no help from the store.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use async_trait::async_trait;
 use plumbline_contracts::{RangeName, StateId};
 use serde::Serialize;
 
-use crate::BackendError;
+use crate::{BackendError, blobs};
 
 /// Something that keeps things on a host, and can find them with no help from the store.
 #[async_trait]
@@ -49,4 +50,25 @@ impl Holding {
     pub fn new(range: Option<RangeName>, path: PathBuf, parts: Vec<String>) -> Self {
         Self { range, path, parts, retained: None, running: false, disowned: false }
     }
+}
+
+/// What `examine` finds in each folder inside `parent`, by path. A folder that is gone holds nothing.
+pub(crate) fn holdings_in(
+    parent: &Path,
+    examine: impl Fn(&str, PathBuf) -> io::Result<Option<Holding>>,
+) -> Result<Vec<Holding>, BackendError> {
+    let mut holdings = Vec::new();
+    let mut list = || {
+        for entry in fs::read_dir(parent)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                let found = examine(&entry.file_name().to_string_lossy(), entry.path());
+                blobs::unless_missing(found.map(|found| holdings.extend(found)))?;
+            }
+        }
+        Ok(())
+    };
+    blobs::unless_missing(list()).map_err(BackendError::file("list", parent))?;
+    holdings.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(holdings)
 }

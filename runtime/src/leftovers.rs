@@ -9,6 +9,7 @@ use std::{fs, io};
 use async_trait::async_trait;
 use plumbline_contracts::{RangeName, StateId};
 
+use crate::holding::holdings_in;
 use crate::scratch::Abandoned;
 use crate::{BackendError, Error, Holding, LeftoverFinder, Lock, Runtime, blobs};
 
@@ -116,29 +117,13 @@ fn parts_of(folder: &Path) -> io::Result<Option<Vec<String>>> {
 #[async_trait]
 impl LeftoverFinder for Inputs {
     async fn holdings(&self, _: &StateId, _: &[RangeName]) -> Result<Vec<Holding>, BackendError> {
-        let mut holdings = Vec::new();
-        let mut list = || {
-            for entry in fs::read_dir(&self.0)? {
-                let entry = entry?;
-                let name = entry.file_name().to_str().and_then(|name| name.parse().ok());
-                if name.is_some() && entry.file_type()?.is_dir() {
-                    blobs::unless_missing(parts_of(&entry.path()).map(|parts| {
-                        holdings.extend(parts.map(|parts| Holding::new(name, entry.path(), parts)));
-                    }))?;
-                }
-            }
-            Ok(())
-        };
-        blobs::unless_missing(list()).map_err(|cause| {
-            BackendError::caused(format!("cannot list {}", self.0.display()), cause)
-        })?;
-        holdings.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(holdings)
+        holdings_in(&self.0, |name, path| {
+            let Ok(range) = name.parse() else { return Ok(None) };
+            Ok(parts_of(&path)?.map(|parts| Holding::new(Some(range), path, parts)))
+        })
     }
 
     async fn release(&self, Holding { path, .. }: &Holding) -> Result<(), BackendError> {
-        blobs::unless_missing(fs::remove_dir_all(path)).map_err(|cause| {
-            BackendError::caused(format!("cannot remove {}", path.display()), cause)
-        })
+        blobs::unless_missing(fs::remove_dir_all(path)).map_err(BackendError::file("remove", path))
     }
 }

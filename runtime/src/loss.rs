@@ -1,7 +1,7 @@
 //! The one list of what an apply would cost that cannot be had back.
 
 use plumbline_admission::AdmittedPlan;
-use plumbline_contracts::{Action, Address, InstanceName, RuntimeDomain, Secrets};
+use plumbline_contracts::{Address, InstanceName, RuntimeDomain, Secrets};
 use plumbline_projection::Impact;
 use serde::{Deserialize, Serialize};
 
@@ -97,10 +97,8 @@ pub(crate) fn outdating_change(plan: &AdmittedPlan, secrets: &Secrets) -> Option
     if plan.plan().domain != RuntimeDomain::Provisioning {
         return None;
     }
-    let is_kept = |(id, new): (_, &plumbline_contracts::Secret)| {
-        secrets.get(id).is_some_and(|old| old.expose() == new.expose())
-    };
-    let mut changed = plan.plan().operations.iter().filter(|it| it.action != Action::Unchanged);
+    let is_kept = |(id, new)| secrets.get(id) == Some(new);
+    let mut changed = plan.plan().changes();
     match (changed.next(), changed.count()) {
         (Some(only), 0) => Some(only.address().to_string()),
         (Some(first), more) => Some(format!("{} and {more} more", first.address())),

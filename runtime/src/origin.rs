@@ -1,7 +1,6 @@
 //! Where a range's plan came from. A range remembers that from one apply to the next.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -9,13 +8,14 @@ use serde::{Deserialize, Serialize, Serializer};
 pub type Variables = BTreeMap<String, String>;
 
 /// What is known of a plan's making. The range keeps what it has for each part that is left out.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, derive_more::Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Origin {
     /// The scenario's file, by a name that tells it from other people's.
     pub file: Option<String>,
     /// What its variables were set to. They are serialized as an empty map.
+    #[debug(skip)]
     #[serde(serialize_with = "withheld")]
     pub variables: Option<Variables>,
     /// What came with the plan and is not executed.
@@ -24,10 +24,4 @@ pub struct Origin {
 
 fn withheld<S: Serializer>(variables: &Option<Variables>, to: S) -> Result<S::Ok, S::Error> {
     variables.as_ref().map(|_| Variables::new()).serialize(to)
-}
-
-impl fmt::Debug for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Origin").field("file", &self.file).finish_non_exhaustive()
-    }
 }

@@ -42,14 +42,17 @@ impl Runtime {
         &*self.store
     }
 
+    /// The record of a range that must exist.
+    pub async fn record(&self, name: &RangeName) -> Result<crate::Record, Error> {
+        self.store.record(name).await?.ok_or_else(|| Error::NoSuchRange(name.clone()))
+    }
+
     /// A range's accepted state, checked again. It takes no lock, so it answers while an operation runs.
     pub async fn accepted(&self, name: &RangeName) -> Result<Baseline, Error> {
-        let read =
-            async || self.store.record(name).await?.ok_or_else(|| Error::NoSuchRange(name.clone()));
-        let mut record = read().await?;
+        let mut record = self.record(name).await?;
         loop {
             let contents = self.store.contents(name).await?;
-            let since = read().await?;
+            let since = self.record(name).await?;
             // A commit between the reads may have moved the range to another envelope.
             if since.setup == record.setup {
                 return Ok(Baseline::new(contents.stored, record.setup.envelope)?);
@@ -64,8 +67,7 @@ impl Runtime {
         name: &RangeName,
         instance: &InstanceName,
     ) -> Result<Option<IpAddr>, Error> {
-        let record = self.store.record(name).await?;
-        let revision = record.ok_or_else(|| Error::NoSuchRange(name.clone()))?.revision;
+        let revision = self.record(name).await?.revision;
         if let Some(machines) = self.machines.get(name, revision) {
             return machines.find(instance);
         }

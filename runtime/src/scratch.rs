@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use plumbline_contracts::{RangeName, StateId};
 
-use crate::{BackendError, Error, Holding, LeftoverFinder, Runtime, blobs, random};
+use crate::holding::holdings_in;
+use crate::{BackendError, Error, Holding, LeftoverFinder, Runtime, random};
 
 /// No range's name starts with a dot.
 const PREFIX: &str = ".scratch-";
@@ -78,30 +79,17 @@ pub(crate) struct Abandoned(pub(crate) PathBuf);
 #[async_trait]
 impl LeftoverFinder for Abandoned {
     async fn holdings(&self, _: &StateId, _: &[RangeName]) -> Result<Vec<Holding>, BackendError> {
-        let mut holdings = Vec::new();
-        let mut list = || {
-            for entry in fs::read_dir(&self.0)? {
-                let entry = entry?;
-                let parts = vec!["files of a request".to_owned()];
-                if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
-                    && entry.file_type()?.is_dir()
-                    && Scratch::lock(&entry.path())?.is_some()
-                {
-                    holdings.push(Holding::new(None, entry.path(), parts));
-                }
+        holdings_in(&self.0, |name, path| {
+            if !name.starts_with(PREFIX) || Scratch::lock(&path)?.is_none() {
+                return Ok(None);
             }
-            Ok(())
-        };
-        let failed =
-            |cause| BackendError::caused(format!("cannot list {}", self.0.display()), cause);
-        blobs::unless_missing(list()).map(|()| holdings).map_err(failed)
+            Ok(Some(Holding::new(None, path, vec!["files of a request".to_owned()])))
+        })
     }
 
     async fn release(&self, Holding { path, .. }: &Holding) -> Result<(), BackendError> {
         let removed = Scratch::lock(path)
             .and_then(|lock| lock.map_or(Ok(()), |_lock| fs::remove_dir_all(path)));
-        removed.map_err(|cause| {
-            BackendError::caused(format!("cannot remove {}", path.display()), cause)
-        })
+        removed.map_err(BackendError::file("remove", path))
     }
 }

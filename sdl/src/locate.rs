@@ -1,7 +1,5 @@
 //! From a place in a resource's payload back to the text that it came from.
 
-use std::fmt;
-
 use plumbline_contracts::Address;
 
 use crate::Problem;
@@ -11,15 +9,11 @@ use crate::schema::{Section, section};
 use crate::tree::{Entry, Span};
 
 /// Where each part of a scenario's resources was written.
+#[derive(derive_more::Debug)]
 pub struct SourceMap {
+    #[debug(skip)]
     document: Document,
     sources: Sources,
-}
-
-impl fmt::Debug for SourceMap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("SourceMap").field(&self.sources).finish()
-    }
 }
 
 impl SourceMap {

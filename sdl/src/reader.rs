@@ -1,9 +1,8 @@
 //! The way in: a file or a text goes through every step, and comes out as a scenario or as problems.
 
-use std::fmt;
 use std::path::Path;
 
-use plumbline_contracts::{Address, ResourceSet};
+use plumbline_contracts::ResourceSet;
 
 use crate::document::Document;
 use crate::imports::{Loader, read_at_most};
@@ -11,8 +10,10 @@ use crate::report::{Reporter, code};
 use crate::{Problem, Problems, SourceMap, compile, limits, rules};
 
 /// Reads scenarios.
-#[derive(Clone, Default)]
+#[derive(Clone, derive_more::Debug, Default)]
 pub struct Reader {
+    /// A variable's value may be a secret, so only the names are shown.
+    #[debug("{:?}", variables.iter().map(|(name, _)| name).collect::<Vec<_>>())]
     variables: Vec<(String, String)>,
 }
 
@@ -84,14 +85,6 @@ impl Reader {
     }
 }
 
-/// A variable's value may be a secret, so only the names are shown.
-impl fmt::Debug for Reader {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<&String> = self.variables.iter().map(|(name, _)| name).collect();
-        f.debug_struct("Reader").field("variables", &names).finish()
-    }
-}
-
 /// A valid scenario.
 #[derive(Debug)]
 pub struct Scenario {
@@ -109,17 +102,6 @@ impl Scenario {
     /// Forms that were read here, and that RAES would refuse.
     pub fn warnings(&self) -> &[Problem] {
         &self.warnings
-    }
-
-    /// See [`SourceMap::problem_at`].
-    pub fn problem_at(
-        &self,
-        address: &Address,
-        pointer: &str,
-        message: impl Into<String>,
-        hint: impl Into<String>,
-    ) -> Problem {
-        self.map.problem_at(address, pointer, message, hint)
     }
 
     /// The resources apart from their source positions, which can then be dropped.

@@ -143,7 +143,7 @@ impl Error {
     }
 
     pub(crate) fn undecodable(refusal: Refusal) -> Self {
-        Self::new(ErrorKind::Refused, INVALID).with(refusal.into())
+        Self::new(ErrorKind::Refused, INVALID).with(Failure::from(&refusal))
     }
 
     pub(crate) fn no_backend(error: BackendError) -> Self {

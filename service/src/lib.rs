@@ -14,7 +14,7 @@ pub mod view;
 
 pub use backends::Backends;
 pub use error::{Error, ErrorKind, Problem, Result};
-pub use local::{Connection, Local, Submission};
+pub use local::{Connection, Local};
 pub use service::{Machines, Operations, PlanHandle, Planned, Pools, Reads, Service};
 pub use verb::{Rule, Scope, Verb};
 

@@ -1,6 +1,5 @@
 //! What a backend says that it did, and the violation for saying something wrong.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use plumbline_contracts::{Action, Address, Diagnostic, Entry, Operation, RuntimeDomain, Snapshot};
@@ -72,19 +71,8 @@ impl Proposal {
 
 /// serde's error does not tell an unknown domain from any other fault, so the domains are read again by themselves.
 fn has_unknown_domain(json: &[u8]) -> bool {
-    #[derive(Deserialize)]
-    struct Outer {
-        snapshot: Entries,
-    }
-    #[derive(Deserialize)]
-    struct Entries {
-        entries: BTreeMap<String, Domain>,
-    }
-    #[derive(Deserialize)]
-    struct Domain {
-        domain: String,
-    }
-    let is_unknown = |it: &Domain| it.domain.parse::<RuntimeDomain>().is_err();
-    serde_json::from_slice::<Outer>(json)
-        .is_ok_and(|it| it.snapshot.entries.values().any(is_unknown))
+    let result: Value = serde_json::from_slice(json).unwrap_or_default();
+    let entries = result["snapshot"]["entries"].as_object().into_iter().flat_map(Map::values);
+    let mut domains = entries.filter_map(|entry| entry["domain"].as_str());
+    domains.any(|domain| domain.parse::<RuntimeDomain>().is_err())
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use plumbline_contracts::snapshot::Carrier;
-use plumbline_contracts::{Action, Diagnostic, Entry, MAX_OPERATIONS, RuntimeDomain, Snapshot};
+use plumbline_contracts::{Diagnostic, Entry, MAX_OPERATIONS, RuntimeDomain, Snapshot};
 use serde_json::Value;
 
 use super::proposal::{Proposal, violation};
@@ -119,9 +119,7 @@ pub(super) fn lists_what_changed(
     plan: &AdmittedPlan,
     proposal: &Proposal,
 ) -> Result<(), Violation> {
-    let changing =
-        plan.plan().operations.iter().filter(|operation| operation.action != Action::Unchanged);
-    let mut planned: Vec<_> = changing.map(|operation| operation.address()).collect();
+    let mut planned: Vec<_> = plan.plan().changes().map(|it| it.address()).collect();
     let mut listed: Vec<_> = proposal.changed_addresses.iter().collect();
     planned.sort_unstable();
     listed.sort_unstable();

@@ -1,6 +1,5 @@
 //! Transient domains: what we ask libvirt for, and what it says is there.
 
-mod element;
 mod facts;
 mod monitor;
 mod spec;

@@ -52,7 +52,6 @@ pub(super) fn foreign(path: &Path, format: Format, bytes: u64) -> Result<Option<
 
 /// Copies these bytes of the disk to the sparse file `part` beside it.
 fn extract(path: &Path, format: Format, start: u64, size: u64) -> Result<()> {
-    let format = format.as_str();
     let name = path.file_name().unwrap_or_default().display();
     let source = format!(
         "driver=raw,offset={start},size={size},file.driver={format},file.file.filename={name}"

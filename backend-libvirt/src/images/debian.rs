@@ -12,21 +12,16 @@ use plumbline_node::{Context, Error, ImageProgress, Result, files, programs};
 use crate::programs::{MKE2FS, MMDEBSTRAP, QEMU_IMG};
 
 /// What goes into a Debian image.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, smart_default::SmartDefault)]
 #[non_exhaustive]
 pub struct DebianRecipe {
     /// The release's code name.
+    #[default("bookworm".to_owned())]
     pub suite: String,
     /// The archive to install from; Debian's own, with its security updates, if `None`.
     pub mirror: Option<String>,
     /// Packages beyond the base system, cloud-init and OpenSSH.
     pub packages: Vec<String>,
-}
-
-impl Default for DebianRecipe {
-    fn default() -> Self {
-        Self { suite: "bookworm".to_owned(), mirror: None, packages: Vec::new() }
-    }
 }
 
 const PACKAGES: &str = "linux-image-cloud-amd64,systemd-sysv,udev,dbus,login,cloud-init,netplan.io,\

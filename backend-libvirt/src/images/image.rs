@@ -1,5 +1,6 @@
 //! What the store records of a disk image.
 
+use derive_more::Display;
 use plumbline_node::images::StoredImage;
 use serde::{Deserialize, Serialize};
 
@@ -37,8 +38,9 @@ impl StoredImage for Image {
     }
 }
 
-/// How a disk is laid out in its file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// How a disk is laid out in its file. It prints as the name that QEMU and libvirt use.
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
+#[display(rename_all = "lowercase")]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Format {
@@ -48,18 +50,9 @@ pub enum Format {
     Raw,
 }
 
-impl Format {
-    /// The name that QEMU and libvirt use.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Qcow2 => "qcow2",
-            Self::Raw => "raw",
-        }
-    }
-}
-
-/// The firmware that boots an image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The firmware that boots an image. It prints as `bios` or `uefi`.
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
+#[display(rename_all = "lowercase")]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Firmware {
@@ -67,14 +60,4 @@ pub enum Firmware {
     Bios,
     /// OVMF, without Secure Boot.
     Uefi,
-}
-
-impl Firmware {
-    /// `bios` or `uefi`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Bios => "bios",
-            Self::Uefi => "uefi",
-        }
-    }
 }

@@ -28,7 +28,8 @@ use crate::range::{Range, RootDisk};
 type TemplateSlot = Arc<tokio::sync::Mutex<Option<Arc<Template>>>>;
 
 /// A range's domains during one call. Cloning it is cheap.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Deref)]
+#[deref(forward)]
 pub struct Domains(Arc<Session>);
 
 /// What the threads of one call share. Its methods may block.
@@ -42,14 +43,6 @@ pub struct Session {
     appliance: Mutex<Option<Appliance>>,
     /// Each is held while its template is made, so that the machines which could use it wait for it.
     templates: Mutex<BTreeMap<Kind, TemplateSlot>>,
-}
-
-impl std::ops::Deref for Domains {
-    type Target = Session;
-
-    fn deref(&self) -> &Session {
-        &self.0
-    }
 }
 
 impl Domains {

@@ -66,7 +66,7 @@ impl RootDisk {
         let disk = Self::create(machine, Some(image.clone()))?;
         files::link_or_copy(base, &disk.folder(machine).join(base_name(image)))?;
         let mut create = QEMU_IMG.command()?;
-        create.args(["create", "-q", "-f", "qcow2", "-u", "-F", image.format.as_str(), "-b"]);
+        create.args(["create", "-q", "-f", "qcow2", "-u", "-F", &image.format.to_string(), "-b"]);
         create.args([&base_name(image), "root.qcow2", &image.disk_bytes.to_string()]);
         programs::run(create.current_dir(disk.folder(machine)))?;
         give_to_qemu(&disk.file(machine), uid)?;

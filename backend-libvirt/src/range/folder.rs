@@ -35,21 +35,15 @@ pub(crate) struct MachineRecord {
 }
 
 /// Why a machine that is there cannot simply go on. It need not outlast the host, as no machine does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// It prints as the name of its file.
+#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq)]
 pub(crate) enum Mark {
     /// It may be paused, behind the time, and without its retained volumes. Waking it fixes that.
+    #[display("asleep")]
     Asleep,
     /// Its memory may not go with its disks or its identity. It must boot again.
+    #[display("torn")]
     MustBoot,
-}
-
-impl Mark {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Asleep => "asleep",
-            Self::MustBoot => "torn",
-        }
-    }
 }
 
 impl MachineRecord {
@@ -174,12 +168,12 @@ impl DomainFolder {
     }
 
     pub(crate) fn is_marked(&self, mark: Mark) -> bool {
-        self.folder.join(mark.name()).exists()
+        self.folder.join(mark.to_string()).exists()
     }
 
     /// Gives it this mark and no other.
     pub(crate) fn mark(&self, mark: Option<Mark>) -> Result<()> {
-        let path = |mark: Mark| self.folder.join(mark.name());
+        let path = |mark: Mark| self.folder.join(mark.to_string());
         mark.into_iter().try_for_each(|it| fs::write(path(it), "").at("write", path(it)))?;
         let mut others = [Mark::Asleep, Mark::MustBoot].into_iter().filter(|it| Some(*it) != mark);
         others.try_for_each(|it| {

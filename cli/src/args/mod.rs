@@ -18,7 +18,7 @@ pub(crate) use self::backend::BackendFlags;
 pub(crate) use self::global::Global;
 pub(crate) use self::image::{ImageCommand, ImageFlags};
 pub(crate) use self::pool::PoolCommand;
-pub(crate) use self::proof::{Allowed, Attest, Capture, Format, Forward, Graph, Out};
+pub(crate) use self::proof::{Attest, Capture, Format, Forward, Graph, Out};
 pub(crate) use self::ranges::{Change, Detail, Exec, Machine, Prune, Source, Through};
 #[cfg(feature = "fleet")]
 pub(crate) use self::server::Link;

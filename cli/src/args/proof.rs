@@ -3,8 +3,10 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, ValueEnum};
 use plumbline_contracts::RangeName;
+use plumbline_report::attest::Caveat;
 
 use super::ranges::{Machine, Through, pair};
 
@@ -58,20 +60,14 @@ pub(crate) struct Attest {
     /// With --check, pass although the range was a simulation, had been entered, or had something that was only
     /// described or not executed; may be repeated
     #[arg(long, value_name = "WHAT", value_delimiter = ',', conflicts_with_all = ["range", "public_key"])]
-    pub(crate) allow: Vec<Allowed>,
+    #[arg(value_parser = PossibleValuesParser::new(["simulation", "entered", "unverified"]).try_map(|it| it.parse::<Caveat>()))]
+    pub(crate) allow: Vec<Caveat>,
     /// Set one of that scenario's variables
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair, requires = "scenario")]
     #[arg(conflicts_with_all = ["range", "public_key"])]
     pub(crate) variables: Vec<(String, String)>,
     #[command(flatten)]
     pub(crate) out: Out,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Allowed {
-    Simulation,
-    Entered,
-    Unverified,
 }
 
 #[derive(Debug, Args)]

@@ -72,9 +72,7 @@ async fn make_plan(
     };
     let input = text.read(&variables)?;
     let name = range_name(change, &input)?;
-    let service =
-        app::server_or(settings, app::making_store(settings, CommandBackends::new(settings)))
-            .await?;
+    let service = app::service_with_store(settings, CommandBackends::new(settings)).await?;
     let mut map = None;
     let mut request = match input {
         Input::Scenario(scenario) => {

@@ -1,7 +1,6 @@
 //! `attest`: signs what a range was observed to be, and checks such a signature with no range at hand.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
 use std::path::Path;
 
 use plumbline_admission::Verdict;
@@ -12,32 +11,15 @@ use plumbline_service::request::folder_of;
 use serde_json::json;
 
 use super::pictures;
-use crate::args::{Allowed, Attest, Source};
+use crate::args::{Attest, Source};
 use crate::failure::{DONE, FAILED, Failure, Result};
 use crate::input::{self, Input};
-use crate::output::{draft, unwritable};
+use crate::output::{self, unwritable};
 use crate::settings::Settings;
 use crate::show::{ENTERED, count, not_executed};
 use crate::{app, terminal};
 
 const KEY_FILE: &str = "attest.key";
-
-impl Allowed {
-    /// What allows `caveat`, and why it is needed.
-    fn of(caveat: Caveat) -> (Self, &'static str) {
-        match caveat {
-            Caveat::Simulation => {
-                (Self::Simulation, "no machine ran; `--allow simulation` accepts that")
-            }
-            Caveat::Entered => {
-                (Self::Entered, "the range had been entered; `--allow entered` accepts that")
-            }
-            Caveat::Unverified => {
-                (Self::Unverified, "not all was verified; `--allow unverified` accepts that")
-            }
-        }
-    }
-}
 
 pub(super) async fn run(settings: &Settings, options: Attest) -> Result<u8> {
     let Attest { range, check: file, key, scenario, variables, allow, out, .. } = options;
@@ -73,15 +55,13 @@ fn own_key(state: &Path) -> Result<PrivateKey> {
     let file = state.join(KEY_FILE);
     if !file.exists() {
         let pem = PrivateKey::generate().map_err(|error| Failure::of(&error))?.to_pem();
-        let made = app::make_state_folder(state).and_then(|()| draft(&file, pem.expose(), 0o600));
-        match made.and_then(|draft| Ok(draft.persist_noclobber(&file)?)) {
-            Ok(_) => terminal::tell(&format!(
+        app::make_state_folder(state).map_err(|error| unwritable(&file, &error))?;
+        // If another command was first, its key stands.
+        if output::create(&file, pem.expose(), 0o600)? {
+            terminal::tell(&format!(
                 "made the signing key {}; `plumbline attest --public-key` prints what a checker needs",
                 file.display()
-            )),
-            // Another command was first, and its key stands.
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            Err(error) => return Err(unwritable(&file, &error)),
+            ));
         }
     }
     read_key(&file, PrivateKey::from_pem)
@@ -92,7 +72,7 @@ fn check(
     file: &Path,
     key: &PublicKey,
     scenario: Option<&Source>,
-    allowed: &[Allowed],
+    allowed: &[Caveat],
 ) -> Result<u8> {
     let statement = Statement::check(&input::read_bytes(file)?, key).map_err(|error| {
         Failure::failed(format!("{} is refused: {error}", file.display())).fixed_by(error.fix())
@@ -106,7 +86,7 @@ fn check(
     if !sections.is_empty() && !refused.contains(&Caveat::Unverified) {
         refused.push(Caveat::Unverified);
     }
-    refused.retain(|caveat| !allowed.contains(&Allowed::of(*caveat).0));
+    refused.retain(|caveat| !allowed.contains(caveat));
     let ok = statement.is_as_planned() && refused.is_empty();
     if settings.json {
         terminal::json(
@@ -131,7 +111,12 @@ fn check(
         terminal::print(&lines.join("\n"))?;
     }
     for caveat in refused {
-        terminal::tell(&format!("error: {}", Allowed::of(caveat).1));
+        let why = match caveat {
+            Caveat::Simulation => "no machine ran",
+            Caveat::Entered => "the range had been entered",
+            Caveat::Unverified => "not all was verified",
+        };
+        terminal::tell(&format!("error: {why}; `--allow {caveat}` accepts that"));
     }
     Ok(if ok { DONE } else { FAILED })
 }

@@ -3,14 +3,13 @@
 use plumbline_contracts::RangeName;
 use plumbline_runtime::CheckpointName;
 use plumbline_service::request::ResetTo;
-use plumbline_service::view::Outcome;
 use serde_json::json;
 
 use crate::args::Detail;
-use crate::failure::{DONE, Result};
+use crate::failure::Result;
 use crate::progress::Watcher;
 use crate::settings::Settings;
-use crate::{app, show, terminal};
+use crate::{app, show};
 
 pub(super) async fn take(
     settings: &Settings,
@@ -22,7 +21,7 @@ pub(super) async fn take(
         Watcher::watch(async |monitor| service.checkpoint(range, name.as_ref(), monitor).await)
             .await?;
     let done = format!("is saved as the checkpoint `{}`", name.unwrap_or_default());
-    show_outcome(settings, &outcome, &done, Detail::default()).map(|()| DONE)
+    show::done(settings, &outcome, &show::report::text(&outcome, &done, Detail::default()))
 }
 
 pub(super) async fn reset(
@@ -37,14 +36,7 @@ pub(super) async fn reset(
         Some(name) => format!("is reset to the checkpoint `{name}`"),
         None => "is rebuilt from its plan".to_owned(),
     };
-    show_outcome(settings, &outcome, &done, detail).map(|()| DONE)
-}
-
-fn show_outcome(settings: &Settings, outcome: &Outcome, done: &str, detail: Detail) -> Result<()> {
-    if settings.json {
-        return terminal::json(outcome);
-    }
-    terminal::print(&show::report::text(outcome, done, detail))
+    show::done(settings, &outcome, &show::report::text(&outcome, &done, detail))
 }
 
 pub(super) async fn delete(
@@ -55,24 +47,15 @@ pub(super) async fn delete(
     let service = app::service(settings).await?;
     service.delete_checkpoint(range, name.as_ref(), &Watcher::new().monitor).await?;
     let name = name.unwrap_or_default();
-    if settings.json {
-        terminal::json(&json!({"ok": true, "range": range, "checkpoint": name}))?;
-    } else {
-        terminal::print(&format!("the checkpoint `{name}` of `{range}` is deleted"))?;
-    }
-    Ok(DONE)
+    let text = format!("the checkpoint `{name}` of `{range}` is deleted");
+    show::done(settings, &json!({"ok": true, "range": range, "checkpoint": name}), &text)
 }
 
 pub(super) async fn list(settings: &Settings, range: &RangeName) -> Result<u8> {
     let checkpoints = app::service(settings).await?.checkpoints(range).await?;
-    if settings.json {
-        return terminal::json(&checkpoints).map(|()| DONE);
-    }
-    if checkpoints.is_empty() {
-        terminal::tell(&format!("`{range}` has no checkpoint"));
-        return Ok(DONE);
-    }
-    let rows = checkpoints.iter().map(|checkpoint| {
+    let if_none = format!("`{range}` has no checkpoint");
+    let header = ["CHECKPOINT", "TAKEN", "ENTERED", "STATE"];
+    show::list(settings, &checkpoints, &if_none, header, |checkpoint| {
         [
             checkpoint.name.to_string(),
             checkpoint.taken_at.clone(),
@@ -82,6 +65,5 @@ pub(super) async fn list(settings: &Settings, range: &RangeName) -> Result<u8> {
                 .as_ref()
                 .map_or("usable".to_owned(), |why| format!("outdated: {why}")),
         ]
-    });
-    terminal::print(&show::table(["CHECKPOINT", "TAKEN", "ENTERED", "STATE"], rows)).map(|()| DONE)
+    })
 }

@@ -14,15 +14,9 @@ use crate::{app, input, show, terminal};
 pub(super) fn digest(settings: &Settings, file: &Path) -> Result<u8> {
     let plan = input::plans(&input::read_bytes(file)?)?.first;
     let digest = plan.runtime_digest().map_err(Error::from)?;
-    if settings.json {
-        let content = plan.content_digest().map_err(Error::from)?;
-        terminal::json(
-            &json!({"runtime_plan_digest": digest, format!("{}_plan_digest", plan.domain): content}),
-        )?;
-    } else {
-        terminal::print(digest.as_str())?;
-    }
-    Ok(DONE)
+    let content = plan.content_digest().map_err(Error::from)?;
+    let name = format!("{}_plan_digest", plan.domain);
+    show::done(settings, &json!({"runtime_plan_digest": digest, name: content}), digest.as_str())
 }
 
 pub(super) async fn manifest(settings: &Settings, for_raes_cli: bool) -> Result<u8> {

@@ -10,8 +10,7 @@ use crate::args::{ImageCommand, ImageFlags};
 use crate::choice::Kind;
 use crate::failure::{DONE, Failure, Result};
 use crate::settings::Settings;
-use crate::show::table;
-use crate::{app, terminal};
+use crate::{app, show, terminal};
 
 /// An image of either store. One name may be in both, so that a scenario runs on either backend.
 #[derive(Serialize)]
@@ -87,18 +86,13 @@ pub(super) fn run(settings: &Settings, command: ImageCommand) -> Result<u8> {
             .inspect(|_| terminal::tell("removed:")),
     };
     bar.finish_and_clear();
-    match (images.map_err(|error| Failure::of(&error))?.as_slice(), settings.json) {
-        ([image], true) if !listing => terminal::json(image)?,
-        (images, true) => terminal::json(&images)?,
-        ([], false) => {
-            terminal::tell("there is no image; `plumbline image build debian` makes one")
-        }
-        (images, false) => terminal::print(&table(
-            ["IMAGE", "SHA-256", "FORMAT", "FIRMWARE", "FILE", "DISK", "ORIGIN"],
-            images.iter().map(row),
-        ))?,
+    let images = images.map_err(|error| Failure::of(&error))?;
+    if settings.json && !listing {
+        return terminal::json(&images[0]).map(|()| DONE);
     }
-    Ok(DONE)
+    let if_none = "there is no image; `plumbline image build debian` makes one";
+    let header = ["IMAGE", "SHA-256", "FORMAT", "FIRMWARE", "FILE", "DISK", "ORIGIN"];
+    show::list(settings, &images, if_none, header, row)
 }
 
 fn list(
@@ -137,20 +131,22 @@ fn options_of(flags: &ImageFlags) -> ImageOptions {
 
 fn row(image: &Stored) -> [String; 7] {
     let (name, sha256, format, file_bytes, origin) = match image {
-        Stored::Disk(it) => (&it.name, &it.sha256, it.format.as_str(), it.file_bytes, &it.origin),
+        Stored::Disk(it) => {
+            (&it.name, &it.sha256, it.format.to_string(), it.file_bytes, &it.origin)
+        }
         Stored::Container(it) => {
-            (&it.name, &it.sha256, it.format.as_str(), it.file_bytes, &it.origin)
+            (&it.name, &it.sha256, it.format.as_str().to_owned(), it.file_bytes, &it.origin)
         }
     };
     let (firmware, disk) = match image {
-        Stored::Disk(it) => (it.firmware.as_str(), HumanBytes(it.disk_bytes).to_string()),
-        Stored::Container(_) => ("-", "-".to_owned()),
+        Stored::Disk(it) => (it.firmware.to_string(), HumanBytes(it.disk_bytes).to_string()),
+        Stored::Container(_) => ("-".to_owned(), "-".to_owned()),
     };
     [
         name.clone(),
         sha256.chars().take(12).collect(),
-        format.to_owned(),
-        firmware.to_owned(),
+        format,
+        firmware,
         HumanBytes(file_bytes).to_string(),
         disk,
         origin.clone(),

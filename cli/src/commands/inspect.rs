@@ -8,12 +8,12 @@ use crate::{app, show, terminal};
 
 pub(super) async fn list(settings: &Settings) -> Result<u8> {
     let ranges = app::service(settings).await?.ranges().await?;
-    show::range::list(settings, &ranges).map(|()| DONE)
+    show::range::list(settings, &ranges)
 }
 
 pub(super) async fn status(settings: &Settings, range: &RangeName) -> Result<u8> {
     let status = app::service(settings).await?.status(range).await?;
-    show::range::status(settings, &status).map(|()| DONE)
+    show::range::status(settings, &status)
 }
 
 pub(super) async fn snapshot(settings: &Settings, range: &RangeName) -> Result<u8> {
@@ -25,7 +25,7 @@ pub(super) async fn operations(settings: &Settings, range: &RangeName, limit: u3
     if journal.is_empty() {
         return Err(plumbline_runtime::Error::NoSuchRange(range.clone()).into());
     }
-    show::range::operations(settings, &journal).map(|()| DONE)
+    show::range::operations(settings, &journal)
 }
 
 pub(super) async fn audit(
@@ -34,5 +34,5 @@ pub(super) async fn audit(
     limit: u32,
 ) -> Result<u8> {
     let entries = app::service(settings).await?.audit(range, limit.max(1)).await?;
-    show::range::audit(settings, &entries).map(|()| DONE)
+    show::range::audit(settings, &entries)
 }

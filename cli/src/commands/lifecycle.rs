@@ -44,5 +44,5 @@ pub(super) async fn destroy(settings: &Settings, range: &RangeName, yes: bool) -
         terminal::confirm(&format!("destroy the range `{range}`"), yes)?;
         Watcher::watch(async |monitor| service.destroy(range, monitor).await).await?;
     }
-    show::report::destroyed(settings, range, exists).map(|()| DONE)
+    show::report::destroyed(settings, range, exists)
 }

@@ -7,28 +7,25 @@ use plumbline_contracts::RangeName;
 use plumbline_runtime::pool::Lease;
 use plumbline_service::request::ScenarioFile;
 use plumbline_service::view::{CopyState, PoolView};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::args::{PoolCommand, Source};
 use crate::backends::CommandBackends;
-use crate::failure::{DONE, Failure, Result};
+use crate::failure::{Failure, Result};
 use crate::input::{self, Input, Text};
 use crate::progress::Watcher;
 use crate::settings::Settings;
 use crate::show::{count, table};
-use crate::{app, terminal};
+use crate::{app, show, terminal};
 
 pub(super) async fn run(settings: &Settings, command: PoolCommand) -> Result<u8> {
     let service = async || app::service(settings).await;
-    let print = |json: Value, text: String| {
-        if settings.json { terminal::json(&json) } else { terminal::print(&text) }
-    };
     match command {
         PoolCommand::Create { pool, source, size } => {
-            show_pool(settings, &create(settings, &pool, &source, size).await?)?
+            show_pool(settings, &create(settings, &pool, &source, size).await?)
         }
-        PoolCommand::List => show_pools(settings, &service().await?.pools().await?)?,
-        PoolCommand::Status { pool } => show_pool(settings, &service().await?.pool(&pool).await?)?,
+        PoolCommand::List => show_pools(settings, &service().await?.pools().await?),
+        PoolCommand::Status { pool } => show_pool(settings, &service().await?.pool(&pool).await?),
         PoolCommand::Lease { pool, seconds, wait_seconds } => {
             let service = service().await?;
             let time = Duration::from_secs(seconds);
@@ -36,27 +33,28 @@ pub(super) async fn run(settings: &Settings, command: PoolCommand) -> Result<u8>
             let lease =
                 Watcher::watch(async |monitor| service.lease(&pool, time, wait, monitor).await)
                     .await?;
-            show_lease(settings, &lease)?;
+            show_lease(settings, &lease)
         }
         PoolCommand::Renew { pool, lease, seconds } => {
             let time = Duration::from_secs(seconds);
-            show_lease(settings, &service().await?.renew_lease(&pool, &lease, time).await?)?;
+            show_lease(settings, &service().await?.renew_lease(&pool, &lease, time).await?)
         }
         PoolCommand::Return { pool, lease } => {
             let service = service().await?;
             Watcher::watch(async |monitor| service.return_lease(&pool, &lease, monitor).await)
                 .await?;
-            print(json!({"ok": true, "lease": lease}), format!("the lease {lease} has ended"))?;
+            let text = format!("the lease {lease} has ended");
+            show::done(settings, &json!({"ok": true, "lease": lease}), &text)
         }
         PoolCommand::Destroy { pool, force, yes } => {
             terminal::confirm(&format!("destroy the pool `{pool}` and its copies"), yes)?;
             let service = service().await?;
             Watcher::watch(async |monitor| service.destroy_pool(&pool, force, monitor).await)
                 .await?;
-            print(json!({"ok": true, "pool": pool}), format!("the pool `{pool}` is destroyed"))?;
+            let text = format!("the pool `{pool}` is destroyed");
+            show::done(settings, &json!({"ok": true, "pool": pool}), &text)
         }
     }
-    Ok(DONE)
 }
 
 async fn create(
@@ -75,26 +73,16 @@ async fn create(
     input::show_warnings(&scenario);
     let scenario = ScenarioFile::new(&source.file, *scenario, variables);
     let map = Arc::clone(&scenario.map);
-    let service = app::server_or(
-        settings,
-        app::making_store(settings, CommandBackends::for_a_pool(settings)),
-    )
-    .await?;
+    let service = app::service_with_store(settings, CommandBackends::for_a_pool(settings)).await?;
     let created =
         Watcher::watch(async |monitor| service.create_pool(pool, size, scenario, monitor).await)
             .await;
     created.map_err(|error| Failure::from(error).located(Some(&map)))
 }
 
-fn show_pools(settings: &Settings, views: &[PoolView]) -> Result<()> {
-    if settings.json {
-        return terminal::json(&views);
-    }
-    if views.is_empty() {
-        terminal::tell(&format!("there is no pool {}", settings.place()));
-        return Ok(());
-    }
-    let rows = views.iter().map(|view| {
+fn show_pools(settings: &Settings, views: &[PoolView]) -> Result<u8> {
+    let if_none = format!("there is no pool {}", settings.place());
+    show::list(settings, views, &if_none, ["POOL", "SIZE", "READY", "LEASED", "FAULT"], |view| {
         [
             view.pool.to_string(),
             view.size.to_string(),
@@ -102,23 +90,17 @@ fn show_pools(settings: &Settings, views: &[PoolView]) -> Result<()> {
             view.count(CopyState::Leased).to_string(),
             view.fault.clone().unwrap_or_default(),
         ]
-    });
-    terminal::print(&table(["POOL", "SIZE", "READY", "LEASED", "FAULT"], rows))
+    })
 }
 
-fn show_lease(settings: &Settings, lease: &Lease) -> Result<()> {
-    if settings.json {
-        return terminal::json(lease);
+fn show_lease(settings: &Settings, lease: &Lease) -> Result<u8> {
+    if !settings.json {
+        terminal::tell(&format!("leased until {}", lease.expires_at));
     }
-    terminal::tell(&format!("leased until {}", lease.expires_at));
-    terminal::print(&format!("{} {}", lease.range, lease.lease))
+    show::done(settings, lease, &format!("{} {}", lease.range, lease.lease))
 }
 
-fn show_pool(settings: &Settings, view: &PoolView) -> Result<()> {
-    if settings.json { terminal::json(view) } else { terminal::print(&copies(view)) }
-}
-
-fn copies(view: &PoolView) -> String {
+fn show_pool(settings: &Settings, view: &PoolView) -> Result<u8> {
     let rows = view.copies.iter().map(|copy| {
         let [lease, holder, until] = copy.lease.as_ref().map_or_else(Default::default, |it| {
             [it.lease.to_string(), it.holder.clone(), it.expires_at.to_string()]
@@ -128,12 +110,13 @@ fn copies(view: &PoolView) -> String {
     let fault = view.fault.as_ref().map(|fault| format!("\nThe last failure: {fault}"));
     let replaced =
         view.replaced.as_ref().map(|why| format!("\nThe last copy that was replaced: {why}"));
-    format!(
+    let text = format!(
         "The pool `{}` keeps {}.\n\n{}{}{}",
         view.pool,
         count(view.size as usize, "range"),
         table(["RANGE", "STATE", "LEASE", "HOLDER", "UNTIL"], rows),
         fault.unwrap_or_default(),
         replaced.unwrap_or_default()
-    )
+    );
+    show::done(settings, view, &text)
 }

@@ -1,6 +1,5 @@
 //! `init`, the shells' completions and the manual pages. None of them needs a state folder or a server.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
@@ -10,28 +9,22 @@ use serde_json::json;
 
 use crate::args::Cli;
 use crate::failure::{DONE, Failure, Result};
-use crate::output::{draft, unwritable};
+use crate::output::{self, unwritable};
 use crate::settings::Settings;
-use crate::terminal;
+use crate::{show, terminal};
 
 const FIRST: &str = include_str!("first.sdl.yaml");
 
 pub(super) fn init(settings: &Settings, name: &RangeName) -> Result<u8> {
     let file = PathBuf::from(format!("{name}.sdl.yaml"));
-    let drafted = draft(&file, &FIRST.replace("NAME", name.as_str()), 0o666);
-    match drafted.and_then(|draft| Ok(draft.persist_noclobber(&file)?)) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(Failure::failed(format!(
+    if !output::create(&file, &FIRST.replace("NAME", name.as_str()), 0o666)? {
+        return Err(Failure::failed(format!(
             "{} is there already; give another name, as in `plumbline init NAME`",
             file.display()
-        ))),
-        Err(error) => Err(unwritable(&file, &error)),
-        Ok(_) if settings.json => terminal::json(&json!({"ok": true, "file": file})),
-        Ok(_) => terminal::print(&format!(
-            "Wrote {0}. Build it with `sudo plumbline apply {0}`.",
-            file.display()
-        )),
+        )));
     }
-    .map(|()| DONE)
+    let text = format!("Wrote {0}. Build it with `sudo plumbline apply {0}`.", file.display());
+    show::done(settings, &json!({"ok": true, "file": file}), &text)
 }
 
 pub(super) fn completions(shell: Shell) -> Result<u8> {

@@ -6,11 +6,10 @@ use plumbline_service::request::folder_of;
 use serde_json::json;
 
 use crate::args::Source;
-use crate::failure::{DONE, Failure, Result, problem};
+use crate::failure::{Failure, Result, problem};
 use crate::input::{self, Input};
 use crate::settings::Settings;
-use crate::show::count;
-use crate::{show, terminal};
+use crate::show::{self, count};
 
 pub(super) fn validate(settings: &Settings, source: &Source) -> Result<u8> {
     let Input::Scenario(scenario) = input::read(source)? else {
@@ -35,20 +34,11 @@ pub(super) fn validate(settings: &Settings, source: &Source) -> Result<u8> {
     show::problems(&problems);
     let name = &resources.name;
     let not_executed = &resources.not_executed;
-    if settings.json {
-        terminal::json(
-            &json!({"ok": true, "name": name, "not_executed": not_executed, "problems": *problems}),
-        )?;
-    } else {
-        let skipped = if not_executed.is_empty() {
-            String::new()
-        } else {
-            format!("\nNot executed: {}", not_executed.join(", "))
-        };
-        terminal::print(&format!(
-            "`{name}` is valid: {}{skipped}",
-            count(resources.resources.len(), "resource")
-        ))?;
+    let mut text = format!("`{name}` is valid: {}", count(resources.resources.len(), "resource"));
+    if !not_executed.is_empty() {
+        text += &format!("\nNot executed: {}", not_executed.join(", "));
     }
-    Ok(DONE)
+    let answer =
+        json!({"ok": true, "name": name, "not_executed": not_executed, "problems": *problems});
+    show::done(settings, &answer, &text)
 }

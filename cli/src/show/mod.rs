@@ -5,7 +5,9 @@ mod failure;
 pub(crate) mod plan;
 pub(crate) mod range;
 pub(crate) mod report;
+mod result;
 mod text;
 
 pub(crate) use self::failure::{failure, problems};
+pub(crate) use self::result::{done, list};
 pub(crate) use self::text::{ENTERED, count, not_executed, resource, some, table};

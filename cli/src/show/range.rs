@@ -4,30 +4,19 @@ use plumbline_contracts::operation::Status;
 use plumbline_runtime::AuditEntry;
 use plumbline_service::view::{InstanceView, OperationView, RangeView, StatusView};
 
-use super::{ENTERED, not_executed, plan, resource, some, table};
+use super::{ENTERED, done, not_executed, plan, resource, some, table};
 use crate::failure::Result;
 use crate::settings::Settings;
-use crate::terminal;
 
-pub(crate) fn list(settings: &Settings, ranges: &[RangeView]) -> Result<()> {
-    if settings.json {
-        return terminal::json(&ranges);
-    }
-    if ranges.is_empty() {
-        terminal::tell(&format!("there is no range {}", settings.place()));
-        return Ok(());
-    }
-    let rows = ranges
-        .iter()
-        .map(|r| [r.range.to_string(), backend(r), r.state.to_string(), observed_at(r).to_owned()]);
-    terminal::print(&table(["RANGE", "BACKEND", "STATE", "LAST OBSERVED"], rows))
+pub(crate) fn list(settings: &Settings, ranges: &[RangeView]) -> Result<u8> {
+    let if_none = format!("there is no range {}", settings.place());
+    super::list(settings, ranges, &if_none, ["RANGE", "BACKEND", "STATE", "LAST OBSERVED"], |it| {
+        [it.range.to_string(), backend(it), it.state.to_string(), observed_at(it).to_owned()]
+    })
 }
 
-pub(crate) fn status(settings: &Settings, status: &StatusView) -> Result<()> {
+pub(crate) fn status(settings: &Settings, status: &StatusView) -> Result<u8> {
     let StatusView { range, instances, notes, .. } = status;
-    if settings.json {
-        return terminal::json(status);
-    }
     let RangeView { range: name, state, suspects, last_operation: last, .. } = range;
     let mut lines = vec![format!(
         "`{name}` on {}: {state}; last observed: {}",
@@ -51,13 +40,10 @@ pub(crate) fn status(settings: &Settings, status: &StatusView) -> Result<()> {
         instances.iter().map(instance_row),
     ));
     lines.push(plan::notes(notes));
-    terminal::print(&lines.join("\n"))
+    done(settings, status, &lines.join("\n"))
 }
 
-pub(crate) fn operations(settings: &Settings, journal: &[OperationView]) -> Result<()> {
-    if settings.json {
-        return terminal::json(&journal);
-    }
+pub(crate) fn operations(settings: &Settings, journal: &[OperationView]) -> Result<u8> {
     let rows = journal.iter().map(|entry| {
         let Status { submitted_at, state, changed_addresses, diagnostics, .. } = &entry.status;
         let error = diagnostics
@@ -72,7 +58,7 @@ pub(crate) fn operations(settings: &Settings, journal: &[OperationView]) -> Resu
             error.unwrap_or_default().to_owned(),
         ]
     });
-    terminal::print(&table(["STARTED", "KIND", "STATE", "CHANGED", "CAUSE"], rows))
+    done(settings, &journal, &table(["STARTED", "KIND", "STATE", "CHANGED", "CAUSE"], rows))
 }
 
 fn backend(range: &RangeView) -> String {
@@ -99,15 +85,10 @@ fn instance_row(instance: &InstanceView) -> [String; 5] {
     ]
 }
 
-pub(crate) fn audit(settings: &Settings, entries: &[AuditEntry]) -> Result<()> {
-    if settings.json {
-        return terminal::json(&entries);
-    }
-    if entries.is_empty() {
-        terminal::tell(&format!("the audit log {} has no such entry", settings.place()));
-        return Ok(());
-    }
-    let rows = entries.iter().map(|entry| {
+pub(crate) fn audit(settings: &Settings, entries: &[AuditEntry]) -> Result<u8> {
+    let if_none = format!("the audit log {} has no such entry", settings.place());
+    let header = ["WHEN", "WHO", "WHAT", "RANGE", "ANSWER", "DETAIL"];
+    super::list(settings, entries, &if_none, header, |entry| {
         [
             entry.timestamp.as_str(),
             &entry.identity,
@@ -117,6 +98,5 @@ pub(crate) fn audit(settings: &Settings, entries: &[AuditEntry]) -> Result<()> {
             &entry.reason,
         ]
         .map(str::to_owned)
-    });
-    terminal::print(&table(["WHEN", "WHO", "WHAT", "RANGE", "ANSWER", "DETAIL"], rows))
+    })
 }

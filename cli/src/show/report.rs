@@ -85,14 +85,9 @@ pub(crate) fn applied(settings: &Settings, outcome: &Outcome, detail: Detail) ->
     Ok(())
 }
 
-pub(crate) fn destroyed(settings: &Settings, name: &RangeName, was_there: bool) -> Result<()> {
-    if settings.json {
-        return terminal::json(&json!({"ok": true, "range": name}));
-    }
-    terminal::print(&format!(
-        "`{name}` is {}",
-        if was_there { "destroyed" } else { "already gone" }
-    ))
+pub(crate) fn destroyed(settings: &Settings, name: &RangeName, was_there: bool) -> Result<u8> {
+    let text = format!("`{name}` is {}", if was_there { "destroyed" } else { "already gone" });
+    super::done(settings, &json!({"ok": true, "range": name}), &text)
 }
 
 fn place(check: &Check) -> String {
@@ -100,12 +95,7 @@ fn place(check: &Check) -> String {
 }
 
 fn verdict(verdict: Verdict) -> String {
-    match verdict {
-        Verdict::Verified => "verified",
-        Verdict::Diverged => "DIVERGED",
-        Verdict::Unverified => "unverified",
-    }
-    .to_owned()
+    if verdict == Verdict::Diverged { "DIVERGED".to_owned() } else { verdict.to_string() }
 }
 
 /// Each failure, with what was expected beside what was observed.

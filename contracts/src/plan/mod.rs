@@ -107,6 +107,11 @@ impl Plan {
         remaining.map(|operation| &operation.resource)
     }
 
+    /// The operations that create, update or delete something.
+    pub fn changes(&self) -> impl Iterator<Item = &Operation> {
+        self.operations.iter().filter(|operation| operation.action != Action::Unchanged)
+    }
+
     /// Takes every secret out of the plan, and returns those of the resources that remain.
     pub fn redact(&mut self) -> Result<BTreeMap<SecretId, Credential>, ContractError> {
         let mut credentials = BTreeMap::new();

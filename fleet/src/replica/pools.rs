@@ -112,10 +112,7 @@ impl Replica {
             } else {
                 (Method::PUT, text(&request))
             };
-            let answer = self.ask(&host, &call.parts, (method, &target), body).await?;
-            if !answer.is_success() {
-                return Err(answer);
-            }
+            self.ask(&host, &call.parts, (method, &target), body).await?.or_refusal()?;
         }
         self.pool(&call.range).await
     }
@@ -136,10 +133,8 @@ impl Replica {
             return Ok(Variables::new());
         };
         let target = format!("/pools/{}/variables", call.range);
-        let answer = self.ask(&host, &call.parts, (Method::GET, &target), "").await?;
-        if !answer.is_success() {
-            return Err(answer);
-        }
+        let answer =
+            self.ask(&host, &call.parts, (Method::GET, &target), "").await?.or_refusal()?;
         serde_json::from_str(&answer.body).map_err(|error| {
             Answer::unavailable(format!("the host's answer cannot be read: {error}"))
         })
@@ -147,13 +142,11 @@ impl Replica {
 
     pub(super) async fn heartbeat(&self, call: Incoming) -> Answered {
         let term: Term = call.json().await?;
+        let target = call.parts.uri.path();
         for host in self.hosts_with(&call.range).await? {
-            let answer = self
-                .ask(&host, &call.parts, (Method::POST, call.parts.uri.path()), text(&term))
-                .await?;
-            if !answer.is_success() {
-                return Err(answer);
-            }
+            self.ask(&host, &call.parts, (Method::POST, target), text(&term))
+                .await?
+                .or_refusal()?;
         }
         self.pool(&call.range).await
     }
@@ -197,10 +190,7 @@ impl Replica {
             let asked =
                 group.iter().map(|it| self.ask(&it.0, &call.parts, (Method::DELETE, target), ""));
             for answer in join_all(asked.collect::<Vec<_>>()).await {
-                let answer = answer?;
-                if !answer.is_success() {
-                    return Err(answer);
-                }
+                answer?.or_refusal()?;
             }
         }
         Ok(StatusCode::NO_CONTENT.into_response())
@@ -220,16 +210,15 @@ impl Replica {
                 Digest::of(""),
             )
         });
+        let ask = async |host: StateId| {
+            self.ask(&host, &call.parts, (Method::POST, &target), text(&request)).await
+        };
         loop {
             let mut shares = self.shares(&call.range).await?;
             // A request that is sent again goes to the host that has its lease.
-            if let Some(host) =
-                claim.as_ref().and_then(|claim| holder_of(&shares, &claim.lease_id()))
-            {
-                return Ok(self
-                    .ask(host, &call.parts, (Method::POST, &target), text(&request))
-                    .await?
-                    .into_response());
+            let holder = claim.as_ref().and_then(|claim| holder_of(&shares, &claim.lease_id()));
+            if let Some(host) = holder {
+                return Ok(ask(host.clone()).await?.into_response());
             }
             let reachable = self.store.reachable(None).await?;
             shares.retain(|(host, _)| reachable.contains_key(host));
@@ -238,8 +227,7 @@ impl Replica {
             let is_late = Instant::now() >= deadline;
             if is_late || best.count(CopyState::Ready) > 0 || best.fault.is_some() || best.size == 0
             {
-                let answer =
-                    self.ask(&host, &call.parts, (Method::POST, &target), text(&request)).await?;
+                let answer = ask(host).await?;
                 if is_late || answer.status != StatusCode::SERVICE_UNAVAILABLE {
                     return Ok(answer.into_response());
                 }

@@ -7,7 +7,7 @@ use plumbline_admission::{Subject, Verdict};
 use plumbline_contracts::{Address, Strength, printable};
 
 use crate::report::Check;
-use crate::topology::{count, word, worse};
+use crate::topology::{count, worse};
 
 /// Up to this many checks, every group is unfolded.
 const FEW: usize = 80;
@@ -41,7 +41,7 @@ pub(super) fn all(checks: &[Check]) -> Markup {
                     summary {
                         b { (name) }
                         span.quiet { (count(group.len(), "check", "checks")) }
-                        span.tag.(word(worst)) { (word(worst)) }
+                        span.tag.(worst) { (worst) }
                     }
                     (table(group, false))
                 }
@@ -75,7 +75,7 @@ fn table(checks: &[&Check], with_place: bool) -> Markup {
                     td.code { (printable(&check.expected)) }
                     td.code { (printable(&check.observed)) }
                     td.quiet { (witness(check.strength)) }
-                    td { span.tag.(word(check.verdict)) { (word(check.verdict)) } }
+                    td { span.tag.(check.verdict) { (check.verdict) } }
                 }
             }
         } }

@@ -14,7 +14,7 @@ use plumbline_projection::{Note, NoteKind};
 use self::checks::resource;
 use crate::Report;
 use crate::report::{Findings, HISTORY, Operation};
-use crate::topology::{count, word};
+use crate::topology::count;
 
 const STYLE: &str = include_str!("style.css");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'";
@@ -71,8 +71,8 @@ fn header(Report { findings, connections, operations, .. }: &Report) -> Markup {
             }
             dl.totals {
                 @for verdict in [Verdict::Verified, Verdict::Diverged, Verdict::Unverified] {
-                    div.(if total(verdict) > 0 { word(verdict) } else { "quiet" }) {
-                        dt { (word(verdict)) } dd { (total(verdict)) }
+                    div.(if total(verdict) > 0 { verdict.to_string() } else { "quiet".to_owned() }) {
+                        dt { (verdict) } dd { (total(verdict)) }
                     }
                 }
                 div { dt { "connections" } dd { (connections.len()) } }

@@ -9,7 +9,7 @@ use plumbline_admission::Verdict;
 use self::label::{DOT, HEAD, LINE, Label, Line, PAD, Role, name_width, number, text_width};
 use self::layout::{Band, Card, DROP, Layout, MARGIN, Wire};
 use crate::Topology;
-use crate::topology::{RuleKind, word};
+use crate::topology::RuleKind;
 
 /// One for each switch. Red, green and amber are kept for verdicts.
 const COLOURS: [&str; 8] =
@@ -83,7 +83,7 @@ fn band(band: &Band) -> Markup {
 
 fn machine(card: &Card) -> Markup {
     let Card { x, y, width, height, .. } = *card;
-    let state = card.label.verdict.map_or("planned", word);
+    let state = card.label.verdict.map_or("planned".to_owned(), |it| it.to_string());
     let shifts: &[i32] = if card.is_stack { &[6, 3, 0] } else { &[0] };
     html! {
         g.machine.(state) {
@@ -134,8 +134,8 @@ fn badge(verdict: Verdict, x: i32, y: i32) -> Markup {
         Verdict::Unverified => "m-2.4-2a2.4 2.4 0 1 1 2.4 2.6m0 3.2v.1",
     };
     html! {
-        g.badge.(word(verdict)) {
-            title { (word(verdict)) }
+        g.badge.(verdict) {
+            title { (verdict) }
             circle cx=(x) cy=(y) r="7.5" {}
             path d={ "M" (x) " " (y) (mark) } {}
         }
@@ -176,17 +176,17 @@ fn legend(y: i32, is_observed: bool) -> Markup {
         let rule = Some((kind, true));
         wire(&Wire { switch: 0, from: (x, y), lane: x + 10, to: (x + 36, y), rule }, "#64748b")
     };
-    let rules = [(RuleKind::Allow, "allow"), (RuleKind::Deny, "deny"), (RuleKind::Link, "link")];
+    let rules = [RuleKind::Allow, RuleKind::Deny, RuleKind::Link];
     let verdicts = [Verdict::Verified, Verdict::Diverged, Verdict::Unverified];
     html! {
-        @for (x, (kind, text)) in (MARGIN + 4..).step_by(104).zip(rules) {
+        @for (x, kind) in (MARGIN + 4..).step_by(104).zip(rules) {
             (sample(x, kind))
-            text.fact x=(x + 44) y=(y + 4) { (text) }
+            text.fact x=(x + 44) y=(y + 4) { (kind) }
         }
         @if is_observed {
             @for (x, verdict) in (MARGIN + 340..).step_by(104).zip(verdicts) {
                 (badge(verdict, x, y))
-                text.fact x=(x + 14) y=(y + 4) { (word(verdict)) }
+                text.fact x=(x + 14) y=(y + 4) { (verdict) }
             }
         }
     }

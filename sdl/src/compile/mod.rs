@@ -157,11 +157,7 @@ fn is_switch(node: &Entry) -> bool {
 }
 
 fn address(kind: &str, names: &[&str]) -> Result<Address> {
-    let mut text = ["provision.", kind].concat();
-    for name in names {
-        text.push('.');
-        text.push_str(name);
-    }
+    let text = format!("provision.{kind}.{}", names.join("."));
     Address::new(text).map_err(CompileError::Address)
 }
 

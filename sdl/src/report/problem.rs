@@ -1,9 +1,9 @@
 //! An error or a warning as a user sees it.
 
-use std::fmt;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use derive_more::{Deref, Display, IntoIterator};
 use plumbline_contracts::Fix;
 use serde::Serialize;
 
@@ -39,7 +39,8 @@ impl Finding {
 }
 
 /// One thing that is wrong with a scenario. Its text is safe to print and shows no secret.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Serialize)]
+#[display("{}", self.render(false, |_| None))]
 #[non_exhaustive]
 pub struct Problem {
     /// An error or a warning.
@@ -125,14 +126,9 @@ impl Problem {
     }
 }
 
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.render(false, |_| None))
-    }
-}
-
 /// Why a scenario was refused: its errors and warnings, in the order of its files.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Deref, IntoIterator, Serialize, thiserror::Error)]
+#[deref(forward)]
 #[error("{}", self.render(false, |_| None))]
 #[serde(transparent)]
 pub struct Problems(Vec<Problem>);
@@ -144,25 +140,8 @@ impl Problems {
     }
 }
 
-impl std::ops::Deref for Problems {
-    type Target = [Problem];
-
-    fn deref(&self) -> &[Problem] {
-        &self.0
-    }
-}
-
 impl FromIterator<Problem> for Problems {
     fn from_iter<I: IntoIterator<Item = Problem>>(problems: I) -> Self {
         Self(problems.into_iter().collect())
-    }
-}
-
-impl IntoIterator for Problems {
-    type Item = Problem;
-    type IntoIter = std::vec::IntoIter<Problem>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
     }
 }

@@ -1,7 +1,6 @@
 //! The text of a scenario's files, and the one way in which it is shown: masked, escaped and cut.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -14,12 +13,13 @@ pub(super) const MASK: &str = "***";
 const BEFORE: usize = 100;
 const AFTER: usize = 100;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Sources {
     files: Vec<File>,
 }
 
-#[derive(Default)]
+#[derive(derive_more::Debug, Default)]
+#[debug("{name:?}")]
 struct File {
     name: String,
     text: Arc<str>,
@@ -39,12 +39,6 @@ pub(super) struct Place<'a> {
     pub underline: Range<usize>,
     /// A character at or near it that is not what it seems.
     pub look_alike: Option<String>,
-}
-
-impl fmt::Debug for Sources {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.files.iter().map(|file| &file.name)).finish()
-    }
 }
 
 impl Sources {

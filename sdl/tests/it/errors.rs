@@ -160,6 +160,7 @@ fn a_long_line_is_cut_round_the_place_and_keeps_its_column() {
 #[test]
 fn a_pointer_into_a_payload_leads_to_what_was_written() {
     let scenario = read(LAB);
+    let (_, map) = scenario.into_parts();
     for (address, pointer, place) in [
         ("node.web", "/spec/node/resources/ram", (4, 60)),
         ("node.web", "/spec/infrastructure/properties/0/lan", (10, 14)),
@@ -173,7 +174,7 @@ fn a_pointer_into_a_payload_leads_to_what_was_written() {
         ("account.gone", "", (1, 7)),
     ] {
         let address = Address::new(format!("provision.{address}")).unwrap();
-        let problem = scenario.problem_at(&address, pointer, "wrong", "fix it");
+        let problem = map.problem_at(&address, pointer, "wrong", "fix it");
         assert_eq!((problem.line, problem.column), place, "{address} {pointer}");
     }
 }

@@ -95,7 +95,7 @@ fn a_valid_scenario_keeps_its_secrets_in_the_payload_alone() {
     let scenario = read(LAB);
     assert_eq!(payload(&scenario, "content.flag")["spec"]["text"], "zq9c zq9a");
     let address = Address::new("provision.content.flag").unwrap();
-    let problem = scenario.problem_at(&address, "/spec/path", "wrong", "fix it");
-    assert!(problem.source_line.contains("path: /flag, text: ***,"), "{problem}");
     assert!(!format!("{scenario:?}").contains(SECRET));
+    let problem = scenario.into_parts().1.problem_at(&address, "/spec/path", "wrong", "fix it");
+    assert!(problem.source_line.contains("path: /flag, text: ***,"), "{problem}");
 }

@@ -32,7 +32,7 @@ impl Local {
         enter: bool,
         monitor: &Monitor,
     ) -> Result<Connection> {
-        let binding = self.backend_of(&self.record(&machine.range).await?)?;
+        let binding = self.backend_of(&self.runtime.record(&machine.range).await?)?;
         if let Some(lease) = &machine.lease {
             machine.require_copy(&self.own_lease(&machine.pool()?, lease).await?.range)?;
         }

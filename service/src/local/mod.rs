@@ -14,4 +14,3 @@ mod upload;
 
 pub use machines::Connection;
 pub use state::Local;
-pub use submission::Submission;

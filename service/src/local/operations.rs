@@ -3,10 +3,10 @@
 use plumbline_contracts::{InstanceName, RangeName};
 use plumbline_projection::Impact;
 use plumbline_report::Report;
-use plumbline_runtime::{Binding, CheckpointName, Monitor, Range, async_trait};
+use plumbline_runtime::{Binding, CheckpointName, Error, Monitor, Range, async_trait};
 
-use super::state::{Local, no_such_range};
-use crate::request::{Change, Purpose, ResetTo};
+use super::state::Local;
+use crate::request::{Change, Input, Purpose, ResetTo, folder_of};
 use crate::view::Outcome;
 use crate::{Operations, Planned, Reads, Result};
 
@@ -19,7 +19,11 @@ impl Operations for Local {
         purpose: Purpose,
         monitor: &Monitor,
     ) -> Result<Planned> {
-        self.planner(name, &change, monitor).await?.plan(change, purpose).await
+        let folder = match &change.input {
+            Input::Scenario(scenario) => Some(folder_of(&scenario.path)),
+            Input::Plans { folder, .. } => folder.clone(),
+        };
+        self.planner(folder, name, monitor).await?.plan(change, purpose).await
     }
 
     async fn verify(&self, name: &RangeName, monitor: &Monitor) -> Result<Outcome> {
@@ -99,7 +103,8 @@ impl Operations for Local {
 impl Local {
     async fn lock_existing(&self, name: &RangeName, monitor: &Monitor) -> Result<(Range, Binding)> {
         let range = self.lock(name, monitor).await?;
-        let binding = self.backend_of(range.record().ok_or_else(|| no_such_range(name))?)?;
+        let record = range.record().ok_or_else(|| Error::NoSuchRange(name.clone()))?;
+        let binding = self.backend_of(record)?;
         Ok((range, binding))
     }
 

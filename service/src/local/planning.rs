@@ -9,7 +9,7 @@ use plumbline_runtime::{
 use serde_json::value::to_raw_value;
 
 use super::state::Local;
-use crate::request::{Change, Input, Purpose, folder_of};
+use crate::request::{Change, Input, Purpose};
 use crate::view::{Outcome, PlanView};
 use crate::{Error, PlanHandle, Planned, Result};
 
@@ -30,24 +30,8 @@ struct Handle {
 }
 
 impl Local {
-    pub(super) async fn planner(
-        &self,
-        name: &RangeName,
-        change: &Change,
-        monitor: &Monitor,
-    ) -> Result<Planner> {
-        let folder = match &change.input {
-            Input::Scenario(scenario) => Some(folder_of(&scenario.path)),
-            Input::Plans { folder, .. } => folder.clone(),
-        };
-        let mut planner = self.planner_in(folder, name, monitor).await?;
-        planner.options.rebind = change.rebind;
-        planner.options.no_repair = change.no_repair;
-        Ok(planner)
-    }
-
     /// `folder` holds the plan's `sources/`.
-    pub(super) async fn planner_in(
+    pub(super) async fn planner(
         &self,
         folder: Option<PathBuf>,
         name: &RangeName,
@@ -76,8 +60,10 @@ impl Planner {
         Ok(Planned { view, document, handle: Box::new(Handle { planner: self, admitted, others }) })
     }
 
-    /// The first plan of `change`, and those of its other plans that the backend takes.
+    /// Takes the options of `change`. Returns its first plan, and those of its others that the backend takes.
     pub(super) async fn draft(&mut self, change: Change) -> Result<(Draft, Vec<Plan>)> {
+        self.options.rebind = change.rebind;
+        self.options.no_repair = change.no_repair;
         let origin = &mut self.materials.origin;
         let (mut first, others) = match change.input {
             Input::Plans { first, others, .. } => (*first, others),

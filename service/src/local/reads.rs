@@ -28,7 +28,7 @@ impl Reads for Local {
     }
 
     async fn checkpoints(&self, range: &RangeName) -> Result<Vec<Checkpoint>> {
-        Ok(self.record(range).await?.checkpoints)
+        Ok(self.runtime.record(range).await?.checkpoints)
     }
 
     async fn variables(&self, range: &RangeName) -> Result<Variables> {

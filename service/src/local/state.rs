@@ -67,17 +67,8 @@ impl Local {
         }
     }
 
-    pub(super) async fn record(&self, range: &RangeName) -> Result<Record> {
-        let record = self.runtime.store().record(range).await?;
-        record.ok_or_else(|| no_such_range(range))
-    }
-
     /// The backend that a range was built with.
     pub(super) fn backend_of(&self, record: &Record) -> Result<Binding> {
         self.backends.bind(Some(&record.setup.settings)).map_err(Error::no_backend)
     }
-}
-
-pub(super) fn no_such_range(range: &RangeName) -> Error {
-    plumbline_runtime::Error::NoSuchRange(range.clone()).into()
 }

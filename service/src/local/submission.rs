@@ -21,16 +21,6 @@ use crate::{Error, ErrorKind, Result};
 /// The most diagnostics that a receipt carries.
 const MOST_DIAGNOSTICS: usize = 100;
 
-/// A plan that a caller has sent to be applied.
-pub struct Submission(Submitted);
-
-impl Submission {
-    /// What tells it from other plans.
-    pub fn fingerprint(&self) -> &Digest {
-        self.0.fingerprint()
-    }
-}
-
 impl Local {
     /// Plans what a caller has uploaded, and authorizes the result if asked to.
     pub async fn plan_upload(
@@ -45,9 +35,7 @@ impl Local {
             return Err(self.deny(name, error, reason).await);
         }
         let upload = Upload::new(&self.runtime, std::mem::take(&mut request.files))?;
-        let mut planner = self.planner_in(upload.folder(), name, monitor).await?;
-        planner.options.rebind = request.rebind;
-        planner.options.no_repair = request.no_repair;
+        let mut planner = self.planner(upload.folder(), name, monitor).await?;
         planner.options.keep_observation = request.submit_next;
         let mut warnings = Vec::new();
         let mut change = match (&request.scenario, &request.plans) {
@@ -77,6 +65,8 @@ impl Local {
             }
         };
         change.bind = request.bind;
+        change.rebind = request.rebind;
+        change.no_repair = request.no_repair;
         let (draft, others) = planner.draft(change).await?;
         let document = export(&draft, request.reveal)?;
         let mut authorization = self.vouch(&planner, draft.plan(), &draft).await?;
@@ -112,7 +102,7 @@ impl Local {
         let (first, mut plans) = decode(&request.plans)?;
         plans.insert(0, first);
         let upload = Upload::new(&self.runtime, request.files)?;
-        let mut planner = self.planner_in(upload.folder(), name, monitor).await?;
+        let mut planner = self.planner(upload.folder(), name, monitor).await?;
         planner.options.rebind = request.rebind;
         planner.options.no_repair = request.no_repair;
         let revision = self.runtime.store().revision(name).await?;
@@ -177,24 +167,23 @@ impl Local {
         domain: RuntimeDomain,
         json: &[u8],
         how: SubmitQuery,
-    ) -> Result<Submission> {
+    ) -> Result<Submitted> {
         let plan = read_plan(domain, json).map_err(Error::undecodable)?;
         let mut submitted = Submitted::new(&self.runtime.state_key()?, plan)?;
         submitted.keep_failed = how.keep_failed;
         submitted.accept_losses = how.accept_losses;
-        Ok(Submission(submitted))
+        Ok(submitted)
     }
 
     /// Applies a plan that has been authorized.
     pub async fn submit(
         &self,
         name: &RangeName,
-        submission: Submission,
+        mut submitted: Submitted,
         monitor: &Monitor,
     ) -> Result<Outcome> {
-        let Submission(mut submitted) = submission;
         let store = self.runtime.store();
-        let mut planner = self.planner_in(None, name, monitor).await?;
+        let mut planner = self.planner(None, name, monitor).await?;
         let granted = store.authorization(name, submitted.fingerprint()).await?;
         let (upload, origin) = Upload::from_attachment(&self.runtime, granted.as_ref())?;
         planner.materials.folder = upload.folder();

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use smart_default::SmartDefault;
 
 use super::Files;
 
@@ -38,7 +39,7 @@ impl Plans {
 }
 
 /// Asks what a scenario, or plans made elsewhere, would do. Give exactly one of `scenario` and `plans`.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct PlanRequest {
@@ -64,30 +65,12 @@ pub struct PlanRequest {
     /// Leave the request's own secrets in the plan. A redacted plan cannot be submitted.
     pub reveal: bool,
     /// Authorize what is admitted, so that it can be submitted.
+    #[default(true)]
     pub authorize: bool,
     /// The plan is about to be submitted. If that is within a minute and nothing has happened to the range,
     /// what is observed now serves then too. A range that has been entered is observed again before it is changed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub submit_next: bool,
-}
-
-impl Default for PlanRequest {
-    fn default() -> Self {
-        Self {
-            scenario: None,
-            origin: None,
-            variables: BTreeMap::new(),
-            reset_variables: false,
-            plans: None,
-            files: Files::new(),
-            bind: false,
-            rebind: false,
-            no_repair: false,
-            reveal: false,
-            authorize: true,
-            submit_next: false,
-        }
-    }
 }
 
 /// A planner vouches for plans made elsewhere. Admission judges each when it is submitted.

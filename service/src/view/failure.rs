@@ -141,12 +141,6 @@ impl From<&PoolError> for Failure {
     }
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self::from(&refusal)
-    }
-}
-
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::from(&error)

@@ -176,8 +176,7 @@ impl RangeView {
 impl StatusView {
     /// The view of `runtime`'s range `name`.
     pub(crate) async fn of(runtime: &Runtime, name: &RangeName) -> Result<Self, Error> {
-        let record = runtime.store().record(name).await?;
-        let record = record.ok_or_else(|| Error::NoSuchRange(name.clone()))?;
+        let record = runtime.record(name).await?;
         let accepted = runtime.accepted(name).await?;
         let blueprint = accepted.blueprint()?;
         Ok(Self {

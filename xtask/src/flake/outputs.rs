@@ -35,8 +35,8 @@ impl Outputs {
             report(&format!("the {name} shell"), settings(json));
         }
         for shell in Shell::ALL {
-            let output = format!("the {} shell", shell.name());
-            let json = self.shells.get(shell.name());
+            let output = format!("the {shell} shell");
+            let json = self.shells.get(&shell.to_string());
             let json = json.with_context(|| format!("add {output} to flake.nix"))?;
             let arguments = Arguments::parse(&output, json)?;
             report(&output, arguments.wrong_tools(shell));
@@ -79,7 +79,7 @@ impl Arguments {
     /// Those that xtask reads.
     fn missing_variables(&self, shell: Shell) -> BTreeSet<String> {
         let mut faults = BTreeSet::new();
-        if self.env.get(SHELL_VARIABLE).map(String::as_str) != Some(shell.name()) {
+        if self.env.get(SHELL_VARIABLE) != Some(&shell.to_string()) {
             faults.insert(format!("does not set {SHELL_VARIABLE} to its name"));
         }
         if shell == Shell::Full && !self.env.contains_key(python::LIBRARIES) {

@@ -7,7 +7,8 @@ use super::table::Nix;
 /// The variable in which each of the flake's shells gives its name.
 pub(crate) const SHELL_VARIABLE: &str = "XTASK_NIX_SHELL";
 
-#[derive(Clone, Copy, Eq, PartialEq)]
+#[derive(Clone, Copy, Eq, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Shell {
     /// What the demo and the main lane need.
     Default,
@@ -20,15 +21,7 @@ impl Shell {
 
     /// The one that this process runs in.
     pub(super) fn entered() -> Option<Self> {
-        let name = env::var(SHELL_VARIABLE).ok()?;
-        Self::ALL.into_iter().find(|shell| shell.name() == name)
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Default => "default",
-            Self::Full => "full",
-        }
+        env::var(SHELL_VARIABLE).ok()?.parse().ok()
     }
 
     pub(crate) fn holds(self, origin: Nix) -> bool {

@@ -5,9 +5,9 @@ use plumbline_store::{Host, SqlStore};
 use serde_json::json;
 
 use crate::args::Hosts;
-use crate::failure::{DONE, Result};
+use crate::failure::Result;
 use crate::settings::Settings;
-use crate::show::{count, some, table};
+use crate::show::{self, count, some};
 use crate::terminal;
 
 pub(in crate::commands) async fn run(settings: &Settings, command: Hosts) -> Result<u8> {
@@ -18,40 +18,33 @@ pub(in crate::commands) async fn run(settings: &Settings, command: Hosts) -> Res
         store.note(&entry).await.map_err(Error::from)
     };
     match command {
-        Hosts::List => match &store.hosts().await.map_err(Error::from)?[..] {
-            hosts if settings.json => terminal::json(&hosts)?,
-            [] => terminal::tell("there is no host; `plumbline worker` makes one"),
-            hosts => {
-                let header = ["HOST", "STATE", "RANGES", "RAM USED (MiB)", "ENVELOPE", "IMAGES"];
-                terminal::print(&table(header, hosts.iter().map(row)))?;
-            }
-        },
+        Hosts::List => {
+            let hosts = store.hosts().await.map_err(Error::from)?;
+            let header = ["HOST", "STATE", "RANGES", "RAM USED (MiB)", "ENVELOPE", "IMAGES"];
+            let if_none = "there is no host; `plumbline worker` makes one";
+            show::list(settings, &hosts, if_none, header, row)
+        }
         Hosts::Drain { host, undo } => {
             audit(if undo { "undrain_host" } else { "drain_host" }, &host).await?;
             store.drain(&host, !undo).await.map_err(Error::from)?;
-            if settings.json {
-                terminal::json(&json!({"ok": true, "host": host, "draining": !undo}))?;
-            } else if undo {
-                terminal::print(&format!("`{host}` takes new ranges again."))?;
+            let text = if undo {
+                format!("`{host}` takes new ranges again.")
             } else {
-                terminal::print(&format!("`{host}` takes no new range. Those that it has stay."))?;
-            }
+                format!("`{host}` takes no new range. Those that it has stay.")
+            };
+            show::done(settings, &json!({"ok": true, "host": host, "draining": !undo}), &text)
         }
         Hosts::Abandon { host, yes } => {
             terminal::confirm(&format!("give up every range on `{host}`, with its disks"), yes)?;
             audit("abandon_host", &host).await?;
             let ranges =
                 store.abandon(&host, &plumbline_runtime::now()).await.map_err(Error::from)?;
-            if settings.json {
-                terminal::json(&json!({"ok": true, "host": host, "ranges": ranges}))?;
-            } else {
-                let names: String = ranges.iter().map(|range| format!("\n{range}")).collect();
-                let ranges = count(ranges.len(), "range");
-                terminal::print(&format!("Gave up {ranges}; `apply` builds one anew.{names}"))?;
-            }
+            let names: String = ranges.iter().map(|range| format!("\n{range}")).collect();
+            let total = count(ranges.len(), "range");
+            let text = format!("Gave up {total}; `apply` builds one anew.{names}");
+            show::done(settings, &json!({"ok": true, "host": host, "ranges": ranges}), &text)
         }
     }
-    Ok(DONE)
 }
 
 fn row(host: &Host) -> [String; 6] {
@@ -73,14 +66,11 @@ fn row(host: &Host) -> [String; 6] {
 pub(in crate::commands) async fn move_store(settings: &Settings) -> Result<u8> {
     let moved =
         SqlStore::move_in(settings.postgres()?, &settings.state).await.map_err(Error::from)?;
-    if settings.json {
-        terminal::json(&json!({"ok": true, "ranges": moved.ranges, "kept_at": moved.kept_at}))?;
-    } else {
-        terminal::print(&format!(
-            "Moved the store, with {}. Pass `--database` from now on; {} can be removed.",
-            count(moved.ranges, "range"),
-            moved.kept_at.display()
-        ))?;
-    }
-    Ok(DONE)
+    let text = format!(
+        "Moved the store, with {}. Pass `--database` from now on; {} can be removed.",
+        count(moved.ranges, "range"),
+        moved.kept_at.display()
+    );
+    let answer = json!({"ok": true, "ranges": moved.ranges, "kept_at": moved.kept_at});
+    show::done(settings, &answer, &text)
 }
