@@ -1,6 +1,6 @@
 //! Gives a new volume the owner, the mode and the contents of the folder that it hides.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, lchown, symlink};
@@ -9,13 +9,22 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::AT_FDCWD;
 use nix::sys::stat::{Mode, SFlag, UtimensatFlags, mknod, utimensat};
 use nix::sys::time::TimeSpec;
+use rustix::fs::{XattrFlags, getxattr, lgetxattr, llistxattr, lsetxattr};
+use rustix::io::Errno;
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Result};
+use crate::users::Users;
 use crate::wire::NEW_VOLUME_MODE;
 
 /// A file has this name until it is whole.
 const DRAFT: &str = ".plumbline-draft";
+/// The attribute of a volume's top folder that lists its [`nameless_owners`].
+const OWNERS: &str = "user.plumbline.owners";
+/// The extended attributes that belong to a file, and not to the file system or the security module that holds it.
+const KEPT_ATTRIBUTES: [&str; 3] = ["user.", "security.capability", "system.posix_acl_"];
+/// The most that Linux allows for a value, and for a list of names.
+const ATTRIBUTE_BYTES: usize = 64 * 1024;
 
 /// Fills each volume from the folder that is named before it.
 pub(crate) fn fill_all(pairs: &[&str]) -> Result {
@@ -35,7 +44,9 @@ pub(crate) fn fill(folder: &Path, volume: &Path) -> Result<bool> {
     }
     let access = match fs::metadata(folder) {
         Ok(found) => {
-            copy_contents(folder, volume)?;
+            let mut owners = copy_contents(folder, volume)?;
+            owners.extend([found.uid(), found.gid()]);
+            note_owners(owners, volume)?;
             Access::of(&found)
         }
         Err(error) if error.kind() == ErrorKind::NotFound => Access::root(0o755),
@@ -47,7 +58,37 @@ pub(crate) fn fill(folder: &Path, volume: &Path) -> Result<bool> {
     Ok(true)
 }
 
-fn copy_contents(folder: &Path, volume: &Path) -> Result {
+/// The ids that own the first contents of `volume` and had no name. The image uses them, though the volume hides that.
+pub(crate) fn nameless_owners(volume: &Path) -> Vec<u32> {
+    let mut value = vec![0; ATTRIBUTE_BYTES];
+    let size = getxattr(volume, OWNERS, &mut value).unwrap_or_default();
+    serde_json::from_slice(&value[..size]).unwrap_or_default()
+}
+
+fn note_owners(mut owners: BTreeSet<u32>, volume: &Path) -> Result {
+    let users = Users::read()?;
+    let mut named =
+        users.passwd.ids().chain(users.group.ids()).map(|(_, id)| id).collect::<BTreeSet<_>>();
+    named.insert(0);
+    owners.retain(|id| !named.contains(id));
+    if owners.is_empty() {
+        Ok(())
+    } else {
+        set_attribute(volume, OWNERS, &serde_json::to_vec(&owners)?)
+    }
+}
+
+/// A file system that has no such attributes goes without.
+fn set_attribute(path: &Path, name: &str, value: &[u8]) -> Result {
+    match lsetxattr(path, name, value, XattrFlags::empty()) {
+        Err(Errno::NOTSUP) => Ok(()),
+        set => set.context(format_args!("set the attribute {name}")),
+    }
+}
+
+/// Returns the owners and the groups of all that it found.
+fn copy_contents(folder: &Path, volume: &Path) -> Result<BTreeSet<u32>> {
+    let mut owners = BTreeSet::new();
     let mut copier = Copier { draft: volume.join(DRAFT), linked: HashMap::new() };
     let mut waiting = vec![(folder.to_owned(), volume.to_owned())];
     let mut made = Vec::new();
@@ -55,6 +96,7 @@ fn copy_contents(folder: &Path, volume: &Path) -> Result {
         for entry in fs::read_dir(source)? {
             let entry = entry?;
             let found = entry.metadata()?;
+            owners.extend([found.uid(), found.gid()]);
             let copy = target.join(entry.file_name());
             match disk::inspect(&copy)? {
                 None if found.is_dir() => fs::create_dir(&copy).context(copy.display())?,
@@ -64,12 +106,15 @@ fn copy_contents(folder: &Path, volume: &Path) -> Result {
             }
             if found.is_dir() {
                 waiting.push((entry.path(), copy.clone()));
-                made.push((copy, found));
+                made.push((entry.path(), found, copy));
             }
         }
     }
     // Last, because filling a folder changes its time.
-    made.iter().try_for_each(|(copy, found)| copy_attributes(found, copy).context(copy.display()))
+    for (source, found, copy) in made {
+        copy_attributes(&source, &found, &copy).context(copy.display())?;
+    }
+    Ok(owners)
 }
 
 struct Copier {
@@ -97,7 +142,7 @@ impl Copier {
             let kind = SFlag::from_bits_truncate(found.mode() & SFlag::S_IFMT.bits());
             mknod(&self.draft, kind, Mode::empty(), found.rdev())?;
         }
-        copy_attributes(found, &self.draft)?;
+        copy_attributes(source, found, &self.draft)?;
         fs::rename(&self.draft, target)?;
         if found.nlink() > 1 {
             self.linked.insert(inode, target.to_owned());
@@ -106,11 +151,22 @@ impl Copier {
     }
 }
 
-fn copy_attributes(found: &Metadata, copy: &Path) -> Result {
+fn copy_attributes(source: &Path, found: &Metadata, copy: &Path) -> Result {
     let Access { uid, gid, mode } = Access::of(found);
     lchown(copy, Some(uid), Some(gid))?;
     if !found.is_symlink() {
         disk::set_mode(copy, mode)?;
+    }
+    // After the owner, a change of which clears capabilities.
+    let mut buffer = vec![0; ATTRIBUTE_BYTES];
+    let size = llistxattr(source, &mut buffer).unwrap_or_default();
+    let names = String::from_utf8_lossy(&buffer[..size]).into_owned();
+    for name in
+        names.split('\0').filter(|it| KEPT_ATTRIBUTES.iter().any(|kind| it.starts_with(kind)))
+    {
+        let size = lgetxattr(source, name, &mut buffer)
+            .context(format_args!("read the attribute {name}"))?;
+        set_attribute(copy, name, &buffer[..size])?;
     }
     let time = TimeSpec::new(found.mtime(), found.mtime_nsec());
     Ok(utimensat(AT_FDCWD, copy, &time, &time, UtimensatFlags::NoFollowSymlink)?)

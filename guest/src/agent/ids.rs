@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::failure::Result;
 use crate::state::State;
 use crate::users::Users;
-use crate::{container, process};
+use crate::{container, first_contents, process};
 
 pub(crate) const FIRST_ID: u32 = 1000;
 /// What is below these is not the image's.
@@ -53,13 +53,16 @@ pub(crate) fn at_work() -> Result<BTreeSet<u32>> {
 /// The owner and the group of every file.
 ///
 /// What is on a volume may be the work of the plan's own accounts on an earlier disk, and they must get the same
-/// ids again. So there, only the owners of their homes count, whose ids are theirs.
+/// ids again. So there, only the owners of their homes and of what came from the image count.
 fn file_owners(state: &State) -> BTreeSet<u32> {
     let plan = &state.wanted;
     let volumes = plan.volumes.iter().filter_map(|volume| fs::canonicalize(&volume.path).ok());
     let skipped: BTreeSet<_> = volumes.chain(NOT_FILES.map(PathBuf::from)).collect();
     let homes = plan.accounts.iter().filter_map(|it| fs::metadata(it.home_or_usual()).ok());
     let mut owners: BTreeSet<_> = homes.map(|home| home.uid()).collect();
+    owners.extend(
+        plan.volumes.iter().flat_map(|it| first_contents::nameless_owners(it.path.as_ref())),
+    );
     let mut waiting = vec![Path::new("/").to_owned()];
     while let Some(folder) = waiting.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

@@ -22,7 +22,8 @@ fn a_new_volume_takes_after_the_folder_that_it_hides_and_does_so_only_once() {
     let lab = Lab::new();
     let changes = "mkdir -p data/sub later; echo first >data/sub/file; echo later >later/file
         ln data/sub/file data/hard; ln -s sub/file data/soft
-        chown -hR 1500:7 data; chmod 2750 data; chmod 700 data/sub; chmod 4640 data/hard";
+        chown -hR 1500:7 data; chmod 2750 data; chmod 700 data/sub; chmod 4640 data/hard
+        touch data/nameless; chown 1000:1000 data/nameless";
     let entry = "cat /data/soft /later/file >/tmp/draft; busybox mv /tmp/draft /tmp/seen";
     archives::add_changed(&lab, "app", changes, json!({"User": "app", "Cmd": ["sh", "-c", entry]}));
     let seen = || {
@@ -44,6 +45,8 @@ fn a_new_volume_takes_after_the_folder_that_it_hides_and_does_so_only_once() {
         lab.sh("v box", "busybox stat -c '%U %a' /fresh /home/al /home/bo /home/bo/work"),
         "root 755\nal 755\nbo 755\nbo 755"
     );
+
+    assert_eq!(lab.sh("v box", "id -u al"), "1001");
 
     lab.sh("v box", "busybox rm -r /data/*");
     lab.write("s.yaml", scenario(&paths));
