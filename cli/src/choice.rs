@@ -53,7 +53,7 @@ impl Choice {
             let name = name.as_str().unwrap_or_default();
             let cause =
                 format!("there is no backend `{name}`; use `libvirt`, `oci` or `in-process`");
-            unknown_setting("libvirt-backend", &self.with_file("backend", &cause)).into()
+            unknown_setting("libvirt-backend", self.with_file("backend", &cause)).into()
         })
     }
 
