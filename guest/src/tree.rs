@@ -37,9 +37,12 @@ pub fn landing(source: &Path, destination: &Path) -> io::Result<PathBuf> {
 ///
 /// Set-id bits are dropped, and a link that leads out of the copy is left out and listed.
 pub fn unpack(stream: &mut impl BufRead, destination: &Path) -> io::Result<Copied> {
-    // The message names the guest's files.
-    tree::unpack(stream, destination, Sender::Guest)
-        .map_err(|error| io::Error::new(error.kind(), tame(&error.to_string())))
+    tree::unpack(stream, destination, Sender::Guest).map_err(tamed)
+}
+
+/// The message may hold a guest's words.
+fn tamed(error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), tame(&error.to_string()))
 }
 
 /// Like [`unpack`], but keeps set-id bits and every link, for a copy that goes on into a guest.
@@ -114,7 +117,7 @@ pub enum Top {
 pub async fn first_line(stream: &mut (impl AsyncBufRead + Unpin)) -> io::Result<(Vec<u8>, Top)> {
     let mut line = Vec::new();
     stream.take(LINE_LIMIT).read_until(b'\n', &mut line).await?;
-    let top = match Entry::read(&mut &line[..])? {
+    let top = match Entry::read(&mut &line[..]).map_err(tamed)? {
         Entry::File { size, .. } => Top::File(Some(size)),
         Entry::Pieces { .. } => Top::File(None),
         Entry::Enter { .. } => Top::Folder,

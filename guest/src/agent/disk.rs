@@ -74,7 +74,7 @@ pub(crate) fn open_folder(path: &Path) -> Result<File> {
 pub(crate) fn read(path: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
     let path = path.as_ref();
     let read = open_regular(path).and_then(|file| {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(4096);
         let whole = (file.take(TEXT_LIMIT).read_to_end(&mut bytes)? as u64) < TEXT_LIMIT;
         if whole { Ok(bytes) } else { Err(ErrorKind::FileTooLarge.into()) }
     });

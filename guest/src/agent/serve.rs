@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 use std::thread;
 use std::time::Duration;
 
@@ -127,7 +127,15 @@ fn answer_to_hello(request: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn hello() -> Result<Reply> {
-    let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id").context("/proc")?;
+    // Every command waits for this, and /proc is slow under emulation.
+    static BOOT_ID: OnceLock<String> = OnceLock::new();
+    let boot_id = match BOOT_ID.get() {
+        Some(known) => known,
+        None => {
+            let read = fs::read_to_string("/proc/sys/kernel/random/boot_id").context("/proc")?;
+            BOOT_ID.get_or_init(|| read)
+        }
+    };
     Ok(Reply::Hello { boot_id: boot_id.trim().into(), format: tree::Format::Pieces })
 }
 
