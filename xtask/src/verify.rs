@@ -85,9 +85,12 @@ const STEPS: &[Step] = {
         step("vendors", Lane::Vendors, &[Build, Checks, Guests, Images], |repo| {
             tests(repo, "vendors")
         }),
-        step("containers", Lane::Containers, &[Build, Checks, Guests, Containers], |repo| {
-            tests(repo, "containers")
-        }),
+        step(
+            "containers",
+            Lane::Containers,
+            &[Build, Checks, Guests, Images, Containers],
+            |repo| tests(repo, "containers"),
+        ),
         step("inspect", Lane::Inspect, &[Build, Guests, Python, Containers], python::inspect),
         step("proof", Lane::Proof, &[Build, Guests, Python, Containers, Proof], proof::lane),
         step("fleet", Lane::Fleet, &[Build, Checks, Guests, Fleet], fleet::lane),

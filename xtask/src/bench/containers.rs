@@ -65,7 +65,7 @@ pub(super) fn measure(bench: &Bench<'_>) -> Result<Target> {
     println!("| `podman run -d` | {bridged:.2} |");
     println!("| `podman run -d --network none` | {unplugged:.2} |");
     let measure = format!("Time for {CONTAINERS} containers over bare `podman run -d`");
-    Ok(Target::new(measure, ours / bridged, Bound::AtMost(1.25)))
+    Ok(Target::new(measure, ours / bridged, Bound::AtMost(1.0)))
 }
 
 fn prepare(folder: &Path) -> Result<()> {

@@ -170,6 +170,8 @@ pub(crate) const PREREQUISITES: &[Prerequisite] = &[
     row(Containers, "runs containers",                  Program("podman"),                               Apt("podman"),                     Full("podman")),
     row(Containers, "podman's runtime",                 Program("runc"),                                 Apt("runc"),                       Full("runc")),
     row(Containers, "podman's other runtime",           Program("crun"),                                 Apt("crun"),                       Full("crun")),
+    row(Containers, "builds test images",               Program("buildah"),                              Apt("buildah"),                    Absent),
+    row(Containers, "converts test images",             Program("skopeo"),                               Apt("skopeo"),                     Absent),
     row(Proof,  "opens the pages",                  Program("chromium"),                             Apt("chromium"),                   Full("chromium")),
     row(Proof,  "reads captures",                   Program("tcpdump"),                              Apt("tcpdump"),                    Full("tcpdump")),
     row(History, "reads the release's sources",     Program("git"),                                  Apt("git"),                        Host),

@@ -47,6 +47,10 @@ pub(crate) fn rootfs(lab: &User, name: &str) -> PathBuf {
     lab.path(name)
 }
 
+/// A change that gives the system all of busybox's programs.
+pub(super) const ALL_PROGRAMS: &str =
+    "for it in $(bin/busybox --list); do [ -e bin/$it ] || ln -s busybox bin/$it; done";
+
 /// Adds the image `name`: that system, after the shell script `changes` has run in its root, with these settings.
 pub(super) fn add_changed(lab: &Lab, name: &str, changes: &str, settings: Value) {
     let layer = format!("{name}.layer.tar");
@@ -55,9 +59,15 @@ pub(super) fn add_changed(lab: &Lab, name: &str, changes: &str, settings: Value)
     assert!(
         Command::new("sh").args(["-ec", changes]).current_dir(&root).status().unwrap().success()
     );
+    pack(&root, &lab.path(&layer));
+    add(lab, name, &lab.path(&layer), settings);
+}
+
+/// Adds the image `name`, which has this one layer and these settings.
+pub(super) fn add(lab: &Lab, name: &str, layer: &Path, settings: Value) {
     let folder = lab.path(&format!("{name}.saved"));
     fs::create_dir(&folder).unwrap();
-    pack(&root, &folder.join("layer.tar"));
+    fs::copy(layer, folder.join("layer.tar")).unwrap();
     let layers = json!({"type": "layers", "diff_ids": [Digest::of(fs::read(folder.join("layer.tar")).unwrap())]});
     let mut config = json!({"architecture": "amd64", "os": "linux", "rootfs": layers});
     config["config"] = settings;

@@ -15,7 +15,7 @@ for folder in /run /var/lib /dev/shm; do mount -t tmpfs none $folder; done
 export CONTAINERS_CONF=$PWD/containers.conf
 exec podman --root "$PWD/root" --runroot /run/podman system service --time 0 "unix://$PWD/engine.sock"
 "#;
-const SETTINGS: &str = r#"
+pub(super) const SETTINGS: &str = r#"
 [containers]
 default_ulimits = []
 [network]
@@ -31,12 +31,16 @@ struct Engine(Child);
 impl Drop for Engine {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
-        // Only an empty group can be removed, so one that another podman is using stays.
-        for hierarchy in fs::read_dir("/sys/fs/cgroup").unwrap().flatten().map(|it| it.path()) {
-            for root in [&hierarchy, Path::new("/sys/fs/cgroup")] {
-                let _ = fs::remove_dir(root.join("libpod_parent/conmon"));
-                let _ = fs::remove_dir(root.join("libpod_parent"));
-            }
+        remove_podmans_groups();
+    }
+}
+
+/// Only an empty group can be removed, so one that another podman is using stays.
+pub(super) fn remove_podmans_groups() {
+    for hierarchy in fs::read_dir("/sys/fs/cgroup").unwrap().flatten().map(|it| it.path()) {
+        for root in [&hierarchy, Path::new("/sys/fs/cgroup")] {
+            let _ = fs::remove_dir(root.join("libpod_parent/conmon"));
+            let _ = fs::remove_dir(root.join("libpod_parent"));
         }
     }
 }

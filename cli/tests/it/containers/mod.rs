@@ -3,12 +3,15 @@
 pub(crate) mod archives;
 mod changes;
 mod checkpoints;
+mod docker;
 mod drift;
 mod edits;
 mod engines;
+mod failures;
 mod lab;
 mod names;
 mod privacy;
+mod services;
 mod sources;
 mod volumes;
 

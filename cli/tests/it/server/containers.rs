@@ -1,5 +1,7 @@
 //! Who gets into a machine through a server, and for how long.
 
+mod hostile;
+
 use std::fs::{self, File};
 use std::io::{Seek, Write};
 use std::process::Stdio;
