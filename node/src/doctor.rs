@@ -97,7 +97,9 @@ fn numbers(version: &str) -> Vec<u32> {
 pub fn shared_table(subject: &str, setting: &str, advised: u64) -> Finding {
     let text = std::fs::read_to_string(Path::new("/proc/sys").join(setting.replace('.', "/")));
     let found = match text.ok().and_then(|text| text.trim().parse::<u64>().ok()) {
-        Some(size) if size >= advised => Ok(format!("{size} entries, shared with the host")),
+        Some(size) if size >= advised => {
+            Ok(format!("{size} entries ({setting}), shared with the host"))
+        }
         size => {
             let size = size.map_or("of unknown size".to_owned(), |it| format!("only {it} entries"));
             let problem =

@@ -266,7 +266,9 @@ impl Store for SqlStore {
 
     async fn settled(&self, range: &RangeName) -> Result<(), StoreError> {
         let update = query("UPDATE ranges SET unsettled = NULL WHERE name = $1");
-        self.change("record the clean-up", range, Ok(update.bind(range))).await
+        self.change("record the clean-up", range, Ok(update.bind(range))).await?;
+        self.sqlite_folder().into_iter().for_each(reserve::keep);
+        Ok(())
     }
 
     async fn enter(&self, range: &RangeName) -> Result<(), StoreError> {

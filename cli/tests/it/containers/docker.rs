@@ -50,14 +50,16 @@ fn probed(user: &str) -> [BTreeMap<String, String>; 2] {
         "Volumes": {"/var/own": {}},
     });
     archives::add_changed(&lab, "app", &changes, settings);
-    let plain =
-        with_tools(&lab, "podman load -qi app.tar; podman run --rm --network none -m 256m app:1");
+    let plain = with_tools(
+        &lab,
+        "podman load -qi app.tar >&2; podman run --rm --network none -m 256m app:1",
+    );
     lab.write("s.yaml", ONE);
     lab.ok("apply s.yaml");
     let log = || lab.ok("logs lab box").stdout;
     eventually("the probe has ended", || log().contains("end: reached"));
     let found = [findings(&plain), findings(&log())];
-    assert!(found.iter().all(|it| it.len() > 50), "{found:#?}");
+    assert!(found[0].len() > 50 && found[0].keys().eq(found[1].keys()), "{found:#?}");
     found
 }
 
@@ -159,7 +161,7 @@ fn a_stop_sends_the_images_signal_and_waits_and_the_log_keeps_whole_lines() {
 
     // Its name does not match process 1, which would take the signal for a reboot.
     let job = lab.sh("lab box", "sleep 777 >/dev/null 2>&1 & echo $!");
-    lab.sh("lab box", "pkill -f 'echo [p]ieces'");
+    lab.sh("lab box", "kill $(grep -l 'echo [p]ieces' /proc/[0-9]*/cmdline | cut -d/ -f3)");
     eventually("it has ended", || lab.ok("logs lab box").stdout.contains("has ended"));
     lab.sh("lab box", &format!("kill -0 {job}"));
 }

@@ -80,13 +80,13 @@ fn the_agent_outlives_a_lack_of_memory_and_says_so() {
     let lab = Lab::new();
     lab.write("s.yaml", BARE);
     lab.ok("apply s.yaml");
-    let agent = || lab.sh("lab box", "pgrep -f '[s]erve-stdin'");
+    let agent = || lab.sh("lab box", "grep -l '[s]erve-stdin' /proc/[0-9]*/cmdline");
     let first = agent();
     lab.shell("lab box", "tail /dev/zero").exits(137).tells("ran out of memory");
     assert_eq!(lab.shell("lab box", "kill -9 $$").exits(137).stderr, "");
     // Each is smaller than the agent.
     lab.shell("lab box", "for i in $(seq 900); do sleep 3 & done; wait");
-    eventually("they have ended", || lab.shell("lab box", "pgrep sleep").status == Some(1));
+    eventually("they have ended", || lab.shell("lab box", "pidof sleep").status == Some(1));
     assert_eq!(agent(), first);
 }
 

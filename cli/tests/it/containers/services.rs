@@ -28,7 +28,7 @@ fn debian(lab: &Lab) -> PathBuf {
         {
             build.arg(format!("--dpkgopt=path-exclude={unused}"));
         }
-        build.arg(format!("--include={PACKAGES}"));
+        build.arg("--skip=cleanup/run").arg(format!("--include={PACKAGES}"));
         build.arg(r#"--customize-hook=chroot "$1" sh -eu <recipe.sh"#).arg("bookworm").arg(&draft);
         Ran::from(build.current_dir(lab.path("")).output().unwrap()).exits(0);
         fs::rename(draft, &built).unwrap();

@@ -5,7 +5,7 @@ ln -sf /dev/stderr /var/log/nginx/error.log
 sed -i 's|^pid .*|pid /var/lib/nginx/nginx.pid;|; /^user /d; s|^worker_processes .*|worker_processes 2;|' /etc/nginx/nginx.conf
 chown -R www-data: /var/lib/nginx /var/www/html
 
-install -d -o postgres -g postgres -m 700 /var/lib/postgresql/data
+install -d -o postgres -g postgres -m 700 /var/lib/postgresql/data /run/postgresql
 cat >/usr/local/bin/start-postgres <<'START'
 #!/bin/sh -e
 if [ ! -e "$PGDATA/PG_VERSION" ]; then

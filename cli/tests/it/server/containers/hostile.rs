@@ -112,7 +112,7 @@ fn whatever_root_does_at_random_harms_no_neighbour_and_blocks_no_reset() {
             commit(&served, place, &format!("{DEEP}; cat /dev/zero >>full; sync -f ."));
         }
         served
-            .run("exec den box -- dd if=/dev/zero of=/data/more count=99")
+            .run("exec den box -- dd if=/dev/zero of=/data/more bs=1M count=99")
             .exits(1)
             .tells("No space");
         assert!(free_mib(user) > room * 2 / 5, "{} of {room} MiB are left", free_mib(user));
