@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use bollard::models::ContainerInspectResponse;
 use plumbline_contracts::InstanceName;
 use plumbline_contracts::observed::PowerState;
-use plumbline_node::{Machine, native_name};
+use plumbline_node::{Machine, files, native_name};
 use plumbline_projection::Instance;
 
 use super::ids::IdBlock;
@@ -33,6 +33,13 @@ pub(super) struct ImageVolume {
     pub(super) place: String,
     /// Its folder, as the engine sees it.
     pub(super) source: PathBuf,
+}
+
+impl ImageVolume {
+    /// The name of its folder on a container's disk.
+    pub(super) fn folder_name(&self) -> String {
+        files::hash_parts([&self.place])
+    }
 }
 
 /// A container, as the engine has it.

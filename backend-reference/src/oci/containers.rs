@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::config::OciConfig;
 use super::container::{self, Container};
 use super::engine::Engine;
+use super::first_contents::is_lost;
 use super::ids::IdBlock;
 use super::loader::{self, Loader};
 use super::range::{Mark, Range, Record, SOCKET};
@@ -87,7 +88,8 @@ impl Containers {
         };
         let image = layer.unwrap_or_else(|| base.reference());
         for volume in instance.node.mounts().map(|mount| mount.volume.clone()) {
-            let is_new = !startup.found.iter().any(|it| has_volume(it, &self.range, &volume));
+            let is_new = is_lost(startup.plan, &volume)
+                || !startup.found.iter().any(|it| has_volume(it, &self.range, &volume));
             self.blocking(move |engine, range| {
                 if takes_disks && is_new {
                     storage::bound_volume(range, &volume, size_mib)?;
@@ -170,6 +172,9 @@ impl Containers {
         }
         let nics = instance.nics.clone();
         self.blocking(move |engine, range| {
+            if let Some(disk) = storage::disk_of(range, &started) {
+                storage::own_new_volumes(engine, &disk, &started)?;
+            }
             let namespace = engine.network_namespace(started.pid);
             effect("plug a container in", || {
                 links::plug_in(&range.fabric(), &namespace, started.pid, ids, &nics)

@@ -7,9 +7,10 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use nix::mount::{MsFlags, mount};
 use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
 use plumbline_fabric::subprocess::{Process, Program};
-use plumbline_node::daemon::{Daemon, RANGES, Sandbox};
+use plumbline_node::daemon::{Daemon, RANGES, Sandbox, cover};
 use plumbline_node::{Context, Result, files};
 
 use super::range::LAYOUT;
@@ -66,6 +67,7 @@ impl EmbeddedPodman {
         self.daemon.ensure(|| {
             let settings = PodmanSettings::new(&storage, Path::new(STORAGE), Path::new("/run"))?;
             let set_up = move || {
+                show_new_devices()?;
                 let scratch = Path::new("/run/storage/scratch");
                 files::optional(fs::remove_dir_all(scratch)).at("empty", scratch)?;
                 files::create_dir(scratch)?;
@@ -75,7 +77,7 @@ impl EmbeddedPodman {
                 script: SCRIPT,
                 arguments: vec![PODMAN.real_path()?],
                 unmounted: &[],
-                covered: &["/dev/shm", "/var/lib", "/var/cache"],
+                covered: &["/var/lib", "/var/cache"],
                 makes_user_namespaces: true,
                 shared: vec![(storage, STORAGE), (volumes, VOLUMES)],
                 set_up: Box::new(set_up),
@@ -113,6 +115,13 @@ impl EmbeddedPodman {
 
 pub(super) fn socket(service: &Process) -> PathBuf {
     service.path(SOCKET)
+}
+
+/// Where plumbline runs in a container itself, /dev is a copy, in which new loop devices do not appear.
+fn show_new_devices() -> Result<()> {
+    // A host that forbids this may have enough of them all the same.
+    let _ = mount(Some("devtmpfs"), "/dev", Some("devtmpfs"), MsFlags::MS_NOSUID, None::<&str>);
+    if Path::new("/dev/shm").is_dir() { cover("/dev/shm") } else { Ok(()) }
 }
 
 /// Whether layers in this folder can be overlays. They cannot in a folder that is on an overlay itself.

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use bollard::models::ContainerCreateBody;
-use plumbline_admission::{Check, Verdict};
+use plumbline_admission::{AdmittedPlan, Verdict};
+use plumbline_contracts::Address;
 use plumbline_guest::NEW_VOLUME_MODE;
 use plumbline_node::{Error, Machine, Result, Startup, blocking, files};
 use plumbline_projection::{Blueprint, Mount};
@@ -33,16 +34,19 @@ fn may_fill(mount: &Mount, blueprint: &Blueprint) -> bool {
     !mount.read_only || !all.any(|other| other.volume == mount.volume && !other.read_only)
 }
 
+/// Whether the plan makes `volume` anew because it has gone.
+pub(super) fn is_lost(plan: &AdmittedPlan, volume: &Address) -> bool {
+    plan.repairs().iter().any(|it| it.verdict == Verdict::Diverged && it.address == *volume)
+}
+
 impl Containers {
     /// Whether a volume of the instance has been lost and made anew. Only a new container gets it filled and mounted.
     pub(super) fn has_lost_a_volume(&self, startup: &Startup<'_, Self>) -> bool {
         let instance = startup.instance;
         instance.node.mounts().any(|mount| {
-            let is_it =
-                |check: &Check| check.verdict == Verdict::Diverged && check.address == mount.volume;
             let is_bare = is_new(&self.range.volumes.content(&mount.volume))
                 && !storage::volume_disk(&self.range, &mount.volume).exists();
-            startup.plan.repairs().iter().any(is_it)
+            is_lost(startup.plan, &mount.volume)
                 || is_bare && may_fill(mount, startup.plan.blueprint())
         })
     }

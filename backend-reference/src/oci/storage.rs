@@ -1,7 +1,7 @@
 //! Which of a container's folders lie on [disks](Disk): its layer with its image's volumes, and the range's volumes.
 //! Everything here blocks.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, chown, symlink};
 use std::path::{Path, PathBuf};
@@ -17,6 +17,8 @@ use super::first_contents::{is_new, make_volume};
 use super::range::Range;
 
 const LAYER: &str = "disk-";
+/// Ends the name of a file that says that the folder beside it has not been started with yet.
+const NEW: &str = "new";
 
 /// The disk that the instance's container of this generation was made with. Later ones may take it over.
 pub(super) fn layer_disk(range: &Range, instance: &InstanceName, generation: u64) -> Disk {
@@ -59,10 +61,25 @@ pub(super) fn attach(
     redirect(engine, &upper.with_file_name("work"), &root.join("work"))?;
     let mut folders = vec![(upper, root.join("upper"))];
     for volume in &container.image_volumes {
-        folders.push((&volume.source, root.join(files::hash_parts([&volume.place]))));
+        folders.push((&volume.source, root.join(volume.folder_name())));
     }
     folders.iter().try_for_each(|(folder, target)| redirect(engine, folder, target))?;
     Ok(folders.iter().map(|(_, target)| engine.through(target)).collect())
+}
+
+/// Gives each new volume of a started container's image its owner, which podman has given to the link instead.
+pub(super) fn own_new_volumes(engine: &Engine, disk: &Disk, container: &Container) -> Result<()> {
+    for volume in &container.image_volumes {
+        let folder = engine.through(&engine.view(&disk.0)).join(volume.folder_name());
+        let mark = folder.with_extension(NEW);
+        if mark.exists() {
+            let link = engine.through(&volume.source);
+            let owner = link.symlink_metadata().at("inspect", &link)?;
+            chown(&folder, Some(owner.uid()), Some(owner.gid())).at("set the owner of", &folder)?;
+            fs::remove_file(&mark).at("remove", &mark)?;
+        }
+    }
+    Ok(())
 }
 
 /// Makes the engine's empty `folder` a link to `target`, which takes its owner and mode if it is new.
@@ -78,6 +95,7 @@ fn redirect(engine: &Engine, folder: &Path, target: &Path) -> Result<()> {
         files::create_dir(&draft)?;
         chown(&draft, Some(old.uid()), Some(old.gid())).at("set the owner of", &draft)?;
         files::set_mode(&draft, old.mode())?;
+        File::create(home.with_extension(NEW)).at("write beside", &home)?;
         fs::rename(&draft, &home).at("rename", &draft)?;
     }
     files::optional(fs::remove_dir_all(&link)).at("remove", &link)?;

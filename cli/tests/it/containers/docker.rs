@@ -28,7 +28,8 @@ fn with_tools(lab: &Lab, script: &str) -> String {
 }
 
 fn findings(printed: &str) -> BTreeMap<String, String> {
-    let lines = printed.lines().filter_map(|line| line.split_once(": "));
+    let lines = printed.lines().filter(|line| !line.starts_with("plumbline-agent"));
+    let lines = lines.filter_map(|line| line.split_once(": "));
     lines.map(|(subject, finding)| (subject.to_owned(), finding.to_owned())).collect()
 }
 

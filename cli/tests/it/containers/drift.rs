@@ -143,7 +143,7 @@ persistent_volumes:
     );
     lab.ok("apply s.yaml");
     fs::remove_dir_all(lab.state().join("oci/volumes/d")).unwrap();
-    lab.run("verify d").exits(1).prints("pc mount /tmp");
+    lab.run("verify d").exits(1).prints("volume data volume DIVERGED");
     lab.ok("apply s.yaml --yes");
     assert_eq!(lab.sh("d pc", "busybox stat -c %a /tmp; echo ID=other >/etc/os-release"), "1777");
     let report = lab.run("verify d").exits(1).prints("pc OS").tells("plumbline replace");

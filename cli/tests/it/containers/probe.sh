@@ -53,5 +53,5 @@ say 'forwarding' cat /proc/sys/net/ipv4/ip_forward
 can 'sets a sysctl' 'echo 1 >/proc/sys/net/ipv4/ip_forward'
 can 'sets its name' 'hostname other'
 can 'mounts' 'mount -t tmpfs none /tmp'
-can 'makes a device' 'mknod /tmp/null c 1 3'
+can 'making devices' 'mknod /tmp/null c 1 3'
 echo 'end: reached'
