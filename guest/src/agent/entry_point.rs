@@ -49,8 +49,7 @@ impl Entry {
         let (user, groups) = Users::as_an_image_states(&self.user)?;
         let mut command = process::command(program);
         command.args(arguments).envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        // The engine has set root's.
-        if user.uid != 0 && std::env::var_os("HOME").is_none_or(|home| home == "/root") {
+        if user.uid != 0 && container::image_home().is_none() {
             command.env("HOME", &user.home);
         }
         // As a runtime does, so that it can open them again as /dev/stdout and /dev/stderr.
