@@ -7,7 +7,7 @@ use plumbline_contracts::observed::{FileKind, Observations};
 use plumbline_contracts::{
     Action, Address, Concern, GuestPath, InstanceName, Operation, Secrets, Strength,
 };
-use plumbline_projection::{Body, File, Impact, Instance, Nic, Placement, Volume};
+use plumbline_projection::{Body, Boot, File, Impact, Instance, Nic, Placement, Volume};
 
 use super::{AdmittedPlan, Edit};
 use crate::{Check, CheckResults, Subject, Verdict};
@@ -34,6 +34,8 @@ impl AdmittedPlan {
                 {
                     if is_setting(check) {
                         self.repairs.spared_settings.insert(name.clone());
+                        // The first release's agent leaves the settings only together with the stand-ins.
+                        self.spare(name, self.unchanged_appliance(name));
                     } else {
                         self.spare(name, [check.address.clone()]);
                     }
@@ -45,6 +47,15 @@ impl AdmittedPlan {
             self.spare_connections(drift);
         }
         self
+    }
+
+    /// The node's address, if `name` is an appliance that keeps running with the same services.
+    fn unchanged_appliance(&self, name: &InstanceName) -> Option<Address> {
+        let before = &self.previous.instances.get(name)?.node;
+        let after = &self.blueprint.instances.get(name)?.node;
+        let keeps_running = self.impacts.get(name).is_none_or(|&it| it < Impact::Restart);
+        let is_same = after.boot == Boot::Appliance && before.services == after.services;
+        if keeps_running && is_same { Some(after.address.clone()) } else { None }
     }
 
     /// Whether the plan changes what `check` is about, given the `changed` resources.

@@ -69,7 +69,7 @@ fn carry_out(
     for volume in volumes_in_order(plan, &leave.volumes) {
         pass.state.mounts.insert(volume.path.clone());
         pass.state.save()?;
-        volumes::ensure(volume, DEVICE_WAIT, &mut pass.changes)?;
+        volumes::ensure_while_running(volume, DEVICE_WAIT, &mut pass.changes)?;
     }
     // Before an account's home is made, and filled.
     let inherited = placements(&plan.steps).filter(|it| leave.inherited.contains(&it.path));
@@ -125,7 +125,11 @@ fn join_network(
     // First, because too small an MTU turns IPv6 off.
     mtus.iter().try_for_each(|&(mac, mtu)| network::set_mtu(mac, mtu, changes))?;
     network::configure(&plan.nics, &earlier.nics, DEVICE_WAIT, changes)?;
-    write_settings(plan, earlier, |_| true, changes)
+    write_settings(plan, earlier, |path| path != network::RESOLVER_FILE, changes)?;
+    // Last, so that it is not blamed for what else kept a name from resolving.
+    let is_due =
+        |path: &str| path == network::RESOLVER_FILE && !network::resolver_serves(plan, earlier);
+    write_settings(plan, earlier, is_due, changes)
 }
 
 /// Changes only the routes and the names that follow from the rest of the range, and undoes nobody's work.

@@ -3,17 +3,18 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::AT_FDCWD;
 use nix::sys::stat::{Mode, SFlag, UtimensatFlags, mknod, utimensat};
 use nix::sys::time::TimeSpec;
-use rustix::fs::{XattrFlags, getxattr, lgetxattr, llistxattr, lsetxattr};
+use rustix::fs::{OFlags, XattrFlags, getxattr, lgetxattr, llistxattr, lsetxattr, open};
 use rustix::io::Errno;
 
 use crate::disk::{self, Access};
-use crate::failure::{Context, Result};
+use crate::failure::{Context, Failure, Result};
 use crate::users::Users;
 use crate::wire::NEW_VOLUME_MODE;
 
@@ -93,14 +94,17 @@ fn copy_contents(folder: &Path, volume: &Path) -> Result<BTreeSet<u32>> {
     let mut waiting = vec![(folder.to_owned(), volume.to_owned())];
     let mut made = Vec::new();
     while let Some((source, target)) = waiting.pop() {
-        for entry in fs::read_dir(source)? {
+        for entry in unless_gone(&source, fs::read_dir(&source))?.into_iter().flatten() {
             let entry = entry?;
-            let found = entry.metadata()?;
+            let Some(found) = disk::inspect(&entry.path())? else { continue };
             owners.extend([found.uid(), found.gid()]);
             let copy = target.join(entry.file_name());
             match disk::inspect(&copy)? {
                 None if found.is_dir() => fs::create_dir(&copy).context(copy.display())?,
-                None => copier.copy(&entry.path(), &found, &copy).context(copy.display())?,
+                None => {
+                    let copied = copier.copy(&entry.path(), &found, &copy);
+                    unless_gone(&entry.path(), copied).context(copy.display())?;
+                }
                 Some(there) if there.is_dir() => {}
                 Some(_) => continue,
             }
@@ -112,9 +116,31 @@ fn copy_contents(folder: &Path, volume: &Path) -> Result<BTreeSet<u32>> {
     }
     // Last, because filling a folder changes its time.
     for (source, found, copy) in made {
-        copy_attributes(&source, &found, &copy).context(copy.display())?;
+        unless_gone(&source, copy_attributes(&source, &found, &copy)).context(copy.display())?;
     }
+    let _ = fs::remove_file(copier.draft);
     Ok(owners)
+}
+
+/// It is no failure that `source` has vanished meanwhile.
+fn unless_gone<T>(
+    source: &Path,
+    result: std::result::Result<T, impl Into<Failure>>,
+) -> Result<Option<T>> {
+    match result {
+        Err(_) if disk::inspect(source)?.is_none() => Ok(None),
+        result => result.map(Some).map_err(Into::into),
+    }
+}
+
+/// Whoever shares the volume could put a link at `path`, which is not followed.
+fn set_own_mode(path: &Path, mode: u32) -> Result {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let file = File::from(open(path, flags, rustix::fs::Mode::empty())?);
+    if file.metadata()?.is_symlink() {
+        return Err(Failure("a link has taken its place".into()));
+    }
+    disk::set_mode(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref(), mode)
 }
 
 struct Copier {
@@ -155,7 +181,7 @@ fn copy_attributes(source: &Path, found: &Metadata, copy: &Path) -> Result {
     let Access { uid, gid, mode } = Access::of(found);
     lchown(copy, Some(uid), Some(gid))?;
     if !found.is_symlink() {
-        disk::set_mode(copy, mode)?;
+        set_own_mode(copy, mode)?;
     }
     // After the owner, a change of which clears capabilities.
     let mut buffer = vec![0; ATTRIBUTE_BYTES];

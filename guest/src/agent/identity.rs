@@ -2,9 +2,9 @@
 //! account was set up.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::fs::{self, Permissions};
 use std::io::ErrorKind;
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use crate::disk;
@@ -25,6 +25,7 @@ fn of(name: &str, users: &Users) -> Option<Identity> {
         groups: groups.filter_map(|it| Some((it.clone(), users.group.id_of(&it)?))).collect(),
         shared_with: others.map(|(other, _)| other.to_owned()).collect(),
         home_owner: folder_owner(&user.home),
+        home_mode: fs::metadata(&user.home).ok().map(|found| disk::Access::of(&found).mode),
         home: user.home,
     })
 }
@@ -95,12 +96,25 @@ pub(crate) fn restore_home(user: &User, pass: &mut Pass) -> Result {
         return Ok(());
     }
     if disk::inspect(home)?.is_some_and(|found| !found.is_dir()) {
-        fs::remove_file(home).context(&user.home)?;
+        let aside = move_aside(home).context(&user.home)?;
+        pass.changes.push(format!("moved {} to {}", user.home, aside.display()));
     }
-    fs::create_dir_all(home).context(&user.home)?;
+    if !home.exists() {
+        fs::create_dir_all(home).context(&user.home)?;
+        let mode = Permissions::from_mode(given.home_mode.unwrap_or(0o700));
+        disk::open_folder(home)?.set_permissions(mode).context(&user.home)?;
+    }
     give(home, owner, if is_its_own { Some(user.gid) } else { None })?;
     pass.changes.push(format!("gave the account {} its home back", user.name));
     Ok(())
+}
+
+/// Returns its new name, which nothing had.
+fn move_aside(path: &Path) -> Result<PathBuf> {
+    let mut names = (1..=u32::MAX).map(|count| path.with_added_extension(format!("moved-{count}")));
+    let aside = names.find(|it| it.symlink_metadata().is_err()).context("no name is free")?;
+    fs::rename(path, &aside)?;
+    Ok(aside)
 }
 
 /// Volumes are mounted before accounts are made. So a home is root's if it is a volume, or was made only to hold

@@ -8,7 +8,7 @@ use crate::failure::{Context, Failure, Result};
 use crate::{machine_id, managers, process, selinux, state};
 
 const PROGRAM: &str = "/usr/local/sbin/plumbline-agent";
-const SERVICE: &str = "plumbline-agent.service";
+pub(crate) const SERVICE: &str = "plumbline-agent.service";
 
 /// It starts once cloud-init has made the host keys and set up the package sources. Daemons that
 /// commands leave behind are in its control group, and must outlive a restart of it.

@@ -12,6 +12,7 @@ mod episode;
 mod exec;
 mod failure;
 mod first_contents;
+mod holders;
 mod hosts;
 mod identity;
 mod ids;

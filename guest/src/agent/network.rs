@@ -8,10 +8,10 @@ use nix::unistd::{gethostname, sethostname};
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Result};
-use crate::hosts;
 use crate::netlink::{Address, Link, Netlink};
 use crate::routes::Routing;
 use crate::wire::{Nic, Plan, Prefix};
+use crate::{hosts, names};
 
 pub(crate) const HOSTNAME_FILE: &str = "/etc/hostname";
 pub(crate) const RESOLVER_FILE: &str = "/etc/resolv.conf";
@@ -26,6 +26,22 @@ pub(crate) fn set_hostname(name: &str, changes: &mut Vec<String>) -> Result {
 
 pub(crate) fn record_hostname(name: &str, changes: &mut Vec<String>) -> Result {
     write_setting(HOSTNAME_FILE, &format!("{name}\n"), changes)
+}
+
+/// Whether somebody has edited the file without harm: it names the planned servers, and all names resolve as planned.
+pub(crate) fn resolver_serves(plan: &Plan, earlier: &Plan) -> bool {
+    let ours = resolver(plan);
+    let found = disk::text(RESOLVER_FILE).unwrap_or_default();
+    let mut servers = ours.lines().filter(|line| line.starts_with("nameserver"));
+    let has_servers = servers.all(|server| found.lines().any(|line| line == server));
+    if found == ours || ours != resolver(earlier) || !has_servers {
+        return false;
+    }
+    names::look_up(plan.peers.keys().cloned().collect()).is_ok_and(|answers| {
+        answers.iter().all(|(name, found)| {
+            !found.is_empty() && found.iter().all(|it| plan.peers[name].contains(it))
+        })
+    })
 }
 
 /// A change of NICs keeps the lines that somebody has added to those of the `earlier` one. A repair keeps none.

@@ -20,14 +20,26 @@ pub(crate) fn claim<'a>(planned: impl Iterator<Item = &'a Placement>, state: &mu
             continue;
         }
         let before = set_aside(placement).context(&placement.path)?;
-        let is_kept =
-            matches!(before, Before::Folder(_)) && !state.parents.contains(&placement.path);
+        let is_kept = match before {
+            Before::Folder(found) => {
+                !state.parents.contains(&placement.path)
+                    && !was_placed(placement, found, &state.wanted)
+            }
+            _ => false,
+        };
         state.paths.insert(placement.path.clone(), Claim { before, size: 0, is_kept });
         let parents = Path::new(&placement.path).ancestors().skip(1);
         let absent = parents.take_while(|parent| !parent.exists());
         state.parents.extend(absent.map(|parent| parent.to_string_lossy().into_owned()));
     }
     state.save()
+}
+
+/// A volume outlives the state, so a folder on one that is just as planned counts as placed.
+fn was_placed(placement: &Placement, found: Access, plan: &Plan) -> bool {
+    let mut above = Path::new(&placement.path).ancestors().skip(1);
+    above.any(|folder| plan.volumes.iter().any(|volume| folder == Path::new(&volume.path)))
+        && access(placement).is_ok_and(|(planned, _)| planned == found)
 }
 
 /// Whether something else than what is planned stands at its path.
@@ -134,7 +146,7 @@ fn make_parents(path: &Path, home: &Path, access: Access) -> Result {
 }
 
 /// A user's link in place of a folder would have root write, or delete, wherever it points.
-fn check_way(path: &Path) -> Result {
+pub(crate) fn check_way(path: &Path) -> Result {
     for folder in path.ancestors().skip(1) {
         if disk::inspect(folder)?.is_some_and(|found| found.is_symlink() && found.uid() != 0) {
             return Err(Failure(format!("{} is a user's link; remove it", folder.display())));

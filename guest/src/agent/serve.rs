@@ -18,8 +18,8 @@ use crate::line::{self, Caller, Handler, Input, Medium};
 use crate::wire::frame::{CHUNK, Kind};
 use crate::wire::{PORTS, Reply, Request, port_name, tree};
 use crate::{
-    container, converge, disk, entry_point, episode, exec, init, observe, probe, process, state,
-    sys,
+    container, converge, disk, entry_point, episode, exec, init, observe, paths, probe, process,
+    selinux, state, sys,
 };
 
 /// The commands with which a container's process 1 starts the server.
@@ -166,11 +166,19 @@ fn carry_out(request: Request, caller: &Caller, mut input: Input) -> Result<Repl
 }
 
 fn copy_in(source: &str, destination: &str, input: impl Read) -> Result<Reply> {
-    let landing = tree::landing(source.as_ref(), destination.as_ref())?;
+    let destination = Path::new(destination);
+    // A folder is itself on the way to what lands in it.
+    let inside = destination.join("*");
+    paths::check_way(if destination.is_dir() { &inside } else { destination })?;
+    let landing = tree::landing(source.as_ref(), destination)?;
+    let is_new = disk::inspect(&landing)?.is_none();
     let mut input = BufReader::with_capacity(CHUNK, input);
     let copied = tree::unpack(&mut input, &landing, tree::Sender::Host)?;
     // Only a folder is opened: a pipe would wait for a writer.
     let landed = fs::canonicalize(&landing).unwrap_or(landing);
+    if is_new {
+        selinux::relabel_tree(&landed)?;
+    }
     if let Some(folder) = landed.ancestors().find(|it| it.is_dir()) {
         disk::flush_all(&File::open(folder)?)?;
     }

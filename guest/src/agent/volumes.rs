@@ -14,7 +14,7 @@ use crate::failure::{Context, Result, log};
 use crate::process::{self, command, run};
 use crate::state::Pass;
 use crate::wire::{NEW_VOLUME_MODE, Plan, ROOT_DISK_SERIAL, Volume};
-use crate::{container, disk, first_contents, selinux};
+use crate::{container, disk, first_contents, holders, selinux};
 
 /// Every filesystem and partition table leaves a mark within this much of a disk's start.
 const SIGNATURE_AREA: u64 = 1024 * 1024;
@@ -115,6 +115,18 @@ pub(crate) fn find_disk(wanted: &str, wait: Duration) -> Result<PathBuf> {
 fn mounted_at(path: &str) -> Result<Option<Volume>> {
     let Ok(real) = fs::canonicalize(path) else { return Ok(None) };
     Ok(mounted()?.into_iter().find(|volume| real == Path::new(&volume.path)))
+}
+
+/// Like [`ensure`], on a machine whose programs may be using the folder.
+pub(crate) fn ensure_while_running(
+    volume: &Volume,
+    wait: Duration,
+    changes: &mut Vec<String>,
+) -> Result {
+    if mounted_at(&volume.path)?.is_some() {
+        return ensure(volume, wait, changes);
+    }
+    holders::without(Path::new(&volume.path), || ensure(volume, wait, changes))
 }
 
 pub(crate) fn ensure(volume: &Volume, wait: Duration, changes: &mut Vec<String>) -> Result {

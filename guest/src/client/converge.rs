@@ -16,6 +16,7 @@ use super::call::{Limit, OUT_OF_TURN};
 use super::transport::Length;
 use crate::Error;
 use crate::error::tame;
+use crate::tree::Format;
 use crate::wire::{self, Leave, Plan, Prefix, Reply, Request, Step, Transport};
 
 /// Installing packages on an emulated processor is slow.
@@ -87,6 +88,10 @@ impl Agent {
         let Draft { plan, mut leave, bodies } =
             self.draft(instance, materials, &spared.addresses).await?;
         leave.settings = spared.settings;
+        // The first release's agent leaves its settings only together with its stand-ins.
+        if leave.settings && !leave.node && instance.node.boot != Boot::Appliance {
+            leave.node = self.is_of_the_first_release().await?;
+        }
         leave.after_start = spared.after_start;
         leave.inherited = spared.inherited.iter().map(ToString::to_string).collect();
         leave.mtus_but = spared.mtus_but.iter().map(|mac| (mac.0, MTU)).collect();
@@ -162,6 +167,13 @@ impl Agent {
                 instance.node.services.iter().map(stand_in).collect::<Result<_, _>>()?;
         }
         Ok(Draft { plan, leave, bodies })
+    }
+
+    async fn is_of_the_first_release(&self) -> Result<bool, Error> {
+        match self.ask(&Request::Hello, DEADLINE).await? {
+            Reply::Hello { format, .. } => Ok(format == Format::Whole),
+            _ => Err(OUT_OF_TURN),
+        }
     }
 
     async fn salt(&self) -> Result<String, Error> {

@@ -81,6 +81,9 @@ pub(crate) struct Identity {
     pub(crate) home: String,
     /// `None` if no folder is there.
     pub(crate) home_owner: Option<u32>,
+    /// Only for making the home again: a change is no drift.
+    #[serde(default)]
+    pub(crate) home_mode: Option<u32>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]

@@ -180,3 +180,19 @@ async fn no_new_account_or_group_takes_the_id_of_a_file_or_a_process() {
     lab.converge(&node_with("accounts: {x: {username: ann, node: a, groups: [ops]}}")).await;
     assert_eq!(lab.sh("id -u ann; id -G ann").await, "1004\n1004 1005\n");
 }
+
+#[tokio::test]
+async fn a_home_comes_back_with_its_mode_and_what_took_its_place_is_kept() {
+    let lab = Lab::one_node().await;
+    let node = node_with("accounts: {x: {username: ann, node: a}}");
+    lab.sh("mkdir -m 710 /home/ann; chown 1234 /home/ann").await;
+    lab.converge(&node).await;
+    for text in ["one", "two"] {
+        lab.sh(&format!("rm -r /home/ann; echo {text} >/home/ann")).await;
+        lab.converge(&node).await;
+    }
+    assert_eq!(
+        lab.sh("cd /home; stat -c '%U %a' ann; cat ann.moved-*").await,
+        "ann 710\none\ntwo\n"
+    );
+}

@@ -267,3 +267,43 @@ fn a_stream_that_is_cut_anywhere_leaves_nothing() {
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1, "{length}");
     }
 }
+
+#[tokio::test]
+async fn a_users_link_to_a_folder_does_not_lead_a_copy_elsewhere() {
+    let lab = Lab::one_node().await;
+    lab.sh("cd /srv; mkdir -p real/in; ln -s real own; ln -s real inbox; chown -h nobody inbox")
+        .await;
+    for to in ["/srv/inbox", "/srv/inbox/", "/srv/inbox/.", "/srv/inbox/new", "/srv/inbox/in"] {
+        let error = put(&lab, "x", to).await.unwrap_err();
+        assert!(error.to_string().contains("/srv/inbox is a user's link"), "{to}: {error}");
+    }
+    put(&lab, "x", "/srv/own/new").await.unwrap();
+    assert_eq!(lab.sh("find /srv/real -type f").await, "/srv/real/new\n");
+}
+
+#[test]
+fn a_failed_copy_leaves_no_closed_folder_to_a_user() {
+    let folder = TempDir::new().unwrap();
+    chown(folder.path(), Some(7), None).unwrap();
+    let stream = r#"{"Enter":{"name":[],"mode":365}}
+{"Enter":{"name":[97],"mode":0}}
+{"File":{"name":[98],"mode":0,"size":0}}
+"Leave"
+"#;
+    let destination = folder.path().join("copy");
+    let as_a_user = std::thread::spawn(move || {
+        nix::unistd::setfsuid(7.into());
+        tree::unpack(&mut stream.as_bytes(), &destination).unwrap_err()
+    });
+    assert_eq!(as_a_user.join().unwrap().kind(), io::ErrorKind::UnexpectedEof);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn an_endless_hole_is_not_written_to_a_device() {
+    let stream = r#"{"Pieces":{"name":[],"mode":0}}
+{"Hole":18446744073709551615}
+"#;
+    let error = tree::unpack(&mut stream.as_bytes(), "/dev/null".as_ref()).unwrap_err();
+    assert!(error.to_string().contains("GiB of holes"), "{error}");
+}

@@ -202,3 +202,15 @@ async fn new_folders_in_a_home_are_its_owners() {
     lab.converge(&node).await;
     assert_eq!(lab.sh("stat -c %U /home; find /home/ann ! -user ann").await, "root\n");
 }
+
+#[tokio::test]
+async fn no_volume_hides_a_folder_from_a_process_that_uses_it() {
+    let lab = Lab::one_node().await;
+    let node = node_with(
+        "persistent_volumes: {v: {lifecycle: retain, access_mode: read_write_once, \
+         consumers: [{node: a, mount_destination: /srv/db, access_mode: read_write}]}}",
+    );
+    lab.sh("mkdir /srv/db; exec 3>/srv/db/log; sleep 9000 &").await;
+    let error = lab.try_converge(&node, &[]).await.unwrap_err();
+    assert!(error.to_string().contains(") uses /srv/db"), "{error}");
+}

@@ -189,3 +189,17 @@ infrastructure:
         }
     }
 }
+
+#[tokio::test]
+async fn a_repair_keeps_added_resolver_lines_unless_a_name_fails() {
+    let (lab, range) = running().await;
+    let a = &range.instances["a"];
+    let lines =
+        a.lookups.iter().map(|it| format!("echo {} {} >>/etc/hosts;", it.addresses[0], it.name));
+    lab.sh(&lines.collect::<String>()).await;
+    lab.sh("echo options timeout:1 attempts:1 >>/etc/resolv.conf; hostname other").await;
+    assert_eq!(lab.converge(a).await, ["set the host name to a"]);
+    lab.sh(": >/etc/hosts").await;
+    lab.converge(a).await;
+    assert!(!lab.sh("cat /etc/resolv.conf").await.contains("options"));
+}

@@ -95,6 +95,10 @@ impl<'a> Writer<'a> {
         Self { file, holes, reserve, length: 0 }
     }
 
+    pub(super) fn fills_holes(&self) -> bool {
+        self.holes == Holes::Filled
+    }
+
     pub(super) fn write(&mut self, piece: Piece<'_>) -> io::Result<()> {
         let length = match piece {
             Piece::Hole(length) if self.holes == Holes::Filled => {

@@ -15,6 +15,9 @@ use super::room::Reserve;
 use super::unpack::{Sender, Unpacker};
 use super::{Entry, ended_early, malformed};
 
+/// A hole costs its sender nothing, and nothing interrupts the writing of its zeros.
+const FILLED_GIB: u64 = 16;
+
 /// A file whose bytes are next in the stream.
 #[derive(Clone, Copy)]
 pub(super) struct Arriving<'a> {
@@ -150,10 +153,20 @@ impl<R: BufRead> Unpacker<'_, R> {
     }
 
     fn pieces(&mut self, writer: &mut Writer<'_>) -> io::Result<()> {
+        let is_bounded = self.sender != Sender::Host && writer.fills_holes();
+        let mut zeros = 0_u64;
         loop {
             match Entry::read(self.stream)? {
                 Entry::Data(length) => self.bytes(length, writer)?,
-                Entry::Hole(length) => writer.write(Piece::Hole(length))?,
+                Entry::Hole(length) => {
+                    zeros = zeros.saturating_add(length);
+                    if is_bounded && zeros > FILLED_GIB << 30 {
+                        return refuse(&format!(
+                            "the source has over {FILLED_GIB} GiB of holes; copy it to a new file"
+                        ));
+                    }
+                    writer.write(Piece::Hole(length))?;
+                }
                 Entry::End { has_changed } => {
                     if has_changed {
                         self.note("changed its size while it was read");

@@ -9,7 +9,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{
-    AtFlags, FileType, Mode, OFlags, mkdirat, open, openat, renameat, statat, symlinkat, unlinkat,
+    AtFlags, Dir, FileType, Mode, OFlags, chmodat, mkdirat, open, openat, renameat, statat,
+    symlinkat, unlinkat,
 };
 use rustix::io::Errno;
 
@@ -86,7 +87,11 @@ impl<R: BufRead> Unpacker<'_, R> {
                 let partial = partial_name();
                 let placed = self.place(folder, partial.as_ref(), entry, 0);
                 let placed = placed.and_then(|()| Ok(renameat(folder, &partial, folder, name)?));
-                placed.inspect_err(|_| drop(fs::remove_dir_all(parent.join(partial))))
+                if placed.is_err() {
+                    let _ = make_removable(folder, partial.as_ref());
+                    let _ = fs::remove_dir_all(parent.join(partial));
+                }
+                placed
             }
             Entry::Enter { .. } => self.place(folder, name, entry, 0),
             _ => Err(io::Error::other("the source is neither a file nor a folder")),
@@ -161,6 +166,23 @@ impl<R: BufRead> Unpacker<'_, R> {
             self.unlisted += 1;
         }
     }
+}
+
+/// Only root can empty a folder whatever its mode. Each is closed to others before it is entered.
+fn make_removable(parent: &File, name: &OsStr) -> io::Result<()> {
+    let found = statat(parent, name, AtFlags::SYMLINK_NOFOLLOW)?;
+    if !FileType::from_raw_mode(found.st_mode).is_dir() {
+        return Ok(());
+    }
+    chmodat(parent, name, Mode::RWXU, AtFlags::empty())?;
+    let folder = File::from(openat(parent, name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?);
+    for member in Dir::read_from(&folder)? {
+        let member = member?;
+        if let Ok(name) = single_name(member.file_name().to_bytes()) {
+            make_removable(&folder, &name)?;
+        }
+    }
+    Ok(())
 }
 
 fn link(folder: &File, name: &OsStr, target: &Path) -> io::Result<()> {
