@@ -76,6 +76,11 @@ pub fn remove(path: &Path) -> Result<()> {
     })
 }
 
+/// Writes out all that is pending on the file system that holds `folder`.
+pub fn flush(folder: &Path) -> Result<()> {
+    nix::unistd::syncfs(File::open(folder).at("open", folder)?).at("write out", folder)
+}
+
 /// The room on the disk that holds `path`, or would hold it.
 pub fn free_mib(path: &Path) -> Result<u64> {
     let folder = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);

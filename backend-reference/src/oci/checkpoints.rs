@@ -40,7 +40,7 @@ pub(super) fn has_layer(checkpoint: &Checkpoint, instance: &InstanceName) -> boo
     layer(&Disk(PathBuf::new()), checkpoint, instance).copy.exists()
 }
 
-/// Each of the range's volumes that is not retained.
+/// The folder, and then the disk, of each of the range's volumes that is not retained.
 pub(super) fn volumes(range: &Range, checkpoint: &Checkpoint) -> Vec<Saved> {
     let addresses =
         checkpoint.blueprint.volumes.values().filter(|it| !it.retain).map(|it| &it.address);
@@ -52,6 +52,11 @@ pub(super) fn volumes(range: &Range, checkpoint: &Checkpoint) -> Vec<Saved> {
         ]
     });
     volumes.collect()
+}
+
+/// Whether the checkpoint has a copy of each volume that it should.
+pub(super) fn has_volumes(range: &Range, checkpoint: &Checkpoint) -> bool {
+    volumes(range, checkpoint).iter().step_by(2).all(|folder| folder.copy.exists())
 }
 
 /// Each volume that the container has because its image asks for it.

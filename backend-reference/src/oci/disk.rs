@@ -4,11 +4,14 @@
 //! file, whatever a guest has made in it, and removing the folder there also ends the mount. Everything here blocks.
 
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use nix::sys::statvfs::{FsFlags, statvfs};
-use plumbline_fabric::subprocess::Program;
+use nix::mount::{MntFlags, umount2};
+use nix::sched::{CloneFlags, setns, unshare};
+use plumbline_fabric::subprocess::{Program, on_own_thread};
 use plumbline_node::files::{self, Lock};
 use plumbline_node::{Context, Error, Result, effect, programs};
 
@@ -17,7 +20,6 @@ use super::engine::Engine;
 
 const MKE2FS: Program = Program::new("mke2fs", "e2fsprogs");
 const MOUNT: Program = Program::new("mount", "mount");
-const UMOUNT: Program = Program::new("umount", "mount");
 
 const IMAGE: &str = "disk.ext4";
 /// As a virtual machine's volume.
@@ -47,7 +49,23 @@ pub(super) fn require_tools() -> Result<()> {
         return Ok(());
     }
     let problem = "this host has no loop devices, with which containers' disks are bounded";
-    Err(Error::refused(problem, "load the `loop` module, or set the disk limit to 0 for no bound"))
+    Err(Error::refused(
+        problem,
+        "load the `loop` module, or set `disk-limit-mib` to 0 for no bound",
+    ))
+}
+
+fn unmount(namespace: &Path, folder: &Path) -> io::Result<()> {
+    on_own_thread(|| {
+        unshare(CloneFlags::CLONE_FS)?;
+        setns(File::open(namespace)?, CloneFlags::CLONE_NEWNS)?;
+        Ok(umount2(folder, MntFlags::MNT_DETACH)?)
+    })
+}
+
+/// Newer kernels do not show a file system as read-only when an error has made it so.
+fn takes_writes(root: &Path) -> bool {
+    File::open(root).and_then(|root| root.set_modified(SystemTime::now())).is_ok()
 }
 
 impl Disk {
@@ -57,6 +75,7 @@ impl Disk {
 
     /// Makes an empty one, in place of what the folder holds.
     pub(super) fn create(&self, size_mib: u64) -> Result<()> {
+        require_tools()?;
         files::remove(&self.0)?;
         files::create_dir(&self.0)?;
         let draft = self.0.join("draft");
@@ -80,26 +99,35 @@ impl Disk {
         };
         let _one_at_a_time = Lock::folder(&self.0)?;
         let folder = engine.view(&self.0);
-        let run = |program: Program, arguments: &[&Path]| {
-            let mut command = program.command()?;
-            command.args(["--no-mtab", "--no-canonicalize", "--internal-only", "--namespace"]);
-            programs::run(command.arg(&namespace).args(arguments))
-        };
         if let Some(root) = self.root(engine)? {
-            if !statvfs(&root).at("examine", &root)?.flags().contains(FsFlags::ST_RDONLY) {
+            if takes_writes(&root) {
                 return Ok(root);
             }
-            run(UMOUNT, &["--lazy".as_ref(), &folder])?;
+            unmount(&namespace, &folder).at("unmount", &self.0)?;
         }
-        let options = ["-t", "ext4", "-o", OPTIONS].map(Path::new);
-        run(MOUNT, &[&options[..], &[&folder.join(IMAGE), &folder]].concat())?;
-        Ok(engine.through(&folder))
+        let mut mount = MOUNT.command()?;
+        mount.args([
+            "--no-mtab",
+            "--no-canonicalize",
+            "--internal-only",
+            "-t",
+            "ext4",
+            "-o",
+            OPTIONS,
+        ]);
+        programs::run(mount.arg("--namespace").args([&namespace, &folder.join(IMAGE), &folder]))?;
+        let root = engine.through(&folder);
+        if !takes_writes(&root) {
+            let problem = format!("{} is read-only, as after a full host disk", self.0.display());
+            let remedy = "make room, power off every machine that has this disk, and apply again";
+            return Err(Error::refused(problem, remedy));
+        }
+        Ok(root)
     }
 
     /// Writes all that it holds to its file, which may then be copied. Its containers must be paused.
     pub(super) fn flush(&self, engine: &Engine) -> Result<()> {
-        let Some(root) = self.root(engine)? else { return Ok(()) };
-        nix::unistd::syncfs(File::open(&root).at("open", &root)?).at("write out", &self.0)
+        self.root(engine)?.map_or(Ok(()), |root| files::flush(&root))
     }
 
     /// Where this process finds its files, if it is mounted.

@@ -29,6 +29,7 @@ use super::embedded::{self, EmbeddedPodman};
 const TIMEOUT_SECONDS: u64 = 1800;
 /// Longer than the agent gives an entry point, and then the other processes, to end by themselves.
 const GRACE_SECONDS: i32 = 15;
+const MOST_LOG_BYTES: usize = 4 << 20;
 const IMAGE_LOCK: &str = "oci/image-lock";
 
 /// An engine that has answered. Cloning it is cheap.
@@ -264,8 +265,17 @@ impl Engine {
     pub(super) async fn logs(&self, name: &str, lines: usize) -> Result<Vec<u8>> {
         // Asked for a tail, podman 4 garbles a line that was written in pieces.
         let options = LogsOptions { stdout: true, stderr: true, ..Default::default() };
-        let chunks = self.api.logs(name, Some(options)).map_ok(|it| it.into_bytes().to_vec());
-        let log = chunks.try_concat().await.map_err(failed("read the container's log"))?;
+        let mut chunks = self.api.logs(name, Some(options));
+        let mut log = Vec::new();
+        while let Some(chunk) =
+            chunks.try_next().await.map_err(failed("read the container's log"))?
+        {
+            log.extend(chunk.into_bytes());
+            // An earlier release set no bound on the log in an engine that is not embedded.
+            if log.len() > 2 * MOST_LOG_BYTES {
+                log.drain(..log.len() - MOST_LOG_BYTES);
+            }
+        }
         let newest = log.split_inclusive(|byte| *byte == b'\n').rev().take(lines);
         Ok(log[log.len() - newest.map(<[u8]>::len).sum::<usize>()..].to_vec())
     }

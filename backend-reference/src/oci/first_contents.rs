@@ -64,17 +64,20 @@ impl Containers {
         let mut binds = vec![format!("{}:{OURS}/bin:ro,z", programs.display())];
         let mut command = vec!["fill".to_owned()];
         let mut folders = Vec::new();
+        let mut contents = Vec::new();
         for (index, mount) in startup.instance.node.mounts().enumerate() {
             let volume = mount.volume.clone();
             let folder = self
                 .blocking(move |engine, range| storage::open_volume(engine, range, &volume))
                 .await?;
-            if is_new(&folder) && may_fill(mount, startup.plan.blueprint()) {
+            let content = self.range.volumes.content(&mount.volume);
+            if is_new(&content) && may_fill(mount, startup.plan.blueprint()) {
                 let place = format!("{OURS}/new/{index}");
                 let source = self.engine.view(&storage::volume_folder(&self.range, &mount.volume));
                 binds.push(format!("{}:{place}:rw,z", source.display()));
                 command.extend([mount.path.to_string(), place]);
                 folders.push(folder);
+                contents.push(content);
             }
         }
         if folders.is_empty() {
@@ -89,7 +92,8 @@ impl Containers {
         if folders.iter().any(|folder| is_new(folder)) {
             return Err(Error::no_boot("its new volume could not be filled", said));
         }
-        Ok(())
+        // Beside a disk, this folder is out of a guest's reach, so none can have its volume filled again.
+        contents.iter().filter(|it| is_new(it)).try_for_each(|it| files::set_mode(it, 0o755))
     }
 
     /// Returns the end of the container's log.
@@ -101,7 +105,9 @@ impl Containers {
         disk: Option<Disk>,
     ) -> Result<String> {
         self.engine.create(name, spec).await?;
-        if let Some(made) = self.engine.inspect(name).await? {
+        if let Some(mut made) = self.engine.inspect(name).await? {
+            // These stay with the engine, which gives them their owners before the agent copies them.
+            made.image_volumes.clear();
             self.blocking(move |engine, _| storage::attach(engine, disk, &made)).await?;
         }
         self.engine.start(name).await?;

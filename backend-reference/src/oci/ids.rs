@@ -1,13 +1,16 @@
 //! The block of the host's user and group ids that a range's containers have in place of 0 to 65535.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::os::unix::fs::{MetadataExt, lchown};
-use std::path::Path;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, lchown};
+use std::path::{Path, PathBuf};
 
 use plumbline_node::files::{self, Lock};
 use plumbline_node::{Context, Error, Result};
-use rustix::fs::{XattrFlags, lgetxattr, lsetxattr};
+use rustix::fs::{OFlags, XattrFlags, lgetxattr, lsetxattr};
 use serde::{Deserialize, Serialize};
 
 const CAPABILITIES: &str = "security.capability";
@@ -74,12 +77,40 @@ impl IdBlock {
     }
 
     /// The same for what is in `folder`, whoever owns that.
+    ///
+    /// A guest may have nested folders deeper than a path can name, so one folder is open at a time.
     pub(super) fn adopt_contents(self, folder: &Path) -> Result<()> {
-        let mut waiting = files::list(folder)?;
-        while let Some(path) = waiting.pop() {
-            if self.adopt_one(&path)?.is_dir() {
-                waiting.extend(files::list(&path)?);
+        let open = |path: &Path| {
+            let mut options = File::options();
+            options.read(true).custom_flags(OFlags::NOFOLLOW.bits().cast_signed());
+            let opened = options.open(path).at("walk", folder)?;
+            let inode = opened.metadata().at("walk", folder)?.ino();
+            Ok::<_, Error>((opened, inode))
+        };
+        let inside = |open: &File| PathBuf::from(format!("/proc/self/fd/{}", open.as_raw_fd()));
+        let names = |open: &File| -> Result<Vec<OsString>> {
+            let entries = files::list(&inside(open))?.into_iter();
+            Ok(entries.filter_map(|it| Some(it.file_name()?.to_owned())).collect())
+        };
+        let (mut here, inode) = open(folder)?;
+        let mut levels = vec![(inode, names(&here)?)];
+        while let Some((_, waiting)) = levels.last_mut() {
+            if let Some(name) = waiting.pop() {
+                let path = inside(&here).join(name);
+                if self.adopt_one(&path)?.is_dir() {
+                    let (below, inode) = open(&path)?;
+                    levels.push((inode, names(&below)?));
+                    here = below;
+                }
+                continue;
             }
+            levels.pop();
+            let Some((expected, _)) = levels.last() else { break };
+            let (above, inode) = open(&inside(&here).join(".."))?;
+            if inode != *expected {
+                return Err(io::Error::other("a folder was moved meanwhile")).at("walk", folder);
+            }
+            here = above;
         }
         Ok(())
     }
@@ -104,7 +135,8 @@ impl IdBlock {
         Ok(found)
     }
 
-    fn moved(self, id: u32) -> u32 {
+    /// The id in this block that stands for `id` of another.
+    pub(super) fn moved(self, id: u32) -> u32 {
         if id < SIZE || ALL.contains(&id) { self.0 + id % SIZE } else { id }
     }
 }
@@ -120,6 +152,22 @@ fn capabilities_of(file: &Path) -> Option<[u8; 20]> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn owners_are_moved_at_a_depth_that_no_path_can_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let run = |script: &str| {
+            let mut shell = std::process::Command::new("sh");
+            let ran = shell.args(["-ec", script]).current_dir(&folder).output().unwrap();
+            assert!(ran.status.success(), "{ran:?}");
+            String::from_utf8(ran.stdout).unwrap()
+        };
+        run(r#"p=$(printf 'd/%.0s' $(seq 1000)); mkdir t; touch t/f z; ln -s / t/up
+            for i in 1 2 3; do mkdir -p u/$p; mv t u/$p; mv u t; done"#);
+        IdBlock(ALL.start).adopt_contents(folder.path()).unwrap();
+        let owners = run(r"find . -mindepth 1 -printf '%U\n' | uniq; rm -r t");
+        assert_eq!(owners, format!("{}\n", ALL.start));
+    }
 
     #[test]
     fn no_block_is_given_out_twice_and_the_last_one_is_the_end() {

@@ -4,6 +4,7 @@ mod checkpoints;
 mod config;
 mod container;
 mod containers;
+mod create;
 mod disk;
 mod driver;
 mod embedded;

@@ -42,7 +42,6 @@ pub(super) fn require_tools(state: &Path, config: &OciConfig, wanted: &Blueprint
     } else {
         PODMAN.path()?;
         runtimes::preferred()?;
-        disks(config)?;
     }
     if wanted.instances.values().any(|instance| instance.node.boot == Boot::Appliance) {
         read_busybox(config.busybox.as_deref())?;
@@ -74,7 +73,7 @@ pub(super) fn examine(state: &Path, config: &OciConfig) -> Vec<Finding> {
         None => vec![
             doctor::installed(PODMAN, "4.3"),
             runtimes::examine(),
-            needed("disks", disks(config)),
+            finding("disks", Health::Limited, disks(config)),
         ],
     };
     let busybox = read_busybox(config.busybox.as_deref()).map(|_| "static".to_owned());

@@ -32,7 +32,7 @@ pub(super) const LAYOUT: Layout = Layout {
     volumes_are_disks: false,
 };
 
-pub(super) const SOCKET: &str = "agent.sock";
+const SOCKET: &str = "agent.sock";
 
 pub(super) type Range = plumbline_node::Range<ContainerFolder>;
 
@@ -163,6 +163,15 @@ impl ContainerFolder {
         files::list(&folder)?.iter().try_for_each(|entry| files::remove(entry))?;
         chown(&folder, Some(ids.0), Some(ids.0)).at("set the owner of", &folder)?;
         files::set_mode(&folder, 0o755)
+    }
+
+    pub(super) fn has_socket(&self) -> bool {
+        self.sockets().join(SOCKET).exists()
+    }
+
+    /// From now on a container with a user namespace can neither write to the host's disk there, nor remove its socket.
+    pub(super) fn close_sockets(&self) -> Result<()> {
+        chown(self.sockets(), Some(0), Some(0)).at("set the owner of", self.sockets())
     }
 
     pub(super) fn sockets(&self) -> PathBuf {

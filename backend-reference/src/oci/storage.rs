@@ -75,7 +75,8 @@ pub(super) fn own_new_volumes(engine: &Engine, disk: &Disk, container: &Containe
         if mark.exists() {
             let link = engine.through(&volume.source);
             let owner = link.symlink_metadata().at("inspect", &link)?;
-            chown(&folder, Some(owner.uid()), Some(owner.gid())).at("set the owner of", &folder)?;
+            let [user, group] = [owner.uid(), owner.gid()].map(|id| container.ids.moved(id));
+            chown(&folder, Some(user), Some(group)).at("set the owner of", &folder)?;
             fs::remove_file(&mark).at("remove", &mark)?;
         }
     }

@@ -86,7 +86,11 @@ impl<D: Driver> Checkpoints for Host<D> {
             wake(call, memory, wanted).await?;
             blocking(move || files::write_record(&record, &WithMemory { disks, traffic })).await?;
         } else {
-            blocking(move || files::write_record(&record, &disks)).await?;
+            let folder = checkpoint.folder.clone();
+            blocking(move || {
+                files::flush(&folder).and_then(|()| files::write_record(&record, &disks))
+            })
+            .await?;
             call.say(
                 "the machines' files and volumes are saved; a reset starts their processes anew",
             );

@@ -93,6 +93,20 @@ fn brings_back_each_checkpoint(lab: &Lab) {
 }
 
 #[test]
+fn a_checkpoint_that_has_lost_a_part_is_refused_before_anything_is_wiped() {
+    let lab = started("");
+    lab.ok("checkpoint lab");
+    write(&lab, "later");
+    let files = crate::user::files_below(&lab.state().join("oci/ranges"));
+    let record = files.iter().find(|it| it.ends_with("checkpoint.json")).unwrap();
+    let parts = std::fs::read_dir(record.parent().unwrap()).unwrap().map(|it| it.unwrap().path());
+    // Only a volume's own folder is empty, beside its disk.
+    assert_eq!(parts.filter(|part| std::fs::remove_dir(part).is_ok()).count(), 1);
+    lab.run("reset lab").exits(1).tells("not all on this host");
+    assert_holds(&lab, "later");
+}
+
+#[test]
 fn a_checkpoint_or_a_reset_that_is_killed_spoils_no_checkpoint() {
     let lab = started("");
     write(&lab, "first");

@@ -25,7 +25,12 @@ fn a_new_volume_takes_after_the_folder_that_it_hides_and_does_so_only_once() {
         chown -hR 1500:7 data; chmod 2750 data; chmod 700 data/sub; chmod 4640 data/hard
         touch data/nameless; chown 1000:1000 data/nameless";
     let entry = "cat /data/soft /later/file >/tmp/draft; busybox mv /tmp/draft /tmp/seen";
-    archives::add_changed(&lab, "app", changes, json!({"User": "app", "Cmd": ["sh", "-c", entry]}));
+    archives::add_changed(
+        &lab,
+        "app",
+        changes,
+        json!({"User": "app", "Cmd": ["sh", "-c", entry], "Volumes": {"/data": {}}}),
+    );
     let seen = || {
         eventually("it has run", || lab.shell("v box", "test -e /tmp/seen").status == Some(0));
         lab.sh("v box", "cat /tmp/seen; busybox rm /tmp/seen")
@@ -48,7 +53,8 @@ fn a_new_volume_takes_after_the_folder_that_it_hides_and_does_so_only_once() {
 
     assert_eq!(lab.sh("v box", "id -u al"), "1001");
 
-    lab.sh("v box", "busybox rm -r /data/*");
+    // This is the mode by which the agent knows a new one.
+    lab.sh("v box", "busybox rm -r /data/*; busybox chmod 5755 /data");
     lab.write("s.yaml", scenario(&paths));
     lab.ok("apply s.yaml");
     assert_eq!(seen(), "later");

@@ -146,7 +146,7 @@ fn a_guest_that_goes_on_writing_to_a_full_host_blocks_no_reset_and_no_destroy() 
     on_a_small_disk(|user| {
         // More than the host has, as the disks of many guests together may be.
         user.ok("apply den.yaml --disk-limit-mib 4096");
-        for command in ["reset den", "destroy den --yes"] {
+        for command in ["restart den box", "reset den", "destroy den --yes"] {
             let mut filler = File::create(user.state().join("filler")).unwrap();
             filler
                 .write_all(&vec![1; usize::try_from(free_mib(user) - 40).unwrap() << 20])
@@ -154,6 +154,12 @@ fn a_guest_that_goes_on_writing_to_a_full_host_blocks_no_reset_and_no_destroy() 
             let write = "(while :; do dd if=/dev/zero bs=1M count=4 conv=fsync >>/root/log; usleep 9000; done) >/dev/null 2>&1 &";
             user.shell("den box", write).exits(0);
             eventually("the host's disk is full", || free_mib(user) == 0);
+            if command.starts_with("restart") {
+                let stopped = || user.shell("den box", "touch /root/more").status == Some(1);
+                filler.set_len(filler.metadata().unwrap().len() - (1 << 20)).unwrap();
+                eventually("its disk takes no more", stopped);
+                filler.set_len(0).unwrap();
+            }
             user.ok(command);
         }
     });
