@@ -37,7 +37,7 @@ pub(super) struct Disk(pub(super) PathBuf);
 ///
 /// Unless it is set, one container's disks together cannot take more than half of the room that `folder` has now.
 pub(super) fn size_mib(config: &OciConfig, folder: &Path, volumes: usize) -> Result<u64> {
-    let share = files::free_mib(folder)? / 2 / (1 + volumes.max(1) as u64);
+    let share = files::free_mib(folder)? / 2 / (1 + volumes as u64);
     Ok(config.disk_limit_mib.unwrap_or(share.min(DEFAULT_MIB)).max(SMALLEST_MIB))
 }
 

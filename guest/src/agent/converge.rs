@@ -226,6 +226,7 @@ fn still_wanted(caller: &Caller) -> Result {
 
 /// The host may cut the power as soon as it has its answer.
 fn flush(plan: &Plan) -> Result {
+    state::flush()?;
     let volumes = plan.volumes.iter().map(|volume| volume.path.as_str());
     let folders = ["/", "/etc", "/home", "/var"].into_iter().chain(volumes);
     folders.filter_map(|folder| File::open(folder).ok()).try_for_each(|it| disk::flush_all(&it))

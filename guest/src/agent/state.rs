@@ -11,6 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use crate::container;
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
 use crate::wire::{Identity, Login, Plan, SeenPath};
@@ -97,6 +98,11 @@ impl State {
     pub(crate) fn read_limit(&self, path: &str) -> u64 {
         self.paths.get(path).map_or(0, |claim| claim.size).saturating_add(16 * 1024 * 1024)
     }
+}
+
+/// A container's other files are left to the host to write out, but a machine that lost this one would be unusable.
+pub(crate) fn flush() -> Result {
+    if container::is_inside() { File::open(file(FILE))?.sync_all().context(FOLDER) } else { Ok(()) }
 }
 
 /// Where the file that a placement at `path` displaced is kept.

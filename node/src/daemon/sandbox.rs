@@ -22,6 +22,8 @@ use crate::files;
 /// Where the ranges' folders are inside: a short path that any user may walk.
 pub const RANGES: &str = "/run/plumbline";
 
+/// Gives each container a table of TCP connections of its own. The host's takes milliseconds to list, even when empty.
+const CHILD_TCP_TABLE: &str = "/proc/sys/net/ipv4/tcp_child_ehash_entries";
 const NONE: Option<&str> = None;
 /// How the kernel writes these in the table of mounts.
 const ESCAPES: [(&str, &str); 4] =
@@ -65,6 +67,8 @@ impl Sandbox {
         let mut command = self.supervisor(name, log)?;
         let action = &format!("make namespaces for {name} (it needs root with CAP_SYS_ADMIN)");
         subprocess::new_network().doing(action)?;
+        // Kernels before 6.1 lack this, and their containers share the host's table.
+        let _ = std::fs::write(CHILD_TCP_TABLE, "8192");
         unshare(CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWPID).doing(action)?;
         subprocess::confine().doing(action)?;
         umask(Mode::from_bits_truncate(0o022));
