@@ -81,14 +81,17 @@ pub(crate) fn attach(
             }
         })?;
     }
+    let mut script = String::new();
     // With nothing waiting and the port present, an earlier call has done the move.
-    if waiting || !taken {
+    if waiting && source.is(target)? {
+        script = format!("link set dev {interface} name {name}\n");
+    } else if waiting || !taken {
         let action = format!("move {interface} into the range's network");
         let arguments = ["link", "set", "dev", interface, "netns", "/proc/self/fd/0", "name", name];
         source.within(|| IP.run_with(&action, &arguments, target.descriptor()?.into(), ""))?;
     }
+    script += &(plug(name, &wiring.switch_of(port).bridge(), wiring.port_mtu) + "\n");
     target.within(|| {
-        let script = plug(name, &wiring.switch_of(port).bridge(), wiring.port_mtu) + "\n";
         IP.run("plug in a port", &["-batch", "-"], &script)?;
         teach([port])
     })

@@ -1,6 +1,7 @@
 //! A network namespace, kept alive by a bind mount on a file.
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::errno::Errno;
@@ -47,6 +48,12 @@ impl Namespace {
         }
         // Unlinking also detaches the copies of the mount that other mount namespaces hold.
         if_present(fs::remove_file(path)).map(drop).on("remove", path)
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> Result<bool> {
+        let inode =
+            |it: &Self| it.0.metadata().map(|it| it.ino()).doing("inspect a network namespace");
+        Ok(inode(self)? == inode(other)?)
     }
 
     /// Runs `work` inside the namespace. The calling thread stays where it is.

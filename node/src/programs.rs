@@ -1,7 +1,7 @@
 //! Runs the host's programs, and finds the appliance's busybox.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
@@ -33,12 +33,17 @@ pub fn run(command: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
-/// The bytes of the static busybox at `setting`, or else of the built-in one or the one on `PATH`.
+/// The busybox at `setting`, or else the built-in one or the one on `PATH`.
+pub fn busybox_path(setting: Option<&Path>) -> Result<PathBuf> {
+    match setting.or(BUILT_IN_BUSYBOX.map(Path::new)) {
+        Some(path) => std::path::absolute(path).at("find", path),
+        None => Ok(BUSYBOX.real_path()?),
+    }
+}
+
+/// The bytes of that busybox, which must be static.
 pub fn read_busybox(setting: Option<&Path>) -> Result<Vec<u8>> {
-    let path = match setting.or(BUILT_IN_BUSYBOX.map(Path::new)) {
-        Some(path) => path.to_owned(),
-        None => BUSYBOX.real_path()?,
-    };
+    let path = busybox_path(setting)?;
     let bytes = fs::read(&path).at("read busybox at", &path)?;
     if !is_static_x86_64(&bytes) {
         let problem = format!("{} is not a static x86-64 program", path.display());

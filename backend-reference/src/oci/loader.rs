@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 
 use bollard::models::{ContainerConfig, ImageConfig, ImageInspect};
@@ -14,7 +16,7 @@ use bollard::{body_full, body_try_stream};
 use futures_util::{Stream, TryStreamExt, stream};
 use plumbline_contracts::{Digest, Fix};
 use plumbline_node::files::{self, Lock};
-use plumbline_node::programs::read_busybox;
+use plumbline_node::programs::{self, busybox_path, read_busybox};
 use plumbline_node::{Context, Error, Result, blocking};
 use plumbline_projection::Boot;
 use plumbline_runtime::fault::around_async;
@@ -119,8 +121,11 @@ impl Loader {
         let api = &self.engine.api;
         let (body, format) = match boot {
             Boot::Appliance => {
+                let busybox = busybox_path(self.config.busybox.as_deref())?;
+                let applets = programs::run(Command::new(busybox).arg0("busybox").arg("--list"))?;
                 let root =
-                    appliance_archive(&self.busybox().await?.1).doing("pack the appliance")?;
+                    appliance_archive(&self.busybox().await?.1, &String::from_utf8_lossy(&applets));
+                let root = root.doing("pack the appliance")?;
                 (body_full(root.into()), ArchiveFormat::Rootfs)
             }
             Boot::Image { name, digest } => {

@@ -137,7 +137,10 @@ pub(crate) fn furnish() -> Result {
     for (path, target) in LINKS.iter().filter(|(path, _)| absent(path)) {
         symlink(target, path).context(path)?;
     }
-    process::run(process::command(BUSYBOX).args(["--install", "-s", "/bin"]))?;
+    // A container's image comes with them all, as relative links. Those that busybox makes are absolute.
+    if !fs::read_link("/bin/sh").is_ok_and(|target| target.is_relative()) {
+        process::run(process::command(BUSYBOX).args(["--install", "-s", "/bin"]))?;
+    }
     for (path, mode, text) in FILES.iter().filter(|(path, ..)| absent(path)) {
         fs::write(path, text).context(path)?;
         disk::set_mode(Path::new(path), *mode)?;

@@ -78,8 +78,8 @@ fn top_level(path: &Path) -> io::Result<BTreeSet<String>> {
     Ok(names)
 }
 
-/// The appliance's root file system. The agent adds the rest when it first starts.
-pub(in crate::oci) fn appliance_archive(busybox: &[u8]) -> io::Result<Vec<u8>> {
+/// The appliance's root file system: busybox and a link for each line of `applets`. The agent adds the rest.
+pub(in crate::oci) fn appliance_archive(busybox: &[u8], applets: &str) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     for (path, kind, bytes) in [
         ("bin/", tar::EntryType::Directory, &[][..]),
@@ -90,6 +90,13 @@ pub(in crate::oci) fn appliance_archive(busybox: &[u8]) -> io::Result<Vec<u8>> {
         header.set_mode(0o755);
         header.set_size(bytes.len() as u64);
         archive.append_data(&mut header, path, bytes)?;
+    }
+    for applet in applets.lines().filter(|applet| *applet != "busybox") {
+        let mut header = tar::Header::new_ustar();
+        header.set_entry_type(tar::EntryType::Symlink);
+        header.set_mode(0o777);
+        header.set_size(0);
+        archive.append_link(&mut header, format!("bin/{applet}"), "busybox")?;
     }
     archive.into_inner()
 }
