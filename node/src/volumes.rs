@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use nix::mount::{MntFlags, umount2};
 use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::observed::VolumeFacts;
 use plumbline_contracts::{Address, Digest, RangeName};
@@ -16,6 +17,7 @@ use crate::files;
 use crate::layout::Layout;
 
 const RECORD: &str = "volume.json";
+const VIEW: &str = "files";
 
 /// The volumes of one range.
 #[derive(Clone, Debug)]
@@ -53,6 +55,16 @@ impl Volumes {
     /// The file or folder that holds a volume's data.
     pub fn content(&self, address: &Address) -> PathBuf {
         self.folder_of(address).join(self.layout.volume_content)
+    }
+
+    /// Where a driver may mount a volume's files for the host to see. It is unmounted when the range lets go of them.
+    pub fn view(&self, address: &Address) -> PathBuf {
+        self.folder_of(address).join(VIEW)
+    }
+
+    /// Unmounts and removes a volume's [`Self::view`], if it has one.
+    pub fn close_view(&self, address: &Address) -> Result<()> {
+        close_view(&self.folder_of(address))
     }
 
     /// Whether the volume of `mount` outlives a reset of the range `wanted`.
@@ -101,9 +113,12 @@ impl Volumes {
     pub(crate) fn settle(&self, accepted: &Blueprint) -> Result<()> {
         self.rewrite(accepted, |record| record.pending = None)?;
         for folder in files::list(&self.folder)? {
-            let kept =
-                |record: Record| record.retained || accepted.volumes.contains_key(&record.address);
-            if !files::read_record(&folder.join(RECORD))?.is_some_and(kept) {
+            let record = files::read_record::<Record>(&folder.join(RECORD))?;
+            if record.as_ref().is_some_and(|it| accepted.volumes.contains_key(&it.address)) {
+                continue;
+            }
+            close_view(&folder)?;
+            if !record.is_some_and(|it| it.retained) {
                 files::remove(&folder)?;
             }
         }
@@ -116,6 +131,7 @@ impl Volumes {
     /// Empties every volume that `accepted` does not retain.
     pub(crate) fn wipe(&self, accepted: &Blueprint) -> Result<()> {
         for volume in accepted.volumes.values().filter(|volume| !volume.retain) {
+            self.close_view(&volume.address)?;
             let mut entries = files::list(&self.folder_of(&volume.address))?;
             entries.retain(|entry| !entry.ends_with(RECORD));
             entries.iter().try_for_each(|entry| files::remove(entry))?;
@@ -150,6 +166,7 @@ impl Volumes {
     pub(crate) fn release(all: &Path, volume: &Path) -> Result<()> {
         let range = volume.parent().filter(|range| range.parent() == Some(all));
         let range = range.ok_or(std::io::ErrorKind::InvalidInput).at("find a volume at", volume)?;
+        close_view(volume)?;
         files::remove(volume)?;
         if files::list(range)?.is_empty() { files::remove(range) } else { Ok(()) }
     }
@@ -210,6 +227,13 @@ impl Volumes {
         }
         Ok(())
     }
+}
+
+fn close_view(volume: &Path) -> Result<()> {
+    let view = volume.join(VIEW);
+    while umount2(&view, MntFlags::MNT_DETACH | MntFlags::UMOUNT_NOFOLLOW).is_ok() {}
+    // This also detaches the copies of the mount that other mount namespaces hold.
+    if view.exists() { fs::remove_dir(&view).at("remove", &view) } else { Ok(()) }
 }
 
 /// Whether `folder` has a name that [`Volumes::folder_of`] could have given it.

@@ -1,7 +1,7 @@
 //! Each step of a range's life cycle, for one domain.
 
-use plumbline_contracts::Strength;
 use plumbline_contracts::observed::{BootFacts, MachineFacts, Observed};
+use plumbline_contracts::{Fix, Strength};
 use plumbline_node::{
     Checkpoint, Machine, MachineFolder, Machines, Memory, Result, Startup, blocking,
 };
@@ -57,7 +57,11 @@ impl Machines for Domains {
     async fn until_ready(&self, instance: &Instance, _: &DomainFacts) -> Result<()> {
         let agent = self.range.machine(&instance.name).agent();
         let mark = self.console_mark(&instance.name);
-        self.until(instance, mark, agent.wait_ready(self.deadline(instance))).await
+        let answered = self.until(instance, mark, agent.wait_ready(self.deadline(instance))).await;
+        // It has been running, so its agent is more likely stopped than slow.
+        let range = self.range.name.to_string();
+        let restart = Fix::Restart { range, instance: instance.name.to_string() };
+        answered.map_err(|error| error.fixed_by(restart))
     }
 
     async fn start(&self, startup: &Startup<'_, Self>, disk: RootDisk) -> Result<()> {

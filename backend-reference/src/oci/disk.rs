@@ -1,6 +1,6 @@
 //! A disk bounds what containers can write. It is a sparse ext4 image, in a folder of its own.
 //!
-//! The image is mounted over that same folder, in the embedded podman's mount namespace alone. So the host sees one
+//! The image is mounted over that same folder, in the embedded podman's mount namespace. So the host sees one
 //! file, whatever a guest has made in it, and removing the folder there also ends the mount. Everything here blocks.
 
 use std::fs::{self, File};
@@ -14,6 +14,8 @@ use nix::sched::{CloneFlags, setns, unshare};
 use plumbline_fabric::subprocess::{Program, on_own_thread};
 use plumbline_node::files::{self, Lock};
 use plumbline_node::{Context, Error, Result, effect, programs};
+use rustix::fs::CWD;
+use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
 
 use super::config::OciConfig;
 use super::engine::Engine;
@@ -55,12 +57,22 @@ pub(super) fn require_tools() -> Result<()> {
     ))
 }
 
-fn unmount(namespace: &Path, folder: &Path) -> io::Result<()> {
+/// Runs `work` in a mount namespace. The calling thread stays where it is.
+fn within<T: Send>(namespace: &Path, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
     on_own_thread(|| {
         unshare(CloneFlags::CLONE_FS)?;
         setns(File::open(namespace)?, CloneFlags::CLONE_NEWNS)?;
-        Ok(umount2(folder, MntFlags::MNT_DETACH)?)
+        work()
     })
+}
+
+/// Mounts a `folder` of the embedded podman's at the new folder `place` of this process's.
+pub(super) fn show(engine: &Engine, folder: &Path, place: &Path) -> Result<()> {
+    let namespace = engine.mount_namespace().ok_or(io::ErrorKind::NotFound).at("reach", folder)?;
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
+    let tree = within(&namespace, || Ok(open_tree(CWD, folder, flags)?)).at("open", folder)?;
+    files::create_dir(place)?;
+    move_mount(tree, "", CWD, place, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH).at("mount", place)
 }
 
 /// Newer kernels do not show a file system as read-only when an error has made it so.
@@ -103,7 +115,8 @@ impl Disk {
             if takes_writes(&root) {
                 return Ok(root);
             }
-            unmount(&namespace, &folder).at("unmount", &self.0)?;
+            within(&namespace, || Ok(umount2(&folder, MntFlags::MNT_DETACH)?))
+                .at("unmount", &self.0)?;
         }
         let mut mount = MOUNT.command()?;
         mount.args([

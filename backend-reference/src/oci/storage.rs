@@ -11,7 +11,7 @@ use plumbline_node::files::{self, Lock};
 use plumbline_node::{Context, MachineFolder, Result};
 
 use super::container::Container;
-use super::disk::Disk;
+use super::disk::{self, Disk};
 use super::engine::Engine;
 use super::first_contents::{is_new, make_volume};
 use super::range::Range;
@@ -127,17 +127,22 @@ pub(super) fn bound_volume(range: &Range, volume: &Address, size_mib: u64) -> Re
     if is_new(&content) && !disk.exists() { disk.create(size_mib) } else { Ok(()) }
 }
 
-/// Mounts the volume's disk if it has one. Returns where this process finds its files.
+/// Mounts the volume's disk if it has one, and shows its files on the host. Returns where this process finds them.
 pub(super) fn open_volume(engine: &Engine, range: &Range, volume: &Address) -> Result<PathBuf> {
+    let content = range.volumes.content(volume);
     let disk = volume_disk(range, volume);
     if !disk.exists() {
-        return Ok(range.volumes.content(volume));
+        return Ok(content);
     }
+    let _one_at_a_time = Lock::folder(&content)?;
+    // It would keep a disk that has failed from being mounted anew.
+    range.volumes.close_view(volume)?;
     disk.mount(engine)?;
-    let folder = engine.through(&engine.view(&volume_folder(range, volume)));
-    let _one_at_a_time = Lock::folder(&range.volumes.content(volume))?;
+    let inside = engine.view(&volume_folder(range, volume));
+    let folder = engine.through(&inside);
     if !folder.exists() {
         make_volume(&folder)?;
     }
+    disk::show(engine, &inside, &range.volumes.view(volume))?;
     Ok(folder)
 }

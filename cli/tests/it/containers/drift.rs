@@ -1,7 +1,5 @@
 //! An apply repairs every drift that `verify` reports, or the report says what does.
 
-use std::fs;
-
 use super::{Lab, archives};
 
 /// `app` answers `ops` by its second NIC, and reaches `far` only by that one.
@@ -142,7 +140,9 @@ persistent_volumes:
     consumers: [{node: pc, mount_destination: /tmp, access_mode: read_write}]",
     );
     lab.ok("apply s.yaml");
-    fs::remove_dir_all(lab.state().join("oci/volumes/d")).unwrap();
+    // All goes but the folder on which its files are mounted.
+    let mut remove = std::process::Command::new("rm");
+    remove.arg("-rf").arg(lab.state().join("oci/volumes/d")).output().unwrap();
     lab.run("verify d").exits(1).prints("volume data volume DIVERGED");
     lab.ok("apply s.yaml --yes");
     assert_eq!(lab.sh("d pc", "busybox stat -c %a /tmp; echo ID=other >/etc/os-release"), "1777");

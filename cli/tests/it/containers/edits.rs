@@ -165,7 +165,7 @@ fn prune_spares_what_is_running_unless_it_is_named() {
     }
     lab.ok("prune --yes").tells("`kept` is running, and is spared");
     let volumes = crate::user::files_below(&lab.state().join("oci/volumes"));
-    assert!(volumes.iter().any(|file| file.ends_with("disk.ext4")));
+    assert!(volumes.iter().any(|file| file.ends_with("files/in-use")));
     lab.run("prune --yes --range other").exits(1);
     lab.ok("prune --yes --range kept");
     lab.assert_clean();

@@ -133,7 +133,12 @@ fn what_a_container_cannot_be_is_refused_before_any_effect() {
     lab.run("apply s.yaml --socket missing.sock").exits(1).tells("no container engine answers");
     lab.run("apply s.yaml --mode generic").exits(2).tells("no other mode");
     assert!(!lab.state().join("oci").exists());
-    lab.ok("doctor").prints("podman ok").prints("control groups ok").prints("trial range ok");
+    lab.ok("doctor")
+        .prints("podman ok")
+        .prints("control groups ok")
+        .prints("trial range ok")
+        .prints("neighbour table")
+        .prints("gc_thresh3");
     lab.run("doctor --socket missing.sock").exits(1).prints("container engine MISSING");
 }
 
