@@ -122,8 +122,9 @@ fn nothing_that_a_participant_did_outlives_a_reset_but_on_a_retained_volume() {
     sh(&user, web, "adduser -D intruder; setsid sleep 7777 >/dev/null 2>&1 &");
     let lingering = start(&user, web, "touch /run/lingers; sleep 7777");
     sh(&user, web, "until test -e /run/lingers; do sleep .1; done");
+    // Without /proc, process 1 cannot start the agent again.
     let wreck = "date -s 2002-02-02; dd if=/dev/zero of=/dev/vda bs=1M count=8 conv=fsync; \
-                 killall -STOP plumbline-agent; echo secret >/dev/ttyS0";
+                 agents=$(pidof plumbline-agent); umount -l /proc; kill -9 $agents; echo secret >/dev/ttyS0";
     let wrecking = start(&user, client, wreck);
     eventually("the agent is stopped", || user.ok("logs site client").stdout.contains("secret"));
     let waiting = start(&user, client, "touch /run/late");

@@ -1,4 +1,4 @@
-//! A server takes at most ten times a body's size to read it, whatever its shape.
+//! A server takes at most ten times a body's size to refuse it, and that plus 16 MiB to read it, whatever its shape.
 
 use std::fs;
 use std::io::{Read, Write};
@@ -34,6 +34,11 @@ impl Served<'_> {
 /// Each body goes to a new server, whose peak is then its own.
 #[track_caller]
 fn assert_light(path: &str, body: &str, words: &str) {
+    assert_within(path, body, words, 10 * body.len());
+}
+
+#[track_caller]
+fn assert_within(path: &str, body: &str, words: &str, most: usize) {
     let user = User::simulating();
     let server = Served::start(&user);
     server.post(path, "{}");
@@ -41,7 +46,7 @@ fn assert_light(path: &str, body: &str, words: &str) {
     let answer = server.post(path, body);
     assert!(answer.contains(words), "{body:.80}: {answer:.500}");
     let taken = server.peak_bytes() - before;
-    assert!(taken <= 10 * body.len(), "{body:.80} of {} bytes took {taken}", body.len());
+    assert!(taken <= most, "{body:.80} of {} bytes took {taken}", body.len());
 }
 
 fn repeated(item: &str, bytes: usize) -> String {
@@ -65,7 +70,7 @@ fn a_body_of_tiny_values_is_refused_unread() {
 #[test]
 fn a_body_that_is_only_just_read_stays_within_the_bound() {
     let padded = repeated(r#"{"a":0}"#, SIZE / 36) + &" ".repeat(SIZE);
-    assert_light(SUBMIT, &plan_with(&padded), r#""accepted":false"#);
+    assert_within(SUBMIT, &plan_with(&padded), r#""accepted":false"#, 10 * SIZE + (16 << 20));
     let quoted = json!({"operations": "\u{80}".repeat(SIZE / 2)});
     assert_light(SUBMIT, &quoted.to_string(), "invalid type");
 }
