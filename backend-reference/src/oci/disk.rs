@@ -7,7 +7,8 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::thread::sleep;
+use std::time::{Duration, Instant, SystemTime};
 
 use nix::mount::{MntFlags, umount2};
 use nix::sched::{CloneFlags, setns, unshare};
@@ -31,6 +32,7 @@ const SMALLEST_MIB: u64 = 16;
 /// When the host's disk is full, the first write that fails turns the disk read-only, as it pauses a virtual
 /// machine. A guest then cannot take the room that the store frees for a destroy.
 const OPTIONS: &str = "loop,discard,noinit_itable,nodev,errors=remount-ro,data_err=abort";
+const TO_LET_GO: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub(super) struct Disk(pub(super) PathBuf);
@@ -111,31 +113,41 @@ impl Disk {
         };
         let _one_at_a_time = Lock::folder(&self.0)?;
         let folder = engine.view(&self.0);
-        if let Some(root) = self.root(engine)? {
-            if takes_writes(&root) {
-                return Ok(root);
+        let deadline = Instant::now() + TO_LET_GO;
+        loop {
+            match self.root(engine)? {
+                Some(root) if takes_writes(&root) => return Ok(root),
+                Some(_) if Instant::now() >= deadline => {
+                    let problem =
+                        format!("{} is read-only, as after a full host disk", self.0.display());
+                    let remedy =
+                        "make room, power off every machine that has this disk, and apply again";
+                    return Err(Error::refused(problem, remedy));
+                }
+                Some(_) => {
+                    let unmount = || Ok(umount2(&folder, MntFlags::MNT_DETACH)?);
+                    within(&namespace, unmount).at("unmount", &self.0)?;
+                    // Until the kernel has freed the mounts of an ended container, a new one is as dead as those.
+                    sleep(Duration::from_millis(200));
+                }
+                None => {}
             }
-            within(&namespace, || Ok(umount2(&folder, MntFlags::MNT_DETACH)?))
-                .at("unmount", &self.0)?;
+            let mut mount = MOUNT.command()?;
+            mount.args([
+                "--no-mtab",
+                "--no-canonicalize",
+                "--internal-only",
+                "-t",
+                "ext4",
+                "-o",
+                OPTIONS,
+            ]);
+            programs::run(mount.arg("--namespace").args([
+                &namespace,
+                &folder.join(IMAGE),
+                &folder,
+            ]))?;
         }
-        let mut mount = MOUNT.command()?;
-        mount.args([
-            "--no-mtab",
-            "--no-canonicalize",
-            "--internal-only",
-            "-t",
-            "ext4",
-            "-o",
-            OPTIONS,
-        ]);
-        programs::run(mount.arg("--namespace").args([&namespace, &folder.join(IMAGE), &folder]))?;
-        let root = engine.through(&folder);
-        if !takes_writes(&root) {
-            let problem = format!("{} is read-only, as after a full host disk", self.0.display());
-            let remedy = "make room, power off every machine that has this disk, and apply again";
-            return Err(Error::refused(problem, remedy));
-        }
-        Ok(root)
     }
 
     /// Writes all that it holds to its file, which may then be copied. Its containers must be paused.
