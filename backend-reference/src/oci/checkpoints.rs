@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use plumbline_contracts::InstanceName;
+use plumbline_contracts::{Address, InstanceName};
 use plumbline_fabric::subprocess::Program;
 use plumbline_node::{Checkpoint, Result, blocking, effect, files, programs};
 
@@ -20,10 +20,21 @@ pub(super) struct Saved {
     copy: PathBuf,
 }
 
-impl Saved {
-    fn new(live: PathBuf, checkpoint: &Checkpoint, name: [&str; 2]) -> Self {
-        Self { live, copy: checkpoint.folder.join(files::hash_parts(name)) }
-    }
+fn copy_in(checkpoint: &Checkpoint, name: [&str; 2]) -> PathBuf {
+    checkpoint.folder.join(files::hash_parts(name))
+}
+
+fn layer_copy(checkpoint: &Checkpoint, instance: &InstanceName) -> PathBuf {
+    copy_in(checkpoint, [instance.as_str(), ""])
+}
+
+fn volume_copy(checkpoint: &Checkpoint, volume: &Address) -> PathBuf {
+    copy_in(checkpoint, ["", volume.as_str()])
+}
+
+/// The range's volumes that are not retained.
+fn saved_volumes(checkpoint: &Checkpoint) -> impl Iterator<Item = &Address> {
+    checkpoint.blueprint.volumes.values().filter(|it| !it.retain).map(|it| &it.address)
 }
 
 pub(super) fn layer_tag(range: &Range, checkpoint: &Checkpoint, instance: &InstanceName) -> String {
@@ -32,31 +43,29 @@ pub(super) fn layer_tag(range: &Range, checkpoint: &Checkpoint, instance: &Insta
 
 /// The disk with the instance's own files.
 pub(super) fn layer(disk: &Disk, checkpoint: &Checkpoint, instance: &InstanceName) -> Saved {
-    Saved::new(disk.0.clone(), checkpoint, [instance.as_str(), ""])
+    Saved { live: disk.0.clone(), copy: layer_copy(checkpoint, instance) }
 }
 
 /// Whether the checkpoint has such a disk. If not, it has a layer under [`layer_tag`].
 pub(super) fn has_layer(checkpoint: &Checkpoint, instance: &InstanceName) -> bool {
-    layer(&Disk(PathBuf::new()), checkpoint, instance).copy.exists()
+    layer_copy(checkpoint, instance).exists()
 }
 
-/// The folder, and then the disk, of each of the range's volumes that is not retained.
+/// The folder and the disk of each of the range's volumes that is not retained.
 pub(super) fn volumes(range: &Range, checkpoint: &Checkpoint) -> Vec<Saved> {
-    let addresses =
-        checkpoint.blueprint.volumes.values().filter(|it| !it.retain).map(|it| &it.address);
-    let volumes = addresses.flat_map(|address| {
-        let name = address.as_str();
+    let volumes = saved_volumes(checkpoint).flat_map(|address| {
+        let disk = storage::volume_disk(range, address);
         [
-            Saved::new(range.volumes.content(address), checkpoint, ["", name]),
-            Saved::new(storage::volume_disk(range, address).0, checkpoint, [name, "disk"]),
+            Saved { live: range.volumes.content(address), copy: volume_copy(checkpoint, address) },
+            Saved { live: disk.0, copy: copy_in(checkpoint, [address.as_str(), "disk"]) },
         ]
     });
     volumes.collect()
 }
 
 /// Whether the checkpoint has a copy of each volume that it should.
-pub(super) fn has_volumes(range: &Range, checkpoint: &Checkpoint) -> bool {
-    volumes(range, checkpoint).iter().step_by(2).all(|folder| folder.copy.exists())
+pub(super) fn has_volumes(checkpoint: &Checkpoint) -> bool {
+    saved_volumes(checkpoint).all(|address| volume_copy(checkpoint, address).exists())
 }
 
 /// Each volume that the container has because its image asks for it.
@@ -66,8 +75,9 @@ pub(super) fn image_volumes(
     checkpoint: &Checkpoint,
 ) -> Vec<Saved> {
     let name = container.instance.as_ref().map_or("", InstanceName::as_str);
-    let saved = |volume: &ImageVolume| {
-        Saved::new(engine.through(&volume.source), checkpoint, [name, &volume.place])
+    let saved = |volume: &ImageVolume| Saved {
+        live: engine.through(&volume.source),
+        copy: copy_in(checkpoint, [name, &volume.place]),
     };
     container.image_volumes.iter().map(saved).collect()
 }

@@ -105,8 +105,8 @@ impl Disk {
         })
     }
 
-    /// Mounts it, unless it is mounted and can be written. Returns where this process finds its files.
-    pub(super) fn mount(&self, engine: &Engine) -> Result<PathBuf> {
+    /// Mounts it, unless it is mounted and can be written.
+    pub(super) fn mount(&self, engine: &Engine) -> Result<()> {
         let Some(namespace) = engine.mount_namespace().filter(|_| self.exists()) else {
             let problem = format!("{} is no disk that this engine can mount", self.0.display());
             return Err(Error::refused(problem, "use the embedded podman, or replace the machine"));
@@ -116,7 +116,7 @@ impl Disk {
         let deadline = Instant::now() + TO_LET_GO;
         loop {
             match self.root(engine)? {
-                Some(root) if takes_writes(&root) => return Ok(root),
+                Some(root) if takes_writes(&root) => return Ok(()),
                 Some(_) if Instant::now() >= deadline => {
                     let problem =
                         format!("{} is read-only, as after a full host disk", self.0.display());

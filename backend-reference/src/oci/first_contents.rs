@@ -66,12 +66,12 @@ impl Containers {
         let mut folders = Vec::new();
         let mut contents = Vec::new();
         for (index, mount) in startup.instance.node.mounts().enumerate() {
-            let volume = mount.volume.clone();
-            let folder = self
-                .blocking(move |engine, range| storage::open_volume(engine, range, &volume))
-                .await?;
             let content = self.range.volumes.content(&mount.volume);
             if is_new(&content) && may_fill(mount, startup.plan.blueprint()) {
+                let volume = mount.volume.clone();
+                let folder = self
+                    .blocking(move |engine, range| storage::open_volume(engine, range, &volume))
+                    .await?;
                 let place = format!("{OURS}/new/{index}");
                 let source = self.engine.view(&storage::volume_folder(&self.range, &mount.volume));
                 binds.push(format!("{}:{place}:rw,z", source.display()));

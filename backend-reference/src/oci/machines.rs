@@ -235,7 +235,7 @@ impl Machines for Containers {
         base: &Tag,
     ) -> Result<()> {
         self.loader.settings(base).await?;
-        if !checkpoints::has_volumes(&self.range, from) {
+        if !checkpoints::has_volumes(from) {
             return Err(Error::checkpoint_lost());
         }
         if checkpoints::has_layer(from, &instance.name) {
