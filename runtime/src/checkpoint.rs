@@ -5,7 +5,7 @@ use std::str::FromStr;
 use async_trait::async_trait;
 use derive_more::Display;
 use plumbline_admission::AdmittedPlan;
-use plumbline_contracts::RangeName;
+use plumbline_contracts::{InstanceName, RangeName};
 use serde::{Deserialize, Serialize};
 
 use crate::{BackendError, Context};
@@ -121,6 +121,48 @@ pub trait Checkpoints: Send + Sync {
         id: &str,
     ) -> Result<(), BackendError>;
 
+    /// The same for one machine, and for the volumes that it alone mounts. No other machine changes.
+    async fn restore_instance(
+        &self,
+        _context: &Context,
+        _plan: &AdmittedPlan,
+        _id: &str,
+        _instance: &InstanceName,
+    ) -> Result<(), BackendError> {
+        Err(BackendError::new("this backend resets only whole ranges"))
+    }
+
+    /// Its forks, if it can start one range from another's checkpoint.
+    fn forks(&self) -> Option<&dyn Forks> {
+        None
+    }
+
     /// Removes every checkpoint of the range but `ids`, whole or not. It comes before each settling.
     async fn keep_only(&self, context: &Context, ids: &[&str]) -> Result<(), BackendError>;
+}
+
+/// Forks. Each is a new range that inherits a checkpoint, and is then [restored](Checkpoints::restore) from it.
+///
+/// The parent stays locked meanwhile. Each call is given a plan that changes no entry.
+#[async_trait]
+pub trait Forks: Send + Sync {
+    /// Refuses `forks` of `parent` if the host has no room for all of them, or if they could not start from the
+    /// checkpoint `id`. With no `id`, one is yet to be saved. It has no effect.
+    async fn preflight_forks(
+        &self,
+        parent: &Context,
+        plan: &AdmittedPlan,
+        id: Option<&str>,
+        forks: &[RangeName],
+    ) -> Result<(), BackendError>;
+
+    /// Gives the new range `fork` the checkpoint `id` of `parent`, under the same id, and a copy of each retained
+    /// volume. Nothing that becomes of one range afterwards may reach the other.
+    async fn inherit(
+        &self,
+        fork: &Context,
+        plan: &AdmittedPlan,
+        parent: &Context,
+        id: &str,
+    ) -> Result<(), BackendError>;
 }

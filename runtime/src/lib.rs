@@ -56,7 +56,7 @@ pub use backend::{Backend, Ending, Survey};
 pub use backend_error::BackendError;
 pub use binding::Binding;
 pub use checkpoint::{
-    Checkpoint, CheckpointAction, CheckpointName, Checkpoints, InvalidCheckpointName, Resets,
+    Checkpoint, CheckpointAction, CheckpointName, Checkpoints, Forks, InvalidCheckpointName, Resets,
 };
 pub use clock::now;
 pub use context::{Context, Monitor, Progress, Stage};

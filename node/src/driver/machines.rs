@@ -151,6 +151,12 @@ pub trait Machines: Send + Sync + Sized {
         Ok(())
     }
 
+    /// Fails unless what was saved of the instance would also serve another range, from a folder of hard links to
+    /// the checkpoint's files.
+    async fn require_forkable(&self, _: &Instance, _: &Checkpoint, _: &Self::Saved) -> Result<()> {
+        Ok(())
+    }
+
     /// Saves the volumes that are not retained, once every machine is saved and while all are paused.
     async fn save_volumes(&self, to: &Checkpoint) -> Result<()>;
 
