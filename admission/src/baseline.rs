@@ -45,6 +45,13 @@ impl Baseline {
         Ok(Self { stored: Arc::new(stored), envelope: Arc::new(envelope), blueprint })
     }
 
+    /// The state that a fork of it starts from. It is the same, but that the host picks its published ports.
+    pub fn forked(&self) -> Result<Self, Refusal> {
+        let mut stored = self.stored().clone();
+        stored.inputs.free_ports = true;
+        Self::new(stored, self.envelope().clone())
+    }
+
     /// What is stored.
     pub fn stored(&self) -> &Stored {
         &self.stored

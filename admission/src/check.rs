@@ -80,6 +80,11 @@ impl CheckResults {
         self.failures().next().is_none()
     }
 
+    /// Whether no failure is the network's, so that a participant could have caused each.
+    pub fn network_is_intact(&self) -> bool {
+        self.failures().all(Check::is_about_a_guest)
+    }
+
     /// How each machine's workload fares, in a few words.
     pub fn workloads(&self) -> BTreeMap<InstanceName, String> {
         let mut found = BTreeMap::<_, Vec<&str>>::new();
@@ -182,9 +187,22 @@ impl Check {
         }
     }
 
+    /// Whether it is about something on a disk, whose drift outlives a restart.
+    pub(crate) fn is_placement(&self) -> bool {
+        use Concern::{AccountPlacement, ContentPlacement, FeatureBinding};
+        matches!(self.concern, Some(ContentPlacement | AccountPlacement | FeatureBinding))
+    }
+
+    /// Whether it is about a guest's own host name, addresses, routes or resolver.
+    pub(crate) fn is_setting(&self) -> bool {
+        self.instance.is_some()
+            && self.concern == Some(Concern::Network)
+            && self.strength != Strength::Daemon
+    }
+
     /// Whether a participant could have caused its failure. None can change a rule.
     pub(crate) fn is_about_a_guest(&self) -> bool {
-        self.instance.is_some()
-            && !(self.concern == Some(Concern::Acl) && self.strength == Strength::Daemon)
+        let is_connection = matches!(self.subject, Subject::Connection(_));
+        self.instance.is_some() && (self.concern != Some(Concern::Acl) || is_connection)
     }
 }

@@ -64,6 +64,7 @@ rules! {
     O2: "An observed value differs from the blueprint.",
     O3: "The range holds something that was deleted, or never planned.",
     O4: "An observation is weaker than the envelope claims, or is not fresh.",
+    O5: "A reset or a fork lacks drift that its checkpoint saved.",
 }
 
 /// One breach of one rule.

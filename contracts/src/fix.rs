@@ -26,6 +26,8 @@ pub enum Fix {
     RebindRange,
     /// Reset by building the range again.
     Rebuild,
+    /// Take the checkpoint of the range as it is, with its drift.
+    SaveAsIs,
     /// Give the lease that holds the range.
     GiveLease,
     /// Start a machine again.

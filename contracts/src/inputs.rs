@@ -17,6 +17,9 @@ pub struct Inputs {
     pub sources: BTreeMap<Address, SourceTree>,
     /// A keyed fingerprint of each secret.
     pub secrets: BTreeMap<SecretId, Digest>,
+    /// Whether the host picks every published port, as it does for a fork, whose parent holds the fixed ones.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub free_ports: bool,
 }
 
 /// A file or a folder from `sources/`, by relative path. The empty path is the file or the folder itself.

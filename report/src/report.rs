@@ -10,7 +10,7 @@ use plumbline_contracts::{
     printable,
 };
 use plumbline_projection::{Blueprint, Expectation, Note, Probe};
-use plumbline_runtime::{Binding, Error, Journalled, Range, Runtime};
+use plumbline_runtime::{Binding, Error, Journalled, Parent, Range, Runtime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -40,6 +40,11 @@ pub(crate) struct Findings {
     pub(crate) ok: bool,
     pub(crate) simulation: bool,
     pub(crate) entered: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) fork_of: Option<Parent>,
+    /// Whether a machine came from a range that was saved as it was.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) restored_as_is: bool,
     pub(crate) envelope: String,
     /// The program that judged, with its version.
     pub(crate) verifier: String,
@@ -52,6 +57,22 @@ pub(crate) struct Findings {
     /// The source files whose content is in no digest that another could make again.
     #[serde(default, skip_serializing_if = "Withheld::is_empty")]
     pub(crate) withheld_sources: Withheld,
+}
+
+impl Findings {
+    /// A sentence for each way in which the range was not simply built from its plan.
+    pub(crate) fn origins(&self) -> Vec<String> {
+        let mut origins = Vec::new();
+        if let Some(parent) = &self.fork_of {
+            origins.push(format!("It is a fork of {parent}, and has that range's keys and flags."));
+        }
+        if self.restored_as_is {
+            origins.push(
+                "It goes on from a range that was saved as it was, with any drift.".to_owned(),
+            );
+        }
+        origins
+    }
 }
 
 /// What the verdicts are about.
@@ -167,6 +188,8 @@ impl Report {
                 ok: judged.passed(),
                 simulation,
                 entered: record.entered,
+                fork_of: record.setup.fork_of,
+                restored_as_is: record.setup.restored_as_is,
                 envelope: envelope.id().to_owned(),
                 verifier: concat!("plumbline ", env!("CARGO_PKG_VERSION")).to_owned(),
                 digests: Digests::of(runtime, name, &accepted, &withheld_sources).await?,

@@ -56,6 +56,8 @@ pub struct Admitted {
     pub(crate) origins: Origins,
     pub(crate) keep_failed: bool,
     pub(crate) origin: Origin,
+    /// Whether it is one of several operations that one request leads to, and not the request's own.
+    pub(crate) is_a_step: bool,
     losses: Vec<Loss>,
     observation: Option<Observation>,
 }
@@ -71,6 +73,7 @@ impl Admitted {
             origins: Origins::new(),
             keep_failed: false,
             origin: Origin::default(),
+            is_a_step: false,
             losses: Vec::new(),
             observation: None,
         }

@@ -73,6 +73,23 @@ pub(crate) fn import(folder: &Path, origins: &Origins) -> Result<(), Error> {
     attempt().map_err(Error::file(folder))
 }
 
+/// Gives the folder `to` each file of `from`. They never change, so a second name for each is enough.
+pub(crate) fn link_all(from: &Path, to: &Path) -> Result<(), Error> {
+    if !from.exists() {
+        return Ok(());
+    }
+    let attempt = || {
+        unless_missing(fs::remove_dir_all(to))?;
+        DirBuilder::new().recursive(true).mode(0o700).create(to)?;
+        for entry in fs::read_dir(from)? {
+            let entry = entry?;
+            fs::hard_link(entry.path(), to.join(entry.file_name()))?;
+        }
+        to.ancestors().take(3).try_for_each(|folder| File::open(folder)?.sync_all())
+    };
+    fault::around("link the source files", attempt).map_err(Error::file(to))
+}
+
 fn copy(origin: &Path, digest: &Digest, to: &mut File) -> io::Result<()> {
     if hash(origin, to)? == *digest {
         return Ok(());

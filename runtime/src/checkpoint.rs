@@ -4,11 +4,11 @@ use std::str::FromStr;
 
 use async_trait::async_trait;
 use derive_more::Display;
-use plumbline_admission::AdmittedPlan;
-use plumbline_contracts::{InstanceName, RangeName};
+use plumbline_admission::{AdmittedPlan, Drift};
+use plumbline_contracts::{Digest, InstanceName, RangeName};
 use serde::{Deserialize, Serialize};
 
-use crate::{BackendError, Context};
+use crate::{BackendError, Context, Parent};
 
 /// The name of one of a range's checkpoints. The default one is called `default`.
 #[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ impl FromStr for CheckpointName {
     }
 }
 
-/// A moment that a range can be reset to. It was verified when it was taken.
+/// A moment that a range can be reset to. It was observed when it was taken.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Checkpoint {
@@ -67,6 +67,13 @@ pub struct Checkpoint {
     pub entered: bool,
     /// How the plan has changed since, if it has. It then holds nothing, and a reset to it is refused.
     pub outdated: Option<String>,
+    /// Whether the range was saved as it was, with any drift. A reset to it repairs nothing in a machine.
+    #[serde(default)]
+    pub as_is: bool,
+    /// The checks that failed then, each with its `instance`, its `subject` and what was `observed`.
+    #[serde(default, skip_serializing_if = "Drift::is_empty")]
+    #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
+    pub drift: Drift,
 }
 
 /// What an operation does in place of applying a plan.
@@ -83,6 +90,23 @@ pub enum CheckpointAction {
     /// It resets the range by building it again.
     #[strum(to_string = "reset by rebuilding")]
     Rebuild,
+    /// It takes this checkpoint of the range as it is.
+    #[strum(to_string = "checkpoint `{0}` as it is")]
+    CheckpointAsIs(CheckpointName),
+    /// It saves the range as it is for its forks, and keeps no checkpoint.
+    #[strum(to_string = "save for forks")]
+    SaveForForks,
+    /// It resets one machine to this checkpoint.
+    #[strum(to_string = "reset {1} to `{0}`")]
+    ResetInstance(CheckpointName, InstanceName),
+    /// It makes the range, as a fork.
+    #[strum(to_string = "fork of {parent}")]
+    Fork {
+        /// What it starts from.
+        parent: Parent,
+        /// The digest of the parent's last plan.
+        plan: Option<Digest>,
+    },
 }
 
 /// Resets, which a backend may offer.

@@ -91,6 +91,18 @@ pub enum Error {
     /// The range is not as planned, so no reset to this moment could be verified. There was no effect.
     #[error("the range has drifted ({0}); apply or reset it before taking a checkpoint")]
     Drifted(String),
+    /// A fork was to have the name of a range that exists. There was no effect.
+    #[error("there is a range `{0}` already; give the fork another name, or destroy that range")]
+    Exists(RangeName),
+    /// A fork was to have its parent's name, or another fork's. There was no effect.
+    #[error("`{0}` is named twice; give each fork a new name of its own")]
+    NamedTwice(RangeName),
+    /// No forks were asked for, or too many. There was no effect.
+    #[error("{0} forks were asked for; ask for 1 to {most} at a time", most = crate::MOST_FORKS)]
+    ForkCount(usize),
+    /// The range is a fork that is still being made, or whose process died.
+    #[error("the fork `{0}` is not finished; wait for it, or fork again if it was interrupted")]
+    UnfinishedFork(RangeName),
     /// No apply of the range has been committed, so it has no plan to go back to.
     #[error("no apply of `{0}` has succeeded yet; apply its scenario")]
     NeverApplied(RangeName),
@@ -151,6 +163,7 @@ impl Error {
             }
             Self::NoSuchRange(_) => vec![Fix::ListRanges],
             Self::NoDefaultCheckpoint(_) => vec![Fix::Rebuild],
+            Self::Drifted(_) => vec![Fix::SaveAsIs],
             Self::VariablesLost => vec![Fix::ResetVariables],
             Self::Leased(_) => vec![Fix::GiveLease],
             _ => Vec::new(),

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use plumbline_admission::AdmittedSnapshot;
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::operation::{State, Status};
-use plumbline_contracts::{Address, Diagnostic, Severity};
+use plumbline_contracts::{Address, Diagnostic, Secrets, Severity};
 
 use crate::now;
 use crate::scrub::{scrubbed, without_secrets};
-use crate::task::Task;
+use crate::task::{Save, Task};
 use crate::{
     Admitted, Binding, Commit, Context, Ending, Error, Intent, Range, Record, Setup, StoreError,
     Survey, Verification, blobs, causes, random,
@@ -26,11 +26,11 @@ impl Range {
         self.runtime.require_no_lease(&self.context.range).await?;
         let inherits = self.spare_volumes(&mut admitted).await?;
         let Admitted { binding, plan, .. } = &admitted;
-        binding
-            .backend
-            .preflight(&self.context, plan)
-            .await
-            .map_err(|error| scrubbed(error, plan.secrets()))?;
+        // Forks have passed a preflight of their own, all together.
+        if !matches!(admitted.task, Task::Fork(_)) {
+            let preflight = binding.backend.preflight(&self.context, plan).await;
+            preflight.map_err(|error| scrubbed(error, plan.secrets()))?;
+        }
         self.settle_earlier(&admitted).await?;
         let setup = self.setup_after(&admitted);
         let (mut status, follows) = self.begin(&admitted, &setup).await?;
@@ -52,16 +52,19 @@ impl Range {
 
     /// Keeps the operation from overwriting what participants may have left on volumes that outlive it.
     ///
-    /// Returns whether it takes up a volume that an entered range has left behind.
+    /// Returns whether it takes up a volume or a machine that an entered range has left behind.
     async fn spare_volumes(&self, admitted: &mut Admitted) -> Result<bool, Error> {
         let Admitted { binding, plan, task, .. } = admitted;
-        let inherits = binding.backend.inherits_entered_volume(&self.context, plan).await;
+        let inherits = match task {
+            Task::Fork(source) => Ok(source.entered),
+            _ => binding.backend.inherits_entered_volume(&self.context, plan).await,
+        };
         let inherits = inherits.map_err(|error| scrubbed(error, plan.secrets()))?;
         if inherits || self.is_entered().await? {
             match task {
                 Task::Apply => plan.spare_what_volumes_hold(),
-                Task::Restore(_) | Task::Rebuild => plan.spare_what_retained_volumes_hold(),
-                Task::Save { .. } => {}
+                Task::Save(_) => {}
+                _ => plan.spare_what_retained_volumes_hold(),
             }
         }
         Ok(inherits)
@@ -93,8 +96,11 @@ impl Range {
         }
     }
 
-    fn setup_after(&self, Admitted { binding, plan, origin, .. }: &Admitted) -> Setup {
-        let before = self.record().map(|record| &record.setup);
+    fn setup_after(&self, Admitted { binding, plan, origin, task, .. }: &Admitted) -> Setup {
+        let before = match task {
+            Task::Fork(source) => Some(&source.setup),
+            _ => self.record().map(|record| &record.setup).filter(|it| !it.is_unfinished_fork),
+        };
         let not_executed = origin.not_executed.as_ref().or(before.map(|it| &it.not_executed));
         Setup {
             settings: binding.settings.clone(),
@@ -102,6 +108,9 @@ impl Range {
             file: origin.file.clone().or_else(|| before?.file.clone()),
             not_executed: not_executed.cloned().unwrap_or_default(),
             sealed_variables: before.map(|it| it.sealed_variables.clone()).unwrap_or_default(),
+            fork_of: before.and_then(|it| it.fork_of.clone()),
+            is_unfinished_fork: matches!(task, Task::Fork(_)),
+            restored_as_is: task.restored_as_is(before.is_some_and(|it| it.restored_as_is)),
         }
     }
 
@@ -131,7 +140,9 @@ impl Range {
             commitment,
             now(),
         );
-        self.runtime.stamp(&mut status, &mut intent);
+        self.runtime.stamp(&mut status, &mut intent, admitted.is_a_step);
+        // A fork's plan starts from its parent's state, but a failure must leave nothing of it.
+        let accepted = self.baseline(&admitted.binding)?;
         self.in_doubt = true;
         store.begin(name, setup, &status, &intent).await?;
         self.runtime.announce(&status);
@@ -139,7 +150,7 @@ impl Range {
         self.in_doubt = false;
         let follows = record.revision;
         self.context.entered = record.entered;
-        self.accepted = Some((record, plan.baseline().clone()));
+        self.accepted = Some((record, accepted));
         Ok((status, follows))
     }
 
@@ -148,7 +159,7 @@ impl Range {
     }
 
     async fn realize(
-        &self,
+        &mut self,
         admitted: &Admitted,
         inherits_entered_volume: bool,
     ) -> Result<AdmittedSnapshot, Error> {
@@ -157,6 +168,11 @@ impl Range {
         blobs::import(&self.context.blobs, &admitted.origins)?;
         if self.context.monitor.is_cancelled() {
             return Err(Error::Cancelled);
+        }
+        if let Task::Fork(source) = &admitted.task {
+            self.vault.inherit(&source.vault)?;
+            blobs::link_all(&source.context.blobs, &self.context.blobs)?;
+            self.context.entered = source.entered;
         }
         if inherits_entered_volume {
             self.runtime.store().enter(&self.context.range).await?;
@@ -189,7 +205,9 @@ impl Range {
         status.finish(State::Succeeded, &remarks.collect::<Vec<_>>(), now());
         status.changed_addresses = snapshot.changed_addresses().to_vec();
         let verification = admitted.provisions().then(|| Verification::of(snapshot.report()));
-        let checkpoints = self.checkpoints_after(admitted).await?;
+        let saved = self.saved_by(admitted, &snapshot).await?;
+        let checkpoints = self.checkpoints_after(admitted, saved.as_ref());
+        setup.is_unfinished_fork = false;
         let entered = admitted.task.entered(&admitted.plan);
         let sealed_secrets = &self.vault.seal(admitted.plan.secrets())?;
         self.seal_variables(&admitted.origin, &mut setup)?;
@@ -223,6 +241,9 @@ impl Range {
             }
         }
         self.secrets.clone_from(admitted.plan.secrets());
+        if let Task::Save(Save { name: None, .. }) = admitted.task {
+            self.passing = saved;
+        }
         Ok(snapshot)
     }
 
@@ -302,20 +323,38 @@ impl Range {
     }
 
     async fn clean_up(&mut self, admitted: &Admitted, ending: Ending) -> Result<(), Error> {
-        let accepted = self.baseline(&admitted.binding)?;
-        // With no blueprint to keep, a sweep would take the whole range.
-        let Ok(blueprint) = accepted.blueprint() else { return Ok(()) };
         if !admitted.provisions() {
             return Ok(());
         }
+        self.settle(&admitted.binding, admitted.plan.secrets(), ending).await
+    }
+
+    /// Has the host hold only what is accepted. `secrets` are kept out of any error.
+    pub(crate) async fn settle(
+        &mut self,
+        binding: &Binding,
+        secrets: &Secrets,
+        ending: Ending,
+    ) -> Result<(), Error> {
+        let accepted = self.baseline(binding)?;
+        // With no blueprint to keep, a sweep would take the whole range.
+        let Ok(blueprint) = accepted.blueprint() else { return Ok(()) };
         let context = Context { monitor: self.context.monitor.renewed(), ..self.context.clone() };
         // A checkpoint that cannot be removed must not keep the guests paused.
-        let swept = self.sweep_checkpoints(&admitted.binding, &context).await;
-        let settled = admitted.binding.backend.settle(&context, blueprint, ending).await;
-        settled.map_err(|error| scrubbed(error, admitted.plan.secrets()))?;
+        let swept = self.sweep_checkpoints(binding, &context).await;
+        let settled = binding.backend.settle(&context, blueprint, ending).await;
+        settled.map_err(|error| scrubbed(error, secrets))?;
         swept?;
         blobs::prune(&context.blobs, &accepted.stored().inputs)?;
-        self.runtime.store().settled(&context.range).await?;
+        // So that a kill leaves the next operation to remove what was saved for forks.
+        if self.passing.is_some() {
+            return Ok(());
+        }
+        self.mark_settled().await
+    }
+
+    pub(crate) async fn mark_settled(&mut self) -> Result<(), Error> {
+        self.runtime.store().settled(&self.context.range).await?;
         self.accepted.iter_mut().for_each(|(record, _)| record.unsettled = None);
         Ok(())
     }

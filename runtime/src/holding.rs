@@ -40,7 +40,7 @@ pub struct Holding {
     pub retained: Option<String>,
     /// Whether a machine of it is running, so that somebody may be using it.
     pub running: bool,
-    /// Whether another store made it, so that a live range of the same name has no use for it.
+    /// Whether a live range of the same name has no use for it, as when another store made it.
     #[serde(skip)]
     pub disowned: bool,
 }

@@ -14,11 +14,11 @@ impl Runtime {
         runtime
     }
 
-    /// Makes an operation that is about to be journalled the ticket's.
-    pub(crate) fn stamp(&self, status: &mut Status, intent: &mut Intent) {
+    /// Makes an operation that is about to be journalled the ticket's. One that `is_a_step` of it keeps its own id.
+    pub(crate) fn stamp(&self, status: &mut Status, intent: &mut Intent, is_a_step: bool) {
         let Some(ticket) = &self.ticket else { return };
         status.context.authorization_scope = ticket.scope();
-        if status.domain == ticket.domain {
+        if status.domain == ticket.domain && !is_a_step {
             status.operation_id = ticket.id.clone();
             intent.claim = ticket.claim.clone();
         }
@@ -55,7 +55,7 @@ impl Range {
             checkpoint_action: None,
             purpose: None,
         };
-        runtime.stamp(&mut status, &mut intent);
+        runtime.stamp(&mut status, &mut intent, false);
         let resolved = runtime.store().resolve(name, &status, &intent).await?;
         if resolved {
             runtime.announce(&status);

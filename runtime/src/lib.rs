@@ -23,6 +23,7 @@ mod error;
 mod execute;
 #[doc(hidden)]
 pub mod fault;
+mod fork;
 mod holding;
 mod journal;
 mod leftovers;
@@ -45,6 +46,7 @@ mod store;
 mod task;
 mod ticket;
 mod tokens;
+mod unfinished;
 mod variables;
 mod vault;
 
@@ -64,6 +66,7 @@ pub use detach::detach;
 pub use dispatch::{Dispatcher, Order};
 pub use draft::{Draft, Materials, OperatorSecrets};
 pub use error::{Error, causes};
+pub use fork::MOST_FORKS;
 pub use holding::{Holding, LeftoverFinder};
 pub use leftovers::Leftover;
 pub use loss::Loss;
@@ -80,8 +83,8 @@ pub use source_files::{
 pub use sources::{SourceRoots, validate};
 pub use state_folder::{DATABASE_FILE, HOST_FILE, is_state_folder};
 pub use store::{
-    AuditEntry, Authorization, Commit, Contents, Intent, Journalled, Lock, PoolStore, Purpose,
-    Record, ServerStore, Setup, Store, StoreError, Tally, Verification,
+    AuditEntry, Authorization, Commit, Contents, Intent, Journalled, Lock, Parent, PoolStore,
+    Purpose, Record, ServerStore, Setup, Store, StoreError, Tally, Verification,
 };
 pub use ticket::{IdempotencyKey, Ticket};
 pub use tokens::{Role, Token, TokenError};

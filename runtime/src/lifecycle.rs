@@ -27,6 +27,9 @@ impl Range {
     ///
     /// It runs under the envelope that the range was built with, so no change of release strands a range.
     pub async fn destroy(&mut self, binding: &Binding) -> Result<(), Error> {
+        if self.discard_if_unfinished(binding).await? {
+            return Ok(());
+        }
         let binding = binding.under(self.existing()?.envelope())?;
         // A teardown that will be refused is refused before anything is deleted.
         drop(self.teardown(&binding, RuntimeDomain::Provisioning)?);

@@ -11,8 +11,8 @@ use plumbline_projection::Blueprint;
 use crate::scrub::scrubbed;
 use crate::vault::Vault;
 use crate::{
-    Binding, Context, Error, Lock, Monitor, Progress, Record, Runtime, Survey, Verification, now,
-    random,
+    Binding, Checkpoint, Context, Error, Lock, Monitor, Progress, Record, Runtime, Survey,
+    Verification, now, random,
 };
 
 /// A range, locked against every other command until this is dropped.
@@ -25,6 +25,8 @@ pub struct Range {
     pub(crate) vault: Vault,
     /// Whether a write failed in such a way that the store may be ahead of these fields.
     pub(crate) in_doubt: bool,
+    /// The checkpoint that was saved for forks, until they have it.
+    pub(crate) passing: Option<Checkpoint>,
     _lock: Lock,
 }
 
@@ -52,6 +54,7 @@ impl Range {
             secrets: Secrets::new(),
             vault,
             in_doubt: true,
+            passing: None,
             _lock: lock,
         };
         range.reload().await?;

@@ -1,10 +1,12 @@
 //! Checkpoints and resets. Each is an operation whose plan changes no entry, and so takes the path of an apply.
 
-use plumbline_admission::{AdmittedSnapshot, CheckResults, Request};
-use plumbline_contracts::{Plan, RuntimeDomain};
+use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, Baseline, CheckResults, Drift, Request};
+use plumbline_contracts::{InstanceName, Plan, RuntimeDomain, Secrets};
+use plumbline_projection::Impact;
 
+use crate::machines::Machines;
 use crate::scrub::scrubbed;
-use crate::task::{Task, checkpoints_of, resets_of};
+use crate::task::{Save, Task, checkpoints_of, resets_of};
 use crate::{Admitted, Binding, Checkpoint, CheckpointName, Context, Error, Range, now, random};
 
 /// What a reset came to.
@@ -22,6 +24,39 @@ pub(crate) fn first_failure(report: &CheckResults) -> Option<String> {
     report.failures().next().map(ToString::to_string)
 }
 
+/// The plan that changes no entry of `baseline`.
+pub(crate) fn unchanged(
+    binding: &Binding,
+    baseline: &Baseline,
+    secrets: &Secrets,
+) -> Result<AdmittedPlan, Error> {
+    let mut request = Request::new(Plan::new(RuntimeDomain::Provisioning, Vec::new()));
+    request.plan.envelope = Some(binding.target.envelope().identity());
+    request.inputs = baseline.stored().inputs.clone();
+    request.secrets = secrets.clone();
+    Ok(binding.target.admit(baseline, request)?)
+}
+
+fn new_id() -> String {
+    hex::encode(random::bytes::<16>())
+}
+
+impl Checkpoint {
+    pub(crate) fn unless_outdated(self) -> Result<Self, Error> {
+        match self {
+            Self { name, outdated: Some(reason), .. } => Err(Error::Outdated { name, reason }),
+            usable => Ok(usable),
+        }
+    }
+
+    /// Holds the result of `plan` to what was saved.
+    pub(crate) fn hold(&self, plan: &mut AdmittedPlan) {
+        if self.as_is {
+            plan.restore_as_is(&self.drift);
+        }
+    }
+}
+
 impl Range {
     /// Takes the checkpoint `name`, or the default one, in place of any that has that name.
     ///
@@ -32,14 +67,46 @@ impl Range {
         name: Option<&CheckpointName>,
     ) -> Result<AdmittedSnapshot, Error> {
         checkpoints_of(binding.backend())?;
-        let id = hex::encode(random::bytes::<16>());
-        let task = Task::Save { name: name.cloned().unwrap_or_default(), id };
-        let admitted = self.admit_task(binding, task)?;
+        let save =
+            Save { name: Some(name.cloned().unwrap_or_default()), id: new_id(), as_is: None };
+        let admitted = self.admit_task(binding, Task::Save(save))?;
         // A checkpoint that was cut short may have left the guests paused.
         self.settle_earlier(&admitted).await?;
         if let Some(drift) = first_failure(&self.verify(&admitted.binding).await?) {
             return Err(Error::Drifted(drift));
         }
+        self.apply(admitted).await
+    }
+
+    /// The same, but drift in the machines is saved too. Drift of the network is repaired first.
+    pub async fn checkpoint_as_is(
+        &mut self,
+        binding: &Binding,
+        name: Option<&CheckpointName>,
+    ) -> Result<AdmittedSnapshot, Error> {
+        self.save_as_is(binding, Some(name.cloned().unwrap_or_default())).await
+    }
+
+    /// With no `name`, what is saved is only for forks.
+    pub(crate) async fn save_as_is(
+        &mut self,
+        binding: &Binding,
+        name: Option<CheckpointName>,
+    ) -> Result<AdmittedSnapshot, Error> {
+        checkpoints_of(binding.backend())?;
+        let mut admitted = self.admit_task(binding, Task::Apply)?;
+        self.settle_earlier(&admitted).await?;
+        let mut seen = self.verify(&admitted.binding).await?;
+        if !seen.network_is_intact() {
+            self.say("the range's network has drifted, and is repaired first");
+            admitted.plan = admitted.plan.with_drift(&seen, false).confined(&seen, &self.secrets);
+            admitted.is_a_step = true;
+            seen = self.apply(admitted).await?.report().clone();
+            admitted = self.admit_task(binding, Task::Apply)?;
+        }
+        admitted.plan.save_as_is(&seen);
+        admitted.is_a_step = name.is_none();
+        admitted.task = Task::Save(Save { name, id: new_id(), as_is: Some(seen) });
         self.apply(admitted).await
     }
 
@@ -52,15 +119,48 @@ impl Range {
         binding: &Binding,
         name: Option<&CheckpointName>,
     ) -> Result<Reset, Error> {
+        let Some(checkpoint) = self.checkpoint_to_reset_to(binding, name).await? else {
+            self.say("there is no checkpoint, so the range is rebuilt from its plan");
+            return self.rebuild(binding).await;
+        };
+        let mut admitted = self.admit_task(binding, Task::Restore(checkpoint.clone()))?;
+        checkpoint.hold(&mut admitted.plan);
+        Ok(Reset { admitted: self.apply(admitted).await?, checkpoint: Some(checkpoint) })
+    }
+
+    /// The same for one machine. No other changes, and with no checkpoint at all the machine is replaced.
+    pub async fn reset_instance(
+        &mut self,
+        binding: &Binding,
+        name: Option<&CheckpointName>,
+        instance: &InstanceName,
+    ) -> Result<Reset, Error> {
+        let checkpoint = self.checkpoint_to_reset_to(binding, name).await?;
+        Machines::of(self.existing()?.blueprint()?).find(instance)?;
+        let Some(checkpoint) = checkpoint else {
+            self.say(&format!("there is no checkpoint, so {instance} is rebuilt from its plan"));
+            let admitted = self.renew(binding, instance, Impact::Replace).await?;
+            return Ok(Reset { admitted, checkpoint: None });
+        };
+        let task = Task::RestoreInstance(checkpoint.clone(), instance.clone());
+        let mut admitted = self.admit_task(binding, task)?;
+        admitted.plan.restore_only(instance);
+        checkpoint.hold(&mut admitted.plan);
+        Ok(Reset { admitted: self.apply(admitted).await?, checkpoint: Some(checkpoint) })
+    }
+
+    /// There is none if no `name` is given and the range has no checkpoint at all.
+    async fn checkpoint_to_reset_to(
+        &mut self,
+        binding: &Binding,
+        name: Option<&CheckpointName>,
+    ) -> Result<Option<Checkpoint>, Error> {
         resets_of(binding.backend())?;
         if self.in_doubt {
             self.reload().await?;
         }
         let checkpoint = match name {
-            None if self.checkpoints().is_empty() => {
-                self.say("there is no checkpoint, so the range is rebuilt from its plan");
-                return self.rebuild(binding).await;
-            }
+            None if self.checkpoints().is_empty() => return Ok(None),
             None => self
                 .checkpoint_named(&CheckpointName::default())
                 .map_err(|_| Error::NoDefaultCheckpoint(self.checkpoint_names()))?,
@@ -69,11 +169,7 @@ impl Range {
                 self.checkpoint_named(name)?
             }
         };
-        if let Checkpoint { name, outdated: Some(reason), .. } = checkpoint {
-            return Err(Error::Outdated { name, reason });
-        }
-        let admitted = self.admit_task(binding, Task::Restore(checkpoint.clone()))?;
-        Ok(Reset { admitted: self.apply(admitted).await?, checkpoint: Some(checkpoint) })
+        checkpoint.unless_outdated().map(Some)
     }
 
     /// Builds the range again from its plan, on new disks. Its checkpoints and retained volumes stay.
@@ -104,7 +200,7 @@ impl Range {
         self.record().map_or(&[], |record| &record.checkpoints)
     }
 
-    fn checkpoint_named(&self, name: &CheckpointName) -> Result<Checkpoint, Error> {
+    pub(crate) fn checkpoint_named(&self, name: &CheckpointName) -> Result<Checkpoint, Error> {
         let found = self.checkpoints().iter().find(|it| it.name == *name).cloned();
         found.ok_or_else(|| Error::NoSuchCheckpoint {
             wanted: name.clone(),
@@ -116,35 +212,52 @@ impl Range {
         self.checkpoints().iter().take(20).map(|it| it.name.to_string()).collect()
     }
 
-    fn admit_task(&self, binding: &Binding, task: Task) -> Result<Admitted, Error> {
+    pub(crate) fn admit_task(&self, binding: &Binding, task: Task) -> Result<Admitted, Error> {
         let baseline = self.existing()?;
         if baseline.stored().snapshot.envelope.is_none() {
             return Err(Error::NeverApplied(self.context.range.clone()));
         }
         let binding = binding.under(baseline.envelope())?;
-        let mut request = Request::new(Plan::new(RuntimeDomain::Provisioning, Vec::new()));
-        request.plan.envelope = Some(binding.target.envelope().identity());
-        request.inputs = baseline.stored().inputs.clone();
-        request.secrets = self.secrets.clone();
-        let plan = binding.target.admit(baseline, request)?;
+        let plan = unchanged(&binding, baseline, &self.secrets)?;
         let mut admitted = Admitted::new(self, binding, plan);
         admitted.task = task;
         Ok(admitted)
     }
 
-    /// The range's checkpoints once `admitted` is committed.
-    pub(crate) async fn checkpoints_after(
+    /// The checkpoint that `admitted` has taken, if it takes one.
+    pub(crate) async fn saved_by(
         &self,
         admitted: &Admitted,
-    ) -> Result<Vec<Checkpoint>, Error> {
-        let mut all = self.checkpoints().to_vec();
-        if let Task::Save { name, id } = &admitted.task {
+        result: &AdmittedSnapshot,
+    ) -> Result<Option<Checkpoint>, Error> {
+        let Task::Save(Save { name, id, as_is }) = &admitted.task else { return Ok(None) };
+        let drift = |before| Drift::between(before, result.report(), admitted.plan.envelope());
+        Ok(Some(Checkpoint {
+            name: name.clone().unwrap_or_default(),
+            id: id.clone(),
+            taken_at: now(),
             // Read now: somebody may have been let in while it was being taken.
-            let entered = self.stored_record().await?.entered;
-            let name = name.clone();
-            let id = id.clone();
-            all.retain(|checkpoint| checkpoint.name != name);
-            all.push(Checkpoint { name, id, taken_at: now(), entered, outdated: None });
+            entered: self.stored_record().await?.entered,
+            outdated: None,
+            as_is: as_is.is_some(),
+            drift: as_is.as_ref().map(drift).unwrap_or_default(),
+        }))
+    }
+
+    /// The range's checkpoints once `admitted` is committed, which has `saved` one or not.
+    pub(crate) fn checkpoints_after(
+        &self,
+        admitted: &Admitted,
+        saved: Option<&Checkpoint>,
+    ) -> Vec<Checkpoint> {
+        let mut all = self.checkpoints().to_vec();
+        if let Task::Fork(source) = &admitted.task {
+            all.push(Checkpoint { name: CheckpointName::default(), ..source.checkpoint.clone() });
+        } else if let (Task::Save(Save { name: Some(name), .. }), Some(saved)) =
+            (&admitted.task, saved)
+        {
+            all.retain(|checkpoint| checkpoint.name != *name);
+            all.push(saved.clone());
             all.sort_by(|a, b| a.name.cmp(&b.name));
         } else if let Some(change) = crate::loss::outdating_change(admitted.plan(), &self.secrets) {
             let reason = format!("the apply at {} changed {change}", now());
@@ -152,7 +265,7 @@ impl Range {
                 checkpoint.outdated.get_or_insert_with(|| reason.clone());
             }
         }
-        Ok(all)
+        all
     }
 
     /// Has the backend drop what no checkpoint that is accepted and current needs.
@@ -163,6 +276,7 @@ impl Range {
     ) -> Result<(), Error> {
         let Ok(checkpoints) = checkpoints_of(binding.backend()) else { return Ok(()) };
         let current = self.checkpoints().iter().filter(|it| it.outdated.is_none());
+        let current = current.chain(&self.passing);
         let ids: Vec<_> = current.map(|checkpoint| checkpoint.id.as_str()).collect();
         checkpoints.keep_only(context, &ids).await.map_err(|error| scrubbed(error, &self.secrets))
     }

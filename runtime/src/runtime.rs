@@ -90,7 +90,7 @@ impl Runtime {
         let mut page = self.store.journal(name, PAGE).await?;
         while let Some(oldest) = page.last() {
             if let Some(entry) = page.iter().find(|entry| entry.committed_a_plan()) {
-                return Ok(Some(entry.status.context.request_commitment.clone()));
+                return Ok(entry.plan().cloned());
             }
             page = self.store.journal_before(name, &oldest.status.operation_id, PAGE).await?;
         }
@@ -132,8 +132,11 @@ impl Runtime {
     }
 
     async fn has_kept_a_failure(&self, name: &RangeName) -> Result<bool, Error> {
-        let record = self.store.record(name).await?;
-        Ok(record.is_some_and(|record| record.unsettled == Some(crate::Ending::Abandoned)))
+        let record = self.record(name).await?;
+        if record.setup.is_unfinished_fork {
+            return Err(Error::UnfinishedFork(name.clone()));
+        }
+        Ok(record.unsettled == Some(crate::Ending::Abandoned))
     }
 
     /// Passes if this runtime has the lease that runs on `range`, or if neither has one.

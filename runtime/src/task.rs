@@ -1,26 +1,51 @@
 //! What an operation asks of its backend.
 
-use plumbline_admission::{AdmittedPlan, Proposal};
-use plumbline_contracts::{Diagnostic, Fix, Severity};
+use std::sync::Arc;
 
+use plumbline_admission::{AdmittedPlan, CheckResults, Proposal};
+use plumbline_contracts::{Diagnostic, Fix, InstanceName, Severity};
+
+use crate::fork::Source;
 use crate::{
     Backend, BackendError, Checkpoint, CheckpointAction, CheckpointName, Checkpoints, Context,
-    Resets,
+    Forks, Resets,
 };
 
 /// What an operation asks of its backend.
 pub(crate) enum Task {
     Apply,
-    Save { name: CheckpointName, id: String },
+    Save(Save),
     Restore(Checkpoint),
+    RestoreInstance(Checkpoint, InstanceName),
     Rebuild,
+    Fork(Arc<Source>),
+}
+
+/// A checkpoint that is to be taken.
+pub(crate) struct Save {
+    /// With none it is only for forks, and the range does not keep it.
+    pub(crate) name: Option<CheckpointName>,
+    pub(crate) id: String,
+    /// What the range showed beforehand, if it is saved as it is.
+    pub(crate) as_is: Option<CheckResults>,
 }
 
 impl Task {
     pub(crate) fn checkpoint_action(&self) -> Option<CheckpointAction> {
         match self {
             Self::Apply => None,
-            Self::Save { name, .. } => Some(CheckpointAction::Checkpoint(name.clone())),
+            Self::Save(Save { name, as_is, .. }) => Some(match (name.clone(), as_is) {
+                (None, _) => CheckpointAction::SaveForForks,
+                (Some(name), None) => CheckpointAction::Checkpoint(name),
+                (Some(name), Some(_)) => CheckpointAction::CheckpointAsIs(name),
+            }),
+            Self::RestoreInstance(checkpoint, instance) => {
+                Some(CheckpointAction::ResetInstance(checkpoint.name.clone(), instance.clone()))
+            }
+            Self::Fork(source) => Some(CheckpointAction::Fork {
+                parent: source.parent.clone(),
+                plan: source.plan.clone(),
+            }),
             Self::Restore(checkpoint) => Some(CheckpointAction::Reset(checkpoint.name.clone())),
             Self::Rebuild => Some(CheckpointAction::Rebuild),
         }
@@ -38,7 +63,7 @@ impl Task {
                 resets_of(backend)?.wipe(context, plan).await?;
                 backend.apply(context, plan).await
             }
-            Self::Save { id, .. } => {
+            Self::Save(Save { id, .. }) => {
                 checkpoints_of(backend)?.save(context, plan, id).await?;
                 Ok(Proposal::of(plan))
             }
@@ -46,6 +71,27 @@ impl Task {
                 checkpoints_of(backend)?.restore(context, plan, id).await?;
                 Ok(Proposal::of(plan))
             }
+            Self::RestoreInstance(Checkpoint { id, .. }, instance) => {
+                checkpoints_of(backend)?.restore_instance(context, plan, id, instance).await?;
+                Ok(Proposal::of(plan))
+            }
+            Self::Fork(source) => {
+                let id = &source.checkpoint.id;
+                forks_of(backend)?.inherit(context, plan, &source.context, id).await?;
+                checkpoints_of(backend)?.restore(context, plan, id).await?;
+                Ok(Proposal::of(plan))
+            }
+        }
+    }
+
+    /// Whether a machine has come from a range that was saved as it was, after this. `before` says whether one had.
+    pub(crate) fn restored_as_is(&self, before: bool) -> bool {
+        match self {
+            Self::Apply | Self::Save(_) => before,
+            Self::Restore(checkpoint) => checkpoint.as_is,
+            Self::RestoreInstance(checkpoint, _) => before || checkpoint.as_is,
+            Self::Rebuild => false,
+            Self::Fork(source) => source.checkpoint.as_is,
         }
     }
 
@@ -60,7 +106,11 @@ impl Task {
         // What a participant wrote there outlives a reset, however it is mounted now.
         let remembers = plan.blueprint().volumes.values().any(|volume| volume.retain);
         match self {
-            Self::Restore(checkpoint) if checkpoint.entered => Some(true),
+            Self::Restore(checkpoint) | Self::RestoreInstance(checkpoint, _)
+                if checkpoint.entered =>
+            {
+                Some(true)
+            }
             Self::Restore(_) | Self::Rebuild if !remembers => Some(false),
             _ => None,
         }
@@ -76,5 +126,12 @@ pub(crate) fn checkpoints_of(backend: &dyn Backend) -> Result<&dyn Checkpoints, 
     resets_of(backend)?.checkpoints().ok_or_else(|| {
         BackendError::new("this backend keeps no checkpoints; it resets a range by rebuilding it")
             .fixed_by(Fix::Rebuild)
+    })
+}
+
+pub(crate) fn forks_of(backend: &dyn Backend) -> Result<&dyn Forks, BackendError> {
+    let forks = backend.resets().and_then(Resets::checkpoints).and_then(Checkpoints::forks);
+    forks.ok_or_else(|| {
+        BackendError::new("this backend cannot fork a range; apply its scenario under another name")
     })
 }

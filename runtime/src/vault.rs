@@ -13,6 +13,7 @@ use crate::{Error, SealingKey, blobs, random};
 /// The first byte of a sealed vault: XChaCha20-Poly1305 over a JSON map, after a 24-byte nonce.
 const FORMAT: u8 = 1;
 
+#[derive(Clone)]
 pub(crate) struct Vault {
     path: PathBuf,
     key: [u8; 32],
@@ -28,6 +29,21 @@ impl Vault {
             Err(error) => return Err(Error::file(&path)(error)),
         };
         Ok(Self { path, saved: key.is_some(), key: key.unwrap_or_else(random::bytes) })
+    }
+
+    /// Takes the key of `parent`, under which a fork's fingerprints were made, and saves a copy of it.
+    pub(crate) fn inherit(&mut self, parent: &Self) -> Result<(), Error> {
+        self.key = parent.key;
+        self.saved = false;
+        if parent.saved { self.save() } else { Ok(()) }
+    }
+
+    fn save(&mut self) -> Result<(), Error> {
+        if !self.saved {
+            blobs::publish(&self.path, |file| io::Write::write_all(file, &self.key))?;
+            self.saved = true;
+        }
+        Ok(())
     }
 
     /// Differs between ids too, so that it does not show which accounts share a password.
@@ -47,10 +63,7 @@ impl Vault {
         if clear.is_empty() {
             return Ok(Vec::new());
         }
-        if !self.saved {
-            blobs::publish(&self.path, |file| io::Write::write_all(file, &self.key))?;
-            self.saved = true;
-        }
+        self.save()?;
         let clear = serde_json::to_vec(clear).expect("a map of strings is JSON");
         Ok([vec![FORMAT], SealingKey::new(&self.key).seal(&[], &clear)].concat())
     }

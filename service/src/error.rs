@@ -171,7 +171,9 @@ impl From<runtime::Error> for Error {
                 ErrorKind::Conflict
             }
             Refused(refusal) if refusal.first().rule == Rule::P5 => ErrorKind::Forbidden,
-            Refused(_) | Input(_) | Backend(_) | Contract(_) => ErrorKind::Refused,
+            Refused(_) | Input(_) | Backend(_) | Contract(_) | NamedTwice(_) | ForkCount(_) => {
+                ErrorKind::Refused
+            }
             NoSuchRange(_) | NoSuchLease | NoSuchInstance { .. } | NoSuchCheckpoint { .. } => {
                 ErrorKind::NotFound
             }
@@ -184,6 +186,8 @@ impl From<runtime::Error> for Error {
             | NoConsent(_)
             | VariablesLost
             | Leased(_)
+            | Exists(_)
+            | UnfinishedFork(_)
             | NeverApplied(_) => ErrorKind::Conflict,
             _ => ErrorKind::Unavailable,
         };

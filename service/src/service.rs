@@ -15,8 +15,10 @@ use plumbline_runtime::{
     AuditEntry, Checkpoint, CheckpointName, Command, Monitor, Streams, Variables, async_trait,
 };
 
-use crate::request::{Change, ImageRequest, Machine, Purpose, ResetTo, ScenarioFile};
-use crate::view::{FoundImages, OperationView, Outcome, PlanView, PoolView, RangeView, StatusView};
+use crate::request::{Change, ForkRequest, ImageRequest, Machine, Purpose, ResetTo, ScenarioFile};
+use crate::view::{
+    Forked, FoundImages, OperationView, Outcome, PlanView, PoolView, RangeView, StatusView,
+};
 use crate::{ErrorKind, Result};
 
 /// All of it.
@@ -110,6 +112,14 @@ pub trait Operations: Send + Sync {
         monitor: &Monitor,
     ) -> Result<Outcome>;
 
+    /// The same, but drift in the machines is saved too.
+    async fn checkpoint_as_is(
+        &self,
+        range: &RangeName,
+        name: Option<&CheckpointName>,
+        monitor: &Monitor,
+    ) -> Result<Outcome>;
+
     /// Deletes the checkpoint `name`, or the default one.
     async fn delete_checkpoint(
         &self,
@@ -120,6 +130,23 @@ pub trait Operations: Send + Sync {
 
     /// Takes away what was done in a range, and verifies it.
     async fn reset(&self, range: &RangeName, to: &ResetTo, monitor: &Monitor) -> Result<Outcome>;
+
+    /// The same for one machine. No other changes.
+    async fn reset_instance(
+        &self,
+        range: &RangeName,
+        instance: &InstanceName,
+        to: &ResetTo,
+        monitor: &Monitor,
+    ) -> Result<Outcome>;
+
+    /// Makes new ranges that go on from a checkpoint of `range`, or from now. After an error there is none.
+    async fn fork(
+        &self,
+        range: &RangeName,
+        request: &ForkRequest,
+        monitor: &Monitor,
+    ) -> Result<Forked>;
 }
 
 /// A plan that admission has accepted.

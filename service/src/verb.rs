@@ -53,6 +53,7 @@ pub enum Verb {
     Checkpoint,
     ForgetCheckpoint,
     Reset,
+    Fork,
     Exec,
     PutFiles,
     GetFiles,
@@ -144,7 +145,7 @@ impl Verb {
             }
             Verify | Report => audited(AUDITORS, Range),
             GetVariables | Resolve | Destroy | Restart | Replace | Checkpoint
-            | ForgetCheckpoint | Reset => audited(OPERATORS, Range),
+            | ForgetCheckpoint | Reset | Fork => audited(OPERATORS, Range),
             Exec | PutFiles | GetFiles | GetLogs => leasable(audited(OPERATORS, Range)),
             FindImages => read(&[Operator, Planner], Range),
             ObtainImage => audited(OPERATORS, EveryRange),

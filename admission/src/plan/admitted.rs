@@ -6,6 +6,7 @@ use std::sync::Arc;
 use plumbline_contracts::{Address, Envelope, GuestPath, Inputs, InstanceName, Plan, Secrets};
 use plumbline_projection::{Blueprint, Impact};
 
+use super::as_is::AsIs;
 use crate::{Baseline, Check, Subject, Target};
 
 /// A plan that broke no rule. It is all that a backend is given.
@@ -33,6 +34,9 @@ pub struct AdmittedPlan {
     pub(super) previous: Arc<Blueprint>,
     pub(super) impacts: BTreeMap<InstanceName, Impact>,
     pub(super) renewals: BTreeMap<InstanceName, Impact>,
+    /// The one machine that the operation is about, if it leaves the others alone.
+    pub(super) only: Option<InstanceName>,
+    pub(super) as_is: Option<AsIs>,
     pub(super) repairs: Repairs,
 }
 
@@ -81,6 +85,8 @@ impl AdmittedPlan {
             blueprint,
             previous,
             renewals: BTreeMap::new(),
+            only: None,
+            as_is: None,
             repairs: Repairs::default(),
         }
     }

@@ -1,6 +1,7 @@
 //! Admits a plan. A refused plan reaches no backend.
 
 mod admitted;
+mod as_is;
 mod authority;
 mod capability;
 mod repairs;
@@ -46,8 +47,9 @@ impl Request {
 impl Target {
     /// Judges `request` against this target and `baseline`: E4 to E7, P1 to P4 and P6.
     pub fn admit(&self, baseline: &Baseline, request: Request) -> Result<AdmittedPlan, Refusal> {
-        let Request { mut plan, inputs, mut secrets, rebind } = request;
+        let Request { mut plan, mut inputs, mut secrets, rebind } = request;
         let stored = baseline.stored();
+        inputs.free_ports = stored.inputs.free_ports;
         shape::is_executable(&plan)?;
         for (id, credential) in plan.redact().map_err(shape::malformed)? {
             if let Credential::Value(secret) = credential {
@@ -111,7 +113,7 @@ impl Target {
         }
         admitted.impacts.insert(instance.clone(), impact);
         admitted.renewals.insert(instance.clone(), impact);
-        admitted.spare_all_but_renewals();
+        admitted.spare_all_but(instance);
         Ok(admitted)
     }
 }

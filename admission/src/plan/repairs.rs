@@ -4,17 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use plumbline_contracts::net::Mac;
 use plumbline_contracts::observed::{FileKind, Observations};
-use plumbline_contracts::{
-    Action, Address, Concern, GuestPath, InstanceName, Operation, Secrets, Strength,
-};
+use plumbline_contracts::{Action, Address, Concern, GuestPath, InstanceName, Operation, Secrets};
 use plumbline_projection::{Body, Boot, File, Impact, Instance, Nic, Placement, Volume};
 
 use super::{AdmittedPlan, Edit};
 use crate::{Check, CheckResults, Subject, Verdict};
-
-/// The concerns whose drift lies on a disk, and so outlives a restart.
-const PLACED: [Concern; 3] =
-    [Concern::ContentPlacement, Concern::AccountPlacement, Concern::FeatureBinding];
 
 impl AdmittedPlan {
     /// Takes on what `drift`, a report on the baseline, found wrong.
@@ -32,7 +26,7 @@ impl AdmittedPlan {
                         && self.keeps_its_disk(name)
                         && !self.changes(name, check, &changed) =>
                 {
-                    if is_setting(check) {
+                    if check.is_setting() {
                         self.repairs.spared_settings.insert(name.clone());
                         // The first release's agent leaves the settings only together with the stand-ins.
                         self.spare(name, self.unchanged_appliance(name));
@@ -52,7 +46,7 @@ impl AdmittedPlan {
 
     /// A service that manages its network keeps the routes that it has set, unless it has broken something.
     fn spare_own_networks(&mut self) {
-        let listed = by_instance(self.repairs.checks.iter().filter(|check| is_setting(check)));
+        let listed = by_instance(self.repairs.checks.iter().filter(|check| check.is_setting()));
         let stays = |(before, after): &(&Instance, &Instance)| {
             after.manages_its_network
                 && has_same_settings(before, after)
@@ -76,7 +70,7 @@ impl AdmittedPlan {
     fn changes(&self, name: &InstanceName, check: &Check, changed: &BTreeSet<Address>) -> bool {
         let both = self.previous.instances.get(name).zip(self.blueprint.instances.get(name));
         match both {
-            Some((before, after)) if is_setting(check) => !has_same_settings(before, after),
+            Some((before, after)) if check.is_setting() => !has_same_settings(before, after),
             // A node also changes with its count, which is nothing to the instances that stay.
             Some((_, after))
                 if check.address == after.node.address && !self.impacts.contains_key(name) =>
@@ -95,7 +89,7 @@ impl AdmittedPlan {
             .extend(self.blueprint.instances.values().filter(is_left).map(|it| it.name.clone()));
         let failed: HashSet<_> = drift.failures().map(|check| &check.subject).collect();
         // With the network broken, which is always repaired, a connection says nothing about its ends.
-        if drift.failures().all(Check::is_about_a_guest) {
+        if drift.network_is_intact() {
             for probe in self.previous.probes() {
                 if failed.contains(&Subject::Connection(probe.id)) {
                     machines.extend([probe.from, probe.to]);
@@ -114,12 +108,12 @@ impl AdmittedPlan {
     #[must_use]
     pub fn confined(mut self, drift: &CheckResults, secrets: &Secrets) -> Self {
         // Then a name that does not resolve is no guest's doing.
-        let network_is_broken = drift.failures().any(|check| !check.is_about_a_guest());
+        let network_is_broken = !drift.network_is_intact();
         for check in std::mem::take(&mut self.repairs.checks) {
             let is_kept = check.instance.as_ref().is_some_and(|name| self.keeps_its_disk(name));
             let is_seen = check.verdict == Verdict::Diverged;
-            if is_kept && (self.is_placed(&check) || is_setting(&check)) {
-                if !is_seen || is_setting(&check) && network_is_broken {
+            if is_kept && (self.is_placed(&check) || check.is_setting()) {
+                if !is_seen || check.is_setting() && network_is_broken {
                     continue;
                 }
                 self.repairs.edits.extend(Edit::of(&check));
@@ -150,7 +144,8 @@ impl AdmittedPlan {
                     unseen.extend(placed.into_iter().filter_map(subject));
                 }
             }
-            let keeps_settings = has_same_settings(before, after) && !has(&listed, &is_setting);
+            let keeps_settings =
+                has_same_settings(before, after) && !has(&listed, &Check::is_setting);
             verdicts.push((name.clone(), spared, unseen, keeps_settings));
         }
         for (name, spared, unseen, keeps_settings) in verdicts {
@@ -213,9 +208,14 @@ impl AdmittedPlan {
         self.repairs.inherited = self.files_on_volumes(is_new, outlives);
     }
 
-    /// The same for a reset, which brings back all but the retained volumes.
+    /// The same for a reset, which brings back all but the retained volumes, and those that a machine which it
+    /// passes over mounts.
     pub fn spare_what_retained_volumes_hold(&mut self) {
-        self.repairs.inherited = self.files_on_volumes(|_| true, |volume| volume.retain);
+        let others = self.blueprint.instances.values().filter(|it| self.is_about_another(&it.name));
+        let shared: HashSet<_> =
+            others.flat_map(|it| it.node.mounts()).map(|it| &it.volume).collect();
+        let stays = |volume: &Volume| volume.retain || shared.contains(&volume.address);
+        self.repairs.inherited = self.files_on_volumes(|_| true, stays);
     }
 
     fn files_on_volumes(
@@ -244,11 +244,13 @@ impl AdmittedPlan {
         self.repairs.inherited.get(instance).into_iter().flat_map(BTreeMap::keys)
     }
 
-    /// A restart places nothing anew, and neither it nor a replacement changes another machine.
-    pub(super) fn spare_all_but_renewals(&mut self) {
+    /// Makes the operation one about `instance` alone. A restart places nothing anew, and nothing changes another machine.
+    pub(super) fn spare_all_but(&mut self, instance: &InstanceName) {
+        self.only = Some(instance.clone());
         for (name, instance) in &std::sync::Arc::clone(&self.blueprint).instances {
             match self.renewal(name) {
                 Some(Impact::Replace) => continue,
+                None if !self.is_about_another(name) => continue,
                 _ if !self.passes_over(name) => {
                     self.spare(name, placed_in(instance).into_keys().cloned());
                 }
@@ -297,8 +299,21 @@ impl AdmittedPlan {
     /// One that uses the other's network stack must start again with it.
     pub fn passes_over(&self, instance: &InstanceName) -> bool {
         let owner = self.blueprint.instances.get(instance).map(|it| &it.networked().name);
-        let mut names = owner.into_iter().chain([instance]);
-        !self.renewals.is_empty() && !names.any(|name| self.renewals.contains_key(name))
+        owner.into_iter().chain([instance]).all(|name| self.is_about_another(name))
+    }
+
+    pub(super) fn is_about_another(&self, instance: &InstanceName) -> bool {
+        self.only.as_ref().is_some_and(|only| only != instance)
+    }
+
+    pub(super) fn is_inherited(
+        &self,
+        instance: &InstanceName,
+        address: &Address,
+        subject: &Subject,
+    ) -> bool {
+        let Subject::File(path) = subject else { return false };
+        self.repairs.inherited.get(instance).and_then(|files| files.get(path)) == Some(address)
     }
 
     /// Whether the result may fail `check`.
@@ -309,18 +324,25 @@ impl AdmittedPlan {
         }
         // A connection needs two machines, and a renewal answers for one.
         let is_connection = check.concern == Some(Concern::Acl);
-        self.passes_over(name)
-            || self.spared(name).contains(&check.address)
-            || self.spares_settings(name) && is_setting(check)
-            || self.repairs.inherited.get(name).into_iter().flatten().any(|(path, address)| {
-                *address == check.address
-                    && matches!(&check.subject, Subject::File(it) if it == path)
-            })
-            || !self.renewals.is_empty() && is_connection
+        if self.passes_over(name)
+            || self.is_inherited(name, &check.address, &check.subject)
+            || self.only.is_some() && is_connection
+        {
+            return true;
+        }
+        if let Some(as_is) = self.as_is.as_ref().filter(|_| !self.is_about_another(name)) {
+            return as_is.allows(check, &self.envelope);
+        }
+        self.spared(name).contains(&check.address)
+            || self.spares_settings(name) && check.is_setting()
             || matches!(&check.subject, Subject::Connection(id) if self.repairs.spared_connections.contains(id))
     }
 
-    fn spare(&mut self, instance: &InstanceName, addresses: impl IntoIterator<Item = Address>) {
+    pub(super) fn spare(
+        &mut self,
+        instance: &InstanceName,
+        addresses: impl IntoIterator<Item = Address>,
+    ) {
         self.repairs.spared.entry(instance.clone()).or_default().extend(addresses);
     }
 
@@ -336,8 +358,7 @@ impl AdmittedPlan {
 
     /// Mounting a volume again overwrites nothing.
     fn is_placed(&self, check: &Check) -> bool {
-        check.concern.is_some_and(|concern| PLACED.contains(&concern))
-            && !self.previous.volumes.contains_key(&check.address)
+        check.is_placement() && !self.previous.volumes.contains_key(&check.address)
     }
 
     fn changed_resources(&self) -> BTreeSet<Address> {
@@ -357,13 +378,6 @@ impl Edit {
     fn of(check: &Check) -> Option<Self> {
         Some(Self { instance: check.instance.clone()?, subject: check.subject.clone(), seen: true })
     }
-}
-
-/// Whether it is about a guest's own host name, addresses, routes or resolver.
-fn is_setting(check: &Check) -> bool {
-    check.instance.is_some()
-        && check.concern == Some(Concern::Network)
-        && check.strength != Strength::Daemon
 }
 
 /// Routes and pinned names follow the rest of the range even where the settings are left alone.
@@ -389,7 +403,7 @@ fn by_instance<'a>(
 }
 
 /// What lies on the instance's own disk, by the resource that asks for it.
-fn placed_in(instance: &Instance) -> BTreeMap<&Address, Vec<&Placement>> {
+pub(super) fn placed_in(instance: &Instance) -> BTreeMap<&Address, Vec<&Placement>> {
     let mut grouped = BTreeMap::<_, Vec<_>>::new();
     for placement in &instance.node.placements {
         if !matches!(placement, Placement::Mount(_)) {

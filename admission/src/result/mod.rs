@@ -53,7 +53,7 @@ impl Candidate<'_> {
         &self.blueprint
     }
 
-    /// Holds `observations`, made for `challenge`, against the blueprint: O1 to O4.
+    /// Holds `observations`, made for `challenge`, against the blueprint: O1 to O5.
     ///
     /// Only provisioning has anything to observe, so the plans of other domains need give none.
     pub fn admit(
@@ -68,6 +68,7 @@ impl Candidate<'_> {
             report =
                 judge::judge(&blueprint, plan.envelope(), plan.secrets(), challenge, observations);
             report.require(|check| plan.spares(check), plan.repairs())?;
+            plan.require_saved_drift(&report)?;
             snapshot.envelope.clone_from(&plan.plan().envelope);
             record_provenance(plan, &mut snapshot);
         }

@@ -30,6 +30,20 @@ impl SimulatedHost {
         blobs: &Path,
     ) -> Result<(), BackendError> {
         let blueprint = plan.blueprint();
+        self.volumes.extend(blueprint.volumes.values().map(|it| (it.address.clone(), it.retain)));
+        for (name, instance) in &blueprint.instances {
+            let spared = plan.spared(name).contains(&instance.node.address);
+            if !spared || self.machines.contains_key(name) {
+                self.machines.entry(name.clone()).or_default().converge(instance, plan, blobs)?;
+            }
+        }
+        self.converge_network(blueprint);
+        self.sweep(blueprint);
+        Ok(())
+    }
+
+    /// The switches, the rules and the published ports, which no checkpoint holds.
+    pub(super) fn converge_network(&mut self, blueprint: &Blueprint) {
         for (address, network) in &blueprint.networks {
             let gateway = network.subnet.map(|subnet| subnet.interface(subnet.gateway));
             let switch = Switch {
@@ -41,19 +55,15 @@ impl SimulatedHost {
             };
             self.switches.insert(address.clone(), switch);
         }
-        self.volumes.extend(blueprint.volumes.values().map(|it| (it.address.clone(), it.retain)));
         for (name, instance) in &blueprint.instances {
-            let spared = plan.spared(name).contains(&instance.node.address);
-            if !spared || self.machines.contains_key(name) {
-                self.machines.entry(name.clone()).or_default().converge(instance, plan, blobs)?;
+            if let Some(machine) = self.machines.get_mut(name) {
+                machine.rules = filters(&instance.node.rules);
             }
         }
         let publications = blueprint.publications().into_iter().zip(FIRST_FREE_PORT..);
         self.published = publications
             .map(|(it, free)| (it.port.protocol, it.port.published.unwrap_or(free), it.target))
             .collect();
-        self.sweep(blueprint);
-        Ok(())
     }
 
     /// Removes all that `blueprint` lacks, but for retained volumes.
@@ -84,7 +94,6 @@ impl Machine {
             self.start(instance, plan);
             self.workload = Process::start(node, plan);
         }
-        self.rules = filters(&node.rules);
         self.names = Resolver::of(instance, plan.blueprint());
         // On a new disk there is nothing to spare.
         let spared = if had_booted { spared } else { &BTreeSet::new() };

@@ -16,7 +16,8 @@ use std::time::Duration;
 use plumbline_admission::{AdmittedPlan, Proposal};
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::{
-    Action, Concern, ContractError, Diagnostic, Digest, Envelope, RuntimeDomain, Severity,
+    Action, Concern, ContractError, Diagnostic, Digest, Envelope, RangeName, RuntimeDomain,
+    Severity,
 };
 use plumbline_projection::{Blueprint, Impact};
 use plumbline_runtime::{Backend, BackendError, Context, Ending, Resets, Survey, async_trait};
@@ -51,7 +52,11 @@ impl InProcess {
     }
 
     fn file(&self, context: &Context) -> PathBuf {
-        self.folder.join(format!("{}.json", context.range))
+        self.file_of(&context.range)
+    }
+
+    fn file_of(&self, range: &RangeName) -> PathBuf {
+        self.folder.join(format!("{range}.json"))
     }
 }
 

@@ -134,10 +134,20 @@ impl SimulatedHost {
 
     /// A host with nothing on it has no file. Like a real one, a host is not made to survive a power cut.
     pub(super) fn save(&self, path: &Path) -> Result<(), BackendError> {
+        if self.switches.is_empty() && self.machines.is_empty() && self.volumes.is_empty() {
+            return change("write", path, || unless_missing(fs::remove_file(path)));
+        }
+        self.write(path, path)
+    }
+
+    /// As [`Self::set_aside`], for a host that may have no file yet.
+    pub(super) fn put_aside(&self, path: &Path) -> Result<(), BackendError> {
+        self.write(path, &path.with_extension(SET_ASIDE))
+    }
+
+    /// Writes the host of `path` as the file `to`.
+    pub(super) fn write(&self, path: &Path, to: &Path) -> Result<(), BackendError> {
         let attempt = || {
-            if self.switches.is_empty() && self.machines.is_empty() && self.volumes.is_empty() {
-                return unless_missing(fs::remove_file(path));
-            }
             DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
             let unfinished = path.with_extension(UNFINISHED);
             let mut file = File::options()
@@ -148,7 +158,7 @@ impl SimulatedHost {
                 .open(&unfinished)?;
             file.write_all(&serde_json::to_vec(self)?)?;
             fault::point("during", "write the simulated host")?;
-            fs::rename(unfinished, path)
+            fs::rename(unfinished, to)
         };
         change("write", path, attempt)
     }

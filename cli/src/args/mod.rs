@@ -11,7 +11,7 @@ mod server;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use plumbline_contracts::{Contract, RangeName};
+use plumbline_contracts::{Contract, InstanceName, RangeName};
 use plumbline_runtime::CheckpointName;
 
 pub(crate) use self::backend::BackendFlags;
@@ -148,6 +148,9 @@ pub(crate) enum Command {
         /// Delete the checkpoint
         #[arg(long)]
         delete: bool,
+        /// Save a range that has drifted too; a reset is then verified against what was saved
+        #[arg(long, conflicts_with_all = ["list", "delete"])]
+        as_is: bool,
     },
     /// Bring a range back to a checkpoint, and verify it
     Reset {
@@ -158,8 +161,22 @@ pub(crate) enum Command {
         /// Build the range again from its plan, on new disks
         #[arg(long, conflicts_with = "name")]
         rebuild: bool,
+        /// Reset only this machine
+        #[arg(long)]
+        instance: Option<InstanceName>,
         #[command(flatten)]
         detail: Detail,
+    },
+    /// Make new ranges that go on from where a range is, with its addresses, keys and flags
+    Fork {
+        /// The range
+        range: RangeName,
+        /// A name for each fork; at most 64
+        #[arg(required = true, value_name = "NEW")]
+        names: Vec<RangeName>,
+        /// Start from this checkpoint [default: the range as it is now, with any drift]
+        #[arg(long, value_name = "NAME")]
+        checkpoint: Option<CheckpointName>,
     },
     /// Keep verified copies of a scenario warm, and lease them
     #[command(subcommand)]

@@ -102,6 +102,7 @@ async fn check(
             lines.push(format!("It was built from {}. {secrets}", file.display()));
         }
         lines.extend(not_executed(&Vec::from_iter(sections)));
+        lines.extend(statement.origins());
         if statement.is_entered() {
             lines.push(ENTERED.to_owned());
         }

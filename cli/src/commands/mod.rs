@@ -23,7 +23,7 @@ mod traffic;
 mod validate;
 
 use plumbline_contracts::Fix;
-use plumbline_service::request::ResetTo;
+use plumbline_service::request::{ForkRequest, ResetTo};
 
 use crate::args::{Cli, Command};
 use crate::failure::{Failure, Result};
@@ -75,14 +75,23 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
         Command::Checkpoint { range, name, delete: true, .. } => {
             checkpoints::delete(settings, &range, name).await
         }
-        Command::Checkpoint { range, name, .. } => checkpoints::take(settings, &range, name).await,
-        Command::Reset { range, name, rebuild, detail } => {
+        Command::Checkpoint { range, name, as_is, .. } => {
+            checkpoints::take(settings, &range, name, as_is).await
+        }
+        Command::Reset { range, name, rebuild, instance, detail } => {
             let to = if rebuild {
                 ResetTo::Plan
             } else {
                 name.map_or(ResetTo::Default, ResetTo::Checkpoint)
             };
-            with_the_reserve(async || checkpoints::reset(settings, &range, &to, detail).await).await
+            let instance = instance.as_ref();
+            with_the_reserve(async || {
+                checkpoints::reset(settings, &range, instance, &to, detail).await
+            })
+            .await
+        }
+        Command::Fork { range, names, checkpoint } => {
+            checkpoints::fork(settings, &range, &ForkRequest::new(names, checkpoint)).await
         }
         Command::Pool(command) => pool::run(settings, command).await,
         Command::Graph(options) => pictures::graph(settings, options).await,

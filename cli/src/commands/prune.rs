@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use plumbline_contracts::RangeName;
 use plumbline_runtime::{Error, Holding, Leftover, causes};
+use plumbline_service::Local;
 use serde_json::json;
 
 use crate::args::Prune;
-use crate::backends::finders;
+use crate::backends::{CommandBackends, finders};
 use crate::failure::{DONE, FAILED, Failure, Result};
 use crate::settings::Settings;
 use crate::{app, show, terminal};
@@ -108,7 +109,10 @@ async fn find(settings: &Settings) -> Result<Vec<Leftover>> {
         return Ok(Vec::new());
     }
     let runtime = app::runtime(settings).await?;
-    let leftovers = runtime.leftovers(&finders(state)?).await?;
+    let mut finders = finders(state)?;
+    finders
+        .insert(0, Local::new(runtime.clone(), CommandBackends::new(settings)).unfinished_forks());
+    let leftovers = runtime.leftovers(&finders).await?;
     let mut unknown = Vec::new();
     for name in BTreeSet::from_iter(leftovers.iter().filter_map(|it| it.holding().range.as_ref())) {
         if runtime.store().journal(name, 1).await.map_err(Error::from)?.is_empty() {

@@ -2,6 +2,7 @@
 
 mod diff;
 mod failure;
+mod forks;
 pub(crate) mod plan;
 mod ports;
 pub(crate) mod range;
@@ -10,5 +11,6 @@ mod result;
 mod text;
 
 pub(crate) use self::failure::{failure, problems};
+pub(crate) use self::forks::forked;
 pub(crate) use self::result::{done, list};
 pub(crate) use self::text::{ENTERED, count, not_executed, resource, some, table};

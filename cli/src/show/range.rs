@@ -27,6 +27,7 @@ pub(crate) fn status(settings: &Settings, status: &StatusView) -> Result<u8> {
     lines.extend(
         last.iter().map(|last| format!("Last operation: {} at {}", last.state, last.updated_at)),
     );
+    lines.extend(range.fork_of.iter().map(|parent| format!("A fork of {parent}")));
     if !suspects.is_empty() {
         lines
             .push(format!("Suspect: {}", some(&suspects.iter().map(resource).collect::<Vec<_>>())));

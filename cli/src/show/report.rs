@@ -24,6 +24,12 @@ pub(crate) fn text(outcome: &Outcome, standing: &str, detail: Detail) -> String 
         text += &failures(checks.iter().filter(|check| check.rule.is_some()));
     }
     text.extend(workloads(&outcome.workloads));
+    text + &summary(outcome, standing) + &caveats(outcome)
+}
+
+/// The line that says how the range stands, with its totals.
+pub(super) fn summary(outcome: &Outcome, standing: &str) -> String {
+    let checks = &outcome.checks;
     let [verified, diverged, unverified] =
         [Verdict::Verified, Verdict::Diverged, Verdict::Unverified]
             .map(|verdict| checks.iter().filter(|check| check.verdict == verdict).count());
@@ -32,9 +38,22 @@ pub(crate) fn text(outcome: &Outcome, standing: &str, detail: Detail) -> String 
         "{} verified, {diverged} diverged, {unverified} unverified",
         count(verified, "check")
     );
+    format!("`{}` {standing}{simulated}: {totals}. ", outcome.range)
+}
+
+/// Why the checks say less than they seem to.
+pub(super) fn caveats(outcome: &Outcome) -> String {
     let entered = if outcome.entered { ENTERED } else { "" };
     let skipped = not_executed(&outcome.not_executed).map(|it| it + " ").unwrap_or_default();
-    text + &format!("`{}` {standing}{simulated}: {totals}. {skipped}{entered}", outcome.range)
+    skipped + entered
+}
+
+/// The end of a standing, which says how many checks failed if any did.
+pub(crate) fn differences(outcome: &Outcome) -> String {
+    match outcome.checks.iter().filter(|check| check.rule.is_some()).count() {
+        0 => String::new(),
+        failed => format!(", and has {} from the plan", count(failed, "difference")),
+    }
 }
 
 /// A table of how each workload fares, if there is any.

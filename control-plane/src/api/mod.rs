@@ -7,7 +7,7 @@ pub use access::{Copied, ExecEvent, ExecRequest, FileQuery};
 use plumbline_contracts::OperationId;
 use plumbline_contracts::operation::{Receipt, Status};
 use plumbline_service::Problem;
-use plumbline_service::view::{Outcome, ProgressView};
+use plumbline_service::view::{Forked, Outcome, ProgressView};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +43,7 @@ pub enum Disposition {
     AcceptCurrentSnapshot,
 }
 
-/// One server-sent event. A stream ends with `done`, `failed` or `ended`.
+/// One server-sent event. A stream ends with `done`, `forked`, `failed` or `ended`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "event", content = "data", rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -62,6 +62,8 @@ pub enum Event {
         /// What was verified. A destroy has none.
         outcome: Option<Box<Outcome>>,
     },
+    /// Each fork that was asked for has been made, or has failed.
+    Forked(Box<Forked>),
     /// The work was refused, failed or was cancelled.
     Failed {
         /// Why.
@@ -74,6 +76,6 @@ pub enum Event {
 impl Event {
     /// Whether nothing follows it.
     pub fn is_last(&self) -> bool {
-        matches!(self, Self::Done { .. } | Self::Failed { .. } | Self::Ended(_))
+        matches!(self, Self::Done { .. } | Self::Forked(_) | Self::Failed { .. } | Self::Ended(_))
     }
 }

@@ -4,9 +4,9 @@ use plumbline_contracts::{Fix, InstanceName, Plan, RangeName, RuntimeDomain};
 use plumbline_report::Report;
 use plumbline_runtime::{CheckpointName, Monitor, Progress, SourceRoots, async_trait};
 use plumbline_service::request::{
-    Change, Input, PlanRequest, Plans, Purpose, ResetTo, SubmitQuery,
+    Change, ForkRequest, Input, PlanRequest, Plans, Purpose, ResetTo, SubmitQuery,
 };
-use plumbline_service::view::{Failure, Outcome, PlanAnswer};
+use plumbline_service::view::{Failure, Forked, Outcome, PlanAnswer};
 use plumbline_service::{Error, ErrorKind, Operations, PlanHandle, Planned, Result};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, RequestBuilder};
@@ -105,6 +105,16 @@ impl Operations for Client {
         self.outcome(range, self.post(range, "checkpoints").query(&[("name", name)]), monitor).await
     }
 
+    async fn checkpoint_as_is(
+        &self,
+        range: &RangeName,
+        name: Option<&CheckpointName>,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
+        let request = self.post(range, "checkpoints?as_is=true").query(&[("name", name)]);
+        self.outcome(range, request, monitor).await
+    }
+
     async fn delete_checkpoint(
         &self,
         range: &RangeName,
@@ -116,12 +126,38 @@ impl Operations for Client {
     }
 
     async fn reset(&self, range: &RangeName, to: &ResetTo, monitor: &Monitor) -> Result<Outcome> {
-        let path = match to {
-            ResetTo::Default => "reset".to_owned(),
-            ResetTo::Checkpoint(name) => format!("reset?name={name}"),
-            ResetTo::Plan => "reset?rebuild=true".to_owned(),
-        };
-        self.outcome(range, self.post(range, &path), monitor).await
+        self.outcome(range, self.post(range, &reset_path(to)), monitor).await
+    }
+
+    async fn reset_instance(
+        &self,
+        range: &RangeName,
+        instance: &InstanceName,
+        to: &ResetTo,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
+        let request = self.post(range, &reset_path(to)).query(&[("instance", instance)]);
+        self.outcome(range, request, monitor).await
+    }
+
+    async fn fork(
+        &self,
+        range: &RangeName,
+        request: &ForkRequest,
+        monitor: &Monitor,
+    ) -> Result<Forked> {
+        match self.follow(range, self.post(range, "forks").json(request), monitor).await? {
+            Event::Forked(forked) => Ok(*forked),
+            _ => Err(unreadable("it does not say which forks were made")),
+        }
+    }
+}
+
+fn reset_path(to: &ResetTo) -> String {
+    match to {
+        ResetTo::Default => "reset".to_owned(),
+        ResetTo::Checkpoint(name) => format!("reset?name={name}"),
+        ResetTo::Plan => "reset?rebuild=true".to_owned(),
     }
 }
 
@@ -196,17 +232,19 @@ impl Client {
         request: RequestBuilder,
         monitor: &Monitor,
     ) -> Result<Outcome> {
-        let outcome = self.follow(range, request, monitor).await?;
-        outcome.ok_or_else(|| unreadable("it does not say what was observed"))
+        match self.follow(range, request, monitor).await? {
+            Event::Done { outcome: Some(outcome) } => Ok(*outcome),
+            _ => Err(unreadable("it does not say what was observed")),
+        }
     }
 
-    /// Passes the job's progress on until it ends, and asks the server to cancel it once `monitor` is.
+    /// Passes the job's progress on until its last event, and asks the server to cancel it once `monitor` is.
     async fn follow(
         &self,
         range: &RangeName,
         request: RequestBuilder,
         monitor: &Monitor,
-    ) -> Result<Option<Outcome>> {
+    ) -> Result<Event> {
         let mut lines = Lines::new(send(request.header(ACCEPT, "text/event-stream")).await?);
         let mut cancel = None;
         loop {
@@ -226,7 +264,7 @@ impl Client {
                 }
                 Event::Progress(view) => monitor.report(view.into()),
                 Event::Journalled(_) => {}
-                Event::Done { outcome } => return Ok(outcome.map(|outcome| *outcome)),
+                Event::Done { .. } | Event::Forked(_) => return Ok(event),
                 Event::Failed { problem } => {
                     return Err(Error { kind: ErrorKind::Failed, problem });
                 }

@@ -8,7 +8,7 @@ use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use plumbline_contracts::operation::{Receipt, State, Status};
-use plumbline_service::view::Outcome;
+use plumbline_service::view::{Forked, Outcome};
 use plumbline_service::{Error, ErrorKind, Result};
 use tokio::sync::watch;
 
@@ -19,6 +19,7 @@ use crate::api::Event;
 /// How a job ends, short of an error.
 pub(crate) enum End {
     Done(Option<Box<Outcome>>),
+    Forked(Box<Forked>),
     /// Its idempotency key belongs to this earlier operation.
     Replayed(Box<Status>),
     /// It was refused before it was journalled. RAES says that with a receipt.
@@ -28,6 +29,12 @@ pub(crate) enum End {
 impl From<Outcome> for End {
     fn from(outcome: Outcome) -> Self {
         Self::Done(Some(outcome.into()))
+    }
+}
+
+impl From<Forked> for End {
+    fn from(forked: Forked) -> Self {
+        Self::Forked(forked.into())
     }
 }
 
@@ -91,6 +98,7 @@ pub(crate) async fn run<T: Into<End>>(
         (Some(receipt), _) | (_, Ok(End::Declined(receipt, _))) => json(receipt),
         (_, Ok(End::Replayed(status))) => json(status.receipt()),
         (_, Ok(End::Done(Some(outcome)))) => json(outcome),
+        (_, Ok(End::Forked(forked))) => json(forked),
         (_, Ok(End::Done(None))) => Ok(StatusCode::NO_CONTENT.into_response()),
         (_, Err(error)) => Err(error),
     }
@@ -99,6 +107,9 @@ pub(crate) async fn run<T: Into<End>>(
 fn last_event(ended: &Result<End>) -> (Event, &'static str) {
     match ended {
         Ok(End::Done(outcome)) => (Event::Done { outcome: outcome.clone() }, "done"),
+        Ok(End::Forked(forked)) => {
+            (Event::Forked(forked.clone()), if forked.ok { "done" } else { "failed" })
+        }
         Ok(End::Replayed(status)) => (Event::Ended(status.clone()), "replayed"),
         Ok(End::Declined(_, error)) | Err(error) => {
             (Event::Failed { problem: error.problem.clone() }, "failed")

@@ -5,11 +5,12 @@ use plumbline_contracts::Contract;
 use plumbline_runtime::{AuditEntry, Variables, pool};
 use plumbline_service::Verb;
 use plumbline_service::request::{
-    AuthorizationRequest, ImageRequest, LeaseRequest, PlanRequest, PoolRequest, SubmitQuery, Term,
+    AuthorizationRequest, ForkRequest, ImageRequest, LeaseRequest, PlanRequest, PoolRequest,
+    SubmitQuery, Term,
 };
 use plumbline_service::view::{
-    Authorized, FoundImages, OperationView, Outcome, PlanAnswer, PoolView, ProgressView, RangeView,
-    StatusView, Summary,
+    Authorized, Forked, FoundImages, OperationView, Outcome, PlanAnswer, PoolView, ProgressView,
+    RangeView, StatusView, Summary,
 };
 use serde_json::Value;
 
@@ -127,7 +128,7 @@ pub(super) fn route(verb: Verb) -> Route {
             .operation(),
         Checkpoint => Route::new(Method::POST, "/checkpoints", ranges::checkpoint)
             .says("Saves the whole range as it is now")
-            .query::<ranges::Named>()
+            .query::<ranges::CheckpointQuery>()
             .operation(),
         ForgetCheckpoint => Route::new(Method::DELETE, "/checkpoints", ranges::delete_checkpoint)
             .says("Deletes one checkpoint")
@@ -136,6 +137,12 @@ pub(super) fn route(verb: Verb) -> Route {
             .says("Brings the range back to a checkpoint, and verifies it")
             .query::<ranges::ResetQuery>()
             .operation(),
+        Fork => Route::new(Method::POST, "/forks", ranges::fork)
+            .says("Makes new ranges that go on from a checkpoint of this one, or from now")
+            .takes(json::<ForkRequest>())
+            .gives(json::<Forked>())
+            .gives(Content::Events)
+            .occupies(),
         Exec => Route::new(Method::POST, "/instances/{instance}/exec", machines::exec)
             .says("Runs a program. The body's first line is the request, and the rest is its input")
             .takes(json::<ExecRequest>())

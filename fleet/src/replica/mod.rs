@@ -1,5 +1,6 @@
 //! A server that keeps nothing. Any replica answers any request in the same way.
 
+mod forks;
 mod forward;
 mod orders;
 mod planning;
@@ -40,6 +41,7 @@ impl Relay for Replica {
             Plan | Authorize => self.plan(call).await,
             SubmitProvisioning | SubmitOrchestration | SubmitEvaluation | Resolve | Destroy
             | Restart | Replace | Checkpoint | Reset => self.accept(call).await,
+            Fork => self.fork(call).await,
             GetOperation => self.status(call, &caller).await,
             Follow => self.follow(call, &caller).await,
             Cancel => self.cancel(call, &caller).await,

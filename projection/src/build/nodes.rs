@@ -174,7 +174,7 @@ impl Builder<'_> {
             depends_on: extension.depends_on.clone(),
             privileges: extension.privileges.clone(),
             names: extension.names.clone(),
-            ports: extension.ports.clone(),
+            ports: self.ports(address, &extension.ports),
             network_of: extension.network_of.clone(),
             binds: extension.binds.clone(),
         }

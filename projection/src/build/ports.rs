@@ -1,17 +1,41 @@
-//! Refuses the ports that cannot be published.
+//! Chooses the ports that are published, and refuses those that cannot be.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use plumbline_contracts::Address;
 use plumbline_contracts::extension::PublishedPort;
 use plumbline_contracts::net::Protocol;
 
 use super::Builder;
-use crate::Instance;
+use crate::{Instance, NoteKind};
 
 /// Each takes a process on the host.
 const MOST_PORTS: usize = 256;
 
 impl Builder<'_> {
+    /// What the node at `address` publishes, given the ports that it `asks` for.
+    pub(super) fn ports(
+        &mut self,
+        address: &Address,
+        asks: &[PublishedPort],
+    ) -> Vec<PublishedPort> {
+        if !self.inputs.free_ports {
+            return asks.to_vec();
+        }
+        let mut ports = Vec::new();
+        for &port in asks {
+            if let Some(fixed) = port.published {
+                let text = format!("a fork gets a free port of the host in place of {fixed}");
+                self.note(NoteKind::Substituted, address, &text);
+            }
+            let free = PublishedPort { published: None, ..port };
+            if !ports.contains(&free) {
+                ports.push(free);
+            }
+        }
+        ports
+    }
+
     pub(super) fn published_ports(&mut self) {
         let mut seen = Seen::default();
         let mut instances = self.blueprint.instances.values();

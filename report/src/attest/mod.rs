@@ -112,6 +112,11 @@ impl Statement {
         self.predicate.entered
     }
 
+    /// A sentence on the range's being a fork, and one on its coming from a range that was saved as it was, if so.
+    pub fn origins(&self) -> Vec<String> {
+        self.predicate.origins()
+    }
+
     /// The sections of the scenario that were not executed.
     pub fn not_executed(&self) -> &[String] {
         &self.predicate.not_executed

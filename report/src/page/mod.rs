@@ -91,6 +91,9 @@ fn header(Report { findings, connections, operations, .. }: &Report) -> Markup {
         @if findings.simulation {
             p.caveat { "This range is a simulation. No machine runs, so this page says nothing about real ones." }
         }
+        @for origin in findings.origins() {
+            p.caveat { (origin) }
+        }
         @if findings.entered {
             p.caveat { "Users have had access to these machines, so checks made inside them could be faked." }
         }

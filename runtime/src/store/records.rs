@@ -1,6 +1,7 @@
 //! What a store keeps of a range and of its operations.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use plumbline_admission::{AdmittedSnapshot, CheckResults, Stored, Verdict};
 use plumbline_contracts::net::HostPort;
@@ -9,7 +10,7 @@ use plumbline_contracts::{Address, Digest, Envelope, InstanceName, RangeName};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Checkpoint, CheckpointAction, Ending};
+use crate::{Checkpoint, CheckpointAction, CheckpointName, Ending};
 
 /// What a range runs on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +29,35 @@ pub struct Setup {
     /// Its variables, encrypted under the vault's key, in hexadecimal.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) sealed_variables: String,
+    /// What it is a fork of, if it is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fork_of: Option<Parent>,
+    /// Whether it is a fork that has not been committed. Nothing of it can be used, and all of it can go.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unfinished_fork: bool,
+    /// Whether a machine of it was last reset to, or forked from, a range that was saved as it was.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restored_as_is: bool,
+}
+
+/// What a fork started from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[non_exhaustive]
+pub struct Parent {
+    /// The range, which may be gone by now.
+    pub range: RangeName,
+    /// Its checkpoint. With none, it was forked as it ran.
+    #[schemars(with = "Option<String>")]
+    pub checkpoint: Option<CheckpointName>,
+}
+
+impl fmt::Display for Parent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.checkpoint {
+            Some(name) => write!(f, "`{}` at the checkpoint `{name}`", self.range),
+            None => write!(f, "`{}`", self.range),
+        }
+    }
 }
 
 /// What is known of a range without loading its state.
@@ -179,11 +209,19 @@ impl Journalled {
         Self { status, intent, partial: None }
     }
 
-    /// Whether it committed a provisioning plan.
+    /// Whether it committed a provisioning plan. A fork commits its parent's.
     pub fn committed_a_plan(&self) -> bool {
         self.status.context.operation_kind == Kind::Provisioning
-            && self.intent.checkpoint_action.is_none()
+            && matches!(self.intent.checkpoint_action, None | Some(CheckpointAction::Fork { .. }))
             && self.status.state == State::Succeeded
+    }
+
+    /// The digest of its plan, which for a fork is its parent's.
+    pub(crate) fn plan(&self) -> Option<&Digest> {
+        match &self.intent.checkpoint_action {
+            Some(CheckpointAction::Fork { plan, .. }) => plan.as_ref(),
+            _ => Some(&self.status.context.request_commitment),
+        }
     }
 
     /// What it is, in a few words, such as `repair` or `restart web`.

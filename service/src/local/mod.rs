@@ -1,6 +1,7 @@
 //! The service in this process.
 
 mod access;
+mod forks;
 mod images;
 mod machines;
 mod operations;

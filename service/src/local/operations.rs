@@ -3,11 +3,11 @@
 use plumbline_contracts::{InstanceName, RangeName};
 use plumbline_projection::Impact;
 use plumbline_report::Report;
-use plumbline_runtime::{Binding, CheckpointName, Error, Monitor, Range, async_trait};
+use plumbline_runtime::{Binding, CheckpointName, Error, Monitor, Range, Reset, async_trait};
 
 use super::state::Local;
-use crate::request::{Change, Input, Purpose, ResetTo, folder_of};
-use crate::view::Outcome;
+use crate::request::{Change, ForkRequest, Input, Purpose, ResetTo, folder_of};
+use crate::view::{Forked, Outcome};
 use crate::{Operations, Planned, Reads, Result};
 
 #[async_trait]
@@ -77,6 +77,18 @@ impl Operations for Local {
         Ok(outcome)
     }
 
+    async fn checkpoint_as_is(
+        &self,
+        name: &RangeName,
+        checkpoint: Option<&CheckpointName>,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
+        let (mut range, binding) = self.lock_existing(name, monitor).await?;
+        let saved = range.checkpoint_as_is(&binding, checkpoint).await?;
+        let checkpoint = Some(checkpoint.cloned().unwrap_or_default());
+        Ok(Outcome { checkpoint, ..Outcome::applied(&range, &binding, &saved)? })
+    }
+
     async fn delete_checkpoint(
         &self,
         name: &RangeName,
@@ -94,10 +106,39 @@ impl Operations for Local {
             ResetTo::Checkpoint(checkpoint) => range.reset(&binding, Some(checkpoint)).await?,
             ResetTo::Plan => range.rebuild(&binding).await?,
         };
-        let mut outcome = Outcome::applied(&range, &binding, &reset.admitted)?;
-        outcome.checkpoint = reset.checkpoint.map(|checkpoint| checkpoint.name);
-        Ok(outcome)
+        outcome_of(reset, &range, &binding)
     }
+
+    async fn reset_instance(
+        &self,
+        name: &RangeName,
+        instance: &InstanceName,
+        to: &ResetTo,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
+        let checkpoint = match to {
+            ResetTo::Default => None,
+            ResetTo::Checkpoint(checkpoint) => Some(checkpoint),
+            ResetTo::Plan => return self.replace(name, instance, monitor).await,
+        };
+        let (mut range, binding) = self.lock_existing(name, monitor).await?;
+        let reset = range.reset_instance(&binding, checkpoint, instance).await?;
+        outcome_of(reset, &range, &binding)
+    }
+
+    async fn fork(
+        &self,
+        name: &RangeName,
+        request: &ForkRequest,
+        monitor: &Monitor,
+    ) -> Result<Forked> {
+        self.make_forks(name, request, monitor).await
+    }
+}
+
+fn outcome_of(reset: Reset, range: &Range, binding: &Binding) -> Result<Outcome> {
+    let checkpoint = reset.checkpoint.map(|checkpoint| checkpoint.name);
+    Ok(Outcome { checkpoint, ..Outcome::applied(range, binding, &reset.admitted)? })
 }
 
 impl Local {

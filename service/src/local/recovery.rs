@@ -20,7 +20,8 @@ impl Local {
                 return Err(repeated());
             }
         }
-        let range = self.runtime().open(name, monitor).await?;
+        let mut range = self.runtime().open(name, monitor).await?;
+        self.discard_if_unfinished(&mut range).await?;
         // A key is scoped to its range, so only the lock's holder can take it.
         match self.earlier_operation().await? {
             Some(_) => Err(repeated()),

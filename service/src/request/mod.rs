@@ -12,4 +12,4 @@ pub use files::{File, Files};
 pub use images::{BuildRequest, ImageRequest};
 pub use plans::{AuthorizationRequest, PlanRequest, Plans, SubmitQuery};
 pub use pool::{LeaseRequest, PoolRequest, Term};
-pub use target::{Machine, ResetTo};
+pub use target::{ForkRequest, Machine, ResetTo};

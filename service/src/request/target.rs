@@ -2,6 +2,8 @@
 
 use plumbline_contracts::{InstanceName, OperationId, RangeName};
 use plumbline_runtime::{CheckpointName, pool};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::view::Failure;
 use crate::{Error, ErrorKind, Result};
@@ -44,4 +46,24 @@ pub enum ResetTo {
     Checkpoint(CheckpointName),
     /// The plan: the range is rebuilt on new disks.
     Plan,
+}
+
+/// The forks that are to be made of a range.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ForkRequest {
+    /// The name of each. No range may have it.
+    pub names: Vec<RangeName>,
+    /// The checkpoint that they start from. With none, they start from the range as it is now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<RangeName>")]
+    pub checkpoint: Option<CheckpointName>,
+}
+
+impl ForkRequest {
+    /// The forks `names`, from `checkpoint`.
+    pub fn new(names: Vec<RangeName>, checkpoint: Option<CheckpointName>) -> Self {
+        Self { names, checkpoint }
+    }
 }

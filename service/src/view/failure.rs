@@ -123,6 +123,7 @@ impl From<&Error> for Failure {
                 diagnostics.extend(Self::failed(causes(error)).diagnostics);
                 Self::new(invalid, diagnostics)
             }
+            Error::NamedTwice(_) | Error::ForkCount(_) => Self::usage(causes(error)),
             other => Self::failed(causes(other)),
         };
         Self { fixes: error.fixes(), ..failure }

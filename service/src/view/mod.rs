@@ -4,6 +4,7 @@
 //! here can become one.
 
 mod failure;
+mod forks;
 mod images;
 mod outcome;
 mod plan;
@@ -14,6 +15,7 @@ mod remote;
 mod summary;
 
 pub use failure::{Failure, FaultView};
+pub use forks::{FailedFork, Forked};
 pub use images::{FoundImages, ImageState};
 pub use outcome::{CheckView, Outcome};
 pub use plan::{ChangedInput, NoteView, PlanView, Step};

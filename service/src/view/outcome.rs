@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use plumbline_admission::{AdmittedSnapshot, Check, CheckResults, Verdict};
 use plumbline_contracts::net::HostPort;
 use plumbline_contracts::{Address, Concern, Diagnostic, Fix, InstanceName, RangeName, Strength};
-use plumbline_runtime::{Binding, CheckpointName, Error, Range};
+use plumbline_runtime::{Binding, CheckpointName, Error, Parent, Range};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +44,12 @@ pub struct Outcome {
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub checkpoint: Option<CheckpointName>,
+    /// What it is a fork of, if it is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fork_of: Option<Parent>,
+    /// Whether a machine of it was last reset to, or forked from, a range that was saved as it was.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restored_as_is: bool,
 }
 
 /// One planned value beside what was observed.
@@ -92,6 +98,8 @@ impl Outcome {
             remarks: Vec::new(),
             entrance: None,
             checkpoint: None,
+            fork_of: record.setup.fork_of.clone(),
+            restored_as_is: record.setup.restored_as_is,
         })
     }
 

@@ -6,7 +6,7 @@ use plumbline_contracts::net::HostPort;
 use plumbline_contracts::operation::{Receipt, State, Status};
 use plumbline_contracts::{Address, Digest, EnvelopeIdentity, InstanceName, RangeName};
 use plumbline_projection::{Boot, Instance};
-use plumbline_runtime::{Error, Journalled, Record, Runtime, Verification};
+use plumbline_runtime::{Error, Journalled, Parent, Record, Runtime, Verification};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -55,6 +55,9 @@ pub struct RangeView {
     pub revision: u64,
     /// Whether somebody has been let in.
     pub entered: bool,
+    /// What it is a fork of, if it is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fork_of: Option<Parent>,
     /// The sections of its scenario that are not executed.
     pub not_executed: Vec<String>,
     /// What an operation touched or a check faulted, and nothing has verified since.
@@ -154,7 +157,7 @@ impl RangeView {
         let state = match &verification {
             _ if unreachable => Standing::Unreachable,
             _ if is_busy => Standing::Busy,
-            _ if is_running(&last_operation) => Standing::Interrupted,
+            _ if is_running(&last_operation) || setup.is_unfinished_fork => Standing::Interrupted,
             Some(verification) if !verification.failed.is_empty() => Standing::Drifted,
             _ if !suspects.is_empty() => Standing::Suspect,
             None => Standing::Unverified,
@@ -170,6 +173,7 @@ impl RangeView {
             envelope: envelope.identity(),
             revision,
             entered,
+            fork_of: setup.fork_of.clone(),
             not_executed: setup.not_executed.clone(),
             suspects,
             verification,

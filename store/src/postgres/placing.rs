@@ -71,6 +71,21 @@ impl SqlStore {
         .await
     }
 
+    /// Whether the host of `range` has room for this many more of its size. It has, if there is no such range.
+    pub async fn has_room_for_forks(
+        &self,
+        range: &RangeName,
+        forks: usize,
+    ) -> Result<bool, StoreError> {
+        let select = query(
+            "SELECT id FROM hosts JOIN placements ON host = id
+             WHERE range_name = $1 AND held_mib > 0
+                 AND held_mib * $2 > memory_mib - (SELECT sum(memory_mib) FROM claims WHERE host = id)",
+        );
+        let full = select.bind(range).bind(forks as u64).fetch_optional(&self.readers);
+        Ok(self.attempt("look for room", full).await?.is_none())
+    }
+
     /// Ends a reservation that was made before the range's size was known.
     pub async fn unplace(&self, range: &RangeName) -> Result<(), StoreError> {
         let update = query(

@@ -2,9 +2,9 @@
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use plumbline_contracts::Digest;
+use plumbline_contracts::{Digest, InstanceName};
 use plumbline_runtime::CheckpointName;
-use plumbline_service::request::ResetTo;
+use plumbline_service::request::{ForkRequest, ResetTo};
 use plumbline_service::{Error, Operations, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -23,12 +23,24 @@ pub(crate) struct Named {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
+pub(crate) struct CheckpointQuery {
+    /// The checkpoint. With none it is the default one.
+    #[schemars(with = "Option<plumbline_contracts::RangeName>")]
+    name: Option<CheckpointName>,
+    /// Save drift in the machines too, and do not refuse it.
+    as_is: bool,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
 pub(crate) struct ResetQuery {
     /// The checkpoint. With none it is the default one, and a range that has no checkpoint at all is rebuilt.
     #[schemars(with = "Option<plumbline_contracts::RangeName>")]
     name: Option<CheckpointName>,
     /// Build the range again from its plan, whatever checkpoints it has.
     rebuild: bool,
+    /// Reset only this machine.
+    instance: Option<InstanceName>,
 }
 
 /// The query. A name in a body would be missed, and the default one hit in its place.
@@ -39,8 +51,9 @@ async fn query<T: DeserializeOwned>(call: &Call) -> Result<T> {
     call.query()
 }
 
-fn fingerprint(name: Option<&CheckpointName>) -> Digest {
-    Digest::of(name.map_or("", CheckpointName::as_str))
+/// The start of what tells one request from another. No checkpoint's name has a space.
+fn text(name: Option<&CheckpointName>) -> &str {
+    name.map_or("", CheckpointName::as_str)
 }
 
 pub(crate) async fn verify(call: Call) -> Answer {
@@ -75,10 +88,15 @@ pub(crate) async fn replace(mut call: Call) -> Answer {
 }
 
 pub(crate) async fn checkpoint(mut call: Call) -> Answer {
-    let Named { name } = query(&call).await?;
-    call.take_key(fingerprint(name.as_ref()))?;
+    let CheckpointQuery { name, as_is } = query(&call).await?;
+    let how = if as_is { " as it is" } else { "" };
+    call.take_key(Digest::of([text(name.as_ref()), how].concat()))?;
     job::run(call, async move |call| {
-        call.service.checkpoint(&call.range, name.as_ref(), &call.monitor).await
+        if as_is {
+            call.service.checkpoint_as_is(&call.range, name.as_ref(), &call.monitor).await
+        } else {
+            call.service.checkpoint(&call.range, name.as_ref(), &call.monitor).await
+        }
     })
     .await
 }
@@ -93,9 +111,10 @@ pub(crate) async fn delete_checkpoint(call: Call) -> Answer {
 }
 
 pub(crate) async fn reset(mut call: Call) -> Answer {
-    let ResetQuery { name, rebuild } = query(&call).await?;
-    // No checkpoint's name has a space.
-    let request = if rebuild { Digest::of("a rebuild") } else { fingerprint(name.as_ref()) };
+    let ResetQuery { name, rebuild, instance } = query(&call).await?;
+    let what = if rebuild { "a rebuild" } else { text(name.as_ref()) };
+    let of = instance.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
+    let request = Digest::of([what, &of].concat());
     let to = match (name, rebuild) {
         (Some(_), true) => return Err(Error::invalid("give `name` or `rebuild`, and not both")),
         (Some(name), false) => ResetTo::Checkpoint(name),
@@ -103,6 +122,18 @@ pub(crate) async fn reset(mut call: Call) -> Answer {
         (None, false) => ResetTo::Default,
     };
     call.take_key(request)?;
-    job::run(call, async move |call| call.service.reset(&call.range, &to, &call.monitor).await)
+    job::run(call, async move |call| match &instance {
+        Some(it) => call.service.reset_instance(&call.range, it, &to, &call.monitor).await,
+        None => call.service.reset(&call.range, &to, &call.monitor).await,
+    })
+    .await
+}
+
+pub(crate) async fn fork(call: Call) -> Answer {
+    if call.parts.uri.query().is_some_and(|query| !query.is_empty()) {
+        return Err(Error::invalid("this route takes no query; name the checkpoint in the body"));
+    }
+    let request: ForkRequest = call.json().await?;
+    job::run(call, async move |call| call.service.fork(&call.range, &request, &call.monitor).await)
         .await
 }

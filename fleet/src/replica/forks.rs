@@ -1,0 +1,26 @@
+//! Forks live on their parent's host, so that host must have room for them.
+
+use plumbline_contracts::{Fix, json};
+use plumbline_control_plane::Incoming;
+use plumbline_service::ErrorKind;
+use plumbline_service::request::ForkRequest;
+
+use super::state::{Answered, Replica};
+use crate::messages::Answer;
+
+impl Replica {
+    pub(super) async fn fork(&self, call: Incoming) -> Answered {
+        let body = call.bytes().await?;
+        let parent = &call.range;
+        // A request that cannot be read is left for the host to refuse.
+        if let Ok(request) = json::read::<ForkRequest>(&body)
+            && !self.store.has_room_for_forks(parent, request.names.len()).await?
+        {
+            let reason = format!(
+                "the host of `{parent}` has no room for these forks; ask for fewer, or destroy a range there"
+            );
+            return Err(Answer::advising(ErrorKind::Unavailable, reason, &[Fix::ListHosts]));
+        }
+        self.forward(&self.host_for(parent).await?, &call.parts, body.into()).await
+    }
+}
