@@ -15,6 +15,8 @@ use netlink_packet_netfilter::{
 use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_NETFILTER;
 
+use crate::error::if_present;
+
 // From <linux/netfilter/{nfnetlink_conntrack,nf_conntrack_tcp}.h>. The crate does not export these.
 const CT_NEW: u16 = 0x100;
 const CTA_ZONE: u16 = 18;
@@ -41,6 +43,32 @@ pub(crate) fn replace(connections: &[Vec<u8>]) -> io::Result<()> {
     for body in connections {
         let create = NetfilterMessage::parse_with_param(body, CT_NEW).map_err(io::Error::other)?;
         request(&socket, create, NLM_F_ACK | NLM_F_CREATE)?;
+    }
+    Ok(())
+}
+
+/// Deletes each connection that was allowed from or to one of the ports with these numbers.
+pub(crate) fn forget(ports: &[u16]) -> io::Result<()> {
+    let socket = Socket::new(NETLINK_NETFILTER)?;
+    for entry in request(&socket, for_all(ConntrackMessage::Get(Vec::new())), NLM_F_DUMP)? {
+        let NetfilterMessageInner::Conntrack(ConntrackMessage::New(mut attributes)) = entry.inner
+        else {
+            continue;
+        };
+        let names_a_port = |attribute: &Attribute| {
+            let Attribute::CtaMark(mark) = attribute else { return false };
+            ports.iter().any(|port| [mark & 0xffff, mark >> 16].contains(&u32::from(*port)))
+        };
+        if !attributes.iter().any(names_a_port) {
+            continue;
+        }
+        attributes.retain(|attribute| match attribute {
+            Attribute::Other(other) => other.kind() == CTA_ZONE,
+            other => matches!(other, Attribute::CtaTupleOrig(_)),
+        });
+        let delete = NetfilterMessage::new(entry.header, ConntrackMessage::Delete(attributes));
+        // It may have timed out meanwhile.
+        if_present(request(&socket, delete, NLM_F_ACK))?;
     }
     Ok(())
 }

@@ -17,13 +17,15 @@ use crate::record::Record;
 use crate::relay::{self, Relay};
 use crate::resolver::{Ledger, Resolver, Views};
 use crate::ruleset::{self, Listing};
-use crate::wiring::Wiring;
+use crate::traffic::Traffic;
+use crate::wiring::{Numbering, Wiring};
 use crate::{links, observe, programs, publish, subprocess, sysctl};
 
 /// The operator's choices, which no scenario can make.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     egress: Option<Egress>,
+    numbers: Option<Numbering>,
 }
 
 impl Options {
@@ -31,6 +33,13 @@ impl Options {
     #[must_use]
     pub fn with_egress(mut self, egress: Egress) -> Self {
         self.egress = Some(egress);
+        self
+    }
+
+    /// Has the network fit `traffic`, which may have been saved in another.
+    #[must_use]
+    pub fn continuing(mut self, traffic: &Traffic) -> Self {
+        self.numbers.clone_from(&traffic.numbers);
         self
     }
 }
@@ -66,7 +75,8 @@ impl Fabric {
             ));
         }
         let previous = Record::read(&self.dir)?;
-        let earlier = previous.as_ref().map(|record| &record.wiring);
+        let own = previous.as_ref().map(|record| record.wiring.numbering());
+        let earlier = options.numbers.clone().or(own).unwrap_or_default();
         let mut wiring = Wiring::new(blueprint, options.egress.as_ref(), earlier)?;
         let views = Views::new(blueprint, &wiring)?;
         wiring.ports.iter_mut().for_each(|port| port.view = views.ports.get(&port.mac).copied());

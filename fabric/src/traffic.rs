@@ -1,5 +1,6 @@
 //! What the network has learnt from its guests' traffic: connections, neighbours, and where each address is.
 
+use plumbline_projection::Instance;
 use serde::{Deserialize, Serialize};
 
 use crate::connections::{self, Connections};
@@ -8,6 +9,7 @@ use crate::fabric::Fabric;
 use crate::programs::IP;
 use crate::record::Record;
 use crate::resolver::{Ledger, Opened};
+use crate::wiring::Numbering;
 use crate::{links, publish};
 
 /// The connections that were open inside a range at one moment. The default is none.
@@ -17,6 +19,9 @@ pub struct Traffic {
     /// The addresses of allowed domains that guests had been given, and may remember.
     #[serde(default, skip_serializing_if = "Opened::is_empty")]
     opened: Opened,
+    /// What the connections call the ports and switches. It depends on the order in which those were planned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) numbers: Option<Numbering>,
 }
 
 impl Fabric {
@@ -25,11 +30,23 @@ impl Fabric {
         let read = || connections::read().doing("read the range's connections");
         let connections = self.open()?.map(|range| range.within(read)).transpose()?;
         let record = Record::read(&self.dir)?;
-        let opened = record.map(|it| Ledger::new(&self.dir).read(&it.wiring)).transpose()?;
+        let opened = record.as_ref().map(|it| Ledger::new(&self.dir).read(&it.wiring));
         Ok(Traffic {
             connections: connections.unwrap_or_default(),
-            opened: opened.unwrap_or_default(),
+            opened: opened.transpose()?.unwrap_or_default(),
+            numbers: record.map(|it| it.wiring.numbering()),
         })
+    }
+
+    /// Forgets the connections of one machine, which should not be running. Those of the others go on.
+    pub fn forget_connections(&self, instance: &Instance) -> Result<()> {
+        let (Some(range), Some(Record { wiring, .. })) = (self.open()?, Record::read(&self.dir)?)
+        else {
+            return Ok(());
+        };
+        let ports = instance.nics.iter().filter_map(|nic| wiring.port(nic));
+        let numbers: Vec<_> = ports.map(|port| port.number).collect();
+        range.within(|| connections::forget(&numbers).doing("forget a machine's connections"))
     }
 
     /// Forgets every connection, each use of a published port, and every address that a gateway, a switch or the

@@ -26,6 +26,9 @@ const ID_DIGITS: usize = 12;
 /// A Linux bridge has 1023 ports, and the gateway takes one.
 const MAX_PORTS: usize = 1022;
 
+/// The number of each switch and port, by its native name.
+pub(crate) type Numbering = BTreeMap<String, u16>;
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Wiring {
     /// In the order of their addresses.
@@ -100,7 +103,7 @@ impl Wiring {
     pub(crate) fn new(
         blueprint: &Blueprint,
         egress: Option<&Egress>,
-        earlier: Option<&Self>,
+        earlier: Numbering,
     ) -> Result<Self> {
         refuse_equal_ids(blueprint)?;
         let mut numbers = Numbers::continuing(earlier);
@@ -127,6 +130,11 @@ impl Wiring {
         let instances = blueprint.instances.values();
         let nodes = instances.map(|it| (it.name.clone(), it.node.address.clone())).collect();
         Ok(Self { switches, ports, nodes, uplink, port_mtu: MAX_MTU })
+    }
+
+    pub(crate) fn numbering(&self) -> Numbering {
+        let switches = self.switches.iter().map(|it| (it.id.clone(), it.number));
+        switches.chain(self.ports.iter().map(|it| (it.link.clone(), it.number))).collect()
     }
 
     /// The switches that have a gateway, each with its address.
@@ -261,16 +269,12 @@ fn refuse_crowding(switches: &[Switch], ports: &[Port]) -> Result<()> {
 
 /// Gives each native name the number that it had, or else the lowest that nothing had.
 struct Numbers {
-    earlier: BTreeMap<String, u16>,
+    earlier: Numbering,
     free: Box<dyn Iterator<Item = u16>>,
 }
 
 impl Numbers {
-    fn continuing(wiring: Option<&Wiring>) -> Self {
-        let switches =
-            wiring.iter().flat_map(|it| &it.switches).map(|it| (it.id.clone(), it.number));
-        let ports = wiring.iter().flat_map(|it| &it.ports).map(|it| (it.link.clone(), it.number));
-        let earlier: BTreeMap<_, _> = switches.chain(ports).collect();
+    fn continuing(earlier: Numbering) -> Self {
         let taken: BTreeSet<u16> = earlier.values().copied().collect();
         let free = (1..=MAX_NUMBER).filter(move |number| !taken.contains(number));
         Self { earlier, free: Box::new(free) }

@@ -2,17 +2,19 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use plumbline_fabric::subprocess::Program;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
 
 use crate::error::{Context, Error, Result, effect};
 use crate::programs;
 
+const CP: Program = Program::new("cp", "coreutils");
 const RM: Program = Program::new("rm", "coreutils");
 
 /// The version written into every record that a backend stores.
@@ -74,6 +76,40 @@ pub fn remove(path: &Path) -> Result<()> {
         }
         Some(_) => optional(fs::remove_file(path)).map(drop).at("remove", path),
     })
+}
+
+/// Makes `to` a copy of the file or folder `from`, with its owners and its holes.
+pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    effect("copy a volume", || cp("--reflink=auto", from, to))
+}
+
+/// Makes `to` a folder of hard links to the files in `from`.
+pub(crate) fn link_tree(from: &Path, to: &Path) -> Result<()> {
+    effect("link a checkpoint", || cp("--link", from, to))
+}
+
+fn cp(how: &str, from: &Path, to: &Path) -> Result<()> {
+    if to.exists() {
+        remove(to)?;
+    }
+    create_dir(to.parent().unwrap_or(to))?;
+    programs::run(CP.command()?.args(["--archive", how, "--"]).args([from, to])).map(drop)
+}
+
+/// The disk space that the files under `path` take, as far as they can be read.
+pub(crate) fn used_mib(path: &Path) -> u64 {
+    mib_where(path, |_| true)
+}
+
+/// The same for those that have no other name, unlike an image's or a checkpoint's.
+pub(crate) fn unshared_mib(path: &Path) -> u64 {
+    mib_where(path, |file| file.nlink() == 1)
+}
+
+fn mib_where(path: &Path, counts: impl Fn(&fs::Metadata) -> bool) -> u64 {
+    let entries = WalkDir::new(path).same_file_system(true).into_iter().flatten();
+    let files = entries.filter_map(|entry| entry.metadata().ok()).filter(counts);
+    (files.map(|file| file.blocks()).sum::<u64>() * 512).div_ceil(1 << 20)
 }
 
 /// Writes out all that is pending on the file system that holds `folder`.

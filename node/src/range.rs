@@ -126,6 +126,11 @@ impl<F: MachineFolder> Range<F> {
         Ok(files::list(&range.join("nodes"))?.into_iter().map(F::at).collect())
     }
 
+    /// The disk space that its machines' own files take.
+    pub(crate) fn machines_mib(&self) -> u64 {
+        files::unshared_mib(&self.folder.join("nodes"))
+    }
+
     pub(crate) fn checkpoint(&self, id: &str, blueprint: &Arc<Blueprint>) -> Checkpoint {
         let folder = self.checkpoint_folder(id);
         Checkpoint { id: id.to_owned(), folder, blueprint: Arc::clone(blueprint) }

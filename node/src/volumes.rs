@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use nix::mount::{MntFlags, umount2};
 use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::observed::VolumeFacts;
-use plumbline_contracts::{Address, Digest, RangeName};
+use plumbline_contracts::{Address, Digest, Fix, RangeName};
 use plumbline_projection::{Blueprint, Mount};
-use plumbline_runtime::Holding;
+use plumbline_runtime::{Ending, Holding};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Context, Result, effect};
-use crate::files;
+use crate::error::{Context, Error, Result, effect};
+use crate::files::{self, Lock};
 use crate::layout::Layout;
 
 const RECORD: &str = "volume.json";
@@ -36,6 +36,25 @@ struct Record {
     /// Whether it was left behind by a range that nobody had been let into.
     #[serde(default)]
     untouched: bool,
+    /// Whether it is the copy that a fork was given, and the fork has not been committed.
+    #[serde(default)]
+    provisional: bool,
+}
+
+impl Record {
+    fn new(address: &Address) -> Self {
+        let address = address.clone();
+        Self { address, retained: false, pending: None, untouched: false, provisional: false }
+    }
+
+    fn outlives_its_range(&self) -> bool {
+        self.retained && !self.provisional
+    }
+
+    /// The scenario's name for it.
+    fn name(&self) -> &str {
+        self.address.as_str().trim_start_matches("provision.persistent-volume.")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +89,66 @@ impl Volumes {
     /// Whether the volume of `mount` outlives a reset of the range `wanted`.
     pub fn is_retained(wanted: &Blueprint, mount: &Mount) -> bool {
         wanted.volumes.get(&mount.volume).is_some_and(|volume| volume.retain)
+    }
+
+    /// The volumes of `wanted` that outlive a reset.
+    pub(crate) fn retained(wanted: &Blueprint) -> Vec<Address> {
+        wanted.volumes.values().filter(|it| it.retain).map(|it| it.address.clone()).collect()
+    }
+
+    /// The volumes of `wanted` that a checkpoint holds.
+    pub fn unretained(wanted: &Blueprint) -> Vec<Address> {
+        wanted.volumes.values().filter(|it| !it.retain).map(|it| it.address.clone()).collect()
+    }
+
+    /// Refuses to make the fork `name` where an earlier range of that name has left a retained volume.
+    pub(crate) fn require_none_retained(&self, name: &RangeName) -> Result<()> {
+        let records = self.records()?;
+        let Some((_, left)) = records.iter().find(|(_, it)| it.outlives_its_range()) else {
+            return Ok(());
+        };
+        let problem =
+            format!("an earlier range named {name} has left the retained volume {}", left.name());
+        let remedy = "choose another name for the fork, or remove that volume";
+        Err(Error::refused(problem, remedy).fixed_by(Fix::Prune))
+    }
+
+    /// Keeps every other fork from copying them.
+    pub(crate) fn lock(&self) -> Result<Lock> {
+        Lock::folder(&self.folder)
+    }
+
+    /// Copies these volumes of `parent`, to which nothing may write. They go again unless the fork is committed.
+    pub(crate) fn inherit(&self, parent: &Self, volumes: &[Address]) -> Result<()> {
+        for address in volumes {
+            let record = Record { provisional: true, ..Record::new(address) };
+            if !parent.content(address).exists() {
+                let problem = format!("the retained volume {} is lost", record.name());
+                return Err(Error::refused(problem, "apply the range, which makes it anew"));
+            }
+            let folder = self.folder_of(address);
+            self.make_folder(address)?;
+            files::write_record(&folder.join(RECORD), &record)?;
+            for entry in files::list(&parent.folder_of(address))? {
+                let name = entry.file_name().unwrap_or_default();
+                if name != RECORD && name != VIEW {
+                    files::copy_tree(&entry, &folder.join(name))?;
+                }
+            }
+        }
+        files::flush(&self.folder)
+    }
+
+    /// The disk space that these volumes take.
+    pub(crate) fn used_mib(&self, volumes: &[Address]) -> u64 {
+        volumes.iter().map(|address| files::used_mib(&self.folder_of(address))).sum()
+    }
+
+    /// Makes the folder of a volume, with nothing in it if it is new.
+    pub(crate) fn make_folder(&self, address: &Address) -> Result<()> {
+        let folder = self.folder_of(address);
+        files::create_dir(&folder)?;
+        files::set_mode(&folder, 0o700)
     }
 
     /// Makes the volumes that `wanted` has and the host lacks, and marks those that it lacks.
@@ -110,15 +189,20 @@ impl Volumes {
     }
 
     /// Deletes every volume that `accepted` lacks and that was not retained.
-    pub(crate) fn settle(&self, accepted: &Blueprint) -> Result<()> {
-        self.rewrite(accepted, |record| record.pending = None)?;
+    pub(crate) fn settle(&self, accepted: &Blueprint, ending: Ending) -> Result<()> {
+        self.rewrite(accepted, |record| {
+            record.pending = None;
+            if ending == Ending::Committed && accepted.volumes.contains_key(&record.address) {
+                record.provisional = false;
+            }
+        })?;
         for folder in files::list(&self.folder)? {
             let record = files::read_record::<Record>(&folder.join(RECORD))?;
             if record.as_ref().is_some_and(|it| accepted.volumes.contains_key(&it.address)) {
                 continue;
             }
             close_view(&folder)?;
-            if !record.is_some_and(|it| it.retained) {
+            if !record.is_some_and(|it| it.outlives_its_range()) {
                 files::remove(&folder)?;
             }
         }
@@ -128,11 +212,11 @@ impl Volumes {
         Ok(())
     }
 
-    /// Empties every volume that `accepted` does not retain.
-    pub(crate) fn wipe(&self, accepted: &Blueprint) -> Result<()> {
-        for volume in accepted.volumes.values().filter(|volume| !volume.retain) {
-            self.close_view(&volume.address)?;
-            let mut entries = files::list(&self.folder_of(&volume.address))?;
+    /// Empties these volumes.
+    pub(crate) fn wipe(&self, volumes: &[Address]) -> Result<()> {
+        for address in volumes {
+            self.close_view(address)?;
+            let mut entries = files::list(&self.folder_of(address))?;
             entries.retain(|entry| !entry.ends_with(RECORD));
             entries.iter().try_for_each(|entry| files::remove(entry))?;
         }
@@ -150,12 +234,10 @@ impl Volumes {
             for folder in files::list(&range)?.into_iter().filter(|folder| is_volume(folder)) {
                 let record = files::read_record::<Record>(&folder.join(RECORD))?;
                 // With the store lost, nothing says whether an unsettled operation was committed.
-                let retained =
-                    record.filter(|it| it.retained || it.pending == Some(Pending::Retain));
+                let retained = record
+                    .filter(|it| it.outlives_its_range() || it.pending == Some(Pending::Retain));
                 let mut holding = Holding::new(name.clone(), folder, vec!["volume".to_owned()]);
-                holding.retained = retained.map(|Record { address, .. }| {
-                    address.as_str().trim_start_matches("provision.persistent-volume.").to_owned()
-                });
+                holding.retained = retained.map(|record| record.name().to_owned());
                 holdings.push(holding);
             }
         }
@@ -193,16 +275,13 @@ impl Volumes {
     fn create(&self, address: &Address) -> Result<()> {
         let folder = self.folder_of(address);
         if !folder.join(self.layout.volume_content).exists() {
-            files::create_dir(&folder)?;
-            files::set_mode(&folder, 0o700)?;
+            self.make_folder(address)?;
             let draft = folder.join("draft");
             effect("make a volume", || (self.layout.make_volume)(&draft))?;
             fs::rename(&draft, folder.join(self.layout.volume_content)).at("rename", &draft)?;
         }
         if !folder.join(RECORD).exists() {
-            let address = address.clone();
-            let record = Record { address, retained: false, pending: None, untouched: false };
-            files::write_record(&folder.join(RECORD), &record)?;
+            files::write_record(&folder.join(RECORD), &Record::new(address))?;
         }
         Ok(())
     }

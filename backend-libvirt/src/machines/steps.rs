@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use plumbline_contracts::observed::{BootFacts, MachineFacts, Observed};
-use plumbline_contracts::{Fix, Strength};
+use plumbline_contracts::{Address, Fix, Strength};
 use plumbline_guest::EntryPoint;
 use plumbline_node::{
     Checkpoint, Machine, MachineFolder, Machines, Memory, Result, Startup, blocking,
@@ -146,9 +146,10 @@ impl Machines for Domains {
         self.blocking(move |it| checkpoints::link_volumes(&to, &it.range.volumes)).await
     }
 
-    async fn restore_volumes(&self, from: &Checkpoint) -> Result<()> {
+    async fn restore_volumes(&self, from: &Checkpoint, only: &[Address]) -> Result<()> {
         let from = from.clone();
-        self.blocking(move |it| checkpoints::restore_volumes(&from, &it.range.volumes)).await
+        let only = only.to_vec();
+        self.blocking(move |it| checkpoints::restore_volumes(&from, &it.range.volumes, &only)).await
     }
 
     fn memory(&self) -> Option<&dyn Memory<DomainFacts, RootDisk>> {
@@ -168,11 +169,13 @@ impl Memory<DomainFacts, RootDisk> for Domains {
         domain: Option<&DomainFacts>,
         from: &Checkpoint,
         disk: &RootDisk,
-    ) -> Result<bool> {
+    ) -> Result<()> {
         let fits = domain.is_some_and(|domain| self.fits(domain, instance, disk));
         let from = from.clone();
         let disk = disk.clone();
-        self.with(instance, move |it, instance| it.load_domain(instance, &from, &disk, fits)).await
+        self.with(instance, move |it, instance| it.load_domain(instance, &from, &disk, fits))
+            .await
+            .map(drop)
     }
 
     async fn plug_in(&self, instance: &Instance) -> Result<()> {

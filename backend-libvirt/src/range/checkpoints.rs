@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use plumbline_contracts::InstanceName;
+use plumbline_contracts::{Address, InstanceName};
 use plumbline_node::{Checkpoint, Context, Error, MachineFolder, Result, Volumes, files};
 use plumbline_projection::{Blueprint, Instance, Mount};
 
@@ -36,8 +36,14 @@ pub(crate) fn link_volumes(to: &Checkpoint, volumes: &Volumes) -> Result<()> {
 }
 
 /// Makes each volume that is not retained the file that it was.
-pub(crate) fn restore_volumes(from: &Checkpoint, volumes: &Volumes) -> Result<()> {
-    saved_mounts(from).try_for_each(|it| relink(&volume(from, it), &volumes.content(&it.volume)))
+pub(crate) fn restore_volumes(
+    from: &Checkpoint,
+    volumes: &Volumes,
+    only: &[Address],
+) -> Result<()> {
+    saved_mounts(from)
+        .filter(|it| only.contains(&it.volume))
+        .try_for_each(|it| relink(&volume(from, it), &volumes.content(&it.volume)))
 }
 
 /// Whether the files that the machine's QEMU was last given are those that hold `checkpoint`.

@@ -3,16 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use plumbline_contracts::{Address, InstanceName};
-use plumbline_fabric::subprocess::Program;
-use plumbline_node::{Checkpoint, Result, blocking, effect, files, programs};
+use plumbline_node::{Checkpoint, Result, Volumes, blocking, files};
 
 use super::container::{self, Container, ImageVolume};
 use super::disk::Disk;
 use super::engine::Engine;
 use super::range::Range;
 use super::storage;
-
-const CP: Program = Program::new("cp", "coreutils");
 
 /// A folder, and its copy in a checkpoint. If one of them is missing, copying it removes the other.
 pub(super) struct Saved {
@@ -32,13 +29,12 @@ fn volume_copy(checkpoint: &Checkpoint, volume: &Address) -> PathBuf {
     copy_in(checkpoint, ["", volume.as_str()])
 }
 
-/// The range's volumes that are not retained.
-fn saved_volumes(checkpoint: &Checkpoint) -> impl Iterator<Item = &Address> {
-    checkpoint.blueprint.volumes.values().filter(|it| !it.retain).map(|it| &it.address)
-}
-
-pub(super) fn layer_tag(range: &Range, checkpoint: &Checkpoint, instance: &InstanceName) -> String {
-    format!("{}-{}", container::name(&range.id, instance, 0), checkpoint.id)
+pub(super) fn layer_tag(
+    range_id: &str,
+    checkpoint: &Checkpoint,
+    instance: &InstanceName,
+) -> String {
+    format!("{}-{}", container::name(range_id, instance, 0), checkpoint.id)
 }
 
 /// The disk with the instance's own files.
@@ -51,9 +47,9 @@ pub(super) fn has_layer(checkpoint: &Checkpoint, instance: &InstanceName) -> boo
     layer_copy(checkpoint, instance).exists()
 }
 
-/// The folder and the disk of each of the range's volumes that is not retained.
-pub(super) fn volumes(range: &Range, checkpoint: &Checkpoint) -> Vec<Saved> {
-    let volumes = saved_volumes(checkpoint).flat_map(|address| {
+/// The folder and the disk of each of these volumes.
+pub(super) fn volumes(range: &Range, checkpoint: &Checkpoint, volumes: &[Address]) -> Vec<Saved> {
+    let volumes = volumes.iter().flat_map(|address| {
         let disk = storage::volume_disk(range, address);
         [
             Saved { live: range.volumes.content(address), copy: volume_copy(checkpoint, address) },
@@ -65,7 +61,9 @@ pub(super) fn volumes(range: &Range, checkpoint: &Checkpoint) -> Vec<Saved> {
 
 /// Whether the checkpoint has a copy of each volume that it should.
 pub(super) fn has_volumes(checkpoint: &Checkpoint) -> bool {
-    saved_volumes(checkpoint).all(|address| volume_copy(checkpoint, address).exists())
+    Volumes::unretained(&checkpoint.blueprint)
+        .iter()
+        .all(|address| volume_copy(checkpoint, address).exists())
 }
 
 /// Each volume that the container has because its image asks for it.
@@ -92,13 +90,5 @@ pub(super) async fn restore(folders: Vec<Saved>) -> Result<()> {
 
 /// Makes `to` hold just what the folder `from` does.
 fn copy(from: &Path, to: &Path) -> Result<()> {
-    files::remove(to)?;
-    if !from.exists() {
-        return Ok(());
-    }
-    files::create_dir(to.parent().unwrap_or(to))?;
-    effect("copy a volume", || {
-        programs::run(CP.command()?.args(["--archive", "--reflink=auto", "--"]).args([from, to]))
-    })
-    .map(drop)
+    if from.exists() { files::copy_tree(from, to) } else { files::remove(to) }
 }

@@ -100,7 +100,7 @@ impl Containers {
                 checkpoints::restore(vec![checkpoints::layer(&disk, checkpoint, name)]).await?;
                 return Ok((base.clone(), Files::Disk(generation)));
             }
-            let tag = checkpoints::layer_tag(&self.range, checkpoint, name);
+            let tag = checkpoints::layer_tag(&self.range.id, checkpoint, name);
             return Ok((base.clone(), Files::Layer(loader::layer_name(&tag))));
         }
         if let Some(old) = inherited {

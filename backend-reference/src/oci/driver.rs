@@ -114,11 +114,14 @@ impl Driver for Oci {
         preflight::require_tools(&self.settings.state, &self.config, wanted)
     }
 
-    async fn room_needed(&self, _: &Range, plan: &AdmittedPlan) -> Result<Room> {
+    async fn room_needed(&self, range: &Range, plan: &AdmittedPlan) -> Result<Room> {
+        // A fork has its parent's accepted state, and none of its containers.
+        let none = Blueprint::default();
+        let before = if range.folder.exists() { plan.previous() } else { &none };
         let mut room = Room::default();
         for instance in plan.blueprint().instances.values() {
             let mut more_mib = instance.node.memory_mib;
-            match plan.previous().instances.get(&instance.name) {
+            match before.instances.get(&instance.name) {
                 Some(old) => more_mib = more_mib.saturating_sub(old.node.memory_mib),
                 None => room.disk_mib += LAYER_MIB,
             }

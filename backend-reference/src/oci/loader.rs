@@ -279,6 +279,14 @@ pub(super) async fn save_layer(engine: &Engine, old: &Container, tag: &str) -> R
     Ok(name)
 }
 
+/// Gives the layer that was saved under the tag `old` a second tag. The engine keeps it until both are removed.
+pub(super) async fn tag_layer(engine: &Engine, old: &str, new: &str) -> Result<()> {
+    let options = TagImageOptions { repo: Some(LAYERS.to_owned()), tag: Some(new.to_owned()) };
+    let tagged = engine.with_images(engine.api.tag_image(&layer_name(old), Some(options))).await?;
+    let tagged = unless(&[GONE], tagged).map_err(failed("name a saved layer"))?;
+    tagged.ok_or_else(Error::checkpoint_lost)
+}
+
 /// Each image's id and tags, the newest first.
 async fn listed(engine: &Engine) -> Result<Vec<(String, Vec<String>)>> {
     let images = engine.with_images(engine.api.list_images(None::<ListImagesOptions>)).await?;

@@ -5,11 +5,11 @@
 
 use std::time::Duration;
 
-use plumbline_contracts::Strength;
 use plumbline_contracts::observed::{BootFacts, MachineFacts, Observed, PowerState};
+use plumbline_contracts::{Address, Strength};
 use plumbline_guest::EntryPoint;
 use plumbline_node::{
-    Checkpoint, Error, Machine, MachineFolder, Machines, Result, Startup, blocking, files,
+    Checkpoint, Error, Machine, MachineFolder, Machines, Result, Startup, Volumes, blocking, files,
 };
 use plumbline_projection::{Boot, Instance};
 use plumbline_runtime::{async_trait, causes};
@@ -79,6 +79,9 @@ impl Machines for Containers {
         let folder = self.range.machine(&instance.name);
         folder.create(&instance.name)?;
         folder.unmark(Mark::Deleted)?;
+        if startup.saved.is_some() {
+            return folder.end_episode().map(|()| Disk::New);
+        }
         let is_replaced = startup.plan.replaces(&instance.name);
         Ok(match startup.machine_of(&instance.name) {
             Some(old) if is_replaced || !old.can_be(instance) => Disk::New,
@@ -124,13 +127,14 @@ impl Machines for Containers {
     }
 
     async fn start(&self, startup: &Startup<'_, Self>, disk: Disk) -> Result<()> {
-        let container = match disk {
-            Disk::Own(container) => container,
-            Disk::Inherited(old) => self.create(startup, Some(&old)).await?,
-            Disk::New => self.create(startup, None).await?,
-        };
+        self.require_network_owner(startup.instance).await?;
+        let container = self.container_on(startup, disk).await?;
         self.start_and_plug_in(&container, startup.instance).await?;
         startup.unless_stopped(self.until_booted(startup.instance, &container.name)).await?
+    }
+
+    async fn create_stopped(&self, startup: &Startup<'_, Self>, disk: Disk) -> Result<()> {
+        self.container_on(startup, disk).await.map(drop)
     }
 
     async fn set_aside(&self, container: &Container, cleanly: bool) -> Result<()> {
@@ -225,11 +229,21 @@ impl Machines for Containers {
             self.blocking(move |engine, _| disk.flush(engine)).await?;
             checkpoints::save(vec![saved]).await?;
         } else {
-            let tag = checkpoints::layer_tag(&self.range, to, &instance.name);
+            let tag = checkpoints::layer_tag(&self.range.id, to, &instance.name);
             loader::save_layer(&self.engine, container, &tag).await?;
             checkpoints::save(checkpoints::image_volumes(&self.engine, container, to)).await?;
         }
         Ok(container.base.clone())
+    }
+
+    async fn save_stopped(
+        &self,
+        instance: &Instance,
+        container: Option<&Container>,
+        to: &Checkpoint,
+    ) -> Result<Tag> {
+        let missing = || Error::no_machine(&self.range.name, &instance.name);
+        self.save(instance, container.ok_or_else(missing)?, to).await
     }
 
     async fn require_saved(
@@ -245,21 +259,47 @@ impl Machines for Containers {
         if checkpoints::has_layer(from, &instance.name) {
             return Ok(());
         }
-        let layer = loader::layer_name(&checkpoints::layer_tag(&self.range, from, &instance.name));
+        let layer =
+            loader::layer_name(&checkpoints::layer_tag(&self.range.id, from, &instance.name));
         self.loader.inspect(&layer).await?.map(drop).ok_or_else(Error::checkpoint_lost)
     }
 
-    async fn save_volumes(&self, to: &Checkpoint) -> Result<()> {
-        for volume in to.blueprint.volumes.keys() {
-            let disk = storage::volume_disk(&self.range, volume);
-            if disk.exists() {
-                self.blocking(move |engine, _| disk.flush(engine)).await?;
-            }
+    async fn inherit(&self, instance: &Instance, of: &Checkpoint, parent: &str) -> Result<()> {
+        if checkpoints::has_layer(of, &instance.name) {
+            return Ok(());
         }
-        checkpoints::save(checkpoints::volumes(&self.range, to)).await
+        let [old, new] =
+            [parent, &self.range.id].map(|range| checkpoints::layer_tag(range, of, &instance.name));
+        loader::tag_layer(&self.engine, &old, &new).await
     }
 
-    async fn restore_volumes(&self, from: &Checkpoint) -> Result<()> {
-        checkpoints::restore(checkpoints::volumes(&self.range, from)).await
+    async fn flush_volume(&self, volume: &Address) -> Result<()> {
+        let disk = storage::volume_disk(&self.range, volume);
+        if !disk.exists() {
+            return Ok(());
+        }
+        self.blocking(move |engine, _| disk.flush(engine)).await
+    }
+
+    async fn save_volumes(&self, to: &Checkpoint) -> Result<()> {
+        let volumes = Volumes::unretained(&to.blueprint);
+        for volume in &volumes {
+            self.flush_volume(volume).await?;
+        }
+        checkpoints::save(checkpoints::volumes(&self.range, to, &volumes)).await
+    }
+
+    async fn restore_volumes(&self, from: &Checkpoint, volumes: &[Address]) -> Result<()> {
+        checkpoints::restore(checkpoints::volumes(&self.range, from, volumes)).await
+    }
+}
+
+impl Containers {
+    async fn container_on(&self, startup: &Startup<'_, Self>, disk: Disk) -> Result<Container> {
+        match disk {
+            Disk::Own(container) => Ok(container),
+            Disk::Inherited(old) => self.create(startup, Some(&old)).await,
+            Disk::New => self.create(startup, None).await,
+        }
     }
 }

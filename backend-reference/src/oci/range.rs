@@ -1,7 +1,7 @@
 //! What the driver adds to a range's folder.
 //!
 //! ```text
-//! oci/ranges/ID/episode          changes with each reset
+//! oci/ranges/ID/episodes/ID      changes with each reset of that machine
 //!               bin/agent        mounted read-only in each container
 //!               checkpoints/ID/  copies of disks and volumes
 //!               nodes/ID/        the instance's name, its marks, its disk, and run/ with the agent's socket
@@ -178,14 +178,15 @@ impl ContainerFolder {
         self.folder.join("run")
     }
 
-    /// Turns away whoever has been waiting for any of the range's agents until now.
+    /// Turns away whoever has been waiting for its agent until now.
     pub(super) fn end_episode(&self) -> Result<()> {
         files::end_episode(&self.episode())
     }
 
     /// It lies in the range's own folder, because a reset removes this one.
     fn episode(&self) -> PathBuf {
-        self.folder.ancestors().nth(2).unwrap_or(&self.folder).join("episode")
+        let range = self.folder.ancestors().nth(2).unwrap_or(&self.folder);
+        range.join("episodes").join(self.folder.file_name().unwrap_or_default())
     }
 
     pub(super) fn is(&self, mark: Mark) -> bool {

@@ -19,8 +19,19 @@ impl Containers {
             let problem = "only under podman can a container use the network stack of another";
             return Err(Error::refused(problem, "use podman, or give it a network of its own"));
         }
-        let running = self.running(owner).await?;
-        running.map(Some).ok_or_else(|| Error::not_running(&self.range.name, &owner.name))
+        let mut all = self.engine.containers(Some(&self.range.id)).await?.into_iter();
+        let newest = all.rfind(|it| it.instance() == Some(&owner.name));
+        newest.map(Some).ok_or_else(|| Error::not_running(&self.range.name, &owner.name))
+    }
+
+    /// Fails unless the container whose network stack `instance` uses runs, if there is one.
+    pub(super) async fn require_network_owner(&self, instance: &Instance) -> Result<()> {
+        match &instance.network_owner {
+            Some(owner) if self.running(owner).await?.is_none() => {
+                Err(Error::not_running(&self.range.name, &owner.name))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether `container` is bound to the container that it should be, or to none.

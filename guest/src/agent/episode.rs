@@ -1,9 +1,11 @@
 //! What a guest does before its memory is saved, and after that has been loaded.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use nix::mount::umount;
@@ -17,6 +19,12 @@ use crate::{disk, machine_id, sys, volumes};
 
 const NIC_DRIVER: &str = "/sys/bus/virtio/drivers/virtio_net";
 const VIRTIO_DEVICES: &str = "/sys/bus/virtio/devices";
+
+/// The serial numbers of the volumes that [`release`] has unmounted. One that a user has unmounted stays so.
+fn released() -> MutexGuard<'static, BTreeSet<String>> {
+    static RELEASED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    RELEASED.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub(crate) fn carry_out(step: Episode) -> Result {
     match step {
@@ -41,6 +49,7 @@ fn release(serials: &[String]) -> Result {
         if wanted().any(|outer| Path::new(&volume.path).starts_with(&outer.path)) {
             umount(volume.path.as_str())
                 .context(format_args!("unmount the volume at {}", volume.path))?;
+            released().insert(volume.serial.clone());
         }
     }
     // It may still be mounted in another namespace, or lazily.
@@ -54,9 +63,18 @@ fn release(serials: &[String]) -> Result {
 
 fn mount_again() -> Result {
     let _changing = state::lock();
+    let mut released = released();
+    if released.is_empty() {
+        return Ok(());
+    }
     let mut wanted = State::load()?.wanted.volumes;
+    wanted.retain(|volume| released.contains(&volume.serial));
     wanted.sort_by(|a, b| a.path.cmp(&b.path));
-    wanted.iter().try_for_each(|volume| volumes::ensure(volume, Duration::ZERO, &mut Vec::new()))
+    for volume in &wanted {
+        volumes::ensure(volume, Duration::ZERO, &mut Vec::new())?;
+    }
+    released.clear();
+    Ok(())
 }
 
 fn reseed(seed: &[u8]) -> std::io::Result<()> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use plumbline_admission::{AdmittedPlan, Check, Subject};
 use plumbline_contracts::observed::{MachineFacts, PowerState};
-use plumbline_contracts::{Concern, InstanceName};
+use plumbline_contracts::{Address, Concern, InstanceName};
 use plumbline_guest::EntryPoint;
 use plumbline_projection::{Boot, Instance};
 use plumbline_runtime::{Monitor, async_trait};
@@ -99,6 +99,11 @@ pub trait Machines: Send + Sync + Sized {
     /// Starts the instance from `disk`, plugs it into the network, and waits until its agent answers.
     async fn start(&self, startup: &Startup<'_, Self>, disk: Self::Disk) -> Result<()>;
 
+    /// Gives the instance its machine on `disk`, and leaves that off. It is for a reset without [`Memory`].
+    async fn create_stopped(&self, startup: &Startup<'_, Self>, _: Self::Disk) -> Result<()> {
+        Err(cannot_be_off(startup.instance))
+    }
+
     /// Notes in its folder that [`Self::bring_back`] is to start it, and stops it. With `cleanly`, the guest
     /// is first asked to shut down.
     async fn set_aside(&self, machine: &Self::Machine, cleanly: bool) -> Result<()>;
@@ -146,6 +151,16 @@ pub trait Machines: Send + Sync + Sized {
         to: &Checkpoint,
     ) -> Result<Self::Saved>;
 
+    /// Saves the files of a machine that is off.
+    async fn save_stopped(
+        &self,
+        instance: &Instance,
+        _machine: Option<&Self::Machine>,
+        _to: &Checkpoint,
+    ) -> Result<Self::Saved> {
+        Err(cannot_be_off(instance))
+    }
+
     /// Fails if what was saved of the instance is no longer there.
     async fn require_saved(&self, _: &Instance, _: &Checkpoint, _: &Self::Saved) -> Result<()> {
         Ok(())
@@ -157,11 +172,22 @@ pub trait Machines: Send + Sync + Sized {
         Ok(())
     }
 
+    /// Gives this range its own hold on whatever the daemon keeps of the instance for a checkpoint of the range with
+    /// the id `parent`. The checkpoint's files are this range's already.
+    async fn inherit(&self, _: &Instance, _: &Checkpoint, _parent: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Writes all that a volume holds to its files, which may then be copied. No machine is writing to it.
+    async fn flush_volume(&self, _volume: &Address) -> Result<()> {
+        Ok(())
+    }
+
     /// Saves the volumes that are not retained, once every machine is saved and while all are paused.
     async fn save_volumes(&self, to: &Checkpoint) -> Result<()>;
 
-    /// Brings back what [`Self::save_volumes`] saved.
-    async fn restore_volumes(&self, from: &Checkpoint) -> Result<()>;
+    /// Brings back these of the volumes that [`Self::save_volumes`] saved. Each has its folder, which may be empty.
+    async fn restore_volumes(&self, from: &Checkpoint, volumes: &[Address]) -> Result<()>;
 
     /// Its handling of memory. Without it a checkpoint holds only files, and a reset starts each machine anew
     /// with [`Startup::saved`].
@@ -170,20 +196,36 @@ pub trait Machines: Send + Sync + Sized {
     }
 }
 
+fn cannot_be_off(instance: &Instance) -> Error {
+    let problem = format!("this backend cannot keep {} off in a checkpoint", instance.name);
+    Error::refused(problem, "restart it first")
+}
+
 /// The steps for a machine `M` with a kernel of its own, whose memory is saved with it as `S`.
 #[async_trait]
-pub trait Memory<M, S>: Send + Sync {
+pub trait Memory<M: Sync, S: Sync>: Send + Sync {
     /// Notes that the guest needs [`Self::wake`] before it is used again, whatever becomes of the operation.
     fn mark_asleep(&self, instance: &Instance) -> Result<()>;
 
-    /// Leaves the machine paused as it was saved. Returns whether it is a new one, in place of `machine`.
+    /// Leaves the machine paused as it was saved, in place of `machine`.
     async fn load(
         &self,
         instance: &Instance,
         machine: Option<&M>,
         from: &Checkpoint,
         saved: &S,
-    ) -> Result<bool>;
+    ) -> Result<()>;
+
+    /// Gives the instance what [`Machines::save_stopped`] saved, in place of `machine`, and leaves it off.
+    async fn load_stopped(
+        &self,
+        instance: &Instance,
+        _machine: Option<&M>,
+        _from: &Checkpoint,
+        _saved: &S,
+    ) -> Result<()> {
+        Err(cannot_be_off(instance))
+    }
 
     /// Plugs a loaded machine into the network.
     async fn plug_in(&self, instance: &Instance) -> Result<()>;

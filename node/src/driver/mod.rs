@@ -73,6 +73,11 @@ pub trait Driver: Clone + Send + Sync + 'static {
     /// Refuses `wanted`, which has machines, if the host lacks a program or a file for them.
     fn require_tools(&self, range: &Range<Self::Folder>, wanted: &Blueprint) -> Result<()>;
 
+    /// Refuses forks, if its settings rule them out. It does not block.
+    fn require_forks(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// How much more of the host the range will take.
     async fn room_needed(&self, range: &Range<Self::Folder>, plan: &AdmittedPlan) -> Result<Room>;
 

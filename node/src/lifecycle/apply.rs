@@ -7,9 +7,10 @@ use plumbline_projection::Blueprint;
 use plumbline_runtime::{BackendError, Stage};
 
 use super::call::Call;
-use super::converge::{self, Restored};
+use super::converge;
 use super::found::{Found, all_of};
 use super::network::{self, Ports};
+use super::saved::Saved;
 use crate::driver::{Driver, Machine, Machines};
 use crate::error::Result;
 use crate::range::{MachineFolder, Range};
@@ -18,7 +19,7 @@ use crate::range::{MachineFolder, Range};
 pub(super) async fn apply<D: Driver>(
     call: &Call<'_, D>,
     plan: &AdmittedPlan,
-    restored: Option<&Restored<D::Machines>>,
+    restored: Option<&Saved<D::Machines>>,
 ) -> Result<(), BackendError> {
     let wanted = plan.blueprint();
     if !wanted.is_empty() {
@@ -37,6 +38,10 @@ pub(super) async fn apply<D: Driver>(
     let (ports, found) = tokio::join!(prepare(call, wanted, plan.previous()), find);
     let ports = ports?;
     if let Some(mut found) = found? {
+        // A fork that was killed may have left its parent so.
+        for machine in &mut found.list {
+            found.machines.resume_if_left_paused(machine).await?;
+        }
         found.release_volumes(wanted).await?;
         converge::instances(call, plan, &found, &ports, restored).await?;
         set_aside_unplanned(call, plan, &found).await?;

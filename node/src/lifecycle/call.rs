@@ -67,6 +67,12 @@ impl<'a, D: Driver> Call<'a, D> {
         Ok(self.found(start_and_list(self.driver, self.address(), &self.range.id).await?))
     }
 
+    /// The same handle, with no machine listed.
+    pub(super) async fn connect(&self) -> Result<D::Machines> {
+        let connection = start_and_connect(self.driver, self.address()).await?;
+        Ok(self.driver.machines(connection, &self.range, &self.context.monitor))
+    }
+
     /// All machines of the range that there may be to remove, running or not.
     pub(super) async fn find_all(&self) -> Result<Option<Found<D::Machines>>> {
         if self.is_gone() {
@@ -94,22 +100,34 @@ impl<'a, D: Driver> Call<'a, D> {
         verb: &str,
         step: impl Fn(&'i Instance) -> F,
     ) -> Result<Vec<T>, BackendError> {
+        self.each_of(&Vec::from_iter(wanted.instances.values()), verb, step).await
+    }
+
+    /// The same for some instances.
+    pub(super) async fn each_of<'i, T, F: Future<Output = Result<T>>>(
+        &self,
+        instances: &[&'i Instance],
+        verb: &str,
+        step: impl Fn(&'i Instance) -> F,
+    ) -> Result<Vec<T>, BackendError> {
         if self.context.monitor.is_cancelled() {
             return Err(BackendError::cancelled());
         }
-        let steps: Vec<F> = wanted.instances.values().map(step).collect();
-        first_failure(verb, wanted, join_all(steps).await)
+        let steps: Vec<F> = instances.iter().copied().map(step).collect();
+        let outcomes = join_all(steps).await;
+        first_failure(verb, instances.iter().copied(), outcomes)
     }
 }
 
-/// The outcomes of all instances of `wanted`, or the failure that says most: a cancellation says least.
-pub(super) fn first_failure<T>(
+/// The outcomes of all `instances`, or the failure that says most: a cancellation says least.
+pub(super) fn first_failure<'i, T>(
     verb: &str,
-    wanted: &Blueprint,
+    instances: impl Iterator<Item = &'i Instance>,
     outcomes: Vec<Result<T>>,
 ) -> Result<Vec<T>, BackendError> {
+    let count = outcomes.len();
     let mut values = Vec::new();
-    for (instance, outcome) in wanted.instances.values().zip(outcomes) {
+    for (instance, outcome) in instances.zip(outcomes) {
         match outcome {
             Ok(value) => values.push(value),
             Err(Error::Cancelled) => {}
@@ -119,7 +137,7 @@ pub(super) fn first_failure<T>(
             }
         }
     }
-    if values.len() < wanted.instances.len() { Err(BackendError::cancelled()) } else { Ok(values) }
+    if values.len() < count { Err(BackendError::cancelled()) } else { Ok(values) }
 }
 
 /// A range's machines stay with the daemon that it was built on.
@@ -151,6 +169,12 @@ async fn start_and_list<D: Driver>(
     address: Option<&str>,
     id: &str,
 ) -> Result<Listed<D>> {
+    let connection = start_and_connect(driver, address).await?;
+    let machines = driver.list(&connection, Some(id)).await?;
+    Ok((connection, machines))
+}
+
+async fn start_and_connect<D: Driver>(driver: &D, address: Option<&str>) -> Result<D::Connection> {
     let endpoint = match address {
         Some(address) => Endpoint::System(address.to_owned()),
         None => {
@@ -158,9 +182,7 @@ async fn start_and_list<D: Driver>(
             Endpoint::Embedded(blocking(move || driver.start_daemon()).await?)
         }
     };
-    let connection = driver.connect(&endpoint).await?;
-    let machines = driver.list(&connection, Some(id)).await?;
-    Ok((connection, machines))
+    driver.connect(&endpoint).await
 }
 
 pub(super) async fn stop_daemon_if_unused(driver: &impl Driver) -> Result<()> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, try_join};
 use plumbline_admission::AdmittedPlan;
-use plumbline_contracts::{Address, InstanceName};
+use plumbline_contracts::Address;
 use plumbline_guest::{EntryPoint, Materials, Spared};
 use plumbline_projection::{Boot, Instance};
 use plumbline_runtime::{BackendError, Stage, fault};
@@ -15,27 +15,23 @@ use tokio::time::{Instant, sleep};
 use super::call::{Call, first_failure};
 use super::found::Found;
 use super::network::Ports;
+use super::saved::Saved;
 use super::workloads::{Start, Workloads};
-use crate::driver::{Driver, Machine, Machines, Startup};
+use crate::driver::{Driver, Machines, Startup};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::range::{Checkpoint, MachineFolder};
+use crate::range::MachineFolder;
 
 const MOST_PARALLEL_BOOTS: usize = 1024;
 const LOG_LINES: usize = 20;
 
-/// A checkpoint that the machines start from, so that nothing is to be placed in them.
-pub(super) struct Restored<M: Machines> {
-    pub(super) checkpoint: Checkpoint,
-    pub(super) saved: BTreeMap<InstanceName, M::Saved>,
-}
-
+/// With `restored`, the machines start from that checkpoint, so nothing is placed in them.
 pub(super) async fn instances<D: Driver>(
     call: &Call<'_, D>,
     plan: &AdmittedPlan,
     found: &Found<D::Machines>,
     ports: &Ports,
-    restored: Option<&Restored<D::Machines>>,
+    restored: Option<&Saved<D::Machines>>,
 ) -> Result<(), BackendError> {
     let wanted = plan.blueprint();
     let mut pending = BTreeMap::<_, watch::Sender<usize>>::new();
@@ -44,14 +40,19 @@ pub(super) async fn instances<D: Driver>(
     }
     let boots = Semaphore::new(call.driver.settings().parallel_boots.min(MOST_PARALLEL_BOOTS));
     let failed = watch::Sender::new(false);
-    let workloads = Workloads::new(call, wanted, plan.secrets());
+    let mut workloads = Workloads::new(call, wanted, plan.secrets());
+    restored.iter().flat_map(|it| &it.stopped).for_each(|name| workloads.excuse(name));
     let convergence =
         Convergence { call, plan, found, ports, restored, pending, boots, failed, workloads };
     let attempts: Vec<_> = wanted.instances.values().map(|it| convergence.attempt(it)).collect();
-    let started = first_failure("bring up", wanted, join_all(attempts).await)?;
+    let started = first_failure("bring up", wanted.instances.values(), join_all(attempts).await)?;
     if started.contains(&true) {
         let waits = wanted.instances.values().map(|it| convergence.until_recovered(it));
-        first_failure("bring up", wanted, join_all(Vec::from_iter(waits)).await)?;
+        first_failure(
+            "bring up",
+            wanted.instances.values(),
+            join_all(Vec::from_iter(waits)).await,
+        )?;
     }
     Ok(())
 }
@@ -61,7 +62,7 @@ struct Convergence<'a, D: Driver> {
     plan: &'a AdmittedPlan,
     found: &'a Found<D::Machines>,
     ports: &'a Ports,
-    restored: Option<&'a Restored<D::Machines>>,
+    restored: Option<&'a Saved<D::Machines>>,
     /// How many instances of each node are not up yet.
     pending: BTreeMap<&'a Address, watch::Sender<usize>>,
     boots: Semaphore,
@@ -87,7 +88,7 @@ impl<D: Driver> Convergence<'_, D> {
             plan: self.plan,
             found: &self.found.list,
             is_plugged: self.ports.has(instance),
-            saved: self.restored.and_then(|it| Some((&it.checkpoint, it.saved.get(name)?))),
+            saved: self.restored.and_then(|it| Some((&it.checkpoint, it.machines.get(name)?))),
             monitor: &self.call.context.monitor,
             failed: &self.failed,
         }
@@ -102,8 +103,14 @@ impl<D: Driver> Convergence<'_, D> {
     async fn converge(&self, instance: &Instance) -> Result<bool> {
         let name = &instance.name;
         let startup = self.startup(instance);
-        let was_running = self.found.newest(name).is_some_and(Machine::is_running);
-        if self.plan.passes_over(name) || startup.is_spared() && !was_running {
+        if self.restored.is_some_and(|it| it.stopped.contains(name)) {
+            startup.unless_stopped(self.dependencies(instance)).await?;
+            let disk = self.found.machines.choose_disk(&startup).await?;
+            self.found.machines.create_stopped(&startup, disk).await?;
+            self.release(instance);
+            return Ok(false);
+        }
+        if self.plan.passes_over(name) || startup.is_spared() && !self.found.is_running(name) {
             self.release(instance);
             return Ok(false);
         }
@@ -125,7 +132,8 @@ impl<D: Driver> Convergence<'_, D> {
             self.workloads.start(instance, start).await?;
         }
         let started = started || start != Start::No;
-        let is_awaited = (changed || started) && !startup.is_spared();
+        let is_awaited =
+            (changed || started) && !startup.is_spared() && !self.workloads.is_excused(name);
         let listening = async {
             if is_awaited {
                 self.until_listening(instance, started).await?;
@@ -144,7 +152,10 @@ impl<D: Driver> Convergence<'_, D> {
     /// A workload that went on running may be unhealthy for a while after another has been started.
     async fn until_recovered(&self, instance: &Instance) -> Result<()> {
         let startup = self.startup(instance);
-        if instance.node.workload.is_none() || startup.is_spared() {
+        let name = &instance.name;
+        let is_left_alone = self.restored.is_some() && self.plan.passes_over(name);
+        let is_excused = is_left_alone || startup.is_spared() || self.workloads.is_excused(name);
+        if instance.node.workload.is_none() || is_excused {
             return Ok(());
         }
         startup.unless_stopped(self.workloads.until_up(instance)).await?

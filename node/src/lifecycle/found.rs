@@ -21,6 +21,10 @@ impl<M: Machines> Found<M> {
         self.list.iter().rfind(|machine| machine.instance() == Some(name))
     }
 
+    pub(super) fn is_running(&self, name: &InstanceName) -> bool {
+        self.newest(name).is_some_and(Machine::is_running)
+    }
+
     /// Removes all but one machine for each instance of `wanted`, and returns whether there were others.
     ///
     /// An operation only ever adds a newer machine, so a commit keeps the newest and an abandonment the oldest.

@@ -29,15 +29,28 @@ pub(super) fn build(fabric: &Fabric, wanted: &Blueprint, settings: &Settings) ->
     if wanted.networks.is_empty() {
         return Ok(Ports(None));
     }
-    let mut options = Options::default();
+    build_for(fabric, wanted, settings, &Traffic::default())?;
+    Ok(Ports(fabric.observe()?.value().cloned()))
+}
+
+/// The same, in such a way that the connections of `traffic` can go on in it.
+pub(super) fn build_for(
+    fabric: &Fabric,
+    wanted: &Blueprint,
+    settings: &Settings,
+    traffic: &Traffic,
+) -> Result<()> {
+    if wanted.networks.is_empty() {
+        return Ok(());
+    }
+    let mut options = Options::default().continuing(traffic);
     if needs_egress(wanted) {
         options = options.with_egress(settings.egress_policy.clone());
     }
     effect("build the network", || {
         fabric.converge(wanted, &options)?;
         fabric.publish(wanted, plumbline_guest::AGENT)
-    })?;
-    Ok(Ports(fabric.observe()?.value().cloned()))
+    })
 }
 
 pub(super) fn remove_if_unwanted(fabric: &Fabric, wanted: &Blueprint) -> Result<()> {
@@ -45,6 +58,11 @@ pub(super) fn remove_if_unwanted(fabric: &Fabric, wanted: &Blueprint) -> Result<
         effect("remove the network", || fabric.destroy())?;
     }
     Ok(())
+}
+
+/// Has the network forget the connections of one machine.
+pub(super) fn forget(fabric: &Fabric, instance: &Instance) -> Result<()> {
+    effect("reset the network", || fabric.forget_connections(instance))
 }
 
 /// Has the network know the connections of `traffic`, and no others.

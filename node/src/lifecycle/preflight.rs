@@ -85,10 +85,11 @@ pub(crate) async fn preflight<D: Driver>(call: &Call<'_, D>, plan: &AdmittedPlan
     if call.driver.settings().overcommit {
         return Ok(());
     }
-    call.blocking(move |driver, _| require_room(&driver.settings().state, needed)).await
+    let subject = "the range needs";
+    call.blocking(move |driver, _| require_room(&driver.settings().state, subject, needed)).await
 }
 
-fn require_network(wanted: &Blueprint) -> Result<()> {
+pub(super) fn require_network(wanted: &Blueprint) -> Result<()> {
     if wanted.networks.is_empty() {
         return Ok(());
     }
@@ -96,14 +97,14 @@ fn require_network(wanted: &Blueprint) -> Result<()> {
     missing.map_or(Ok(()), |missing| Err(missing.into()))
 }
 
-fn require_room(state: &Path, needed: Room) -> Result<()> {
+/// `subject` says who needs it, such as "the range needs".
+pub(super) fn require_room(state: &Path, subject: &str, needed: Room) -> Result<()> {
     let memory = ("RAM", needed.memory_mib, free_memory_mib()?);
     let disk = ("disk", needed.disk_mib, files::free_mib(state)?);
     for (what, needed, free) in [memory, disk] {
         if needed > free {
-            let problem = format!(
-                "the range needs {needed} MiB more {what}, and the host has {free} MiB free"
-            );
+            let problem =
+                format!("{subject} {needed} MiB more {what}, and the host has {free} MiB free");
             let remedy = "make room or ask for less, or allow overcommitting to try anyway";
             return Err(Error::refused(problem, remedy).fixed_by(Fix::Overcommit));
         }

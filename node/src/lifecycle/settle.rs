@@ -38,7 +38,7 @@ pub(super) async fn settle<D: Driver>(
         workloads::bring_back(call, accepted).await?;
     }
     let blueprint = Arc::clone(accepted);
-    call.blocking(move |_, range| sweep(range, &blueprint)).await?;
+    call.blocking(move |_, range| sweep(range, &blueprint, ending)).await?;
     if accepted.is_empty() {
         stop_daemon_if_unused(call.driver).await
     } else {
@@ -84,9 +84,9 @@ async fn bring_back<D: Driver>(
 }
 
 /// Deletes the files that nothing accepted needs.
-fn sweep(range: &Range<impl MachineFolder>, accepted: &Blueprint) -> Result<()> {
+fn sweep(range: &Range<impl MachineFolder>, accepted: &Blueprint, ending: Ending) -> Result<()> {
     network::remove_if_unwanted(&range.fabric(), accepted)?;
-    range.volumes.settle(accepted)?;
+    range.volumes.settle(accepted, ending)?;
     if accepted.is_empty() {
         return files::remove(&range.folder);
     }

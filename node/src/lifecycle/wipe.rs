@@ -11,7 +11,7 @@ use plumbline_runtime::{BackendError, Checkpoints, Context, Ending, Resets, asyn
 use super::call::Call;
 use super::found::Found;
 use super::network;
-use crate::driver::{Driver, Machine, Machines};
+use crate::driver::{Driver, Machines};
 use crate::error::Result;
 use crate::host::Host;
 use crate::range::MachineFolder;
@@ -48,7 +48,8 @@ pub(super) async fn wipe_machines<D: Driver>(
     wanted: &Blueprint,
 ) -> Result<(), BackendError> {
     found.remove_surplus(wanted, Ending::Committed).await?;
-    write_out_retained_volumes(call, found, wanted).await?;
+    let instances: Vec<_> = wanted.instances.values().collect();
+    write_out_retained_volumes(call, found, wanted, &instances).await?;
     let found = &*found;
     call.each(wanted, "wipe", |instance| async move {
         let machine = found.newest(&instance.name);
@@ -71,7 +72,7 @@ pub(super) async fn wipe_volumes_and_traffic<D: Driver>(
 ) -> Result<()> {
     let wanted = Arc::clone(wanted);
     call.blocking(move |_, range| {
-        range.volumes.wipe(&wanted)?;
+        range.volumes.wipe(&Volumes::unretained(&wanted))?;
         network::reset(&range.fabric(), &Traffic::default())
     })
     .await
@@ -86,14 +87,14 @@ pub(super) async fn write_out_retained_volumes<D: Driver>(
     call: &Call<'_, D>,
     found: &Found<D::Machines>,
     wanted: &Blueprint,
+    instances: &[&Instance],
 ) -> Result<(), BackendError> {
     let Some(memory) = found.machines.memory() else { return Ok(()) };
-    call.each(wanted, "unmount the retained volumes of", |instance| async move {
+    call.each_of(instances, "unmount the retained volumes of", |instance| async move {
         let name = &instance.name;
         let mut mounts = retained_mounts(wanted, instance);
         mounts.retain(|mount| !mount.read_only);
-        let is_running = found.newest(name).is_some_and(Machine::is_running);
-        if mounts.is_empty() || !is_running {
+        if mounts.is_empty() || !found.is_running(name) {
             return Ok(());
         }
         memory.mark_asleep(instance)?;

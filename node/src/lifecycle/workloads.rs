@@ -1,6 +1,6 @@
 //! Starts each machine's workload once those that it depends on have met their conditions, and waits for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::{join_all, try_join_all};
 use plumbline_admission::{AdmittedPlan, Subject, Verdict, scrub_variables};
@@ -28,6 +28,7 @@ pub(super) struct Workloads<'a, D: Driver> {
     wanted: &'a Blueprint,
     secrets: &'a Secrets,
     progress: BTreeMap<&'a InstanceName, Progress>,
+    excused: BTreeSet<&'a InstanceName>,
 }
 
 #[derive(Default)]
@@ -80,7 +81,16 @@ impl<'a, D: Driver> Workloads<'a, D> {
     /// `secrets` are kept out of what is quoted from a guest.
     pub(super) fn new(call: &'a Call<'a, D>, wanted: &'a Blueprint, secrets: &'a Secrets) -> Self {
         let progress = wanted.instances.keys().map(|name| (name, Progress::default())).collect();
-        Self { call, wanted, secrets, progress }
+        Self { call, wanted, secrets, progress, excused: BTreeSet::new() }
+    }
+
+    /// Lets `name` fail, as it was off or ailing when it was saved. Those that depend on it start all the same.
+    pub(super) fn excuse(&mut self, name: &'a InstanceName) {
+        self.excused.insert(name);
+    }
+
+    pub(super) fn is_excused(&self, name: &InstanceName) -> bool {
+        self.excused.contains(name)
     }
 
     fn agent(&self, instance: &Instance) -> Agent {
@@ -100,7 +110,15 @@ impl<'a, D: Driver> Workloads<'a, D> {
     pub(super) async fn dependencies(&self, instance: &Instance) -> Result<()> {
         let awaited = self.wanted.instances.values().filter_map(|other| {
             let condition = instance.node.depends_on.get(&other.node.address)?;
-            Some(self.require(other, *condition))
+            Some(async move {
+                if !self.is_excused(&other.name) {
+                    return self.require(other, *condition).await;
+                }
+                // Started anew, it may well recover.
+                let patience = self.call.driver.settings().observe_deadline;
+                let _ = timeout(patience, self.require(other, *condition)).await;
+                Ok(())
+            })
         });
         try_join_all(Vec::from_iter(awaited)).await.map(drop)
     }

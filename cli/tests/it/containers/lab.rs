@@ -37,7 +37,8 @@ fn the_example_is_built_verified_repaired_reset_and_removed() {
     lab.ok("reset lab").tells("rebuilt");
     Ran::from(waiting.wait_with_output().unwrap()).exits(1);
     // It may have been turned away only because it looked while there was no container.
-    assert!(files_below(&lab.state().join("oci/ranges")).iter().any(|it| it.ends_with("episode")));
+    let files = files_below(&lab.state().join("oci/ranges"));
+    assert!(files.iter().any(|it| it.parent().unwrap().ends_with("episodes")));
     assert_eq!(lab.ok("status lab --json").json()["entered"], false);
     lab.sh("lab web", "test ! -e /root/mine");
     assert!(lab.sh("lab client-1", FETCH).contains("Hello from the lab"));
