@@ -19,6 +19,8 @@ pub struct Connection {
     pub(crate) hypervisor: Hypervisor,
     /// Where it makes taps.
     pub(crate) network_namespace: PathBuf,
+    /// The first process of the embedded libvirt.
+    pub(crate) embedded: Option<Process>,
     /// The folder that the embedded libvirt sees under another name.
     moved: Option<PathBuf>,
 }
@@ -30,12 +32,14 @@ impl Connection {
             Endpoint::Embedded(process) => Self {
                 hypervisor: Hypervisor::open(&embedded_uri(process))?,
                 network_namespace: process.path("ns/net"),
+                embedded: Some(process.clone()),
                 moved: Some(ranges),
             },
             Endpoint::System(uri) => {
                 let system = System::parse(uri)?;
                 let hypervisor = Hypervisor::open(uri)?;
-                Self { hypervisor, network_namespace: system.network_namespace()?, moved: None }
+                let network_namespace = system.network_namespace()?;
+                Self { hypervisor, network_namespace, embedded: None, moved: None }
             }
         })
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plumbline_admission::AdmittedPlan;
-use plumbline_contracts::InstanceName;
+use plumbline_contracts::{Fix, InstanceName};
 use plumbline_fabric::subprocess::Process;
 use plumbline_node::daemon::{Daemon, Endpoint};
 use plumbline_node::{
@@ -97,6 +97,16 @@ impl Driver for Libvirt {
         preflight::require_tools(&self.installation, range, wanted)
     }
 
+    fn require_forks(&self) -> Result<()> {
+        if self.installation.system.is_none() {
+            return Ok(());
+        }
+        let problem =
+            "a system libvirt cannot fork a range, since its QEMU may not map saved memory";
+        let remedy = "apply the scenario on the embedded libvirt, and fork that range";
+        Err(Error::refused(problem, remedy).fixed_by(Fix::SetLibvirt))
+    }
+
     async fn room_needed(&self, range: &Range, plan: &AdmittedPlan) -> Result<Room> {
         let found = self.find(self.settings().address.as_deref(), Some(&range.id)).await?;
         let domains = found.map(|(_, domains)| domains).unwrap_or_default();
@@ -134,9 +144,8 @@ impl Driver for Libvirt {
         range_id: Option<&str>,
     ) -> Result<Vec<DomainFacts>> {
         let connection = Arc::clone(connection);
-        let mut domains = blocking(move || connection.hypervisor.domains()).await?;
-        domains.retain(|domain| range_id.is_none_or(|id| domain.range_id == id));
-        Ok(domains)
+        let range_id = range_id.map(str::to_owned);
+        blocking(move || connection.hypervisor.domains(range_id.as_deref())).await
     }
 
     async fn is_running(

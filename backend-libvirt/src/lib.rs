@@ -18,6 +18,7 @@ mod flatten;
 mod images;
 mod installation;
 mod machines;
+mod memory;
 mod preflight;
 mod programs;
 mod range;

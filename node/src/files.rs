@@ -112,6 +112,11 @@ fn mib_where(path: &Path, counts: impl Fn(&fs::Metadata) -> bool) -> u64 {
     (files.map(|file| file.blocks()).sum::<u64>() * 512).div_ceil(1 << 20)
 }
 
+/// Removes one name of a file. What is already gone counts as removed.
+pub fn unlink(path: &Path) -> Result<()> {
+    optional(fs::remove_file(path)).map(drop).at("remove", path)
+}
+
 /// Writes out all that is pending on the file system that holds `folder`.
 pub fn flush(folder: &Path) -> Result<()> {
     nix::unistd::syncfs(File::open(folder).at("open", folder)?).at("write out", folder)

@@ -21,6 +21,7 @@ pub struct DomainFacts {
     pub(crate) instance: Option<InstanceName>,
     /// False for a domain that is paused or has crashed.
     pub(crate) running: bool,
+    pub(crate) kvm: bool,
     pub(crate) os_type: String,
     pub(crate) architecture: String,
     pub(crate) memory_kib: u64,
@@ -33,7 +34,8 @@ pub struct DomainFacts {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct DiskFacts {
     pub(crate) path: PathBuf,
-    pub(crate) backing: Option<PathBuf>,
+    /// The last file of its backing chain.
+    pub(crate) base: Option<PathBuf>,
     pub(crate) serial: String,
     pub(crate) read_only: bool,
 }
@@ -64,6 +66,7 @@ impl DomainFacts {
             owner,
             range_id,
             running,
+            kvm: domain.attribute("type") == Some("kvm"),
             os_type: text(os, "type")?,
             architecture: attribute(os, "type", "arch")?,
             // libvirt always answers in KiB, whatever unit it was given.
@@ -108,11 +111,19 @@ pub(crate) fn domain_name(range_id: &str, instance: &InstanceName) -> String {
     format!("plumbline-{range_id}-{}", native_name(range_id, instance.as_str()))
 }
 
+/// The range's id in a name that [`domain_name`] could have given.
+pub(super) fn range_in_name(name: &str) -> Option<&str> {
+    let (id, instance) = name.strip_prefix("plumbline-")?.split_once('-')?;
+    let is_hash = |part: &str| part.len() == 12 && part.bytes().all(|it| it.is_ascii_hexdigit());
+    if is_hash(id) && is_hash(instance) { Some(id) } else { None }
+}
+
 fn disk(node: Node) -> DiskFacts {
     let file = |node| attribute(node, "source", "file").map(PathBuf::from);
+    let chain = std::iter::successors(child(node, "backingStore"), |it| child(*it, "backingStore"));
     DiskFacts {
         path: file(node).unwrap_or_default(),
-        backing: child(node, "backingStore").and_then(file),
+        base: chain.filter_map(file).last(),
         serial: text(node, "serial").unwrap_or_default(),
         read_only: child(node, "readonly").is_some(),
     }

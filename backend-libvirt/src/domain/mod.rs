@@ -1,6 +1,7 @@
 //! Transient domains: what we ask libvirt for, and what it says is there.
 
 mod facts;
+mod migration;
 mod monitor;
 mod spec;
 
@@ -11,9 +12,10 @@ use virt::connect::Connect;
 use virt::domain::{Domain, DomainState};
 use virt::error::ErrorNumber;
 
+use self::facts::range_in_name;
 pub(crate) use self::facts::{DomainFacts, domain_name};
 pub(crate) use self::monitor::{Activity, Qemu};
-pub(crate) use self::spec::{Boot, Disk, DomainSpec, Interface};
+pub(crate) use self::spec::{Boot, Disk, DomainSpec, Interface, MappedRam};
 
 const OWNER_NAMESPACE: &str = "urn:plumbline:owner:1";
 const TO_FREE_A_TAP: Duration = Duration::from_secs(30);
@@ -38,11 +40,19 @@ impl Hypervisor {
         Connect::open(Some(uri)).map(Self).map_err(failed(format!("connect to {uri}")))
     }
 
-    /// Every live domain that carries an owner's tag.
-    pub(crate) fn domains(&self) -> Result<Vec<DomainFacts>> {
+    /// Every live domain that carries an owner's tag, or those of the range with this id.
+    pub(crate) fn domains(&self, range_id: Option<&str>) -> Result<Vec<DomainFacts>> {
         let all = self.0.list_all_domains(virt::sys::VIR_CONNECT_LIST_DOMAINS_ACTIVE);
-        let all = all.map_err(failed("list its domains"))?;
-        all.iter().filter_map(|domain| describe(domain).transpose()).collect()
+        let mut all = all.map_err(failed("list its domains"))?;
+        let is_wanted = |id: &str| range_id.is_none_or(|wanted| wanted == id);
+        // A name costs no call, and a host may have hundreds of other ranges' domains.
+        all.retain(|domain| {
+            range_in_name(&domain.name().unwrap_or_default()).is_none_or(is_wanted)
+        });
+        let described = all.iter().filter_map(|domain| describe(domain).transpose());
+        let mut domains = described.collect::<Result<Vec<_>>>()?;
+        domains.retain(|domain| is_wanted(&domain.range_id));
+        Ok(domains)
     }
 
     /// Whether the domain runs, as against being paused; `None` if it is gone.
@@ -137,10 +147,12 @@ mod tests {
             memory_mib: 954,
             cpus: 2,
             boot: Boot::Bios,
+            is_appliance: false,
+            ram: None,
             disks: vec![Disk {
                 path: format!("/{MARKUP}/root.qcow2").into(),
                 format: Format::Qcow2,
-                backing: Some(("/base.qcow2".into(), Format::Raw)),
+                backing: vec![("/base.qcow2".into(), Format::Raw)],
                 serial: "root".into(),
                 read_only: false,
             }],

@@ -1,4 +1,4 @@
-//! What libvirt can only do by starting QEMU again, asked of QEMU itself: saving and loading a running machine.
+//! What libvirt has no call for, asked of QEMU itself.
 //!
 //! Each call leaves the domain as libvirt believes it to be: paused or running, with the same devices.
 
@@ -17,7 +17,7 @@ use super::{Hypervisor, failed};
 const MEMORY_NODE: &str = "plumbline-memory";
 
 /// One domain's QEMU. Every call blocks.
-pub(crate) struct Qemu(Domain);
+pub(crate) struct Qemu(pub(super) Domain);
 
 /// A disk as QEMU has it open.
 #[derive(Deserialize)]
@@ -72,6 +72,11 @@ impl Hypervisor {
     pub(crate) fn libvirt_version(&self) -> Result<u32> {
         self.0.lib_version().map_err(failed("tell its version"))
     }
+
+    /// Whether its QEMU can map a file privately that it may only read, as it can from 8.2.
+    pub(crate) fn maps_read_only_files(&self) -> Result<bool> {
+        Ok(self.0.hyp_version().map_err(failed("tell QEMU's version"))? >= 8_002_000)
+    }
 }
 
 impl Qemu {
@@ -100,23 +105,6 @@ impl Qemu {
             halted: registers.contains("HLT=1") && !registers.contains("HLT=0"),
             bytes_read: disks.iter().filter_map(|disk| disk["stats"]["rd_bytes"].as_u64()).sum(),
         })
-    }
-
-    /// While its links are down, QEMU drops what arrives for it, paused or not.
-    pub(crate) fn set_links(&self, count: usize, up: bool) -> Result<()> {
-        let set =
-            |index| self.tell("set_link", json!({"name": format!("hostnet{index}"), "up": up}));
-        (0..count).try_for_each(set)
-    }
-
-    /// Hangs up on whoever is connected to its console or to its agent.
-    pub(crate) fn hang_up(&self) -> Result<()> {
-        let mut lines: Vec<Value> = self.ask("query-yank", json!({}))?;
-        lines.retain(|line| {
-            let id = line["id"].as_str().unwrap_or_default();
-            id.starts_with("charchannel") || id.starts_with("charserial")
-        });
-        self.tell("yank", json!({"instances": lines}))
     }
 
     /// Takes a snapshot in each of these qcow2 nodes. The first one also gets the machine's memory.
@@ -173,11 +161,11 @@ impl Qemu {
         }
     }
 
-    fn tell(&self, command: &str, arguments: Value) -> Result<()> {
+    pub(super) fn tell(&self, command: &str, arguments: Value) -> Result<()> {
         self.ask::<Value>(command, arguments).map(drop)
     }
 
-    fn ask<T: DeserializeOwned>(&self, command: &str, arguments: Value) -> Result<T> {
+    pub(super) fn ask<T: DeserializeOwned>(&self, command: &str, arguments: Value) -> Result<T> {
         let request = json!({"execute": command, "arguments": arguments}).to_string();
         let answer = self.0.qemu_monitor_command(&request, 0);
         let answer = answer.map_err(failed(format!("have QEMU run {command}")))?;
@@ -191,6 +179,6 @@ impl Qemu {
     }
 }
 
-fn refusal(command: &str, reason: impl ToString) -> Error {
+pub(super) fn refusal(command: &str, reason: impl ToString) -> Error {
     Error::Daemon { daemon: "QEMU", action: format!("run {command}"), message: reason.to_string() }
 }

@@ -5,6 +5,7 @@
 use std::path::PathBuf;
 
 use maud::{Markup, html};
+use serde_json::json;
 
 use super::{OWNER_NAMESPACE, Owner};
 use crate::images::Format;
@@ -26,6 +27,10 @@ pub(crate) struct DomainSpec {
     pub(crate) memory_mib: u64,
     pub(crate) cpus: u32,
     pub(crate) boot: Boot,
+    /// Whether it runs no image, of either kind.
+    pub(crate) is_appliance: bool,
+    /// With this, QEMU does not boot, but waits for the rest of a saved machine.
+    pub(crate) ram: Option<MappedRam>,
     pub(crate) disks: Vec<Disk>,
     pub(crate) interfaces: Vec<Interface>,
     /// The agent's ports: name and socket.
@@ -41,11 +46,21 @@ pub(crate) enum Boot {
     Uefi { code: PathBuf, variables: PathBuf, needs_q35: bool },
 }
 
+/// Saved RAM. What the guest writes stays in its own QEMU.
+#[derive(Clone, Debug)]
+pub(crate) struct MappedRam {
+    pub(crate) block: String,
+    pub(crate) path: PathBuf,
+    /// Whether QEMU opens it only for reading.
+    pub(crate) read_only: bool,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Disk {
     pub(crate) path: PathBuf,
     pub(crate) format: Format,
-    pub(crate) backing: Option<(PathBuf, Format)>,
+    /// The files below it, from the top down.
+    pub(crate) backing: Vec<(PathBuf, Format)>,
     pub(crate) serial: String,
     pub(crate) read_only: bool,
 }
@@ -78,6 +93,7 @@ impl DomainSpec {
                     label { "+" (self.uid) ":+" (self.gid) }
                 }
                 (self.quick_start())
+                @if let Some(ram) = &self.ram { (ram.xml(self.memory_mib)) }
             }
         };
         domain.into_string()
@@ -98,11 +114,6 @@ impl DomainSpec {
 
     fn has_boot_loader(&self) -> bool {
         !matches!(self.boot, Boot::Kernel { .. })
-    }
-
-    /// Whether it runs no image, of either kind.
-    fn is_appliance(&self) -> bool {
-        !self.has_boot_loader() && self.disks.iter().all(|disk| disk.backing.is_none())
     }
 
     /// On `pc` a kernel runs a firmware loop for each device, which takes an emulator over 0.1 s.
@@ -134,7 +145,7 @@ impl DomainSpec {
 
     fn features(&self) -> Markup {
         // Left alone, the emulator keeps up to 1 GiB of translated code for each guest.
-        let cache_mib = if self.is_appliance() { 64 } else { 256 };
+        let cache_mib = if self.is_appliance { 64 } else { 256 };
         html! {
             features {
                 acpi {}
@@ -151,7 +162,7 @@ impl DomainSpec {
                     // With these, a guest reaches much more of the host's kernel.
                     @if !self.nested_virtualization { (without("vmx")) (without("svm")) }
                 }
-            } @else if !self.is_appliance() {
+            } @else if !self.is_appliance {
                 // Some distributions refuse QEMU's default processor, which is the quickest to emulate.
                 cpu mode="maximum" { (without(FIVE_LEVEL_PAGING)) }
             }
@@ -198,6 +209,38 @@ impl DomainSpec {
     }
 }
 
+impl MappedRam {
+    /// libvirt chooses the file of any memory that it knows of. Its own stays, and is never touched.
+    fn xml(&self, memory_mib: u64) -> Markup {
+        let mut object = json!({
+            "qom-type": "memory-backend-file",
+            "id": self.block,
+            "size": memory_mib << 20,
+            "mem-path": self.path,
+            "share": false,
+        });
+        if self.read_only {
+            object["readonly"] = true.into();
+            object["rom"] = "off".into();
+        }
+        let options = [
+            ("-object", object.to_string()),
+            ("-machine", format!("memory-backend={}", self.block)),
+            ("-incoming", "defer".to_owned()),
+            // The guest has not moved, so it need not tell the network where it is.
+            ("-global", "migration.announce-rounds=0".to_owned()),
+        ];
+        html! {
+            qemu:commandline xmlns:qemu=(QEMU_NAMESPACE) {
+                @for (option, value) in options {
+                    qemu:arg value=(option) {}
+                    qemu:arg value=(value) {}
+                }
+            }
+        }
+    }
+}
+
 impl Disk {
     /// A file with its whole backing chain spelt out: nothing is probed, and AppArmor sees it all.
     fn xml(&self, index: usize, address: Markup) -> Markup {
@@ -205,20 +248,26 @@ impl Disk {
             disk type="file" device="disk" {
                 driver name="qemu" type=(self.format) {}
                 source file=(self.path.display()) {}
-                @if let Some((path, format)) = &self.backing {
-                    backingStore type="file" {
-                        format type=(format) {}
-                        source file=(path.display()) {}
-                        backingStore {}
-                    }
-                } @else {
-                    backingStore {}
-                }
+                (backing_chain(&self.backing))
                 target dev=(device_name(index)) bus="virtio" {}
                 serial { (self.serial) }
                 @if self.read_only { readonly {} }
                 (address)
             }
+        }
+    }
+}
+
+fn backing_chain(files: &[(PathBuf, Format)]) -> Markup {
+    html! {
+        @if let [(path, format), below @ ..] = files {
+            backingStore type="file" {
+                format type=(format) {}
+                source file=(path.display()) {}
+                (backing_chain(below))
+            }
+        } @else {
+            backingStore {}
         }
     }
 }

@@ -63,19 +63,27 @@ impl Session {
 
     /// Starts the domain paused, moves its taps into the range's network, and lets it run.
     pub(super) fn start_domain(&self, instance: &Instance, disk: &RootDisk) -> Result<()> {
-        let machine = self.range.machine(&instance.name);
-        machine.mark(None)?;
-        if disk.is_of_a_container_image() {
-            disk.link_modules(&machine, &self.modules_disk()?)?;
-        }
+        self.range.machine(&instance.name).mark(None)?;
         self.create(instance, disk)?;
         self.plug_domain_in(instance)?;
         self.qemu(instance)?.resume()
     }
 
+    /// Starts a paused domain that would boot `disk` with today's kernel and agent.
     pub(super) fn create(&self, instance: &Instance, disk: &RootDisk) -> Result<()> {
-        let spec = self.spec(instance, disk)?;
-        effect("create a domain", || self.connection.hypervisor.create_paused(&spec))
+        let machine = self.range.machine(&instance.name);
+        if disk.is_of_a_container_image() {
+            disk.link_modules(&machine, &self.modules_disk()?)?;
+        }
+        if disk.image.is_none() {
+            disk.link_kernel(&machine, &self.appliance()?)?;
+        }
+        disk.prepare_to_boot(&machine)?;
+        self.create_from(&self.spec(instance, disk, self.kvm()?)?)
+    }
+
+    pub(super) fn create_from(&self, spec: &DomainSpec) -> Result<()> {
+        effect("create a domain", || self.connection.hypervisor.create_paused(spec))
     }
 
     pub(super) fn plug_domain_in(&self, instance: &Instance) -> Result<()> {
@@ -91,15 +99,20 @@ impl Session {
         Ok(())
     }
 
-    fn spec(&self, instance: &Instance, disk: &RootDisk) -> Result<DomainSpec> {
+    pub(super) fn spec(
+        &self,
+        instance: &Instance,
+        disk: &RootDisk,
+        kvm: bool,
+    ) -> Result<DomainSpec> {
         let machine = self.range.machine(&instance.name);
         let uid = self.range.uid();
         let view = |path: &Path| self.connection.view(path);
-        let mut disks = disk.devices(&machine)?;
+        let mut disks = disk.devices(&machine);
         disks.extend(machine.link_volumes(&self.range.volumes, instance.node.mounts(), uid)?);
         let as_seen = |disk: Disk| Disk {
             path: view(&disk.path),
-            backing: disk.backing.map(|(path, format)| (view(&path), format)),
+            backing: disk.backing.iter().map(|(path, format)| (view(path), *format)).collect(),
             ..disk
         };
         let interface =
@@ -113,7 +126,7 @@ impl Session {
                 address: instance.node.address.to_string(),
                 instance: instance.name.to_string(),
             },
-            kvm: self.kvm()?,
+            kvm,
             nested_virtualization: self.installation.config.nested_virtualization,
             libvirt: self.connection.hypervisor.libvirt_version()?,
             uid,
@@ -121,6 +134,8 @@ impl Session {
             memory_mib: instance.node.memory_mib,
             cpus: instance.node.cpus,
             boot: self.how_to_boot(&machine, disk)?,
+            is_appliance: disk.digest().is_none(),
+            ram: None,
             disks: disks.into_iter().map(as_seen).collect(),
             interfaces: instance.nics.iter().map(interface).collect(),
             channels: ports.into_iter().map(|port| (port.name, port.socket)).collect(),
@@ -141,14 +156,17 @@ impl Session {
                 }
             }
             None => {
-                let appliance = self.appliance()?;
+                // Release 0.1 kept no kernel with a disk.
+                if !disk.kernel(machine).exists() {
+                    disk.link_kernel(machine, &self.appliance()?)?;
+                }
                 let mut command_line = COMMAND_LINE.to_owned();
                 if disk.is_of_a_container_image() {
                     command_line = format!("{command_line} {BOOT_AN_IMAGE}");
                 }
                 domain::Boot::Kernel {
-                    kernel: self.connection.view(&appliance.kernel),
-                    initramfs: self.connection.view(&appliance.initramfs),
+                    kernel: self.connection.view(&disk.kernel(machine)),
+                    initramfs: self.connection.view(&disk.initramfs(machine)),
                     command_line,
                 }
             }
@@ -170,7 +188,7 @@ impl Session {
         self.appliance()?.modules_disk(&self.installation.cache, &self.installation.kernel()?)
     }
 
-    /// The appliance, linked into the range's folder: QEMU cannot see the cache.
+    /// The appliance, linked into the range's folder: the cache may be on another file system than its disks.
     pub(super) fn appliance(&self) -> Result<Appliance> {
         once(&self.appliance, || {
             let cached = self.installation.appliance()?;
@@ -182,7 +200,7 @@ impl Session {
             };
             let kernel = link(&cached.kernel)?;
             let initramfs = link(&cached.initramfs)?;
-            // A running QEMU has read its own already.
+            // Each disk has links of its own.
             let outdated = |path: &&PathBuf| **path != kernel && **path != initramfs;
             files::list(&folder)?.iter().filter(outdated).try_for_each(|old| files::remove(old))?;
             Ok(Appliance { kernel, initramfs, ..cached })

@@ -6,7 +6,7 @@ use plumbline_contracts::observed::{BootFacts, MachineFacts, Observed};
 use plumbline_contracts::{Address, Fix, Strength};
 use plumbline_guest::EntryPoint;
 use plumbline_node::{
-    Checkpoint, Machine, MachineFolder, Machines, Memory, Result, Startup, blocking,
+    Checkpoint, Error, Machine, MachineFolder, Machines, Memory, Result, Startup, blocking,
 };
 use plumbline_projection::Instance;
 use plumbline_runtime::{async_trait, fault};
@@ -14,19 +14,19 @@ use plumbline_runtime::{async_trait, fault};
 use super::{Domains, Session};
 use crate::domain::DomainFacts;
 use crate::envelope::SUBSTRATE;
-use crate::range::{Mark, RootDisk, checkpoints, image_digest};
+use crate::range::checkpoints::{self, Form, Saved};
+use crate::range::{Mark, RootDisk, SAVED_LAYER, image_digest};
 
 #[async_trait]
 impl Machines for Domains {
     type Machine = DomainFacts;
     type Disk = RootDisk;
-    type Saved = RootDisk;
+    type Saved = Saved;
 
     async fn facts(&self, domain: &DomainFacts) -> Result<MachineFacts> {
-        let backing = domain.disks.first().and_then(|disk| disk.backing.as_deref());
-        let boot = match backing {
-            Some(base) => image_digest(base).map(BootFacts::Image),
-            None => domain.kernel.as_ref().map(|_| BootFacts::Appliance),
+        let boot = match domain.disks.first().and_then(|disk| disk.base.as_deref()) {
+            Some(base) if !base.ends_with(SAVED_LAYER) => image_digest(base).map(BootFacts::Image),
+            _ => domain.kernel.as_ref().map(|_| BootFacts::Appliance),
         };
         let macs = domain.interfaces.iter().filter_map(|interface| interface.mac.parse().ok());
         let substrate = if domain.os_type == "hvm" { Some(SUBSTRATE.to_owned()) } else { None };
@@ -134,31 +134,67 @@ impl Machines for Domains {
     async fn save(
         &self,
         instance: &Instance,
-        _: &DomainFacts,
+        domain: &DomainFacts,
         to: &Checkpoint,
-    ) -> Result<RootDisk> {
+    ) -> Result<Saved> {
+        let domain = domain.clone();
         let to = to.clone();
-        self.with(instance, move |it, instance| it.save_domain(instance, &to)).await
+        self.with(instance, move |it, instance| it.save_domain(instance, &domain, &to)).await
+    }
+
+    async fn save_stopped(
+        &self,
+        instance: &Instance,
+        _: Option<&DomainFacts>,
+        to: &Checkpoint,
+    ) -> Result<Saved> {
+        let to = to.clone();
+        self.with(instance, move |it, instance| it.save_stopped_domain(instance, &to)).await
+    }
+
+    async fn require_saved(
+        &self,
+        instance: &Instance,
+        from: &Checkpoint,
+        saved: &Saved,
+    ) -> Result<()> {
+        saved.require(from, &self.range, &instance.name)
+    }
+
+    async fn require_forkable(
+        &self,
+        instance: &Instance,
+        from: &Checkpoint,
+        saved: &Saved,
+    ) -> Result<()> {
+        if saved.form == Form::Snapshot {
+            return Err(Error::refused(
+                "an earlier release took this checkpoint, inside the range's own disks",
+                "reset the range to it and take it again, or fork the range as it is now",
+            ));
+        }
+        saved.require(from, &self.range, &instance.name)
     }
 
     async fn save_volumes(&self, to: &Checkpoint) -> Result<()> {
         let to = to.clone();
-        self.blocking(move |it| checkpoints::link_volumes(&to, &it.range.volumes)).await
+        self.blocking(move |it| checkpoints::save_volumes(&to, &it.range, it.saves_snapshots()))
+            .await
     }
 
-    async fn restore_volumes(&self, from: &Checkpoint, only: &[Address]) -> Result<()> {
+    async fn restore_volumes(&self, from: &Checkpoint, volumes: &[Address]) -> Result<()> {
         let from = from.clone();
-        let only = only.to_vec();
-        self.blocking(move |it| checkpoints::restore_volumes(&from, &it.range.volumes, &only)).await
+        let volumes = volumes.to_vec();
+        self.blocking(move |it| checkpoints::restore_volumes(&from, &it.range, &volumes)).await
     }
 
-    fn memory(&self) -> Option<&dyn Memory<DomainFacts, RootDisk>> {
+    fn memory(&self) -> Option<&dyn Memory<DomainFacts, Saved>> {
         Some(self)
     }
 }
 
 #[async_trait]
-impl Memory<DomainFacts, RootDisk> for Domains {
+impl Memory<DomainFacts, Saved> for Domains {
     fn mark_asleep(&self, instance: &Instance) -> Result<()> {
         self.range.machine(&instance.name).mark(Some(Mark::Asleep))
     }
@@ -166,16 +202,25 @@ impl Memory<DomainFacts, RootDisk> for Domains {
     async fn load(
         &self,
         instance: &Instance,
-        domain: Option<&DomainFacts>,
+        _: Option<&DomainFacts>,
         from: &Checkpoint,
-        disk: &RootDisk,
+        saved: &Saved,
     ) -> Result<()> {
-        let fits = domain.is_some_and(|domain| self.fits(domain, instance, disk));
         let from = from.clone();
-        let disk = disk.clone();
-        self.with(instance, move |it, instance| it.load_domain(instance, &from, &disk, fits))
-            .await
-            .map(drop)
+        let saved = saved.clone();
+        self.with(instance, move |it, instance| it.load_domain(instance, &from, &saved)).await
+    }
+
+    async fn load_stopped(
+        &self,
+        instance: &Instance,
+        _: Option<&DomainFacts>,
+        from: &Checkpoint,
+        saved: &Saved,
+    ) -> Result<()> {
+        let from = from.clone();
+        let saved = saved.clone();
+        self.with(instance, move |it, instance| it.load_disk(instance, &from, &saved)).await
     }
 
     async fn plug_in(&self, instance: &Instance) -> Result<()> {

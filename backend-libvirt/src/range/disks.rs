@@ -1,4 +1,4 @@
-//! An instance's own disk, with whatever else lasts exactly as long: its seed, its UEFI variables or its modules.
+//! An instance's own disk, with whatever else lasts exactly as long: its seed, its UEFI variables or its kernel.
 
 use std::fs;
 use std::os::unix::fs::chown;
@@ -10,6 +10,8 @@ use plumbline_node::{Context, MachineFolder, Result, files, programs};
 use plumbline_projection::Boot;
 use serde::{Deserialize, Serialize};
 
+use super::layers::{SAVED_LAYER, saved_layer};
+use crate::appliance::Appliance;
 use crate::domain::Disk;
 use crate::firmware::{Flash, Uefi};
 use crate::images::{Firmware, Format, Image};
@@ -18,6 +20,10 @@ use crate::seed;
 
 const BASE_PREFIX: &str = "sha256-";
 const MODULES: &str = "modules.img";
+const KERNEL: &str = "vmlinuz";
+const INITRAMFS: &str = "initramfs";
+const SEED: &str = "seed.img";
+const UEFI_CODE: &str = "uefi-code.fd";
 const UNUSED: &str = "unused";
 const UNANSWERED: &str = "unanswered";
 
@@ -34,6 +40,15 @@ pub struct RootDisk {
 }
 
 impl RootDisk {
+    /// The name of the file that QEMU writes to.
+    pub(super) const FILE: &str = "root.qcow2";
+
+    /// Whether `file`, of a disk's folder, is only ever replaced and never written to, so that others can share it.
+    pub(super) fn never_changes(file: &Path) -> bool {
+        let names = [MODULES, KERNEL, INITRAMFS, SEED, UEFI_CODE, UNANSWERED];
+        names.iter().any(|name| file.ends_with(name)) || image_digest(file).is_some()
+    }
+
     /// A copy of the empty file system at `blank`, for an appliance.
     pub(crate) fn blank(machine: &impl MachineFolder, blank: &Path, uid: u32) -> Result<Self> {
         let disk = Self::create(machine, None, None)?;
@@ -101,7 +116,7 @@ impl RootDisk {
         files::link_or_copy(base, &self.folder(machine).join(base_name(sha256)))?;
         let mut create = QEMU_IMG.command()?;
         create.args(["create", "-q", "-f", "qcow2", "-u", "-F", &self.base_format().to_string()]);
-        create.args(["-b", &base_name(sha256), "root.qcow2", &bytes.to_string()]);
+        create.args(["-b", &base_name(sha256), Self::FILE, &bytes.to_string()]);
         programs::run(create.current_dir(self.folder(machine)))?;
         give_to_qemu(&self.file(machine), uid)
     }
@@ -116,9 +131,21 @@ impl RootDisk {
 
     /// Gives it the modules of the kernel that it is about to boot. A checkpoint keeps them with that kernel's memory.
     pub(crate) fn link_modules(&self, machine: &impl MachineFolder, modules: &Path) -> Result<()> {
-        let link = self.folder(machine).join(MODULES);
-        files::optional(fs::remove_file(&link)).at("remove", &link)?;
-        files::link_or_copy(modules, &link)
+        relink(modules, &self.folder(machine).join(MODULES))
+    }
+
+    /// The same for that kernel itself, which its QEMU boots again when the guest reboots.
+    pub(crate) fn link_kernel(&self, machine: &impl MachineFolder, of: &Appliance) -> Result<()> {
+        relink(&of.initramfs, &self.initramfs(machine))?;
+        relink(&of.kernel, &self.kernel(machine))
+    }
+
+    pub(crate) fn kernel(&self, machine: &impl MachineFolder) -> PathBuf {
+        self.folder(machine).join(KERNEL)
+    }
+
+    pub(crate) fn initramfs(&self, machine: &impl MachineFolder) -> PathBuf {
+        self.folder(machine).join(INITRAMFS)
     }
 
     /// Whether it is an image's from which no agent has answered yet.
@@ -153,7 +180,7 @@ impl RootDisk {
     }
 
     pub(crate) fn file(&self, machine: &impl MachineFolder) -> PathBuf {
-        self.folder(machine).join("root.qcow2")
+        self.folder(machine).join(Self::FILE)
     }
 
     /// Its link to the image's file.
@@ -170,27 +197,42 @@ impl RootDisk {
         if code.format == Format::Raw {
             return Ok(code.path);
         }
-        let copy = self.folder(machine).join("uefi-code.fd");
-        code.copy_raw(&copy)?;
-        files::set_mode(&copy, 0o644).map(|()| copy)
+        let copy = self.folder(machine).join(UEFI_CODE);
+        if !copy.exists() {
+            let draft = self.folder(machine).join("draft");
+            code.copy_raw(&draft)?;
+            files::set_mode(&draft, 0o444)?;
+            fs::rename(&draft, &copy).at("rename", &draft)?;
+        }
+        Ok(copy)
     }
 
-    /// The disk itself, then a container image's modules or a disk image's seed. That is written anew, so it holds today's agent.
-    /// From now on the disk counts as used.
-    pub(crate) fn devices(&self, machine: &impl MachineFolder) -> Result<Vec<Disk>> {
-        let unused = self.folder(machine).join(UNUSED);
-        files::optional(fs::remove_file(&unused)).at("remove", &unused)?;
+    /// Writes a disk image's seed anew, so that it holds today's agent. From now on the disk counts as used.
+    pub(crate) fn prepare_to_boot(&self, machine: &impl MachineFolder) -> Result<()> {
+        files::unlink(&self.folder(machine).join(UNUSED))?;
+        if self.image.is_none() {
+            return Ok(());
+        }
+        let contents = plumbline_guest::seed_files(&format!("plumbline-{}", self.id));
+        let seed = seed::disk(&contents).doing("make the seed")?;
+        files::publish(&self.folder(machine).join(SEED), &seed, 0o444)
+    }
+
+    /// The disk itself, then a container image's modules or a disk image's seed.
+    pub(crate) fn devices(&self, machine: &impl MachineFolder) -> Vec<Disk> {
+        let layer = saved_layer(&self.file(machine)).map(|layer| (layer, Format::Qcow2));
+        let base = self.base(machine).map(|base| (base, self.base_format()));
         let mut devices = vec![Disk {
             path: self.file(machine),
             format: Format::Qcow2,
-            backing: self.base(machine).map(|base| (base, self.base_format())),
+            backing: layer.into_iter().chain(base).collect(),
             serial: ROOT_DISK_SERIAL.to_owned(),
             read_only: false,
         }];
         let read_only = |path, serial: &str| Disk {
             path,
             format: Format::Raw,
-            backing: None,
+            backing: Vec::new(),
             serial: serial.to_owned(),
             read_only: true,
         };
@@ -198,13 +240,15 @@ impl RootDisk {
             devices.push(read_only(self.folder(machine).join(MODULES), MODULES_DISK_SERIAL));
         }
         if self.image.is_some() {
-            let path = self.folder(machine).join("seed.img");
-            let contents = plumbline_guest::seed_files(&format!("plumbline-{}", self.id));
-            files::publish(&path, &seed::disk(&contents).doing("make the seed")?, 0o444)?;
-            devices.push(read_only(path, seed::SERIAL));
+            devices.push(read_only(self.folder(machine).join(SEED), seed::SERIAL));
         }
-        Ok(devices)
+        devices
     }
+}
+
+fn relink(source: &Path, link: &Path) -> Result<()> {
+    files::unlink(link)?;
+    files::link_or_copy(source, link)
 }
 
 fn base_name(sha256: &str) -> String {
@@ -235,6 +279,8 @@ pub(crate) fn blank_file_system(path: &Path, gib: u32) -> Result<()> {
 
 /// The same for a volume, which is marked as new. It has no `lost+found`, which a database would refuse.
 pub(crate) fn new_volume(path: &Path, gib: u32) -> Result<()> {
+    // A reset that was killed may have left the layer of the volume that this replaces.
+    files::unlink(&path.with_file_name(SAVED_LAYER))?;
     let mark = format!("set_inode_field / mode 04{NEW_VOLUME_MODE:o}");
     file_system(path, gib, &["rmdir lost+found", &mark])
 }

@@ -10,6 +10,7 @@ use plumbline_projection::{Boot, Instance, Mount};
 use serde::{Deserialize, Serialize};
 
 use super::disks::{RootDisk, give_to_qemu};
+use super::layers::{SAVED_LAYER, saved_layer};
 use crate::domain::Disk;
 use crate::images::Format;
 
@@ -156,7 +157,8 @@ impl DomainFolder {
         let record = self.record()?;
         let kept: Vec<_> = record.iter().flat_map(MachineRecord::disks).collect();
         let mut unwanted = files::list(&self.folder)?;
-        unwanted.retain(|path| path.is_dir() || *path == self.memory_file());
+        unwanted
+            .retain(|path| path.is_dir() || [self.memory_file(), self.ram_link()].contains(path));
         unwanted.retain(|path| !kept.iter().any(|disk| disk.folder(self) == *path));
         unwanted.iter().try_for_each(|path| files::remove(path))
     }
@@ -181,9 +183,7 @@ impl DomainFolder {
         let path = |mark: Mark| self.folder.join(mark.to_string());
         mark.into_iter().try_for_each(|it| fs::write(path(it), "").at("write", path(it)))?;
         let mut others = [Mark::Asleep, Mark::MustBoot].into_iter().filter(|it| Some(*it) != mark);
-        others.try_for_each(|it| {
-            files::optional(fs::remove_file(path(it))).map(drop).at("remove", path(it))
-        })
+        others.try_for_each(|it| files::unlink(&path(it)))
     }
 
     /// Links exactly these volumes into its folder, where its QEMU can reach them.
@@ -201,9 +201,15 @@ impl DomainFolder {
             let path = self.volume_file(mount);
             give_to_qemu(&source, uid)?;
             fs::hard_link(&source, &path).at("link", &source)?;
+            let mut backing = Vec::new();
+            if let Some(layer) = saved_layer(&source) {
+                let link = path.with_extension(SAVED_LAYER);
+                fs::hard_link(&layer, &link).at("link", &layer)?;
+                backing.push((link, Format::Qcow2));
+            }
             let serial = mount.serial();
             let read_only = mount.read_only;
-            Ok(Disk { path, format: Format::Qcow2, backing: None, serial, read_only })
+            Ok(Disk { path, format: Format::Qcow2, backing, serial, read_only })
         };
         mounts.map(link).collect()
     }
@@ -216,6 +222,11 @@ impl DomainFolder {
     /// Where a template's memory lies while its QEMU saves or loads it.
     pub(crate) fn memory_file(&self) -> PathBuf {
         self.folder.join("memory")
+    }
+
+    /// Where a checkpoint's RAM is linked until its QEMU has opened it.
+    pub(crate) fn ram_link(&self) -> PathBuf {
+        self.folder.join("ram")
     }
 
     /// Turns away whoever has been waiting for its agent until now.

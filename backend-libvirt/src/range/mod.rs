@@ -3,7 +3,7 @@
 //! ```text
 //! libvirt/ranges/ID/appliance/          links to the cached kernel and initramfs
 //!                   nodes/ID/           sockets, console.log, node.json and disk-*/
-//!                   checkpoints/ID/     links to the disks that hold a checkpoint
+//!                   checkpoints/ID/     saved disks and memory
 //! ```
 //!
 //! Root owns every folder. QEMU's user can enter its own range's, and write only to its disks.
@@ -11,6 +11,7 @@
 pub(crate) mod checkpoints;
 mod disks;
 mod folder;
+mod layers;
 
 use std::os::unix::fs::chown;
 use std::path::Path;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::disks::{RootDisk, blank_file_system, give_to_qemu, image_digest};
 pub(crate) use self::folder::{DomainFolder, MachineRecord, Mark};
+pub(crate) use self::layers::SAVED_LAYER;
 
 const VOLUME_GIB: u32 = 16;
 

@@ -207,7 +207,6 @@ fn a_checkpoint_outlasts_kills_and_broken_machines_and_takes_no_more_room() {
     }
     assert!(disk_use(&user) < room + (6 << 20), "{} after {room}", disk_use(&user));
 
-    assert!(!points_of(&user, "reset solo").contains(&"after create a domain".to_owned()));
     sh(&user, web, "echo 1 >/sys/class/net/eth0/device/../remove; test ! -e /sys/class/net/eth0");
     assert_resets();
     user.shell(web, "poweroff");

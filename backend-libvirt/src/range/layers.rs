@@ -1,0 +1,78 @@
+//! Saves what a qcow2 overlay holds. A chain is never deeper than image, saved layer and overlay.
+//!
+//! A guest may control the QEMU that wrote an overlay, and a qcow2 header can name any file or server. So qemu-img is
+//! told each chain, and runs with no network and no more rights than that QEMU.
+#![allow(unsafe_code)]
+
+use std::fs::{self, File};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+
+use plumbline_fabric::subprocess::{new_network, on_own_thread};
+use plumbline_node::{Context, Result, files, programs};
+use rustix::io::{FdFlags, fcntl_setfd};
+use serde_json::{Value, json};
+
+use crate::programs::QEMU_IMG;
+
+/// The name of the read-only layer that lies beside an overlay, if that came from a checkpoint.
+pub(crate) const SAVED_LAYER: &str = "saved.qcow2";
+/// Where a qcow2 header has the size of its disk.
+const SIZE_OFFSET: u64 = 24;
+/// A group other than QEMU's, so that QEMU cannot trace qemu-img or reach its files.
+const NO_GROUP: u32 = 65534;
+
+/// The saved layer under `overlay`.
+pub(super) fn saved_layer(overlay: &Path) -> Option<PathBuf> {
+    Some(overlay.with_file_name(SAVED_LAYER)).filter(|layer| layer.exists())
+}
+
+/// Merges `overlay`, which the user `uid` owns, and its saved layer into a saved layer in `folder`. An empty
+/// overlay of the same name goes beside that. Only root may be able to reach `folder`.
+pub(super) fn save(overlay: &Path, folder: &Path, uid: u32) -> Result<()> {
+    let source = File::open(overlay).at("open", overlay)?;
+    let mut size = [0; 8];
+    source.read_exact_at(&mut size, SIZE_OFFSET).at("read", overlay)?;
+    let empty = folder.join(overlay.file_name().unwrap_or_default());
+    let mut create = QEMU_IMG.command()?;
+    create.args(["create", "-q", "-f", "qcow2"]).arg(&empty);
+    programs::run(create.arg(u64::from_be_bytes(size).to_string()))?;
+    files::set_mode(&empty, 0o444)?;
+
+    let layer = folder.join(SAVED_LAYER);
+    fs::copy(saved_layer(overlay).as_ref().unwrap_or(&empty), &layer).at("write", &layer)?;
+    files::set_mode(&layer, 0o666)?;
+    let target = File::open(&layer).at("open", &layer)?;
+    write_over(&source, &target, &File::open(&empty).at("open", &empty)?, uid)?;
+    files::set_mode(&layer, 0o444)
+}
+
+/// Writes the clusters that `source` itself holds into `target`. `empty` stands in for what lies below each.
+fn write_over(source: &File, target: &File, empty: &File, uid: u32) -> Result<()> {
+    let node = |file: &File, backing: Value| {
+        let name = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let file = json!({"driver": "file", "filename": name, "locking": "off"});
+        json!({"driver": "qcow2", "file": file, "backing": backing})
+    };
+    let chain = |file| format!("json:{}", node(file, node(empty, Value::Null)));
+    let mut convert = QEMU_IMG.command()?;
+    // With a backing file named, whichever, qemu-img skips what the source leaves to its own.
+    convert.args(["convert", "-n", "-B", "unused", "-O", "qcow2", &chain(source), &chain(target)]);
+    convert.env_clear().current_dir("/").uid(uid).gid(NO_GROUP);
+    let inherited = [source, target, empty].map(AsRawFd::as_raw_fd);
+    let inherit = move || {
+        for number in inherited {
+            // SAFETY: the files stay open until the program has ended.
+            fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::empty())?;
+        }
+        Ok(())
+    };
+    // SAFETY: between fork and exec the closure only makes system calls.
+    unsafe { convert.pre_exec(inherit) };
+    on_own_thread(|| {
+        new_network().doing("keep qemu-img from the network")?;
+        programs::run(&mut convert).map(drop)
+    })
+}
