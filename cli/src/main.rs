@@ -28,7 +28,9 @@ fn main() {
     // A command tells its user what went wrong. Nobody would hear it from a server.
     let default_level = if cli.command.is_server() { Some(LevelFilter::WARN) } else { None };
     if let Some(level) = cli.global.log.or(default_level) {
-        tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
+        let log = tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr);
+        // Saying that stderr is closed would panic, and a private server outlives whoever read it.
+        log.log_internal_errors(false).init();
     }
     let json = cli.global.json;
     let outcome = match tokio::runtime::Builder::new_multi_thread().enable_all().build() {

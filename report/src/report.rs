@@ -237,6 +237,16 @@ fn verdicts(
 }
 
 impl Digests {
+    /// Those of a range's `accepted` state. Nothing is observed.
+    pub async fn stored(
+        runtime: &Runtime,
+        range: &RangeName,
+        accepted: &Baseline,
+    ) -> Result<Self, Error> {
+        let withheld = sources::withheld(&accepted.stored().inputs, accepted.blueprint()?);
+        Self::of(runtime, range, accepted, &withheld).await
+    }
+
     async fn of(
         runtime: &Runtime,
         range: &RangeName,

@@ -1,15 +1,48 @@
 //! Makes, checks and revokes tokens. A token's text is shown once; the store keeps only its hash.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use plumbline_contracts::{Digest, Secret, printable};
 use subtle::ConstantTimeEq;
 
-use crate::{AuditEntry, Runtime, StoreError, Token, TokenError, random};
+use crate::{AuditEntry, Role, Runtime, StoreError, Token, TokenError, random};
 
 const PREFIX: &str = "plumb_";
 
+/// 256 random bits cannot be guessed, so a fast hash is enough.
+fn text_for(token: &Token) -> String {
+    format!("{PREFIX}{}_{}", token.id, hex::encode(random::bytes::<32>()))
+}
+
 impl Runtime {
+    /// The same runtime for a private server, and the text of the one token that it takes. That is an
+    /// operator's, and is stored nowhere.
+    pub fn into_private(mut self) -> (Self, Secret) {
+        let mut token = Token::new("", [Role::Operator], None);
+        token.name = format!("private:{}", token.id);
+        let text = text_for(&token);
+        self.private = Some(Arc::new((token, Digest::of(&text))));
+        (self, Secret::new(text))
+    }
+
+    /// Whether it is a private server's.
+    pub fn is_private(&self) -> bool {
+        self.private.is_some()
+    }
+
+    pub(crate) fn private_name(&self) -> Option<&str> {
+        self.private.as_ref().map(|private| private.0.name.as_str())
+    }
+
+    async fn token(&self, id: &str) -> Result<Option<(Token, Digest)>, StoreError> {
+        match self.private.as_deref() {
+            Some(private) if private.0.id == id => Ok(Some(private.clone())),
+            Some(_) => Ok(None),
+            None => self.store().token(id).await,
+        }
+    }
+
     /// Stores `token`, and returns its text, which cannot be had again.
     pub async fn create_token(&self, token: Token) -> Result<Secret, TokenError> {
         // With no `:` in it, a name cannot pass for a local user's `uid:N`.
@@ -20,8 +53,7 @@ impl Runtime {
         if token.roles.is_empty() || token.ranges.as_ref().is_some_and(BTreeSet::is_empty) {
             return Err(TokenError::Powerless);
         }
-        // 256 random bits cannot be guessed, so a fast hash is enough.
-        let text = format!("{PREFIX}{}_{}", token.id, hex::encode(random::bytes::<32>()));
+        let text = text_for(&token);
         let entry = self.token_entry("create_token", &token.name);
         let added = self.store().add_token(&token, &Digest::of(&text), &entry).await?;
         if added { Ok(Secret::new(text)) } else { Err(TokenError::Taken(token.name)) }
@@ -46,13 +78,13 @@ impl Runtime {
         };
         let given = Digest::of(text);
         let matches = |hash: &Digest| hash.hex().as_bytes().ct_eq(given.hex().as_bytes()).into();
-        let found = self.store().token(id).await?;
+        let found = self.token(id).await?;
         Ok(found.filter(|(_, hash)| matches(hash)).map(|(token, _)| token))
     }
 
     /// Whether `token` has been revoked since it was authenticated.
     pub async fn is_revoked(&self, token: &Token) -> Result<bool, StoreError> {
-        Ok(self.store().token(&token.id).await?.is_none())
+        Ok(self.token(&token.id).await?.is_none())
     }
 
     fn token_entry(&self, action: &str, name: &str) -> AuditEntry {

@@ -23,7 +23,7 @@ impl Range {
         if admitted.range != self.context.range || admitted.revision != self.revision() {
             return Err(Error::Superseded);
         }
-        self.runtime.require_no_lease(&self.context.range).await?;
+        self.runtime.require_lease(&self.context.range).await?;
         let inherits = self.spare_volumes(&mut admitted).await?;
         let Admitted { binding, plan, .. } = &admitted;
         // Forks have passed a preflight of their own, all together.

@@ -20,6 +20,8 @@ pub struct Runtime {
     pub(crate) folder: PathBuf,
     pub(crate) actor: String,
     pub(crate) ticket: Option<crate::Ticket>,
+    /// The one token that it takes, and the hash of its text, if it is private.
+    pub(crate) private: Option<Arc<(crate::Token, Digest)>>,
     lease: Option<OperationId>,
     machines: Arc<MachineCache>,
 }
@@ -32,6 +34,7 @@ impl Runtime {
             folder: folder.into(),
             actor: actor.to_owned(),
             ticket: None,
+            private: None,
             lease: None,
             machines: Arc::default(),
         }

@@ -15,7 +15,9 @@ pub mod view;
 pub use backends::{Backends, ImageStore};
 pub use error::{Error, ErrorKind, Problem, Result};
 pub use local::{Connection, Local};
-pub use service::{Images, Machines, Operations, PlanHandle, Planned, Pools, Reads, Service};
+pub use service::{
+    Images, Leases, Machines, Operations, PlanHandle, Planned, Pools, Reads, Service,
+};
 pub use verb::{Rule, Scope, Verb};
 
 #[cfg(doctest)]

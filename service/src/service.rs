@@ -10,21 +10,23 @@ use plumbline_contracts::{
     Envelope, InstanceName, Manifest, OperationId, Plan, RangeName, Snapshot,
 };
 use plumbline_report::Report;
-use plumbline_runtime::pool::Lease;
+use plumbline_runtime::pool::{Lease, PoolOptions};
 use plumbline_runtime::{
     AuditEntry, Checkpoint, CheckpointName, Command, Monitor, Streams, Variables, async_trait,
 };
 
-use crate::request::{Change, ForkRequest, ImageRequest, Machine, Purpose, ResetTo, ScenarioFile};
+use crate::request::{
+    Change, ForkRequest, ImageRequest, LeaseForks, Machine, Purpose, ResetTo, ScenarioFile,
+};
 use crate::view::{
     Forked, FoundImages, OperationView, Outcome, PlanView, PoolView, RangeView, StatusView,
 };
 use crate::{ErrorKind, Result};
 
 /// All of it.
-pub trait Service: Reads + Operations + Machines + Pools + Images {}
+pub trait Service: Reads + Operations + Machines + Pools + Leases + Images {}
 
-impl<T: Reads + Operations + Machines + Pools + Images> Service for T {}
+impl<T: Reads + Operations + Machines + Pools + Leases + Images> Service for T {}
 
 /// What the store says. Nothing here observes a range or waits for its lock.
 #[async_trait]
@@ -231,10 +233,13 @@ pub trait Pools: Send + Sync {
     async fn create_pool(
         &self,
         pool: &RangeName,
-        size: Option<u32>,
+        options: PoolOptions,
         scenario: ScenarioFile,
         monitor: &Monitor,
     ) -> Result<PoolView>;
+
+    /// Says that a run needs the pool for `time`, so that only force removes it until then.
+    async fn heartbeat(&self, pool: &RangeName, time: Duration) -> Result<PoolView>;
 
     /// Removes a pool and its copies. Only `force` removes one that is in use.
     async fn destroy_pool(&self, pool: &RangeName, force: bool, monitor: &Monitor) -> Result<()>;
@@ -263,4 +268,35 @@ pub trait Pools: Send + Sync {
         lease: &OperationId,
         monitor: &Monitor,
     ) -> Result<()>;
+}
+
+/// What the holder of a lease may do to its copy. Its checkpoints and forks go when the lease ends.
+#[async_trait]
+pub trait Leases: Send + Sync {
+    /// Saves the copy as it is, as the holder's checkpoint `name`.
+    async fn checkpoint_copy(
+        &self,
+        pool: &RangeName,
+        lease: &OperationId,
+        name: &CheckpointName,
+        monitor: &Monitor,
+    ) -> Result<Outcome>;
+
+    /// Resets the copy to that. Unless the holder has taken it, the default checkpoint is where the lease began.
+    async fn reset_copy(
+        &self,
+        pool: &RangeName,
+        lease: &OperationId,
+        name: &CheckpointName,
+        monitor: &Monitor,
+    ) -> Result<Outcome>;
+
+    /// Forks the copy, and leases each fork to the holder. After an error there is none.
+    async fn fork_copy(
+        &self,
+        pool: &RangeName,
+        lease: &OperationId,
+        request: &LeaseForks,
+        monitor: &Monitor,
+    ) -> Result<Vec<Lease>>;
 }

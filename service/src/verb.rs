@@ -67,9 +67,15 @@ pub enum Verb {
     ListSources,
     GetPoolVariables,
     Heartbeat,
+    GrowPool,
+    KeepPool,
     Lease,
     RenewLease,
     ReturnLease,
+    GetEvidence,
+    CheckpointCopy,
+    ResetCopy,
+    ForkCopy,
 }
 
 /// What a token must reach.
@@ -151,10 +157,12 @@ impl Verb {
             ObtainImage => audited(OPERATORS, EveryRange),
             ListPools => read(AUDITORS, Server),
             GetPool => read(AUDITORS, Pool),
-            CreatePool | DestroyPool | ListSources | GetPoolVariables | Heartbeat => {
-                audited(OPERATORS, Pool)
+            CreatePool | DestroyPool | ListSources | GetPoolVariables | Heartbeat | GrowPool
+            | KeepPool => audited(OPERATORS, Pool),
+            Lease | RenewLease | ReturnLease | CheckpointCopy | ResetCopy | ForkCopy => {
+                audited(LESSEES, Pool)
             }
-            Lease | RenewLease | ReturnLease => audited(LESSEES, Pool),
+            GetEvidence => read(LESSEES, Pool),
         }
     }
 

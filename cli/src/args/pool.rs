@@ -2,6 +2,7 @@
 
 use clap::Subcommand;
 use plumbline_contracts::{OperationId, RangeName};
+use plumbline_runtime::CheckpointName;
 
 use super::ranges::Source;
 
@@ -16,6 +17,12 @@ pub(crate) enum PoolCommand {
         /// How many copies, leased ones too [default: as many as it has, or 1]
         #[arg(long, value_name = "N")]
         size: Option<u32>,
+        /// Build one copy, and fork the others from it; all then have the same keys and generated values
+        #[arg(long)]
+        fork: bool,
+        /// Destroy the pool once no lease runs, but no sooner than a minute after it is built
+        #[arg(long)]
+        temporary: bool,
     },
     /// List the pools
     List,
@@ -44,6 +51,39 @@ pub(crate) enum PoolCommand {
         /// When the copy is taken back, from now
         #[arg(long, default_value_t = 3600, value_name = "N")]
         seconds: u64,
+    },
+    /// Save a leased copy as it is now; the checkpoint goes when the lease ends
+    Checkpoint {
+        /// The pool
+        pool: RangeName,
+        /// The lease
+        lease: OperationId,
+        /// The checkpoint; one of the lease's that has this name is replaced
+        #[arg(default_value_t)]
+        name: CheckpointName,
+    },
+    /// Bring a leased copy back to one of its lease's checkpoints
+    Reset {
+        /// The pool
+        pool: RangeName,
+        /// The lease
+        lease: OperationId,
+        /// The checkpoint; unless you have taken it, `default` is where the lease began
+        #[arg(default_value_t)]
+        name: CheckpointName,
+    },
+    /// Fork a leased copy, and print the range and the lease of each fork
+    Fork {
+        /// The pool
+        pool: RangeName,
+        /// The lease
+        lease: OperationId,
+        /// How many forks
+        #[arg(long, default_value_t = 1, value_name = "N")]
+        count: u32,
+        /// Start from this checkpoint of the lease's [default: the copy as it is now]
+        #[arg(long, value_name = "NAME")]
+        checkpoint: Option<CheckpointName>,
     },
     /// End a lease; its copy is reset for the next
     Return {

@@ -9,10 +9,19 @@ use plumbline_contracts::RangeName;
 use plumbline_control_plane::Limits;
 use plumbline_runtime::Role;
 
+/// More than any request reaches, in MiB, requests or seconds.
+const NO_LIMIT: &str = "1000000";
+
 #[derive(Debug, Args)]
 pub(crate) struct Serve {
+    /// Serve one program, such as an evaluation, until stdin closes; then remove its temporary pools
+    ///
+    /// It takes a free port on the loopback, and prints its address and its only token as one line of JSON.
+    /// Requests have no limit unless one is given.
+    #[arg(long, conflicts_with = "temporal")]
+    pub(crate) private: bool,
     /// The address and port; port 0 takes a free one
-    #[arg(long, env = "PLUMBLINE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7586")]
+    #[arg(long, env = "PLUMBLINE_LISTEN", value_name = "ADDR", default_value = Serve::LISTEN)]
     pub(crate) listen: String,
     /// Speak TLS with this certificate chain, in PEM form
     #[arg(long, env = "PLUMBLINE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
@@ -23,22 +32,27 @@ pub(crate) struct Serve {
     /// The largest request, other than a copy into a machine
     #[arg(long, value_name = "N", value_parser = count())]
     #[arg(default_value_t = Limits::default().body_bytes >> 20)]
+    #[arg(default_value_if("private", "true", NO_LIMIT))]
     pub(crate) max_body_mib: usize,
     /// How many requests may run or wait
     #[arg(long, value_name = "N", value_parser = count())]
     #[arg(default_value_t = Limits::default().pending)]
+    #[arg(default_value_if("private", "true", NO_LIMIT))]
     pub(crate) max_pending: usize,
     /// How many of them may be one token's
     #[arg(long, value_name = "N", value_parser = count())]
     #[arg(default_value_t = Limits::default().pending_per_token)]
+    #[arg(default_value_if("private", "true", NO_LIMIT))]
     pub(crate) max_pending_per_token: usize,
     /// How long a request's body may take to arrive
     #[arg(long, value_name = "N", value_parser = seconds())]
     #[arg(default_value_t = Limits::default().body_time.as_secs())]
+    #[arg(default_value_if("private", "true", NO_LIMIT))]
     pub(crate) body_seconds: u64,
     /// How long an operation may wait and run before it is cancelled
     #[arg(long, value_name = "N", value_parser = seconds())]
     #[arg(default_value_t = Limits::default().operation_time.as_secs())]
+    #[arg(default_value_if("private", "true", NO_LIMIT))]
     pub(crate) operation_seconds: u64,
     /// How long work may go on after SIGTERM before it is cancelled
     #[arg(long, value_name = "N", value_parser = seconds())]
@@ -46,6 +60,10 @@ pub(crate) struct Serve {
     pub(crate) shutdown_seconds: u64,
     #[command(flatten)]
     pub(crate) link: Link,
+}
+
+impl Serve {
+    pub(crate) const LISTEN: &str = "127.0.0.1:7586";
 }
 
 fn count() -> RangedU64ValueParser<usize> {

@@ -15,6 +15,7 @@ mod lifecycle;
 mod peer;
 mod pictures;
 mod pool;
+mod private;
 mod prune;
 mod serve;
 mod start;
@@ -123,6 +124,7 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
         Command::CheckContract { contract, files } => documents::check(contract, &files),
         Command::Openapi => documents::openapi(),
 
+        Command::Serve(options) if options.private => private::serve(settings, options).await,
         Command::Serve(options) if options.link.temporal.is_none() => {
             serve::serve(settings, options).await
         }

@@ -17,6 +17,7 @@ mod route;
 mod routes;
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 pub use incoming::{Incoming, Reply};
 pub use limits::Limits;
@@ -74,10 +75,13 @@ impl Server {
         let limits = shared.limits;
         shared.service.recover_all().await?;
         let stop = Monitor::default();
+        // A private server ends because its only caller has gone.
+        let is_private = shared.service.runtime().is_private();
+        let grace = if is_private { Duration::ZERO } else { limits.shutdown_time };
         let drained = async {
             shutdown.await;
             stop.cancel();
-            shared.pending.drain(limits.shutdown_time).await;
+            shared.pending.drain(grace).await;
         };
         let router = guard::router(&shared);
         self.router.send_replace(Some(router.clone()));

@@ -5,12 +5,12 @@ use plumbline_contracts::Contract;
 use plumbline_runtime::{AuditEntry, Variables, pool};
 use plumbline_service::Verb;
 use plumbline_service::request::{
-    AuthorizationRequest, ForkRequest, ImageRequest, LeaseRequest, PlanRequest, PoolRequest,
-    SubmitQuery, Term,
+    AuthorizationRequest, ForkRequest, Growth, ImageRequest, LeaseCheckpoint, LeaseForks,
+    LeaseRequest, LeaseReset, PlanRequest, PoolRequest, SubmitQuery, Term,
 };
 use plumbline_service::view::{
-    Authorized, Forked, FoundImages, OperationView, Outcome, PlanAnswer, PoolView, ProgressView,
-    RangeView, StatusView, Summary,
+    Authorized, Evidence, Forked, FoundImages, OperationView, Outcome, PlanAnswer, PoolView,
+    ProgressView, RangeView, StatusView, Summary,
 };
 use serde_json::Value;
 
@@ -195,6 +195,34 @@ pub(super) fn route(verb: Verb) -> Route {
             .job(false)
             .takes(json::<Term>())
             .gives(json::<PoolView>()),
+        GrowPool => Route::new(Method::POST, "/pools/{pool}/growth", pools::grow)
+            .says("Has a pool keep at least this many copies. They are built afterwards")
+            .job(false)
+            .takes(json::<Growth>())
+            .gives(json::<PoolView>()),
+        KeepPool => Route::new(Method::POST, "/pools/{pool}/keep", pools::keep)
+            .says("Has a temporary pool stay until it is destroyed")
+            .job(false)
+            .gives(json::<PoolView>()),
+        GetEvidence => {
+            Route::new(Method::GET, "/pools/{pool}/leases/{lease}/evidence", pools::evidence)
+                .says("The digests and the last verification of the caller's own leased copy")
+                .gives(json::<Evidence>())
+        }
+        CheckpointCopy => {
+            Route::new(Method::POST, "/pools/{pool}/leases/{lease}/checkpoints", pools::checkpoint)
+                .says("Saves the caller's own leased copy as it is, until the lease ends")
+                .takes(json::<LeaseCheckpoint>())
+                .gives(json::<Outcome>())
+        }
+        ResetCopy => Route::new(Method::POST, "/pools/{pool}/leases/{lease}/reset", pools::reset)
+            .says("Brings the caller's own leased copy back to a checkpoint")
+            .takes(json::<LeaseReset>())
+            .gives(json::<Outcome>()),
+        ForkCopy => Route::new(Method::POST, "/pools/{pool}/leases/{lease}/forks", pools::fork)
+            .says("Forks the caller's own leased copy, and leases each fork to the caller")
+            .takes(json::<LeaseForks>())
+            .gives(json::<Vec<pool::Lease>>()),
         Lease => Route::new(Method::POST, "/pools/{pool}/leases", pools::lease)
             .says("Leases a verified copy")
             .takes(json::<LeaseRequest>())

@@ -50,7 +50,8 @@ impl Relay for Replica {
             CreatePool => self.create_pool(call).await,
             DestroyPool => self.destroy_pool(call).await,
             GetPoolVariables => self.pool_variables(call).await,
-            Heartbeat => self.heartbeat(call).await,
+            Heartbeat | KeepPool => self.tell_each_share(call).await,
+            GrowPool => self.grow_pool(call).await,
             Lease => self.lease(call).await,
             // Any other verb is its range's host's to answer, so a new one needs nothing here.
             _ => self.pass_on(call).await,

@@ -11,7 +11,7 @@ use plumbline_contracts::{Digest, Fix, OperationId, RangeName, StateId};
 use plumbline_control_plane::Incoming;
 use plumbline_runtime::pool::{MOST_COPIES, PoolError};
 use plumbline_runtime::{IdempotencyKey, Variables};
-use plumbline_service::request::{LeaseRequest, PlanRequest, PoolRequest, Term};
+use plumbline_service::request::{Growth, LeaseRequest, PlanRequest, PoolRequest};
 use plumbline_service::view::{CopyState, PoolView};
 use plumbline_service::{Error, ErrorKind};
 use plumbline_store::Host;
@@ -87,8 +87,13 @@ impl Replica {
             let reason = "a pool has at least one copy";
             return Err(Answer::refusal(StatusCode::UNPROCESSABLE_ENTITY, reason));
         }
-        let now = self.store.shares(Some(&call.range)).await?.into_iter();
-        let now: BTreeMap<_, _> = now.map(|(host, pool)| (host, pool.size)).collect();
+        let now = self.store.shares(Some(&call.range)).await?;
+        if let Some((_, share)) = now.first() {
+            request.fork.get_or_insert(share.fork);
+            request.temporary.get_or_insert(share.temporary);
+        }
+        let is_resized = request.size.is_some();
+        let now: BTreeMap<_, _> = now.into_iter().map(|(host, pool)| (host, pool.size)).collect();
         let size = request.size.unwrap_or(now.values().sum::<u32>().max(1));
         // A host that is new to the pool knows nothing of them.
         if !std::mem::replace(&mut request.reset_variables, true) {
@@ -106,7 +111,8 @@ impl Replica {
             shares.into_iter().partition(|it| now.contains_key(&it.0));
         let (dropped, kept): (Vec<_>, Vec<_>) = kept.into_iter().partition(|it| it.1 == 0);
         for (host, size) in [kept, new, dropped].concat() {
-            request.size = Some(size);
+            // Another caller may have had the share grow meanwhile.
+            request.size = if is_resized || !now.contains_key(&host) { Some(size) } else { None };
             let (method, body) = if size == 0 {
                 (Method::DELETE, String::new())
             } else {
@@ -140,11 +146,35 @@ impl Replica {
         })
     }
 
-    pub(super) async fn heartbeat(&self, call: Incoming) -> Answered {
-        let term: Term = call.json().await?;
-        let target = call.parts.uri.path();
+    /// Only the hosts that have a share know the scenario. The smallest share grows first.
+    pub(super) async fn grow_pool(&self, call: Incoming) -> Answered {
+        let Growth { size } = call.json().await?;
+        let mut shares = self.shares(&call.range).await?;
+        let total: u32 = shares.iter().map(|(_, share)| share.size).sum();
+        let reachable = self.store.reachable(None).await?;
+        shares.retain(|(host, _)| reachable.contains_key(host));
+        let mut sizes: Vec<_> = shares.iter().map(|(host, share)| (share.size, host)).collect();
+        for _ in total..size {
+            let (smallest, _) = sizes.iter_mut().min().ok_or_else(no_host)?;
+            *smallest += 1;
+            if *smallest > MOST_COPIES {
+                let reason = format!("a host keeps at most {MOST_COPIES} copies of a pool");
+                return Err(Answer::refusal(StatusCode::UNPROCESSABLE_ENTITY, reason));
+            }
+        }
+        let request = (Method::POST, call.parts.uri.path());
+        for (size, host) in sizes {
+            let body = text(&Growth { size });
+            self.ask(host, &call.parts, request.clone(), body).await?.or_refusal()?;
+        }
+        self.pool(&call.range).await
+    }
+
+    pub(super) async fn tell_each_share(&self, call: Incoming) -> Answered {
+        let body = call.bytes().await?;
+        let target = call.parts.uri.path_and_query().map_or("/", |it| it.as_str());
         for host in self.hosts_with(&call.range).await? {
-            self.ask(&host, &call.parts, (Method::POST, target), text(&term))
+            self.ask(&host, &call.parts, (Method::POST, target), body.clone())
                 .await?
                 .or_refusal()?;
         }

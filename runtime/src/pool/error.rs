@@ -20,6 +20,9 @@ pub enum PoolError {
     /// No copy was ready in time.
     #[error("no copy of `{0}` is ready; wait longer, return a lease, or make the pool larger")]
     Exhausted(RangeName),
+    /// No copy was ready in time, since some are in use and the others cannot be made.
+    #[error("no copy of `{0}` is ready, and no more can be made: {1}")]
+    Short(RangeName, String),
     /// The request does not fit the pool as it is now.
     #[error("{0}")]
     Conflict(String),

@@ -1,15 +1,19 @@
 //! The work on one copy: building, resetting, verifying and destroying it. Each is an ordinary operation.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
-use plumbline_contracts::{RangeName, RuntimeDomain};
+use plumbline_contracts::{Envelope, RangeName, Resource, RuntimeDomain};
 use plumbline_projection::{Reading, Settings};
 
+use super::crash;
+use super::holder::own_checkpoints;
+use super::phase::is_pristine;
 use super::recipe::Recipe;
-use super::state::is_pristine;
 use super::{Phase, Pool, PoolError, Pools};
 use crate::resets::first_failure;
 use crate::task::checkpoints_of;
-use crate::{BackendError, Binding, Error, Monitor, Options, Range, causes};
+use crate::{Admitted, BackendError, Binding, Error, Monitor, Options, Range, causes};
 
 impl Pools {
     /// Does the next thing that `copy` needs, if it still needs one. `binding` is made from [`Pool::settings`].
@@ -29,15 +33,19 @@ impl Pools {
         let mut range = runtime.open(copy, monitor).await?;
         // Read only now: whoever held the lock may have done the work.
         let Some(pool) = self.0.store().pools(Some(name)).await?.pop() else { return Ok(()) };
-        let Some(phase) = pool.copies.get(copy).filter(|it| pool.is_due(it, Timestamp::now()))
+        let Some(phase) = pool.copies.get(copy).filter(|_| pool.is_due(copy, Timestamp::now()))
         else {
             return Ok(());
         };
+        let is_to_be_forked = *phase == Phase::Forking && !pool.parents.contains_key(copy);
         let done = match &binding {
+            Ok(binding) if is_to_be_forked && range.record().is_none() => {
+                return self.fill(name, range, binding).await;
+            }
             Ok(binding) => self.work(&pool, phase, &mut range, binding).await,
             Err(error) => Err(BackendError::new(causes(error)).into()),
         };
-        let is_to_be_made_or_removed = matches!(phase, Phase::Building | Phase::Removing);
+        let is_to_be_made_or_removed = !phase.is_built();
         let next = match done {
             Err(Error::Cancelled) => return Err(Error::Cancelled.into()),
             done => done.map_err(|error| causes(&error)),
@@ -71,13 +79,19 @@ impl Pools {
     ) -> Result<Option<Phase>, Error> {
         match (phase, range.record()) {
             (Phase::Building, None) => self.build(pool, range, binding).await?,
-            (Phase::Removing, None) => return Ok(None),
-            (Phase::Removing, Some(_)) => return range.destroy(binding).await.map(|()| None),
+            // A fork that is found like this has failed, or has lost its process.
+            (Phase::Removing | Phase::Forking, None) => return Ok(None),
+            (Phase::Removing | Phase::Forking, Some(_)) => {
+                return range.destroy(binding).await.map(|()| None);
+            }
             // Its memory and its disks hold a value that the next lease must not have.
             (Phase::Resetting { .. }, Some(_)) if serves_one_run(range)? => {
                 return range.destroy(binding).await.map(|()| None);
             }
             (&Phase::Resetting { revision }, Some(record)) if record.revision == revision => {
+                for name in own_checkpoints(range) {
+                    range.forget_checkpoint(binding, Some(&name)).await?;
+                }
                 let was_rebuilt = range.reset(binding, None).await?.checkpoint.is_none();
                 // It has no checkpoint, so every later reset would be a rebuild too.
                 if was_rebuilt {
@@ -86,7 +100,10 @@ impl Pools {
             }
             (&Phase::Ready { revision, .. }, record) if is_pristine(record, revision) => {
                 if let Some(drift) = first_failure(&range.verify(binding).await?) {
-                    return Err(BackendError::new(format!("it has drifted ({drift})")).into());
+                    let blueprint = range.existing()?.blueprint()?;
+                    let crash = crash::find(range, binding, blueprint, &range.secrets).await;
+                    let drift = BackendError::new(format!("it has drifted ({drift})"));
+                    return Err(crash.unwrap_or(drift).into());
                 }
             }
             (&Phase::Ready { revision, .. }, record) => {
@@ -95,13 +112,7 @@ impl Pools {
             // Its building was cut short, or somebody has changed or destroyed it.
             _ => return Ok(Some(Phase::Removing)),
         }
-        let record = self.0.store().record(&range.context.range).await?;
-        let revision = record.as_ref().map_or(0, |record| record.revision);
-        if !is_pristine(record.as_ref(), revision) {
-            let reason = "it is not verified, or somebody was let in before its checkpoint";
-            return Err(BackendError::new(reason).into());
-        }
-        Ok(Some(Phase::Ready { revision, verified_at: Timestamp::now() }))
+        readiness(range).await.map(Some)
     }
 
     async fn build(&self, pool: &Pool, range: &mut Range, binding: &Binding) -> Result<(), Error> {
@@ -116,10 +127,50 @@ impl Pools {
         if state_key.whole(&draft)? != pool.fingerprint {
             return Err(again("an image has changed since the pool was made").into());
         }
-        let admitted = range.admit(binding, draft, Options::default()).await?;
-        range.apply(admitted).await?;
-        prepare_for_resets(range, binding).await
+        // What has failed is kept until its log has been read.
+        let options = Options { keep_failed: true, ..Options::default() };
+        let admitted = range.admit(binding, draft, options).await?;
+        let built = apply_unless_it_crashes(range, binding, admitted).await;
+        if built.is_err() && range.record().is_some() {
+            range.context.monitor = Monitor::default();
+            // The copy is given up next, and a removal that fails then is told of.
+            let _ = range.destroy(binding).await;
+        }
+        built
     }
+}
+
+/// The phase of a copy that has just been verified. It fails if the copy cannot be leased.
+pub(super) async fn readiness(range: &Range) -> Result<Phase, Error> {
+    let record = range.runtime.store().record(&range.context.range).await?;
+    let revision = record.as_ref().map_or(0, |record| record.revision);
+    if !is_pristine(record.as_ref(), revision) {
+        let reason = "it is not verified, or somebody was let in before its checkpoint";
+        return Err(BackendError::new(reason).into());
+    }
+    Ok(Phase::Ready { revision, verified_at: Timestamp::now() })
+}
+
+async fn apply_unless_it_crashes(
+    range: &mut Range,
+    binding: &Binding,
+    admitted: Admitted,
+) -> Result<(), Error> {
+    let blueprint = Arc::clone(admitted.plan().blueprint());
+    let secrets = admitted.plan().secrets().clone();
+    let built = match range.apply(admitted).await {
+        Ok(_) => prepare_for_resets(range, binding).await,
+        Err(error) => Err(error),
+    };
+    let may_have_crashed = match &built {
+        Ok(()) => crash::may_go_unchecked(&blueprint),
+        Err(error) => matches!(error, Error::Refused(_) | Error::Drifted(_)),
+    };
+    if may_have_crashed && let Some(crash) = crash::find(range, binding, &blueprint, &secrets).await
+    {
+        return Err(crash.into());
+    }
+    built
 }
 
 async fn prepare_for_resets(range: &mut Range, binding: &Binding) -> Result<(), Error> {
@@ -133,8 +184,14 @@ async fn prepare_for_resets(range: &mut Range, binding: &Binding) -> Result<(), 
 fn serves_one_run(range: &Range) -> Result<bool, Error> {
     let accepted = range.existing()?;
     let resources = accepted.stored().snapshot.resources(RuntimeDomain::Provisioning);
+    Ok(has_values_for_one_run(resources, accepted.envelope()))
+}
+
+pub(super) fn has_values_for_one_run<'a>(
+    resources: impl IntoIterator<Item = &'a Resource>,
+    envelope: &Envelope,
+) -> bool {
     // What cannot be read is not reused.
-    let Ok(reading) = Reading::of(resources) else { return Ok(true) };
-    let artifacts = reading.artifacts(&Settings::of(accepted.envelope()));
-    Ok(artifacts.iter().any(|artifact| artifact.for_one_run))
+    let Ok(reading) = Reading::of(resources) else { return true };
+    reading.artifacts(&Settings::of(envelope)).iter().any(|artifact| artifact.for_one_run)
 }

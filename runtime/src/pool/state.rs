@@ -3,18 +3,15 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use plumbline_contracts::{Digest, OperationId, RangeName};
-use schemars::JsonSchema;
+use plumbline_contracts::{Digest, InstanceName, RangeName};
+use plumbline_projection::MAX_INSTANCES;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::PoolError;
-use crate::{Record, random};
+use super::phase::{VERIFY_AFTER, is_younger};
+use super::{Lease, MOST_COPIES, Phase, PoolError, PoolOptions};
+use crate::random;
 
-/// A ready copy is verified again at this age.
-const VERIFY_AFTER: SignedDuration = SignedDuration::from_secs(60);
-/// From this age on it is not leased until it has been.
-const TRUSTED_FOR: SignedDuration = SignedDuration::from_secs(120);
 /// The pause after a failure doubles with each further one, up to this many seconds.
 const LONGEST_PAUSE: i64 = 300;
 
@@ -30,7 +27,7 @@ pub struct Pool {
     pub size: u32,
     /// Whatever the embedding program needs to make its backend again.
     pub settings: Value,
-    /// Its copies.
+    /// Its copies, and the forks of those that are leased.
     pub copies: BTreeMap<RangeName, Phase>,
     /// Of its plan and all that the plan names.
     pub(super) fingerprint: Digest,
@@ -43,6 +40,21 @@ pub struct Pool {
     /// When the last heartbeat runs out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     used_until: Option<Timestamp>,
+    /// Whether it is removed once no heartbeat and no lease runs.
+    #[serde(default)]
+    pub temporary: bool,
+    /// The private server that made this temporary pool, for as long as nobody else has used it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) private_to: Option<String>,
+    /// Whether one copy is built, and the others are forked from it.
+    #[serde(default)]
+    pub fork: bool,
+    /// Each fork that a holder has asked for, and what it was forked from. These do not count towards its size.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parents: BTreeMap<RangeName, RangeName>,
+    /// The machines of each copy. An earlier release did not record them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<InstanceName>,
 }
 
 /// Failures in a row.
@@ -51,51 +63,8 @@ struct Fault {
     last: String,
     count: u32,
     retry_at: Timestamp,
-}
-
-/// Where a copy stands.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Phase {
-    /// It is yet to be applied and checkpointed.
-    Building,
-    /// It can be leased.
-    Ready {
-        /// Its range's revision when it became so.
-        revision: u64,
-        /// When it was last verified.
-        verified_at: Timestamp,
-    },
-    /// Somebody has it.
-    Leased {
-        /// Its range's revision when it was leased.
-        revision: u64,
-        /// Who has it, and until when.
-        lease: Lease,
-    },
-    /// It is yet to be reset.
-    Resetting {
-        /// The revision that it was ready at. One that has moved on may have another plan, and is replaced.
-        revision: u64,
-    },
-    /// It is yet to be destroyed.
-    Removing,
-}
-
-/// One holder's use of one copy.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Lease {
-    /// Its id.
-    pub lease: OperationId,
-    /// The copy.
-    pub range: RangeName,
-    /// Who took it.
-    pub holder: String,
-    /// When the copy is taken back, in RFC 3339 form.
-    #[schemars(with = "String")]
-    pub expires_at: Timestamp,
+    #[serde(default)]
+    of_a_removal: bool,
 }
 
 /// Random, so that no copy takes the name of a range that somebody else made.
@@ -110,19 +79,24 @@ pub fn pool_of(copy: &RangeName) -> Option<RangeName> {
 }
 
 impl Pool {
-    pub(super) fn new(name: RangeName, size: u32, settings: Value, fingerprint: Digest) -> Self {
-        let copies = (0..size).map(|_| (copy_name(&name), Phase::Building)).collect();
+    /// A pool that is to have one copy.
+    pub(super) fn new(name: RangeName, settings: Value, fingerprint: Digest) -> Self {
         Self {
             name,
             stamp: stamp(),
-            size,
+            size: 1,
             settings,
-            copies,
+            copies: BTreeMap::new(),
             fingerprint,
             fault: None,
             replaced: None,
             sealed_variables: String::new(),
             used_until: None,
+            temporary: false,
+            private_to: None,
+            fork: false,
+            parents: BTreeMap::new(),
+            machines: Vec::new(),
         }
     }
 
@@ -142,7 +116,16 @@ impl Pool {
 
     /// Whether a heartbeat says that somebody needs it now.
     pub fn is_in_use(&self) -> bool {
-        self.used_until.is_some_and(|until| until > Timestamp::now())
+        self.is_in_use_at(Timestamp::now())
+    }
+
+    pub(super) fn is_in_use_at(&self, time: Timestamp) -> bool {
+        self.used_until.is_some_and(|until| until > time)
+    }
+
+    /// Whether it is temporary, and nobody needs it any more.
+    pub(super) fn has_lapsed(&self, now: Timestamp) -> bool {
+        self.temporary && !self.is_in_use_at(now) && self.running_leases(now).next().is_none()
     }
 
     pub(super) fn use_until(&mut self, until: Timestamp) -> Result<(), PoolError> {
@@ -151,113 +134,82 @@ impl Pool {
         Ok(())
     }
 
-    /// Takes `size`, if `wanted` is the same pool in all else. Asking again ends a pause.
-    pub(super) fn resize(&mut self, wanted: &Self, size: Option<u32>) -> Result<(), PoolError> {
+    /// Once another has used it, a private server no longer takes it along when it ends.
+    pub(super) fn share_with(&mut self, actor: &str) {
+        self.private_to.take_if(|owner| owner != actor);
+    }
+
+    pub(super) fn keep(&mut self) -> Result<(), PoolError> {
         self.require_open()?;
-        if (&self.fingerprint, &self.settings) != (&wanted.fingerprint, &wanted.settings) {
-            return Err(PoolError::Conflict(format!(
-                "the pool `{}` has another scenario, file, image, secret or backend; destroy it first, \
-                 or choose another name",
-                self.name
-            )));
-        }
-        self.size = size.unwrap_or(self.size);
-        self.fault = None;
-        self.sealed_variables.clone_from(&wanted.sealed_variables);
-        self.review(Timestamp::now());
+        self.temporary = false;
+        self.private_to = None;
         Ok(())
     }
 
-    fn require_open(&self) -> Result<(), PoolError> {
+    /// Takes the size in `options`, if `wanted` is the same pool in all else. Asking again ends a pause.
+    pub(super) fn update(&mut self, wanted: &Self, options: &PoolOptions) -> Result<(), PoolError> {
+        self.require_open()?;
+        let difference =
+            if self.fingerprint != wanted.fingerprint || self.settings != wanted.settings {
+                Some("has another scenario, file, image, secret or backend")
+            } else if options.fork.is_some_and(|fork| fork != self.fork) {
+                Some(if self.fork { "forks its copies" } else { "builds each of its copies" })
+            } else if options.temporary.is_some_and(|temporary| temporary != self.temporary) {
+                Some(if self.temporary { "is temporary" } else { "is not temporary" })
+            } else {
+                None
+            };
+        if let Some(difference) = difference {
+            return Err(PoolError::Conflict(format!(
+                "the pool `{}` {difference}; destroy it first, or choose another name",
+                self.name
+            )));
+        }
+        self.fault = None;
+        self.sealed_variables.clone_from(&wanted.sealed_variables);
+        self.machines.clone_from(&wanted.machines);
+        Ok(())
+    }
+
+    pub(super) fn resize(&mut self, size: u32) -> Result<(), PoolError> {
+        self.require_open()?;
+        if !(1..=MOST_COPIES).contains(&size) {
+            return Err(PoolError::Invalid(format!("a pool has 1 to {MOST_COPIES} copies")));
+        }
+        let machines = self.machines.len() as u64;
+        if machines * u64::from(size) > MAX_INSTANCES {
+            return Err(PoolError::Invalid(format!(
+                "a pool's copies have at most {MAX_INSTANCES} machines together, so it can have {} of these",
+                MAX_INSTANCES / machines
+            )));
+        }
+        self.size = size;
+        Ok(())
+    }
+
+    pub(super) fn require_open(&self) -> Result<(), PoolError> {
         match self.size {
             0 => Err(PoolError::Conflict(format!("the pool `{}` is being removed", self.name))),
             _ => Ok(()),
         }
     }
 
-    /// The copies that may be leased, if their ranges bear that out. It fails if waiting for one is no use.
-    pub(super) fn offers(&self, now: Timestamp) -> Result<Vec<RangeName>, PoolError> {
-        self.require_open()?;
-        let is_built = |phase: &Phase| !matches!(phase, Phase::Building | Phase::Removing);
-        if !self.copies.values().any(is_built) {
-            self.require_no_fault()?;
-        }
-        let trusted = self.copies.iter().filter(|(_, phase)| phase.trusted(now).is_some());
-        Ok(trusted.map(|(copy, _)| copy.clone()).collect())
-    }
-
-    /// Grants `lease` if its copy, of which `record` tells, is ready. One that was touched is reset first.
-    ///
-    /// If a lease with its id runs already, that one stands.
-    pub(super) fn lease(
-        &mut self,
-        lease: &Lease,
-        record: Option<&Record>,
-        now: Timestamp,
-    ) -> Option<Lease> {
-        if let Ok(earlier) = self.running_lease(&lease.lease, now) {
-            return Some(earlier.clone());
-        }
-        let phase = self.copies.get_mut(&lease.range)?;
-        let revision = phase.trusted(now)?;
-        if !is_pristine(record, revision) {
-            *phase = Phase::spoiled(record, revision);
-            return None;
-        }
-        *phase = Phase::Leased { revision, lease: lease.clone() };
-        Some(lease.clone())
-    }
-
-    pub(super) fn running_leases(&self, now: Timestamp) -> impl Iterator<Item = &Lease> {
-        self.copies.values().filter_map(move |phase| match phase {
-            Phase::Leased { lease, .. } if lease.expires_at > now => Some(lease),
-            _ => None,
-        })
-    }
-
-    pub(super) fn running_lease(
-        &self,
-        id: &OperationId,
-        now: Timestamp,
-    ) -> Result<&Lease, PoolError> {
-        self.running_leases(now).find(|lease| lease.lease == *id).ok_or(PoolError::NoSuchLease)
-    }
-
-    pub(super) fn renew(
-        &mut self,
-        id: &OperationId,
-        until: Timestamp,
-        now: Timestamp,
-    ) -> Result<Lease, PoolError> {
-        let renewed = Lease { expires_at: until, ..self.running_lease(id, now)?.clone() };
-        if let Some(Phase::Leased { lease, .. }) = self.copies.get_mut(&renewed.range) {
-            lease.clone_from(&renewed);
-        }
-        Ok(renewed)
-    }
-
-    pub(super) fn give_back(
-        &mut self,
-        id: &OperationId,
-        now: Timestamp,
-    ) -> Result<RangeName, PoolError> {
-        let copy = self.running_lease(id, now)?.range.clone();
-        self.copies.entry(copy.clone()).and_modify(Phase::end_lease);
-        Ok(copy)
-    }
-
     pub(super) fn close(&mut self, force: bool, now: Timestamp) -> Result<(), PoolError> {
         if !force && let Some(Lease { holder, range, .. }) = self.running_leases(now).next() {
             return Err(PoolError::InUse(format!("`{holder}` has a lease on `{range}`")));
         }
-        if !force && self.is_in_use() {
+        if !force && self.is_in_use_at(now) {
             return Err(PoolError::InUse(format!("a run is using the pool `{}`", self.name)));
         }
+        self.give_all_up();
+        Ok(())
+    }
+
+    pub(super) fn give_all_up(&mut self) {
         self.size = 0;
         self.fault = None;
         self.used_until = None;
         self.copies.values_mut().for_each(|phase| *phase = Phase::Removing);
-        Ok(())
     }
 
     pub(super) fn expire_verifications(&mut self) {
@@ -268,42 +220,71 @@ impl Pool {
         }
     }
 
-    /// Brings the record up to `now`, and returns the copies that need work.
-    pub(super) fn review(&mut self, now: Timestamp) -> Vec<RangeName> {
-        for phase in self.copies.values_mut() {
-            if matches!(phase, Phase::Leased { lease, .. } if lease.expires_at <= now) {
-                phase.end_lease();
-            }
+    /// Brings the record up to `now`.
+    pub(super) fn review(&mut self, now: Timestamp) {
+        self.end_expired_leases(now);
+        if self.size > 0 && self.has_lapsed(now) {
+            self.give_all_up();
         }
         let size = self.size as usize;
-        let mut kept: Vec<_> =
-            self.copies.values_mut().filter(|phase| **phase != Phase::Removing).collect();
+        let own = self.copies.iter_mut().filter(|(copy, _)| !self.parents.contains_key(*copy));
+        let mut own: Vec<_> = own.map(|(_, phase)| phase).collect();
+        // A copy that is yet to go still takes up room on the host.
+        let missing = size.saturating_sub(own.len());
         // What is furthest from use goes first, and a leased copy only once it is back.
-        kept.sort_by_key(|phase| match phase {
-            Phase::Leased { .. } => 0,
-            Phase::Ready { .. } => 1,
-            Phase::Resetting { .. } => 2,
-            _ => 3,
-        });
-        for phase in kept.into_iter().skip(size).filter(|it| !matches!(it, Phase::Leased { .. })) {
+        own.sort_by_key(|phase| phase.distance_from_use());
+        for phase in own.into_iter().skip(size).filter(|it| !matches!(it, Phase::Leased { .. })) {
             *phase = Phase::Removing;
         }
-        // A copy that is yet to go still takes up room on the host.
-        while self.copies.len() < size {
-            self.copies.entry(copy_name(&self.name)).or_insert(Phase::Building);
+        let new = if self.fork { Phase::Forking } else { Phase::Building };
+        self.copies.extend((0..missing).map(|_| (copy_name(&self.name), new.clone())));
+        let is_original = |phase: &Phase| phase.is_built() || *phase == Phase::Building;
+        let first = self.to_be_forked().next().cloned();
+        if !self.own_copies().any(|(_, phase)| is_original(phase))
+            && let Some(first) = first
+        {
+            self.copies.insert(first, Phase::Building);
         }
-        let due = self.copies.iter().filter(|(_, phase)| self.is_due(phase, now));
-        due.map(|(copy, _)| copy.clone()).collect()
     }
 
-    pub(super) fn is_due(&self, phase: &Phase, now: Timestamp) -> bool {
-        match phase {
-            Phase::Building | Phase::Removing => {
-                self.fault.as_ref().is_none_or(|fault| fault.retry_at <= now)
+    /// The copies that count towards its size.
+    pub(super) fn own_copies(&self) -> impl Iterator<Item = (&RangeName, &Phase)> {
+        self.copies.iter().filter(|(copy, _)| !self.parents.contains_key(*copy))
+    }
+
+    pub(super) fn has_a_built_copy(&self) -> bool {
+        self.own_copies().any(|(_, phase)| phase.is_built())
+    }
+
+    /// Those of its own copies that wait to be forked.
+    pub(super) fn to_be_forked(&self) -> impl Iterator<Item = &RangeName> {
+        self.own_copies().filter(|(_, phase)| **phase == Phase::Forking).map(|(copy, _)| copy)
+    }
+
+    /// The copies that need work, those that are nearest to use first.
+    pub(super) fn due(&self, now: Timestamp) -> Vec<(RangeName, Phase)> {
+        let due = self.copies.iter().filter(|(copy, _)| self.is_due(copy, now));
+        let mut due: Vec<_> = due.map(|(copy, phase)| (copy.clone(), phase.clone())).collect();
+        due.sort_by_key(|(_, phase)| phase.distance_from_use());
+        due
+    }
+
+    pub(super) fn is_due(&self, copy: &RangeName, now: Timestamp) -> bool {
+        let pause = self.fault.as_ref().filter(|fault| fault.retry_at > now);
+        let is_a_holders = self.parents.contains_key(copy);
+        match self.copies.get(copy) {
+            None | Some(Phase::Leased { .. }) => false,
+            Some(Phase::Resetting { .. }) => true,
+            Some(Phase::Ready { verified_at, .. }) => !is_younger(*verified_at, VERIFY_AFTER, now),
+            // Whoever makes a holder's fork has its lock, so there is work only if that process has died.
+            Some(_) if is_a_holders => pause.is_none_or(|fault| !fault.of_a_removal),
+            // The work on the first forks the others too.
+            Some(Phase::Forking) => {
+                pause.is_none()
+                    && self.has_a_built_copy()
+                    && self.to_be_forked().next() == Some(copy)
             }
-            Phase::Ready { verified_at, .. } => !is_younger(*verified_at, VERIFY_AFTER, now),
-            Phase::Leased { .. } => false,
-            Phase::Resetting { .. } => true,
+            Some(Phase::Building | Phase::Removing) => pause.is_none(),
         }
     }
 
@@ -312,11 +293,14 @@ impl Pool {
     /// If the copy was given up meanwhile, that stands.
     pub(super) fn advance(&mut self, copy: &RangeName, from: &Phase, to: Option<&Phase>) {
         match (self.copies.get_mut(copy), to) {
-            (Some(_), None) => drop(self.copies.remove(copy)),
+            (Some(_), None) => {
+                self.copies.remove(copy);
+                self.parents.remove(copy);
+            }
             (Some(phase), Some(to)) if phase == from => phase.clone_from(to),
             _ => {}
         }
-        if matches!((from, to), (Phase::Building, Some(Phase::Ready { .. }))) {
+        if !from.is_built() && matches!(to, Some(Phase::Ready { .. })) {
             self.fault = None;
         }
     }
@@ -331,59 +315,17 @@ impl Pool {
     /// Records that `copy` could not be made or removed. It is given up, and the pool pauses.
     pub(super) fn fail(&mut self, copy: &RangeName, reason: &str, now: Timestamp) {
         let Some(phase) = self.copies.get_mut(copy) else { return };
-        *phase = Phase::Removing;
+        let of_a_removal = std::mem::replace(phase, Phase::Removing) == Phase::Removing;
         let count = self.fault.as_ref().map_or(0, |fault| fault.count).saturating_add(1);
         let pause = SignedDuration::from_secs(2_i64.saturating_pow(count).min(LONGEST_PAUSE));
         let retry_at = now.saturating_add(pause).unwrap_or(now);
-        self.fault = Some(Fault { last: format!("{copy}: {reason}"), count, retry_at });
-    }
-}
-
-impl Phase {
-    /// The revision of a ready copy that was verified not long ago.
-    fn trusted(&self, now: Timestamp) -> Option<u64> {
-        match self {
-            Self::Ready { revision, verified_at } => {
-                is_younger(*verified_at, TRUSTED_FOR, now).then_some(*revision)
-            }
-            _ => None,
-        }
-    }
-
-    fn end_lease(&mut self) {
-        if let Self::Leased { revision, .. } = *self {
-            *self = Self::Resetting { revision };
-        }
-    }
-
-    /// What becomes of a ready copy that is no longer pristine. One that was only entered can be reset.
-    pub(super) fn spoiled(record: Option<&Record>, revision: u64) -> Self {
-        match record {
-            Some(record) if record.entered && record.suspects.is_empty() => {
-                Self::Resetting { revision }
-            }
-            _ => Self::Removing,
-        }
+        self.fault =
+            Some(Fault { last: format!("{copy}: {reason}"), count, retry_at, of_a_removal });
     }
 }
 
 pub(super) fn stamp() -> String {
     hex::encode(random::bytes::<16>())
-}
-
-/// Whether a range is still as it was when it reached `revision`: untouched, and with no fault found since.
-pub(super) fn is_pristine(record: Option<&Record>, revision: u64) -> bool {
-    record.is_some_and(|record| {
-        record.revision == revision
-            && !record.entered
-            && record.suspects.is_empty()
-            && record.verification.as_ref().is_some_and(|last| last.failed.is_empty())
-    })
-}
-
-/// A clock that was set back makes nothing young.
-fn is_younger(then: Timestamp, age: SignedDuration, now: Timestamp) -> bool {
-    (SignedDuration::ZERO..age).contains(&now.duration_since(then))
 }
 
 #[cfg(test)]
@@ -397,7 +339,7 @@ mod tests {
     }
 
     fn pool(phases: impl IntoIterator<Item = Phase>) -> Pool {
-        let mut pool = Pool::new("lab".parse().unwrap(), 0, Value::Null, Digest::of(""));
+        let mut pool = Pool::new("lab".parse().unwrap(), Value::Null, Digest::of(""));
         let named = |(index, phase)| (format!("lab-{index}").parse().unwrap(), phase);
         pool.copies = phases.into_iter().enumerate().map(named).collect();
         pool.size = pool.copies.len().try_into().unwrap();
@@ -415,13 +357,13 @@ mod tests {
             holder: "ann".to_owned(),
             expires_at: at(10),
         };
-        Phase::Leased { revision: 1, lease }
+        Phase::Leased { revision: 1, lease, passed: None }
     }
 
     #[test]
     fn a_copy_is_verified_again_before_it_is_too_old_to_lease() {
-        let mut pool = pool([ready()]);
-        let mut due_and_offered = |now| (pool.review(now).len(), pool.offers(now).unwrap().len());
+        let pool = pool([ready()]);
+        let due_and_offered = |now| (pool.due(now).len(), pool.offers(now).unwrap().len());
         let found = [-1, 0, 59, 60, 119, 120].map(|age| due_and_offered(at(age)));
         assert_eq!(found, [(1, 0), (0, 1), (0, 1), (1, 1), (1, 1), (1, 0)]);
     }
@@ -440,11 +382,24 @@ mod tests {
     }
 
     #[test]
+    fn a_temporary_pool_lasts_as_long_as_its_heartbeat_or_a_lease() {
+        for (heartbeat, end) in [(5, 10), (20, 20)] {
+            let mut pool = pool([leased(), ready()]);
+            pool.temporary = true;
+            pool.use_until(at(heartbeat)).unwrap();
+            pool.review(at(end - 1));
+            assert_eq!(pool.size, 2);
+            pool.review(at(end));
+            assert_eq!(Vec::from_iter(pool.copies.into_values()), [const { Phase::Removing }; 2]);
+        }
+    }
+
+    #[test]
     fn the_pause_after_failures_doubles_up_to_its_bound() {
         let (mut pool, copy) = (pool([Phase::Building]), "lab-0".parse().unwrap());
         for pause in [2, 4, 8, 16, 32, 64, 128, 256, 300, 300] {
             pool.fail(&copy, "no room", at(0));
-            assert_eq!((pool.review(at(pause - 1)).len(), pool.review(at(pause)).len()), (0, 1));
+            assert_eq!((pool.due(at(pause - 1)).len(), pool.due(at(pause)).len()), (0, 1));
         }
         assert!(matches!(pool.offers(at(0)), Err(PoolError::Stuck(..))));
     }

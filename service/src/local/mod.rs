@@ -3,6 +3,7 @@
 mod access;
 mod forks;
 mod images;
+mod leases;
 mod machines;
 mod operations;
 mod planning;

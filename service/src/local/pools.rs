@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use plumbline_contracts::{OperationId, RangeName};
-use plumbline_runtime::pool::{Lease, PoolError};
+use plumbline_runtime::pool::{Lease, Phase, PoolError, PoolOptions};
 use plumbline_runtime::{
-    self as runtime, Materials, Monitor, Role, Variables, async_trait, source_names,
+    self as runtime, Materials, Monitor, Progress, Role, Variables, async_trait, source_names,
 };
 use tokio::time::{sleep, timeout};
 
 use super::state::Local;
 use super::upload::Upload;
 use crate::request::{PoolRequest, ScenarioFile, folder_of};
-use crate::view::PoolView;
+use crate::view::{Evidence, PoolView};
 use crate::{Error, Pools, Result};
 
 /// Another process on the same store may change a pool too, and tells nobody.
@@ -37,11 +37,11 @@ impl Pools for Local {
     async fn create_pool(
         &self,
         pool: &RangeName,
-        size: Option<u32>,
+        options: PoolOptions,
         scenario: ScenarioFile,
         monitor: &Monitor,
     ) -> Result<PoolView> {
-        let mut view = self.record_pool(pool, size, scenario).await?;
+        let mut view = self.record_pool(pool, options, scenario).await?;
         while !view.is_built()? {
             self.advance(pool, monitor).await?;
             view = self.pool(pool).await?;
@@ -49,18 +49,14 @@ impl Pools for Local {
         Ok(view)
     }
 
-    async fn destroy_pool(&self, name: &RangeName, force: bool, monitor: &Monitor) -> Result<()> {
-        let pools = self.runtime.pools();
-        pools.close(name, force).await?;
-        loop {
-            match pools.get(name).await {
-                Ok(pool) if pool.size == 0 => pool.require_no_fault()?,
-                // One that has a size is a new pool of the same name.
-                Ok(_) | Err(PoolError::NoSuchPool(_)) => return Ok(()),
-                Err(error) => return Err(error.into()),
-            }
-            self.advance(name, monitor).await?;
-        }
+    async fn heartbeat(&self, pool: &RangeName, time: Duration) -> Result<PoolView> {
+        Ok(self.runtime().pools().heartbeat(pool, time).await?.into())
+    }
+
+    async fn destroy_pool(&self, pool: &RangeName, force: bool, monitor: &Monitor) -> Result<()> {
+        self.ask_for(pool).await?;
+        self.runtime.pools().close(pool, force).await?;
+        self.until_removed(pool, monitor).await
     }
 
     async fn lease(
@@ -72,6 +68,8 @@ impl Pools for Local {
     ) -> Result<Lease> {
         let pools = self.runtime().pools();
         let started = Instant::now();
+        let mut has_told = false;
+        self.ask_for(pool).await?;
         loop {
             let stuck = match pools.lease(pool, time).await {
                 Ok(Some(lease)) => return Ok(lease),
@@ -85,8 +83,15 @@ impl Pools for Local {
             if let Some(stuck) = stuck {
                 return Err(stuck.into());
             }
+            let known = pools.get(pool).await?;
+            let short = known.fault().map(|fault| PoolError::Short(pool.clone(), fault.to_owned()));
             if started.elapsed() >= wait {
-                return Err(PoolError::Exhausted(pool.clone()).into());
+                return Err(short.unwrap_or_else(|| PoolError::Exhausted(pool.clone())).into());
+            }
+            if let Some(short) = short
+                && !std::mem::replace(&mut has_told, true)
+            {
+                monitor.report(Progress::Message(short.to_string()));
             }
             self.pause().await?;
         }
@@ -118,7 +123,15 @@ impl Pools for Local {
         if self.wake_scheduler() {
             return Ok(());
         }
-        Ok(self.maintain_copy(pool, &copy, monitor).await?)
+        let finish = async {
+            self.maintain_copy(pool, &copy, monitor).await?;
+            // Its forks go with it, and so does a temporary pool that it was the last use of.
+            self.remove_given_up(pool, monitor).await
+        };
+        match finish.await {
+            Err(PoolError::NoSuchPool(_)) => Ok(()),
+            finished => Ok(finished?),
+        }
     }
 }
 
@@ -129,6 +142,7 @@ impl Local {
         pool: &RangeName,
         request: PoolRequest,
     ) -> Result<PoolView> {
+        let options = request.options();
         let upload = Upload::new(&self.runtime, request.files)?;
         let pools = self.runtime.pools();
         let earlier = pools.variables(pool);
@@ -142,7 +156,7 @@ impl Local {
                 &mut Vec::new(),
             )
             .await?;
-        self.record_pool(pool, request.size, scenario).await
+        self.record_pool(pool, options, scenario).await
     }
 
     /// The names under `sources/` that an uploaded scenario uses, going by the request's own variables.
@@ -162,15 +176,68 @@ impl Local {
         Ok(source_names(&scenario.resources.resources))
     }
 
-    /// Says that a run needs the pool for `time`, so that only force removes it until then.
-    pub async fn heartbeat(&self, pool: &RangeName, time: Duration) -> Result<PoolView> {
-        Ok(self.runtime.pools().heartbeat(pool, time).await?.into())
+    /// Has a pool keep at least `size` copies. They are built afterwards.
+    pub async fn grow_pool(&self, pool: &RangeName, size: u32) -> Result<PoolView> {
+        self.ask_for(pool).await?;
+        let grown = self.runtime.pools().grow(pool, size).await?;
+        self.wake_scheduler();
+        Ok(grown.into())
+    }
+
+    /// Has a temporary pool stay until it is destroyed.
+    pub async fn keep_pool(&self, pool: &RangeName) -> Result<PoolView> {
+        Ok(self.runtime.pools().keep(pool).await?.into())
+    }
+
+    /// What the store says of the copy that one of the caller's leases is on.
+    pub async fn evidence(&self, pool: &RangeName, lease: &OperationId) -> Result<Evidence> {
+        self.own_lease(pool, lease).await?;
+        let copy = self.runtime.pools().leased_copy(pool, lease).await?;
+        Ok(Evidence::of(&self.runtime, copy).await?)
+    }
+
+    /// Removes the temporary pools that have lapsed, and those that were made through this private server.
+    pub async fn remove_temporary_pools(&self, monitor: &Monitor) -> Result<()> {
+        let mut removed = Ok(());
+        for pool in self.runtime.pools().close_temporary().await? {
+            monitor.report(Progress::Message(format!("removing the temporary pool `{pool}`")));
+            removed = removed.and(self.until_removed(&pool, monitor).await);
+        }
+        removed
+    }
+
+    /// Removes the copies that the pool has given up, and the holders' forks that were never finished.
+    pub(super) async fn remove_given_up(
+        &self,
+        pool: &RangeName,
+        monitor: &Monitor,
+    ) -> Result<(), PoolError> {
+        let pools = self.runtime.pools();
+        let forks = pools.get(pool).await?.parents;
+        for (copy, phase) in pools.copies_due(pool).await? {
+            if phase == Phase::Removing || forks.contains_key(&copy) {
+                self.maintain_copy(pool, &copy, monitor).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn until_removed(&self, name: &RangeName, monitor: &Monitor) -> Result<()> {
+        loop {
+            match self.runtime.pools().get(name).await {
+                Ok(pool) if pool.size == 0 => pool.require_no_fault()?,
+                // One that has a size is a new pool of the same name.
+                Ok(_) | Err(PoolError::NoSuchPool(_)) => return Ok(()),
+                Err(error) => return Err(error.into()),
+            }
+            self.advance(name, monitor).await?;
+        }
     }
 
     async fn record_pool(
         &self,
         name: &RangeName,
-        size: Option<u32>,
+        options: PoolOptions,
         scenario: ScenarioFile,
     ) -> Result<PoolView> {
         let pools = self.runtime().pools();
@@ -183,7 +250,8 @@ impl Local {
         materials.folder = Some(folder_of(&scenario.path));
         materials.operator_secrets = self.backends.operator_secrets(name, recorded.as_ref());
         materials.origin.variables = Some(scenario.variables);
-        let pool = pools.create(name, size, &binding, scenario.resources, &materials).await?;
+        let pool = pools.create(name, options, &binding, scenario.resources, &materials).await?;
+        self.ask_for(name).await?;
         self.wake_scheduler();
         Ok(pool.into())
     }
@@ -202,7 +270,8 @@ impl Local {
             return Ok(false);
         }
         let worked = async {
-            let Some(copy) = self.runtime.pools().copies_due(pool).await?.into_iter().next() else {
+            let due = self.runtime.pools().copies_due(pool).await?;
+            let Some((copy, _)) = due.into_iter().next() else {
                 return Ok(false);
             };
             self.maintain_copy(pool, &copy, monitor).await.map(|()| true)
@@ -215,7 +284,7 @@ impl Local {
     }
 
     /// Returns whether there is one.
-    fn wake_scheduler(&self) -> bool {
+    pub(super) fn wake_scheduler(&self) -> bool {
         self.scheduler.as_ref().inspect(|scheduler| scheduler.woken.notify_one()).is_some()
     }
 

@@ -105,8 +105,7 @@ impl Local {
         if let Err(error) = self.runtime.sweep_scratch().await {
             tracing::error!(error = causes(&error), "cannot remove an earlier server's uploads");
         }
-        // The host may have restarted since a pool's copies were last verified.
-        if let Err(error) = self.runtime.pools().expire_verifications().await {
+        if let Err(error) = self.take_up_pools().await {
             tracing::error!(error = causes(&error), "cannot have the pools verified again");
         }
         Ok(())

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::num::NonZero;
+use std::sync::PoisonError;
 use std::time::Duration;
 
 use plumbline_contracts::RangeName;
-use plumbline_runtime::pool::{Phase, PoolError};
+use plumbline_runtime::pool::{Phase, Pool, PoolError};
 use plumbline_runtime::{Monitor, Progress, causes, detach};
 use tokio::task::{Id, JoinSet};
 use tokio::time::{sleep, timeout};
@@ -24,12 +25,38 @@ const MOST_TASKS: usize = 64;
 #[derive(Default)]
 struct Tasks {
     running: JoinSet<()>,
-    /// Each one's copy, and whether it builds it.
-    copies: HashMap<Id, (RangeName, bool)>,
+    by_id: HashMap<Id, Task>,
+}
+
+struct Task {
+    copy: RangeName,
+    /// Where the copy stood when the task began.
+    phase: Phase,
+    monitor: Monitor,
+}
+
+impl Tasks {
+    fn have_room_for(&self, copy: &RangeName, phase: &Phase) -> bool {
+        // A boot keeps a processor busy, and more at once would only make each late.
+        let most_builds = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let builds = self.by_id.values().filter(|task| task.phase == Phase::Building);
+        self.by_id.len() < MOST_TASKS
+            && (*phase != Phase::Building || builds.count() < most_builds)
+            && self.by_id.values().all(|task| task.copy != *copy)
+    }
+
+    /// Stops the work on the copies that `pool` has given up.
+    fn cancel_pointless(&self, pool: &Pool) {
+        for task in self.by_id.values().filter(|task| task.phase != Phase::Removing) {
+            if pool.copies.get(&task.copy) == Some(&Phase::Removing) {
+                task.monitor.cancel();
+            }
+        }
+    }
 }
 
 impl Local {
-    /// Looks after every pool until `stop` is cancelled. Its work is then cancelled, and gets `grace` to clean up.
+    /// Looks after the pools until `stop` is cancelled. Its work is then cancelled, and gets `grace` to clean up.
     pub async fn maintain_pools(&self, stop: &Monitor, grace: Duration) {
         let scheduler = self.scheduler.clone().unwrap_or_default();
         let mut tasks = Tasks::default();
@@ -42,7 +69,7 @@ impl Local {
                 () = scheduler.woken.notified() => {}
                 () = sleep(ROUND) => {}
                 Some(ended) = tasks.running.join_next_with_id() => {
-                    tasks.copies.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                    tasks.by_id.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
                     scheduler.worked.send_replace(());
                 }
             }
@@ -65,38 +92,64 @@ impl Local {
         pools.maintain(pool, copy, binding, monitor).await
     }
 
+    /// Has the copies verified again, since the host may have restarted. A private server does that only
+    /// for the pools that it is [asked for](Self::ask_for).
+    pub(super) async fn take_up_pools(&self) -> Result<(), PoolError> {
+        if self.runtime.is_private() {
+            return Ok(());
+        }
+        let pools = self.runtime.pools();
+        for pool in pools.list().await?.iter().filter(|pool| pools.looks_after(pool, false)) {
+            pools.expire_verifications(&pool.name).await?;
+        }
+        Ok(())
+    }
+
+    /// Has a private server look after `pool` from now on.
+    pub(super) async fn ask_for(&self, pool: &RangeName) -> Result<(), PoolError> {
+        if let Some(scheduler) = &self.scheduler
+            && self.runtime.is_private()
+            && !self.was_asked_for(pool)
+        {
+            self.runtime.pools().expire_verifications(pool).await?;
+            scheduler.asked_for.lock().unwrap_or_else(PoisonError::into_inner).insert(pool.clone());
+        }
+        Ok(())
+    }
+
+    fn was_asked_for(&self, pool: &RangeName) -> bool {
+        self.scheduler.as_ref().is_some_and(|scheduler| {
+            scheduler.asked_for.lock().unwrap_or_else(PoisonError::into_inner).contains(pool)
+        })
+    }
+
     async fn start_due(&self, tasks: &mut Tasks, stop: &Monitor) -> Result<(), PoolError> {
         let pools = self.runtime.pools();
-        // A boot keeps a processor busy, and more at once would only make each late.
-        let most_builds = std::thread::available_parallelism().map_or(1, NonZero::get);
         for pool in pools.list().await? {
+            if !pools.looks_after(&pool, self.was_asked_for(&pool.name)) {
+                continue;
+            }
+            tasks.cancel_pointless(&pool);
             let due = match pools.copies_due(&pool.name).await {
                 Err(PoolError::NoSuchPool(_)) => continue,
                 due => due?,
             };
-            for copy in due {
-                let builds = pool.copies.get(&copy).is_none_or(|phase| *phase == Phase::Building);
-                let building = tasks.copies.values().filter(|(_, builds)| *builds).count();
-                if tasks.copies.len() < MOST_TASKS
-                    && !(builds && building >= most_builds)
-                    && tasks.copies.values().all(|(known, _)| *known != copy)
-                {
-                    let span = tracing::info_span!("pool", pool = %pool.name, range = %copy);
-                    let task = self.clone().run_task(pool.name.clone(), copy.clone(), stop.clone());
-                    let id = tasks.running.spawn(task.instrument(span)).id();
-                    tasks.copies.insert(id, (copy, builds));
+            for (copy, phase) in due {
+                if !tasks.have_room_for(&copy, &phase) {
+                    continue;
                 }
+                let span = tracing::info_span!("pool", pool = %pool.name, range = %copy);
+                let monitor = stop.reporting_to(log);
+                let task = self.clone().run_task(pool.name.clone(), copy.clone(), monitor.clone());
+                let id = tasks.running.spawn(task.instrument(span)).id();
+                tasks.by_id.insert(id, Task { copy, phase, monitor });
             }
         }
         Ok(())
     }
 
-    async fn run_task(self, pool: RangeName, copy: RangeName, stop: Monitor) {
-        let monitor = stop.reporting_to(|progress| {
-            if let Progress::Message(message) = progress {
-                tracing::info!(message);
-            }
-        });
+    async fn run_task(self, pool: RangeName, copy: RangeName, monitor: Monitor) {
+        let stop = monitor.clone();
         let error =
             match detach(async move || self.maintain_copy(&pool, &copy, &monitor).await).await {
                 Ok(Ok(()) | Err(PoolError::NoSuchPool(_))) => return,
@@ -107,5 +160,11 @@ impl Local {
             tracing::error!(error, "the work on a copy failed");
             drop(timeout(PAUSE, stop.cancelled()).await);
         }
+    }
+}
+
+fn log(progress: Progress) {
+    if let Progress::Message(message) = progress {
+        tracing::info!(message);
     }
 }

@@ -1,6 +1,6 @@
 //! What every call in this process starts from: the runtime, the backends, and who asks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use plumbline_contracts::{Digest, RangeName};
@@ -39,6 +39,8 @@ pub(super) struct Scheduler {
     /// Changes whenever work on a copy has ended.
     pub(super) worked: watch::Sender<()>,
     pub(super) stop: Monitor,
+    /// The pools that a private server's caller has made, or has leased from.
+    pub(super) asked_for: Mutex<HashSet<RangeName>>,
 }
 
 impl Local {

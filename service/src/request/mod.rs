@@ -11,5 +11,5 @@ pub use change::{Change, Input, Purpose, ScenarioFile, folder_of};
 pub use files::{File, Files};
 pub use images::{BuildRequest, ImageRequest};
 pub use plans::{AuthorizationRequest, PlanRequest, Plans, SubmitQuery};
-pub use pool::{LeaseRequest, PoolRequest, Term};
+pub use pool::{Growth, LeaseCheckpoint, LeaseForks, LeaseRequest, LeaseReset, PoolRequest, Term};
 pub use target::{ForkRequest, Machine, ResetTo};

@@ -1,8 +1,11 @@
 //! How a server's caller makes a pool, or leases from one.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use plumbline_runtime::pool::{LONGEST_LEASE, MOST_COPIES};
+use plumbline_contracts::RangeName;
+use plumbline_runtime::CheckpointName;
+use plumbline_runtime::pool::{LONGEST_LEASE, MOST_COPIES, MOST_LEASED_FORKS, PoolOptions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +20,16 @@ pub struct PoolRequest {
     #[serde(default)]
     #[schemars(range(min = 1, max = MOST_COPIES))]
     pub size: Option<u32>,
+    /// Build one copy, and fork the others from it. They then share its keys and values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fork: Option<bool>,
+    /// Remove the pool once no heartbeat and no lease runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub temporary: Option<bool>,
+    /// A heartbeat that is written with the pool. A temporary pool gets a minute otherwise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = LONGEST_LEASE.as_secs()))]
+    pub heartbeat_seconds: Option<u64>,
     /// The member of `files` that is the scenario.
     pub scenario: String,
     /// Values for the scenario's variables. The others keep those that the pool was made with.
@@ -27,6 +40,37 @@ pub struct PoolRequest {
     pub reset_variables: bool,
     /// The scenario, what it imports, and `sources/`.
     pub files: Files,
+}
+
+impl PoolRequest {
+    /// A request for a pool with these options, as yet with no scenario.
+    pub fn with(options: PoolOptions) -> Self {
+        Self {
+            size: options.size,
+            fork: options.fork,
+            temporary: options.temporary,
+            heartbeat_seconds: options.heartbeat.map(|time| time.as_secs()),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn options(&self) -> PoolOptions {
+        let mut options = PoolOptions::default();
+        options.size = self.size;
+        options.fork = self.fork;
+        options.temporary = self.temporary;
+        options.heartbeat = self.heartbeat_seconds.map(Duration::from_secs);
+        options
+    }
+}
+
+/// Asks for more copies. A pool that has as many stays as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Growth {
+    /// How many it has at least.
+    #[schemars(range(max = MOST_COPIES))]
+    pub size: u32,
 }
 
 /// How long a lease or a heartbeat lasts from now.
@@ -49,4 +93,35 @@ pub struct LeaseRequest {
     /// How long to wait for a copy to be ready. The server's time limit for an operation bounds it.
     #[serde(default)]
     pub wait_seconds: u64,
+}
+
+/// Asks for a checkpoint of a leased copy, as it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct LeaseCheckpoint {
+    /// Its name among the holder's own checkpoints, of at most 58 characters.
+    #[schemars(with = "RangeName")]
+    pub name: CheckpointName,
+}
+
+/// Asks for a reset of a leased copy.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct LeaseReset {
+    /// One of the holder's checkpoints. Unless the holder has taken it, `default` is where the lease began.
+    #[schemars(with = "RangeName")]
+    pub checkpoint: CheckpointName,
+}
+
+/// Asks for forks of a leased copy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LeaseForks {
+    /// How many.
+    #[schemars(range(min = 1, max = MOST_LEASED_FORKS))]
+    pub count: u32,
+    /// The checkpoint that they start from, as for a reset. With none, they start from the copy as it is now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<RangeName>")]
+    pub checkpoint: Option<CheckpointName>,
 }

@@ -46,6 +46,9 @@ pub struct FaultView {
 }
 
 impl Failure {
+    /// The code that says that a pool is short of copies, because it cannot make them.
+    pub const BUILD_FAILED: &str = "pool.build-failed";
+
     /// A sound request that was refused, or that failed.
     pub fn failed(message: impl Into<String>) -> Self {
         Self::new(false, vec![Diagnostic::error("cli.failed", "", message)])
@@ -136,6 +139,9 @@ impl From<&PoolError> for Failure {
             PoolError::Runtime(error) => error.into(),
             PoolError::Invalid(reason) => Self::usage(reason),
             PoolError::NoSuchPool(_) => Self::failed(causes(error)).fixed_by(Fix::ListPools),
+            PoolError::Short(..) => {
+                Self::new(false, vec![Diagnostic::error(Self::BUILD_FAILED, "", causes(error))])
+            }
             PoolError::InUse(_) => Self::failed(causes(error)).fixed_by(Fix::ForcePool),
             other => Self::failed(causes(other)),
         }

@@ -3,6 +3,7 @@
 //! A view is plain data for showing. Admitted plans and snapshots cannot be decoded, and nothing
 //! here can become one.
 
+mod evidence;
 mod failure;
 mod forks;
 mod images;
@@ -14,6 +15,7 @@ mod range;
 mod remote;
 mod summary;
 
+pub use evidence::{Evidence, ImageEvidence};
 pub use failure::{Failure, FaultView};
 pub use forks::{FailedFork, Forked};
 pub use images::{FoundImages, ImageState};

@@ -198,7 +198,7 @@ impl StatusView {
 }
 
 impl InstanceView {
-    fn of(instance: &Instance) -> Self {
+    pub(super) fn of(instance: &Instance) -> Self {
         let node = &instance.node;
         let nics = instance.nics.iter().map(|nic| NicView {
             network: nic.network.clone(),
