@@ -2,10 +2,7 @@
 
 use std::io;
 
-use netlink_packet_core::{
-    Emitable, NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
-    Nla, ParseableParametrized,
-};
+use netlink_packet_core::{NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP, Nla, ParseableParametrized};
 use netlink_packet_netfilter::conntrack::{
     ConntrackAttribute as Attribute, ConntrackMessage, ProtoInfo, ProtoInfoTCP, Status,
 };
@@ -16,9 +13,12 @@ use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_NETFILTER;
 
 use crate::error::if_present;
+use crate::netlink::{bytes, request};
 
 // From <linux/netfilter/{nfnetlink_conntrack,nf_conntrack_tcp}.h>. The crate does not export these.
 const CT_NEW: u16 = 0x100;
+const CT_GET: u16 = 0x101;
+const CT_DELETE: u16 = 0x102;
 const CTA_ZONE: u16 = 18;
 const IP_CT_TCP_FLAG_BE_LIBERAL: u8 = 0x8;
 
@@ -27,22 +27,16 @@ pub(crate) type Connections = Vec<Vec<u8>>;
 
 pub(crate) fn read() -> io::Result<Connections> {
     let socket = Socket::new(NETLINK_NETFILTER)?;
-    let entries = request(&socket, for_all(ConntrackMessage::Get(Vec::new())), NLM_F_DUMP)?;
-    let encode = |message: NetfilterMessage| {
-        let mut body = vec![0; message.buffer_len()];
-        message.emit(&mut body);
-        body
-    };
-    Ok(entries.into_iter().filter_map(restorable).map(encode).collect())
+    let entries = dump(&socket)?;
+    Ok(entries.into_iter().filter_map(restorable).map(|entry| bytes(&entry)).collect())
 }
 
 /// Makes the table hold these connections and no others.
 pub(crate) fn replace(connections: &[Vec<u8>]) -> io::Result<()> {
     let socket = Socket::new(NETLINK_NETFILTER)?;
-    request(&socket, for_all(ConntrackMessage::Delete(Vec::new())), NLM_F_ACK)?;
+    request(&socket, CT_DELETE, NLM_F_ACK, &for_all())?;
     for body in connections {
-        let create = NetfilterMessage::parse_with_param(body, CT_NEW).map_err(io::Error::other)?;
-        request(&socket, create, NLM_F_ACK | NLM_F_CREATE)?;
+        request(&socket, CT_NEW, NLM_F_ACK | NLM_F_CREATE, body)?;
     }
     Ok(())
 }
@@ -50,7 +44,7 @@ pub(crate) fn replace(connections: &[Vec<u8>]) -> io::Result<()> {
 /// Deletes each connection that was allowed from or to one of the ports with these numbers.
 pub(crate) fn forget(ports: &[u16]) -> io::Result<()> {
     let socket = Socket::new(NETLINK_NETFILTER)?;
-    for entry in request(&socket, for_all(ConntrackMessage::Get(Vec::new())), NLM_F_DUMP)? {
+    for entry in dump(&socket)? {
         let NetfilterMessageInner::Conntrack(ConntrackMessage::New(mut attributes)) = entry.inner
         else {
             continue;
@@ -68,13 +62,20 @@ pub(crate) fn forget(ports: &[u16]) -> io::Result<()> {
         });
         let delete = NetfilterMessage::new(entry.header, ConntrackMessage::Delete(attributes));
         // It may have timed out meanwhile.
-        if_present(request(&socket, delete, NLM_F_ACK))?;
+        if_present(request(&socket, CT_DELETE, NLM_F_ACK, &bytes(&delete)))?;
     }
     Ok(())
 }
 
-fn for_all(message: ConntrackMessage) -> NetfilterMessage {
-    NetfilterMessage::new(NetfilterHeader::new(NetfilterProtoFamily::Unspec, 0, 0), message)
+fn dump(socket: &Socket) -> io::Result<Vec<NetfilterMessage>> {
+    let entries = request(socket, CT_GET, NLM_F_DUMP, &for_all())?;
+    let parse = |entry: &Vec<u8>| NetfilterMessage::parse_with_param(entry, CT_NEW);
+    entries.iter().map(|entry| parse(entry).map_err(io::Error::other)).collect()
+}
+
+/// The body of a message that is about every connection.
+fn for_all() -> Vec<u8> {
+    bytes(&NetfilterHeader::new(NetfilterProtoFamily::Unspec, 0, 0))
 }
 
 /// The part of an entry that the kernel takes back. `None` for a translated connection, whose far end
@@ -109,38 +110,4 @@ fn liberal_tcp(protocol: ProtoInfo) -> Option<ProtoInfo> {
         }
     }
     Some(ProtoInfo::TCP(state))
-}
-
-/// Sends one message and returns its answers.
-fn request(
-    socket: &Socket,
-    message: NetfilterMessage,
-    flags: u16,
-) -> io::Result<Vec<NetfilterMessage>> {
-    let mut message = NetlinkMessage::from(message);
-    message.header.flags = flags | NLM_F_REQUEST;
-    message.finalize();
-    let mut bytes = vec![0; message.buffer_len()];
-    message.serialize(&mut bytes);
-    socket.send(&bytes, 0)?;
-
-    let mut answers = Vec::new();
-    loop {
-        let (datagram, _) = socket.recv_from_full()?;
-        let mut rest = &datagram[..];
-        while !rest.is_empty() {
-            let answer = NetlinkMessage::deserialize(rest).map_err(io::Error::other)?;
-            let length = (answer.header.length as usize).next_multiple_of(4);
-            rest = rest.get(length..).unwrap_or_default();
-            match answer.payload {
-                NetlinkPayload::InnerMessage(entry) => answers.push(entry),
-                NetlinkPayload::Error(error) if error.code.is_some() => return Err(error.to_io()),
-                NetlinkPayload::Done(done) if done.code != 0 => {
-                    return Err(io::Error::from_raw_os_error(-done.code));
-                }
-                NetlinkPayload::Error(_) | NetlinkPayload::Done(_) => return Ok(answers),
-                _ => return Err(io::ErrorKind::InvalidData.into()),
-            }
-        }
-    }
 }

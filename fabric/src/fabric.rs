@@ -19,7 +19,7 @@ use crate::resolver::{Ledger, Resolver, Views};
 use crate::ruleset::{self, Listing};
 use crate::traffic::Traffic;
 use crate::wiring::{Numbering, Wiring};
-use crate::{links, observe, programs, publish, subprocess, sysctl};
+use crate::{links, observe, ports, programs, publish, subprocess, sysctl};
 
 /// The operator's choices, which no scenario can make.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -116,7 +116,7 @@ impl Fabric {
             return Err(Error::Absent);
         };
         let port = record.wiring.port(nic).ok_or(Error::UnplannedNic { mac: nic.mac })?;
-        links::attach(&range, source, interface, port, &record.wiring)
+        ports::attach(&range, source, interface, port, &record.wiring)
     }
 
     /// What the kernel holds now. The folder lends names to what is found, and nothing more.

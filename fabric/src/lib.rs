@@ -19,7 +19,9 @@ mod kernel;
 mod links;
 mod loopback;
 mod namespace;
+mod netlink;
 mod observe;
+mod ports;
 mod programs;
 mod publish;
 mod record;
@@ -36,6 +38,7 @@ pub use egress::Egress;
 pub use error::Error;
 pub use fabric::{Fabric, Options, missing_prerequisites};
 pub use inside::Capture;
+pub use ports::outward_macs;
 pub use traffic::Traffic;
 
 #[cfg(doctest)]

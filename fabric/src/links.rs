@@ -5,15 +5,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::path::Path;
 
 use ipnet::IpNet;
 use plumbline_projection::MTU;
 
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::kernel::{Kernel, Link, Route, is_link_local};
-use crate::namespace::Namespace;
-use crate::programs::{BRIDGE, IP};
+use crate::ports::teach;
+use crate::programs::IP;
 use crate::wiring::{Port, Switch, UPLINK, Wiring, is_port_name};
 
 /// Bridge options that are kept off: the first holds a new port back for
@@ -57,60 +56,8 @@ pub(crate) fn converge(wiring: &Wiring) -> Result<Kernel> {
     }
 }
 
-/// Moves `interface` from the namespace at `source` into `target`, as `port`.
-pub(crate) fn attach(
-    target: &Namespace,
-    source: &Path,
-    interface: &str,
-    port: &Port,
-    wiring: &Wiring,
-) -> Result<()> {
-    let name = port.link.as_str();
-    let source = Namespace::open(source)?
-        .ok_or(nix::errno::Errno::ENOENT)
-        .on("find a network namespace at", source)?;
-    let is_here = |link: &str| Ok(nix::net::if_::if_nametoindex(link).is_ok());
-    let waiting = source.within(|| is_here(interface))?;
-    let taken = target.within(|| is_here(name))?;
-    if waiting && taken {
-        target.within(|| {
-            match IP.run("remove a stale port", &["link", "delete", "dev", name], "") {
-                // The kernel removes the port of a container that has ended, and may just have done so.
-                Err(_) if !is_here(name)? => Ok(()),
-                removed => removed.map(drop),
-            }
-        })?;
-    }
-    let mut script = String::new();
-    // With nothing waiting and the port present, an earlier call has done the move.
-    if waiting && source.is(target)? {
-        script = format!("link set dev {interface} name {name}\n");
-    } else if waiting || !taken {
-        let action = format!("move {interface} into the range's network");
-        let arguments = ["link", "set", "dev", interface, "netns", "/proc/self/fd/0", "name", name];
-        source.within(|| IP.run_with(&action, &arguments, target.descriptor()?.into(), ""))?;
-    }
-    script += &(plug(name, &wiring.switch_of(port).bridge(), wiring.port_mtu) + "\n");
-    target.within(|| {
-        IP.run("plug in a port", &["-batch", "-"], &script)?;
-        teach([port])
-    })
-}
-
 fn plug(port: &str, bridge: &str, mtu: u32) -> String {
     format!("link set dev {port} mtu {mtu} master {bridge} up")
-}
-
-/// Tells the bridges where each NIC starts out. A frame for an unknown address
-/// is flooded, and its connection could then be noted against the wrong port.
-/// The entries still follow an address that moves: no rule depends on them.
-pub(crate) fn teach<'a>(ports: impl IntoIterator<Item = &'a Port>) -> Result<()> {
-    let entry = |port: &Port| format!("fdb replace {} dev {} master static\n", port.mac, port.link);
-    let script: String = ports.into_iter().map(entry).collect();
-    if !script.is_empty() {
-        BRIDGE.run("note the address of a NIC", &["-batch", "-"], &script)?;
-    }
-    Ok(())
 }
 
 pub(crate) fn differences(wiring: &Wiring, kernel: &Kernel) -> Vec<Difference> {

@@ -3,7 +3,6 @@
 use crate::subprocess::Program;
 
 pub(crate) const IP: Program = Program::new("ip", "iproute2");
-pub(crate) const BRIDGE: Program = Program::new("bridge", "iproute2");
 pub(crate) const NFT: Program = Program::new("nft", "nftables");
 pub(crate) const DNSMASQ: Program = Program::new("dnsmasq", "dnsmasq-base");
 pub(crate) const SH: Program = Program::new("sh", "dash");
@@ -15,5 +14,4 @@ pub(crate) const SLIRP: Program = Program::new("slirp4netns", "slirp4netns");
 pub(crate) const RESOLVER: Program = Program::new("plumbline-dns", "plumbline");
 
 /// What every range needs. Egress also needs [`SLIRP`].
-pub(crate) const ALWAYS_NEEDED: [Program; 8] =
-    [IP, BRIDGE, NFT, DNSMASQ, SH, SETSID, SETPRIV, UNSHARE];
+pub(crate) const ALWAYS_NEEDED: [Program; 7] = [IP, NFT, DNSMASQ, SH, SETSID, SETPRIV, UNSHARE];

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 use crate::connections::{self, Connections};
 use crate::error::{Context, Result};
 use crate::fabric::Fabric;
+use crate::ports::{is_here, teach};
 use crate::programs::IP;
+use crate::publish;
 use crate::record::Record;
 use crate::resolver::{Ledger, Opened};
 use crate::wiring::Numbering;
-use crate::{links, publish};
 
 /// The connections that were open inside a range at one moment. The default is none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,14 +62,13 @@ impl Fabric {
             connections::replace(&traffic.connections)
                 .doing("reset the range's connections (the kernel needs nf_conntrack_netlink)")?;
             Ledger::new(&self.dir).replace(&traffic.opened, &wiring)?;
-            let is_here = |link: &str| nix::net::if_::if_nametoindex(link).is_ok();
             let bridges = wiring.switches.iter().map(|it| it.bridge()).filter(|it| is_here(it));
             let script: String =
                 bridges.map(|it| format!("link set dev {it} type bridge fdb_flush\n")).collect();
             let script = script + "neighbour flush all\n";
             IP.run("forget learnt addresses", &["-batch", "-"], &script)?;
             // An entry follows its address to whichever port last claimed it.
-            links::teach(wiring.ports.iter().filter(|port| is_here(&port.link)))
+            teach(wiring.ports.iter().filter(|port| is_here(&port.link)))
         })
     }
 }

@@ -6,15 +6,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use plumbline_contracts::net::Mac;
-use plumbline_fabric::Fabric;
-use plumbline_fabric::subprocess::{self, Program};
-use plumbline_node::{Context, Error, Result, files, programs};
+use plumbline_fabric::{Fabric, outward_macs, subprocess};
+use plumbline_node::{Context, Error, Result, files};
 use plumbline_projection::Instance;
-use serde::Deserialize;
 
 use super::ids::IdBlock;
-
-const IP: Program = Program::new("ip", "iproute2");
 
 /// A container cannot change these itself.
 fn settings(ids: IdBlock) -> [(&'static str, String); 4] {
@@ -51,10 +47,7 @@ pub(super) fn plug_in(
             files::optional(set_sysctl(name, value)).doing(format!("set the sysctl {name}"))?;
         }
         for (index, nic) in nics.iter().enumerate() {
-            let mut ip = IP.command()?;
-            ip.args(["link", "add", &format!("eth{index}"), "address", &nic.mac.to_string()]);
-            ip.args(["type", "veth", "peer", "name", &port(index), "netns"]);
-            programs::run(ip.arg(fabric.namespace()))?;
+            fabric.add_veth(&format!("eth{index}"), nic.mac, &port(index))?;
         }
         for (name, value) in sysctls {
             set_sysctl(name, value).doing(format!("set the sysctl {name}"))?;
@@ -73,15 +66,7 @@ fn set_sysctl(name: &str, value: &str) -> std::io::Result<()> {
 
 /// The address of each link that leads out of the namespace.
 pub(super) fn macs(namespace: &Path) -> Result<BTreeSet<Mac>> {
-    #[derive(Deserialize)]
-    struct Link {
-        address: Option<String>,
-        link_netnsid: Option<i64>,
-    }
-    let listing = within(namespace, || programs::run(IP.command()?.args(["-json", "link"])))?;
-    let links: Vec<Link> = serde_json::from_slice(&listing).doing("read a container's links")?;
-    let outward = links.into_iter().filter(|link| link.link_netnsid.is_some());
-    Ok(outward.filter_map(|link| link.address?.parse().ok()).collect())
+    within(namespace, || Ok(outward_macs()?))
 }
 
 /// Runs `work` in a container's network namespace. The calling thread stays where it is.

@@ -41,7 +41,11 @@ pub(super) async fn instances<D: Driver>(
     let boots = Semaphore::new(call.driver.settings().parallel_boots.min(MOST_PARALLEL_BOOTS));
     let failed = watch::Sender::new(false);
     let mut workloads = Workloads::new(call, wanted, plan.secrets());
-    restored.iter().flat_map(|it| &it.stopped).for_each(|name| workloads.excuse(name));
+    for name in wanted.instances.keys() {
+        if restored.is_some_and(|it| it.stopped.contains(name) || plan.is_ailing(name)) {
+            workloads.excuse(name);
+        }
+    }
     let convergence =
         Convergence { call, plan, found, ports, restored, pending, boots, failed, workloads };
     let attempts: Vec<_> = wanted.instances.values().map(|it| convergence.attempt(it)).collect();

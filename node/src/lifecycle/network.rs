@@ -1,22 +1,21 @@
 //! A range's network. Everything here blocks.
 
-use plumbline_contracts::observed::FabricFacts;
+use std::collections::BTreeSet;
+
+use plumbline_contracts::net::Mac;
 use plumbline_fabric::{Fabric, Options, Traffic};
 use plumbline_projection::{Blueprint, Instance};
 
 use crate::error::{Result, effect};
 use crate::settings::Settings;
 
-/// The network as it was before any machine was touched, if there was one.
-pub(super) struct Ports(Option<FabricFacts>);
+/// The NICs that were plugged in before any machine was touched.
+pub(super) struct Ports(BTreeSet<Mac>);
 
 impl Ports {
     /// Whether each NIC of `instance` had a port on its switch.
     pub(super) fn has(&self, instance: &Instance) -> bool {
-        instance.nics.iter().all(|nic| {
-            let switch = self.0.as_ref().and_then(|fabric| fabric.networks.get(&nic.network));
-            switch.is_some_and(|switch| switch.ports.contains(&instance.name))
-        })
+        instance.nics.iter().all(|nic| self.0.contains(&nic.mac))
     }
 }
 
@@ -27,10 +26,10 @@ pub(super) fn needs_egress(wanted: &Blueprint) -> bool {
 /// Makes the network that `wanted` has, if it has one.
 pub(super) fn build(fabric: &Fabric, wanted: &Blueprint, settings: &Settings) -> Result<Ports> {
     if wanted.networks.is_empty() {
-        return Ok(Ports(None));
+        return Ok(Ports(BTreeSet::new()));
     }
     build_for(fabric, wanted, settings, &Traffic::default())?;
-    Ok(Ports(fabric.observe()?.value().cloned()))
+    Ok(Ports(fabric.attached()?))
 }
 
 /// The same, in such a way that the connections of `traffic` can go on in it.

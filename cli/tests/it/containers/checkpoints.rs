@@ -27,9 +27,9 @@ persistent_volumes:
 ";
 const ROOT: &str = "lab web --user root";
 /// In its layer, in a volume, and in the volume that its image asks for.
-const FILES: &str = "/etc/work /scratch/work /var/own/work";
+pub(super) const FILES: &str = "/etc/work /scratch/work /var/own/work";
 
-fn started(flags: &str) -> Lab {
+pub(super) fn started(flags: &str) -> Lab {
     let lab = Lab::new();
     archives::oci(&lab, "app.tar", "plain");
     lab.ok("image add app app.tar");

@@ -10,6 +10,7 @@ mod drift;
 mod edits;
 mod engines;
 mod failures;
+mod forks;
 mod lab;
 mod names;
 mod privacy;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crate::user::{Ran, User};
 
 #[track_caller]
-fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(280);
     while !holds() {
         assert!(Instant::now() < deadline, "never happened: {what}");

@@ -13,7 +13,6 @@ use crate::user::{Ran, User};
 fn no_program_that_a_range_with_a_way_out_needs_can_change_the_host() {
     let programs = Careless::new(&[
         "ip",
-        "bridge",
         "nft",
         "setsid",
         "dnsmasq",
