@@ -38,10 +38,6 @@ pub(super) async fn apply<D: Driver>(
     let (ports, found) = tokio::join!(prepare(call, wanted, plan.previous()), find);
     let ports = ports?;
     if let Some(mut found) = found? {
-        // A fork that was killed may have left its parent so.
-        for machine in &mut found.list {
-            found.machines.resume_if_left_paused(machine).await?;
-        }
         found.release_volumes(wanted).await?;
         converge::instances(call, plan, &found, &ports, restored).await?;
         set_aside_unplanned(call, plan, &found).await?;

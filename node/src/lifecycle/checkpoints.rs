@@ -4,6 +4,7 @@
 //! operation goes by that, as it does after a crash.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use plumbline_admission::AdmittedPlan;
@@ -15,14 +16,16 @@ use plumbline_runtime::{BackendError, Checkpoints, Context, Ending, Forks, async
 use super::access::answering;
 use super::call::Call;
 use super::found::Found;
+use super::preflight::require_room;
 use super::saved::Saved;
 use super::{restore, wipe};
 use crate::blocking::blocking;
-use crate::driver::{Driver, Machine, Machines, Memory};
+use crate::driver::{Driver, Machine, Machines, Memory, Room};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::host::Host;
-use crate::range::MachineFolder;
+use crate::range::{MachineFolder, Range};
+use crate::volumes::Volumes;
 
 /// How long the agent of a guest that is about to be saved may be silent. It has no boot to get through.
 const TO_ANSWER: Duration = Duration::from_secs(15);
@@ -54,6 +57,7 @@ impl<D: Driver> Checkpoints for Host<D> {
         let up = |it: &Instance| {
             found.newest(&it.name).ok_or_else(|| Error::not_running(&call.range.name, &it.name))
         };
+        require_room_to_save(call, wanted, machines.memory().is_some()).await?;
         let checkpoint = call.range.checkpoint(id, wanted);
         // It comes first, so that nothing is ever saved with no folder to show it.
         files::create_dir(&checkpoint.folder)?;
@@ -141,6 +145,36 @@ impl<D: Driver> Checkpoints for Host<D> {
         let folders: Vec<_> = others.iter().map(|id| call.range.checkpoint_folder(id)).collect();
         Ok(blocking(move || folders.iter().try_for_each(|folder| files::remove(folder))).await?)
     }
+}
+
+async fn require_room_to_save<D: Driver>(
+    call: &Call<'_, D>,
+    wanted: &Arc<Blueprint>,
+    has_memory: bool,
+) -> Result<()> {
+    if call.driver.settings().overcommit {
+        return Ok(());
+    }
+    let wanted = Arc::clone(wanted);
+    call.blocking(move |driver, range| {
+        let needed = Room { memory_mib: 0, disk_mib: mib_to_save(range, &wanted, has_memory) };
+        require_room(&driver.settings().state, "the checkpoint may need", needed)
+    })
+    .await
+}
+
+/// The most disk space that a checkpoint would take now. It blocks.
+pub(super) fn mib_to_save(
+    range: &Range<impl MachineFolder>,
+    wanted: &Blueprint,
+    has_memory: bool,
+) -> u64 {
+    let files = range.machines_mib() + range.volumes.used_mib(&Volumes::unretained(wanted));
+    if has_memory { files + memory_mib(wanted) } else { files }
+}
+
+pub(super) fn memory_mib(wanted: &Blueprint) -> u64 {
+    wanted.instances.values().map(|it| it.node.memory_mib).sum()
 }
 
 /// The instances that are off. It refuses any that is neither off nor running, since it could not come back so.

@@ -8,8 +8,8 @@ use plumbline_projection::{Blueprint, Instance};
 use plumbline_runtime::{BackendError, Context, Forks, async_trait};
 
 use super::call::{Call, require_same_daemon};
-use super::checkpoints::{require_agent, unmount_retained_volumes};
-use super::found::{Found, all_of};
+use super::checkpoints::{memory_mib, mib_to_save, require_agent, unmount_retained_volumes};
+use super::found::all_of;
 use super::preflight::{require_network, require_room};
 use super::saved::Saved;
 use super::wipe::retained_mounts;
@@ -18,7 +18,7 @@ use crate::driver::{Driver, Machine, Machines, Room};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::host::Host;
-use crate::range::{MachineFolder, Range};
+use crate::range::Range;
 use crate::volumes::Volumes;
 
 #[async_trait]
@@ -58,11 +58,25 @@ impl<D: Driver> Forks for Host<D> {
         let id = id.map(str::to_owned);
         let wanted = Arc::clone(wanted);
         let checked = call.blocking(move |driver, parent| {
-            let (once, copied_mib) = copies(parent, &wanted, id.as_deref(), has_memory);
-            let needed = Room {
-                memory_mib: each.memory_mib.saturating_mul(count).saturating_add(once.memory_mib),
-                disk_mib: (each.disk_mib + copied_mib) * count + once.disk_mib,
+            let saved_mib = match &id {
+                Some(id) => files::used_mib(&parent.checkpoint_folder(id)),
+                None => mib_to_save(parent, &wanted, has_memory),
             };
+            let retained_mib = parent.volumes.used_mib(&Volumes::retained(&wanted));
+            let mut needed = Room {
+                memory_mib: each.memory_mib.saturating_mul(count),
+                disk_mib: (each.disk_mib + retained_mib) * count,
+            };
+            if id.is_none() {
+                needed.disk_mib += saved_mib;
+            }
+            if has_memory {
+                // The memory that they share.
+                needed.memory_mib = needed.memory_mib.saturating_add(memory_mib(&wanted));
+            } else {
+                // Each starts from a copy.
+                needed.disk_mib += saved_mib * count;
+            }
             let subject = match count {
                 1 => "the fork may need".to_owned(),
                 _ => format!("the {count} forks may need"),
@@ -118,29 +132,6 @@ async fn require_forkable<D: Driver>(
     forkable.await.map(drop)
 }
 
-/// What the checkpoint will take once, and the MiB of files that are copied for each fork. It blocks.
-fn copies(
-    parent: &Range<impl MachineFolder>,
-    wanted: &Blueprint,
-    id: Option<&str>,
-    has_memory: bool,
-) -> (Room, u64) {
-    let retained = parent.volumes.used_mib(&Volumes::retained(wanted));
-    let files_mib = match id {
-        Some(id) => files::used_mib(&parent.checkpoint_folder(id)),
-        None => parent.machines_mib() + parent.volumes.used_mib(&Volumes::unretained(wanted)),
-    };
-    let mut once = Room::default();
-    if has_memory {
-        once.memory_mib = wanted.instances.values().map(|it| it.node.memory_mib).sum();
-    }
-    if id.is_none() {
-        once.disk_mib = files_mib + once.memory_mib;
-    }
-    // A machine with memory writes beside its checkpoint, and one without it starts from a copy.
-    (once, if has_memory { retained } else { retained + files_mib })
-}
-
 /// Copies each retained volume at a moment when none of the parent's machines can write to it.
 ///
 /// If the process dies meanwhile, the machines are marked, and settling the parent lets them go on.
@@ -155,9 +146,10 @@ async fn copy_retained_volumes<D: Driver>(
     }
     // Another fork would let the machines go on while this one copies.
     let _one_at_a_time = parent.blocking(|_, range| range.volumes.lock()).await?;
-    let Some(found) = &parent.find().await? else {
+    let Some(mut found) = parent.find().await? else {
         return Ok(copy(fork, parent, volumes).await?);
     };
+    found.resume_those_left_paused().await?;
     let writes = |it: &&Instance| retained_mounts(wanted, it).iter().any(|mount| !mount.read_only);
     let mut writers = Vec::new();
     for instance in wanted.instances.values().filter(writes) {
@@ -170,7 +162,7 @@ async fn copy_retained_volumes<D: Driver>(
         }
     }
     let instances: Vec<_> = writers.iter().map(|(instance, _)| *instance).collect();
-    let Found { machines, .. } = found;
+    let machines = &found.machines;
     if machines.memory().is_some() {
         let verb = "unmount the retained volumes of";
         parent.each_of(&instances, verb, |it| require_agent(parent, it)).await?;

@@ -25,6 +25,14 @@ impl<M: Machines> Found<M> {
         self.newest(name).is_some_and(Machine::is_running)
     }
 
+    /// Undoes the pauses of an operation that was cut short.
+    pub(super) async fn resume_those_left_paused(&mut self) -> Result<()> {
+        for machine in &mut self.list {
+            self.machines.resume_if_left_paused(machine).await?;
+        }
+        Ok(())
+    }
+
     /// Removes all but one machine for each instance of `wanted`, and returns whether there were others.
     ///
     /// An operation only ever adds a newer machine, so a commit keeps the newest and an abandonment the oldest.

@@ -22,9 +22,7 @@ pub(super) async fn settle<D: Driver>(
     let mut found = call.find_all().await?;
     if let Some(found) = &mut found {
         // First, so that no later failure leaves a machine paused.
-        for machine in &mut found.list {
-            found.machines.resume_if_left_paused(machine).await?;
-        }
+        found.resume_those_left_paused().await?;
         let removed_any = found.remove_surplus(accepted, ending).await?;
         if removed_any || found.list.is_empty() || any_set_aside(&call.range)? {
             let checkpoints =
