@@ -3,6 +3,7 @@
 mod facts;
 mod migration;
 mod monitor;
+mod process;
 mod spec;
 
 use std::time::{Duration, Instant};
@@ -15,6 +16,7 @@ use virt::error::ErrorNumber;
 use self::facts::range_in_name;
 pub(crate) use self::facts::{DomainFacts, domain_name};
 pub(crate) use self::monitor::{Activity, Qemu};
+pub(crate) use self::process::kill;
 pub(crate) use self::spec::{Boot, Disk, DomainSpec, Interface, MappedRam};
 
 const OWNER_NAMESPACE: &str = "urn:plumbline:owner:1";

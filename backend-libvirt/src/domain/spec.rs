@@ -227,8 +227,8 @@ impl MappedRam {
             ("-object", object.to_string()),
             ("-machine", format!("memory-backend={}", self.block)),
             ("-incoming", "defer".to_owned()),
-            // The guest has not moved, so it need not tell the network where it is.
-            ("-global", "migration.announce-rounds=0".to_owned()),
+            // The guest need not keep saying where it is. With no round at all, QEMU crashes when it reboots.
+            ("-global", "migration.announce-rounds=1".to_owned()),
         ];
         html! {
             qemu:commandline xmlns:qemu=(QEMU_NAMESPACE) {

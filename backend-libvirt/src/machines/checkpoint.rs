@@ -7,7 +7,7 @@ use plumbline_projection::Instance;
 use plumbline_runtime::causes;
 
 use super::Session;
-use crate::domain::{DomainFacts, DomainSpec, MappedRam, Qemu, domain_name};
+use crate::domain::{self, DomainFacts, DomainSpec, MappedRam, Qemu, domain_name};
 use crate::memory::{self, SealedMemory};
 use crate::range::checkpoints::{Form, Saved, devices_file, ram_file};
 use crate::range::{Mark, RootDisk};
@@ -123,7 +123,7 @@ impl Session {
         let machine = self.range.machine(&instance.name);
         machine.end_episode()?;
         machine.mark(Some(Mark::MustBoot))?;
-        self.connection.hypervisor.destroy(&domain_name(&self.range.id, &instance.name))?;
+        self.discard_domain(instance)?;
         saved.restore_disk(from, &self.range, &instance.name)?;
         self.clear_console(instance)
     }
@@ -138,11 +138,19 @@ impl Session {
     pub(super) fn wipe_domain(&self, instance: &Instance) -> Result<()> {
         let machine = self.range.machine(&instance.name);
         machine.end_episode()?;
-        self.connection.hypervisor.destroy(&domain_name(&self.range.id, &instance.name))?;
+        self.discard_domain(instance)?;
         self.own_or_new_disk(instance, Some(&instance.node.boot), true)?;
         machine.update(&instance.name, |record| record.set_aside = None)?;
         machine.sweep()?;
         self.clear_console(instance)
+    }
+
+    /// Ends a machine whose disk is not wanted any more.
+    fn discard_domain(&self, instance: &Instance) -> Result<()> {
+        let name = domain_name(&self.range.id, &instance.name);
+        // If this fails, libvirt ends it in its own time.
+        let _sockets = self.connection.embedded.as_ref().map(|daemon| domain::kill(daemon, &name));
+        self.connection.hypervisor.destroy(&name)
     }
 
     /// The log is cut and not removed, because virtlogd may have it open.

@@ -97,10 +97,14 @@ fn fill(mut saved: &File, name: &str) -> io::Result<File> {
 /// daemon's namespaces, which the calling thread enters for good.
 fn hold(memfd: File, name: &str, daemon: &Process, uid: u32) -> io::Result<SealedMemory> {
     let namespaces = ["ns/ipc", "ns/net", "ns/pid", "ns/mnt"].map(|it| File::open(daemon.path(it)));
+    let root = File::open(daemon.path("root"))?;
     unshare(CloneFlags::CLONE_FS)?;
     for namespace in namespaces {
         setns(namespace?, CloneFlags::empty())?;
     }
+    // The daemon may run in a chroot, which entering its mounts has left.
+    nix::unistd::fchdir(root)?;
+    nix::unistd::chroot(".")?;
     let mut command = Command::new("/bin/sh");
     command.args(["-c", HOLDER, name]).env_clear().uid(uid).gid(uid).process_group(0);
     let mut shell = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(memfd).spawn()?;

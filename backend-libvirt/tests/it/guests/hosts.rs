@@ -114,7 +114,10 @@ fn a_range_runs_on_a_system_libvirt_and_leaves_its_other_domains_alone() {
     fs::set_permissions(&*home, fs::Permissions::from_mode(0o755)).unwrap();
     fs::set_permissions(&lab.state, fs::Permissions::from_mode(0o755)).unwrap();
     lab.apply(&two);
-    lab.sh("box-1", "ping -c 1 -W 60 box-2");
+    lab.checkpoint();
+    lab.sh("box-1", "touch /later");
+    lab.reset();
+    lab.sh("box-1", "test ! -e /later && ping -c 1 -W 60 box-2");
     assert!(!lab.state.join("libvirt/daemon.json").exists());
 
     let connect = lab.config().connect.take();

@@ -209,6 +209,11 @@ fn a_checkpoint_outlasts_kills_and_broken_machines_and_takes_no_more_room() {
 
     sh(&user, web, "echo 1 >/sys/class/net/eth0/device/../remove; test ! -e /sys/class/net/eth0");
     assert_resets();
+    user.shell(web, "reboot");
+    eventually("it reboots", || {
+        let answer = user.shell(web, "test -e /junk && cat /proc/sys/kernel/random/boot_id");
+        answer.status == Some(0) && answer.stdout.trim() != boot.trim()
+    });
     user.shell(web, "poweroff");
     eventually("it stops", || user.run("verify solo").stdout.contains("stopped"));
     assert_resets();

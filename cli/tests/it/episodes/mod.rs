@@ -1,6 +1,7 @@
 //! Checkpoints, resets and clones.
 
 mod guests;
+mod hostile_guests;
 mod simulation;
 
 use std::fs;
