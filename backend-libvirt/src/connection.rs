@@ -44,6 +44,11 @@ impl Connection {
         })
     }
 
+    /// Where the embedded libvirt keeps what the QEMU of the domain `name` has printed. It is in memory.
+    pub(crate) fn qemu_log(&self, name: &str) -> Option<PathBuf> {
+        Some(self.embedded.as_ref()?.path(&format!("root/var/log/libvirt/qemu/{name}.log")))
+    }
+
     /// The name by which the daemon knows a file of a range's.
     pub(crate) fn view(&self, path: &Path) -> PathBuf {
         let inside = self.moved.as_ref().and_then(|ranges| path.strip_prefix(ranges).ok());

@@ -21,7 +21,9 @@ keep "$1" --config /run/virtlogd.conf &
 keep "$2" --config /run/libvirtd.conf &
 "#;
 
-const LIBVIRTD_CONF: &str = r#"auth_unix_rw = "none"
+/// The filter drops the warnings that a domain is tainted, of which each reset would add three.
+const LIBVIRTD_CONF: &str = r#"log_filters = "4:qemu.qemu_domain"
+auth_unix_rw = "none"
 auth_unix_ro = "none"
 unix_sock_rw_perms = "0700"
 unix_sock_ro_perms = "0700"

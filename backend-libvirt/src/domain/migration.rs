@@ -45,13 +45,12 @@ impl Qemu {
         self.tell("migrate", json!({"uri": format!("fd:{SOCKET}")}))?;
         let state = read(stream);
         let ended = self.until_migrated("migrate");
-        match state {
-            // QEMU says why it broke off.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && ended.is_err() => {
-                ended.and(Err(error).doing("save its memory"))
-            }
-            state => state.doing("save its memory").and_then(|state| ended.map(|()| state)),
+        // If QEMU broke off, it knows why. If we did, it only knows that we did.
+        let was_refused = state.as_ref().is_err_and(|it| it.kind() != io::ErrorKind::UnexpectedEof);
+        if !was_refused {
+            ended?;
         }
+        state.doing("save its memory")
     }
 
     /// Loads `state` into a QEMU that was started to wait for it. One that cannot load it exits.

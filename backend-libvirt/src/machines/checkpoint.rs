@@ -80,7 +80,7 @@ impl Session {
         from: &Checkpoint,
         saved: &Saved,
     ) -> Result<()> {
-        let unusable = |error: Error| Error::checkpoint_unusable(causes(&error));
+        let unusable = |error| self.unusable(instance, &error);
         let Form::Running { block, kvm } = &saved.form else {
             self.load_disk(instance, from, saved)?;
             self.create_from(&self.spec(instance, &saved.disk, self.kvm()?)?)?;
@@ -111,6 +111,15 @@ impl Session {
         self.create_from(&DomainSpec { ram, ..self.spec(instance, &saved.disk, *kvm)? })?;
         files::unlink(&link)?;
         effect("load a domain", || self.qemu(instance)?.receive_state(&state)).map_err(unusable)
+    }
+
+    /// A QEMU that cannot load a machine exits, and only its log says why.
+    fn unusable(&self, instance: &Instance, error: &Error) -> Error {
+        let mut problem = causes(error);
+        if let Some(log) = self.connection.qemu_log(&domain_name(&self.range.id, &instance.name)) {
+            problem = format!("{problem} (QEMU's log ends: {})", files::tail(&log, 4));
+        }
+        Error::checkpoint_unusable(problem)
     }
 
     /// Leaves the machine off, with the disk that was saved.

@@ -127,7 +127,12 @@ impl Domains {
             }
         }
         let name = domain.name.clone();
-        self.blocking(move |it| it.connection.hypervisor.destroy(&name)).await
+        self.blocking(move |it| {
+            it.connection.hypervisor.destroy(&name)?;
+            // Forks come and go by the thousand.
+            it.connection.qemu_log(&name).map_or(Ok(()), |log| files::unlink(&log))
+        })
+        .await
     }
 
     /// `None` once the domain is gone.

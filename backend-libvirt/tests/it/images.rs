@@ -99,8 +99,11 @@ fn a_reset_brings_back_the_disk_and_the_firmwares_variables(lab: &Lab) {
         |name| format!("/sys/firmware/efi/efivars/{name}-0c9b7a54-3f0e-4c56-9d0e-6a1f2b3c4d5e");
     // Its attributes come first: it is kept without power, and can be read at any time.
     let set = |name| lab.sh("uefi", &format!(r"printf '\007\0\0\0{name}-value' > {}", path(name)));
+    let is_the_machines = |file: &PathBuf| {
+        file.ends_with("uefi-variables.fd") && file.iter().any(|folder| folder == "nodes")
+    };
     let on_host = |name: &str| {
-        let file = lab.files("libvirt").into_iter().find(|it| it.ends_with("uefi-variables.fd"));
+        let file = lab.files("libvirt").into_iter().find(is_the_machines);
         String::from_utf8_lossy(&fs::read(file.unwrap()).unwrap())
             .contains(&format!("{name}-value"))
     };
