@@ -1,6 +1,6 @@
 //! The arguments of `plumbline pool`.
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use plumbline_contracts::{OperationId, RangeName};
 use plumbline_runtime::CheckpointName;
 
@@ -103,4 +103,20 @@ pub(crate) enum PoolCommand {
         #[arg(long, short)]
         yes: bool,
     },
+    /// Get a Compose project's images, and print as JSON what `PUT /pools/POOL` takes, secrets included
+    Resolve(Resolve),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Resolve {
+    /// The pool, which names the project
+    pub(crate) pool: RangeName,
+    #[command(flatten)]
+    pub(crate) source: Source,
+    /// Take the `image` of a service that has a `build` too, and build nothing
+    #[arg(long)]
+    pub(crate) no_build: bool,
+    /// Only check the project, and print its services and warnings
+    #[arg(long)]
+    pub(crate) dry_run: bool,
 }

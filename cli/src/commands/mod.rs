@@ -17,6 +17,7 @@ mod pictures;
 mod pool;
 mod private;
 mod prune;
+mod resolve;
 mod serve;
 mod start;
 mod token;

@@ -35,6 +35,7 @@ pub(super) async fn run(settings: &Settings, command: PoolCommand) -> Result<u8>
             show_pool(settings, &create(settings, &pool, &source, options).await?)
         }
         PoolCommand::List => show_pools(settings, &service().await?.pools().await?),
+        PoolCommand::Resolve(options) => super::resolve::resolve(settings, options).await,
         PoolCommand::Status { pool } => show_pool(settings, &service().await?.pool(&pool).await?),
         PoolCommand::Lease { pool, seconds, wait_seconds } => {
             let service = service().await?;

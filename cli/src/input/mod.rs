@@ -16,7 +16,7 @@ pub(crate) use self::description::Description;
 use self::plans::is_plan;
 pub(crate) use self::plans::{Plans, plans};
 use crate::args::Source;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, TOKEN};
 use crate::{show, terminal};
 
 /// A plan takes about 45 KB for each node when it is indented.
@@ -124,6 +124,8 @@ impl<'a> Text<'a> {
     fn project(&self, name: Option<&RangeName>, variables: Variables) -> Result<compose::Project> {
         let text = |it: std::ffi::OsString| it.to_string_lossy().into_owned();
         let own = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
+        // Somebody else's file must not hand the server's token to its services.
+        let own = own.filter(|(name, _)| name != TOKEN);
         let mut reader = compose::Reader::new()
             .environment(own.chain(variables).collect())
             .env_files(self.source.reading.env_files.clone())

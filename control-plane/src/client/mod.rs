@@ -10,3 +10,4 @@ mod reads;
 mod upload;
 
 pub use http::Client;
+pub use upload::files_of;

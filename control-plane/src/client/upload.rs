@@ -10,6 +10,13 @@ use plumbline_service::{Error, ErrorKind, Result};
 
 const PROJECT: &str = "compose.yaml";
 
+/// The files that a request about `file` carries, after the name of the scenario among them.
+pub fn files_of(file: &ScenarioFile) -> Result<(String, Files)> {
+    let mut files = Files::new();
+    let name = scenario(file, &mut files)?;
+    Ok((name, files))
+}
+
 /// Adds the scenario, its imports and its sources, and returns the scenario's name among them.
 pub(super) fn scenario(scenario: &ScenarioFile, files: &mut Files) -> Result<String> {
     let roots = SourceRoots::of(&scenario.resources, Some(&folder_of(&scenario.path)));

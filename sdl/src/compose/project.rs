@@ -43,6 +43,13 @@ impl Project {
         running.map(|it| (it.key.to_string(), self.recipe(&it.key, &it.node))).collect()
     }
 
+    /// The service with `x-default: true`, in which Inspect's model acts. Of several, it is the last by name.
+    pub fn default_service(&self) -> Option<&str> {
+        let services = self.model.entries_of("services").iter();
+        let marked = services.filter(|it| it.node.is_on("x-default"));
+        marked.map(|service| &*service.key).max()
+    }
+
     /// Has a service run the image that the image store calls `store_name`.
     pub fn use_image(&mut self, service: &str, store_name: impl Into<String>) {
         self.chosen_images.insert(service.into(), store_name.into());
