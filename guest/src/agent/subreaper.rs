@@ -165,11 +165,13 @@ fn folder(Order { command, user, folder, .. }: &Order) -> Result<PathBuf> {
 
 /// Runs in the command's process, before its program is loaded.
 fn assume(
-    Order { user, groups, limits, confinement, .. }: &Order,
+    Order { user, groups, folder: working_folder, limits, confinement, .. }: &Order,
     folder: &Path,
 ) -> io::Result<()> {
     memory::go_before_the_agent();
     unistd::setsid()?;
+    // As under Docker, every user starts in the image's working folder, even if it is closed to them.
+    let has_entered = working_folder.as_deref() == Some(folder) && unistd::chdir(folder).is_ok();
     // A limit that kept the workload from starting must not keep out whoever looks into that.
     limits.iter().for_each(|limit| _ = sys::set_limit(limit));
     confinement.impose()?;
@@ -181,7 +183,9 @@ fn assume(
     // The saved id stays root's until exec overwrites it, so the user cannot trace this copy of our memory.
     let uid = Uid::from_raw(user.uid);
     unistd::setresuid(uid, uid, Uid::from_raw(0))?;
-    unistd::chdir(folder)?;
+    if !has_entered {
+        unistd::chdir(folder)?;
+    }
     Ok(SigSet::empty().thread_set_mask()?)
 }
 
