@@ -7,6 +7,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use plumbline_contracts::Digest;
 
 use crate::repo::{self, Repo};
 use crate::shell::{Run, as_root};
@@ -104,19 +105,48 @@ pub(crate) fn interop(repo: &Repo) -> Result<()> {
     lane.args(["-B", "interop/run.py", "--plumbline"]).arg(binary).current_dir(&repo.root).run()
 }
 
-/// Lints the sandbox provider, and runs Inspect's checks and the example task on real guests.
-pub(crate) fn inspect(repo: &Repo) -> Result<()> {
+/// The interpreter of an environment with Inspect and the sandbox provider.
+pub(crate) fn with_the_provider(repo: &Repo) -> Result<PathBuf> {
     let python = environment(repo, "inspect", INSPECT)?;
+    let install = "pip install --quiet --disable-pip-version-check --no-index --no-build-isolation --editable .";
+    module(&python, &repo.root.join(PROVIDER), install).run()?;
+    Ok(python)
+}
+
+/// Lints the sandbox provider, and runs its tests on a stand-in host.
+pub(crate) fn inspect(repo: &Repo) -> Result<()> {
+    let python = with_the_provider(repo)?;
     let folder = repo.root.join(PROVIDER);
     let module = |words| module(&python, &folder, words);
-    module("pip install --quiet --disable-pip-version-check --no-index --no-build-isolation --editable .").run()?;
     module("ruff format --no-cache --check").run()?;
     module("ruff check --no-cache").run()?;
-    module("mypy --strict src --cache-dir").arg(repo.scratch()?.join("mypy-inspect")).run()?;
-    let binary = format!("PLUMBLINE_BINARY={}", repo.build_all()?.display());
+    let mut mypy = module("mypy --strict --cache-dir");
+    mypy.arg(repo.scratch()?.join("mypy-inspect"));
+    mypy.args(["src", "example/best_of_four/task.py", "../../xtask/python/inspect_sample.py"])
+        .run()?;
     let mut tests = as_root("env");
-    tests.arg(binary).arg(python).args("-B -m pytest -p no:cacheprovider --durations 5".split(' '));
+    tests.arg(format!("PLUMBLINE_BINARY={}", repo.build_all()?.display()));
+    tests.arg(format!("PLUMBLINE_DEBIAN={}", debian(repo)?.display()));
+    tests.arg(repo.root.join("host/stand-in.sh")).arg(python);
+    tests.args("-B -m pytest -p no:cacheprovider --durations 10".split(' '));
     tests.current_dir(folder).run()
+}
+
+/// The root file system that the `containers` lane keeps under the same name. Whichever is first builds it.
+fn debian(repo: &Repo) -> Result<PathBuf> {
+    let recipes = repo.root.join("cli/tests/it/containers");
+    let script = recipes.join("debian.sh");
+    let recipe = Digest::of(repo::read(&script)? + &repo::read(&recipes.join("services.sh"))?);
+    let folder = repo.target.join("tmp");
+    let built = folder.join(format!("{}.tar", recipe.hex()));
+    if !built.exists() {
+        fs::create_dir_all(&folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+        let draft = built.with_extension("draft.tar");
+        as_root(script).arg(&draft).run()?;
+        as_root("mv").arg(draft).arg(&built).run()?;
+    }
+    Ok(built)
 }
 
 #[cfg(test)]

@@ -36,7 +36,7 @@ enum Lane {
     Vendors,
     /// The tests that run real containers
     Containers,
-    /// The Inspect sandbox provider, on a real guest
+    /// The Inspect sandbox provider, on real guests and containers
     Inspect,
     /// The pages in a browser, and attestations against another implementation
     Proof,
@@ -95,7 +95,12 @@ const STEPS: &[Step] = {
             &[Build, Checks, Guests, Images, Containers],
             |repo| tests(repo, "containers"),
         ),
-        step("inspect", Lane::Inspect, &[Build, Guests, Python, Containers], python::inspect),
+        step(
+            "inspect",
+            Lane::Inspect,
+            &[Build, Guests, Python, Containers, Images, History],
+            python::inspect,
+        ),
         step("proof", Lane::Proof, &[Build, Guests, Python, Containers, Proof], proof::lane),
         step("fleet", Lane::Fleet, &[Build, Checks, Guests, Fleet], fleet::lane),
         step("old-programs", Release, &[Build, History], release::programs),

@@ -1,6 +1,8 @@
 """Small scenarios and evaluations for the tests, with Inspect's mock model."""
 
 import json
+import subprocess
+import sys
 import time
 
 from inspect_ai import Task, eval
@@ -23,6 +25,28 @@ def scenario(folder, settings=None, **sections):
     return PlumblineConfig(scenario=str(file), **{"size": 1} | (settings or {}))
 
 
+def compose(folder, name="compose.yaml", **service):
+    """A Compose file whose one service, `default`, runs the small image."""
+    default = {"image": "app", "command": "sleep 3600", "network_mode": "none", "mem_limit": "128m"}
+    (folder / name).write_text(json.dumps({"services": {"default": default | service}}))
+    return str(folder / name)
+
+
+def inspect(folder, words, **options):
+    """Starts Inspect's command line."""
+    command = [sys.executable, "-B", "-m", "inspect_ai", *words.split()]
+    if words.startswith("eval"):
+        command += ["--display", "plain", "--log-dir", str(folder / "logs")]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, cwd=folder, **streams, **options)
+
+
+def output_of(process):
+    said, _ = process.communicate(timeout=900)
+    assert process.returncode == 0, said
+    return said
+
+
 def answering(act):
     """A solver whose answer is what `act` returns."""
 
@@ -39,8 +63,10 @@ def answering(act):
 
 def evaluate(folder, config, solver, *, scorer=None, samples=1, outputs=(), **options):
     """The log of a run in which the right answer is `right`."""
+    if isinstance(samples, int):
+        samples = [Sample(input="Go.", target="right") for _ in range(samples)]
     task = Task(
-        dataset=[Sample(input="Go.", target="right") for _ in range(samples)],
+        dataset=samples,
         solver=solver,
         scorer=scorer or includes(),
         sandbox=SandboxEnvironmentSpec("plumbline", config),

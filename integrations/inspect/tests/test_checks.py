@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import AsyncIterator
-from contextlib import aclosing
 from pathlib import Path
 
 import anyio
@@ -12,10 +11,10 @@ from inspect_ai.util._sandbox import self_check
 from inspect_ai.util._sandbox.self_check import *  # noqa: F403
 
 from plumbline_inspect import PlumblineConfig, PlumblineSandbox, RangeLostError, ServerError
-from plumbline_inspect.server import Server
+from plumbline_inspect.run import current_run
 
 SCENARIO = Path(__file__).with_name("checks.sdl.yaml")
-CONFIG = PlumblineConfig(scenario=str(SCENARIO), user="agent", size=1)
+CONFIG = PlumblineConfig(scenario=str(SCENARIO), user="agent", size=1, pool="checks")
 
 
 @pytest.fixture(scope="module")
@@ -66,8 +65,8 @@ async def test_a_program_may_answer_while_it_reads(sandbox_env: SandboxEnvironme
 
 
 async def metric(pattern: str) -> int:
-    async with aclosing(Server()) as server:
-        text = (await server._http.get("/metrics")).raise_for_status().text
+    server = (await current_run()).server
+    text = (await server._http.get("/metrics")).raise_for_status().text
     return sum(map(int, re.findall(rf"^plumbline_{pattern} (\d+)$", text, re.MULTILINE)))
 
 
@@ -115,6 +114,6 @@ async def test_a_bad_scenario_is_shown_at_its_line(guests: object, tmp_path: Pat
 # This one gives the lease up, so it comes last.
 async def test_an_ended_lease_reaches_nothing(sandbox_env: SandboxEnvironment) -> None:
     assert isinstance(sandbox_env, PlumblineSandbox)
-    await sandbox_env._hold.server.delete(sandbox_env._hold.lease.path)
+    await sandbox_env._hold.server.delete(sandbox_env._lease.path)
     with pytest.raises(RangeLostError, match="no such lease"):
         await sandbox_env.exec(["true"])

@@ -1,11 +1,6 @@
 """What a sample finds in its machine: the image's user and folder, and the scenario's sources."""
 
-import hashlib
-import io
-import json
 import shlex
-import tarfile
-from pathlib import Path
 
 import pytest
 from inspect_ai.util import sandbox
@@ -15,50 +10,7 @@ from plumbline_inspect.upload import source_files
 from runs import MACHINE, answering, answers, evaluate, scenario, shell
 
 
-def archive(*members):
-    """A tar file of members that are each a name, the bytes, and further attributes."""
-    out = io.BytesIO()
-    with tarfile.open(fileobj=out, mode="w") as tar:
-        for name, data, attributes in members:
-            info = tarfile.TarInfo(name)
-            for key, value in ({"size": len(data), "mode": 0o755} | attributes).items():
-                setattr(info, key, value)
-            tar.addfile(info, io.BytesIO(data))
-    return out.getvalue()
-
-
-def image(busybox):
-    """Busybox as `docker save` would write it, with `USER app` and `WORKDIR /work`."""
-    folder, link = {"type": tarfile.DIRTYPE}, {"type": tarfile.SYMTYPE, "linkname": "busybox"}
-    users = b"root:x:0:0::/root:/bin/sh\napp:x:1000:1000::/:/bin/sh\nother:x:1001:1001::/:/bin/sh\n"
-    layer = archive(
-        *[(name, b"", folder) for name in ("bin", "etc", "root")],
-        ("work", b"", folder | {"uid": 1000, "mode": 0o700}),
-        ("bin/busybox", busybox, {}),
-        *[(f"bin/{name}", b"", link) for name in ("sh", "cat", "mkdir", "id", "stat", "sleep")],
-        ("etc/passwd", users, {}),
-        ("etc/group", b"root:x:0:\napp:x:1000:\nother:x:1001:\n", {}),
-        ("etc/secret", b"root's", {"mode": 0o600}),
-    )
-    config = {
-        "architecture": "amd64",
-        "os": "linux",
-        "config": {"User": "app", "WorkingDir": "/work", "Env": ["PATH=/bin"]},
-        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
-    }
-    manifest = [{"Config": "config.json", "RepoTags": ["app:latest"], "Layers": ["layer.tar"]}]
-    return archive(
-        ("layer.tar", layer, {}),
-        ("config.json", json.dumps(config).encode(), {}),
-        ("manifest.json", json.dumps(manifest).encode(), {}),
-    )
-
-
 def test_the_model_is_the_image_s_user_in_its_folder(containers, tmp_path):
-    busybox = Path(containers.settings.get("PLUMBLINE_BUSYBOX", "/bin/busybox"))
-    (tmp_path / "app.tar").write_bytes(image(busybox.read_bytes()))
-    containers.run(f"image add app {tmp_path / 'app.tar'}")
-
     async def act():
         await sandbox().write_file("sub/note", "hello")
         assert await shell("stat -c %U /work/sub/note") == "app\n"

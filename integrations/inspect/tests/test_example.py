@@ -36,4 +36,4 @@ def test_each_sample_finds_the_range_clean(guests: Host, tmp_path: Path) -> None
     assert log.status == "success", log.error
     assert [sample.output.completion for sample in log.samples or []] == ["flag{plumb-true}\n"] * 3
     assert log.results and log.results.scores[0].metrics["accuracy"].value == 1
-    assert (guests.run("pool list"), guests.run("list")) == ([], [])
+    assert guests.is_empty()

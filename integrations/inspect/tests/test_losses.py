@@ -16,6 +16,7 @@ from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import tool
 from inspect_ai.util import sandbox
 
+from plumbline_inspect import recipe, server
 from runs import MODEL, answering, answers, evaluate, scenario, shell
 
 
@@ -151,6 +152,19 @@ def test_a_server_that_hangs_fails_the_sample(containers, tmp_path):
         containers.server.send_signal(signal.SIGCONT)
 
 
+def test_a_server_that_hangs_before_the_lease_fails_the_sample(containers, tmp_path, monkeypatch):
+    async def hang(*_):
+        containers.server.send_signal(signal.SIGSTOP)
+
+    monkeypatch.setattr(server, "SILENCE_SECONDS", 2)
+    monkeypatch.setattr(recipe, "check", hang)
+    try:
+        log = evaluate(tmp_path, scenario(tmp_path), answering(lambda: shell("true")))
+    finally:
+        containers.server.send_signal(signal.SIGCONT)
+    assert "did not answer within 2 s" in log.samples[0].error.message
+
+
 def test_a_revoked_token_fails_the_sample(containers, config, tmp_path, monkeypatch):
     def revoke():
         containers.run("token revoke brief")
@@ -206,7 +220,7 @@ def test_a_machine_that_is_dead_from_the_start_fails_the_sample(containers, conf
     while containers.run("pool status shared")["copies"][0]["state"] != "ready":
         time.sleep(0.1)
     # The copy has just been verified, and the pool looks again only in a minute.
-    engine = json.loads(Path(containers.folder, "state/oci/daemon.json").read_text())
+    engine = json.loads(Path(containers.state, "oci/daemon.json").read_text())
     os.kill(engine["record"]["pid"], signal.SIGKILL)
     time.sleep(1)
 

@@ -1,49 +1,134 @@
-"""A pool's life around a run: made or grown before it, kept in use, and destroyed afterwards."""
+"""One pool on the server, as a run uses it."""
 
+import itertools
+import logging
 import re
-import secrets
-from pathlib import Path
+import time
 from typing import Any
 
 import anyio
 
-from .config import TEMPORARY, PlumblineConfig
+from .hold import Hold
+from .recipe import TEMPORARY, Recipe
 from .renewal import Renewal
-from .server import Server, ServerError
-from .upload import scenario_files, source_files
+from .server import SILENCE_SECONDS, Lease, Server, ServerError
 
+logger = logging.getLogger(__name__)
+
+IDLE_SECONDS = 60.0
+"""After this long with no sample, a temporary pool gets no more heartbeats, and so it goes."""
 _HEARTBEAT_SECONDS = 30
-_ATTEMPTS = 3
-_heartbeats: dict[str, Renewal] = {}
+# How long one request waits for a range. It is made again.
+_WAIT_SECONDS = 30
+_WARN_EVERY = 4
 
 
-async def prepare(server: Server, config: PlumblineConfig) -> None:
-    """Has the pool exist with at least the size that is asked for, and be in use until `leave`."""
-    name = config.pool_name()
-    path, request = f"/pools/{name}", await _request(server, config)
-    await _check_default(server, config, request)
-    seconds = min(config.lease_seconds, _HEARTBEAT_SECONDS)
-    for attempt in range(1, _ATTEMPTS + 1):
-        is_large_enough = await _size(server, name) >= config.size
-        size = {} if is_large_enough else {"size": config.size}
-        try:
-            await server.call("PUT", path, request | size)
-            pool = await server.call("POST", f"{path}/heartbeat", {"seconds": seconds})
-            if pool["size"] >= config.size:
+class Pool:
+    """Its `size` is what the run counts it for. `sync` makes the server agree."""
+
+    def __init__(
+        self, server: Server, name: str, recipe: Recipe, is_temporary: bool, lease_seconds: int
+    ) -> None:
+        self.name, self.recipe, self.is_temporary = name, recipe, is_temporary
+        self.size = 0
+        self.takers = 0
+        """How many samples have a place in it, and no lease yet."""
+        self.holds: list[Hold] = []
+        self.used_at = time.monotonic()
+        self._server, self._path = server, f"/pools/{name}"
+        self._heartbeat_seconds = min(lease_seconds, _HEARTBEAT_SECONDS)
+        self._heartbeat: Renewal | None = None
+        self._synced: int | None = None
+        self._syncing = anyio.Lock()
+        # Samples wait here, since each one at the server takes a place that a command needs.
+        self._turn = anyio.Lock()
+
+    @property
+    def users(self) -> int:
+        return self.takers + len(self.holds)
+
+    @property
+    def kept(self) -> int:
+        """How many of its users are samples that ended with `--no-sandbox-cleanup`."""
+        return sum(hold.has_outlived_its_sample for hold in self.holds)
+
+    async def sync(self) -> None:
+        """Makes, resizes or destroys it. A copy that is one too many is gone afterwards."""
+        async with self._syncing:
+            size, earlier = self.size, self._synced
+            if size == earlier:
+                return
+            self._synced = None
+            if size == 0:
+                self.leave()
+                await self._server.delete(f"{self._path}?force=true")
+            else:
+                await self._put(size)
+            self._synced = size
+
+    async def lease(self, seconds: int) -> Lease:
+        """Waits for one of its ranges, for as long as it can hope to have one."""
+        async with self._turn:
+            await self.sync()
+            try:
+                return await self._lease(seconds)
+            except ServerError as error:
+                if error.status not in (404, 409) or await _is_open(self._server, self.name):
+                    raise
+            # It was idle for too long, or somebody has destroyed it.
+            self._synced = None
+            await self.sync()
+            return await self._lease(seconds)
+
+    async def keep(self) -> None:
+        """Has it stay after the run, with no copy but the leased ones."""
+        self.size = len(self.holds)
+        await self.sync()
+        await self._server.call("POST", f"{self._path}/keep")
+
+    def leave(self) -> None:
+        """Ends this run's heartbeat."""
+        if self._heartbeat:
+            self._heartbeat.stop()
+
+    async def _put(self, size: int) -> None:
+        seconds = self._heartbeat_seconds
+        request = self.recipe.request | {"heartbeat_seconds": seconds}
+        if self.is_temporary:
+            request |= {"size": size, "temporary": True}
+        await _is_open(self._server, self.name)
+        view = await self._server.call("PUT", self._path, request)
+        self.leave()
+        path = f"{self._path}/heartbeat"
+        self._heartbeat = Renewal(self._server.address, path, seconds, self._is_wanted)
+        if not self.is_temporary:
+            await self._server.call("POST", f"{self._path}/growth", {"size": size})
+            return
+        # A fault may be that of another copy's build, so it gets some time to pass.
+        deadline = time.monotonic() + SILENCE_SECONDS
+        while sum(not copy["parent"] for copy in view["copies"]) > size:
+            if view["fault"] and time.monotonic() > deadline:
+                raise ServerError(f"the pool `{self.name}` cannot shrink: {view['fault']}")
+            await anyio.sleep(0.1)
+            view = await self._server.call("GET", self._path)
+
+    def _is_wanted(self) -> bool:
+        is_idle = self.users == 0 and time.monotonic() - self.used_at > IDLE_SECONDS
+        return not (is_idle and self.is_temporary)
+
+    async def _lease(self, seconds: int) -> Lease:
+        body = {"seconds": seconds, "wait_seconds": _WAIT_SECONDS}
+        for attempt in itertools.count(1):
+            try:
+                granted = await self._server.call("POST", f"{self._path}/leases", body)
                 break
-        except ServerError as error:
-            # Until its first heartbeat, a clean-up takes the pool for a dead run's.
-            was_removed = error.status in (404, 409) and not await _size(server, name)
-            if not was_removed or attempt == _ATTEMPTS:
-                raise
-    leave(name)
-    _heartbeats[name] = Renewal(f"{path}/heartbeat", seconds)
-
-
-def leave(name: str) -> None:
-    """Ends this run's heartbeat."""
-    if heartbeat := _heartbeats.pop(name, None):
-        heartbeat.stop()
+            except ServerError as error:
+                if error.status not in (429, 503):
+                    raise
+                if attempt % _WARN_EVERY == 0:
+                    logger.warning("still waiting for a range of `%s`: %s", self.name, error)
+            await anyio.sleep(1)
+        return Lease(self.name, granted["lease"], granted["range"])
 
 
 async def clean_up(server: Server, only: str | None) -> None:
@@ -70,32 +155,6 @@ async def _destroy_unless_in_use(server: Server, name: str) -> bool:
     return True
 
 
-async def _request(server: Server, config: PlumblineConfig) -> dict[str, Any]:
-    scenario = Path(config.scenario)
-    files = scenario_files(scenario, config.imports)
-    request = {
-        "scenario": scenario.name,
-        "variables": dict(config.variables),
-        "reset_variables": True,
-        "files": files,
-    }
-    used = await server.call("POST", f"/pools/{config.pool_name()}/sources", request)
-    return request | {"files": files | source_files(scenario, used)}
-
-
-async def _check_default(server: Server, config: PlumblineConfig, request: dict[str, Any]) -> None:
-    """Learns the machines' names from a plan for a range that does not exist. It builds nothing."""
-    path = f"/ranges/{config.pool_name()}-{secrets.token_hex(4)}/plans"
-    try:
-        planned = await server.call("POST", path, request | {"authorize": False})
-    except ServerError as error:
-        # A token for this pool alone cannot plan. Each sample checks again.
-        if error.status != 403:
-            raise
-    else:
-        config.default_among(list(planned["view"]["impacts"]))
-
-
 async def _view(server: Server, name: str) -> Any:
     try:
         return await server.call("GET", f"/pools/{name}")
@@ -105,12 +164,12 @@ async def _view(server: Server, name: str) -> Any:
         return None
 
 
-async def _size(server: Server, name: str) -> int:
-    """It is 0 if there is no such pool. One that is being removed is waited for."""
+async def _is_open(server: Server, name: str) -> bool:
+    """Whether there is such a pool. If it is being removed, that is waited for."""
     while pool := await _view(server, name):
         if pool["size"]:
-            return int(pool["size"])
+            return True
         if pool["fault"]:
             raise ServerError(f"the pool `{name}` cannot be removed: {pool['fault']}")
-        await anyio.sleep(0.5)
-    return 0
+        await anyio.sleep(0.2)
+    return False

@@ -1,33 +1,23 @@
 """The few calls to a plumbline server that the sandbox needs."""
 
 import base64
-import itertools
 import json
-import logging
 import os
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
 import httpx
-from anyio.lowlevel import RunVar
 
-logger = logging.getLogger(__name__)
-
-# How long a command waits for a place, and one request for a range. The latter is made again.
+SILENCE_SECONDS = 60
+"""A server that answers nothing for this long is lost."""
+# How long a command waits for a place.
 _WAIT_SECONDS = 30
-_WARN_EVERY = 4
-_STILL_WAITING = (
-    "still waiting for a range of the pool `%s` (%s). Each is in use, or is being built or reset. "
-    "With `--no-sandbox-cleanup` no sample gives its range back, so `size` must be at least the "
-    "number of samples"
-)
 # The code of a failure in a machine, as against one of the server, the lease or the token.
 _BACKEND_FAILED = "cli.backend"
-_TURNS: RunVar[dict[str, anyio.Lock]] = RunVar("turns")
 
 
 class ServerError(RuntimeError):
@@ -61,34 +51,52 @@ class Lease:
     pool: str
     id: str
     range: str
+    parent: "Lease | None" = None
+    """That of the range which it was forked from. It ends when that one does."""
 
     @property
     def path(self) -> str:
         return f"/pools/{self.pool}/leases/{self.id}"
 
 
-def connection_settings() -> dict[str, Any]:
-    """Those of an HTTP client, from PLUMBLINE_SERVER, PLUMBLINE_TOKEN and PLUMBLINE_SERVER_CA."""
-    url = os.environ.get("PLUMBLINE_SERVER", "")
-    token = os.environ.get("PLUMBLINE_TOKEN", "").removeprefix("\ufeff").strip()
-    if not url or not token:
-        raise ServerError(
-            "set PLUMBLINE_SERVER to what `plumbline serve` printed, and PLUMBLINE_TOKEN to "
-            "what `plumbline token create NAME --role operator` printed"
-        )
-    is_secure = url.startswith("https:")
-    authority = os.environ.get("PLUMBLINE_SERVER_CA")
-    return {
-        "base_url": url,
-        "headers": {"authorization": f"Bearer {token}"},
-        # With no TLS there are no authorities to load, and a proxy would read the token.
-        "verify": ssl.create_default_context(cafile=authority) if is_secure else False,
-        "trust_env": is_secure,
-        # A program may be silent for as long as it likes.
-        "timeout": httpx.Timeout(None, connect=15),
-        # A connection that was kept may be one to a server that has restarted since.
-        "limits": httpx.Limits(max_connections=None, keepalive_expiry=1),
-    }
+@dataclass(frozen=True)
+class Address:
+    """Where a server is, and what lets us in."""
+
+    url: str
+    token: str = field(repr=False)
+    authority: str | None = None
+    fate: Callable[[], str | None] | None = None
+    """Only a private server has this, which says how it has ended, if it has."""
+
+    @classmethod
+    def from_environment(cls) -> "Address | None":
+        url = os.environ.get("PLUMBLINE_SERVER", "")
+        token = os.environ.get("PLUMBLINE_TOKEN", "").removeprefix("\ufeff").strip()
+        if url and not token:
+            raise ServerError(
+                "PLUMBLINE_SERVER is set, so set PLUMBLINE_TOKEN to what "
+                "`plumbline token create NAME --role operator` printed there"
+            )
+        return cls(url, token, os.environ.get("PLUMBLINE_SERVER_CA")) if url else None
+
+    def client_settings(self) -> dict[str, Any]:
+        is_secure = self.url.startswith("https:")
+        return {
+            "base_url": self.url,
+            "headers": {"authorization": f"Bearer {self.token}"},
+            # With no TLS there are no authorities to load, and a proxy would read the token.
+            "verify": ssl.create_default_context(cafile=self.authority) if is_secure else False,
+            "trust_env": is_secure,
+            # A program may be silent for as long as it likes.
+            "timeout": httpx.Timeout(None, connect=15),
+            # A connection that was kept may be one to a server that has restarted since.
+            "limits": httpx.Limits(max_connections=None, keepalive_expiry=1),
+        }
+
+    def unreachable(self, error: Exception) -> ServerError:
+        fate = self.fate() if self.fate else None
+        return ServerError(fate or f"cannot talk to {self.url}: {error!r}")
 
 
 def require_success(response: httpx.Response) -> None:
@@ -99,12 +107,11 @@ def require_success(response: httpx.Response) -> None:
 
 
 class Server:
-    """The server that the environment names."""
+    """A connection to it. No call but `exec` waits for ever on one that hangs."""
 
-    def __init__(self) -> None:
-        settings = connection_settings()
-        self.url: str = settings["base_url"]
-        self._http = httpx.AsyncClient(**settings)
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self._http = httpx.AsyncClient(**address.client_settings())
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -118,12 +125,40 @@ class Server:
                     require_success(response)
                 yield response
         except httpx.TransportError as error:
-            raise ServerError(f"cannot talk to {self.url}: {error!r}") from error
+            if self.address.fate:
+                # A process's sockets close a moment before its status is known.
+                await anyio.sleep(0.2)
+            raise self.address.unreachable(error) from error
+
+    @asynccontextmanager
+    async def watched(self) -> AsyncIterator[None]:
+        """Fails the block if the server stops answering. Its work may take any time."""
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(self._watch)
+                yield
+                group.cancel_scope.cancel()
+            return
+        except BaseExceptionGroup as failures:
+            failure = failures.exceptions[0]
+        raise failure
+
+    async def _watch(self) -> None:
+        while True:
+            await anyio.sleep(SILENCE_SECONDS / 6)
+            try:
+                await self._http.get("/health/live", timeout=SILENCE_SECONDS)
+            except httpx.ReadTimeout:
+                url = self.address.url
+                raise ServerError(f"{url} did not answer within {SILENCE_SECONDS} s") from None
+            except httpx.TransportError as error:
+                raise self.address.unreachable(error) from error
 
     async def call(self, method: str, path: str, body: object = None) -> Any:
         """The answer as JSON, or None if it has no body."""
-        async with self._stream(method, path, json=body) as response:
-            return json.loads(await response.aread() or b"null")
+        async with self.watched(), self._stream(method, path, json=body) as response:
+            answer = await response.aread()
+        return json.loads(answer or b"null")
 
     async def delete(self, path: str) -> None:
         """What is gone already counts as deleted."""
@@ -132,22 +167,6 @@ class Server:
         except ServerError as error:
             if error.status != httpx.codes.NOT_FOUND:
                 raise
-
-    async def lease(self, pool: str, seconds: int) -> Lease:
-        """Waits for one of the pool's ranges, for as long as the pool can hope to have one."""
-        leases, body = f"/pools/{pool}/leases", {"seconds": seconds, "wait_seconds": _WAIT_SECONDS}
-        async with _turn(pool):
-            for attempt in itertools.count(1):
-                try:
-                    granted = await self.call("POST", leases, body)
-                    break
-                except ServerError as error:
-                    if error.status not in (429, 503):
-                        raise
-                    if attempt % _WARN_EVERY == 0:
-                        logger.warning(_STILL_WAITING, pool, error)
-                await anyio.sleep(1)
-        return Lease(pool, granted["lease"], granted["range"])
 
     async def exec(self, machine: str, request: object, stdin: bytes, limit: int) -> Ran:
         """Runs a program in the machine at this path. Leaving early ends all that it started."""
@@ -187,13 +206,6 @@ class Server:
         if ran.status is None:
             raise ServerError("the server's answer ended before the program did")
         return ran
-
-
-def _turn(pool: str) -> anyio.Lock:
-    """Samples wait here, since each one at the server takes a place that a command needs."""
-    turns = _TURNS.get({})
-    _TURNS.set(turns)
-    return turns.setdefault(pool, anyio.Lock())
 
 
 def _explain(response: httpx.Response) -> str:

@@ -1,0 +1,2 @@
+FROM app
+RUN printf built > /work/made

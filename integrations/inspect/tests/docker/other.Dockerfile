@@ -1,0 +1,2 @@
+FROM app
+RUN printf other > /work/made
