@@ -92,14 +92,18 @@ class PrivateServer:
     async def stop(self) -> None:
         """Waits until it has destroyed its temporary pools, and has ended."""
         was_running = self._process.poll() is None
+        assert self._process.stdin and self._process.stdout
+        self._process.stdin.close()
+        # A child that this process has forked may hold that pipe open.
         self._process.terminate()
         with anyio.CancelScope(shield=True):
             await self._wait(_STOP_SECONDS)
         if was_running and self._process.returncode != 0:
-            self._process.kill()
             problem = self.fate() or "the private server did not end, and was killed"
+            self._process.kill()
             logger.warning("%s\n`inspect sandbox cleanup plumbline` removes what is left", problem)
-        self._process.communicate()
+        self._process.wait()
+        self._process.stdout.close()
         self._log.close()
 
     async def _wait(self, seconds: float) -> None:
