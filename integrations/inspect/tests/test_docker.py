@@ -31,5 +31,5 @@ def test_tasks_for_docker_run_unedited(unserved, tmp_path):
     assert evidence["plan"].startswith("sha256:")
     assert evidence["machines"]["Desk"]["image"].startswith("sha256:")
     assert evidence["verification"]["verified"] > 0 and evidence["verification"]["before_entry"]
-    assert evidence["plan"] != stack.samples[1].store["plumbline"]["plan"]
+    assert evidence["inputs"] != stack.samples[1].store["plumbline"]["inputs"]
     assert unserved.is_empty()

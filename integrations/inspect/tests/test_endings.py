@@ -84,7 +84,8 @@ def test_a_killed_run_frees_its_named_pool(oci, tmp_path):
         assert retried(tmp_path) == (["True", "True"], "122")
 
 
-def test_kept_ranges_outlive_the_server_until_a_clean_up(unserved, tmp_path):
+def test_kept_ranges_outlive_the_server_until_a_clean_up(unserved, tmp_path, monkeypatch):
+    monkeypatch.setattr("plumbline_inspect.pool._HEARTBEAT_SECONDS", 4)
     solver = answering(lambda: shell("echo kept > note"))
     options = {"samples": 2, "max_sandboxes": 1, "sandbox_cleanup": False}
     assert answers(evaluate(tmp_path, compose(tmp_path), solver, **options)) == ["", ""]
