@@ -8,46 +8,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::context::Bench;
 use super::measure::timed;
-use super::podman;
+use super::shop::Shop;
 use super::target::Bound::{AtLeast, AtMost};
 use super::target::Target;
 use crate::repo;
 use crate::setup::{self, Need};
 use crate::shell::{Run, find_program, is_root};
-
-const FIXTURES: &str = "cli/tests/it/containers";
-
-/// Prints the nanoseconds that `up --wait` takes, with the images built and podman's service warm.
-///
-/// podman leaves health checks to systemd's timers. Loops with the file's own interval stand in for those.
-const UP: &str = r#"
-group=$1 base=$2 shop=$3
-ip link set lo up
-podman image exists debian-servers || podman import --quiet "$base" debian-servers >/dev/null
-echo services: >ours.yaml
-# podman 4.3 does not know that flag.
-sed 's/ --link / /' "$shop/Dockerfile" >Dockerfile
-for pair in web:web app:app migrate:db db:db; do
-    service=${pair%:*} image=localhost/shop-${pair#*:}
-    podman image exists "$image" ||
-        podman build --quiet --format docker --network none --file "$PWD/Dockerfile" \
-            --target "${pair#*:}" --tag "$image" "$shop" >/dev/null
-    echo "  $service: {image: $image, cgroup_parent: /$group}" >>ours.yaml
-done
-podman system service --time 0 unix:///run/podman.sock &
-export DOCKER_HOST=unix:///run/podman.sock
-until podman --url $DOCKER_HOST version >/dev/null 2>&1; do sleep 0.1; done
-for service in db app web; do
-    while sleep 1; do podman healthcheck run "shop-$service-1" || true; done >/dev/null 2>&1 &
-done
-compose() { docker-compose --file "$shop/compose.yaml" --file ours.yaml "$@"; }
-started=$(date +%s%N)
-compose up --wait --no-build >&2
-ended=$(date +%s%N)
-test "$(compose exec -T web curl -fs localhost:8080/items)" = lamp
-compose down --volumes --timeout 0 >&2
-echo $((ended - started))
-"#;
 
 const ALONE: &str =
     "services:\n  box: {image: debian-servers, command: sleep infinity, mem_limit: 512m}\n";
@@ -58,15 +24,12 @@ const CLOUD: &str = "name: alone\nnodes:\n  lan: {type: switch}\n  \
 pub(super) fn measure(bench: &Bench<'_>) -> Result<[Target; 3]> {
     ensure!(is_root(), "containers and guests need root; run this part with sudo");
     setup::ensure(&[Need::Containers, Need::Compose, Need::Guests, Need::Images, Need::Bench])?;
-    let folder = bench.folder.join("compose");
-    podman::prepare(&folder)?;
-    let base = folder.join("debian-servers.tar");
-    Command::new(bench.repo.root.join(FIXTURES).join("debian.sh")).arg(&base).read()?;
+    let shop = Shop::prepare(bench, "compose")?;
 
     let (files, [ours_read, their_read]) = reading(bench)?;
-    let [ours_up, their_up] = stack(bench, &folder, &base)?;
-    let [first, later, cloud] = machines(bench, &folder, &base)?;
-    let mib = base.metadata()?.len() >> 20;
+    let [ours_up, their_up] = stack(bench, &shop)?;
+    let [first, later, cloud] = machines(bench, &shop.folder, &shop.base)?;
+    let mib = shop.base.metadata()?.len() >> 20;
     println!("\n| Work | Median s |\n|---|--:|");
     for (work, seconds) in [
         (format!("`plumbline validate` on each of {files} files"), ours_read),
@@ -126,14 +89,13 @@ fn compose_files(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn stack(bench: &Bench<'_>, folder: &Path, base: &Path) -> Result<[f64; 2]> {
-    let shop = bench.repo.root.join(FIXTURES).join("shop");
-    let state = folder.join("containers");
-    bench.command(&state, "image add debian-servers").arg(base).read()?;
+fn stack(bench: &Bench<'_>, shop: &Shop) -> Result<[f64; 2]> {
+    let apply = || bench.command(&shop.state, "--backend oci apply").arg(&shop.file).read();
     bench.repeat("The shop", || {
-        let ours = timed(|| bench.command(&state, "--backend oci apply").arg(&shop).read());
-        bench.command(&state, "destroy shop --yes").read()?;
-        Ok([ours?, podman::time(folder, UP, &[base.as_os_str(), shop.as_os_str()])?])
+        let ours = timed(apply);
+        bench.command(&shop.state, "destroy shop --yes").read()?;
+        let [up, _] = shop.up_and_down()?;
+        Ok([ours?, up])
     })
 }
 

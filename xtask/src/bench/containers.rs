@@ -78,5 +78,5 @@ fn applied(bench: &Bench<'_>, folder: &Path, parallel: usize) -> Result<f64> {
 
 fn bare(folder: &Path, parallel: usize, network: &str) -> Result<f64> {
     let arguments = [&CONTAINERS.to_string(), &parallel.to_string(), network];
-    podman::time(folder, BARE, &arguments.map(OsStr::new))
+    podman::time(folder, BARE, &arguments.map(OsStr::new)).map(|[seconds]| seconds)
 }

@@ -2,6 +2,8 @@
 
 use std::ffi::OsString;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -43,6 +45,21 @@ pub(super) fn medians<const N: usize>(rounds: &[[f64; N]]) -> [f64; N] {
 pub(super) fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
     let started = Instant::now();
     work().map(|_done| started.elapsed().as_secs_f64())
+}
+
+/// Does `work` for each index below `count`, on this many threads.
+pub(super) fn in_parallel<T: Send>(
+    count: usize,
+    threads: usize,
+    work: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<Vec<T>>> {
+    let next = AtomicUsize::new(0);
+    let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < count);
+    let worker = || std::iter::from_fn(take).map(&work).collect::<Result<Vec<T>>>();
+    thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(worker)).collect();
+        workers.into_iter().map(|it| it.join().ok().context("a worker panicked")?).collect()
+    })
 }
 
 /// Runs `command` under a new xtask process, because the kernel keeps one peak for all of a process's children.

@@ -7,13 +7,18 @@ mod context;
 mod copy;
 mod episodes;
 mod fleet;
+mod fork;
 pub(crate) mod measure;
 mod planes;
 mod podman;
 mod pool;
+mod sample;
 mod scenario;
 mod server;
+mod shop;
+mod site;
 mod target;
+mod virsh;
 
 use std::path::PathBuf;
 
@@ -51,8 +56,12 @@ enum Part {
     Compose,
     /// 2 GB into a container and out again, through a server
     Copy,
-    /// Boots and resets, beside bare QEMU and virsh
+    /// Boots beside bare QEMU, and what resets cost over time
     Episodes,
+    /// Resets beside virsh, and forks
+    Fork,
+    /// An Inspect sample's set-up and tear-down, beside Docker Compose
+    Inspect,
     /// Leases, and commands through the server
     Pool,
     /// A thousand simulated ranges over twenty workers, in a debug build of its own
@@ -75,6 +84,8 @@ pub(crate) fn run(repo: &Repo, options: &Options) -> Result<()> {
             Part::Compose => all.extend(compose::measure(&bench)?),
             Part::Copy => all.extend(copy::measure(&bench)?),
             Part::Episodes => all.extend(episodes::measure(&bench)?),
+            Part::Fork => all.extend(fork::measure(&bench)?),
+            Part::Inspect => all.push(sample::measure(&bench)?),
             Part::Pool => all.extend(pool::measure(&bench)?),
             Part::Fleet => all.push(fleet::measure(repo)?),
         }

@@ -33,10 +33,14 @@ pub(super) fn prepare(folder: &Path) -> Result<()> {
     repo::write(&folder.join("storage.conf"), &storage)
 }
 
-/// Runs a `script` that prints nanoseconds, and returns them as seconds. Its first argument is a control group to use.
+/// Runs a `script` that prints `N` times in nanoseconds, and returns them as seconds. Its first argument is a control group to use.
 ///
 /// It is the first process of namespaces of its own, so all that it starts ends with it.
-pub(super) fn time(folder: &Path, script: &str, arguments: &[&OsStr]) -> Result<f64> {
+pub(super) fn time<const N: usize>(
+    folder: &Path,
+    script: &str,
+    arguments: &[&OsStr],
+) -> Result<[f64; N]> {
     let group = format!("plumbline-bench-{}", std::process::id());
     let mut shell = command("unshare --mount --net --ipc --pid --fork --kill-child --mount-proc");
     shell.args(["sh", "-ec", &format!("{PRELUDE}{script}"), "podman", &group]).args(arguments);
@@ -45,7 +49,9 @@ pub(super) fn time(folder: &Path, script: &str, arguments: &[&OsStr]) -> Result<
     for hierarchy in fs::read_dir(root)?.flatten().map(|entry| entry.path()).chain([root.into()]) {
         remove_group(&hierarchy.join(&group))?;
     }
-    Ok(printed?.trim().parse::<f64>()? / 1e9)
+    let times = printed?.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+    let times: [f64; N] = times.try_into().ok().context("the script did not print its times")?;
+    Ok(times.map(|nanoseconds| nanoseconds / 1e9))
 }
 
 fn remove_group(group: &Path) -> Result<()> {

@@ -14,6 +14,7 @@ x-often: &often
 services:
   web:
     build: {context: ., target: web}
+    x-default: true
     ports: ["8080"]
     volumes:
       - ./nginx.conf:/etc/nginx/sites-enabled/default:ro
