@@ -42,7 +42,7 @@ impl CommandBackends {
 impl Backends for CommandBackends {
     fn bind(&self, recorded: Option<&Value>) -> std::result::Result<Binding, BackendError> {
         let choice = recorded.map_or_else(|| self.settings.choose(None), Choice::recorded);
-        Ok(choice.bind(&self.settings.state)?)
+        Ok(choice.bind_with(&self.settings.state, self.settings.passing())?)
     }
 
     fn bind_for_plan(&self, recorded: Option<&Value>) -> plumbline_service::Result<Binding> {

@@ -125,7 +125,18 @@ impl Choice {
     }
 
     pub(crate) fn bind(&self, state: &Path) -> Result<Binding> {
-        let backend: Arc<dyn Backend> = match self.kind()? {
+        self.bind_with(state, Keys::new())
+    }
+
+    /// The same with `passing` over its settings. A range does not remember those.
+    pub(crate) fn bind_with(&self, state: &Path, passing: Keys) -> Result<Binding> {
+        let mut now = Self(self.0.clone(), self.1.clone());
+        now.0.extend(passing);
+        Ok(Binding::new(now.backend(state)?, Value::Object(self.0.clone()))?)
+    }
+
+    fn backend(&self, state: &Path) -> Result<Arc<dyn Backend>> {
+        Ok(match self.kind()? {
             Kind::Libvirt => Arc::new(self.libvirt(state)?),
             Kind::Oci => Arc::new(self.containers(state)?),
             Kind::InProcess => {
@@ -133,8 +144,7 @@ impl Choice {
                     .describing_only(self.config::<Config>()?.describe_only);
                 Arc::new(simulation.map_err(|error| Failure::usage(error.to_string()))?)
             }
-        };
-        Ok(Binding::new(backend, Value::Object(self.0.clone()))?)
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use plumbline_runtime::{Context, Ending};
 use serde_json::Value;
 use strum::VariantArray;
 
+use crate::forks;
 use crate::lab::{Lab, Reason, Result, require};
 use crate::outcome::{Case, Failure, Outcome};
 use crate::scenario::{self, FILE, FIRST, SECOND};
@@ -35,9 +36,21 @@ pub(crate) async fn all(lab: &Lab) -> Result<Outcome, Failure> {
     }
     drift(lab, &base, &context).await.map_err(during(Case::Drift))?;
 
+    if applies(lab, Case::Fork) {
+        forks::fork(lab).await.map_err(during(Case::Fork))?;
+    }
+
     // Both again, now with a range that was repaired and with none at all.
     destroy(lab, &context).await.map_err(during(Case::Destroy))?;
     refusal(lab, &context).await.map_err(during(Case::Refusal))?;
+
+    if applies(lab, Case::Fork) {
+        let fork = &lab.of_the_fork();
+        let context = fork.context().await.map_err(during(Case::Fork))?;
+        forks::outlives_its_parent(fork, &base).await.map_err(during(Case::Fork))?;
+        forks::instance_reset(fork).await.map_err(during(Case::InstanceReset))?;
+        destroy(fork, &context).await.map_err(during(Case::Fork))?;
+    }
 
     let mut outcome = Outcome::default();
     for &case in Case::VARIANTS {
@@ -56,12 +69,14 @@ fn why_skipped(lab: &Lab, case: Case) -> Option<&'static str> {
         Some("the backend cannot run commands in a machine")
     } else if needs_files && !scenario::has_files(lab.envelope()) {
         Some("the backend does not place files")
+    } else if matches!(case, Case::Fork | Case::InstanceReset) && !forks::are_offered(lab) {
+        Some("the backend does not fork")
     } else {
         None
     }
 }
 
-fn applies(lab: &Lab, case: Case) -> bool {
+pub(crate) fn applies(lab: &Lab, case: Case) -> bool {
     why_skipped(lab, case).is_none()
 }
 

@@ -14,7 +14,7 @@ use plumbline_store::SqlStore;
 use serde_json::Value;
 
 use crate::outcome::{Case, Failure};
-use crate::scenario::{FIRST, RANGE};
+use crate::scenario::{FIRST, FORK, RANGE};
 
 /// Why a case failed.
 pub(crate) struct Reason {
@@ -57,9 +57,10 @@ pub(crate) struct Applied {
     pub(crate) booted: Vec<String>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Lab {
     runtime: Runtime,
-    binding: Binding,
+    pub(crate) binding: Binding,
     name: RangeName,
     monitor: Monitor,
     booted: Arc<Mutex<Vec<String>>>,
@@ -88,7 +89,12 @@ impl Lab {
         self.backend().envelope()
     }
 
-    async fn range(&self) -> Result<Range> {
+    /// The same backend and store, for the range that is a fork of this one.
+    pub(crate) fn of_the_fork(&self) -> Self {
+        Self { name: FORK.parse().expect("a valid name"), ..self.clone() }
+    }
+
+    pub(crate) async fn range(&self) -> Result<Range> {
         Ok(self.runtime.open(&self.name, &self.monitor).await?)
     }
 
@@ -179,13 +185,17 @@ impl Lab {
 
     /// What a shell script prints in the first node.
     pub(crate) async fn shell(&self, script: &str) -> Result<String> {
+        self.shell_in(FIRST, script).await
+    }
+
+    pub(crate) async fn shell_in(&self, instance: &str, script: &str) -> Result<String> {
         let access = self.backend().access().ok_or_else(|| Reason::new("it has no `Access`"))?;
         let mut stdout = Vec::new();
         let mut stderr = Vec::new();
         let streams = Streams { stdin: &mut &[][..], stdout: &mut stdout, stderr: &mut stderr };
         let context = self.context().await?;
         let command = Command::new(["sh", "-c", script]);
-        let status = access.exec(&context, &FIRST.parse()?, &command, streams).await?;
+        let status = access.exec(&context, &instance.parse()?, &command, streams).await?;
         let errors = String::from_utf8_lossy(&stderr);
         require(status == 0, format_args!("`{script}` ended with status {status}: {errors}"))?;
         Ok(String::from_utf8_lossy(&stdout).trim().to_owned())

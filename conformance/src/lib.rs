@@ -4,6 +4,7 @@
 //! [`run`] takes a range of at most two small nodes through each [`Case`].
 
 mod cases;
+mod forks;
 mod lab;
 mod outcome;
 mod scenario;
@@ -18,8 +19,8 @@ pub use self::outcome::{Case, Failure, Outcome};
 
 /// Runs every case that `backend` can be tested for, and says which it skipped. It needs a Tokio runtime.
 ///
-/// The suite's own store is made in `folder`, which should be new. Its range is named `conformance`,
-/// and is destroyed at the end, after a failure too.
+/// The suite's own store is made in `folder`, which should be new. Its ranges are named `conformance` and
+/// `conformance-fork`, and are destroyed at the end, after a failure too.
 pub async fn run(backend: Arc<dyn Backend>, folder: &Path) -> Result<Outcome, Failure> {
     let lab =
         Lab::open(backend, folder).await.map_err(|reason| reason.into_failure(Case::Apply))?;
@@ -27,8 +28,10 @@ pub async fn run(backend: Arc<dyn Backend>, folder: &Path) -> Result<Outcome, Fa
         Ok(outcome) => return Ok(outcome),
         Err(failure) => failure,
     };
-    if let Err(cause) = lab.destroy_if_there().await {
-        failure.reason += &format!("; its range could not be destroyed either: {}", cause.text);
+    for lab in [lab.of_the_fork(), lab] {
+        if let Err(cause) = lab.destroy_if_there().await {
+            failure.reason += &format!("; its range could not be destroyed either: {}", cause.text);
+        }
     }
     Err(failure)
 }

@@ -33,6 +33,11 @@ pub enum Case {
     /// A file that was edited in the node is reported, and the next apply repairs it.
     #[strum(to_string = "file drift")]
     FileDrift,
+    /// A fork has what was done in its parent, keeps its own changes to itself, and outlives its parent.
+    Fork,
+    /// A reset of one machine takes that one back, and no other.
+    #[strum(to_string = "instance reset")]
+    InstanceReset,
 }
 
 /// The outcome of a run in which no case failed.

@@ -5,6 +5,7 @@ use plumbline_contracts::{Concern, Envelope};
 use serde_json::{Value, json};
 
 pub(crate) const RANGE: &str = "conformance";
+pub(crate) const FORK: &str = "conformance-fork";
 pub(crate) const FIRST: &str = "first";
 pub(crate) const SECOND: &str = "second";
 pub(crate) const FILE: &str = "/srv/conformance.txt";

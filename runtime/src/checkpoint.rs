@@ -96,6 +96,9 @@ pub enum CheckpointAction {
     /// It saves the range as it is for its forks, and keeps no checkpoint.
     #[strum(to_string = "save for forks")]
     SaveForForks,
+    /// It lets its forks copy its retained volumes, for which its machines may be held still.
+    #[strum(to_string = "lend volumes to forks")]
+    LendVolumes,
     /// It resets one machine to this checkpoint.
     #[strum(to_string = "reset {1} to `{0}`")]
     ResetInstance(CheckpointName, InstanceName),

@@ -48,6 +48,10 @@ fn require_distinct(parent: &RangeName, forks: &[RangeName]) -> Result<(), Error
     }
 }
 
+fn has_retained_volumes(state: &Baseline) -> bool {
+    state.blueprint().is_ok_and(|it| it.volumes.values().any(|volume| volume.retain))
+}
+
 impl Runtime {
     /// Locks `parent` and the new ranges `forks`, for [`Range::fork`].
     ///
@@ -111,7 +115,7 @@ impl Range {
         let preflight = backend.preflight_forks(&self.context, &plan, id, &names).await;
         preflight.map_err(|error| scrubbed(error, &self.secrets))?;
 
-        let started = async {
+        let prepared = async {
             let saved = match named {
                 Some(named) => self.settle_earlier(&own).await.map(|()| named)?,
                 None => {
@@ -120,14 +124,28 @@ impl Range {
                 }
             };
             let source = self.source(binding, checkpoint, saved, baseline).await?;
-            Ok(start_all(forks, binding, &Arc::new(source)).await)
+            let mut lending = None;
+            if has_retained_volumes(&source.baseline) {
+                lending = Some(self.begin_lending().await?);
+            }
+            Ok::<_, Error>((Arc::new(source), lending))
         };
-        let started = started.await;
-        // If the save itself was not settled, the next operation must still do that.
-        if self.passing.take().is_some() && started.is_ok() {
-            self.drop_passing(binding).await;
+        let prepared = prepared.await;
+        let has_saved = self.passing.take().is_some();
+        // After a failure the range is unsettled, so its next operation removes what was saved.
+        let (source, lending) = prepared?;
+        let started = start_all(forks, binding, &source).await;
+        let released = match lending {
+            Some(status) => self.end_lending(binding, status).await,
+            None if has_saved => self.drop_passing(binding).await,
+            None => Ok(()),
+        };
+        // The forks are whole all the same.
+        if let Err(cause) = released {
+            let error = self.not_cleaned_up(None, cause).await;
+            self.say(&format!("`{}`: {}", self.context.range, causes(&error)));
         }
-        started
+        Ok(started)
     }
 
     async fn source(
@@ -138,7 +156,7 @@ impl Range {
         baseline: Baseline,
     ) -> Result<Source, Error> {
         // A retained volume is copied as it is now, and only a survey shows that a published port was used.
-        let remembers = baseline.blueprint()?.volumes.values().any(|volume| volume.retain);
+        let remembers = has_retained_volumes(&baseline);
         if remembers && name.is_some() && self.publishes_ports() {
             self.verify(binding).await?;
         }
@@ -157,17 +175,11 @@ impl Range {
         })
     }
 
-    /// Removes what was saved for forks. If that fails they are whole all the same, and the next operation tries again.
-    async fn drop_passing(&mut self, binding: &Binding) {
+    /// Removes what was saved for forks, which is all that the save had left to settle.
+    async fn drop_passing(&mut self, binding: &Binding) -> Result<(), Error> {
         let context = Context { monitor: self.context.monitor.renewed(), ..self.context.clone() };
-        let dropped = async {
-            self.sweep_checkpoints(binding, &context).await?;
-            self.mark_settled().await
-        };
-        if let Err(cause) = dropped.await {
-            let error = self.not_cleaned_up(None, cause).await;
-            self.say(&format!("`{}`: {}", context.range, causes(&error)));
-        }
+        self.sweep_checkpoints(binding, &context).await?;
+        self.mark_settled().await
     }
 
     async fn start(

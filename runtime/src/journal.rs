@@ -1,9 +1,11 @@
 //! How a caller's request gets into the journal.
 
-use plumbline_contracts::Digest;
 use plumbline_contracts::operation::{Kind, State, Status};
+use plumbline_contracts::{Digest, RuntimeDomain};
 
-use crate::{Error, Intent, Range, Runtime, Ticket, now, random};
+use crate::{
+    Binding, CheckpointAction, Ending, Error, Intent, Range, Runtime, Ticket, now, random,
+};
 
 impl Runtime {
     /// The same runtime, for one request. It can journal one operation of the ticket's domain.
@@ -61,5 +63,43 @@ impl Range {
             runtime.announce(&status);
         }
         Ok(resolved)
+    }
+
+    /// Journals that forks are about to copy its retained volumes. If the process dies, the next operation settles it.
+    pub(crate) async fn begin_lending(&mut self) -> Result<Status, Error> {
+        let record = self.stored_record().await?;
+        let runtime = &self.runtime;
+        let name = &self.context.range;
+        let action = CheckpointAction::LendVolumes;
+        let request = Digest::of(action.to_string());
+        let id = random::bytes().into();
+        let domain = RuntimeDomain::Provisioning;
+        let mut status = Status::running(id, name, domain, &runtime.actor, request, now());
+        let mut intent = Intent {
+            inputs: self.existing()?.stored().inputs.digest()?,
+            revision: record.revision,
+            touched: Default::default(),
+            claim: None,
+            checkpoint_action: Some(action),
+            purpose: None,
+        };
+        runtime.stamp(&mut status, &mut intent, true);
+        self.in_doubt = true;
+        runtime.store().begin(name, &record.setup, &status, &intent).await?;
+        Ok(status)
+    }
+
+    /// Ends that, and has every machine go on.
+    pub(crate) async fn end_lending(
+        &mut self,
+        binding: &Binding,
+        mut status: Status,
+    ) -> Result<(), Error> {
+        status.finish(State::Succeeded, &[], now());
+        self.runtime.store().end(&self.context.range, &status, None).await?;
+        let secrets = self.secrets.clone();
+        self.settle(binding, &secrets, Ending::Committed).await?;
+        self.in_doubt = false;
+        Ok(())
     }
 }

@@ -103,8 +103,11 @@ pub(crate) fn outdating_change(plan: &AdmittedPlan, secrets: &Secrets) -> Option
     match (changed.next(), changed.count()) {
         (Some(only), 0) => Some(only.address().to_string()),
         (Some(first), more) => Some(format!("{} and {more} more", first.address())),
-        _ if plan.envelope().identity() != plan.baseline().envelope().identity() => {
-            Some("the range's envelope".to_owned())
+        // An envelope that leads to the same machines and networks leaves a checkpoint as good as it was.
+        _ if plan.envelope().identity() != plan.baseline().envelope().identity()
+            && plan.blueprint() != plan.previous() =>
+        {
+            Some("what the range's envelope builds".to_owned())
         }
         _ if !plan.secrets().iter().all(is_kept) => Some("its secrets".to_owned()),
         _ => None,

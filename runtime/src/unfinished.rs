@@ -62,6 +62,7 @@ impl<B: Fn(&Record) -> Result<Binding, BackendError>> Unfinished<B> {
         let last = self.runtime.store().journal(&record.name, 1).await?.pop();
         match last.and_then(|it| it.intent.checkpoint_action) {
             Some(CheckpointAction::SaveForForks) => Ok(Some("what was saved for forks")),
+            Some(CheckpointAction::LendVolumes) => Ok(Some("machines held still for forks")),
             _ => Ok(None),
         }
     }

@@ -17,12 +17,12 @@ fn web() -> InstanceName {
     "web".parse().unwrap()
 }
 
-fn deface(seen: &mut Observations) {
+pub(crate) fn deface(seen: &mut Observations) {
     file(seen, "/etc/motd").mode = 0o666;
 }
 
 /// The accepted range, its secrets, and a report on it after `spoil`.
-fn drifted(spoil: fn(&mut Observations)) -> (Baseline, Secrets, CheckResults) {
+pub(crate) fn drifted(spoil: fn(&mut Observations)) -> (Baseline, Secrets, CheckResults) {
     let plan = first_plan();
     let (baseline, mut seen) =
         (carry_out(&plan).state().clone(), observe(plan.blueprint(), plan.secrets()));
@@ -31,7 +31,7 @@ fn drifted(spoil: fn(&mut Observations)) -> (Baseline, Secrets, CheckResults) {
     (baseline, plan.secrets().clone(), report)
 }
 
-fn tolerates(plan: &AdmittedPlan, spoil: fn(&mut Observations)) -> bool {
+pub(crate) fn tolerates(plan: &AdmittedPlan, spoil: fn(&mut Observations)) -> bool {
     let mut seen = observe(plan.blueprint(), plan.secrets());
     spoil(&mut seen);
     plan.review(Proposal::of(plan)).unwrap().admit(&challenge(), &seen).is_ok()

@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod as_is;
 mod authorization;
 mod drift;
 mod envelopes;

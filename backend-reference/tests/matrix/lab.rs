@@ -1,4 +1,4 @@
-//! One range in a real store, and the three operations that are the matrix's columns.
+//! One range in a real store, and the operations that are the matrix's columns.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -83,6 +83,7 @@ pub(crate) enum Column {
     Apply,
     Update,
     Destroy,
+    Fork,
 }
 
 pub(crate) struct Lab {
@@ -184,7 +185,7 @@ impl Lab {
     /// The honest plan of `column`.
     pub(crate) async fn plan_for(&self, column: Column) -> Plan {
         match column {
-            Column::Apply => self.plan(FIRST).await,
+            Column::Apply | Column::Fork => self.plan(FIRST).await,
             Column::Update => self.plan(&second()).await,
             Column::Destroy => {
                 let snapshot = self.accepted().await.1.stored.snapshot;

@@ -1,4 +1,4 @@
-//! The falsification matrix: every lie that admission must refuse, told on apply, update and destroy.
+//! The falsification matrix: every lie that admission must refuse, told on apply, update, destroy and fork.
 //!
 //! What can be submitted is refused twice: in process, and through the server.
 //! `cargo xtask evidence` replays it and publishes each cell.
@@ -10,6 +10,7 @@ mod cells;
 mod control;
 mod domains;
 mod envelopes;
+mod forks;
 mod http;
 mod lab;
 mod liar;

@@ -100,6 +100,13 @@ impl Settings {
         self.backend.keys().map(String::as_str).chain(self.secrets.as_ref().map(|_| "secrets"))
     }
 
+    /// The settings given here that hold even for a command which goes by what its range remembers.
+    pub(crate) fn passing(&self) -> Keys {
+        let mut keys = self.backend.clone();
+        keys.retain(|key, _| key == "overcommit");
+        keys
+    }
+
     /// The backend for a range that remembers `recorded`, or for a new one.
     pub(crate) fn choose(&self, recorded: Option<&Value>) -> Choice {
         let mut keys = recorded.and_then(Value::as_object).cloned().unwrap_or_default();

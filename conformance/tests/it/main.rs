@@ -21,7 +21,7 @@ async fn passes_all_but<B: Backend + 'static>(skipped: &[Case], backend: impl Fn
     let outcome = plumbline_conformance::run(backend, &folder.path().join("store")).await.unwrap();
     assert_eq!(outcome.skipped.iter().map(|(case, _)| *case).collect::<Vec<_>>(), skipped);
     assert!(!skipped.iter().any(|case| outcome.contains(case)), "{outcome}");
-    assert_eq!(outcome.passed.len() + skipped.len(), 10, "{outcome}");
+    assert_eq!(outcome.passed.len() + skipped.len(), 12, "{outcome}");
 }
 
 #[tokio::test]

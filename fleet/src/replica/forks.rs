@@ -2,6 +2,7 @@
 
 use plumbline_contracts::{Fix, json};
 use plumbline_control_plane::Incoming;
+use plumbline_runtime::MOST_FORKS;
 use plumbline_service::ErrorKind;
 use plumbline_service::request::ForkRequest;
 
@@ -12,8 +13,9 @@ impl Replica {
     pub(super) async fn fork(&self, call: Incoming) -> Answered {
         let body = call.bytes().await?;
         let parent = &call.range;
-        // A request that cannot be read is left for the host to refuse.
+        // A request that cannot be read, or asks for too many, is left for the host to refuse.
         if let Ok(request) = json::read::<ForkRequest>(&body)
+            && request.names.len() <= MOST_FORKS
             && !self.store.has_room_for_forks(parent, request.names.len()).await?
         {
             let reason = format!(

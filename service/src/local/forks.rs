@@ -7,7 +7,7 @@ use plumbline_runtime::{self as runtime, LeftoverFinder, Monitor, Range};
 
 use super::state::Local;
 use crate::request::ForkRequest;
-use crate::view::{FailedFork, Forked, Outcome};
+use crate::view::{FailedFork, Failure, Forked, Outcome};
 use crate::{Error, Result};
 
 impl Local {
@@ -18,9 +18,9 @@ impl Local {
         monitor: &Monitor,
     ) -> Result<Forked> {
         if let Some(other) = names.iter().find(|it| !self.reaches(it)) {
-            return Err(self
-                .deny(other, Error::forbidden(), "the token is for other ranges")
-                .await);
+            let reason = format!("the token does not reach `{other}`; choose a name that it does");
+            let error = Error::forbidden().with(Failure::failed(reason));
+            return Err(self.deny(other, error, "the token is for other ranges").await);
         }
         let runtime = self.runtime();
         let (mut parent, mut forks) = runtime.open_for_forks(name, names, monitor).await?;

@@ -29,6 +29,7 @@ enum Column {
     Apply,
     Update,
     Destroy,
+    Fork,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]

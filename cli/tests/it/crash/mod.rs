@@ -2,6 +2,7 @@
 
 mod containers;
 mod disk;
+mod forks;
 mod formats;
 mod guests;
 mod prune;

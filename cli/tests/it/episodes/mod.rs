@@ -1,5 +1,6 @@
 //! Checkpoints, resets and clones.
 
+mod forking;
 mod guests;
 mod hostile_guests;
 mod simulation;

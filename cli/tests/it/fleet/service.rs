@@ -51,15 +51,23 @@ fn ranges_go_where_there_is_room_and_no_secret_leaves_their_hosts() {
     fleet.through("two", "restart r1 nothing").exits(1).tells("nothing");
     fleet.through("two", "list").exits(0).prints("r3 in-process (a simulation) verified");
 
+    // So do its forks.
+    fleet.through("two", "fork r1 f1").exits(1).tells("no room for these forks");
+    fleet.through("one", "destroy r2 --yes").exits(0);
+    fleet.through("two", "fork r1 r3").exits(1).tells("`r3` is on the host `a`");
+    fleet.through("two", "fork r1 f1").exits(0);
+    assert_eq!(fleet.holders(&WORKERS, "f1"), ["b"]);
+    fleet.through("one", "reset f1 --instance web").exits(0);
+
     // A key that is sent again, to another replica, does not run its operation again.
     let restart = |replica, machine: &str| {
-        let request = format!("POST /ranges/r2/instances/{machine}/restart");
+        let request = format!("POST /ranges/f1/instances/{machine}/restart");
         fleet.http(replica, &request, "Idempotency-Key: once\r\n")
     };
     let (first, second) = (restart("one", "web"), restart("two", "web"));
     assert_eq!((first.0, &first), (200, &second));
     assert_eq!(restart("two", "db").0, 409);
-    assert_eq!(fleet.through("one", "status r2 --json").exits(0).json()["revision"], 2);
+    assert_eq!(fleet.through("one", "status f1 --json").exits(0).json()["revision"], 3);
 
     let workflows = fleet.ask_temporal("workflow list --output json").exits(0).json();
     let show = |workflow: &serde_json::Value| {

@@ -141,6 +141,11 @@ fn each_command_has_the_same_output_and_status() {
     [&here, &there].into_iter().for_each(|user| switch_off(user, "pair"));
     in_both_forms("verify pair", 1);
     same("checkpoint pair", 1);
+    in_both_forms("checkpoint pair off --as-is", 0);
+    in_both_forms("reset pair off --instance web", 0);
+    same("fork pair a b", 0);
+    same("fork pair c --checkpoint off --json", 0);
+    in_both_forms("fork pair a", 1);
     in_both_forms("apply second.yaml --yes", 0);
     same("reset pair clean", 1);
     same("checkpoint pair clean --delete", 0);
