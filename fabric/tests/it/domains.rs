@@ -160,6 +160,13 @@ fn an_opened_address_lasts_until_its_domain_goes_or_the_range_is_reset() {
         lab.fabric.reset_traffic(&checkpoint).unwrap();
         connect(&lab, "a", world, PUBLIC, &Pass);
         assert!(is_refused(&lab, "a", OTHER, 443));
+        // As in a fork.
+        lab.fabric.destroy().unwrap();
+        lab.converge();
+        lab.restart("a");
+        lab.fabric.reset_traffic(&checkpoint).unwrap();
+        connect(&lab, "a", world, PUBLIC, &Pass);
+        assert!(is_refused(&lab, "a", OTHER, 443));
         lab.fabric.reset_traffic(&Traffic::default()).unwrap();
         assert!(is_refused(&lab, "a", PUBLIC, 443));
         assert_eq!(resolve(&lab, "files.one.test"), found(PUBLIC));

@@ -54,6 +54,25 @@ fn a_saved_connection_goes_on_after_a_reset_and_a_later_one_does_not() {
 }
 
 #[test]
+fn one_machines_connections_are_forgotten_and_the_others_go_on() {
+    for [gone, stays] in [["near", "far"], ["far", "near"]] {
+        let lab = one_way("10.0.N.0/24");
+        let mut forgotten = connect(&lab, gone);
+        let mut kept = connect(&lab, stays);
+        lab.fabric.forget_connections(&lab.blueprint.instances[gone]).unwrap();
+
+        let denial = lab.counter("client", 0);
+        let before = lab.count(&denial);
+        forgotten.1.write_all(b"!").unwrap();
+        kept.1.write_all(b"!").unwrap();
+        kept.0.read_exact(&mut [0]).unwrap();
+        eventually("the forgotten connection is denied", || lab.count(&denial) > before);
+        forgotten.0.set_nonblocking(true).unwrap();
+        assert!(forgotten.0.read(&mut [0]).is_err());
+    }
+}
+
+#[test]
 fn an_address_that_a_guest_took_goes_back_to_its_owner() {
     let lab = one_way("10.0.N.0/24");
     let (own, stolen) = (lab.nic("client").mac, lab.nic("near").mac);

@@ -4,11 +4,11 @@
 //! UDP service need not answer a stranger, so the far end watches for the datagram itself.
 
 use std::collections::BTreeSet;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, PipeReader, Read};
 use std::net::{IpAddr, SocketAddr, SocketAddrV4, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -37,12 +37,11 @@ pub(crate) fn listen(
     let mut ears = Ears::default();
     let listening = targets.iter().map(|target| ears.open(*target).is_ok()).collect();
     caller.reply(&Reply::Listening(listening))?;
-    let finished = Arc::new(AtomicBool::new(false));
+    let (finished, finish) = io::pipe()?;
     let (sender, heard) = mpsc::channel();
-    let is_finished = Arc::clone(&finished);
-    thread_pool::spawn(move || drop(sender.send(ears.hear(&is_finished))))?;
+    thread_pool::spawn(move || drop(sender.send(ears.hear(&finished))))?;
     let ended = input.read(&mut [0]);
-    finished.store(true, Ordering::Relaxed);
+    drop(finish);
     let heard = heard.recv().context("the listener failed")?;
     ended?;
     heard
@@ -102,12 +101,17 @@ impl Ears {
         Ok(())
     }
 
-    /// Its ports are closed when it returns.
-    fn hear(self, finished: &AtomicBool) -> Result<BTreeSet<u64>> {
+    /// Goes on until the other end of `finished` is closed. Its ports are closed when it returns.
+    fn hear(self, finished: &PipeReader) -> Result<BTreeSet<u64>> {
         let mut heard = BTreeSet::new();
         let mut packet = [0; 256];
         loop {
-            let is_last_round = finished.load(Ordering::Relaxed);
+            let taps = self.taps.iter().map(|(_, tap)| tap.as_fd());
+            let watched = [finished.as_fd()].into_iter().chain(taps);
+            let mut watched: Vec<_> =
+                watched.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect();
+            poll(&mut watched, 20_u8)?;
+            let is_last_round = watched[0].any() == Some(true);
             for listener in &self.tcp {
                 (0..AT_ONCE).map_while(|_| listener.accept().ok()).for_each(drop);
             }
@@ -127,8 +131,6 @@ impl Ears {
             if is_last_round {
                 return Ok(heard);
             }
-            let taps = self.taps.iter().map(|(_, tap)| PollFd::new(tap.as_fd(), PollFlags::POLLIN));
-            poll(&mut taps.collect::<Vec<_>>(), 20_u8)?;
         }
     }
 }

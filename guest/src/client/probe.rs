@@ -16,7 +16,7 @@ use crate::Error;
 use crate::wire::{Attempt, Reply, Request, Target};
 
 /// Too short for a second packet to be sent.
-const ONE_PACKET: Duration = Duration::from_millis(200);
+const ONE_PACKET: Duration = Duration::from_millis(50);
 /// Long enough for silence to mean something by itself.
 const FIRST_TRY: Duration = Duration::from_secs(2);
 /// For a probe that should pass and has not, in case the host was merely busy.

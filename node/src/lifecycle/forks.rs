@@ -43,10 +43,7 @@ impl<D: Driver> Forks for Host<D> {
         if wanted.instances.is_empty() {
             return Ok(());
         }
-        let machines = call.connect().await?;
-        if let Some(id) = id {
-            require_forkable(call, &machines, wanted, id).await?;
-        }
+        let has_memory = require_source(call, wanted, id).await?;
         if settings.overcommit {
             return Ok(());
         }
@@ -54,7 +51,6 @@ impl<D: Driver> Forks for Host<D> {
         // A fork shares its memory only until its guest writes to it, so it may come to need all of it.
         let each = self.driver.room_needed(first, plan).await?;
         let count = forks.len() as u64;
-        let has_memory = machines.memory().is_some();
         let id = id.map(str::to_owned);
         let wanted = Arc::clone(wanted);
         let checked = call.blocking(move |driver, parent| {
@@ -119,17 +115,46 @@ impl<D: Driver> Forks for Host<D> {
     }
 }
 
+/// Refuses a checkpoint that no fork could start from, or with no `id` a range that could not be saved. Returns
+/// whether the machines' memory is saved.
+async fn require_source<D: Driver>(
+    parent: &Call<'_, D>,
+    wanted: &Arc<Blueprint>,
+    id: Option<&str>,
+) -> Result<bool, BackendError> {
+    let Some(id) = id else {
+        let found = parent.start_daemon().await?;
+        let has_memory = found.machines.memory().is_some();
+        if has_memory {
+            // The survey that comes before the saving would wait much longer for an agent that is dead.
+            let running = wanted.instances.values().filter(|it| found.is_running(&it.name));
+            parent
+                .each_of(&Vec::from_iter(running), "fork", |it| require_agent(parent, it))
+                .await?;
+        }
+        return Ok(has_memory);
+    };
+    let machines = &parent.connect().await?;
+    let saved = &require_forkable(parent, machines, wanted, id).await?;
+    let from = &saved.checkpoint;
+    parent
+        .each(wanted, "fork", |it| machines.require_saved(it, from, &saved.machines[&it.name]))
+        .await?;
+    Ok(machines.memory().is_some())
+}
+
 async fn require_forkable<D: Driver>(
     parent: &Call<'_, D>,
     machines: &D::Machines,
     wanted: &Arc<Blueprint>,
     id: &str,
-) -> Result<(), BackendError> {
-    let saved = &Saved::read(parent.range.checkpoint(id, wanted), machines)?;
+) -> Result<Saved<D::Machines>, BackendError> {
+    let saved = Saved::read(parent.range.checkpoint(id, wanted), machines)?;
     let from = &saved.checkpoint;
     let forkable = parent
         .each(wanted, "fork", |it| machines.require_forkable(it, from, &saved.machines[&it.name]));
-    forkable.await.map(drop)
+    forkable.await?;
+    Ok(saved)
 }
 
 /// Copies each retained volume at a moment when none of the parent's machines can write to it.
