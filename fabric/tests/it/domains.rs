@@ -163,7 +163,9 @@ fn an_opened_address_lasts_until_its_domain_goes_or_the_range_is_reset() {
         // As in a fork.
         lab.fabric.destroy().unwrap();
         lab.converge();
-        lab.restart("a");
+        for name in lab.blueprint.instances.clone().into_keys() {
+            lab.restart(name.as_str());
+        }
         lab.fabric.reset_traffic(&checkpoint).unwrap();
         connect(&lab, "a", world, PUBLIC, &Pass);
         assert!(is_refused(&lab, "a", OTHER, 443));
