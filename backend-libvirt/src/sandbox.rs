@@ -2,12 +2,15 @@
 //!
 //! libvirt's folders are fixed at build time, so each is covered by a private one.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::stat::{Mode, SFlag, makedev, mknod};
+use plumbline_fabric::subprocess::{Process, on_own_thread};
 use plumbline_node::daemon::{Sandbox, cover};
 use plumbline_node::{Context, Result, files};
 
@@ -82,6 +85,27 @@ pub(crate) fn for_libvirt(cache: &Path, kvm: bool) -> Result<Sandbox> {
         makes_user_namespaces: false,
         shared: vec![(capabilities, "/var/cache/libvirt")],
         set_up: Box::new(set_up),
+    })
+}
+
+/// Runs `work` on a thread whose programs see what a QEMU of `daemon` sees, and can gain no privilege.
+pub(crate) fn beside_qemu<T: Send>(
+    daemon: &Process,
+    work: impl FnOnce() -> io::Result<T> + Send,
+) -> io::Result<T> {
+    on_own_thread(|| {
+        let namespaces =
+            ["ns/ipc", "ns/net", "ns/pid", "ns/mnt"].map(|it| File::open(daemon.path(it)));
+        let root = File::open(daemon.path("root"))?;
+        unshare(CloneFlags::CLONE_FS)?;
+        for namespace in namespaces {
+            setns(namespace?, CloneFlags::empty())?;
+        }
+        // The daemon may run in a chroot, which entering its mounts has left.
+        nix::unistd::fchdir(root)?;
+        nix::unistd::chroot(".")?;
+        nix::sys::prctl::set_no_new_privs()?;
+        work()
     })
 }
 

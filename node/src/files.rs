@@ -28,9 +28,14 @@ impl Lock {
     /// Waits for the lock on a folder, which is made if it is missing.
     pub fn folder(path: &Path) -> Result<Self> {
         create_dir(path)?;
-        let folder = File::open(path).at("open", path)?;
-        folder.lock().at("lock", path)?;
-        Ok(Self(folder))
+        Self::file(path)
+    }
+
+    /// Waits for the lock on a file, by whichever of its names.
+    pub fn file(path: &Path) -> Result<Self> {
+        let file = File::open(path).at("open", path)?;
+        file.lock().at("lock", path)?;
+        Ok(Self(file))
     }
 }
 

@@ -33,7 +33,8 @@ impl Session {
             }
         })?;
         let saved = Saved { disk, form };
-        saved.save_disk(to, &self.range, &instance.name).map(|()| saved)
+        saved.save_disk(to, &self.range, &instance.name, self.connection.embedded.as_ref())?;
+        Ok(saved)
     }
 
     pub(super) fn save_stopped_domain(
@@ -46,7 +47,8 @@ impl Session {
             return Err(Error::refused(problem, "restart this one first"));
         }
         let saved = Saved { disk: self.own_disk(instance)?, form: Form::Stopped };
-        saved.save_disk(to, &self.range, &instance.name).map(|()| saved)
+        saved.save_disk(to, &self.range, &instance.name, self.connection.embedded.as_ref())?;
+        Ok(saved)
     }
 
     fn own_disk(&self, instance: &Instance) -> Result<RootDisk> {
@@ -95,9 +97,11 @@ impl Session {
         if let Some(daemon) = &self.connection.embedded
             && !self.connection.hypervisor.maps_read_only_files()?
         {
-            sealed = Some(SealedMemory::offer(&file, block, daemon, self.range.uid())?);
+            sealed = Some(SealedMemory::obtain(&file, block, daemon)?);
         }
         self.load_disk(instance, from, saved)?;
+        // That QEMU could have tampered with the offer.
+        let sealed = sealed.map(|it| it.offer(self.range.uid())).transpose()?;
 
         let link = self.range.machine(&instance.name).ram_link();
         let path = if let Some(sealed) = &sealed {

@@ -178,8 +178,10 @@ impl Machines for Domains {
 
     async fn save_volumes(&self, to: &Checkpoint) -> Result<()> {
         let to = to.clone();
-        self.blocking(move |it| checkpoints::save_volumes(&to, &it.range, it.saves_snapshots()))
-            .await
+        self.blocking(move |it| {
+            checkpoints::save_volumes(&to, &it.range, it.connection.embedded.as_ref())
+        })
+        .await
     }
 
     async fn restore_volumes(&self, from: &Checkpoint, volumes: &[Address]) -> Result<()> {

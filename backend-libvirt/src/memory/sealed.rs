@@ -10,11 +10,13 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdin, Command, Stdio};
 
-use nix::sched::{CloneFlags, setns, unshare};
-use plumbline_fabric::subprocess::{Process, on_own_thread};
-use plumbline_node::{Context, Result, files};
+use plumbline_fabric::subprocess::Process;
+use plumbline_node::files::{self, Lock};
+use plumbline_node::{Context, Result};
 use rustix::fs::{MemfdFlags, Mode, OFlags, SealFlags};
 use rustix::io::Errno;
+
+use crate::sandbox::beside_qemu;
 
 const SEALS: SealFlags =
     SealFlags::WRITE.union(SealFlags::GROW).union(SealFlags::SHRINK).union(SealFlags::SEAL);
@@ -22,26 +24,47 @@ const SEALS: SealFlags =
 /// Leaves a child of the daemon's first process, which has the memfd as its stderr until its input ends.
 const HOLDER: &str = "exec 3<&0; { read -r line <&3; } >&- & echo $!";
 
+/// The sealed copy of one file. Others who want it wait until it is offered, and so can be found.
+pub(crate) struct SealedMemory<'a> {
+    memfd: File,
+    name: &'a str,
+    daemon: &'a Process,
+    _lock: Lock,
+}
+
 /// A memfd that one range's QEMU can open until this is dropped.
-pub(crate) struct SealedMemory {
+pub(crate) struct Offer {
     /// As the daemon sees it.
     pub(crate) path: PathBuf,
     _holder: Option<ChildStdin>,
 }
 
-impl SealedMemory {
-    /// Offers the content of `file` to the user `uid` of the embedded `daemon`. `name` stands for that content
-    /// alone, and must be on QEMU's command line.
-    pub(crate) fn offer(file: &Path, name: &str, daemon: &Process, uid: u32) -> Result<Self> {
+impl<'a> SealedMemory<'a> {
+    /// `name` stands for the content of `file` alone, and must be on QEMU's command line.
+    pub(crate) fn obtain(file: &Path, name: &'a str, daemon: &'a Process) -> Result<Self> {
         // Every range that has the file has the same inode, so only one of them fills a memfd.
-        let saved = File::open(file).at("open", file)?;
-        saved.lock().at("lock", file)?;
+        let lock = Lock::file(file)?;
         let memfd = match find(daemon, name)? {
-            Some(shared) => Ok(shared),
-            None => fill(&saved, name),
+            Some(shared) => shared,
+            None => fill(file, name).at("make a sealed copy of", file)?,
         };
-        let offered = memfd.and_then(|memfd| on_own_thread(|| hold(memfd, name, daemon, uid)));
-        saved.unlock().and(offered).at("give QEMU a sealed copy of", file)
+        Ok(Self { memfd, name, daemon, _lock: lock })
+    }
+
+    /// Only a process of QEMU's own user `uid` can show it a memfd.
+    pub(crate) fn offer(self, uid: u32) -> Result<Offer> {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", HOLDER, self.name]).env_clear().uid(uid).gid(uid).process_group(0);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(self.memfd);
+        let offered = beside_qemu(self.daemon, || {
+            let mut shell = command.spawn()?;
+            let holder = shell.stdin.take();
+            let said = shell.wait_with_output()?.stdout;
+            let pid: u32 =
+                String::from_utf8_lossy(&said).trim().parse().map_err(io::Error::other)?;
+            Ok(Offer { path: format!("/proc/{pid}/fd/2").into(), _holder: holder })
+        });
+        offered.doing("show QEMU the saved memory")
     }
 }
 
@@ -74,7 +97,8 @@ fn open_if_genuine(link: &Path, name: &str) -> io::Result<Option<File>> {
 }
 
 /// The file's holes stay holes.
-fn fill(mut saved: &File, name: &str) -> io::Result<File> {
+fn fill(file: &Path, name: &str) -> io::Result<File> {
+    let mut saved = &File::open(file)?;
     let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
     let mut memfd = File::from(rustix::fs::memfd_create(name, flags)?);
     memfd.set_len(saved.metadata()?.len())?;
@@ -91,25 +115,4 @@ fn fill(mut saved: &File, name: &str) -> io::Result<File> {
     }
     rustix::fs::fcntl_add_seals(&memfd, SEALS)?;
     Ok(memfd)
-}
-
-/// Only a process of QEMU's own user can show it a memfd. That user may trace the process, so it gets the
-/// daemon's namespaces, which the calling thread enters for good.
-fn hold(memfd: File, name: &str, daemon: &Process, uid: u32) -> io::Result<SealedMemory> {
-    let namespaces = ["ns/ipc", "ns/net", "ns/pid", "ns/mnt"].map(|it| File::open(daemon.path(it)));
-    let root = File::open(daemon.path("root"))?;
-    unshare(CloneFlags::CLONE_FS)?;
-    for namespace in namespaces {
-        setns(namespace?, CloneFlags::empty())?;
-    }
-    // The daemon may run in a chroot, which entering its mounts has left.
-    nix::unistd::fchdir(root)?;
-    nix::unistd::chroot(".")?;
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", HOLDER, name]).env_clear().uid(uid).gid(uid).process_group(0);
-    let mut shell = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(memfd).spawn()?;
-    let holder = shell.stdin.take();
-    let said = shell.wait_with_output()?.stdout;
-    let pid: u32 = String::from_utf8_lossy(&said).trim().parse().map_err(io::Error::other)?;
-    Ok(SealedMemory { path: format!("/proc/{pid}/fd/2").into(), _holder: holder })
 }

@@ -14,6 +14,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use plumbline_contracts::{Address, Digest, InstanceName};
+use plumbline_fabric::subprocess::Process;
 use plumbline_node::{Checkpoint, Context, Error, MachineFolder, Result, Volumes, files};
 use plumbline_projection::{Blueprint, Instance, Mount};
 use serde::{Deserialize, Serialize};
@@ -57,31 +58,28 @@ pub(crate) fn devices_file(checkpoint: &Checkpoint, name: &InstanceName) -> Path
 }
 
 impl Saved {
-    /// Saves the disk of a machine that is paused or off.
+    /// Saves the disk of a machine that is paused or off. Without an `embedded` libvirt, QEMU has saved it inside itself.
     pub(crate) fn save_disk(
         &self,
         to: &Checkpoint,
         range: &Range,
         name: &InstanceName,
+        embedded: Option<&Process>,
     ) -> Result<()> {
         let machine = range.machine(name);
         let folder = self.folder(to, range, name);
-        let is_snapshot = self.form == Form::Snapshot;
         files::create_dir(&folder)?;
         for source in files::list(&self.disk.folder(&machine))? {
             let target = folder.join(source.file_name().unwrap_or_default());
-            if is_snapshot || RootDisk::never_changes(&source) {
+            if embedded.is_none() || RootDisk::never_changes(&source) {
                 link(&source, &target)?;
             } else if source == self.disk.uefi_variables(&machine) {
                 copy(&source, &target, MOST_VARIABLES)?;
                 files::set_mode(&target, 0o444)?;
             }
         }
-        if is_snapshot {
-            Ok(())
-        } else {
-            layers::save(&self.disk.file(&machine), &folder, range.uid())
-        }
+        let Some(daemon) = embedded else { return Ok(()) };
+        layers::save(&self.disk.file(&machine), &folder, daemon, range.uid())
     }
 
     /// Fails unless the checkpoint still has the machine's files.
@@ -144,8 +142,12 @@ impl Saved {
     }
 }
 
-/// Saves the volumes that are not retained. With `as_snapshots`, QEMU has done so inside them.
-pub(crate) fn save_volumes(to: &Checkpoint, range: &Range, as_snapshots: bool) -> Result<()> {
+/// Saves the volumes that are not retained. Without an `embedded` libvirt, QEMU has done so inside them.
+pub(crate) fn save_volumes(
+    to: &Checkpoint,
+    range: &Range,
+    embedded: Option<&Process>,
+) -> Result<()> {
     for (_, mount) in saved_mounts(to) {
         let content = range.volumes.content(&mount.volume);
         let saved = volume(to, mount);
@@ -153,12 +155,12 @@ pub(crate) fn save_volumes(to: &Checkpoint, range: &Range, as_snapshots: bool) -
         if saved.exists() {
             continue;
         }
-        if as_snapshots {
-            link(&content, &saved)?;
-        } else {
+        if let Some(daemon) = embedded {
             files::create_dir(&saved)?;
             give_to_qemu(&content, range.uid())?;
-            layers::save(&content, &saved, range.uid())?;
+            layers::save(&content, &saved, daemon, range.uid())?;
+        } else {
+            link(&content, &saved)?;
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! Saves what a qcow2 overlay holds. A chain is never deeper than image, saved layer and overlay.
 //!
 //! A guest may control the QEMU that wrote an overlay, and a qcow2 header can name any file or server. So qemu-img is
-//! told each chain, and runs with no network and no more rights than that QEMU.
+//! told each chain, and sees and may do no more than that QEMU.
 #![allow(unsafe_code)]
 
 use std::fs::{self, File};
@@ -9,20 +9,26 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use plumbline_fabric::subprocess::{new_network, on_own_thread};
-use plumbline_node::{Context, Result, files, programs};
+use plumbline_fabric::subprocess::Process;
+use plumbline_node::{Context, Error, Result, files, programs};
 use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
 use crate::programs::QEMU_IMG;
+use crate::sandbox::beside_qemu;
 
 /// The name of the read-only layer that lies beside an overlay, if that came from a checkpoint.
 pub(crate) const SAVED_LAYER: &str = "saved.qcow2";
 /// Where a qcow2 header has the size of its disk.
 const SIZE_OFFSET: u64 = 24;
-/// A group other than QEMU's, so that QEMU cannot trace qemu-img or reach its files.
-const NO_GROUP: u32 = 65534;
+/// A group that no file and no QEMU has, so that QEMU cannot trace qemu-img or reach its files.
+const NO_GROUP: u32 = 0x6fff_ffff;
+/// Room for the tables of a layer, beside what its sources hold.
+const SLACK_BYTES: u64 = 64 << 20;
+const MOST_CPU_SECONDS: u64 = 30 * 60;
 
 /// The saved layer under `overlay`.
 pub(super) fn saved_layer(overlay: &Path) -> Option<PathBuf> {
@@ -31,7 +37,7 @@ pub(super) fn saved_layer(overlay: &Path) -> Option<PathBuf> {
 
 /// Merges `overlay`, which the user `uid` owns, and its saved layer into a saved layer in `folder`. An empty
 /// overlay of the same name goes beside that. Only root may be able to reach `folder`.
-pub(super) fn save(overlay: &Path, folder: &Path, uid: u32) -> Result<()> {
+pub(super) fn save(overlay: &Path, folder: &Path, daemon: &Process, uid: u32) -> Result<()> {
     let source = File::open(overlay).at("open", overlay)?;
     let mut size = [0; 8];
     source.read_exact_at(&mut size, SIZE_OFFSET).at("read", overlay)?;
@@ -45,24 +51,37 @@ pub(super) fn save(overlay: &Path, folder: &Path, uid: u32) -> Result<()> {
     fs::copy(saved_layer(overlay).as_ref().unwrap_or(&empty), &layer).at("write", &layer)?;
     files::set_mode(&layer, 0o666)?;
     let target = File::open(&layer).at("open", &layer)?;
-    write_over(&source, &target, &File::open(&empty).at("open", &empty)?, uid)?;
+    write_over(&source, &target, &File::open(&empty).at("open", &empty)?, daemon, uid)?;
     files::set_mode(&layer, 0o444)
 }
 
 /// Writes the clusters that `source` itself holds into `target`. `empty` stands in for what lies below each.
-fn write_over(source: &File, target: &File, empty: &File, uid: u32) -> Result<()> {
+fn write_over(
+    source: &File,
+    target: &File,
+    empty: &File,
+    daemon: &Process,
+    uid: u32,
+) -> Result<()> {
     let node = |file: &File, backing: Value| {
         let name = format!("/proc/self/fd/{}", file.as_raw_fd());
         let file = json!({"driver": "file", "filename": name, "locking": "off"});
         json!({"driver": "qcow2", "file": file, "backing": backing})
     };
     let chain = |file| format!("json:{}", node(file, node(empty, Value::Null)));
-    let mut convert = QEMU_IMG.command()?;
+    let mut convert = Command::new(QEMU_IMG.real_path()?);
     // With a backing file named, whichever, qemu-img skips what the source leaves to its own.
     convert.args(["convert", "-n", "-B", "unused", "-O", "qcow2", &chain(source), &chain(target)]);
     convert.env_clear().current_dir("/").uid(uid).gid(NO_GROUP);
     let inherited = [source, target, empty].map(AsRawFd::as_raw_fd);
-    let inherit = move || {
+    // Many clusters of a forged overlay can share one place in its file.
+    let bytes = |file: &File| file.metadata().map(|it| it.len()).doing("measure a disk");
+    let most_bytes = bytes(source)?.saturating_add(bytes(target)? + SLACK_BYTES);
+    let prepare = move || {
+        for (what, most) in [(Resource::Fsize, most_bytes), (Resource::Cpu, MOST_CPU_SECONDS)] {
+            let most = Some(most.min(getrlimit(what).maximum.unwrap_or(u64::MAX)));
+            setrlimit(what, Rlimit { current: most, maximum: most })?;
+        }
         for number in inherited {
             // SAFETY: the files stay open until the program has ended.
             fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::empty())?;
@@ -70,9 +89,11 @@ fn write_over(source: &File, target: &File, empty: &File, uid: u32) -> Result<()
         Ok(())
     };
     // SAFETY: between fork and exec the closure only makes system calls.
-    unsafe { convert.pre_exec(inherit) };
-    on_own_thread(|| {
-        new_network().doing("keep qemu-img from the network")?;
-        programs::run(&mut convert).map(drop)
-    })
+    unsafe { convert.pre_exec(prepare) };
+    let ran = beside_qemu(daemon, || convert.output()).at("run", QEMU_IMG.name)?;
+    if ran.status.success() {
+        return Ok(());
+    }
+    let output = format!("{} ({})", files::last_lines(&ran.stderr, 20), ran.status);
+    Err(Error::Program { program: QEMU_IMG.name.to_owned(), output })
 }
