@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result};
 use plumbline_contracts::Digest;
@@ -124,12 +124,20 @@ pub(crate) fn inspect(repo: &Repo) -> Result<()> {
     mypy.arg(repo.scratch()?.join("mypy-inspect"));
     mypy.args(["src", "example/best_of_four/task.py", "../../xtask/python/inspect_sample.py"])
         .run()?;
-    let mut tests = as_root("env");
-    tests.arg(format!("PLUMBLINE_BINARY={}", repo.build_all()?.display()));
-    tests.arg(format!("PLUMBLINE_DEBIAN={}", debian(repo)?.display()));
-    tests.arg(repo.root.join("host/stand-in.sh")).arg(python);
-    tests.args("-B -m pytest -p no:cacheprovider --durations 10".split(' '));
-    tests.current_dir(folder).run()
+    let binary = format!("PLUMBLINE_BINARY={}", repo.build_all()?.display());
+    let debian = format!("PLUMBLINE_DEBIAN={}", debian(repo)?.display());
+    let tests = |selection: &str| {
+        let mut tests = as_root("env");
+        tests.args([&binary, &debian]).arg(repo.root.join("host/stand-in.sh")).arg(&python);
+        tests.args("-B -m pytest -p no:cacheprovider --quiet --durations 5 -m".split(' '));
+        tests.arg(selection).current_dir(&folder).run()
+    };
+    // An emulated guest keeps one processor busy, so the other tests run beside it.
+    thread::scope(|scope| {
+        let on_guests = scope.spawn(|| tests("guests"));
+        let others = tests("not guests");
+        on_guests.join().expect("running a command does not panic").and(others)
+    })
 }
 
 /// The root file system that the `containers` lane keeps under the same name. Whichever is first builds it.

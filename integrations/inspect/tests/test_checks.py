@@ -15,6 +15,7 @@ from plumbline_inspect.run import current_run
 
 SCENARIO = Path(__file__).with_name("checks.sdl.yaml")
 CONFIG = PlumblineConfig(scenario=str(SCENARIO), user="agent", size=1, pool="checks")
+pytestmark = pytest.mark.guests
 
 
 @pytest.fixture(scope="module")

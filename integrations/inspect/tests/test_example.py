@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from inspect_ai import eval
 from inspect_ai.model import ChatMessage, ModelOutput, ModelUsage, get_model
 from inspect_ai.util import sandbox
@@ -10,6 +11,7 @@ from host import Host
 
 EXAMPLE = Path(__file__).parent.parent / "example"
 MODEL = "mockllm/model"
+pytestmark = pytest.mark.guests
 
 
 async def answer(messages: list[ChatMessage], *_: object) -> ModelOutput:

@@ -16,7 +16,7 @@ from runs import MODEL, answering, answers, compose, evaluate, shell
 EXAMPLE = Path(__file__).parent.parent / "example/best_of_four/task.py"
 
 
-@pytest.fixture(params=["oci", "libvirt"])
+@pytest.fixture(params=["oci", pytest.param("libvirt", marks=pytest.mark.guests)])
 def debian(request):
     host = request.getfixturevalue(request.param)
     host.add_debian()
