@@ -7,7 +7,7 @@ from inspect_ai.util import sandbox
 
 from plumbline_inspect.server import Server
 from plumbline_inspect.upload import source_files
-from runs import MACHINE, answering, answers, evaluate, scenario, shell
+from runs import MACHINE, answering, answers, compose, evaluate, scenario, shell
 
 
 def test_the_model_is_the_image_s_user_in_its_folder(containers, tmp_path):
@@ -25,6 +25,19 @@ def test_the_model_is_the_image_s_user_in_its_folder(containers, tmp_path):
 
     config = scenario(tmp_path, nodes={"box": MACHINE | {"source": "app"}})
     assert answers(evaluate(tmp_path, config, answering(act))) == ["app\n/work\n"]
+
+
+def test_a_planted_cat_does_not_read_for_root(containers, tmp_path):
+    containers.add_debian()
+
+    async def act():
+        await shell("printf '#!/bin/sh\\necho forged' > cat; chmod +x cat")
+        assert await shell("cat; echo $N", env={"N": 1}, timeout=60.0) == "forged\n1\n"
+        return await sandbox().read_file("cat", user="root")
+
+    settings = {"user": "keeper", "working_dir": "/tmp", "environment": {"PATH": "/tmp:/bin"}}
+    file = compose(tmp_path, image="python:3.12-bookworm", **settings)
+    assert answers(evaluate(tmp_path, file, answering(act))) == ["#!/bin/sh\necho forged"]
 
 
 def test_only_used_sources_are_sent_and_private_ones_stay_so(containers, tmp_path, monkeypatch):

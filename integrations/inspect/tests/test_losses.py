@@ -100,6 +100,15 @@ def test_a_loss_after_the_last_command_is_found(containers, config, tmp_path, cl
     assert log.status == "error"
 
 
+def test_a_lost_sample_is_not_scored_on_error(containers, config, tmp_path):
+    async def act():
+        end_lease(containers)
+        return await shell("true")
+
+    options = {"sandbox_cleanup": False, "score_on_error": True, "fail_on_error": False}
+    assert_lost(evaluate(tmp_path, config, answering(act), **options))
+
+
 def test_a_score_made_without_the_range_is_withdrawn(containers, config, tmp_path):
     @scorer(metrics=[accuracy()])
     def lenient():

@@ -107,7 +107,7 @@ class Hold:
     async def check_before_scoring(self) -> None:
         """Keeps the scorers from running if the range was lost."""
         lost = await self.confirm()
-        if lost is not None and not self._has_failed_its_sample:
+        if lost is not None:
             self._has_failed_its_sample = True
             raise _ScoringRefusedError("custom", value=0, limit=0, message=lost)
 

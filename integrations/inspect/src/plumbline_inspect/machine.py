@@ -1,6 +1,7 @@
 """Commands and files in one machine of a leased range."""
 
 import errno
+import math
 import os
 import posixpath
 import shlex
@@ -26,8 +27,10 @@ from .server import Lease, Ran, ServerError
 _TIMED_OUT = 124
 _NOT_RUNNABLE = 126
 # A file is read and written by a program of its user's, so that the guest checks the permissions.
-_READ = 'exec cat -- "$1"'
-_WRITE = 'mkdir -p -- "${1%/*}/" && exec cat > "$1"'
+# The image's own PATH may have a folder in which the model can plant a `cat` for root to run.
+_PINNED = "export PATH=/usr/sbin:/usr/bin:/sbin:/bin LC_ALL=C; "
+_READ = _PINNED + 'exec cat -- "$1"'
+_WRITE = _PINNED + 'mkdir -p -- "${1%/*}/" && exec cat > "$1"'
 _FILE_SECONDS = 600
 _PROBE_SECONDS = 120
 _PATH_BYTES = 4096
@@ -71,9 +74,12 @@ class Machine(SandboxEnvironment):
         concurrency: bool = True,
     ) -> ExecResult[str]:
         limits = SandboxEnvironmentLimits
+        # Docker's provider writes both into a command line, so tasks get away with other types.
+        variables = {name: str(value) for name, value in (env or {}).items()}
+        timeout = math.ceil(timeout) if timeout else None
 
         async def run_in(folder: str | None) -> Ran:
-            request = {"argv": cmd, "cwd": folder, "env": env or {}}
+            request = {"argv": cmd, "cwd": folder, "env": variables}
             limit = limits.MAX_EXEC_OUTPUT_SIZE
             return await self._run(request, user, input or b"", timeout, limit)
 

@@ -100,7 +100,7 @@ class Pool:
         view = await self._server.call("PUT", self._path, request)
         self.leave()
         path = f"{self._path}/heartbeat"
-        self._heartbeat = Renewal(self._server.address, path, seconds, self._is_wanted)
+        self._heartbeat = Renewal(self._server.address, path, seconds, self.is_wanted)
         if not self.is_temporary:
             await self._server.call("POST", f"{self._path}/growth", {"size": size})
             return
@@ -112,7 +112,8 @@ class Pool:
             await anyio.sleep(0.1)
             view = await self._server.call("GET", self._path)
 
-    def _is_wanted(self) -> bool:
+    def is_wanted(self) -> bool:
+        """Whether it still gets heartbeats."""
         is_idle = self.users == 0 and time.monotonic() - self.used_at > IDLE_SECONDS
         return not (is_idle and self.is_temporary)
 

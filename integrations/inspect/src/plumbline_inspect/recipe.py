@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import re
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 # The start of the name of each pool that is made for one run, and destroyed after it.
 TEMPORARY = "inspect-"
 _PROJECT = "inspect"
+_NAME = re.compile(r'^  "name": "[^"]*"', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ async def resolve(server: Server, source: Source) -> Recipe:
         return Recipe(_key(source, request), request)
     found = await _of_project(server, source, ["--no-build"] if sandbox_prebuilt() else [])
     request = found["request"] | {"reset_variables": True}
+    file = request["files"][request["scenario"]]
+    # The project's name was only for its builds, and must not keep equal projects apart.
+    file["text"] = _NAME.sub(f'  "name": "{_PROJECT}"', file["text"], count=1)
     return Recipe(_key(source, request), request, found["default"], tuple(found["services"]))
 
 
@@ -90,7 +95,9 @@ def _key(source: Source, request: dict[str, Any]) -> str:
 
 async def _of_project(server: Server, source: Source, flags: list[str]) -> Any:
     config = source.config
-    words = [*flags, "--", config.pool or _PROJECT, config.scenario]
+    # A build removes the earlier ones of its project, which another sample may be waiting to use.
+    identity = hashlib.sha256(repr((config.scenario, source.variables)).encode()).hexdigest()
+    words = [*flags, "--", config.pool or TEMPORARY + identity[:8], config.scenario]
     stdin = source.text if config.scenario == STDIN else b""
     async with server.watched():
         found = await binary.resolve(server.address, words, dict(source.variables), stdin)

@@ -182,7 +182,8 @@ class Run:
         spare = [it for it in self._pools.values() if it.is_temporary and it.users < it.size]
         if spare:
             pool = min(spare, key=lambda it: it.used_at)
-            await self._shrink(pool, pool.size - 1)
+            # One that has expired would be made anew by being given a size.
+            await self._shrink(pool, pool.size - 1 if pool.is_wanted() else 0)
         return bool(spare)
 
     async def _abandon(self, pool: Pool) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from inspect_ai.util import (
     is_compose_yaml,
     is_dockerfile,
 )
+from inspect_ai.util._sandbox.paths import resolve_config_paths
 
 from .config import PlumblineConfig
 
@@ -119,8 +121,16 @@ def own_of_sample() -> str | None:
     active = sample_active()
     own = active.sample.sandbox if active else None
     if own and own.type == "docker" and isinstance(own.config, str):
-        return None if _has_a_docker_name(own.config) else own.config
+        return None if _has_a_docker_name(own.config) else _from_the_task_s_folder(own.config)
     return None
+
+
+def _from_the_task_s_folder(file: str) -> str:
+    """Only the function of Inspect's that starts a sample's sandbox knows that folder."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code.co_name == "sandboxenv_context":
+            return str(resolve_config_paths(file, frame.f_locals["task_dir"]))
+    return file
 
 
 def _has_a_docker_name(config: object) -> bool:

@@ -1,13 +1,9 @@
 """Tasks that know only Docker. Inspect would prefer the Dockerfile here to a task's own file."""
 
-from pathlib import Path
-
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 from inspect_ai.solver import solver
 from inspect_ai.util import ComposeConfig, ComposeService, SandboxEnvironmentSpec, sandbox
-
-HERE = Path(__file__).parent
 
 
 @solver
@@ -58,6 +54,6 @@ def per_sample():
     samples = [
         Sample(input="Go.", sandbox=("docker", "other.Dockerfile")),
         Sample(input="Go.", sandbox=inline, files={"made": "inline"}),
-        Sample(input="Go.", sandbox=("docker", str(HERE / "unusual.yaml"))),
+        Sample(input="Go.", sandbox=("docker", "unusual.yaml")),
     ]
     return Task(samples, solver=read_made())
