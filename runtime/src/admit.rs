@@ -115,6 +115,7 @@ impl Admitted {
         Some(match renewal {
             Some((name, Impact::Restart)) => Purpose::Restart(name.clone()),
             Some((name, _)) => Purpose::Replace(name.clone()),
+            None if self.is_a_step => Purpose::RepairNetwork,
             None if changes && plan.blueprint().is_empty() => Purpose::Destroy,
             None if changes && plan.previous().is_empty() => Purpose::Build,
             None if !changes && !plan.repairs().is_empty() => Purpose::Repair,

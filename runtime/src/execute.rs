@@ -9,6 +9,7 @@ use plumbline_contracts::operation::{State, Status};
 use plumbline_contracts::{Address, Diagnostic, Secrets, Severity};
 
 use crate::now;
+use crate::range::was_visited;
 use crate::scrub::{scrubbed, without_secrets};
 use crate::task::{Save, Task};
 use crate::{
@@ -93,6 +94,20 @@ impl Range {
                 Ok(())
             }
             _ => Ok(()),
+        }
+    }
+
+    /// The same, but a failure that cannot be undone is an error. What takes the range as it is must not accept its work.
+    pub(crate) async fn settle_wholly(&mut self, admitted: &Admitted) -> Result<(), Error> {
+        if self.in_doubt {
+            self.reload().await?;
+        }
+        match self.record().and_then(|record| record.unsettled) {
+            Some(ending) => self
+                .clean_up(admitted, ending)
+                .await
+                .map_err(|cause| Error::NotCleanedUp { failure: None, cause: cause.into() }),
+            None => Ok(()),
         }
     }
 
@@ -190,6 +205,14 @@ impl Range {
         } else {
             Observations::default()
         };
+        let is_entered = match &admitted.task {
+            Task::Save(_) => was_visited(&observations),
+            Task::Fork(source) => source.was_entered_since(&self.runtime, &**backend).await?,
+            _ => false,
+        };
+        if is_entered {
+            self.runtime.store().enter(&self.context.range).await?;
+        }
         Ok(candidate.admit(&survey.challenge, &observations)?)
     }
 

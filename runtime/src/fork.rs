@@ -9,13 +9,14 @@ use plumbline_admission::{AdmittedSnapshot, Baseline};
 use plumbline_contracts::{Digest, RangeName, Secrets};
 use tokio::sync::Semaphore;
 
+use crate::range::was_visited;
 use crate::resets::unchanged;
 use crate::scrub::scrubbed;
 use crate::task::{Task, forks_of};
 use crate::vault::Vault;
 use crate::{
-    Admitted, Binding, Checkpoint, CheckpointName, Context, Error, Monitor, Parent, Progress,
-    Range, Runtime, Setup, causes,
+    Admitted, Backend, Binding, Checkpoint, CheckpointName, Context, Error, Monitor, Parent,
+    Progress, Range, Runtime, Setup, Survey, causes, random,
 };
 
 /// The most forks that one call makes.
@@ -35,6 +36,29 @@ pub(crate) struct Source {
     pub(crate) entered: bool,
     baseline: Baseline,
     secrets: Secrets,
+}
+
+impl Source {
+    /// Whether a user has reached the parent by now, and so may have written to a retained volume before it was copied.
+    pub(crate) async fn was_entered_since(
+        &self,
+        runtime: &Runtime,
+        backend: &dyn Backend,
+    ) -> Result<bool, Error> {
+        if self.entered || !has_retained_volumes(&self.baseline) {
+            return Ok(false);
+        }
+        if runtime.record(&self.parent.range).await?.entered {
+            return Ok(true);
+        }
+        if self.baseline.blueprint()?.publications().is_empty() {
+            return Ok(false);
+        }
+        // It asks no guest, since another fork may be holding them still.
+        let survey = Survey::new(Arc::default(), Arc::default(), random::bytes().into());
+        let seen = backend.observe(&self.context, &survey).await;
+        Ok(was_visited(&seen.map_err(|error| scrubbed(error, &self.secrets))?))
+    }
 }
 
 fn require_distinct(parent: &RangeName, forks: &[RangeName]) -> Result<(), Error> {
@@ -117,6 +141,9 @@ impl Range {
 
         let prepared = async {
             let saved = match named {
+                Some(named) if has_retained_volumes(&baseline) => {
+                    self.settle_wholly(&own).await.map(|()| named)?
+                }
                 Some(named) => self.settle_earlier(&own).await.map(|()| named)?,
                 None => {
                     self.save_as_is(binding, None).await?;

@@ -30,6 +30,11 @@ pub struct Range {
     _lock: Lock,
 }
 
+/// Whether somebody has used a published port.
+pub(crate) fn was_visited(seen: &Observations) -> bool {
+    seen.fabric.value().is_some_and(|fabric| fabric.was_visited)
+}
+
 impl Runtime {
     /// Locks a range, which need not exist, waiting for any command that holds it.
     ///
@@ -153,7 +158,7 @@ impl Range {
         let survey = Survey::new(Arc::clone(baseline.blueprint()?), also, random::bytes().into());
         let seen = binding.backend.observe(&self.context, &survey).await;
         let seen = seen.map_err(|error| scrubbed(error, &self.secrets))?;
-        if seen.fabric.value().is_some_and(|fabric| fabric.was_visited) {
+        if was_visited(&seen) {
             self.runtime.store().enter(&self.context.range).await?;
         }
         Ok((survey.challenge, seen))

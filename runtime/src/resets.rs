@@ -95,7 +95,7 @@ impl Range {
     ) -> Result<AdmittedSnapshot, Error> {
         checkpoints_of(binding.backend())?;
         let mut admitted = self.admit_task(binding, Task::Apply)?;
-        self.settle_earlier(&admitted).await?;
+        self.settle_wholly(&admitted).await?;
         let mut seen = self.verify(&admitted.binding).await?;
         if !seen.network_is_intact() {
             self.say("the range's network has drifted, and is repaired first");

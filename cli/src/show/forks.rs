@@ -1,6 +1,6 @@
 //! What `fork` has made, and what it has not.
 
-use plumbline_service::view::{FailedFork, Forked, Outcome};
+use plumbline_service::view::{FailedFork, Forked};
 
 use super::report::{caveats, differences, failures, summary};
 use super::{failure, ports, some};
@@ -12,8 +12,8 @@ use crate::terminal;
 pub(crate) fn forked(settings: &Settings, forked: &Forked) -> Result<u8> {
     if settings.json {
         terminal::json(forked)?;
-    } else if let Some(first) = forked.forks.first() {
-        terminal::print(&text(settings, forked, first))?;
+    } else if !forked.forks.is_empty() {
+        terminal::print(&text(settings, forked))?;
     }
     for FailedFork { range, failure: cause, .. } in &forked.failed {
         let mut cause = cause.clone();
@@ -25,17 +25,20 @@ pub(crate) fn forked(settings: &Settings, forked: &Forked) -> Result<u8> {
     Ok(if forked.ok { DONE } else { FAILED })
 }
 
-/// They start from one moment, so what the `first` has in common with the others is said once.
-fn text(settings: &Settings, forked: &Forked, first: &Outcome) -> String {
+/// What a fork has in common with the one before it is not said again.
+fn text(settings: &Settings, forked: &Forked) -> String {
     let mut text = String::new();
-    if !first.ok {
-        text += &failures(first.checks.iter().filter(|check| check.rule.is_some()));
-    }
+    let mut last_shown = String::new();
     if !forked.replaced_ports.is_empty() {
         let fixed: Vec<_> = forked.replaced_ports.iter().map(u16::to_string).collect();
         text += &format!("Each fork has free ports of the host in place of {}.\n", some(&fixed));
     }
     for fork in &forked.forks {
+        let table = failures(fork.checks.iter().filter(|check| check.rule.is_some()));
+        if !fork.ok && table != last_shown {
+            text += &table;
+            last_shown = table;
+        }
         let parent = fork.fork_of.as_ref().map(ToString::to_string).unwrap_or_default();
         let standing = if fork.restored_as_is {
             format!("is a fork of {parent} that matches what was saved{}", differences(fork))
@@ -46,5 +49,6 @@ fn text(settings: &Settings, forked: &Forked, first: &Outcome) -> String {
         text.push('\n');
         text += &ports::published(settings.server.is_some(), &fork.ports);
     }
-    text + &caveats(first)
+    text.extend(forked.forks.iter().max_by_key(|fork| fork.entered).map(caveats));
+    text
 }

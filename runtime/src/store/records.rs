@@ -181,6 +181,9 @@ pub enum Purpose {
     Apply,
     /// Only to repair drift.
     Repair,
+    /// To repair the network of a range that is about to be saved as it is.
+    #[strum(to_string = "repair the network")]
+    RepairNetwork,
     /// To restart this machine.
     #[strum(to_string = "restart {0}")]
     Restart(InstanceName),
@@ -211,7 +214,11 @@ impl Journalled {
 
     /// Whether it committed a provisioning plan. A fork commits its parent's.
     pub fn committed_a_plan(&self) -> bool {
+        use Purpose::{RepairNetwork, Replace, Restart};
+        let has_no_plan =
+            matches!(self.intent.purpose, Some(RepairNetwork | Restart(_) | Replace(_)));
         self.status.context.operation_kind == Kind::Provisioning
+            && !has_no_plan
             && matches!(self.intent.checkpoint_action, None | Some(CheckpointAction::Fork { .. }))
             && self.status.state == State::Succeeded
     }

@@ -116,6 +116,13 @@ fn forks_are_refused_all_together_and_before_any_effect() {
 #[test]
 fn a_checkpoint_as_it_is_saves_drift_in_machines_and_repairs_the_network() {
     let user = applied();
+    let plan = || {
+        user.run("attest pair --out proof.json");
+        let checked = user.run("attest --check proof.json --key key.pem --json").json();
+        checked["statement"]["predicate"]["digests"]["plan"].as_str().unwrap().to_owned()
+    };
+    user.ok("attest --public-key --out key.pem");
+    let applied_plan = plan();
     let switches = host(&user, "pair")["switches"].clone();
     edit(&user, "pair", |host| {
         deface(host);
@@ -125,6 +132,8 @@ fn a_checkpoint_as_it_is_saves_drift_in_machines_and_repairs_the_network() {
     user.run("checkpoint pair").exits(1).tells("hint: pass `--as-is`");
     user.ok("checkpoint pair --as-is").tells("is repaired first").prints("2 differences");
     assert_eq!(host(&user, "pair")["switches"], switches);
+    user.ok("restart pair web");
+    assert_eq!(plan(), applied_plan);
     user.ok("checkpoint pair --list").prints("saved as it was, with 2 differences");
 
     user.ok("apply s.yaml");
