@@ -102,18 +102,9 @@ fn cp(how: &str, from: &Path, to: &Path) -> Result<()> {
 }
 
 /// The disk space that the files under `path` take, as far as they can be read.
-pub(crate) fn used_mib(path: &Path) -> u64 {
-    mib_where(path, |_| true)
-}
-
-/// The same for those that have no other name, unlike an image's or a checkpoint's.
-pub(crate) fn unshared_mib(path: &Path) -> u64 {
-    mib_where(path, |file| file.nlink() == 1)
-}
-
-fn mib_where(path: &Path, counts: impl Fn(&fs::Metadata) -> bool) -> u64 {
+pub fn used_mib(path: &Path) -> u64 {
     let entries = WalkDir::new(path).same_file_system(true).into_iter().flatten();
-    let files = entries.filter_map(|entry| entry.metadata().ok()).filter(counts);
+    let files = entries.filter_map(|entry| entry.metadata().ok());
     (files.map(|file| file.blocks()).sum::<u64>() * 512).div_ceil(1 << 20)
 }
 

@@ -48,6 +48,11 @@ pub trait MachineFolder: Clone + Send + Sync + 'static {
     /// What it holds. `None` if it is missing, or was only partly made or removed.
     fn contents(&self) -> Result<Option<Contents>>;
 
+    /// The disk space of what the machine has written, which a checkpoint copies.
+    fn written_mib(&self) -> u64 {
+        files::used_mib(self.path())
+    }
+
     /// The machine's agent.
     fn agent(&self) -> Agent;
 
@@ -126,9 +131,9 @@ impl<F: MachineFolder> Range<F> {
         Ok(files::list(&range.join("nodes"))?.into_iter().map(F::at).collect())
     }
 
-    /// The disk space that its machines' own files take.
+    /// The disk space that a checkpoint's copy of its machines' files would take.
     pub(crate) fn machines_mib(&self) -> u64 {
-        files::unshared_mib(&self.folder.join("nodes"))
+        self.machines().iter().flatten().map(F::written_mib).sum()
     }
 
     pub(crate) fn checkpoint(&self, id: &str, blueprint: &Arc<Blueprint>) -> Checkpoint {

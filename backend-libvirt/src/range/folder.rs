@@ -91,6 +91,14 @@ impl MachineFolder for DomainFolder {
         }))
     }
 
+    /// Its image is only linked.
+    fn written_mib(&self) -> u64 {
+        let disk = self.record().ok().flatten().and_then(|record| record.disk);
+        let all = disk.and_then(|disk| files::list(&disk.folder(self)).ok()).unwrap_or_default();
+        let layers = all.iter().filter(|path| path.extension().is_some_and(|kind| kind == "qcow2"));
+        layers.map(|path| files::used_mib(path)).sum()
+    }
+
     fn agent(&self) -> Agent {
         Agent::over_ports(&self.folder).for_episode(self.folder.join(EPISODE))
     }

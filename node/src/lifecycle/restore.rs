@@ -8,7 +8,6 @@ use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::{Address, InstanceName};
 use plumbline_projection::{Blueprint, Instance};
 use plumbline_runtime::{BackendError, Ending};
-use tokio::sync::watch;
 
 use super::apply::apply;
 use super::call::Call;
@@ -141,7 +140,7 @@ async fn restore_volumes<D: Driver>(
     found.machines.restore_volumes(&saved.checkpoint, volumes).await
 }
 
-/// Leaves `instances` paused as they were saved, and plugged into a network that is as planned.
+/// Leaves `instances` paused as they were saved, and the network as planned.
 async fn load<D: Driver>(
     call: &Call<'_, D>,
     found: &Found<D::Machines>,
@@ -156,30 +155,18 @@ async fn load<D: Driver>(
     let wanted = Arc::clone(&from.blueprint);
     call.blocking(move |_, range| range.volumes.converge(&wanted, &wanted)).await?;
 
-    let is_built = &watch::Sender::new(None);
-    let build = async {
-        let wanted = Arc::clone(&from.blueprint);
-        let traffic = saved.traffic.clone();
-        let built = call.blocking(move |driver, range| {
-            network::build_for(&range.fabric(), &wanted, driver.settings(), &traffic)
-        });
-        let built = built.await;
-        is_built.send_replace(Some(built.is_ok()));
-        built
-    };
+    let wanted = Arc::clone(&from.blueprint);
+    let traffic = saved.traffic.clone();
+    let build = call.blocking(move |driver, range| {
+        network::build_for(&range.fabric(), &wanted, driver.settings(), &traffic)
+    });
     let loads = call.each_of(instances, "load", |instance| async move {
         let name = &instance.name;
         let machine = found.newest(name);
         if saved.stopped.contains(name) {
             return memory.load_stopped(instance, machine, from, &saved.machines[name]).await;
         }
-        memory.load(instance, machine, from, &saved.machines[name]).await?;
-        // The sender is ours, so the channel cannot close.
-        let _ = is_built.subscribe().wait_for(Option::is_some).await;
-        if *is_built.borrow() == Some(false) {
-            return Ok(());
-        }
-        memory.plug_in(instance).await
+        memory.load(instance, machine, from, &saved.machines[name]).await
     });
     let (built, loads) = tokio::join!(build, loads);
     loads?;
@@ -187,16 +174,18 @@ async fn load<D: Driver>(
 }
 
 /// Lets the loaded machines go on, each with its own clock and random state.
+///
+/// They are plugged in only now, or a packet from before the reset could be waiting for one.
 async fn run<D: Driver>(
     call: &Call<'_, D>,
     memory: MemoryOf<'_, D>,
     saved: &Saved<D::Machines>,
     instances: &[&Instance],
 ) -> Result<(), BackendError> {
-    call.each_of(instances, "wake", |instance| async move {
-        if saved.stopped.contains(&instance.name) {
-            return Ok(());
-        }
+    let mut loaded = instances.to_vec();
+    loaded.retain(|instance| !saved.stopped.contains(&instance.name));
+    call.each_of(&loaded, "plug in", |instance| memory.plug_in(instance)).await?;
+    call.each_of(&loaded, "wake", |instance| async move {
         memory.run(instance).await?;
         wake(call, memory, instance).await
     })
