@@ -272,3 +272,50 @@ async fn no_copy_is_leased_to_a_caller_who_was_not_told() {
     ask(&ann, 600, 0).await.is(503);
     assert_eq!(leased().await, 1);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_lessee_forks_only_its_own_copy_and_gets_its_evidence() {
+    let (plane, ann, _) = pool_of(1).await;
+    let bob = plane.caller("bob", &[Role::Lessee], Some("lab")).await;
+    let (range, path) = lease(&bob, 600).await;
+    let evidence = async |path: &str| bob.get(&format!("{path}/evidence")).await.is(200);
+    let clean = evidence(&path).await;
+    let report = ann.post(&format!("/ranges/{range}/report"), &json!({})).await.is(200);
+    for digest in ["envelope", "scenario", "plan", "snapshot", "inputs"] {
+        assert_eq!(text(&clean[digest]), report["digests"][digest]);
+    }
+    assert_eq!(clean["machines"]["web"]["image"], json!(plumbline_contracts::Digest::of("0")));
+    assert_eq!(clean["verification"]["before_entry"], true);
+    assert_eq!(evidence(&path).await["verification"]["before_entry"], false);
+
+    meddle(&plane, &range);
+    for route in ["checkpoints", "reset"] {
+        ann.post(&format!("{path}/{route}"), &json!({})).await.says(404, "no such lease");
+        bob.post(&format!("{path}/{route}"), &json!({})).await.is(200);
+    }
+    let forks = bob.post(&format!("{path}/forks"), &json!({"count": 2})).await.is(200);
+    let fork = evidence(&format!("{POOL}/leases/{}", text(&forks[1]["lease"]))).await;
+    let facts = ["fork", "drifted", "entered", "verification", "plan"].map(|it| &fork[it]);
+    assert_eq!(json!(facts), json!([true, true, true, null, clean["plan"]]));
+
+    bob.post(&format!("{path}/renewal"), &json!({"seconds": 1})).await.is(200);
+    assert_eq!((warm(&ann, 1).await, ann.client.ranges().await.unwrap().len()), (vec![range], 1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_waiter_hears_why_a_pool_is_short_and_a_pool_that_goes_does_not_finish_its_builds() {
+    let (plane, ann, _) = pool_of(1).await;
+    assert_eq!(ann.get(POOL).await.is(200)["machines"], json!(["web"]));
+    lease(&ann, 600).await;
+    plane.gate.broken.store(true, Ordering::SeqCst);
+    ann.post(&format!("{POOL}/growth"), &json!({"size": 2})).await.is(200);
+    let fault = async || ann.get(POOL).await.is(200)["fault"].as_str().map(drop);
+    eventually("a build fails", fault).await;
+    ask(&ann, 600, 0).await.says(503, "the host is out of room");
+
+    plane.gate.shut.send_replace(true);
+    plane.gate.until_applies(plane.gate.applies() + 1).await;
+    plane.gate.broken.store(false, Ordering::SeqCst);
+    ann.delete(&format!("{POOL}?force=true")).await.is(204);
+    assert_eq!(ann.get("/ranges").await.is(200), json!([]));
+}

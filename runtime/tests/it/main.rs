@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod lab;
+mod pools;
 mod recovery;
 mod sources;
 mod vault;

@@ -1,6 +1,7 @@
 //! Who gets into a machine through a server, and for how long.
 
 mod hostile;
+mod private;
 
 use std::fs::{self, File};
 use std::io::{Seek, Write};

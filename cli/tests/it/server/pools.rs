@@ -92,3 +92,34 @@ fn a_copy_whose_building_or_reset_was_cut_short_is_not_leased_as_it_is() {
         assert_eq!(user.ok("list --json").json().as_array().unwrap().len(), 1, "{point}");
     }
 }
+
+#[test]
+fn the_forks_of_a_command_that_was_killed_are_removed() {
+    for point in [
+        "after change the pool",
+        "after journal the operation",
+        "after commit the range's new state",
+    ] {
+        let user = User::simulating();
+        user.write("pair.yaml", PAIR);
+        user.ok("pool create lab pair.yaml --size 2 --fork").prints("It forks them");
+        let (range, lease) = leased(user.ok("pool lease lab"));
+        switch_off(&user, &range);
+        user.ok(&format!("pool checkpoint lab {lease} off"));
+        user.ok(&format!("pool reset lab {lease}"));
+        kill_at(&user, &format!("pool fork lab {lease} --count 2 --checkpoint off"), point);
+        let (fork, of_fork) = leased(user.ok(&format!("pool fork lab {lease} --checkpoint off")));
+        user.run(&format!("verify {fork}")).exits(1);
+        user.ok(&format!("pool return lab {of_fork}"));
+        assert_eq!(user.ok("list --json").json().as_array().unwrap().len(), 2, "{point}");
+        user.ok("pool destroy lab --yes --force");
+        assert_eq!(files_below(&user.state().join("simulation")), [] as [std::path::PathBuf; 0]);
+    }
+}
+
+#[test]
+fn a_pool_that_forks_refuses_a_value_for_one_run() {
+    let user = User::simulating();
+    user.write("flag.yaml", include_str!("../../../../examples/flag.sdl.yaml"));
+    user.run("pool create lab flag.yaml --fork").exits(2).tells("new for each run");
+}

@@ -1,0 +1,69 @@
+//! A private server with real containers, and a victim that crashes at its start.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use super::super::{Served, eventually};
+use super::leased;
+use crate::containers::archives::{ALL_PROGRAMS, add_changed};
+use crate::user::User;
+
+const BOX: &str = "name: box\nnodes:\n  pc: {type: compute, resources: {ram: 64 MiB, cpu: 1}}\n";
+
+fn private(user: &User) -> Served<'_> {
+    let mut serve = user.command("serve --private");
+    serve.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut process = serve.spawn().unwrap();
+    // As when whoever started it has been killed.
+    drop(process.stderr.take());
+    let line = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let said: Value = serde_json::from_str(&line).unwrap();
+    let text = |key: &str| said[key].as_str().unwrap().to_owned();
+    Served { user, process, url: text("url"), token: text("token") }
+}
+
+#[test]
+fn a_private_server_takes_its_own_temporary_pools_along_and_a_killed_one_s_lapse() {
+    let user = User::on_containers();
+    user.write("box.yaml", BOX);
+    let [mut first, second] = [(); 2].map(|()| private(&user));
+    first.ok("pool create first box.yaml --temporary");
+    first.ok("pool lease first");
+    second.ok("pool create second box.yaml --temporary");
+    let (range, lease) = leased(second.run("pool lease second"));
+    let mut crossed = second.command("pool list");
+    assert!(!crossed.env("PLUMBLINE_TOKEN", &first.token).output().unwrap().status.success());
+    assert_eq!(user.ok("token list --json").json(), json!([]));
+
+    // Waiting closes its stdin.
+    assert!(first.process.wait().unwrap().success());
+    let ranges = || user.ok("list --json").json().as_array().unwrap().len();
+    assert_eq!(ranges(), 1);
+    second.ok(&format!("exec {range} pc --lease {lease} -- true"));
+
+    second.ok(&format!("pool renew second {lease} --seconds 1"));
+    drop(second);
+    eventually("the pool lapses", || user.ok("pool list --json").json() == json!([]));
+    assert_eq!(ranges(), 0);
+}
+
+#[test]
+fn a_victim_that_crashes_fails_its_pool_with_its_last_lines() {
+    let user = User::on_containers();
+    let script = "echo the password is $PASSWORD; echo no database; exit 3";
+    let settings = json!({"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", script]});
+    add_changed(&user, "app", ALL_PROGRAMS, settings);
+    user.write("bare.yaml", BOX.replace("type: compute", "type: compute, source: app"));
+    user.write("compose.yaml", "services: {pc: {image: app, environment: [PASSWORD=very-secret]}}");
+    let served = private(&user);
+    for file in ["bare.yaml", "compose.yaml"] {
+        for words in [&format!("pool create lab {file}"), "pool lease lab"] {
+            let ran = served.run(words).exits(1).tells("pc has ended with status 3");
+            assert!(!ran.tells("| no database").stderr.contains("very-secret"));
+        }
+        served.ok("pool destroy lab --yes");
+    }
+    assert_eq!(user.ok("list --json").json(), json!([]));
+}
