@@ -303,7 +303,7 @@ async fn a_lessee_forks_only_its_own_copy_and_gets_its_evidence() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_waiter_hears_why_a_pool_is_short_and_a_pool_that_goes_does_not_finish_its_builds() {
+async fn a_waiter_hears_why_a_pool_is_short() {
     let (plane, ann, _) = pool_of(1).await;
     assert_eq!(ann.get(POOL).await.is(200)["machines"], json!(["web"]));
     lease(&ann, 600).await;
@@ -312,10 +312,16 @@ async fn a_waiter_hears_why_a_pool_is_short_and_a_pool_that_goes_does_not_finish
     let fault = async || ann.get(POOL).await.is(200)["fault"].as_str().map(drop);
     eventually("a build fails", fault).await;
     ask(&ann, 600, 0).await.says(503, "the host is out of room");
+}
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_removes_a_temporary_pool_that_lapses_without_finishing_its_build() {
+    let plane = Plane::new().await;
+    let ann = plane.operator("ann").await;
     plane.gate.shut.send_replace(true);
-    plane.gate.until_applies(plane.gate.applies() + 1).await;
-    plane.gate.broken.store(false, Ordering::SeqCst);
-    ann.delete(&format!("{POOL}?force=true")).await.is(204);
+    let request = with(upload(LAB), json!({"temporary": true, "heartbeat_seconds": 2}));
+    let pool = Reply::to(ann.request(Method::PUT, POOL).json(&request)).await.is(200);
+    assert_eq!(pool["temporary"], true);
+    eventually("the pool goes", async || (ann.get(POOL).await.status == 404).then_some(())).await;
     assert_eq!(ann.get("/ranges").await.is(200), json!([]));
 }

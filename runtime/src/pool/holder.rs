@@ -69,8 +69,12 @@ impl Held {
         binding: &Binding,
         name: &CheckpointName,
     ) -> Result<AdmittedSnapshot, PoolError> {
-        let checkpoint = self.find(name)?;
-        let reset = self.range.reset(binding, Some(&checkpoint)).await;
+        let reset = match self.find(name) {
+            Ok(checkpoint) => self.range.reset(binding, Some(&checkpoint)).await,
+            // The pool keeps no checkpoint of this copy, and has leased it as it was built.
+            Err(_) if *name == CheckpointName::default() => self.range.rebuild(binding).await,
+            Err(error) => return Err(error),
+        };
         self.follow().await?;
         // The reset may have taken away the mark that the lease had set.
         self.range.mark_entered().await?;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use plumbline_contracts::{Envelope, RangeName, Resource, RuntimeDomain};
-use plumbline_projection::{Reading, Settings};
+use plumbline_contracts::{Envelope, RangeName, Resource, RuntimeDomain, Secrets};
+use plumbline_projection::{Boot, Reading, Settings};
 
 use super::crash;
 use super::holder::own_checkpoints;
@@ -13,7 +13,9 @@ use super::recipe::Recipe;
 use super::{Phase, Pool, PoolError, Pools};
 use crate::resets::first_failure;
 use crate::task::checkpoints_of;
-use crate::{Admitted, BackendError, Binding, Error, Monitor, Options, Range, causes};
+use crate::{Admitted, BackendError, Binding, Ending, Error, Monitor, Options, Range, causes};
+
+const CONTAINER: &str = "operating-system-container";
 
 impl Pools {
     /// Does the next thing that `copy` needs, if it still needs one. `binding` is made from [`Pool::settings`].
@@ -92,10 +94,11 @@ impl Pools {
                 for name in own_checkpoints(range) {
                     range.forget_checkpoint(binding, Some(&name)).await?;
                 }
-                let was_rebuilt = range.reset(binding, None).await?.checkpoint.is_none();
-                // It has no checkpoint, so every later reset would be a rebuild too.
-                if was_rebuilt {
-                    prepare_for_resets(range, binding).await?;
+                if starts_afresh(pool, range)? {
+                    range.rebuild(binding).await?;
+                } else if range.reset(binding, None).await?.checkpoint.is_none() {
+                    // It has no checkpoint, so every later reset would be a rebuild too.
+                    prepare_for_resets(pool, range, binding).await?;
                 }
             }
             (&Phase::Ready { revision, .. }, record) if is_pristine(record, revision) => {
@@ -130,11 +133,11 @@ impl Pools {
         // What has failed is kept until its log has been read.
         let options = Options { keep_failed: true, ..Options::default() };
         let admitted = range.admit(binding, draft, options).await?;
-        let built = apply_unless_it_crashes(range, binding, admitted).await;
+        let built = apply_unless_it_crashes(pool, range, binding, admitted).await;
         if built.is_err() && range.record().is_some() {
             range.context.monitor = Monitor::default();
             // The copy is given up next, and a removal that fails then is told of.
-            let _ = range.destroy(binding).await;
+            let _ = discard(range, binding).await;
         }
         built
     }
@@ -151,7 +154,17 @@ pub(super) async fn readiness(range: &Range) -> Result<Phase, Error> {
     Ok(Phase::Ready { revision, verified_at: Timestamp::now() })
 }
 
+/// Removes what a failed build has kept. An apply that was never committed is only undone.
+async fn discard(range: &mut Range, binding: &Binding) -> Result<(), Error> {
+    if range.in_doubt || range.existing()?.stored().snapshot.envelope.is_some() {
+        return range.destroy(binding).await;
+    }
+    range.settle(binding, &Secrets::new(), Ending::Abandoned).await?;
+    range.forget().await
+}
+
 async fn apply_unless_it_crashes(
+    pool: &Pool,
     range: &mut Range,
     binding: &Binding,
     admitted: Admitted,
@@ -159,7 +172,7 @@ async fn apply_unless_it_crashes(
     let blueprint = Arc::clone(admitted.plan().blueprint());
     let secrets = admitted.plan().secrets().clone();
     let built = match range.apply(admitted).await {
-        Ok(_) => prepare_for_resets(range, binding).await,
+        Ok(_) => prepare_for_resets(pool, range, binding).await,
         Err(error) => Err(error),
     };
     let may_have_crashed = match &built {
@@ -173,11 +186,25 @@ async fn apply_unless_it_crashes(
     built
 }
 
-async fn prepare_for_resets(range: &mut Range, binding: &Binding) -> Result<(), Error> {
-    if checkpoints_of(binding.backend()).is_ok() && !serves_one_run(range)? {
+async fn prepare_for_resets(
+    pool: &Pool,
+    range: &mut Range,
+    binding: &Binding,
+) -> Result<(), Error> {
+    let needs_none = serves_one_run(range)? || starts_afresh(pool, range)?;
+    if checkpoints_of(binding.backend()).is_ok() && !needs_none {
         range.checkpoint(binding, None).await?;
     }
     Ok(())
+}
+
+/// Whether the copy is reset by rebuilding it. A container's checkpoint has no processes, so a reset to one
+/// would run each entry point again over what its first run left, and no lease would get what the first did.
+fn starts_afresh(pool: &Pool, range: &Range) -> Result<bool, Error> {
+    let accepted = range.existing()?;
+    let runs_an_image =
+        accepted.blueprint()?.instances.values().any(|it| it.node.boot != Boot::Appliance);
+    Ok(!pool.fork && runs_an_image && accepted.envelope().substrate() == CONTAINER)
 }
 
 /// Whether the range has a generated value that is to be made anew for each run.

@@ -50,6 +50,25 @@ fn a_private_server_takes_its_own_temporary_pools_along_and_a_killed_one_s_lapse
 }
 
 #[test]
+fn each_lease_of_a_container_gets_an_entry_point_that_has_run_once() {
+    let user = User::on_containers();
+    let settings =
+        json!({"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", "echo ran >>/runs; sleep 999"]});
+    add_changed(&user, "app", ALL_PROGRAMS, settings);
+    user.write("compose.yaml", "services: {pc: {image: app}}");
+    user.ok("pool create lab compose.yaml");
+    let (first, lease) = leased(user.run("pool lease lab"));
+    user.ok(&format!("pool checkpoint lab {lease} mine"));
+    user.ok(&format!("pool return lab {lease}"));
+    let (range, lease) = leased(user.run("pool lease lab"));
+    let runs = || user.ok(&format!("exec {range} pc --lease {lease} -- cat /runs")).stdout;
+    assert_eq!((&range, runs().as_str()), (&first, "ran\n"));
+    user.ok(&format!("exec {range} pc --lease {lease} -- rm /runs"));
+    user.ok(&format!("pool reset lab {lease}"));
+    assert_eq!(runs(), "ran\n");
+}
+
+#[test]
 fn a_victim_that_crashes_fails_its_pool_with_its_last_lines() {
     let user = User::on_containers();
     let script = "echo the password is $PASSWORD; echo no database; exit 3";
