@@ -7,13 +7,13 @@ use axum::Json;
 use axum::http::{Method, StatusCode};
 use axum::response::IntoResponse;
 use futures_util::future::join_all;
-use plumbline_contracts::{Digest, Fix, OperationId, RangeName, StateId};
+use plumbline_contracts::{Digest, Fix, OperationId, RangeName, StateId, json};
 use plumbline_control_plane::Incoming;
-use plumbline_runtime::pool::{MOST_COPIES, PoolError};
+use plumbline_runtime::pool::{MOST_COPIES, MOST_LEASED_FORKS, PoolError};
 use plumbline_runtime::{IdempotencyKey, Variables};
-use plumbline_service::request::{Growth, LeaseRequest, PlanRequest, PoolRequest};
+use plumbline_service::request::{Growth, LeaseForks, LeaseRequest, PlanRequest, PoolRequest};
 use plumbline_service::view::{CopyState, PoolView};
-use plumbline_service::{Error, ErrorKind};
+use plumbline_service::{Error, ErrorKind, Verb};
 use plumbline_store::Host;
 use tokio::time::Instant;
 
@@ -33,6 +33,15 @@ fn holder_of<'a>(shares: &'a [(StateId, PoolView)], wanted: &OperationId) -> Opt
         share.copies.iter().flat_map(|copy| &copy.lease).any(|it| it.lease == *wanted)
     };
     shares.iter().find(|(_, share)| has_it(share)).map(|(host, _)| host)
+}
+
+/// The copy that the lease `wanted` is on.
+fn copy_under<'a>(
+    shares: &'a [(StateId, PoolView)],
+    wanted: &OperationId,
+) -> Option<&'a RangeName> {
+    let copies = shares.iter().flat_map(|(_, share)| &share.copies);
+    copies.flat_map(|copy| &copy.lease).find(|it| it.lease == *wanted).map(|it| &it.range)
 }
 
 impl Replica {
@@ -173,8 +182,14 @@ impl Replica {
     pub(super) async fn tell_each_share(&self, call: Incoming) -> Answered {
         let body = call.bytes().await?;
         let target = call.parts.uri.path_and_query().map_or("/", |it| it.as_str());
-        for host in self.hosts_with(&call.range).await? {
-            self.ask(&host, &call.parts, (Method::POST, target), body.clone())
+        let mut shares = self.shares(&call.range).await?;
+        // A share that is being removed would refuse, though the pool goes on.
+        if shares.iter().any(|(_, share)| share.size > 0) {
+            shares.retain(|(_, share)| share.size > 0);
+        }
+        let reachable = self.store.reachable(None).await?;
+        for (host, _) in shares.iter().filter(|(host, _)| reachable.contains_key(host)) {
+            self.ask(host, &call.parts, (Method::POST, target), body.clone())
                 .await?
                 .or_refusal()?;
         }
@@ -252,11 +267,14 @@ impl Replica {
             }
             let reachable = self.store.reachable(None).await?;
             shares.retain(|(host, _)| reachable.contains_key(host));
-            shares.sort_by_key(|(_, it)| (it.count(CopyState::Ready), it.fault.is_none()));
+            shares.sort_by_key(|(_, it)| {
+                (it.count(CopyState::Ready), it.size > 0, it.fault.is_none())
+            });
             let (host, best) = shares.pop().ok_or_else(no_host)?;
             let is_late = Instant::now() >= deadline;
-            if is_late || best.count(CopyState::Ready) > 0 || best.fault.is_some() || best.size == 0
-            {
+            let will_refuse = best.fault.is_some() || best.size == 0;
+            // A request that a temporary pool does not hear of cannot keep it from lapsing.
+            if is_late || best.count(CopyState::Ready) > 0 || will_refuse || best.temporary {
                 let answer = ask(host).await?;
                 if is_late || answer.status != StatusCode::SERVICE_UNAVAILABLE {
                     return Ok(answer.into_response());
@@ -269,8 +287,20 @@ impl Replica {
     /// A lease that no host has is for any of them to refuse.
     pub(super) async fn under_lease(&self, call: Incoming) -> Answered {
         let shares = self.shares(&call.range).await?;
-        let host = holder_of(&shares, &call.lease()?).unwrap_or(&shares[0].0);
-        self.forward(host, &call.parts, call.stream()).await
+        let lease = call.lease()?;
+        let host = holder_of(&shares, &lease).unwrap_or(&shares[0].0);
+        if call.verb != Verb::ForkCopy {
+            return self.forward(host, &call.parts, call.stream()).await;
+        }
+        let body = call.bytes().await?;
+        let copy = copy_under(&shares, &lease);
+        // A request that cannot be read, or asks for too many, is left for the host to refuse.
+        if let (Some(copy), Ok(request)) = (copy, json::read::<LeaseForks>(&body))
+            && request.count <= MOST_LEASED_FORKS
+        {
+            self.require_room_for_forks(copy, request.count as usize).await?;
+        }
+        self.forward(host, &call.parts, body.into()).await
     }
 }
 

@@ -296,6 +296,9 @@ impl Pool {
             (Some(_), None) => {
                 self.copies.remove(copy);
                 self.parents.remove(copy);
+                if !self.copies.values().any(|phase| *phase == Phase::Removing) {
+                    self.fault.take_if(|fault| fault.of_a_removal);
+                }
             }
             (Some(phase), Some(to)) if phase == from => phase.clone_from(to),
             _ => {}
@@ -402,6 +405,15 @@ mod tests {
             assert_eq!((pool.due(at(pause - 1)).len(), pool.due(at(pause)).len()), (0, 1));
         }
         assert!(matches!(pool.offers(at(0)), Err(PoolError::Stuck(..))));
+    }
+
+    #[test]
+    fn a_removal_that_works_at_last_leaves_no_fault() {
+        let mut pool = pool([Phase::Removing]);
+        let copy = "lab-0".parse().unwrap();
+        pool.fail(&copy, "busy", at(0));
+        pool.advance(&copy, &Phase::Removing, None);
+        assert_eq!(pool.fault(), None);
     }
 
     #[test]

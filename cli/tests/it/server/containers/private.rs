@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
+use plumbline_runtime::PoolStore;
+use plumbline_store::SqlStore;
 use serde_json::{Value, json};
 
 use super::super::{Served, eventually};
@@ -22,6 +24,18 @@ fn private(user: &User) -> Served<'_> {
     let said: Value = serde_json::from_str(&line).unwrap();
     let text = |key: &str| said[key].as_str().unwrap().to_owned();
     Served { user, process, url: text("url"), token: text("token") }
+}
+
+/// Spares the test the minute that the first heartbeat of its one pool lasts.
+#[tokio::main(flavor = "current_thread")]
+async fn end_the_heartbeat(user: &User) {
+    let store = SqlStore::open(&user.state()).await.unwrap();
+    let pool = store.pools(None).await.unwrap().remove(0);
+    let mut record = json!(pool);
+    record.as_object_mut().unwrap().remove("used_until").unwrap();
+    assert!(
+        store.replace_pool(&pool, Some(&serde_json::from_value(record).unwrap())).await.unwrap()
+    );
 }
 
 #[test]
@@ -45,6 +59,7 @@ fn a_private_server_takes_its_own_temporary_pools_along_and_a_killed_one_s_lapse
 
     second.ok(&format!("pool renew second {lease} --seconds 1"));
     drop(second);
+    end_the_heartbeat(&user);
     eventually("the pool lapses", || user.ok("pool list --json").json() == json!([]));
     assert_eq!(ranges(), 0);
 }
