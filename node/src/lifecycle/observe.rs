@@ -33,21 +33,19 @@ pub(super) async fn observe<D: Driver>(call: &Call<'_, D>, survey: &Survey) -> O
     let on_the_host = blocking(move || (range.fabric().observe(), range.volumes.observe()));
     let look = async {
         let found = call.find().await?;
-        Ok((instances(call, found.as_ref(), &mut seen.strays).await?, found))
+        let mut instances = instances(call, found.as_ref(), &mut seen.strays).await?;
+        let agents = ask_guests(call, survey, &mut instances).await;
+        Ok((instances, found, agents))
     };
     let ((fabric, volumes), looked) = tokio::join!(on_the_host, look);
-    let (instances, found) = match looked {
-        Ok((instances, found)) => (Ok(instances), found),
-        Err(error) => (Err(error), None),
+    let (instances, found, agents) = match looked {
+        Ok((instances, found, agents)) => (Ok(instances), found, agents),
+        Err(error) => (Err(error), None, BTreeMap::new()),
     };
     seen.fabric = or_reason(fabric.map_err(Into::into));
     seen.volumes = or_reason(volumes.map(Observed::by_daemon));
     seen.instances = or_reason(instances.map(Observed::by_daemon));
 
-    let mut agents = BTreeMap::new();
-    if let Some(instances) = seen.instances.value_mut() {
-        agents = ask_guests(call, survey, instances).await;
-    }
     let fabric = call.range.fabric();
     let planned = survey.blueprint.probes();
     let answering = survey.blueprint.instances.values().filter(|it| agents.contains_key(&it.name));
