@@ -78,7 +78,8 @@ impl Pools for Client {
         let mut has_told = false;
         loop {
             let rest = wait.saturating_sub(started.elapsed());
-            request.wait_seconds = rest.min(ASK_AGAIN).as_secs_f64().ceil() as u64;
+            request.wait_seconds =
+                rest.min(ASK_AGAIN).as_millis().div_ceil(1000).try_into().unwrap_or(u64::MAX);
             let asking = read(self.of_pool(Method::POST, pool, "/leases").json(&request));
             let error = match unless_cancelled(monitor, asking).await? {
                 Err(error) if error.kind == ErrorKind::Unavailable && rest > ASK_AGAIN => error,

@@ -95,7 +95,10 @@ impl<'a> Site<'a> {
         for entry in fs::read_dir(self.state.join("libvirt/ranges")).into_iter().flatten() {
             let folder = entry?.path();
             let record: Value = serde_json::from_str(&repo::read(&folder.join("range.json"))?)?;
-            ranges.push((record["name"].as_str().context("it has no name")?.to_owned(), folder));
+            ranges.push((
+                record["record"]["name"].as_str().context("it has no name")?.to_owned(),
+                folder,
+            ));
         }
         Ok(ranges)
     }
