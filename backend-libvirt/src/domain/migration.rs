@@ -1,23 +1,26 @@
-//! Saves and loads a paused machine as a migration stream, over a socket that only its QEMU has.
-#![allow(unsafe_code)]
+//! Saves and loads a paused machine as a migration stream, over a socket in its folder.
+//!
+//! Handing QEMU a descriptor would be simpler, but the binary would then not load with a libvirt before 8.2.
 
-use std::ffi::CString;
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
-use std::ptr::null_mut;
+use std::os::unix::fs::{chown, fchown};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use plumbline_node::{Context, Result};
+use nix::sys::socket::{setsockopt, sockopt};
+use nix::sys::time::TimeVal;
+use plumbline_node::{Context, Result, files};
+use rustix::fs::{Mode, OFlags};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::failed;
 use super::monitor::{Qemu, refusal};
 
-/// QEMU's name for its end of the socket.
-const SOCKET: &str = "plumbline-migration";
+const SOCKET: &str = "socket";
 /// How long QEMU may be silent.
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -33,6 +36,7 @@ impl Qemu {
     /// Has `read` take in the machine's whole state. The machine stays paused, with its disks written out.
     pub(crate) fn send_state<T>(
         &self,
+        folder: &SocketFolder,
         read: impl FnOnce(UnixStream) -> io::Result<T>,
     ) -> Result<T> {
         // A machine that has not run since it was last saved has given up its disks, and QEMU refuses it.
@@ -41,9 +45,9 @@ impl Qemu {
             self.pause()?;
         }
         self.tell("migrate-set-parameters", json!({"max-bandwidth": 1_u64 << 40}))?;
-        let stream = self.connect()?;
-        self.tell("migrate", json!({"uri": format!("fd:{SOCKET}")}))?;
-        let state = read(stream);
+        let listener = folder.listen().at("listen in", &folder.path)?;
+        self.tell("migrate", json!({"uri": folder.uri}))?;
+        let state = listener.accept().and_then(|(stream, _)| read(with_patience(stream)?));
         let ended = self.until_migrated("migrate");
         // If QEMU broke off, it knows why. If we did, it only knows that we did.
         let was_refused = state.as_ref().is_err_and(|it| it.kind() != io::ErrorKind::UnexpectedEof);
@@ -54,9 +58,10 @@ impl Qemu {
     }
 
     /// Loads `state` into a QEMU that was started to wait for it. One that cannot load it exits.
-    pub(crate) fn receive_state(&self, state: &[u8]) -> Result<()> {
-        let mut stream = self.connect()?;
-        self.tell("migrate-incoming", json!({"uri": format!("fd:{SOCKET}")}))?;
+    pub(crate) fn receive_state(&self, folder: &SocketFolder, state: &[u8]) -> Result<()> {
+        folder.let_qemu_listen().at("set the owner of", &folder.path)?;
+        self.tell("migrate-incoming", json!({"uri": folder.uri}))?;
+        let mut stream = folder.connect().at("reach QEMU in", &folder.path)?;
         // QEMU closes the socket when it is done, so there is nothing to poll for.
         let sent = stream.write_all(state).and_then(|()| stream.shutdown(Shutdown::Write));
         let _ = sent.and_then(|()| stream.read(&mut [0]));
@@ -76,36 +81,67 @@ impl Qemu {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
+}
 
-    /// Our end of a new socket, whose other end QEMU has as [`SOCKET`].
-    fn connect(&self) -> Result<UnixStream> {
-        let action = "make a socket for QEMU";
-        let (ours, theirs) = UnixStream::pair().doing(action)?;
-        ours.set_read_timeout(Some(PATIENCE)).doing(action)?;
-        ours.set_write_timeout(Some(PATIENCE)).doing(action)?;
-        let request = json!({"execute": "getfd", "arguments": {"fdname": SOCKET}});
-        let request = CString::new(request.to_string()).doing(action)?;
-        let mut descriptor = theirs.as_raw_fd();
-        let mut answer = null_mut();
-        // SAFETY: the domain, the request and the descriptor outlive the call, which gives us `answer` to free.
-        // If QEMU refuses, so it does the command that names the socket.
-        let outcome = unsafe {
-            let outcome = virt::sys::virDomainQemuMonitorCommandWithFiles(
-                self.0.as_ptr(),
-                request.as_ptr(),
-                1,
-                &raw mut descriptor,
-                null_mut(),
-                null_mut(),
-                &raw mut answer,
-                0,
-            );
-            nix::libc::free(answer.cast());
-            outcome
-        };
-        if outcome < 0 {
-            return Err(failed("give QEMU a socket")(virt::error::Error::last_error()));
+/// A folder for one migration's socket. It goes when this is dropped, or else when its machine's folder is swept.
+pub(crate) struct SocketFolder {
+    path: PathBuf,
+    /// A socket's address holds only 107 bytes of path, so it is reached through this.
+    open: File,
+    /// As QEMU knows the socket.
+    uri: String,
+    uid: u32,
+}
+
+impl SocketFolder {
+    /// Makes it at `path`, which the QEMU of the user `uid` sees as `seen`.
+    pub(crate) fn create(path: PathBuf, seen: &Path, uid: u32) -> Result<Self> {
+        if path.exists() {
+            files::remove(&path)?;
         }
-        Ok(ours)
+        files::create_dir(&path)?;
+        let open = File::open(&path).at("open", &path)?;
+        Ok(Self { path, open, uri: format!("unix:{}", seen.join(SOCKET).display()), uid })
     }
+
+    fn socket(&self) -> PathBuf {
+        through(&self.open).join(SOCKET)
+    }
+
+    fn listen(&self) -> io::Result<UnixListener> {
+        let listener = UnixListener::bind(self.socket())?;
+        chown(self.socket(), Some(self.uid), None)?;
+        let patience = TimeVal::new(PATIENCE.as_secs().cast_signed(), 0);
+        setsockopt(&listener, sockopt::ReceiveTimeout, &patience)?;
+        Ok(listener)
+    }
+
+    fn let_qemu_listen(&self) -> io::Result<()> {
+        fchown(&self.open, Some(self.uid), None)
+    }
+
+    /// A link in the socket's place must not lead to some other service of the host's.
+    fn connect(&self) -> io::Result<UnixStream> {
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let socket = rustix::fs::open(self.socket(), flags, Mode::empty())?;
+        with_patience(UnixStream::connect(through(&socket))?)
+    }
+}
+
+impl Drop for SocketFolder {
+    fn drop(&mut self) {
+        // QEMU removes a socket of its own.
+        let _ = fs::remove_file(self.socket());
+        let _ = fs::remove_dir(&self.path);
+    }
+}
+
+fn through(open: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", open.as_raw_fd()).into()
+}
+
+fn with_patience(stream: UnixStream) -> io::Result<UnixStream> {
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(PATIENCE))?;
+    Ok(stream)
 }

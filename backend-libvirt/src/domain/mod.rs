@@ -15,6 +15,7 @@ use virt::error::ErrorNumber;
 
 use self::facts::range_in_name;
 pub(crate) use self::facts::{DomainFacts, domain_name};
+pub(crate) use self::migration::SocketFolder;
 pub(crate) use self::monitor::{Activity, Qemu};
 pub(crate) use self::process::kill;
 pub(crate) use self::spec::{Boot, Disk, DomainSpec, Interface, MappedRam};

@@ -17,7 +17,7 @@ use super::{Hypervisor, failed};
 const MEMORY_NODE: &str = "plumbline-memory";
 
 /// One domain's QEMU. Every call blocks.
-pub(crate) struct Qemu(pub(super) Domain);
+pub(crate) struct Qemu(Domain);
 
 /// A disk as QEMU has it open.
 #[derive(Deserialize)]

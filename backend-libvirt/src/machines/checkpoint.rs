@@ -7,7 +7,7 @@ use plumbline_projection::Instance;
 use plumbline_runtime::causes;
 
 use super::Session;
-use crate::domain::{self, DomainFacts, DomainSpec, MappedRam, Qemu, domain_name};
+use crate::domain::{self, DomainFacts, DomainSpec, MappedRam, Qemu, SocketFolder, domain_name};
 use crate::memory::{self, SealedMemory};
 use crate::range::checkpoints::{Form, Saved, devices_file, ram_file};
 use crate::range::{Mark, RootDisk};
@@ -67,7 +67,7 @@ impl Session {
         let path = ram_file(to, &instance.name);
         let ram = File::create_new(&path).at("create", &path)?;
         let split = |stream| memory::split(stream, &ram, domain.memory_kib << 10, &block);
-        let state = self.qemu(instance)?.send_state(split)?;
+        let state = self.qemu(instance)?.send_state(&self.socket_folder(instance)?, split)?;
         let devices = devices_file(to, &instance.name);
         fs::write(&devices, state).at("write", &devices)?;
         files::set_mode(&devices, 0o444)?;
@@ -114,7 +114,15 @@ impl Session {
         let ram = Some(MappedRam { block: block.clone(), path, read_only: sealed.is_none() });
         self.create_from(&DomainSpec { ram, ..self.spec(instance, &saved.disk, *kvm)? })?;
         files::unlink(&link)?;
-        effect("load a domain", || self.qemu(instance)?.receive_state(&state)).map_err(unusable)
+        let folder = self.socket_folder(instance)?;
+        effect("load a domain", || self.qemu(instance)?.receive_state(&folder, &state))
+            .map_err(unusable)
+    }
+
+    fn socket_folder(&self, instance: &Instance) -> Result<SocketFolder> {
+        let path = self.range.machine(&instance.name).migration_folder();
+        let seen = self.connection.view(&path);
+        SocketFolder::create(path, &seen, self.range.uid())
     }
 
     /// A QEMU that cannot load a machine exits, and only its log says why.

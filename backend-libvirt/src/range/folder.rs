@@ -237,6 +237,11 @@ impl DomainFolder {
         self.folder.join("ram")
     }
 
+    /// Where the socket lies through which its state is saved or loaded.
+    pub(crate) fn migration_folder(&self) -> PathBuf {
+        self.folder.join("migration")
+    }
+
     /// Turns away whoever has been waiting for its agent until now.
     pub(crate) fn end_episode(&self) -> Result<()> {
         files::end_episode(&self.folder.join(EPISODE))
