@@ -7,7 +7,8 @@ use plumbline_contracts::observed::WorkloadState;
 use plumbline_contracts::{Secrets, printable};
 use plumbline_projection::{Blueprint, Boot};
 
-use crate::{BackendError, Binding, Range, Survey, causes, random};
+use crate::scrub::scrubbed;
+use crate::{BackendError, Binding, Error, Range, Survey, causes, random};
 
 const LOG_LINES: usize = 20;
 /// How much of the lines is kept, since they are stored with the pool.
@@ -25,18 +26,20 @@ pub(super) async fn find(
     binding: &Binding,
     blueprint: &Arc<Blueprint>,
     secrets: &Secrets,
-) -> Option<BackendError> {
+) -> Result<Option<BackendError>, Error> {
     let backend = binding.backend();
     let survey = Survey::new(Arc::clone(blueprint), Arc::clone(blueprint), random::bytes().into());
-    let seen = backend.observe(&range.context, &survey).await.ok()?;
-    let (name, trouble) = seen.instances.value()?.iter().find_map(|(name, instance)| {
+    let seen = backend.observe(&range.context, &survey).await;
+    let seen = seen.map_err(|error| scrubbed(error, secrets))?;
+    let crashed = seen.instances.value().into_iter().flatten().find_map(|(name, instance)| {
         let workload = instance.guest.value()?.workload.as_ref()?;
         match &workload.state {
             WorkloadState::Failed { .. } => Some((name, format!("has {}", workload.standing()))),
             WorkloadState::NotStarted(cause) => Some((name, format!("cannot be started: {cause}"))),
             _ => None,
         }
-    })?;
+    });
+    let Some((name, trouble)) = crashed else { return Ok(None) };
     let clean = |text: &str| scrub(&scrub_variables(text, secrets), secrets);
     let mut message = format!("{name} {}", clean(&trouble));
     if let Some(access) = backend.access() {
@@ -46,7 +49,7 @@ pub(super) async fn find(
         };
         message += &format!("; the log of {name} ends:{}", quote_end(&log));
     }
-    Some(BackendError::new(message))
+    Ok(Some(BackendError::new(message)))
 }
 
 fn quote_end(log: &str) -> String {

@@ -106,7 +106,7 @@ impl Pools {
                     let blueprint = range.existing()?.blueprint()?;
                     let crash = crash::find(range, binding, blueprint, &range.secrets).await;
                     let drift = BackendError::new(format!("it has drifted ({drift})"));
-                    return Err(crash.unwrap_or(drift).into());
+                    return Err(crash.ok().flatten().unwrap_or(drift).into());
                 }
             }
             (&Phase::Ready { revision, .. }, record) => {
@@ -179,11 +179,13 @@ async fn apply_unless_it_crashes(
         Ok(()) => crash::may_go_unchecked(&blueprint),
         Err(error) => matches!(error, Error::Refused(_) | Error::Drifted(_)),
     };
-    if may_have_crashed && let Some(crash) = crash::find(range, binding, &blueprint, &secrets).await
-    {
-        return Err(crash.into());
+    if !may_have_crashed {
+        return built;
     }
-    built
+    match crash::find(range, binding, &blueprint, &secrets).await {
+        Ok(Some(crash)) => Err(crash.into()),
+        looked => built.and(looked.map(drop)),
+    }
 }
 
 async fn prepare_for_resets(

@@ -353,10 +353,10 @@ mod tests {
         Phase::Ready { revision: 1, verified_at: at(0) }
     }
 
-    fn leased() -> Phase {
+    fn leased(copy: &str) -> Phase {
         let lease = Lease {
             lease: random::bytes().into(),
-            range: "lab-0".parse().unwrap(),
+            range: copy.parse().unwrap(),
             holder: "ann".to_owned(),
             expires_at: at(10),
         };
@@ -373,7 +373,7 @@ mod tests {
 
     #[test]
     fn a_smaller_pool_gives_up_idle_copies_and_waits_for_leased_ones() {
-        let (first, second) = (leased(), leased());
+        let (first, second) = (leased("lab-1"), leased("lab-3"));
         let mut pool = pool([ready(), first.clone(), Phase::Building, second.clone()]);
         pool.size = 1;
         pool.review(at(0));
@@ -387,7 +387,7 @@ mod tests {
     #[test]
     fn a_temporary_pool_lasts_as_long_as_its_heartbeat_or_a_lease() {
         for (heartbeat, end) in [(5, 10), (20, 20)] {
-            let mut pool = pool([leased(), ready()]);
+            let mut pool = pool([leased("lab-0"), ready()]);
             pool.temporary = true;
             pool.use_until(at(heartbeat)).unwrap();
             pool.review(at(end - 1));
