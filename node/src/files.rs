@@ -79,7 +79,7 @@ pub fn remove(path: &Path) -> Result<()> {
         Some(found) if found.is_dir() => {
             programs::run(RM.command()?.args(["-rf", "--"]).arg(path)).map(drop)
         }
-        Some(_) => optional(fs::remove_file(path)).map(drop).at("remove", path),
+        Some(_) => unlink(path),
     })
 }
 

@@ -73,7 +73,7 @@ fn require_distinct(parent: &RangeName, forks: &[RangeName]) -> Result<(), Error
 }
 
 fn has_retained_volumes(state: &Baseline) -> bool {
-    state.blueprint().is_ok_and(|it| it.volumes.values().any(|volume| volume.retain))
+    state.blueprint().is_ok_and(|it| it.retained_volume().is_some())
 }
 
 impl Runtime {

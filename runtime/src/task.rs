@@ -104,7 +104,7 @@ impl Task {
     /// The mark that a range has after this, unless it keeps the one that it has.
     pub(crate) fn entered(&self, plan: &AdmittedPlan) -> Option<bool> {
         // What a participant wrote there outlives a reset, however it is mounted now.
-        let remembers = plan.blueprint().volumes.values().any(|volume| volume.retain);
+        let remembers = plan.blueprint().retained_volume().is_some();
         match self {
             Self::Restore(checkpoint) | Self::RestoreInstance(checkpoint, _)
                 if checkpoint.entered =>

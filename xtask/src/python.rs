@@ -1,6 +1,7 @@
 //! Python environments under the target folder, and the lanes that run in them.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -147,9 +148,11 @@ fn debian(repo: &Repo) -> Result<PathBuf> {
     let recipe = Digest::of(repo::read(&script)? + &repo::read(&recipes.join("services.sh"))?);
     let folder = repo.target.join("tmp");
     let built = folder.join(format!("{}.tar", recipe.hex()));
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let lock = built.with_extension("lock");
+    let turn = File::open(&lock).or_else(|_| File::create(&lock))?;
+    turn.lock()?;
     if !built.exists() {
-        fs::create_dir_all(&folder)
-            .with_context(|| format!("cannot create {}", folder.display()))?;
         let draft = built.with_extension("draft.tar");
         as_root(script).arg(&draft).run()?;
         as_root("mv").arg(draft).arg(&built).run()?;

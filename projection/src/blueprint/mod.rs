@@ -40,6 +40,11 @@ impl Blueprint {
         self.networks.is_empty() && self.instances.is_empty() && self.volumes.is_empty()
     }
 
+    /// One of its volumes that outlive the range, if it has any.
+    pub fn retained_volume(&self) -> Option<&Volume> {
+        self.volumes.values().find(|volume| volume.retain)
+    }
+
     /// The secrets that it places.
     pub fn secrets(&self) -> BTreeSet<&SecretId> {
         let nodes = || self.instances.values().map(|instance| &instance.node);

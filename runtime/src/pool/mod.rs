@@ -138,7 +138,7 @@ impl Pools {
         let fingerprint = state_key.whole(&draft)?;
         let plan = draft.plan().clone();
         let admitted = model.admit(binding, draft, Options::default()).await?;
-        if let Some(volume) = admitted.plan().blueprint().volumes.values().find(|it| it.retain) {
+        if let Some(volume) = admitted.plan().blueprint().retained_volume() {
             return Err(PoolError::Invalid(format!(
                 "{} is retained, so it would carry one lease's data into the next; make it `ephemeral`",
                 volume.address
