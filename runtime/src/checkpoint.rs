@@ -68,7 +68,7 @@ pub struct Checkpoint {
     /// How the plan has changed since, if it has. It then holds nothing, and a reset to it is refused.
     pub outdated: Option<String>,
     /// Whether the range was saved as it was, with any drift. A reset to it repairs nothing in a machine.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub as_is: bool,
     /// The checks that failed then, each with its `instance`, its `subject` and what was `observed`.
     #[serde(default, skip_serializing_if = "Drift::is_empty")]
