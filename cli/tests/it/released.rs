@@ -169,7 +169,7 @@ impl Upgrade {
 /// A failed test leaves nothing running, in either store.
 impl Drop for Upgrade {
     fn drop(&mut self) {
-        for words in ["pool destroy warm --force --yes", "destroy old --yes"] {
+        for words in ["pool destroy warm --force --yes", "destroy old --yes", "destroy new --yes"] {
             self.run(None, words, None);
         }
     }
@@ -192,9 +192,19 @@ fn virtual_machines_on_sqlite() {
     it.old("checkpoint old");
     it.opens_whole((held.clone(), lease));
 
+    let forks_whole = |flags: &str| {
+        it.today(&format!("fork old new{flags}"));
+        assert_eq!(it.run(None, "exec new box -- sh -c", Some(HELD)).exits(0).stdout, held);
+        it.today("destroy new --yes");
+        it.today("prune --yes --volume new:kept");
+    };
+    forks_whole("");
     it.sh(None, "rm /work");
+    it.run(None, "fork old new --checkpoint default", None).exits(1).tells("take it again");
     it.today("reset old");
     assert_eq!(it.sh(None, HELD), held);
+    it.today("checkpoint old");
+    forks_whole(" --checkpoint default");
     it.today("restart old box");
     assert_eq!(it.sh(None, "cat /work"), "work\n");
     it.leaves_its_volume();
