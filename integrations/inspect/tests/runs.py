@@ -34,7 +34,9 @@ def compose(folder, name="compose.yaml", **service):
 
 def inspect(folder, words, **options):
     """Starts Inspect's command line."""
-    command = [sys.executable, "-B", "-m", "inspect_ai", *words.split()]
+    # A shell's background job ignores Ctrl-C, and so would all that it starts.
+    command = ["env", "--default-signal=INT", sys.executable, "-B", "-m", "inspect_ai"]
+    command += words.split()
     if words.startswith("eval"):
         command += ["--display", "plain", "--log-dir", str(folder / "logs")]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
