@@ -4,6 +4,8 @@
 //! ```text
 //! Request ─admit→ AdmittedPlan ─review(Proposal)→ Candidate ─admit(Observations)→ AdmittedSnapshot
 //!          E, P                 R                             O
+//! Baseline ─admit_run(Judge, Results)→ AdmittedSnapshot
+//!           V
 //! ```
 //!
 //! [`Rule`] lists what is checked at each step. A backend takes only an [`AdmittedPlan`], a store commits
@@ -19,6 +21,7 @@ mod leaks;
 mod plan;
 mod result;
 mod rule;
+mod run;
 mod subject;
 mod target;
 

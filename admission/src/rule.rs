@@ -65,6 +65,11 @@ rules! {
     O3: "The range holds something that was deleted, or never planned.",
     O4: "An observation is weaker than the envelope claims, or is not fresh.",
     O5: "A reset or a fork lacks drift that its checkpoint saved.",
+    V1: "A pass or a true assertion has no reading behind it.",
+    V2: "A workflow has succeeded with steps pending.",
+    V3: "A step has more attempts than it allows.",
+    V4: "A result is for another plan or another run.",
+    V5: "A result or a record is in any other way not what the run's log bears out.",
 }
 
 /// One breach of one rule.

@@ -17,6 +17,7 @@ pub mod manifest;
 pub mod net;
 pub mod observed;
 pub mod operation;
+pub mod participants;
 mod payload;
 mod plan;
 pub mod recipe;

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use crate::Resource;
 use crate::authority::{Authority, SubstrateConstraint};
+use crate::participants::Participants;
 
 /// A scenario, compiled.
 #[derive(Clone, Debug, Default)]
@@ -18,7 +21,13 @@ pub struct ResourceSet {
     pub authority: Authority,
     /// What each compute node may run on.
     pub constraints: Vec<SubstrateConstraint>,
-    /// The sections that are not provisioning, such as `objectives`, which nothing here executes.
+    /// Its evaluation and orchestration resources, in any order.
+    pub exercise: Vec<Resource>,
+    /// The evidence that it wants collected, as RAES's plans state that.
+    pub observation_demands: Vec<Value>,
+    /// Who takes part in its exercise.
+    pub participants: Participants,
+    /// The sections that nothing here executes, such as `clocks`.
     pub not_executed: Vec<String>,
     /// The absolute path of each source that does not lie under `sources/`, by its name.
     pub source_paths: BTreeMap<String, PathBuf>,

@@ -12,10 +12,11 @@ use plumbline_contracts::authority::Mode;
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::snapshot::ProvenanceRecord;
 use plumbline_contracts::{Address, Challenge, Diagnostic, Operation, RuntimeDomain, Snapshot};
+use plumbline_exercise::Results;
 use plumbline_projection::{Allocations, Blueprint};
 pub use proposal::Proposal;
 
-use crate::{AdmittedPlan, Baseline, CheckResults, Refusal, Stored, judge};
+use crate::{AdmittedPlan, Baseline, CheckResults, Refusal, Stored, judge, run};
 
 /// A proposal that is true to its plan, and has yet to be observed.
 #[derive(Debug)]
@@ -23,10 +24,11 @@ pub struct Candidate<'a> {
     plan: &'a AdmittedPlan,
     proposal: Proposal,
     blueprint: Arc<Blueprint>,
+    keeps_results: bool,
 }
 
 impl AdmittedPlan {
-    /// Holds `proposal` against this plan: R1 to R15.
+    /// Holds `proposal` against this plan: R1 to R15, and V1 to V5.
     pub fn review(&self, proposal: Proposal) -> Result<Candidate<'_>, Refusal> {
         whole::is_within_limits(self, &proposal)?;
         whole::carries_no_secret(self, &proposal)?;
@@ -37,13 +39,19 @@ impl AdmittedPlan {
         whole::lists_what_changed(self, &proposal)?;
         whole::keeps_the_envelope(self, &proposal.snapshot)?;
         whole::leaves_other_carriers_alone(self, &proposal.snapshot)?;
+        if proposal.snapshot.carriers != self.baseline().stored().snapshot.carriers {
+            // A plan has no log, so it bears out no new result.
+            let before = Results::of(&self.baseline().stored().snapshot);
+            run::require_borne_out(&Results::of(&proposal.snapshot), &before)?;
+        }
         let blueprint = match chosen {
             None => Arc::clone(self.blueprint()),
             Some(address) => {
                 Arc::new(payloads::blueprint_as_chosen(self, &proposal.snapshot, address)?)
             }
         };
-        Ok(Candidate { plan: self, proposal, blueprint })
+        let keeps_results = self.plan().changes().next().is_none();
+        Ok(Candidate { plan: self, proposal, blueprint, keeps_results })
     }
 }
 
@@ -51,6 +59,12 @@ impl Candidate<'_> {
     /// What must be observed: the plan's blueprint, with any value that the backend was free to choose.
     pub fn blueprint(&self) -> &Arc<Blueprint> {
         &self.blueprint
+    }
+
+    /// Drops the last run's results, as a plan that changes anything does. They are not about what a reset leaves.
+    #[must_use]
+    pub fn without_results(self) -> Self {
+        Self { keeps_results: false, ..self }
     }
 
     /// Holds `observations`, made for `challenge`, against the blueprint: O1 to O5.
@@ -61,7 +75,7 @@ impl Candidate<'_> {
         challenge: &Challenge,
         observations: &Observations,
     ) -> Result<AdmittedSnapshot, Refusal> {
-        let Self { plan, proposal, blueprint } = self;
+        let Self { plan, proposal, blueprint, keeps_results } = self;
         let Proposal { mut snapshot, changed_addresses, diagnostics, .. } = proposal;
         let mut report = CheckResults::default();
         if plan.plan().domain == RuntimeDomain::Provisioning {
@@ -71,6 +85,9 @@ impl Candidate<'_> {
             plan.require_saved_drift(&report)?;
             snapshot.envelope.clone_from(&plan.plan().envelope);
             record_provenance(plan, &mut snapshot);
+        }
+        if !keeps_results {
+            Results::pending(&snapshot).put_into(&mut snapshot);
         }
         let stored = Stored {
             snapshot,
@@ -129,6 +146,12 @@ pub struct AdmittedSnapshot {
 }
 
 impl AdmittedSnapshot {
+    /// `state` is accepted state with other results, which have been admitted.
+    pub(crate) fn of_results(state: Baseline) -> Self {
+        let report = CheckResults::default();
+        Self { state, changed_addresses: Vec::new(), diagnostics: Vec::new(), report }
+    }
+
     /// The new state, from which the next plan starts.
     pub fn state(&self) -> &Baseline {
         &self.state

@@ -13,6 +13,7 @@ const LADDER: &[(&str, u8)] = &[
     ("contracts", 0),
     ("sdl", 1),
     ("projection", 1),
+    ("exercise", 1),
     ("admission", 2),
     ("runtime", 3),
     ("store", 4),
