@@ -29,7 +29,7 @@ pub use names::{Directory, HostRecord, is_domain_name};
 pub use needs::{Artifact, ArtifactOutput, Generator, Need, Reference};
 pub use order::order;
 pub use reach::TRANSIT_COUNTER;
-pub use reconcile::{plan, teardown};
+pub use reconcile::{exercise_plans, plan, teardown};
 pub use spec::Reading;
 
 #[cfg(doctest)]

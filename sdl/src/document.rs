@@ -58,6 +58,12 @@ impl Document {
         self.index.is_unread(section, name, &self.module.unread_namespaces)
     }
 
+    /// Whether an earlier error may be why `reference`, to any section, is not found.
+    pub(crate) fn may_hide(&self, reference: &str) -> bool {
+        let is_unread = |part| self.module.unread_namespaces.contains(part);
+        !self.index.unread_sections.is_empty() || reference.split('.').take(2).any(is_unread)
+    }
+
     pub(crate) fn section(&self, section: Section) -> &[Entry] {
         self.root().entries_of(section)
     }
@@ -85,12 +91,13 @@ impl Document {
     }
 
     /// The sections that say something, and that nothing here acts on.
-    pub(crate) fn not_executed(&self) -> Vec<String> {
+    pub(crate) fn not_executed(&self, lacks_evidence: bool) -> Vec<String> {
         let is_topology = |edge: &Entry| {
             matches!(edge.node.text_of("type"), Some("domain_controller_for" | "joins_domain"))
         };
         let is_listed = |field: &&Field| match field.name {
             section::RELATIONSHIPS => !self.section(field.name).iter().all(is_topology),
+            section::EVIDENCE => lacks_evidence,
             name if self.module.retired.contains(name) => true,
             name => is_unexecuted(field) && self.root().filled(name).is_some(),
         };
@@ -112,7 +119,8 @@ impl Index {
             let positions = in_order.iter().cloned().zip(0..).collect();
             sections.insert(field.name, Declared { in_order, positions });
         }
-        let nested_entities = nested_entities(root.entries_of(section::ENTITIES)).collect();
+        let members = nested_entities(root.entries_of(section::ENTITIES));
+        let nested_entities = members.map(|(name, _)| name).collect();
         Self { sections, unread_sections, nested_entities }
     }
 
@@ -138,9 +146,18 @@ impl Index {
         report: &mut Reporter,
     ) -> bool {
         let Some(text) = node.text() else { return false };
+        let is_empty = |section| self.sections.get(section).is_none_or(|it| it.in_order.is_empty());
+        match target {
+            Target::Anything => return true,
+            Target::IfAny(section) if is_empty(section) => return true,
+            _ => {}
+        }
         let Some(reference) = Reference::parse(target, text) else {
-            let message = format!("{} does not name a service", report.quote(node));
-            let hint = "write `nodes.NODE.services.SERVICE`";
+            let (noun, hint) = match target {
+                Target::Step => ("step", "write `WORKFLOW.STEP`"),
+                _ => ("service", "write `nodes.NODE.services.SERVICE`"),
+            };
+            let message = format!("{} does not name a {noun}", report.quote(node));
             report.error(code::REFERENCE, node.span, message, hint);
             return false;
         };
@@ -186,7 +203,7 @@ pub(crate) fn is_section(field: &Field) -> bool {
     matches!(field.shape, Shape::Map(..))
 }
 
-/// Whether a top-level field is about something other than provisioning.
+/// Whether a top-level field is one that nothing here executes.
 pub(crate) fn is_unexecuted(field: &Field) -> bool {
     let unread = matches!(
         field.shape,
@@ -195,8 +212,8 @@ pub(crate) fn is_unexecuted(field: &Field) -> bool {
     unread && field.name != "variables"
 }
 
-/// The dotted names of the entities inside other entities.
-pub(crate) fn nested_entities(entities: &[Entry]) -> impl Iterator<Item = String> {
+/// The entities inside other entities, with their dotted names.
+pub(crate) fn nested_entities(entities: &[Entry]) -> impl Iterator<Item = (String, &Node)> {
     /// Each name repeats its parent's, so without a bound they could fill the memory.
     const LONGEST: usize = 256;
     let mut open: Vec<(String, &Node)> =
@@ -205,8 +222,8 @@ pub(crate) fn nested_entities(entities: &[Entry]) -> impl Iterator<Item = String
     while let Some((name, entity)) = open.pop() {
         let members = entity.entries_of(section::ENTITIES).iter();
         for member in members.filter(|member| name.len() + member.key.len() < LONGEST) {
-            names.push(format!("{name}.{}", member.key));
-            open.extend(names.last().map(|name| (name.clone(), &member.node)));
+            names.push((format!("{name}.{}", member.key), &member.node));
+            open.extend(names.last().cloned());
         }
     }
     names.into_iter()

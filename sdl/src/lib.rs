@@ -20,7 +20,9 @@
 mod compile;
 pub mod compose;
 mod conform;
+mod declarations;
 mod document;
+mod duration;
 mod imports;
 mod limits;
 mod locate;

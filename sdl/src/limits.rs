@@ -34,6 +34,16 @@ pub(crate) const DEPENDENCY_BYTES: usize = 64;
 pub(crate) const PARTS: usize = 100_000;
 /// Scopes under `realization`, with each file's default. Each gives 68 distinct authority rows.
 pub(crate) const SCOPES: usize = 2_000;
+/// Steps in one workflow.
+pub(crate) const STEPS: usize = 10_000;
+/// Steps, scripts and events that are gone through to check workflows and windows.
+pub(crate) const VISITS: usize = 20_000_000;
+/// Scopes of all evidence requirements together.
+pub(crate) const EVIDENCE_SCOPES: usize = 4_096;
+/// Sources of one evidence requirement.
+pub(crate) const EVIDENCE_SOURCES: usize = 256;
+/// The largest number of seconds or of tries in an exercise.
+pub(crate) const COUNT: i64 = u32::MAX as i64;
 /// Errors listed in one run; the same again for warnings.
 pub(crate) const PROBLEMS: usize = 1_000;
 /// The largest integer that a plan's canonical JSON holds exactly.
@@ -57,6 +67,9 @@ pub(crate) enum Limit {
     Payloads,
     Parts,
     Scopes,
+    Steps,
+    Visits,
+    Evidence,
 }
 
 impl Limit {
@@ -84,6 +97,13 @@ impl Limit {
             Self::Instances => "the scenario has more than the limit of 20,000 instances",
             Self::Payloads => "the scenario's operations are larger than the limit of 128 MiB",
             Self::Scopes => "the scenario has more than the limit of 2,000 `realization` scopes",
+            Self::Steps => "this workflow has more than the limit of 10,000 steps",
+            Self::Visits => {
+                "checking the workflows and windows takes more than the limit of 20,000,000 visits"
+            }
+            Self::Evidence => {
+                "the evidence requirements have more than the limit of 4,096 scopes, or one has more than 256 sources"
+            }
             Self::Parts => "this has more than the limit of 100,000 rules, services or other parts",
         }
     }
@@ -101,6 +121,8 @@ impl Limit {
                 "split it into several ranges"
             }
             Self::Scopes => "set `realization.default`, and keep scopes for the exceptions",
+            Self::Steps | Self::Visits => "split large workflows and stories into smaller ones",
+            Self::Evidence => "name fewer things in `source_refs` and `scope_refs`",
             Self::Parts => "spread them over several declarations",
         }
     }

@@ -64,13 +64,16 @@ impl SourceMap {
 
 impl Document {
     fn locate(&self, address: &Address, path: &[&str]) -> Option<Span> {
-        let (kind, name) = address.as_str().strip_prefix("provision.")?.split_once('.')?;
+        let (_, rest) = address.as_str().split_once('.')?;
+        let (kind, name) = rest.split_once('.')?;
         let section = match kind {
             "network" if path.first() == Some(&KEY) => {
                 return Some(self.root().entry(KEY)?.key_span);
             }
             "node" | "network" => return self.in_node(name, path),
-            "feature" => return self.in_feature(name, path),
+            "feature" => return self.in_binding(name, section::FEATURES, path),
+            "condition" => return self.in_binding(name, section::CONDITIONS, path),
+            "inject-binding" => return self.in_binding(name, section::INJECTS, path),
             "domain-controller" => {
                 return Some(self.pair(name, section::DOMAINS, section::NODES)?.0.key_span);
             }
@@ -78,6 +81,14 @@ impl Document {
             "account" => section::ACCOUNTS,
             "generated-artifact" => section::ARTIFACTS,
             "persistent-volume" => section::VOLUMES,
+            "proposition" => section::PROPOSITIONS,
+            "assertion" => section::ASSERTIONS,
+            "objective" => section::OBJECTIVES,
+            "inject" => section::INJECTS,
+            "event" => section::EVENTS,
+            "script" => section::SCRIPTS,
+            "story" => section::STORIES,
+            "workflow" => section::WORKFLOWS,
             _ => return None,
         };
         let path = match path {
@@ -103,11 +114,12 @@ impl Document {
         })
     }
 
-    fn in_feature(&self, name: &str, path: &[&str]) -> Option<Span> {
-        let (node, feature) = self.pair(name, section::NODES, section::FEATURES)?;
+    /// A node lists what is bound to it in a field that is named after the section.
+    fn in_binding(&self, name: &str, section: Section, path: &[&str]) -> Option<Span> {
+        let (node, template) = self.pair(name, section::NODES, section)?;
         Some(match path {
-            ["spec", "template", rest @ ..] => descend(feature, rest),
-            _ => descend(node, &["features", &feature.key]),
+            ["spec", "template", rest @ ..] => descend(template, rest),
+            _ => descend(node, &[section, &template.key]),
         })
     }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use plumbline_contracts::ResourceSet;
 
+use crate::declarations::Declarations;
 use crate::document::Document;
 use crate::imports::{Loader, read_at_most};
 use crate::report::{Reporter, code};
@@ -70,11 +71,12 @@ impl Reader {
                 return None;
             }
             let document = Document::new(module, &mut report);
-            let topology = rules::check(&document, &mut report);
+            let declarations = Declarations::of(&document);
+            let topology = rules::check(&document, &declarations, &mut report);
             if report.has_errors() {
                 return None;
             }
-            let resources = compile::compile(&document, &topology, &mut report)?;
+            let resources = compile::compile(&document, &topology, &declarations, &mut report)?;
             Some((resources, document))
         });
         let (problems, sources) = report.finish();

@@ -14,7 +14,7 @@ pub(crate) struct Reference<'a> {
 }
 
 impl<'a> Reference<'a> {
-    /// None only for a service reference of the wrong form.
+    /// None for a service or a step of the wrong form, and where no section is implied.
     pub(crate) fn parse(target: Target, text: &'a str) -> Option<Self> {
         let bare =
             |section, or_section| Self { prefix: "", name: text, suffix: "", section, or_section };
@@ -23,7 +23,7 @@ impl<'a> Reference<'a> {
             Some(Self { prefix: &text[..=section.len()], name, ..bare(section, None) })
         };
         match target {
-            Target::Bare(section) => Some(bare(section, None)),
+            Target::Bare(section) | Target::IfAny(section) => Some(bare(section, None)),
             Target::Qualified(section) => qualified(section).or(Some(bare(section, None))),
             Target::Stateful => qualified(section::ARTIFACTS)
                 .or(qualified(section::VOLUMES))
@@ -33,6 +33,11 @@ impl<'a> Reference<'a> {
                 let (name, suffix) = node.name.split_at(node.name.rfind(".services.")?);
                 Some(Self { name, suffix, ..node })
             }
+            Target::Step => {
+                let (name, suffix) = text.split_at(text.rfind('.')?);
+                Some(Self { name, suffix, ..bare(section::WORKFLOWS, None) })
+            }
+            Target::Anything => None,
         }
     }
 

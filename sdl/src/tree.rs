@@ -199,6 +199,14 @@ impl Node {
         self.get(key).map_or(&[], Self::items)
     }
 
+    /// The items of a list that may also be written as its only item.
+    pub(crate) fn one_or_more(&self, key: &str) -> &[Node] {
+        match self.get(key) {
+            Some(one) if one.typed().is_some() => std::slice::from_ref(one),
+            _ => self.items_of(key),
+        }
+    }
+
     /// The items of the list at `path`; none if there is no list.
     pub(crate) fn items_at<'a>(&self, path: impl IntoIterator<Item = &'a str>) -> &[Node] {
         self.at(path).map_or(&[], Self::items)

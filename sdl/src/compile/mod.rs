@@ -1,25 +1,46 @@
 //! Writes a valid document as the resources that RAES 8.1.0 makes of it.
 
 mod authority;
+mod evaluation;
+mod evidence;
 mod grants;
 mod json;
 mod nodes;
+mod participants;
 mod placements;
 mod stateful;
+mod timetable;
+mod workflows;
 
 use std::collections::HashSet;
+use std::hash::Hash;
 
 use plumbline_contracts::{
-    Address, ContractError, InvalidId, Payload, Resource, ResourceSet, ResourceType,
+    Address, ContractError, InvalidId, Payload, Resource, ResourceSet, ResourceType, RuntimeDomain,
 };
 use serde_json::Value;
 
+use crate::declarations::Declarations;
 use crate::document::Document;
 use crate::limits::{self, Limit};
 use crate::report::{Reporter, code};
 use crate::rules::DomainTopology;
 use crate::schema::{Section, section};
 use crate::tree::{Entry, Node, Span};
+
+/// What the addresses of an exercise start with.
+mod prefix {
+    pub(super) const CONDITION: &str = "evaluation.condition";
+    pub(super) const PROPOSITION: &str = "evaluation.proposition";
+    pub(super) const ASSERTION: &str = "evaluation.assertion";
+    pub(super) const OBJECTIVE: &str = "evaluation.objective";
+    pub(super) const INJECT: &str = "orchestration.inject";
+    pub(super) const INJECT_BINDING: &str = "orchestration.inject-binding";
+    pub(super) const EVENT: &str = "orchestration.event";
+    pub(super) const SCRIPT: &str = "orchestration.script";
+    pub(super) const STORY: &str = "orchestration.story";
+    pub(super) const WORKFLOW: &str = "orchestration.workflow";
+}
 
 /// What can still go wrong once every rule has passed.
 enum CompileError {
@@ -34,6 +55,7 @@ type Result<T> = std::result::Result<T, CompileError>;
 struct Compiler<'a> {
     document: &'a Document,
     topology: &'a DomainTopology<'a>,
+    declarations: &'a Declarations<'a>,
     set: ResourceSet,
     /// Addresses made of two names, which imports can make equal.
     joined_addresses: HashSet<Address>,
@@ -45,14 +67,25 @@ struct Compiler<'a> {
 pub(crate) fn compile(
     document: &Document,
     topology: &DomainTopology<'_>,
+    declarations: &Declarations<'_>,
     report: &mut Reporter,
 ) -> Option<ResourceSet> {
     let mut set = ResourceSet::default();
     set.name = document.root().text_of("name").unwrap_or_default().into();
-    set.not_executed = document.not_executed();
+    let unmet = evidence::unmet(document);
+    set.not_executed = document.not_executed(unmet.is_some());
+    set.remarks.extend(unmet);
+    set.participants = participants::of(document);
     let current = document.root().span;
-    let mut compiler =
-        Compiler { document, topology, set, joined_addresses: HashSet::new(), bytes: 0, current };
+    let mut compiler = Compiler {
+        document,
+        topology,
+        declarations,
+        set,
+        joined_addresses: HashSet::new(),
+        bytes: 0,
+        current,
+    };
     let Err(fault) = compiler.run() else { return Some(compiler.set) };
     let span = compiler.current;
     match fault {
@@ -80,6 +113,10 @@ impl<'a> Compiler<'a> {
         self.domain_controllers()?;
         self.artifacts()?;
         self.each(section::VOLUMES, Self::volume)?;
+        self.evaluation()?;
+        self.timetable()?;
+        self.each(section::WORKFLOWS, Self::workflow)?;
+        self.observation_demands()?;
         self.authority()?;
         self.constraints()
     }
@@ -112,13 +149,25 @@ impl<'a> Compiler<'a> {
         address: Address,
         kind: ResourceType,
         payload: &Value,
-        mut dependencies: Vec<Address>,
+        dependencies: Vec<Address>,
     ) -> Result<()> {
-        if dependencies.len() > 1 {
-            let mut seen = HashSet::new();
-            dependencies.retain(|address| seen.insert(address.clone()));
-        }
+        let dependencies = distinct(dependencies);
         self.push(Resource::new(address, kind, Payload::new(payload)?).after(dependencies))
+    }
+
+    /// Adds a resource of the exercise, whose two lists of dependencies may differ.
+    fn add_refreshed(
+        &mut self,
+        address: Address,
+        kind: ResourceType,
+        payload: &Value,
+        ordering: Vec<Address>,
+        refresh: Vec<Address>,
+    ) -> Result<()> {
+        let mut resource = Resource::new(address, kind, Payload::new(payload)?);
+        resource.ordering_dependencies = ordering;
+        resource.refresh_dependencies = distinct(refresh);
+        self.push(resource)
     }
 
     fn push(&mut self, resource: Resource) -> Result<()> {
@@ -127,12 +176,18 @@ impl<'a> Compiler<'a> {
         self.spend(resource.payload.as_str().len() + named)?;
         let is_joined = matches!(
             resource.resource_type,
-            ResourceType::FeatureBinding | ResourceType::DomainControllerPlacement
+            ResourceType::FeatureBinding
+                | ResourceType::DomainControllerPlacement
+                | ResourceType::ConditionBinding
+                | ResourceType::InjectBinding
         );
         if is_joined && !self.joined_addresses.insert(resource.address.clone()) {
             return Err(CompileError::Collision(resource.address));
         }
-        self.set.resources.push(resource);
+        match resource.resource_type.domain() {
+            RuntimeDomain::Provisioning => self.set.resources.push(resource),
+            _ => self.set.exercise.push(resource),
+        }
         Ok(())
     }
 
@@ -157,8 +212,25 @@ fn is_switch(node: &Entry) -> bool {
 }
 
 fn address(kind: &str, names: &[&str]) -> Result<Address> {
-    let text = format!("provision.{kind}.{}", names.join("."));
-    Address::new(text).map_err(CompileError::Address)
+    under(&format!("provision.{kind}"), &names.join("."))
+}
+
+fn under(prefix: &str, name: &str) -> Result<Address> {
+    Address::new(format!("{prefix}.{name}")).map_err(CompileError::Address)
+}
+
+/// The address of each of `names`, once.
+fn all_under<'n>(prefix: &str, names: impl IntoIterator<Item = &'n str>) -> Result<Vec<Address>> {
+    distinct(names.into_iter().collect()).into_iter().map(|name| under(prefix, name)).collect()
+}
+
+/// Keeps the first of each.
+fn distinct<T: Clone + Eq + Hash>(mut items: Vec<T>) -> Vec<T> {
+    if items.len() > 1 {
+        let mut seen = HashSet::new();
+        items.retain(|item| seen.insert(item.clone()));
+    }
+    items
 }
 
 fn parts(node: &Node) -> usize {

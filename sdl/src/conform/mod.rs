@@ -47,6 +47,9 @@ impl Conformer<'_> {
             Shape::Integer(least, most) => self.integer(node, least, most, owner),
             Shape::Flag => self.flag(node, owner),
             Shape::Ram => self.ram(node),
+            Shape::Duration(least) => self.duration(node, least, owner),
+            Shape::Speed(least) => self.speed(node, least, owner),
+            Shape::Literal(literal) => self.literal(node, literal, owner),
             Shape::Scalar if node.typed().is_some() => {}
             Shape::Scalar => self.mismatch(node, owner, "a single value", "write one value"),
             Shape::List(item) => self.list(node, *item, owner),

@@ -1,10 +1,10 @@
-//! Single values: text, words from a list, integers, flags and sizes.
+//! Single values: text, words from a list, integers, flags, sizes and times.
 
 use super::{Conformer, Owner};
-use crate::limits;
 use crate::report::{code, one_of, quoted};
-use crate::schema::{Choice, Form, Spelling, forms};
+use crate::schema::{Choice, Form, Literal, Spelling, forms};
 use crate::tree::{Meaning, Node, Value};
+use crate::{duration, limits};
 
 impl Conformer<'_> {
     /// What looks like a number stays as typed, so that `1.10` does not become `1.1`.
@@ -120,6 +120,62 @@ impl Conformer<'_> {
             self.report.warn(code::SPELLING, node.span, message, format!("write `{unit}`"));
         }
         set_meaning(node, Meaning::Integer(size.bytes));
+    }
+
+    pub(super) fn duration(&mut self, node: &mut Node, least: i64, owner: Owner<'_>) {
+        let seconds = match node.meaning() {
+            Some(Meaning::Integer(seconds)) => Some(seconds),
+            Some(Meaning::Float(seconds)) => duration::seconds(&format!("{seconds}")),
+            _ => node.text().and_then(duration::seconds),
+        };
+        match seconds {
+            Some(seconds) if (least..=limits::COUNT).contains(&seconds) => {
+                set_meaning(node, Meaning::Integer(seconds));
+            }
+            Some(_) => {
+                let wanted = format!("a time from {least} s to 136 years");
+                self.mismatch(node, owner, &wanted, "write a time in that range");
+            }
+            None => {
+                let hint = "write it like `90`, `45 s`, `5 min` or `1h 30m`";
+                self.mismatch(node, owner, "a time", hint);
+            }
+        }
+    }
+
+    pub(super) fn speed(&mut self, node: &mut Node, least: f64, owner: Owner<'_>) {
+        let speed = match node.meaning() {
+            Some(Meaning::Integer(speed)) => Some(speed as f64),
+            Some(Meaning::Float(speed)) => Some(speed),
+            _ => node.text().and_then(|text| text.trim().parse().ok()),
+        };
+        match speed {
+            Some(speed) if speed.is_finite() && speed > 0.0 && speed >= least => {
+                set_meaning(node, Meaning::Float(speed));
+            }
+            _ => {
+                let wanted = match least {
+                    0.0 => "a number above 0".into(),
+                    _ => format!("a number of at least {least}"),
+                };
+                self.mismatch(node, owner, &wanted, "1 is real time, and 2 is twice as fast");
+            }
+        }
+    }
+
+    pub(super) fn literal(&mut self, node: &mut Node, literal: Literal, owner: Owner<'_>) {
+        self.variable(node, false, owner);
+        match (literal, node.meaning()) {
+            _ if node.is_invalid() => {}
+            (Literal::Flag, Some(Meaning::Bool(_)))
+            | (Literal::Number, Some(Meaning::Integer(_) | Meaning::Float(_))) => {}
+            (Literal::Flag, _) => {
+                self.mismatch(node, owner, "true or false", "write `true` or `false`, unquoted");
+            }
+            (Literal::Number, _) => {
+                self.mismatch(node, owner, "a number", "write a plain number, unquoted");
+            }
+        }
     }
 
     /// Where no type is known, a number that would be written back differently becomes text.

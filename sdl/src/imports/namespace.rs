@@ -7,7 +7,7 @@ use crate::limits::{Budget, Limit};
 use crate::module::Module;
 use crate::references::{Reference, for_each_reference};
 use crate::report::{Reporter, code, quoted};
-use crate::schema::{SCENARIO, Section, Shape, section};
+use crate::schema::{SCENARIO, Section, Shape, Target, section};
 use crate::tree::{Entry, Node, Value};
 
 /// Whether each of a module's names is exported, by section.
@@ -26,12 +26,7 @@ pub(super) fn join(
     let names = Names::of(&child.root, namespace, report);
     let mut added_text = 0;
     for_each_reference(&mut child.root, Shape::Record(&SCENARIO), &mut |target, node| {
-        let reference = node.text().and_then(|text| Reference::parse(target, text));
-        let renamed = reference.and_then(|reference| {
-            let name = reference.sections().find_map(|s| names.renamed(s, reference.name))?;
-            Some([reference.prefix, &name, reference.suffix].concat())
-        });
-        if let Some(renamed) = renamed {
+        if let Some(renamed) = node.text().and_then(|text| names.reference(target, text)) {
             added_text += renamed.len();
             node.set_text(&renamed);
         }
@@ -85,7 +80,10 @@ impl<'a> Names<'a> {
             exported.insert(section, declared.map(|name| (name, false)).collect());
         }
         let entities = nested_entities(root.entries_of(section::ENTITIES));
-        exported.entry(section::ENTITIES).or_default().extend(entities.map(|name| (name, false)));
+        exported
+            .entry(section::ENTITIES)
+            .or_default()
+            .extend(entities.map(|(name, _)| (name, false)));
 
         let exports = root.at(["module", "exports"]).map_or(&[][..], Node::entries);
         let unnamed: HashSet<&str> = ["variables", "forwarding_agents"].into();
@@ -110,6 +108,29 @@ impl<'a> Names<'a> {
             }
         }
         Self { namespace, exported }
+    }
+
+    /// A reference as the importing file would write it, if it is to something in this module.
+    fn reference(&self, target: Target, text: &str) -> Option<String> {
+        if target == Target::Anything {
+            return self.qualified(text).or_else(|| {
+                let mut sections = SCENARIO.fields.iter().rev();
+                sections.find_map(|section| self.renamed(section.name, text))
+            });
+        }
+        let reference = Reference::parse(target, text)?;
+        let name = reference.sections().find_map(|s| self.renamed(s, reference.name))?;
+        Some([reference.prefix, &name, reference.suffix].concat())
+    }
+
+    /// Renames `SECTION.NAME`, which may go on to a part of the declaration.
+    fn qualified(&self, text: &str) -> Option<String> {
+        const MOST_PARTS: usize = 8;
+        let (section, rest) = text.split_once('.')?;
+        let dots = rest.rmatch_indices('.').map(|(dot, _)| dot).take(MOST_PARTS);
+        std::iter::once(rest.len()).chain(dots).find_map(|end| {
+            Some(format!("{section}.{}{}", self.renamed(section, &rest[..end])?, &rest[end..]))
+        })
     }
 
     fn renamed(&self, section: &str, name: &str) -> Option<String> {

@@ -108,6 +108,10 @@ impl Reporter {
         self.errors.len() > limits::PROBLEMS
     }
 
+    pub(crate) fn error_count(&self) -> usize {
+        self.errors.len()
+    }
+
     pub(crate) fn has_errors(&self) -> bool {
         !self.errors.is_empty()
     }

@@ -2,12 +2,18 @@
 //!
 //! These run on a tree that may have errors. A rule says nothing about a value that is invalid.
 
+mod agents;
 mod cycles;
 mod domains;
+mod evaluation;
+mod evidence;
+mod flow;
 mod nodes;
 mod placements;
 mod realization;
 mod stateful;
+mod timetable;
+mod workflows;
 
 use std::collections::HashSet;
 use std::hash::Hash;
@@ -15,7 +21,9 @@ use std::hash::Hash;
 pub(crate) use domains::{DomainTopology, Membership};
 pub(crate) use nodes::shared_namespace;
 pub(crate) use stateful::environment_sources;
+pub(crate) use workflows::{exits, outcomes_of, predicates};
 
+use crate::declarations::Declarations;
 use crate::document::Document;
 use crate::limits::{self, Limit};
 use crate::report::{Reporter, code, quoted};
@@ -25,11 +33,17 @@ use crate::tree::{Entry, Node, Span};
 struct Rules<'a, 'r> {
     document: &'a Document,
     report: &'r mut Reporter,
+    /// What has been used of [`limits::VISITS`].
+    visits: usize,
 }
 
 /// Checks every rule, and returns who belongs to which identity domain.
-pub(crate) fn check<'a>(document: &'a Document, report: &mut Reporter) -> DomainTopology<'a> {
-    let mut rules = Rules { document, report };
+pub(crate) fn check<'a>(
+    document: &'a Document,
+    declarations: &Declarations<'_>,
+    report: &mut Reporter,
+) -> DomainTopology<'a> {
+    let mut rules = Rules { document, report, visits: 0 };
     rules.size();
     if rules.report.is_over_limit() {
         return DomainTopology::default();
@@ -40,6 +54,13 @@ pub(crate) fn check<'a>(document: &'a Document, report: &mut Reporter) -> Domain
     rules.accounts();
     rules.stateful();
     rules.realization();
+    declarations.check(document, rules.report);
+    rules.evaluation();
+    rules.evidence();
+    rules.timetable();
+    rules.workflows();
+    rules.agents();
+    rules.execution_policy();
     let topology = rules.domains();
     rules.cycles(&topology);
     topology
@@ -84,6 +105,18 @@ impl Rules<'_, '_> {
         for declaration in placed.into_iter().flat_map(|s| document.section(s)).chain(controllers) {
             add(1, declaration, self.report);
         }
+        for (count, declaration) in exercise_operations(document) {
+            add(count, declaration, self.report);
+        }
+    }
+
+    /// Whether a check that goes through `count` things stays within the limit.
+    fn affords(&mut self, count: usize, span: Span) -> bool {
+        self.visits += count;
+        if self.visits > limits::VISITS {
+            self.report.over(Limit::Visits, span);
+        }
+        self.visits <= limits::VISITS
     }
 
     fn conflict(&mut self, span: Span, message: impl Into<String>, hint: impl Into<String>) {
@@ -143,6 +176,26 @@ impl Rules<'_, '_> {
             self.distinct_by(items, field, &message, |item| item.filled(field)?.node.text());
         }
     }
+}
+
+/// Each declaration that yields operations of evaluation or orchestration, with their number.
+fn exercise_operations(document: &Document) -> impl Iterator<Item = (usize, &Entry)> {
+    let sections = [
+        section::PROPOSITIONS,
+        section::ASSERTIONS,
+        section::OBJECTIVES,
+        section::INJECTS,
+        section::EVENTS,
+        section::SCRIPTS,
+        section::STORIES,
+        section::WORKFLOWS,
+    ];
+    let nodes = document.section(section::NODES).iter().map(|node| {
+        let bindings = |field| node.node.entries_of(field).len();
+        (bindings(section::CONDITIONS) + bindings(section::INJECTS), node)
+    });
+    let declared = sections.into_iter().flat_map(|section| document.section(section));
+    nodes.filter(|(count, _)| *count > 0).chain(declared.map(|declaration| (1, declaration)))
 }
 
 /// The `count` of an infrastructure entry.

@@ -20,6 +20,29 @@ const fn form(accepts: fn(&str) -> bool, noun: &'static str, hint: &'static str)
 pub(super) const NAME: Form =
     Form { takes_variables: false, ..form(is_identifier, "a name", NAME_HINT) };
 pub(super) const FILLED: Form = form(|text| !text.is_empty(), "text", "it cannot be empty");
+pub(super) const ASSIGNMENT: Form = form(
+    |text| text.split_once('=').is_some_and(|(name, _)| !name.is_empty()) && !text.contains('\0'),
+    "a name with a value",
+    "write it like `WORD=hello`",
+);
+pub(super) const PROPERTY: Form = Form {
+    takes_variables: false,
+    ..form(
+        |text| text.len() <= 512 && text.split('.').all(is_identifier),
+        "the name of a property or a unit",
+        "use lower-case names joined by `.`, such as `http.answers`",
+    )
+};
+pub(super) const SEMANTIC_REFERENCE: Form = form(
+    is_semantic_reference,
+    "a URN or an https URL",
+    "write it like `urn:example:site-up`; it is only a name, and is never fetched",
+);
+pub(super) const SELECTOR: Form = form(
+    |text| text.starts_with('/') && text.split('~').skip(1).all(|it| it.starts_with(['0', '1'])),
+    "a JSON pointer",
+    "write it like `/status`",
+);
 pub(super) const CIDR: Form =
     form(|text| subnet(text).is_some(), "a subnet", "write it like `10.0.1.0/24`");
 pub(super) const ADDRESS: Form = form(
@@ -103,6 +126,17 @@ pub(crate) fn is_extension(text: &str) -> bool {
 /// Reads a domain or a wildcard, in any case and with or without a last dot.
 pub(crate) fn domain(text: &str) -> Option<DomainPattern> {
     DomainPattern::new(text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase()).ok()
+}
+
+fn is_semantic_reference(text: &str) -> bool {
+    let is_url = |rest: &str| !rest.is_empty() && !rest.contains(char::is_whitespace);
+    let is_urn = |rest: &str| {
+        rest.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && rest.chars().all(|c| c.is_ascii_alphanumeric() || ":._~-".contains(c))
+    };
+    text.len() <= 2048
+        && (text.strip_prefix("https://").is_some_and(is_url)
+            || text.strip_prefix("urn:").is_some_and(is_urn))
 }
 
 fn is_label(text: &str, longest: usize) -> bool {

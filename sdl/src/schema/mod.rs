@@ -3,13 +3,18 @@
 //! One table drives four walks: checking a file, renaming a module's references, resolving
 //! references, and writing payloads with their defaults. So they cannot disagree about a field.
 
+mod evaluation;
 pub(crate) mod forms;
 mod nodes;
+mod orchestration;
+mod participants;
 mod placements;
 mod scenario;
 mod stateful;
 
+pub(crate) use evaluation::{ASSERTION, CONDITION, OBJECTIVE, PROPOSITION};
 pub(crate) use nodes::{FEATURE, INFRASTRUCTURE, NODE};
+pub(crate) use orchestration::{EVENT, INJECT, SCRIPT, STORY, WORKFLOW};
 pub(crate) use placements::{ACCOUNT, CONTENT};
 pub(crate) use scenario::{SCENARIO, VARIABLES};
 pub(crate) use stateful::{ARTIFACT, VOLUME};
@@ -34,6 +39,19 @@ pub(crate) mod section {
     pub(crate) const RELATIONSHIPS: Section = "relationships";
     pub(crate) const ENTITIES: Section = "entities";
     pub(crate) const PROPOSITIONS: Section = "propositions";
+    pub(crate) const CONDITIONS: Section = "conditions";
+    pub(crate) const ASSERTIONS: Section = "assertions";
+    pub(crate) const OBJECTIVES: Section = "objectives";
+    pub(crate) const EVIDENCE: Section = "evidence_requirements";
+    pub(crate) const INJECTS: Section = "injects";
+    pub(crate) const EVENTS: Section = "events";
+    pub(crate) const SCRIPTS: Section = "scripts";
+    pub(crate) const STORIES: Section = "stories";
+    pub(crate) const WORKFLOWS: Section = "workflows";
+    pub(crate) const AGENTS: Section = "agents";
+    pub(crate) const ACTIONS: Section = "action_contracts";
+    pub(crate) const BOUNDARIES: Section = "observation_boundaries";
+    pub(crate) const BEHAVIORS: Section = "behavior_specifications";
 }
 
 /// What a value must look like.
@@ -47,6 +65,12 @@ pub(crate) enum Shape {
     Integer(i64, i64),
     Flag,
     Ram,
+    /// A time of at least this many seconds.
+    Duration(i64),
+    /// A factor above 0, and at least this.
+    Speed(f64),
+    /// A value that YAML itself reads as being of this type.
+    Literal(Literal),
     /// Any scalar, with its type left for a later check.
     Scalar,
     /// The name of something declared elsewhere.
@@ -72,6 +96,12 @@ pub(crate) enum Shape {
 }
 
 #[derive(Clone, Copy)]
+pub(crate) enum Literal {
+    Flag,
+    Number,
+}
+
+#[derive(Clone, Copy)]
 pub(crate) enum Key {
     Any,
     /// An identifier of at most this length.
@@ -90,6 +120,12 @@ pub(crate) enum Target {
     Stateful,
     /// `nodes.NAME.services.SERVICE`.
     Service,
+    /// `WORKFLOW.STEP`.
+    Step,
+    /// `NAME`, which need not be declared if the section is empty.
+    IfAny(Section),
+    /// A declaration of any section, or a part of one. `declarations` resolves these.
+    Anything,
 }
 
 pub(crate) struct Form {
@@ -216,6 +252,15 @@ const fn nullable(name: &'static str, shape: Shape) -> Field {
 
 const fn empty(name: &'static str, shape: Shape) -> Field {
     field(name, shape, Absent::Empty)
+}
+
+/// A field whose default is its first term.
+const fn constant(name: &'static str, choice: &'static Choice) -> Field {
+    field(name, Shape::Choice(choice), Absent::Text(choice.terms[0]))
+}
+
+const fn bare(section: Section) -> Shape {
+    Shape::Ref(Target::Bare(section))
 }
 
 const fn text(name: &'static str) -> Field {

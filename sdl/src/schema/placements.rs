@@ -3,8 +3,8 @@
 use super::Shape::{Flag, List, Ref, Set, Text};
 
 use super::{
-    Absent, Choice, Field, Key, Record, Shape, Target, empty, field, forms, has, nullable, omitted,
-    required, says, section, text, texts,
+    Absent, Choice, Field, Key, Record, Shape, Target, constant, empty, field, forms, has,
+    nullable, omitted, required, says, section, text, texts,
 };
 
 const NAME: Shape = Shape::Form(&forms::NAME);
@@ -87,11 +87,6 @@ const fn materialization(requirements: &'static Record) -> [Field; 9] {
         required("observation_boundary_refs", Set(&BOUNDARY)),
         required("requirements", Shape::Record(requirements)),
     ]
-}
-
-/// A field whose default is its first term.
-const fn constant(name: &'static str, choice: &'static Choice) -> Field {
-    field(name, Shape::Choice(choice), Absent::Text(choice.terms[0]))
 }
 
 const CONFLICT_POLICY: Field =

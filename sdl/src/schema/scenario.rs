@@ -3,6 +3,9 @@
 use plumbline_contracts::extension;
 
 use super::Shape::{Flag, List, Map, Retired, Scalar, Set, Text, Unread};
+use super::evaluation::{ASSERTION, CONDITION, EVIDENCE, OBJECTIVE, PROPOSITION};
+use super::orchestration::{EVENT, INJECT, SCRIPT, STORY, WORKFLOW};
+use super::participants::{AGENT, ENTITY};
 use super::placements::{IDENTITY_DOMAIN, RELATIONSHIP};
 use super::{
     ACCOUNT, ARTIFACT, Absent, CONTENT, Choice, FEATURE, Field, INFRASTRUCTURE, Key, NODE, Record,
@@ -13,7 +16,7 @@ const NAME: Shape = Shape::Form(&forms::NAME);
 const NAMED: Key = Key::Name(forms::LONGEST_NAME);
 const LONGEST_NODE_NAME: usize = 35;
 
-/// A section that is not provisioning. Its names are read, because other sections refer to them.
+/// A section that nothing here executes. Its names are read, because other sections refer to them.
 const fn names_only(name: &'static str) -> Field {
     empty(name, Map(NAMED, &Unread))
 }
@@ -40,31 +43,31 @@ pub(crate) const SCENARIO: Record = Record::of(
         empty(section::DOMAINS, Map(NAMED, &Shape::Record(&IDENTITY_DOMAIN))),
         empty(section::RELATIONSHIPS, Map(NAMED, &RELATIONSHIP)),
         omitted(extension::KEY, Shape::Record(&EXTENSION)),
-        names_only("conditions"),
-        names_only(section::PROPOSITIONS),
-        names_only("assertions"),
-        names_only(section::ENTITIES),
-        names_only("injects"),
-        names_only("events"),
-        names_only("scripts"),
-        names_only("stories"),
+        empty(section::CONDITIONS, Map(NAMED, &Shape::Record(&CONDITION))),
+        empty(section::PROPOSITIONS, Map(NAMED, &Shape::Record(&PROPOSITION))),
+        empty(section::ASSERTIONS, Map(NAMED, &Shape::Record(&ASSERTION))),
+        empty(section::ENTITIES, Map(NAMED, &Shape::Record(&ENTITY))),
+        empty(section::INJECTS, Map(NAMED, &Shape::Record(&INJECT))),
+        empty(section::EVENTS, Map(NAMED, &Shape::Record(&EVENT))),
+        empty(section::SCRIPTS, Map(NAMED, &Shape::Record(&SCRIPT))),
+        empty(section::STORIES, Map(NAMED, &Shape::Record(&STORY))),
         names_only("identity_forests"),
         names_only("identity_facades"),
         names_only("deployment_tenants"),
         names_only("deployment_cells"),
-        names_only("agents"),
-        names_only("action_contracts"),
-        names_only("observation_boundaries"),
+        empty(section::AGENTS, Map(NAMED, &Shape::Record(&AGENT))),
+        names_only(section::ACTIONS),
+        names_only(section::BOUNDARIES),
         names_only("outcome_interpretation_rules"),
-        names_only("behavior_specifications"),
-        names_only("evidence_requirements"),
+        names_only(section::BEHAVIORS),
+        empty(section::EVIDENCE, Map(NAMED, &Shape::Record(&EVIDENCE))),
         names_only("time_domains"),
         names_only("clocks"),
         names_only("time_domain_mappings"),
         names_only("time_progression_policies"),
         names_only("temporal_constraints"),
-        names_only("objectives"),
-        names_only("workflows"),
+        empty(section::OBJECTIVES, Map(NAMED, &Shape::Record(&OBJECTIVE))),
+        empty(section::WORKFLOWS, Map(NAMED, &Shape::Record(&WORKFLOW))),
         empty("forwarding_agents", List(&Unread)),
         omitted("execution_policy", Unread),
         omitted("augmentation_scope", Unread),
