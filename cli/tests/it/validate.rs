@@ -81,11 +81,11 @@ fn a_missing_file_and_an_unknown_range_are_named() {
 }
 
 #[test]
-fn sections_that_are_not_provisioning_are_listed() {
+fn sections_that_nothing_executes_are_listed() {
     let user = User::simulating();
-    user.write("s.yaml", format!("{PAIR}conditions:\n  up: {{command: 'true', interval: 5}}\n"));
-    user.ok("validate s.yaml").prints("Not executed: conditions");
-    user.ok("apply s.yaml").tells("Not executed: conditions");
+    user.write("s.yaml", format!("{PAIR}clocks:\n  wall: {{}}\n"));
+    user.ok("validate s.yaml").prints("Not executed: clocks");
+    user.ok("apply s.yaml").tells("Not executed: clocks");
 }
 
 #[test]

@@ -164,7 +164,7 @@ fn a_repeated_key_names_the_first_in_any_spelling() {
         assert_eq!(only(errors(&text), "also on line 5").line, 6);
     }
     only(errors("name: a\nnodes:\n  n: {type: switch}\n  n: {type: compute}\n"), "`n` is repeated");
-    only(errors("name: a\nobjectives: {o: {a: 1, a: 2}}\n"), "`a` is repeated");
+    only(errors("name: a\nclocks: {o: {a: 1, a: 2}}\n"), "`a` is repeated");
 }
 
 #[test]

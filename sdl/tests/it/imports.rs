@@ -26,7 +26,7 @@ infrastructure:
   host: {links: [net], properties: [{net: 10.7.0.5}]}
 features:
   app: {type: service}
-objectives:
+clocks:
   win: {}
 "#;
 
@@ -68,7 +68,7 @@ fn names_and_references_move_under_the_namespace() {
     assert_eq!(dependencies(&scenario, "node.east.host"), ["network.east.__private.net"]);
     assert_eq!(dependencies(&scenario, "feature.east.host.east.__private.app"), ["node.east.host"]);
     assert_eq!(scenario.resources().constraints[0].governing_scope, "east#/nodes/east.host");
-    assert_eq!(scenario.resources().not_executed, ["objectives"]);
+    assert_eq!(scenario.resources().not_executed, ["clocks"]);
 }
 
 #[test]

@@ -140,17 +140,13 @@ fn a_runtime_inventory_is_carried_as_written_under_an_exact_row() {
 }
 
 #[test]
-fn sections_that_are_not_provisioning_are_listed() {
+fn sections_that_nothing_executes_are_listed() {
     assert_eq!(read(LAB).resources().not_executed, [""; 0]);
     let text = LAB.replace(
         "relationships:",
         "relationships:\n  uses: {type: trusts, source: web, target: db}",
     );
-    let scenario = read(&format!(
-        "{text}objectives: {{win: {{}}}}\nevents: {{}}\nexecution_policy: {{a: 1}}\n"
-    ));
-    assert_eq!(
-        scenario.resources().not_executed,
-        ["relationships", "objectives", "execution_policy"]
-    );
+    let scenario =
+        read(&format!("{text}clocks: {{win: {{}}}}\nevents: {{}}\nexecution_policy: {{a: 1}}\n"));
+    assert_eq!(scenario.resources().not_executed, ["relationships", "clocks", "execution_policy"]);
 }

@@ -120,15 +120,15 @@ fn a_check_compares_the_sources_and_no_digest_confirms_a_guess_at_a_secret_one()
 #[test]
 fn a_check_fails_for_each_caveat_that_is_not_allowed_and_names_what_was_not_executed() {
     let user = User::simulating();
-    user.write("s.yaml", format!("{PAIR}objectives: {{defend: {{description: It stays up.}}}}\n"));
+    user.write("s.yaml", format!("{PAIR}clocks: {{wall: {{description: The time of day.}}}}\n"));
     assert_eq!(
         user.ok("apply s.yaml --json").json()["not_executed"],
-        serde_json::json!(["objectives"])
+        serde_json::json!(["clocks"])
     );
     user.ok("restart pair web");
     for words in ["verify pair", "status pair", "list --json", "report pair", "report pair --json"]
     {
-        user.ok(words).prints("objectives");
+        user.ok(words).prints("clocks");
     }
     user.ok("attest --public-key --out key.pem");
     let fails_for = |range: &str, caveats: &[&str]| {
@@ -143,7 +143,7 @@ fn a_check_fails_for_each_caveat_that_is_not_allowed_and_names_what_was_not_exec
         }
         check(caveats).exits(0)
     };
-    fails_for("pair", &["simulation", "unverified"]).prints("Not executed: objectives");
+    fails_for("pair", &["simulation", "unverified"]).prints("Not executed: clocks");
     user.write("s.yaml", PAIR);
     user.ok("apply s.yaml");
     fails_for("pair", &["simulation"]);

@@ -17,6 +17,7 @@ pub(super) use storage::source_name;
 
 use super::{Project, model};
 use crate::compile::compile;
+use crate::declarations::Declarations;
 use crate::document::Document;
 use crate::limits::Budget;
 use crate::module::Module;
@@ -260,7 +261,8 @@ impl<'a> Lowering<'a, '_> {
             root.set(section, Node::new(Value::Map(declarations), root.span));
         }
         let document = Document::new(Module::of(root), self.report);
-        let mut set = compile(&document, &DomainTopology::default(), self.report)?;
+        let mut set =
+            compile(&document, &DomainTopology::default(), &Declarations::default(), self.report)?;
         set.source_paths = self.source_paths;
         let remarks = self
             .remarks
