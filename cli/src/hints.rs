@@ -21,6 +21,7 @@ pub(crate) fn hint(fix: &Fix, place: &str) -> String {
         Fix::RebindRange => "pass `--rebind`".to_owned(),
         Fix::Rebuild => "pass `--rebuild` to `plumbline reset`".to_owned(),
         Fix::SaveAsIs => "pass `--as-is` to save the drift too".to_owned(),
+        Fix::RunAsIs => "pass `--as-is` to run it all the same".to_owned(),
         Fix::GiveLease => "pass `--lease LEASE`".to_owned(),
         Fix::Replace => "`plumbline replace RANGE INSTANCE` makes the machine anew".to_owned(),
         Fix::RestartOrReplace => "for a change inside a machine that an apply does not undo, run \

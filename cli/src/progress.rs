@@ -40,7 +40,16 @@ impl Watcher {
 
     /// From now on a signal asks the operation to stop and clean up. A second one ends the process at once.
     pub(crate) fn catch_signals(&self) {
-        self.is_catching.get_or_init(|| self.handle_signals()).store(true, Ordering::Relaxed);
+        self.catch(&[SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()]);
+    }
+
+    /// The same for Ctrl-C alone.
+    pub(crate) fn catch_interrupts(&self) {
+        self.catch(&[SignalKind::interrupt()]);
+    }
+
+    fn catch(&self, kinds: &[SignalKind]) {
+        self.is_catching.get_or_init(|| self.handle_signals(kinds)).store(true, Ordering::Relaxed);
     }
 
     /// From now on a signal ends the process at once again.
@@ -50,9 +59,9 @@ impl Watcher {
         }
     }
 
-    fn handle_signals(&self) -> Arc<AtomicBool> {
+    fn handle_signals(&self, kinds: &[SignalKind]) -> Arc<AtomicBool> {
         let is_catching = Arc::new(AtomicBool::new(true));
-        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        for &kind in kinds {
             // Without a handler the signal ends the process, and the next command recovers.
             let Ok(mut signals) = signal(kind) else { continue };
             let monitor = self.monitor.clone();

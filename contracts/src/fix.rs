@@ -28,6 +28,8 @@ pub enum Fix {
     Rebuild,
     /// Take the checkpoint of the range as it is, with its drift.
     SaveAsIs,
+    /// Run the exercise on the range as it is, with its drift.
+    RunAsIs,
     /// Give the lease that holds the range.
     GiveLease,
     /// Start a machine again.

@@ -183,8 +183,12 @@ impl Range {
         let entered = self.is_entered().await?;
         let losses =
             self.record().map(|it| loss::of(&plan, &pinned.origin, it, entered, &self.secrets));
+        let mut losses = losses.unwrap_or_default();
+        if crate::run::changes_the_plan(&plan) {
+            losses.extend(self.open_run()?.map(|number| Loss::Run { number }));
+        }
         Ok(Admitted {
-            losses: losses.unwrap_or_default(),
+            losses,
             observation,
             origin: pinned.origin,
             origins: pinned.origins,

@@ -127,6 +127,9 @@ pub enum Error {
     /// The plan was admitted against a state that the range has since left.
     #[error("the range has changed since this plan was admitted; plan again")]
     Superseded,
+    /// A run cannot be started, read or stopped.
+    #[error(transparent)]
+    Run(#[from] crate::RunError),
     /// The caller asked for a stop.
     #[error("cancelled")]
     Cancelled,
@@ -161,6 +164,7 @@ impl Error {
             Self::NotCleanedUp { failure, cause } => {
                 failure.iter().chain([cause]).flat_map(|error| error.fixes()).collect()
             }
+            Self::Run(error) => Vec::from_iter(error.fix()),
             Self::NoSuchRange(_) => vec![Fix::ListRanges],
             Self::NoDefaultCheckpoint(_) => vec![Fix::Rebuild],
             Self::Drifted(_) => vec![Fix::SaveAsIs],

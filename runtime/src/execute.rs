@@ -32,6 +32,7 @@ impl Range {
             let preflight = binding.backend.preflight(&self.context, plan).await;
             preflight.map_err(|error| scrubbed(error, plan.secrets()))?;
         }
+        self.make_way_for(&admitted).await?;
         self.settle_earlier(&admitted).await?;
         let setup = self.setup_after(&admitted);
         let (mut status, follows) = self.begin(&admitted, &setup).await?;
@@ -271,7 +272,7 @@ impl Range {
     }
 
     /// Passes if the commit that failed with `cause` was made all the same.
-    async fn confirm(&mut self, follows: u64, cause: StoreError) -> Result<(), Error> {
+    pub(crate) async fn confirm(&mut self, follows: u64, cause: StoreError) -> Result<(), Error> {
         match self.stored_record().await {
             Ok(record) if record.revision == follows => Err(cause.into()),
             // The lock is ours, so no other commit can have moved it.

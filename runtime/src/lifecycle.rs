@@ -33,6 +33,9 @@ impl Range {
         let binding = binding.under(self.existing()?.envelope())?;
         // A teardown that will be refused is refused before anything is deleted.
         drop(self.teardown(&binding, RuntimeDomain::Provisioning)?);
+        self.runtime.require_lease(&self.context.range).await?;
+        self.end_run(crate::run::DESTROYED).await?;
+        self.runtime.trim_runs().await;
         for domain in [RuntimeDomain::Evaluation, RuntimeDomain::Orchestration] {
             if self.existing()?.stored().snapshot.resources(domain).next().is_some() {
                 self.apply(self.teardown(&binding, domain)?).await?;

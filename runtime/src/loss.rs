@@ -47,6 +47,11 @@ pub enum Loss {
         #[schemars(with = "String")]
         name: CheckpointName,
     },
+    /// A run of the exercise is ended, and cannot be resumed.
+    Run {
+        /// The run.
+        number: u32,
+    },
 }
 
 impl Loss {

@@ -24,6 +24,7 @@ pub struct Runtime {
     pub(crate) private: Option<Arc<(crate::Token, Digest)>>,
     lease: Option<OperationId>,
     machines: Arc<MachineCache>,
+    pub(crate) readers: crate::run::Readers,
 }
 
 impl Runtime {
@@ -37,6 +38,7 @@ impl Runtime {
             private: None,
             lease: None,
             machines: Arc::default(),
+            readers: Default::default(),
         }
     }
 

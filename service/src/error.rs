@@ -3,7 +3,7 @@
 use plumbline_admission::{Refusal, Rule, Terms};
 use plumbline_contracts::printable;
 use plumbline_runtime::pool::PoolError;
-use plumbline_runtime::{self as runtime, BackendError, StoreError, causes};
+use plumbline_runtime::{self as runtime, BackendError, RunError, StoreError, causes};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -177,6 +177,9 @@ impl From<runtime::Error> for Error {
             NoSuchRange(_) | NoSuchLease | NoSuchInstance { .. } | NoSuchCheckpoint { .. } => {
                 ErrorKind::NotFound
             }
+            Run(RunError::NoSuchRun { .. }) => ErrorKind::NotFound,
+            Run(RunError::Invalid(_)) => ErrorKind::Refused,
+            Run(_) => ErrorKind::Conflict,
             Cancelled => ErrorKind::Cancelled,
             Superseded
             | OtherBackend(_)

@@ -16,7 +16,7 @@ pub use backends::{Backends, ImageStore};
 pub use error::{Error, ErrorKind, Problem, Result};
 pub use local::{Connection, Local};
 pub use service::{
-    Images, Leases, Machines, Operations, PlanHandle, Planned, Pools, Reads, Service,
+    Images, Leases, Machines, Operations, PlanHandle, Planned, Pools, Reads, Runs, Service,
 };
 pub use verb::{Rule, Scope, Verb};
 

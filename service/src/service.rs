@@ -9,24 +9,28 @@ use std::time::Duration;
 use plumbline_contracts::{
     Envelope, InstanceName, Manifest, OperationId, Plan, RangeName, Snapshot,
 };
+use plumbline_exercise::RunSummary;
 use plumbline_report::Report;
 use plumbline_runtime::pool::{Lease, PoolOptions};
 use plumbline_runtime::{
     AuditEntry, Checkpoint, CheckpointName, Command, Monitor, Streams, Variables, async_trait,
 };
+use tokio::io::AsyncRead;
 
 use crate::request::{
-    Change, ForkRequest, ImageRequest, LeaseForks, Machine, Purpose, ResetTo, ScenarioFile,
+    Change, ForkRequest, ImageRequest, LeaseForks, Machine, Purpose, ResetTo, RunRequest,
+    RunTarget, ScenarioFile,
 };
 use crate::view::{
-    Forked, FoundImages, OperationView, Outcome, PlanView, PoolView, RangeView, StatusView,
+    Forked, FoundImages, OperationView, Outcome, PlanView, PoolView, RangeView, RunStart, RunView,
+    StatusView,
 };
 use crate::{ErrorKind, Result};
 
 /// All of it.
-pub trait Service: Reads + Operations + Machines + Pools + Leases + Images {}
+pub trait Service: Reads + Operations + Machines + Pools + Leases + Images + Runs {}
 
-impl<T: Reads + Operations + Machines + Pools + Leases + Images> Service for T {}
+impl<T: Reads + Operations + Machines + Pools + Leases + Images + Runs> Service for T {}
 
 /// What the store says. Nothing here observes a range or waits for its lock.
 #[async_trait]
@@ -200,6 +204,39 @@ pub trait Machines: Send + Sync {
 
     /// What it has written to its console. These are a guest's bytes: escape them for a terminal.
     async fn logs(&self, machine: &Machine, monitor: &Monitor) -> Result<Vec<u8>>;
+}
+
+/// Runs of a range's exercise. Where a run's `number` is not given, the last is meant.
+#[async_trait]
+pub trait Runs: Send + Sync {
+    /// Starts a run, resumes the one that was interrupted, or finds the one that is live. It goes on afterwards.
+    async fn start_run(
+        &self,
+        target: &RunTarget,
+        request: &RunRequest,
+        monitor: &Monitor,
+    ) -> Result<RunStart>;
+
+    /// Asks a run to stop. It goes on until its compensations have ended.
+    async fn cancel_run(
+        &self,
+        target: &RunTarget,
+        number: Option<u32>,
+        monitor: &Monitor,
+    ) -> Result<RunSummary>;
+
+    /// A range's runs, the newest first. They outlive it.
+    async fn runs(&self, target: &RunTarget) -> Result<Vec<RunSummary>>;
+
+    /// One run, without the first `since` moments of its timeline.
+    async fn run(&self, target: &RunTarget, number: Option<u32>, since: usize) -> Result<RunView>;
+
+    /// Its log so far, as lines of JSON.
+    async fn run_log(
+        &self,
+        target: &RunTarget,
+        number: Option<u32>,
+    ) -> Result<Box<dyn AsyncRead + Send + Unpin>>;
 }
 
 /// Container images, which all ranges of a host share.

@@ -58,6 +58,11 @@ pub enum Verb {
     PutFiles,
     GetFiles,
     GetLogs,
+    StartRun,
+    CancelRun,
+    ListRuns,
+    GetRun,
+    GetRunLog,
     FindImages,
     ObtainImage,
     ListPools,
@@ -139,7 +144,7 @@ impl Verb {
             GetUi | GetOpenapi => read(PUBLIC, Server),
             GetMetrics | GetAuditLog => read(AUDITORS, EveryRange),
             ListRanges => read(READERS_AND_PLANNERS, Server),
-            GetStatus => leasable(read(READERS, Range)),
+            GetStatus | ListRuns | GetRun | GetRunLog => leasable(read(READERS, Range)),
             GetSnapshot | GetManifest | GetEnvelope => read(READERS_AND_PLANNERS, Range),
             GetSummary | GetOperation | ListCheckpoints => read(READERS, Range),
             GetAudit | GetProgress | ListOperations => read(AUDITORS, Range),
@@ -152,7 +157,9 @@ impl Verb {
             Verify | Report => audited(AUDITORS, Range),
             GetVariables | Resolve | Destroy | Restart | Replace | Checkpoint
             | ForgetCheckpoint | Reset | Fork => audited(OPERATORS, Range),
-            Exec | PutFiles | GetFiles | GetLogs => leasable(audited(OPERATORS, Range)),
+            Exec | PutFiles | GetFiles | GetLogs | StartRun | CancelRun => {
+                leasable(audited(OPERATORS, Range))
+            }
             FindImages => read(&[Operator, Planner], Range),
             ObtainImage => audited(OPERATORS, EveryRange),
             ListPools => read(AUDITORS, Server),

@@ -6,6 +6,7 @@ mod image;
 mod pool;
 mod proof;
 mod ranges;
+mod runs;
 mod server;
 
 use std::path::PathBuf;
@@ -20,6 +21,7 @@ pub(crate) use self::image::{ImageCommand, ImageFlags};
 pub(crate) use self::pool::{PoolCommand, Resolve};
 pub(crate) use self::proof::{Attest, Capture, Format, Forward, Graph, Out};
 pub(crate) use self::ranges::{Change, Detail, Exec, Machine, Prune, Reading, Source, Through};
+pub(crate) use self::runs::{Run, Runs, Which};
 #[cfg(feature = "fleet")]
 pub(crate) use self::server::Link;
 pub(crate) use self::server::{Hosts, Serve, TokenCommand, Worker};
@@ -178,6 +180,10 @@ pub(crate) enum Command {
         #[arg(long, value_name = "NAME")]
         checkpoint: Option<CheckpointName>,
     },
+    /// Run a range's exercise, or resume or follow its run; exits 0 only if every objective passed
+    Run(Run),
+    /// List a range's runs, or print one
+    Runs(Runs),
     /// Keep verified copies of a scenario warm, and lease them
     #[command(subcommand)]
     Pool(PoolCommand),

@@ -18,6 +18,7 @@ mod pool;
 mod private;
 mod prune;
 mod resolve;
+mod runs;
 mod serve;
 mod start;
 mod token;
@@ -95,6 +96,8 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
         Command::Fork { range, names, checkpoint } => {
             checkpoints::fork(settings, &range, &ForkRequest::new(names, checkpoint)).await
         }
+        Command::Run(options) => runs::run(settings, options).await,
+        Command::Runs(options) => runs::runs(settings, options).await,
         Command::Pool(command) => pool::run(settings, command).await,
         Command::Graph(options) => pictures::graph(settings, options).await,
         Command::Report { range, out } => pictures::report(settings, &range, &out).await,

@@ -1,5 +1,6 @@
 //! Results in plain words: node, network, file, rule.
 
+pub(crate) mod csv;
 mod diff;
 mod failure;
 mod forks;
@@ -8,6 +9,7 @@ mod ports;
 pub(crate) mod range;
 pub(crate) mod report;
 mod result;
+pub(crate) mod runs;
 mod text;
 
 pub(crate) use self::failure::{failure, problems};

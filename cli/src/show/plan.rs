@@ -111,6 +111,7 @@ pub(crate) fn losses(losses: &[Loss]) -> Vec<String> {
                 ("overwrite or delete, unseen, any edit to", format!("{subject} on {instance}"))
             }
             Loss::Checkpoint { name } => ("outdate the checkpoint", name.to_string()),
+            Loss::Run { number } => ("end run", number.to_string()),
             other => ("lose", format!("{other:?}")),
         };
         match grouped.iter_mut().find(|(known, _)| *known == verb) {

@@ -7,9 +7,10 @@ use std::path::Path;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use plumbline_contracts::{OperationId, RangeName};
 use plumbline_guest::tree::{self, Format};
 use plumbline_runtime::{Command, Monitor, Progress, Streams, async_trait};
-use plumbline_service::request::Machine;
+use plumbline_service::request::{Machine, pool_of, require_copy};
 use plumbline_service::view::StatusView;
 use plumbline_service::{Error, ErrorKind, Machines, Result};
 use reqwest::header::CONTENT_TYPE;
@@ -148,13 +149,22 @@ impl Client {
         path: &str,
     ) -> Result<RequestBuilder> {
         let path = format!("instances/{}/{path}", machine.instance);
-        let Some(lease) = &machine.lease else {
-            return Ok(self.request(method, Some(&machine.range), &path));
-        };
+        self.through(method, &machine.range, machine.lease.as_ref(), &path).await
+    }
+
+    /// A request to `range`, by way of a `lease` on it if one is given.
+    pub(super) async fn through(
+        &self,
+        method: Method,
+        range: &RangeName,
+        lease: Option<&OperationId>,
+        path: &str,
+    ) -> Result<RequestBuilder> {
+        let Some(lease) = lease else { return Ok(self.request(method, Some(range), path)) };
         // A lease's path leads to its own copy, whichever range the caller has named.
-        let leased = format!("pools/{}/leases/{lease}", machine.pool()?);
+        let leased = format!("pools/{}/leases/{lease}", pool_of(range)?);
         let status: StatusView = self.get(None, &format!("{leased}/status")).await?;
-        machine.require_copy(&status.range.range)?;
+        require_copy(range, &status.range.range)?;
         Ok(self.request(method, None, &format!("{leased}/{path}")))
     }
 }

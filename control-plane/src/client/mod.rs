@@ -7,6 +7,7 @@ mod machines;
 mod operations;
 mod pools;
 mod reads;
+mod runs;
 mod upload;
 
 pub use http::Client;

@@ -258,7 +258,8 @@ async fn begin(route: &Route, call: &mut Call) -> Result<()> {
         call.service.on_journalled(move |status| job.journalled(status));
         call.slot = Some(Arc::new(slot));
     }
-    let named = ["instance", "operation", "lease"].map(|name| call.parameter(name)).join(" ");
+    let named =
+        ["instance", "operation", "run", "lease"].map(|name| call.parameter(name)).join(" ");
     let named = named.split_whitespace().collect::<Vec<_>>().join(" ");
     call.service.record_use(&call.range, &named.chars().take(256).collect::<String>()).await
 }

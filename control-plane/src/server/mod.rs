@@ -81,7 +81,7 @@ impl Server {
         let drained = async {
             shutdown.await;
             stop.cancel();
-            shared.pending.drain(grace).await;
+            tokio::join!(shared.pending.drain(grace), shared.service.leave_runs());
         };
         let router = guard::router(&shared);
         self.router.send_replace(Some(router.clone()));

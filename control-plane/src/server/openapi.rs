@@ -70,6 +70,7 @@ fn parameters(verb: Verb, route: &Route, path: &str, types: &mut SchemaGenerator
         ("lease", types.subschema_for::<OperationId>()),
         ("instance", types.subschema_for::<InstanceName>()),
         ("operation", types.subschema_for::<OperationId>()),
+        ("run", schemars::json_schema!({"type": "string", "pattern": "^([0-9]+|last)$"})),
     ];
     let mut parameters: Vec<_> = in_path
         .into_iter()
@@ -99,7 +100,7 @@ fn responses(verb: Verb, route: &Route, types: &mut SchemaGenerator) -> Value {
         ("400", route.method != Method::GET, "The body broke off"),
         ("401", guarded, "The token is missing or unknown"),
         ("403", guarded, "The token lacks the role or the range, or the plan is not authorized"),
-        ("404", true, "There is no such range, operation, machine, pool or lease"),
+        ("404", true, "There is no such range, operation, machine, run, pool or lease"),
         ("409", guarded, "The request conflicts with the range's state, or with its key"),
         ("413", true, "The body is over the limit"),
         ("422", guarded, "The request is not valid, or admission or the backend refused it"),

@@ -2,19 +2,20 @@
 
 use axum::http::Method;
 use plumbline_contracts::Contract;
+use plumbline_exercise::RunSummary;
 use plumbline_runtime::{AuditEntry, Variables, pool};
 use plumbline_service::Verb;
 use plumbline_service::request::{
     AuthorizationRequest, ForkRequest, Growth, ImageRequest, LeaseCheckpoint, LeaseForks,
-    LeaseRequest, LeaseReset, PlanRequest, PoolRequest, SubmitQuery, Term,
+    LeaseRequest, LeaseReset, PlanRequest, PoolRequest, RunRequest, SubmitQuery, Term,
 };
 use plumbline_service::view::{
     Authorized, Evidence, Forked, FoundImages, OperationView, Outcome, PlanAnswer, PoolView,
-    ProgressView, RangeView, StatusView, Summary,
+    ProgressView, RangeView, RunStart, RunView, StatusView, Summary,
 };
 use serde_json::Value;
 
-use super::handlers::{files, images, machines, operations, pages, pools, ranges, reads};
+use super::handlers::{files, images, machines, operations, pages, pools, ranges, reads, runs};
 use super::route::{Content, Route, json};
 use crate::api::{Copied, ExecRequest, FileQuery, Health, Resolution};
 
@@ -161,6 +162,24 @@ pub(super) fn route(verb: Verb) -> Route {
         GetLogs => Route::new(Method::GET, "/instances/{instance}/logs", machines::logs)
             .says("What a machine has written to its console")
             .gives(Content::Raw(machines::BYTES)),
+        StartRun => Route::new(Method::POST, "/runs", runs::start)
+            .says("Starts a run of the exercise, resumes the one that was interrupted, or finds the live one")
+            .takes(json::<RunRequest>())
+            .gives(json::<RunStart>()),
+        CancelRun => Route::new(Method::POST, "/runs/{run}/cancel", runs::cancel)
+            .says("Asks a run to stop. It goes on until its compensations have ended")
+            .job(false)
+            .gives(json::<RunSummary>()),
+        ListRuns => Route::new(Method::GET, "/runs", runs::list)
+            .says("The range's runs, the newest first")
+            .gives(json::<Vec<RunSummary>>()),
+        GetRun => Route::new(Method::GET, "/runs/{run}", runs::get)
+            .says("A run's verdicts and its timeline so far")
+            .query::<runs::Since>()
+            .gives(json::<RunView>()),
+        GetRunLog => Route::new(Method::GET, "/runs/{run}/log", runs::log)
+            .says("A run's log so far")
+            .gives(Content::Raw(machines::LINES)),
         FindImages => Route::new(Method::POST, "/images/search", images::find)
             .says("Which of these container images the range's host has")
             .job(false)

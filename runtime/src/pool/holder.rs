@@ -6,7 +6,7 @@ use plumbline_contracts::{OperationId, RangeName};
 
 use super::state::copy_name;
 use super::{Lease, MOST_CHECKPOINTS, MOST_LEASED_FORKS, Pool, PoolError, Pools};
-use crate::{Binding, CheckpointName, Error, Monitor, Range};
+use crate::{Binding, CheckpointName, Error, Monitor, Range, Record, Runtime};
 
 /// What a holder's checkpoints are filed under, so that none is the one that the pool resets to.
 const PREFIX: &str = "lease-";
@@ -134,12 +134,29 @@ impl Held {
 
     /// Tells the pool that the copy's operations so far were its holder's. Even one that fails may have had a commit.
     async fn follow(&self) -> Result<(), PoolError> {
-        let record = self.range.stored_record().await?;
+        self.pools.follow(&self.pool, &self.range.stored_record().await?).await
+    }
+}
+
+impl Pools {
+    async fn follow(&self, name: &RangeName, copy: &Record) -> Result<(), PoolError> {
         let follow = |pool: &mut Pool| {
-            pool.follow(&record);
+            pool.follow(copy);
             Ok(())
         };
-        self.pools.change(&self.pool, follow).await
+        self.change(name, follow).await
+    }
+}
+
+impl Runtime {
+    /// Tells its pool, if `range` is a leased copy, that the last commit was its holder's.
+    pub(crate) async fn follow_holder(&self, range: &Record) {
+        if let Ok(Some(_)) = self.lease_on(&range.name).await
+            && let Some(pool) = super::pool_of(&range.name)
+        {
+            // A pool that has not heard replaces the copy, where it would have reset it.
+            let _ = self.pools().follow(&pool, range).await;
+        }
     }
 }
 

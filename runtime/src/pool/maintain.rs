@@ -15,7 +15,7 @@ use crate::resets::first_failure;
 use crate::task::checkpoints_of;
 use crate::{Admitted, BackendError, Binding, Ending, Error, Monitor, Options, Range, causes};
 
-const CONTAINER: &str = "operating-system-container";
+pub(crate) const CONTAINER: &str = "operating-system-container";
 
 impl Pools {
     /// Does the next thing that `copy` needs, if it still needs one. `binding` is made from [`Pool::settings`].
@@ -79,6 +79,9 @@ impl Pools {
         range: &mut Range,
         binding: &Binding,
     ) -> Result<Option<Phase>, Error> {
+        if matches!(phase, Phase::Resetting { .. } | Phase::Removing) {
+            range.forget_runs().await?;
+        }
         match (phase, range.record()) {
             (Phase::Building, None) => self.build(pool, range, binding).await?,
             // A fork that is found like this has failed, or has lost its process.

@@ -164,12 +164,12 @@ pub struct Intent {
     /// What it does, if it is a checkpoint or a reset.
     #[serde(rename = "episode", default, skip_serializing_if = "Option::is_none")]
     pub checkpoint_action: Option<CheckpointAction>,
-    /// What it does, if it applies a provisioning plan.
+    /// What it does, if it applies a provisioning plan or belongs to a run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purpose: Option<Purpose>,
 }
 
-/// Why a provisioning plan is applied.
+/// Why a provisioning plan is applied, or the results of a run are changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -192,6 +192,12 @@ pub enum Purpose {
     Replace(InstanceName),
     /// To remove everything.
     Destroy,
+    /// To start this run, which takes the last one's results out of the snapshot.
+    #[strum(to_string = "start run {0}")]
+    StartRun(u32),
+    /// To put this run's results into the snapshot.
+    #[strum(to_string = "record run {0}")]
+    RecordRun(u32),
 }
 
 /// One entry of the journal.

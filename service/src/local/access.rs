@@ -9,6 +9,7 @@ use plumbline_runtime::pool::{Lease, PoolError};
 use plumbline_runtime::{self as runtime, AuditEntry, IdempotencyKey, Role, Ticket};
 
 use super::state::{Caller, Local};
+use crate::request::{pool_of, require_copy};
 use crate::{Error, ErrorKind, Result, Scope, Verb};
 
 /// Another process may revoke a token, and tells nobody.
@@ -110,6 +111,16 @@ impl Local {
             return Ok(lease);
         }
         Err(self.deny(pool, PoolError::NoSuchLease.into(), "the lease is another's").await)
+    }
+
+    /// Passes if no `lease` is given, or if it is the caller's and on `range`.
+    pub(super) async fn require_own_copy(
+        &self,
+        range: &RangeName,
+        lease: Option<&OperationId>,
+    ) -> Result<()> {
+        let Some(lease) = lease else { return Ok(()) };
+        require_copy(range, &self.own_lease(&pool_of(range)?, lease).await?.range)
     }
 
     /// Waits until the caller's token is revoked, or its `lease` on a copy has ended.

@@ -33,9 +33,7 @@ impl Local {
         monitor: &Monitor,
     ) -> Result<Connection> {
         let binding = self.backend_of(&self.runtime.record(&machine.range).await?)?;
-        if let Some(lease) = &machine.lease {
-            machine.require_copy(&self.own_lease(&machine.pool()?, lease).await?.range)?;
-        }
+        self.require_own_copy(&machine.range, machine.lease.as_ref()).await?;
         if binding.backend().access().is_none() {
             return Err(Error::conflict(
                 "this range is a simulation, so it has no machine to get into",

@@ -10,6 +10,7 @@ mod planning;
 mod pools;
 mod reads;
 mod recovery;
+mod runs;
 mod scheduler;
 mod state;
 mod submission;

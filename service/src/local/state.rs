@@ -7,6 +7,7 @@ use plumbline_contracts::{Digest, RangeName};
 use plumbline_runtime::{Binding, Monitor, Observation, Record, Runtime, Ticket};
 use tokio::sync::{Notify, watch};
 
+use super::runs::Controllers;
 use super::upload::Turns;
 use crate::{Backends, Error, Result, Verb};
 
@@ -23,6 +24,7 @@ pub struct Local {
     /// For each range, the plan that is about to be submitted, and what was observed for it.
     pub(super) observations: Arc<Mutex<HashMap<RangeName, (Digest, Observation)>>>,
     pub(super) turns: Arc<Turns>,
+    pub(super) controllers: Arc<Controllers>,
 }
 
 /// One request to a server.
@@ -53,6 +55,7 @@ impl Local {
             scheduler: None,
             observations: Arc::default(),
             turns: Arc::default(),
+            controllers: Arc::default(),
         }
     }
 

@@ -5,6 +5,7 @@ mod files;
 mod images;
 mod plans;
 mod pool;
+mod runs;
 mod target;
 
 pub use change::{Change, Input, Purpose, ScenarioFile, folder_of};
@@ -12,4 +13,5 @@ pub use files::{File, Files};
 pub use images::{BuildRequest, ImageRequest};
 pub use plans::{AuthorizationRequest, PlanRequest, Plans, SubmitQuery};
 pub use pool::{Growth, LeaseCheckpoint, LeaseForks, LeaseRequest, LeaseReset, PoolRequest, Term};
-pub use target::{ForkRequest, Machine, ResetTo};
+pub use runs::{RunRequest, RunTarget};
+pub use target::{ForkRequest, Machine, ResetTo, pool_of, require_copy};

@@ -19,22 +19,20 @@ pub struct Machine {
     pub lease: Option<OperationId>,
 }
 
-impl Machine {
-    /// The pool that its lease is from.
-    pub fn pool(&self) -> Result<RangeName> {
-        pool::pool_of(&self.range).ok_or_else(|| {
-            Error::invalid(format_args!("`{}` is no pool's copy, so it takes no lease", self.range))
-        })
-    }
+/// The pool that a lease on `copy` is from.
+pub fn pool_of(copy: &RangeName) -> Result<RangeName> {
+    pool::pool_of(copy).ok_or_else(|| {
+        Error::invalid(format_args!("`{copy}` is no pool's copy, so it takes no lease"))
+    })
+}
 
-    /// Passes if its range is the one that the lease is on.
-    pub fn require_copy(&self, leased: &RangeName) -> Result<()> {
-        if self.range == *leased {
-            return Ok(());
-        }
-        let reason = format!("that lease is on `{leased}`, and not on `{}`", self.range);
-        Err(Error::of(ErrorKind::Conflict, Failure::failed(reason)))
+/// Passes if the range that a caller has `named` is the one that its lease is on.
+pub fn require_copy(named: &RangeName, leased: &RangeName) -> Result<()> {
+    if named == leased {
+        return Ok(());
     }
+    let reason = format!("that lease is on `{leased}`, and not on `{named}`");
+    Err(Error::of(ErrorKind::Conflict, Failure::failed(reason)))
 }
 
 /// What a reset goes back to.

@@ -13,6 +13,7 @@ mod pool;
 mod progress;
 mod range;
 mod remote;
+mod runs;
 mod summary;
 
 pub use evidence::{Evidence, ImageEvidence};
@@ -25,4 +26,5 @@ pub use pool::{CopyState, CopyView, PoolView};
 pub use progress::ProgressView;
 pub use range::{InstanceView, NicView, OperationView, RangeView, Standing, StatusView};
 pub use remote::{Authorized, PlanAnswer};
+pub use runs::{How, RunStart, RunView};
 pub use summary::Summary;

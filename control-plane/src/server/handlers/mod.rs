@@ -8,4 +8,5 @@ pub(super) mod pages;
 pub(super) mod pools;
 pub(super) mod ranges;
 pub(super) mod reads;
+pub(super) mod runs;
 mod staged;
