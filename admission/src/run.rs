@@ -40,10 +40,7 @@ impl Baseline {
     /// The range's exercise, for these `participants`. It may be empty.
     pub fn exercise(&self, participants: Participants) -> Result<Definition, Refusal> {
         let blueprint = self.blueprint()?;
-        let instances = |node: &Address| {
-            let own = blueprint.instances.values().filter(|it| it.node.address == *node);
-            own.map(|instance| instance.name.clone()).collect()
-        };
+        let instances = |node: &Address| blueprint.instances_of(node);
         let resources = self.stored().snapshot.entries.values().map(|entry| &entry.resource);
         Ok(Definition::of(resources, instances, participants)?)
     }

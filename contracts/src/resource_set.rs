@@ -34,3 +34,10 @@ pub struct ResourceSet {
     /// What a plan must say of how the files were read: defaults, rounded values and keys with no effect.
     pub remarks: Vec<String>,
 }
+
+impl ResourceSet {
+    /// Its resources of all three domains.
+    pub fn all(&self) -> impl Iterator<Item = &Resource> {
+        self.resources.iter().chain(&self.exercise)
+    }
+}

@@ -11,7 +11,9 @@ use plumbline_projection::{Fault, FaultKind, Impact, Placement};
 use crate::blobs::Origins;
 use crate::scrub::scrubbed;
 use crate::task::Task;
-use crate::{Binding, Draft, Error, Loss, Origin, Purpose, Range, Verification, loss};
+use crate::{
+    Binding, Draft, Error, ExercisePlans, Loss, Origin, Purpose, Range, Verification, loss,
+};
 
 /// How a plan is applied.
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,6 +51,7 @@ impl Observation {
 pub struct Admitted {
     pub(crate) binding: Binding,
     pub(crate) plan: AdmittedPlan,
+    pub(crate) exercise: ExercisePlans,
     pub(crate) task: Task,
     pub(crate) range: RangeName,
     /// The revision that it was admitted against, if the range existed.
@@ -67,6 +70,7 @@ impl Admitted {
         Self {
             binding,
             plan,
+            exercise: ExercisePlans::default(),
             task: Task::Apply,
             range: range.context.range.clone(),
             revision: range.revision(),
@@ -82,6 +86,11 @@ impl Admitted {
     /// The plan, with its blueprint, its cost and its repairs.
     pub fn plan(&self) -> &AdmittedPlan {
         &self.plan
+    }
+
+    /// What it does to the range's exercise.
+    pub fn exercise(&self) -> &ExercisePlans {
+        &self.exercise
     }
 
     /// What applying it would do away with. Whoever applies it should have been asked about each.
@@ -175,6 +184,7 @@ impl Range {
         }
         keys_are_public(&plan)?;
         binding.backend.validate(&plan).map_err(|error| scrubbed(error, plan.secrets()))?;
+        pinned.exercise.warnings = self.check_exercise(&plan, &pinned)?;
         let mut observation = None;
         if plan.plan().domain == RuntimeDomain::Provisioning && !plan.previous().is_empty() {
             (plan, observation) =
@@ -190,6 +200,7 @@ impl Range {
         Ok(Admitted {
             losses,
             observation,
+            exercise: pinned.exercise,
             origin: pinned.origin,
             origins: pinned.origins,
             keep_failed: options.keep_failed,

@@ -9,6 +9,7 @@ use plumbline_admission::Terms;
 use plumbline_contracts::{Digest, Plan, RangeName};
 use tempfile::NamedTempFile;
 
+use crate::exercise::is_of;
 use crate::{
     Admitted, Authorization, Binding, Draft, Error, Loss, Materials, Observation, Options, Range,
     Runtime, SealingKey, random,
@@ -29,7 +30,12 @@ impl StateKey {
 
     /// The fingerprint of a plan with all that it names.
     pub(crate) fn whole(&self, draft: &Draft) -> Result<Digest, Error> {
-        Ok(Digest::of([self.plan(draft.plan())?.as_str(), self.inputs(draft)?.as_str()].concat()))
+        let mut parts = vec![self.plan(draft.plan())?, self.inputs(draft)?];
+        if let Some(exercise) = draft.pinned.origin.exercise.as_ref().filter(|it| !it.is_empty()) {
+            let json = serde_json::to_vec(exercise).expect("plain data can be written");
+            parts.push(Digest::keyed(&self.0, &json));
+        }
+        Ok(Digest::of(parts.iter().map(Digest::as_str).collect::<String>()))
     }
 
     /// What stands for the `digest` of a secret file of `range`, where others may read it.
@@ -50,13 +56,17 @@ impl StateKey {
     /// The vault's fingerprints will not do, since a range that does not exist yet has no lasting key.
     fn inputs(&self, draft: &Draft) -> Result<Digest, Error> {
         let mut inputs = plumbline_contracts::Inputs::default();
-        // The other domains name nothing of their own.
-        if draft.plan().domain == plumbline_contracts::RuntimeDomain::Provisioning {
+        let domain = draft.plan().domain;
+        if domain == plumbline_contracts::RuntimeDomain::Provisioning {
             inputs.clone_from(&draft.pinned.inputs);
             inputs.secrets.extend(draft.pinned.secrets.iter().map(|(id, secret)| {
                 (id.clone(), Digest::keyed(&self.0, secret.expose().as_bytes()))
             }));
         }
+        // Those of the other domains change as the plans of a set are applied in turn.
+        inputs.sources.clone_from(&draft.pinned.inputs.sources);
+        inputs.sources.retain(|address, _| is_of(domain, address));
+        inputs.sources.extend(draft.pinned.exercise.sources.clone());
         Ok(inputs.digest()?)
     }
 }
@@ -124,11 +134,14 @@ impl Range {
     ) -> Result<Admitted, Error> {
         let Submitted { state_key, plan, fingerprint, keep_failed, accept_losses, observation } =
             submitted;
-        let draft = self.draft_plan(binding, plan, materials).await?;
+        let mut draft = self.draft_plan(binding, plan, materials).await?;
         let terms = self.vouch(&state_key, fingerprint, &draft, Options::default()).await?.terms;
         terms.require(draft.plan(), authorization.map(|granted| &granted.terms))?;
         // A plan that needs no authorization must not be a way to rebuild a guest.
         let granted = authorization.filter(|granted| granted.terms == terms);
+        if granted.is_none() && draft.pinned.origin.exercise.take().is_some() {
+            draft.pinned.exercise = crate::ExercisePlans::default();
+        }
         let (rebind, no_repair) = granted.map_or((false, true), |it| (it.rebind, it.no_repair));
         let options = Options { rebind, no_repair, keep_failed, ..Options::default() };
         let admitted = self.admit_after(observation, binding, draft, options).await?;

@@ -14,7 +14,8 @@ use plumbline_contracts::{
 use plumbline_projection::{Artifact, Fault, FaultKind, Reading, Reference, Settings};
 
 use crate::blobs::Origins;
-use crate::{Binding, Error, Origin, Range, SourceRoots, artifacts, sources};
+use crate::exercise::{Wanted, is_in_an_exercise};
+use crate::{Binding, Error, ExercisePlans, Origin, Range, SourceRoots, artifacts, sources};
 
 /// Finds the secret with this `reference_id`, or says where it should have been.
 pub type OperatorSecrets = Arc<dyn Fn(&str) -> io::Result<Secret> + Send + Sync>;
@@ -47,8 +48,9 @@ pub(crate) struct Pinned {
     artifacts: Vec<Artifact>,
     pub(crate) origins: Origins,
     pub(crate) origin: Origin,
+    pub(crate) exercise: ExercisePlans,
     /// Sources that cannot be used.
-    faults: Vec<Fault>,
+    pub(crate) faults: Vec<Fault>,
     /// Operator secrets that were not found. One matters only if the blueprint turns out to need it.
     pub(crate) unresolved: Vec<Fault>,
 }
@@ -57,6 +59,17 @@ impl Draft {
     /// The plan, with its secrets in it.
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// The plan of `domain`: its own, or one of its scenario's exercise.
+    pub fn plan_of(&self, domain: RuntimeDomain) -> Option<&Plan> {
+        let mut plans = [&self.plan].into_iter().chain(&self.pinned.exercise.plans);
+        plans.find(|plan| plan.domain == domain)
+    }
+
+    /// Whether its own plan names a file under `sources/`.
+    pub fn has_sources(&self) -> bool {
+        self.plan.resources().any(|it| self.pinned.inputs.sources.contains_key(&it.address))
     }
 
     /// Generates what is new or outdated. That waits until now, since it depends on the plan's actions.
@@ -103,17 +116,21 @@ impl Range {
     pub async fn draft(
         &self,
         binding: &Binding,
-        scenario: ResourceSet,
+        mut scenario: ResourceSet,
         materials: &Materials,
     ) -> Result<Draft, Error> {
         let baseline = self.baseline(binding)?;
         let roots = SourceRoots::of(&scenario, materials.folder.as_deref());
         let mut pinned =
             self.pin(binding, scenario.resources.iter().collect(), &roots, materials).await?;
+        pinned.origin.exercise = Some(Wanted::take(&mut scenario, binding));
+        pinned.origin.followed_by = Some(Vec::new());
         pinned.origin.not_executed = Some(scenario.not_executed.clone());
+        keep(&mut pinned.inputs.sources, &baseline.stored().inputs.sources, is_in_an_exercise);
         let changed = pinned.inputs.changed_from(&baseline.stored().inputs);
         let mut plan = plumbline_projection::plan(scenario, &baseline.stored().snapshot, &changed)?;
         plan.envelope = Some(binding.target.envelope().identity());
+        pinned.plan_exercise(&plan, &baseline, &roots)?;
         Ok(Draft { plan, pinned })
     }
 
@@ -125,19 +142,26 @@ impl Range {
         materials: &Materials,
     ) -> Result<Draft, Error> {
         let mut pinned = Pinned::default();
+        let baseline = self.baseline(binding)?;
+        let roots = SourceRoots::under(materials.folder.as_deref());
         if plan.domain == RuntimeDomain::Provisioning {
-            let roots = SourceRoots::under(materials.folder.as_deref());
             pinned = self.pin(binding, plan.resources().collect(), &roots, materials).await?;
+            pinned.plan_exercise(&plan, &baseline, &roots)?;
             if plan.envelope.is_none() && binding.backend.adopts_unbound_plans() {
                 plan.envelope = Some(binding.target.envelope().identity());
             }
+        } else {
+            let Pinned { inputs, origins, faults, origin, .. } = &mut pinned;
+            *faults = sources::pin_exercise(plan.resources(), &roots, inputs, origins);
+            origin.followed_by.clone_from(&materials.origin.followed_by);
         }
         // A plan cannot say what its scenario had besides, so the range's sections stay on the list.
-        if let (Some(new), Some(record)) = (&mut pinned.origin.not_executed, self.record()) {
+        if pinned.origin.exercise.is_none()
+            && let (Some(new), Some(record)) = (&mut pinned.origin.not_executed, self.record())
+        {
             let known = record.setup.not_executed.iter().filter(|it| !new.contains(it)).cloned();
             new.extend(known.collect::<Vec<_>>());
         }
-        let baseline = self.baseline(binding)?;
         let before = &baseline.stored().inputs;
         let named: HashSet<_> =
             plan.operations.iter().map(|operation| operation.address()).collect();

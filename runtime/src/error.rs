@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use plumbline_admission::Refusal;
-use plumbline_contracts::{ContractError, Diagnostic, Fix, InstanceName, RangeName};
+use plumbline_contracts::{ContractError, Diagnostic, Fix, InstanceName, RangeName, RuntimeDomain};
 use plumbline_projection::Fault;
 
 use crate::fault::Injected;
@@ -106,6 +106,16 @@ pub enum Error {
     /// No apply of the range has been committed, so it has no plan to go back to.
     #[error("no apply of `{0}` has succeeded yet; apply its scenario")]
     NeverApplied(RangeName),
+    /// Of the plans that came together, only the first were applied.
+    #[error(
+        "`{range}` has only a part of its exercise, since its {domain} plan was never applied; apply that plan, or the scenario"
+    )]
+    PlanAwaited {
+        /// The range.
+        range: RangeName,
+        /// The first plan that it lacks.
+        domain: RuntimeDomain,
+    },
     /// The plan would lose something that its submitter has not agreed to. There was no effect.
     #[error(
         "the plan would lose work without consent; plan again, and accept the losses that it lists"

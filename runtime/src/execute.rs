@@ -118,7 +118,14 @@ impl Range {
             _ => self.record().map(|record| &record.setup).filter(|it| !it.is_unfinished_fork),
         };
         let not_executed = origin.not_executed.as_ref().or(before.map(|it| &it.not_executed));
+        let participants = origin.exercise.as_ref().map(|it| &it.participants);
+        let participants = participants.or(before.map(|it| &it.participants));
+        let awaited = origin.followed_by.as_ref().or(before.map(|it| &it.awaited_plans));
+        let mut awaited_plans = awaited.cloned().unwrap_or_default();
+        awaited_plans.retain(|domain| *domain != plan.plan().domain);
         Setup {
+            participants: participants.cloned().unwrap_or_default(),
+            awaited_plans,
             settings: binding.settings.clone(),
             envelope: plan.envelope().clone(),
             file: origin.file.clone().or_else(|| before?.file.clone()),
@@ -194,7 +201,10 @@ impl Range {
             self.runtime.store().enter(&self.context.range).await?;
         }
         let proposal = admitted.task.carry_out(&**backend, &self.context, plan).await;
-        let candidate = plan.review(proposal.map_err(failed)?)?;
+        let mut candidate = plan.review(proposal.map_err(failed)?)?;
+        if admitted.task.resets(plan) {
+            candidate = candidate.without_results();
+        }
         // Drawn only now, so that nothing observed before the backend had finished can answer it.
         let survey = Survey::new(
             Arc::clone(candidate.blueprint()),
@@ -214,7 +224,7 @@ impl Range {
         if is_entered {
             self.runtime.store().enter(&self.context.range).await?;
         }
-        Ok(candidate.admit(&survey.challenge, &observations)?)
+        self.record_exercise(admitted, candidate.admit(&survey.challenge, &observations)?).await
     }
 
     async fn commit(

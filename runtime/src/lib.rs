@@ -21,6 +21,7 @@ mod dispatch;
 mod draft;
 mod error;
 mod execute;
+mod exercise;
 #[doc(hidden)]
 pub mod fault;
 mod fork;
@@ -67,6 +68,7 @@ pub use detach::detach;
 pub use dispatch::{Dispatcher, Order};
 pub use draft::{Draft, Materials, OperatorSecrets};
 pub use error::{Error, causes};
+pub use exercise::ExercisePlans;
 pub use fork::MOST_FORKS;
 pub use holding::{Holding, LeftoverFinder};
 pub use leftovers::Leftover;

@@ -4,6 +4,7 @@ use plumbline_admission::{AdmittedSnapshot, Request};
 use plumbline_contracts::{InstanceName, RuntimeDomain};
 use plumbline_projection::{Impact, teardown};
 
+use crate::exercise::is_in_an_exercise;
 use crate::machines::Machines;
 use crate::{Admitted, Binding, Error, Range};
 
@@ -31,33 +32,31 @@ impl Range {
             return Ok(());
         }
         let binding = binding.under(self.existing()?.envelope())?;
-        // A teardown that will be refused is refused before anything is deleted.
-        drop(self.teardown(&binding, RuntimeDomain::Provisioning)?);
+        // A teardown that will be refused is refused before its run is ended.
+        let teardown = self.teardown(&binding)?;
         self.runtime.require_lease(&self.context.range).await?;
         self.end_run(crate::run::DESTROYED).await?;
         self.runtime.trim_runs().await;
-        for domain in [RuntimeDomain::Evaluation, RuntimeDomain::Orchestration] {
-            if self.existing()?.stored().snapshot.resources(domain).next().is_some() {
-                self.apply(self.teardown(&binding, domain)?).await?;
-            }
-        }
-        self.apply(self.teardown(&binding, RuntimeDomain::Provisioning)?).await?;
+        self.apply(teardown).await?;
         match self.forget().await {
             Ok(()) => Ok(()),
             Err(cause) => Err(self.not_cleaned_up(None, cause).await),
         }
     }
 
-    fn teardown(&self, binding: &Binding, domain: RuntimeDomain) -> Result<Admitted, Error> {
+    fn teardown(&self, binding: &Binding) -> Result<Admitted, Error> {
         let baseline = self.existing()?;
-        let mut request = Request::new(teardown(&baseline.stored().snapshot, domain)?);
-        if domain == RuntimeDomain::Provisioning {
-            request.plan.envelope = Some(baseline.envelope().identity());
-            request.rebind = true;
-        } else {
-            request.inputs = baseline.stored().inputs.clone();
-            request.secrets = self.secrets.clone();
+        let stored = baseline.stored();
+        let mut request = Request::new(teardown(&stored.snapshot, RuntimeDomain::Provisioning)?);
+        request.plan.envelope = Some(baseline.envelope().identity());
+        request.rebind = true;
+        request.inputs.sources.clone_from(&stored.inputs.sources);
+        request.inputs.sources.retain(|address, _| is_in_an_exercise(address));
+        let plan = binding.target.admit(baseline, request)?;
+        let mut admitted = Admitted::new(self, binding.clone(), plan);
+        for domain in [RuntimeDomain::Evaluation, RuntimeDomain::Orchestration] {
+            admitted.exercise.plans.push(teardown(&stored.snapshot, domain)?);
         }
-        Ok(Admitted::new(self, binding.clone(), binding.target.admit(baseline, request)?))
+        Ok(admitted)
     }
 }

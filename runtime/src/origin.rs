@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use plumbline_contracts::RuntimeDomain;
 use serde::{Deserialize, Serialize, Serializer};
+
+use crate::exercise::Wanted;
 
 /// The values that were given for a scenario's variables. Any of them may be a secret.
 pub type Variables = BTreeMap<String, String>;
@@ -20,6 +23,12 @@ pub struct Origin {
     pub variables: Option<Variables>,
     /// What came with the plan and is not executed.
     pub not_executed: Option<Vec<String>>,
+    /// The domains of the plans that came with it, and that are applied after it as operations of their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub followed_by: Option<Vec<RuntimeDomain>>,
+    /// The scenario's exercise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) exercise: Option<Wanted>,
 }
 
 fn withheld<S: Serializer>(variables: &Option<Variables>, to: S) -> Result<S::Ok, S::Error> {

@@ -54,13 +54,20 @@ impl Runtime {
 
     /// A range's accepted state, checked again. It takes no lock, so it answers while an operation runs.
     pub async fn accepted(&self, name: &RangeName) -> Result<Baseline, Error> {
+        Ok(self.setup_and_accepted(name).await?.1)
+    }
+
+    pub(crate) async fn setup_and_accepted(
+        &self,
+        name: &RangeName,
+    ) -> Result<(crate::Setup, Baseline), Error> {
         let mut record = self.record(name).await?;
         loop {
             let contents = self.store.contents(name).await?;
             let since = self.record(name).await?;
             // A commit between the reads may have moved the range to another envelope.
             if since.setup == record.setup {
-                return Ok(Baseline::new(contents.stored, record.setup.envelope)?);
+                return Ok((since.setup, Baseline::new(contents.stored, record.setup.envelope)?));
             }
             record = since;
         }

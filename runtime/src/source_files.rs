@@ -10,7 +10,8 @@ use plumbline_contracts::{Address, Resource, SourceEntry, SourceTree};
 use plumbline_projection::{Fault, Reading, Settings};
 
 use crate::blobs::Origins;
-use crate::sources::{self, DEAD_END, SourceRoots};
+use crate::exercise::is_in_an_exercise;
+use crate::sources::{self, DEAD_END, Named, SourceRoots};
 
 /// One member of a source, as it lies on this host.
 #[derive(Clone, Debug)]
@@ -35,11 +36,29 @@ pub enum SourceMember {
     Link(String),
 }
 
-/// The names of the sources that `resources` use. Those that cannot be read use none.
+/// Gives `visit` each source that `resources`, of any domain, use. Those that cannot be read use none.
+fn each_source<'a>(
+    resources: impl IntoIterator<Item = &'a Resource>,
+    mut visit: impl FnMut(&Address, Named<'_>) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let (exercise, provisioning): (Vec<_>, Vec<_>) =
+        resources.into_iter().partition(|it| is_in_an_exercise(&it.address));
+    let reading = Reading::of(provisioning).unwrap_or_default();
+    for (address, source) in sources::named(&reading, &Settings::default()) {
+        visit(address, source)?;
+    }
+    let run = sources::run_by_exercise(exercise);
+    run.iter().try_for_each(|(address, name)| visit(address, Named::plain(name)))
+}
+
+/// The names of the sources that `resources` use.
 pub fn source_names<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> BTreeSet<String> {
-    let reading = Reading::of(resources).unwrap_or_default();
-    let named = sources::named(&reading, &Settings::default());
-    named.iter().map(|(_, source)| source.name.to_owned()).collect()
+    let mut names = BTreeSet::new();
+    let listed = each_source(resources, |_, source| {
+        names.insert(source.name.to_owned());
+        Ok(())
+    });
+    listed.map(|()| names).unwrap_or_default()
 }
 
 /// The files behind each of `resources` that names a source.
@@ -47,12 +66,12 @@ pub fn pinned_sources<'a>(
     resources: impl IntoIterator<Item = &'a Resource>,
     roots: &SourceRoots,
 ) -> Result<BTreeMap<Address, SourceTree>, Fault> {
-    let reading = Reading::of(resources).unwrap_or_default();
     let mut pinned = BTreeMap::new();
-    for (address, source) in sources::named(&reading, &Settings::default()) {
+    each_source(resources, |address, source| {
         let tree = sources::pin(roots, address, source, &mut Origins::new())?;
         pinned.extend(tree.map(|tree| (address.clone(), tree)));
-    }
+        Ok(())
+    })?;
     Ok(pinned)
 }
 
@@ -61,10 +80,9 @@ pub fn named_sources<'a>(
     resources: impl IntoIterator<Item = &'a Resource>,
     roots: &SourceRoots,
 ) -> Result<BTreeMap<String, SourceMember>, Fault> {
-    let reading = Reading::of(resources).unwrap_or_default();
     let mut named = BTreeMap::new();
     let mut origins = Origins::new();
-    for (address, source) in sources::named(&reading, &Settings::default()) {
+    each_source(resources, |address, source| {
         let tree = sources::pin(roots, address, source, &mut origins)?;
         let top = Path::new("sources").join(source.name);
         for (below, entry) in tree.into_iter().flatten() {
@@ -81,7 +99,8 @@ pub fn named_sources<'a>(
             };
             named.insert(path.to_string_lossy().into_owned(), member);
         }
-    }
+        Ok(())
+    })?;
     Ok(named)
 }
 

@@ -1,16 +1,18 @@
 //! Pins by digest the files under a scenario's `sources/` folder, and those that a Compose file binds. No link
 //! leads it anywhere else.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use plumbline_contracts::{Address, Digest, Inputs, ResourceSet, SourceEntry, SourceTree};
+use plumbline_contracts::{
+    Address, Digest, Inputs, Resource, ResourceSet, ResourceType, SourceEntry, SourceTree,
+};
 use plumbline_projection::{Allocations, Fault, FaultKind, Reading, Reference, Settings, order};
 
 use crate::blobs::{self, Origins};
-use crate::{artifacts, is_state_folder};
+use crate::{artifacts, exercise, is_state_folder};
 
 const MAX_FILES: usize = 100_000;
 const MAX_DEPTH: usize = 32;
@@ -59,6 +61,43 @@ pub(crate) fn named<'a>(
     sources.collect()
 }
 
+impl<'a> Named<'a> {
+    /// The file or folder `name` under `sources/`.
+    pub(crate) fn plain(name: &'a str) -> Self {
+        Self { name, is_bind: false }
+    }
+}
+
+/// Each condition and inject among `resources` that runs a source, with its name. An inject on no node runs nothing.
+pub(crate) fn run_by_exercise<'a>(
+    resources: impl IntoIterator<Item = &'a Resource>,
+) -> Vec<(&'a Address, String)> {
+    let mut named = Vec::new();
+    let mut bound = HashSet::new();
+    for Resource { address, resource_type, payload, .. } in resources {
+        let text = |at: &str| Some(payload.to_value().pointer(at)?.as_str()?.to_owned());
+        match resource_type {
+            ResourceType::InjectBinding => bound.extend(text("/spec/inject_address")),
+            ResourceType::Inject | ResourceType::ConditionBinding => {
+                let name = text(&format!("{}/name", pointer_to_source(address)));
+                named.extend(name.map(|name| (address, *resource_type, name)));
+            }
+            _ => {}
+        }
+    }
+    named.retain(|(it, kind, _)| *kind != ResourceType::Inject || bound.contains(it.as_str()));
+    named.into_iter().map(|(address, _, name)| (address, name)).collect()
+}
+
+fn pointer_to_source(address: &Address) -> &'static str {
+    let bindings = ["provision.feature.", "evaluation.condition."];
+    if bindings.iter().any(|prefix| address.as_str().starts_with(prefix)) {
+        "/spec/template/source"
+    } else {
+        "/spec/source"
+    }
+}
+
 /// Every fault of a scenario in `folder` that holds on any backend. Images are not looked for.
 pub fn validate(scenario: &ResourceSet, folder: Option<&Path>) -> Vec<Fault> {
     let reading = match Reading::of(&scenario.resources) {
@@ -88,7 +127,16 @@ pub fn validate(scenario: &ResourceSet, folder: Option<&Path>) -> Vec<Fault> {
             .filter_map(|artifact| artifacts::generate(artifact).err()),
     );
     let refused: Vec<_> = faults.iter().map(|fault| fault.address.clone()).collect();
-    let unbuildable = match reading.blueprint(&inputs, &Allocations::default(), &settings) {
+    let blueprint = reading.blueprint(&inputs, &Allocations::default(), &settings);
+    let instances = |node: &Address| match &blueprint {
+        Ok(blueprint) => blueprint.instances_of(node),
+        // The exercise's other faults are still worth finding, and any name will do for that.
+        Err(_) => Vec::from_iter("machine".parse()),
+    };
+    let all = Vec::from_iter(scenario.all());
+    faults.extend(exercise::check(&all, instances, &scenario.participants).err());
+    faults.extend(pin_exercise(&scenario.exercise, &roots, &mut inputs, &mut Origins::new()));
+    let unbuildable = match blueprint {
         Ok(blueprint) => [blueprint.obstacles(), blueprint.beyond_real_hosts()].concat(),
         Err(faults) => faults,
     };
@@ -110,10 +158,54 @@ pub(crate) fn pin_all(
     inputs: &mut Inputs,
     origins: &mut Origins,
 ) -> Vec<Fault> {
+    pin_each(&named(reading, settings), roots, inputs, origins)
+}
+
+/// The same for the sources that an exercise runs. No blueprint asks for these, so a missing one is refused here.
+pub(crate) fn pin_exercise<'a>(
+    resources: impl IntoIterator<Item = &'a Resource>,
+    roots: &SourceRoots,
+    inputs: &mut Inputs,
+    origins: &mut Origins,
+) -> Vec<Fault> {
+    const MOST: u64 = plumbline_projection::MAX_FILES;
+    let names = run_by_exercise(resources);
+    let named = Vec::from_iter(names.iter().map(|(address, name)| (*address, Named::plain(name))));
+    let mut faults = pin_each(&named, roots, inputs, origins);
+    let refused: HashSet<_> = faults.iter().map(|fault| fault.address.clone()).collect();
+    let mut files = 0;
+    for (address, Named { name, .. }) in named {
+        let fault = |kind, message: String, hint| {
+            Fault::new(kind, address, pointer_to_source(address), message, hint)
+        };
+        match inputs.sources.get(address) {
+            Some(tree) => files += tree.len() as u64,
+            None if refused.contains(address) => {}
+            None => faults.push(fault(
+                FaultKind::Unavailable,
+                format!("there is no sources/{name} beside the scenario"),
+                "put the file or the folder there",
+            )),
+        }
+        if files > MOST {
+            let message = format!("the exercise's sources have more than {MOST} files");
+            faults.push(fault(FaultKind::Unbuildable, message, "pack them into an archive"));
+            break;
+        }
+    }
+    faults
+}
+
+fn pin_each(
+    named: &[(&Address, Named<'_>)],
+    roots: &SourceRoots,
+    inputs: &mut Inputs,
+    origins: &mut Origins,
+) -> Vec<Fault> {
     let mut faults = Vec::new();
     let mut first_users: HashMap<Named<'_>, &Address> = HashMap::new();
     let mut files = 0;
-    for (address, source) in named(reading, settings) {
+    for &(address, source) in named {
         let pinned = match first_users.get(&source) {
             Some(first) => Ok(inputs.sources.get(*first).cloned()),
             None => pin(roots, address, source, origins),
@@ -141,11 +233,7 @@ pub(crate) fn pin(
     Named { name, is_bind }: Named<'_>,
     origins: &mut Origins,
 ) -> Result<Option<SourceTree>, Fault> {
-    let pointer = if address.as_str().starts_with("provision.feature.") {
-        "/spec/template/source"
-    } else {
-        "/spec/source"
-    };
+    let pointer = pointer_to_source(address);
     let fault = |message: String, hint: &str| {
         Fault::new(FaultKind::Unbuildable, address, pointer, message, hint)
     };

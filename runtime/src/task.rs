@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use plumbline_admission::{AdmittedPlan, CheckResults, Proposal};
 use plumbline_contracts::{Diagnostic, Fix, InstanceName, Severity};
+use plumbline_projection::Impact;
 
 use crate::fork::Source;
 use crate::{
@@ -92,6 +93,15 @@ impl Task {
             Self::RestoreInstance(checkpoint, _) => before || checkpoint.as_is,
             Self::Rebuild => false,
             Self::Fork(source) => source.checkpoint.as_is,
+        }
+    }
+
+    /// Whether a machine goes back to an earlier state, of which the last run's results say nothing.
+    pub(crate) fn resets(&self, plan: &AdmittedPlan) -> bool {
+        match self {
+            Self::Apply => plan.impacts().values().any(|impact| *impact == Impact::Replace),
+            Self::Save(_) => false,
+            Self::Restore(_) | Self::RestoreInstance(..) | Self::Rebuild | Self::Fork(_) => true,
         }
     }
 

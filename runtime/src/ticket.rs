@@ -39,7 +39,7 @@ pub struct Ticket {
     pub id: OperationId,
     /// Who asks.
     pub caller: Arc<Token>,
-    /// The domain of its operation. A destroy clears the other domains first, under ids of their own.
+    /// The domain of its operation.
     pub domain: RuntimeDomain,
     /// Its idempotency key.
     pub claim: Option<IdempotencyKey>,

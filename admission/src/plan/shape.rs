@@ -111,12 +111,18 @@ pub(super) fn is_coherent(plan: &Plan, snapshot: &Snapshot) -> Result<(), Refusa
         Some(&action) => action != Action::Delete,
         None => snapshot.entries.contains_key(address),
     };
+    // An objective is refreshed by the scripts of its window, whose plan comes later.
+    let comes_later = |address: &Address| {
+        plan.domain == RuntimeDomain::Evaluation
+            && address.as_str().starts_with(RuntimeDomain::Orchestration.address_prefix())
+    };
     let untouched =
         snapshot.resources(plan.domain).filter(|resource| !actions.contains_key(&resource.address));
     let resources: Vec<_> = plan.resources().chain(untouched).collect();
     Refusal::unless_none(resources.iter().filter_map(|resource| {
+        let refreshing = resource.refresh_dependencies.iter().filter(|it| !comes_later(it));
         let needed = resource.ordering_dependencies.iter();
-        let missing = needed.chain(&resource.refresh_dependencies).find(|it| !remains(it))?;
+        let missing = needed.chain(refreshing).find(|it| !remains(it))?;
         let message = format_args!(
             "this resource depends on {missing}, which would not exist after the plan"
         );

@@ -152,6 +152,14 @@ impl AdmittedSnapshot {
         Self { state, changed_addresses: Vec::new(), diagnostics: Vec::new(), report }
     }
 
+    /// This result and the `next`, which started from it and is of another domain, as that of one operation.
+    #[must_use]
+    pub fn followed_by(mut self, next: Self) -> Self {
+        self.changed_addresses.extend(next.changed_addresses);
+        self.diagnostics.extend(next.diagnostics);
+        Self { state: next.state, ..self }
+    }
+
     /// The new state, from which the next plan starts.
     pub fn state(&self) -> &Baseline {
         &self.state

@@ -52,6 +52,9 @@ pub(crate) enum Command {
         /// With --json, leave the secrets in, so that the plan can be applied
         #[arg(long)]
         reveal: bool,
+        /// With --json, print one of the exercise's plans: evaluation or orchestration
+        #[arg(long)]
+        domain: Option<plumbline_contracts::RuntimeDomain>,
     },
     /// Build or change a range, and verify it
     Apply {

@@ -20,12 +20,21 @@ use crate::progress::Watcher;
 use crate::settings::Settings;
 use crate::{app, show, terminal};
 
-pub(super) async fn plan(settings: &Settings, change: &Change, reveal: bool) -> Result<u8> {
+pub(super) async fn plan(
+    settings: &Settings,
+    change: &Change,
+    reveal: bool,
+    domain: Option<RuntimeDomain>,
+) -> Result<u8> {
     if reveal && !settings.json {
         return Err(Failure::usage("`--reveal` goes with `--json`"));
     }
+    if domain.is_some() && !settings.json {
+        return Err(Failure::usage("`--domain` goes with `--json`"));
+    }
+    let domain = domain.filter(|domain| *domain != RuntimeDomain::Provisioning);
     let purpose = if settings.json { Purpose::Export { reveal } } else { Purpose::Preview };
-    let (planned, remarks) = make_plan(settings, change, purpose, &Watcher::new()).await?;
+    let (planned, remarks) = make_plan(settings, change, purpose, domain, &Watcher::new()).await?;
     match &planned.document {
         Some(document) => {
             terminal::json(document)?;
@@ -45,7 +54,7 @@ pub(super) async fn apply(
 ) -> Result<u8> {
     let watcher = Watcher::new();
     let (Planned { view, handle, .. }, remarks) =
-        make_plan(settings, change, Purpose::Apply, &watcher).await?;
+        make_plan(settings, change, Purpose::Apply, None, &watcher).await?;
     terminal::tell(&(show::plan::summary(&view) + &remarks));
     if !view.losses.is_empty() {
         terminal::confirm(&show::plan::losses(&view.losses).join(" and "), yes)?;
@@ -65,6 +74,7 @@ async fn make_plan(
     settings: &Settings,
     change: &Change,
     purpose: Purpose,
+    exported_domain: Option<RuntimeDomain>,
     watcher: &Watcher,
 ) -> Result<(Planned, String)> {
     let text = Text::load(&change.source)?;
@@ -77,7 +87,7 @@ async fn make_plan(
     let input = text.read(change.range.as_ref(), variables)?;
     let name = range_name(change, &file, &input)?;
     let service = app::service_with_store(settings, CommandBackends::new(settings)).await?;
-    let planner = Planner { service: &*service, name, change, watcher };
+    let planner = Planner { service: &*service, name, change, exported_domain, watcher };
     let description = match input {
         Input::Description(description) => *description,
         Input::Plans(plans) => {
@@ -99,6 +109,7 @@ struct Planner<'a> {
     service: &'a dyn Service,
     name: RangeName,
     change: &'a Change,
+    exported_domain: Option<RuntimeDomain>,
     watcher: &'a Watcher,
 }
 
@@ -148,6 +159,7 @@ impl Planner<'_> {
             request::Input::Scenario(scenario) => Some(Arc::clone(&scenario.map)),
             request::Input::Plans { .. } => None,
         };
+        request.exported_domain = self.exported_domain;
         request.rebind = self.change.rebind;
         request.no_repair = self.change.no_repair;
         let planned = self.service.plan(&self.name, request, purpose, &self.watcher.monitor);

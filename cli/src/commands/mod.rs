@@ -49,7 +49,9 @@ async fn with_the_reserve(command: impl AsyncFn() -> Result<u8>) -> Result<u8> {
 async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
     match command {
         Command::Validate(source) => validate::validate(settings, &source),
-        Command::Plan { change, reveal } => apply::plan(settings, &change, reveal).await,
+        Command::Plan { change, reveal, domain } => {
+            apply::plan(settings, &change, reveal, domain).await
+        }
         Command::Apply { change, yes, keep_failed, detail } => {
             apply::apply(settings, &change, yes, keep_failed, detail).await
         }

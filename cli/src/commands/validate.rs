@@ -19,7 +19,7 @@ pub(super) fn validate(settings: &Settings, source: &Source) -> Result<u8> {
     let resources = description.scenario.resources();
     let name = &resources.name;
     let not_executed = &resources.not_executed;
-    let mut text = format!("`{name}` is valid: {}", count(resources.resources.len(), "resource"));
+    let mut text = format!("`{name}` is valid: {}", count(resources.all().count(), "resource"));
     if !not_executed.is_empty() {
         text += &format!("\nNot executed: {}", not_executed.join(", "));
     }

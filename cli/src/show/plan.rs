@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plumbline_contracts::Action;
+use plumbline_contracts::{Action, Address, printable};
 use plumbline_projection::{Impact, NoteKind};
 use plumbline_runtime::Loss;
 use plumbline_service::view::{ChangedInput, NoteView, PlanView, Step};
@@ -12,7 +12,10 @@ use crate::images::Missing;
 
 /// Each operation with its changed fields, then the summary.
 pub(crate) fn whole(plan: &PlanView) -> String {
-    let steps: String = plan.steps.iter().map(step).collect();
+    // A new exercise is only counted, and so is what is merely refreshed.
+    let has_changed = |it: &&Step| it.before != it.after || it.changed_input.is_some();
+    let exercise = plan.exercise.iter().filter(has_changed);
+    let steps: String = plan.steps.iter().chain(exercise).map(step).collect();
     format!("{steps}{}{}", if steps.is_empty() { "" } else { "\n" }, summary(plan))
 }
 
@@ -78,6 +81,7 @@ pub(crate) fn summary(plan: &PlanView) -> String {
     if plan.losses.iter().any(|loss| matches!(loss, Loss::Edit { .. })) {
         text += "`--no-repair` keeps the edits to what the scenario has not changed.\n";
     }
+    text += &exercise(plan);
     text += &ports::lines("To publish", &plan.ports);
     text += &notes(&plan.notes);
     if plan.unchecked_inventories {
@@ -87,6 +91,41 @@ pub(crate) fn summary(plan: &PlanView) -> String {
         text += &format!("Not executed: {}\n", not_executed.join(", "));
     }
     text
+}
+
+/// What the exercise gains, what changes in it and what it loses, and what its author should hear.
+fn exercise(plan: &PlanView) -> String {
+    let mut text = String::new();
+    let is_new = plan.exercise.iter().all(|step| step.action == Action::Create);
+    let is_gone = plan.exercise.iter().all(|step| step.action == Action::Delete);
+    for action in [Action::Create, Action::Update, Action::Delete] {
+        let steps = plan.exercise.iter().filter(|step| step.action == action);
+        let addresses: Vec<_> = steps.map(|step| &step.address).collect();
+        let listed = match addresses.as_slice() {
+            [] => continue,
+            all if is_new || is_gone => kinds(all),
+            all => some(&all.iter().map(|it| resource(it)).collect::<Vec<_>>()),
+        };
+        text += &format!("Exercise, to {action}: {listed}\n");
+    }
+    if text.is_empty() && !plan.exercise.is_empty() {
+        text += "Exercise: unchanged\n";
+    }
+    for warning in &plan.exercise_warnings {
+        text += &format!("Warning about the exercise: {}\n", printable(warning));
+    }
+    text
+}
+
+/// Such as `5 conditions, 1 inject`, of the parts that a run shows.
+fn kinds(addresses: &[&Address]) -> String {
+    let of_kind = |kind| {
+        let number = addresses.iter().filter(|it| it.as_str().split('.').nth(1) == Some(kind));
+        Some(number.count()).filter(|number| *number > 0).map(|number| count(number, kind))
+    };
+    let shown = ["objective", "condition", "event", "inject", "workflow"];
+    let counts: Vec<_> = shown.into_iter().filter_map(of_kind).collect();
+    if counts.is_empty() { count(addresses.len(), "resource") } else { counts.join(", ") }
 }
 
 /// What a Compose file's reader has to say, and the images that an apply would get first.

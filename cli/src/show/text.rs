@@ -1,6 +1,6 @@
 //! Tables and phrases.
 
-use plumbline_contracts::{Address, printable};
+use plumbline_contracts::{Address, RuntimeDomain, printable};
 
 pub(crate) const ENTERED: &str =
     "Users have had access to these machines, so checks made inside them could be faked.";
@@ -63,7 +63,8 @@ pub(crate) fn some(names: &[String]) -> String {
 
 /// Such as `node web`.
 pub(crate) fn resource(address: &Address) -> String {
-    match address.as_str().strip_prefix("provision.").and_then(|rest| rest.split_once('.')) {
+    let own = |domain: &RuntimeDomain| address.as_str().strip_prefix(domain.address_prefix());
+    match RuntimeDomain::ALL.iter().find_map(own).and_then(|rest| rest.split_once('.')) {
         Some(("persistent-volume", name)) => format!("volume {name}"),
         Some(("generated-artifact", name)) => format!("artifact {name}"),
         Some((kind, name)) => format!("{kind} {name}"),

@@ -168,7 +168,9 @@ fn plan_request(change: Change, purpose: Purpose) -> Result<PlanRequest> {
     request.no_repair = change.no_repair;
     request.reveal = matches!(purpose, Purpose::Apply | Purpose::Export { reveal: true });
     // A plan that keeps its secrets can be submitted, so it is authorized too.
-    request.authorize = request.reveal && change.assumed_images.is_empty();
+    request.domain = change.exported_domain;
+    request.authorize =
+        request.reveal && change.assumed_images.is_empty() && request.domain.is_none();
     request.assumed_images = change.assumed_images;
     request.submit_next = purpose == Purpose::Apply;
     match change.input {
@@ -179,14 +181,9 @@ fn plan_request(change: Change, purpose: Purpose) -> Result<PlanRequest> {
             request.reset_variables = scenario.reset_variables;
         }
         Input::Plans { folder, first, others } => {
-            if let Some(folder) = folder
-                && first.domain == RuntimeDomain::Provisioning
-            {
-                upload::sources(
-                    &SourceRoots::under(Some(&folder)),
-                    first.resources(),
-                    &mut request.files,
-                )?;
+            if let Some(folder) = folder {
+                let resources = first.resources().chain(others.iter().flat_map(Plan::resources));
+                upload::sources(&SourceRoots::under(Some(&folder)), resources, &mut request.files)?;
             }
             let plans = request.plans.insert(Plans::default());
             for plan in [*first].into_iter().chain(others) {

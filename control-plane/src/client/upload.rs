@@ -20,7 +20,7 @@ pub fn files_of(file: &ScenarioFile) -> Result<(String, Files)> {
 /// Adds the scenario, its imports and its sources, and returns the scenario's name among them.
 pub(super) fn scenario(scenario: &ScenarioFile, files: &mut Files) -> Result<String> {
     let roots = SourceRoots::of(&scenario.resources, Some(&folder_of(&scenario.path)));
-    sources(&roots, &scenario.resources.resources, files)?;
+    sources(&roots, scenario.resources.all(), files)?;
     let Some(portable) = &scenario.portable else { return with_imports(scenario, files) };
     files.insert(PROJECT.to_owned(), File::Text(portable.clone()));
     Ok(PROJECT.to_owned())

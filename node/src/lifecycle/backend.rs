@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plumbline_admission::{AdmittedPlan, Proposal};
 use plumbline_contracts::observed::Observations;
-use plumbline_contracts::{Digest, Envelope};
+use plumbline_contracts::{Digest, Envelope, RuntimeDomain};
 use plumbline_projection::Blueprint;
 use plumbline_runtime::{
     Access, Backend, BackendError, Context, Ending, Resets, Survey, async_trait,
@@ -14,10 +14,19 @@ use super::{apply, observe, preflight, settle};
 use crate::driver::Driver;
 use crate::host::Host;
 
+/// An exercise's plans are only recorded. Nothing of them reaches a machine until it is run.
+fn provisions(plan: &AdmittedPlan) -> bool {
+    plan.plan().domain == RuntimeDomain::Provisioning
+}
+
 #[async_trait]
 impl<D: Driver> Backend for Host<D> {
     fn envelope(&self) -> &Envelope {
         &self.envelope
+    }
+
+    fn domains(&self) -> &[RuntimeDomain] {
+        RuntimeDomain::ALL
     }
 
     async fn image(
@@ -35,7 +44,10 @@ impl<D: Driver> Backend for Host<D> {
     }
 
     async fn preflight(&self, context: &Context, plan: &AdmittedPlan) -> Result<(), BackendError> {
-        Ok(preflight::preflight(&self.call(context)?, plan).await?)
+        if provisions(plan) {
+            preflight::preflight(&self.call(context)?, plan).await?;
+        }
+        Ok(())
     }
 
     async fn inherits_entered_volume(
@@ -43,7 +55,7 @@ impl<D: Driver> Backend for Host<D> {
         context: &Context,
         plan: &AdmittedPlan,
     ) -> Result<bool, BackendError> {
-        Ok(self.call(context)?.range.volumes.inherits_entered(plan)?)
+        Ok(provisions(plan) && self.call(context)?.range.volumes.inherits_entered(plan)?)
     }
 
     async fn apply(
@@ -51,7 +63,9 @@ impl<D: Driver> Backend for Host<D> {
         context: &Context,
         plan: &AdmittedPlan,
     ) -> Result<Proposal, BackendError> {
-        apply::apply(&self.call(context)?, plan, None).await?;
+        if provisions(plan) {
+            apply::apply(&self.call(context)?, plan, None).await?;
+        }
         Ok(Proposal::of(plan))
     }
 

@@ -35,6 +35,12 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
+    /// The machines of the node at `address`.
+    pub fn instances_of(&self, address: &Address) -> Vec<InstanceName> {
+        let own = self.instances.values().filter(|it| it.node.address == *address);
+        own.map(|instance| instance.name.clone()).collect()
+    }
+
     /// Whether nothing should run.
     pub fn is_empty(&self) -> bool {
         self.networks.is_empty() && self.instances.is_empty() && self.volumes.is_empty()

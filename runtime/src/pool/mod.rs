@@ -159,7 +159,7 @@ impl Pools {
                 share it; have the pool build each copy";
             return Err(PoolError::Invalid(reason.to_owned()));
         }
-        let recipe = Recipe::gather(&plan, admitted.not_executed().to_vec(), &roots, &secrets)?;
+        let recipe = Recipe::gather(&plan, &admitted, &roots, &secrets)?;
         let settings = binding.settings.clone();
         let mut pool = Pool::new(name.clone(), settings, fingerprint);
         pool.machines = admitted.plan().blueprint().instances.keys().cloned().collect();

@@ -9,9 +9,10 @@ use plumbline_contracts::{Plan, RuntimeDomain, Secret};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::exercise::Wanted;
 use crate::{
-    Error, Materials, OperatorSecrets, SourceMember, SourceRoots, named_sources, share_source,
-    write_source, write_source_link,
+    Admitted, Error, Materials, OperatorSecrets, SourceMember, SourceRoots, named_sources,
+    share_source, write_source, write_source_link,
 };
 
 /// The operator's secrets that a plan has asked for, by reference.
@@ -40,6 +41,8 @@ struct Head {
     links: BTreeMap<String, String>,
     #[serde(default)]
     not_executed: Vec<String>,
+    #[serde(default, skip_serializing_if = "Wanted::is_empty")]
+    exercise: Wanted,
 }
 
 /// `materials`, changed so that each secret that they find is noted.
@@ -61,7 +64,7 @@ pub(super) fn recording(materials: &Materials) -> (Materials, Found) {
 impl Recipe {
     pub(super) fn gather(
         plan: &Plan,
-        not_executed: Vec<String>,
+        admitted: &Admitted,
         roots: &SourceRoots,
         found: &Found,
     ) -> Result<Self, Error> {
@@ -70,7 +73,8 @@ impl Recipe {
         let mut links = BTreeMap::new();
         let mut contents = Vec::new();
         let mut unreadable = BTreeSet::new();
-        for (name, member) in named_sources(plan.resources(), roots)? {
+        let exercise = admitted.origin.exercise.clone().unwrap_or_default();
+        for (name, member) in named_sources(plan.resources().chain(exercise.resources()), roots)? {
             match member {
                 SourceMember::Directory { shared } => {
                     writable.extend(shared.then(|| name.clone()));
@@ -96,7 +100,8 @@ impl Recipe {
                 private: unreadable,
                 shared: writable,
                 links,
-                not_executed,
+                not_executed: admitted.not_executed().to_vec(),
+                exercise,
             },
             contents,
         })
@@ -127,6 +132,7 @@ impl Recipe {
             ..Materials::default()
         };
         materials.origin.not_executed = Some(self.head.not_executed);
+        materials.origin.exercise = Some(self.head.exercise);
         Ok((plan, materials))
     }
 

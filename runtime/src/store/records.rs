@@ -6,7 +6,8 @@ use std::fmt;
 use plumbline_admission::{AdmittedSnapshot, CheckResults, Stored, Verdict};
 use plumbline_contracts::net::HostPort;
 use plumbline_contracts::operation::{Kind, State, Status};
-use plumbline_contracts::{Address, Digest, Envelope, InstanceName, RangeName};
+use plumbline_contracts::participants::Participants;
+use plumbline_contracts::{Address, Digest, Envelope, InstanceName, RangeName, RuntimeDomain};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -26,6 +27,12 @@ pub struct Setup {
     /// The sections of that scenario that are not executed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_executed: Vec<String>,
+    /// Who takes part in its exercise.
+    #[serde(default, skip_serializing_if = "Participants::is_empty")]
+    pub participants: Participants,
+    /// The domains of the plans that came with one that it has, and that it still lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub awaited_plans: Vec<RuntimeDomain>,
     /// Its variables, encrypted under the vault's key, in hexadecimal.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) sealed_variables: String,

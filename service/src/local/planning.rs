@@ -50,13 +50,14 @@ impl Local {
 
 impl Planner {
     pub(super) async fn plan(mut self, change: Change, purpose: Purpose) -> Result<Planned> {
+        let domain = change.exported_domain;
         let (draft, others) = self.draft(change).await?;
         let document = match purpose {
-            Purpose::Export { reveal } => Some(export(&draft, reveal)?),
+            Purpose::Export { reveal } => Some(export(&draft, &others, domain, reveal)?),
             Purpose::Preview | Purpose::Apply => None,
         };
-        let admitted = self.admit(draft, document.as_ref()).await?;
-        let view = PlanView::of(&self.name, &admitted);
+        let admitted = self.admit(draft, &others, document.as_ref()).await?;
+        let view = PlanView::of(&self.name, &admitted, &others);
         Ok(Planned { view, document, handle: Box::new(Handle { planner: self, admitted, others }) })
     }
 
@@ -83,20 +84,37 @@ impl Planner {
             others.into_iter().partition(|plan| backend.domains().contains(&plan.domain));
         let mut not_executed: Vec<_> =
             skipped.iter().map(|it| format!("the {} plan", it.domain)).collect();
-        if !first.observation_demands.is_empty() {
+        // A run's log is the evidence that an exercise demands.
+        if !first.observation_demands.is_empty() && others.is_empty() {
             not_executed.push("observation demands".to_owned());
         }
         origin.not_executed = Some(not_executed);
-        Ok((self.draft_plan(first).await?, others))
+        Ok((self.draft_plan(first, &others).await?, others))
     }
 
-    pub(super) async fn draft_plan(&self, plan: Plan) -> Result<Draft> {
+    /// The `later` plans came with it, and the range's exercise is not whole until it has them too.
+    pub(super) async fn draft_plan(&mut self, plan: Plan, later: &[Plan]) -> Result<Draft> {
+        let changing = later.iter().filter(|plan| plan.changes().next().is_some());
+        let awaited: Vec<_> = changing.map(|plan| plan.domain).collect();
+        self.materials.origin.followed_by = (!awaited.is_empty()).then_some(awaited);
         Ok(self.range.draft_plan(&self.binding, plan, &self.materials).await?)
     }
 
     /// A refusal carries the plan's `document`, so that the user can see what was refused.
-    pub(super) async fn admit(&self, draft: Draft, document: Option<&Plan>) -> Result<Admitted> {
-        self.range.admit(&self.binding, draft, self.options).await.map_err(|refusal| {
+    pub(super) async fn admit(
+        &self,
+        draft: Draft,
+        later: &[Plan],
+        document: Option<&Plan>,
+    ) -> Result<Admitted> {
+        let admitted = async {
+            let mut admitted = self.range.admit(&self.binding, draft, self.options).await?;
+            if !later.is_empty() {
+                self.range.check_with(&mut admitted, later, &self.materials)?;
+            }
+            Ok(admitted)
+        };
+        admitted.await.map_err(|refusal: runtime::Error| {
             let mut error = Error::from(refusal);
             error.problem.plan = document.and_then(|plan| to_raw_value(plan).ok());
             error
@@ -109,10 +127,19 @@ impl Planner {
     }
 }
 
-pub(super) fn export(draft: &Draft, reveal: bool) -> Result<Plan, runtime::Error> {
-    let mut plan = draft.plan().clone();
+/// The plan of `domain` among `draft` and the `others`. With no domain, it is the first.
+pub(super) fn export(
+    draft: &Draft,
+    others: &[Plan],
+    domain: Option<RuntimeDomain>,
+    reveal: bool,
+) -> Result<Plan> {
+    let domain = domain.unwrap_or(draft.plan().domain);
+    let found = draft.plan_of(domain).or_else(|| others.iter().find(|it| it.domain == domain));
+    let missing = || Error::invalid(format_args!("there is no {domain} plan in what was given"));
+    let mut plan = found.ok_or_else(missing)?.clone();
     if !reveal {
-        plan.redact()?;
+        plan.redact().map_err(runtime::Error::from)?;
     }
     Ok(plan)
 }
@@ -120,15 +147,16 @@ pub(super) fn export(draft: &Draft, reveal: bool) -> Result<Plan, runtime::Error
 #[async_trait]
 impl PlanHandle for Handle {
     async fn apply(self: Box<Self>, keep_failed: bool) -> Result<Outcome> {
-        let Self { mut planner, mut admitted, others } = *self;
+        let Self { mut planner, mut admitted, mut others } = *self;
         if !planner.materials.assumed_images.is_empty() {
             return Err(Error::invalid("a plan that assumes images cannot be applied"));
         }
         admitted.set_keep_failed(keep_failed);
         planner.options.keep_failed = keep_failed;
         let mut outcome = planner.apply(admitted).await?;
-        for plan in others {
-            let admitted = planner.admit(planner.draft_plan(plan).await?, None).await?;
+        while !others.is_empty() {
+            let draft = planner.draft_plan(others.remove(0), &others).await?;
+            let admitted = planner.admit(draft, &[], None).await?;
             outcome.add(planner.apply(admitted).await?);
         }
         Ok(outcome)

@@ -173,7 +173,7 @@ impl Local {
                 &mut Vec::new(),
             )
             .await?;
-        Ok(source_names(&scenario.resources.resources))
+        Ok(source_names(scenario.resources.all()))
     }
 
     /// Has a pool keep at least `size` copies. They are built afterwards.

@@ -37,6 +37,9 @@ impl Local {
         if request.authorize && !request.assumed_images.is_empty() {
             return Err(Error::invalid("a plan with `assumed_images` cannot be authorized"));
         }
+        if request.authorize && request.domain.is_some() {
+            return Err(Error::invalid("a request with a `domain` cannot be authorized"));
+        }
         let upload = Upload::new(&self.runtime, std::mem::take(&mut request.files))?;
         let mut planner = self.planner(upload.folder(), name, monitor).await?;
         planner.options.keep_observation = request.submit_next;
@@ -72,15 +75,15 @@ impl Local {
         change.no_repair = request.no_repair;
         change.assumed_images = request.assumed_images;
         let (draft, others) = planner.draft(change).await?;
-        let document = export(&draft, request.reveal)?;
+        let document = export(&draft, &others, request.domain, request.reveal)?;
         let mut authorization = self.vouch(&planner, draft.plan(), &draft).await?;
-        let mut admitted = planner.admit(draft, Some(&document)).await?;
+        let mut admitted = planner.admit(draft, &others, Some(&document)).await?;
         let answer = PlanAnswer {
             domain: document.domain,
             plan: to_raw_value(&document)
                 .map_err(|error| runtime::Error::Contract(error.into()))?,
             digest: document.runtime_digest().map_err(runtime::Error::from)?,
-            view: PlanView::of(name, &admitted),
+            view: PlanView::of(name, &admitted, &others),
             others: others.iter().map(|plan| plan.domain).collect(),
             warnings,
             revision: authorization.terms.revision,
@@ -91,7 +94,7 @@ impl Local {
         }
         if request.authorize {
             authorization.losses = Some(admitted.losses().to_vec());
-            self.store_authorizations(&planner, &upload, vec![authorization], others).await?;
+            self.store_authorizations(&mut planner, &upload, vec![authorization], others).await?;
         }
         Ok(answer)
     }
@@ -119,7 +122,7 @@ impl Local {
         for plan in &plans {
             digests.insert(plan.domain, plan.runtime_digest().map_err(runtime::Error::from)?);
         }
-        self.store_authorizations(&planner, &upload, Vec::new(), plans).await?;
+        self.store_authorizations(&mut planner, &upload, Vec::new(), plans).await?;
         Ok(Authorized { digests, revision })
     }
 
@@ -129,17 +132,21 @@ impl Local {
         Ok(planner.range.vouch(&state_key, state_key.plan(plan)?, draft, planner.options).await?)
     }
 
-    /// Stores `set` with an authorization for each of `plans`. Only its first member can name a file.
+    /// Stores `set` with an authorization for each of `plans`.
     async fn store_authorizations(
         &self,
-        planner: &Planner,
+        planner: &mut Planner,
         upload: &Upload,
         mut set: Vec<Authorization>,
         plans: Vec<Plan>,
     ) -> Result<()> {
-        for plan in plans {
-            let draft = planner.draft_plan(plan.clone()).await?;
-            set.push(self.vouch(planner, &plan, &draft).await?);
+        for (i, plan) in plans.iter().enumerate() {
+            let draft = planner.draft_plan(plan.clone(), &plans[i + 1..]).await?;
+            let mut member = self.vouch(planner, plan, &draft).await?;
+            if !set.is_empty() && draft.has_sources() {
+                member.attachment = upload.attachment(&self.runtime, &member.origin)?;
+            }
+            set.push(member);
         }
         if let Some(ticket) = self.ticket()
             && set.len() > 1

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use plumbline_contracts::{Plan, ResourceSet};
+use plumbline_contracts::{Plan, ResourceSet, RuntimeDomain};
 use plumbline_runtime::Variables;
 use plumbline_sdl::compose::Project;
 use plumbline_sdl::{Problems, Scenario, SourceMap};
@@ -22,6 +22,8 @@ pub struct Change {
     pub no_repair: bool,
     /// Images that have yet to be pulled or built, and that a plan may name all the same. It cannot be applied then.
     pub assumed_images: BTreeSet<String>,
+    /// The domain whose plan is the document of an [export](Purpose::Export), if that is not the first plan's.
+    pub exported_domain: Option<RuntimeDomain>,
 }
 
 /// A scenario, or plans that were made elsewhere.
@@ -81,6 +83,7 @@ impl Change {
             rebind: false,
             no_repair: false,
             assumed_images: BTreeSet::new(),
+            exported_domain: None,
         }
     }
 

@@ -66,6 +66,10 @@ pub struct PlanRequest {
     /// `authorize: false`.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub assumed_images: BTreeSet<String>,
+    /// Answer with the plan of this domain, and not with the first. It needs `authorize: false`. A scenario's
+    /// evaluation and orchestration plans need no submitting: they are applied with its provisioning plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain: Option<RuntimeDomain>,
     /// Leave the request's own secrets in the plan. A redacted plan cannot be submitted.
     pub reveal: bool,
     /// Authorize what is admitted, so that it can be submitted.

@@ -106,6 +106,9 @@ impl Outcome {
     /// Takes in what a `later` plan of another domain committed.
     pub fn add(&mut self, later: Self) {
         self.revision = later.revision;
+        self.changed_addresses
+            .get_or_insert_default()
+            .extend(later.changed_addresses.into_iter().flatten());
         self.remarks.extend(later.remarks);
     }
 

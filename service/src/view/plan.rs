@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plumbline_admission::AdmittedPlan;
+use plumbline_admission::Stored;
 use plumbline_contracts::authority::Kind;
 use plumbline_contracts::net::HostPort;
 use plumbline_contracts::{
-    Action, Address, InstanceName, Operation, RangeName, ResourceType, extension,
+    Action, Address, Inputs, InstanceName, Operation, Plan, RangeName, ResourceType, extension,
 };
 use plumbline_projection::{Impact, Note, NoteKind};
 use plumbline_runtime::{Admitted, Loss};
@@ -26,6 +26,12 @@ pub struct PlanView {
     pub envelope: String,
     /// Its operations, in order.
     pub steps: Vec<Step>,
+    /// The operations of the evaluation and orchestration plans that are applied after it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exercise: Vec<Step>,
+    /// What the exercise's author should hear before it is run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exercise_warnings: Vec<String>,
     /// What it costs each machine: `in-place`, `create`, `restart`, `replace` or `delete`.
     #[schemars(with = "BTreeMap<String, String>")]
     pub impacts: BTreeMap<InstanceName, Impact>,
@@ -39,7 +45,7 @@ pub struct PlanView {
     pub notes: Vec<NoteView>,
     /// Whether it has `runtime` inventories, whose constraint bindings were not recomputed.
     pub unchecked_inventories: bool,
-    /// What came with it and is not provisioning.
+    /// What came with it and is not executed.
     pub not_executed: Vec<String>,
     /// The RAM of all the range's machines afterwards.
     pub memory_mib: u64,
@@ -97,10 +103,16 @@ pub struct NoteView {
 }
 
 impl PlanView {
-    /// The view of `admitted` for `range`.
-    pub(crate) fn of(range: &RangeName, admitted: &Admitted) -> Self {
+    /// The view of `admitted` for `range`, with the `later` plans that were made elsewhere and came with it.
+    pub(crate) fn of(range: &RangeName, admitted: &Admitted, later: &[Plan]) -> Self {
         let plan = admitted.plan();
-        let changed = plan.inputs().changed_from(&plan.baseline().stored().inputs);
+        let exercise = admitted.exercise();
+        let stored = plan.baseline().stored();
+        let mut inputs = plan.inputs().clone();
+        inputs.sources.extend(exercise.sources.clone());
+        let changed = inputs.changed_from(&stored.inputs);
+        let step = |operation| Step::of(operation, stored, &inputs, &changed);
+        let exercise_plans = exercise.plans.iter().chain(later);
         let operations = &plan.plan().operations;
         let lost_volumes = admitted.losses().iter().filter_map(|loss| match loss {
             Loss::Volume { address } => Some(address.clone()),
@@ -113,7 +125,9 @@ impl PlanView {
         Self {
             range: range.clone(),
             envelope: plan.envelope().id().to_owned(),
-            steps: operations.iter().map(|operation| Step::of(operation, plan, &changed)).collect(),
+            steps: operations.iter().map(step).collect(),
+            exercise: exercise_plans.flat_map(|plan| &plan.operations).map(step).collect(),
+            exercise_warnings: exercise.warnings.clone(),
             impacts: plan.impacts().clone(),
             losses: admitted.losses().to_vec(),
             lost_volumes: lost_volumes.collect(),
@@ -129,18 +143,22 @@ impl PlanView {
 }
 
 impl Step {
-    fn of(operation: &Operation, plan: &AdmittedPlan, changed: &BTreeSet<Address>) -> Self {
+    fn of(
+        operation: &Operation,
+        stored: &Stored,
+        inputs: &Inputs,
+        changed: &BTreeSet<Address>,
+    ) -> Self {
         let address = operation.address();
-        let stored = plan.baseline().stored();
         let updated = match operation.action {
             Action::Update => stored.snapshot.entries.get(address),
             _ => None,
         };
         let changed_input = if updated.is_none() || !changed.contains(address) {
             None
-        } else if plan.inputs().images.get(address) != stored.inputs.images.get(address) {
+        } else if inputs.images.get(address) != stored.inputs.images.get(address) {
             Some(ChangedInput::Image)
-        } else if plan.inputs().sources.get(address) != stored.inputs.sources.get(address) {
+        } else if inputs.sources.get(address) != stored.inputs.sources.get(address) {
             Some(ChangedInput::Sources)
         } else {
             Some(ChangedInput::Secret)
