@@ -26,12 +26,14 @@ fn of_whole(rule: Rule, plan: &AdmittedPlan, fault: &str) -> Violation {
 pub(super) fn is_within_limits(plan: &AdmittedPlan, proposal: &Proposal) -> Result<(), Violation> {
     let Proposal { snapshot, changed_addresses, diagnostics, details } = proposal;
     let mut values = details.values().chain(snapshot.carriers.values());
+    // The results of a long run may be larger, and must not keep its range from being destroyed.
+    let are_kept = snapshot.carriers == plan.baseline().stored().snapshot.carriers;
     let within = snapshot.entries.len().max(changed_addresses.len()) <= MAX_ENTRIES
         && diagnostics.len() <= MAX_DIAGNOSTICS
         && diagnostics.iter().all(|diagnostic| diagnostic.portable().is_portable())
         && values.all(|value| is_shallow(value, MAX_DEPTH))
         && bytes(details) <= MAX_DETAILS_BYTES
-        && bytes(&snapshot.carriers) <= MAX_CARRIER_BYTES;
+        && (are_kept || bytes(&snapshot.carriers) <= MAX_CARRIER_BYTES);
     if within {
         return Ok(());
     }

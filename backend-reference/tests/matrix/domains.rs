@@ -1,4 +1,4 @@
-//! The three runtime domains: each plan may change only its own entries and carriers.
+//! The three runtime domains: each plan may change only its own entries.
 
 use plumbline_admission::Rule;
 use plumbline_contracts::snapshot::Carrier;
@@ -36,19 +36,6 @@ async fn records_a_plan_the_same_whether_relayed_or_direct() {
         lab.assert_honesty_works(Column::Update).await;
     }
     assert_eq!(snapshots[0], snapshots[1]);
-}
-
-#[tokio::test]
-async fn a_domain_may_write_its_own_carrier() {
-    let lab = Lab::before(Column::Update).await;
-    let scorer = Lie::Result(|proposal, _| {
-        drop(proposal.snapshot.carriers.insert(Carrier::EvaluationResults, json!({OBJECTIVE: {}})))
-    });
-    lab.submit(objective(), &lab.liar(scorer)).await.unwrap();
-    assert_eq!(
-        *lab.accepted().await.1.stored.snapshot.carrier(Carrier::EvaluationResults),
-        json!({OBJECTIVE: {}})
-    );
 }
 
 async fn tell_on_evaluation(mut row: Row, rule: Rule, address: &str, lie: Lie) {
@@ -99,4 +86,14 @@ async fn refuses_an_evaluation_that_writes_an_orchestration_carrier() {
         lie,
     )
     .await;
+}
+
+#[tokio::test]
+async fn refuses_an_evaluation_that_brings_its_own_pass() {
+    let lie = Lie::Result(|proposal, _| {
+        let pass = json!({OBJECTIVE: {"status": "ready", "passed": true}});
+        proposal.snapshot.carriers.insert(Carrier::EvaluationResults, pass);
+    });
+    let row = row!(refuses_an_evaluation_that_brings_its_own_pass);
+    tell_on_evaluation(row, Rule::V1, OBJECTIVE, lie).await;
 }

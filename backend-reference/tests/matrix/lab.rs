@@ -84,6 +84,7 @@ pub(crate) enum Column {
     Update,
     Destroy,
     Fork,
+    Run,
 }
 
 pub(crate) struct Lab {
@@ -185,7 +186,7 @@ impl Lab {
     /// The honest plan of `column`.
     pub(crate) async fn plan_for(&self, column: Column) -> Plan {
         match column {
-            Column::Apply | Column::Fork => self.plan(FIRST).await,
+            Column::Apply | Column::Fork | Column::Run => self.plan(FIRST).await,
             Column::Update => self.plan(&second()).await,
             Column::Destroy => {
                 let snapshot = self.accepted().await.1.stored.snapshot;

@@ -1,4 +1,4 @@
-//! The falsification matrix: every lie that admission must refuse, told on apply, update, destroy and fork.
+//! The falsification matrix: every lie that admission must refuse, told on apply, update, destroy, fork and run.
 //!
 //! What can be submitted is refused twice: in process, and through the server.
 //! `cargo xtask evidence` replays it and publishes each cell.
@@ -17,4 +17,5 @@ mod liar;
 mod observations;
 mod plans;
 mod results;
+mod runs;
 mod secrets;

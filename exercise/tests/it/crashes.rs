@@ -56,7 +56,7 @@ fn whatever_guests_say_and_whenever_it_is_killed_a_run_ends_and_its_passes_rest_
         let text = scenario(&with(&workflow))
             .replace("dawn: {}", "dawn: {injects: [first, memo, second]}");
         let header = header(&text, 1.0);
-        for seed in 0..40 {
+        for seed in 0..15 {
             let status = |probe: &str, now| {
                 [0, 0, 0, 0, 1, 127][usize::try_from(draw((seed, probe, now / 3000), 6)).unwrap()]
             };

@@ -30,6 +30,7 @@ enum Column {
     Update,
     Destroy,
     Fork,
+    Run,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
