@@ -61,7 +61,7 @@ pub struct Admitted {
     pub(crate) origin: Origin,
     /// Whether it is one of several operations that one request leads to, and not the request's own.
     pub(crate) is_a_step: bool,
-    losses: Vec<Loss>,
+    pub(crate) losses: Vec<Loss>,
     observation: Option<Observation>,
 }
 
@@ -193,19 +193,17 @@ impl Range {
         let entered = self.is_entered().await?;
         let losses =
             self.record().map(|it| loss::of(&plan, &pinned.origin, it, entered, &self.secrets));
-        let mut losses = losses.unwrap_or_default();
-        if crate::run::changes_the_plan(&plan) {
-            losses.extend(self.open_run()?.map(|number| Loss::Run { number }));
-        }
-        Ok(Admitted {
-            losses,
+        let mut admitted = Admitted {
+            losses: losses.unwrap_or_default(),
             observation,
             exercise: pinned.exercise,
             origin: pinned.origin,
             origins: pinned.origins,
             keep_failed: options.keep_failed,
             ..Admitted::new(self, binding.clone(), plan)
-        })
+        };
+        admitted.losses.extend(self.run_lost_by(&admitted)?);
+        Ok(admitted)
     }
 
     /// Observes the range for what `plan` must repair. Where participants may have worked, it may do no more.

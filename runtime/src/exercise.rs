@@ -199,6 +199,11 @@ impl Range {
             return Err(fault.into());
         }
         admitted.exercise.warnings = check_after(&admitted.plan, later, &self.participants())?;
+        if self.run_lost_by(admitted)?.is_none()
+            && later.iter().any(|plan| plan.changes().next().is_some())
+        {
+            admitted.losses.extend(self.open_run()?);
+        }
         Ok(())
     }
 

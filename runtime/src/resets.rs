@@ -139,8 +139,6 @@ impl Range {
         Machines::of(self.existing()?.blueprint()?).find(instance)?;
         let Some(checkpoint) = checkpoint else {
             self.say(&format!("there is no checkpoint, so {instance} is rebuilt from its plan"));
-            self.runtime.require_lease(&self.context.range).await?;
-            self.end_run(crate::run::RESET).await?;
             let admitted = self.renew(binding, instance, Impact::Replace).await?;
             return Ok(Reset { admitted, checkpoint: None });
         };

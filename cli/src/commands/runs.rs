@@ -36,7 +36,8 @@ pub(super) async fn run(settings: &Settings, options: Run) -> Result<u8> {
         }
         let since = service.run(&target, Some(run.number), usize::MAX).await?.next;
         let ended = follow(&*service, &target, run.number, since, None).await?;
-        return verdicts(settings, &ended).map(|_| DONE);
+        verdicts(settings, &ended)?;
+        return Ok(if ended.result.summary.state == RunState::Interrupted { FAILED } else { DONE });
     }
     let mut request = RunRequest::default();
     request.speed = options.speed;

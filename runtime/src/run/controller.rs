@@ -204,14 +204,19 @@ impl Controller {
         orders: &mut Orders,
         leave: &Monitor,
     ) -> Result<(), Error> {
+        let mut may_have_visitors = false;
         if self.publishes_ports && !matches!(ending, Ending::Superseded(_)) {
             // Whoever has the range's lock may be waiting for this run to end.
             tokio::select! {
                 reason = orders.stop() => ending = Ending::Superseded(reason),
-                looked = self.look_for_visitors(leave) => looked?,
+                looked = self.look_for_visitors(leave) => match looked {
+                    Err(Error::Cancelled) => return looked,
+                    _ => may_have_visitors = looked.is_err(),
+                },
             }
         }
-        let entered = self.runtime.record(&self.range).await.map_or(true, |it| it.entered);
+        let record = self.runtime.record(&self.range).await;
+        let entered = may_have_visitors || record.map_or(true, |record| record.entered);
         self.take(Event::Ended { ending, entered })?;
         self.writer.flush().await.map_err(Error::file(&self.run.log()))
     }

@@ -27,7 +27,7 @@ pub use self::error::RunError;
 pub use self::files::RUN_KEPT_DAYS;
 pub(crate) use self::reader::Readers;
 pub use self::start::{Begun, RunOptions};
-pub(crate) use self::stop::{DESTROYED, RESET, changes_the_plan};
+pub(crate) use self::stop::DESTROYED;
 pub use self::writer::MOST_LOG_BYTES;
 use crate::{BackendError, Error, Runtime};
 

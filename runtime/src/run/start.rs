@@ -136,7 +136,7 @@ impl Range {
     }
 
     fn runnable_exercise(&self) -> Result<Definition, Error> {
-        let definition = self.existing()?.exercise(Default::default())?;
+        let definition = self.exercise()?;
         if definition.is_empty() {
             return Err(RunError::NoExercise(self.context.range.clone()).into());
         }

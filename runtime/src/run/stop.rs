@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::Write;
 use std::time::Duration;
 
-use plumbline_admission::AdmittedPlan;
 use plumbline_contracts::RangeName;
 use plumbline_exercise::RunSummary;
 use plumbline_exercise::log::{Ending, Event, Record};
@@ -15,10 +14,9 @@ use tokio::time::{Instant, sleep};
 use super::files::RunFiles;
 use super::reader::Reader;
 use super::{RunError, blocking, writer};
-use crate::task::Task;
-use crate::{Admitted, Error, Range, Runtime, causes};
+use crate::{Admitted, Error, Loss, Range, Runtime, causes};
 
-pub(crate) const RESET: &str = "its range was reset";
+const RESET: &str = "its range was reset";
 pub(crate) const DESTROYED: &str = "its range was destroyed";
 const LEASE_ENDED: &str = "its lease ended";
 pub(super) const CHANGED: &str = "its range was changed";
@@ -96,9 +94,20 @@ async fn look(runtime: &Runtime, range: &RangeName, run: &RunFiles, cancel: impl
     }
 }
 
-/// Whether the range has another [`plan_digest`](plumbline_exercise::plan_digest) after `plan`.
-pub(crate) fn changes_the_plan(plan: &AdmittedPlan) -> bool {
-    plan.plan().changes().next().is_some() || *plan.inputs() != plan.baseline().stored().inputs
+impl Admitted {
+    /// Why no run could go on after it: it changes what the run is of, or undoes what that has done.
+    fn reason_to_end_a_run(&self) -> Option<&'static str> {
+        let plan = &self.plan;
+        let mut plans = self.exercise.plans.iter().chain([plan.plan()]);
+        let changes_an_entry = plans.any(|plan| plan.changes().next().is_some());
+        if changes_an_entry || *plan.inputs() != plan.baseline().stored().inputs {
+            Some(CHANGED)
+        } else if self.task.resets(plan) {
+            Some(RESET)
+        } else {
+            None
+        }
+    }
 }
 
 impl Runtime {
@@ -120,21 +129,22 @@ impl Runtime {
 }
 
 impl Range {
-    /// The number of the run that has not ended, or whose results are yet to be committed.
-    pub(crate) fn open_run(&self) -> Result<Option<u32>, Error> {
-        Ok(self.runtime.runs_of(&self.context.range).open_run()?.map(|run| run.number))
+    /// The run that `admitted` would end.
+    pub(crate) fn run_lost_by(&self, admitted: &Admitted) -> Result<Option<Loss>, Error> {
+        admitted.reason_to_end_a_run().map_or(Ok(None), |_| self.open_run())
     }
 
-    /// Ends the open run, if it could not go on after `admitted`.
+    /// The run that has not ended, or whose results are yet to be committed.
+    pub(crate) fn open_run(&self) -> Result<Option<Loss>, Error> {
+        let open = self.runtime.runs_of(&self.context.range).open_run()?;
+        Ok(open.map(|run| Loss::Run { number: run.number }))
+    }
+
+    /// Ends that run.
     pub(crate) async fn make_way_for(&self, admitted: &Admitted) -> Result<(), Error> {
-        match admitted.task {
-            Task::Restore(_) | Task::RestoreInstance(..) | Task::Rebuild => {
-                self.end_run(RESET).await
-            }
-            Task::Apply | Task::Fork(_) if changes_the_plan(&admitted.plan) => {
-                self.end_run(CHANGED).await
-            }
-            _ => Ok(()),
+        match admitted.reason_to_end_a_run() {
+            Some(reason) => self.end_run(reason).await,
+            None => Ok(()),
         }
     }
 
