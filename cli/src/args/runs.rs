@@ -37,7 +37,7 @@ pub(crate) struct Runs {
     pub(crate) csv: bool,
     /// Print the run's log, as lines of JSON
     #[arg(long, requires = "run", conflicts_with = "csv")]
-    pub(crate) log: bool,
+    pub(crate) raw: bool,
     #[command(flatten)]
     pub(crate) through: Through,
 }

@@ -114,7 +114,7 @@ pub(super) async fn runs(settings: &Settings, options: Runs) -> Result<u8> {
         let runs = service.runs(&target).await?;
         return show::list(settings, &runs, &if_none, show::runs::HEADER, show::runs::row);
     };
-    if options.log {
+    if options.raw {
         return match print_log(service.run_log(&target, number).await?).await {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Failure::of(&error).after_the_result())
