@@ -8,6 +8,7 @@ from pathlib import Path
 
 import contracts
 import corpus
+import kits
 import raes_plans
 import sampled
 import transcript
@@ -17,6 +18,7 @@ SUITES = {
     "contracts": contracts.run,
     "corpus": corpus.run,
     "sampled": sampled.run,
+    "kits": kits.run,
     "raes-plans": raes_plans.run,
     "transcript": transcript.run,
     "guest": raes_plans.run_guest,

@@ -125,6 +125,15 @@ impl Refusal {
         Self(faults.into_iter().map(violation).collect())
     }
 
+    /// `violations` came from other refusals, so there is always one.
+    pub(crate) fn of(violations: Vec<Violation>) -> Self {
+        Self(violations)
+    }
+
+    pub(crate) fn into_violations(self) -> Vec<Violation> {
+        self.0
+    }
+
     /// The first violation.
     pub fn first(&self) -> &Violation {
         &self.0[0]

@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 use derive_more::Display;
-use plumbline_contracts::Concern;
+use plumbline_contracts::Described;
 use plumbline_contracts::envelope::OperatingSystem;
 use plumbline_fabric::Egress;
 use serde::{Deserialize, Serialize};
@@ -41,8 +41,8 @@ pub struct Config {
     pub egress: bool,
     /// Where that way out leads.
     pub egress_policy: Egress,
-    /// Concerns that are recorded and not realized.
-    pub describe_only: BTreeSet<Concern>,
+    /// What is recorded and not realized.
+    pub describe_only: BTreeSet<Described>,
     /// Operating systems that a scenario may ask for, beyond the built-in list.
     pub operating_systems: Vec<OperatingSystem>,
 }

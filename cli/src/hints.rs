@@ -9,6 +9,9 @@ pub(crate) fn hint(fix: &Fix, place: &str) -> String {
         Fix::DescribeOnly(concern) => {
             format!("pass `--describe-only {concern}` to record it without building it")
         }
+        Fix::RebindDescribingOnly(concern) => {
+            format!("pass `--describe-only {concern} --rebind` to record it without building it")
+        }
         Fix::Restart { range, instance } => format!("run `plumbline restart {range} {instance}`"),
         Fix::AddImage(name) => format!("run `plumbline image add {name} FILE|URL`"),
         Fix::ListRanges => format!("`plumbline list` shows the ranges {place}"),

@@ -16,8 +16,10 @@ pub enum Fix {
     SetVariable(String),
     /// Forget the variables of the last apply.
     ResetVariables,
-    /// Record this concern without building it.
+    /// Record these concerns or parts, which are joined by commas, without building them.
     DescribeOnly(String),
+    /// The same for a range that exists, and so must be rebound.
+    RebindDescribingOnly(String),
     /// Print the plan with its secrets.
     RevealSecrets,
     /// Take a plan that was made for no backend, or for another.

@@ -30,7 +30,7 @@ mod term;
 pub use contract::Contract;
 pub use diagnostic::{Diagnostic, Severity, printable};
 pub use digest::Digest;
-pub use envelope::{Concern, Envelope, EnvelopeIdentity, Strength};
+pub use envelope::{Concern, Described, Envelope, EnvelopeIdentity, Part, Strength};
 pub use error::{ContractError, is_word};
 pub use fix::Fix;
 pub use ids::{

@@ -238,7 +238,6 @@ fn node_needs<'a>(node: &'a NodePayload, settings: &Settings) -> impl Iterator<I
     let (memory_mib, cpus) = size(node, settings);
     let needs = [
         Some(Need::NodeType(&node.node_kind)),
-        node.has_inventory().then_some(Need::NodeType(terms::RUNTIME_INVENTORY)),
         Some(node.os()).filter(|os| *os != Os::default()).map(Need::Os),
         (!node.architecture.is_empty()).then_some(Need::Architecture(&node.architecture)),
         Some(Need::MemoryMib(memory_mib)),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plumbline_contracts::extension::{NodeExtension, SwitchExtension};
-use plumbline_contracts::{Address, Resource, ResourceType};
+use plumbline_contracts::{Address, Digest, Resource, ResourceType};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
@@ -63,8 +63,19 @@ payload!(Source {
     name: String,
     version: String,
     build: Option<IgnoredAny>,
-    artifact_requirement: Option<IgnoredAny>,
+    artifact_requirement: Option<Requirement>,
 } ignoring []);
+
+/// Only a pinned digest is read. The rest is reported as described.
+#[derive(Debug, Deserialize)]
+pub(crate) struct Requirement {
+    pub(crate) exact_artifact: Option<Pin>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Pin {
+    pub(crate) digest: Digest,
+}
 
 payload!(Resources { ram: u64, cpu: u64, } ignoring []);
 
@@ -135,7 +146,8 @@ payload!(ContentSpec {
     source: Option<Source>,
     items: Vec<IgnoredAny>,
     sensitive: bool,
-} ignoring [target, description, format, tags, service_materialization]);
+    format: String,
+} ignoring [target, description, tags, service_materialization]);
 
 payload!(TextFrom { generated_artifact: String, output: String, } ignoring []);
 

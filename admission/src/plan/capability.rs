@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use plumbline_contracts::envelope::{Bounds, Configuration, Disposition, terms};
-use plumbline_contracts::{Concern, Envelope, Fix, Plan, RuntimeDomain};
+use plumbline_contracts::envelope::{Bounds, Configuration, Disposition};
+use plumbline_contracts::{Concern, Described, Envelope, Fix, Part, Plan, RuntimeDomain};
 use plumbline_projection::{Need, Os, Reading, Settings};
 
 use crate::blueprint::stated_os;
@@ -15,7 +15,7 @@ fn unsupported(
     term: &str,
     address: impl Display,
     what: impl Display,
-    concern: Option<Concern>,
+    way_out: Option<Described>,
 ) -> Violation {
     let code = format!("{}.realization.unsupported-{term}", envelope.backend());
     let violation = |remedy: &str| {
@@ -24,10 +24,10 @@ fn unsupported(
             format_args!("{id} does not support {what}; change the scenario, or {remedy}");
         Violation::new(Rule::E7, &code, &address, message)
     };
-    match concern {
-        Some(concern) if concern.can_be_described() => {
-            let remedy = format!("make `{concern}` describe-only to go on without it");
-            violation(&remedy).fixed_by(Fix::DescribeOnly(concern.to_string()))
+    match way_out {
+        Some(word) if Described::choices().any(|choice| choice == word) => {
+            let remedy = format!("make `{word}` describe-only to go on without it");
+            violation(&remedy).fixed_by(Fix::DescribeOnly(word.to_string()))
         }
         _ => violation("choose another backend or mode"),
     }
@@ -44,9 +44,18 @@ pub(super) fn takes_the_domain(target: &Target, domain: RuntimeDomain) -> Result
 pub(super) fn substrate_is_allowed(envelope: &Envelope, plan: &Plan) -> Result<(), Refusal> {
     let substrate = envelope.substrate().into();
     Refusal::unless_none(plan.constraints.iter().filter_map(|constraint| {
-        constraint.value_domain.as_ref().filter(|domain| !domain.accepts(&substrate))?;
+        let wanted = constraint.value_domain.as_ref()?;
+        if wanted.accepts(&substrate) {
+            return None;
+        }
         let what = format_args!("the substrate that this node asks for, only {substrate}");
-        Some(unsupported(envelope, "substrate", &constraint.address, what, None))
+        let mut violation = unsupported(envelope, "substrate", &constraint.address, what, None);
+        if wanted.accepts(&"virtual-machine".into()) {
+            violation.fix = Some(Fix::UseVirtualMachines);
+        } else if wanted.accepts(&"operating-system-container".into()) {
+            violation.fix = Some(Fix::UseContainers);
+        }
+        Some(violation)
     }))
 }
 
@@ -54,7 +63,13 @@ pub(crate) fn within_envelope(envelope: &Envelope, reading: &Reading) -> Result<
     let needs = reading.needs(&Settings::of(envelope));
     Refusal::unless_none(needs.into_iter().filter_map(|(address, need)| {
         let (term, what, concern) = unmet(envelope, &need)?;
-        Some(unsupported(envelope, term, address, what, Some(concern)))
+        let way_out = match need {
+            Need::DomainProfile("active_directory") | Need::AccountFeature("mail" | "spn") => {
+                Part::IdentityDomain.into()
+            }
+            _ => concern.into(),
+        };
+        Some(unsupported(envelope, term, address, what, Some(way_out)))
     }))
 }
 
@@ -63,11 +78,6 @@ fn unmet(envelope: &Envelope, need: &Need<'_>) -> Option<(&'static str, String, 
     let c = envelope.configuration();
     let lacks = |supported: &[String], term: &str| !supported.iter().any(|known| known == term);
     Some(match need {
-        Need::NodeType(terms::RUNTIME_INVENTORY)
-            if lacks(&c.supported_node_types, terms::RUNTIME_INVENTORY) =>
-        {
-            ("node-type", "a `runtime` inventory".to_owned(), Concern::FeatureBinding)
-        }
         Need::NodeType(kind) if lacks(&c.supported_node_types, kind) => {
             ("node-type", format!("a `{kind}` node"), Concern::Topology)
         }

@@ -4,6 +4,7 @@ mod admitted;
 mod as_is;
 mod authority;
 mod capability;
+mod consent;
 mod repairs;
 mod shape;
 
@@ -81,11 +82,12 @@ impl Target {
         let blueprint =
             build(&reading, &inputs, &stored.allocations, &Settings::of(self.envelope()));
         // Say first what no backend could build, then what this one cannot, and only then what is missing.
+        let mut capable = Ok(());
         if !blueprint.as_ref().is_err_and(Refusal::is_unbuildable) {
             capability::substrate_is_allowed(self.envelope(), &plan)?;
-            within_envelope(self.envelope(), &reading)?;
+            capable = within_envelope(self.envelope(), &reading);
         }
-        let blueprint = blueprint?;
+        let blueprint = consent::asked_once(self.envelope(), &stored.snapshot, capable, blueprint)?;
         shape::secrets_are_at_hand(&blueprint, &secrets)?;
         Ok(AdmittedPlan::new(self, baseline, plan, inputs, secrets, Arc::new(blueprint)))
     }

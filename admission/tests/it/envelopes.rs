@@ -37,12 +37,6 @@ fn each_need_outside_the_envelope_is_named_with_a_way_out() {
         "node-type",
         "another backend",
     );
-    unsupported(
-        &node("runtime: {packages: []}"),
-        same,
-        "node-type",
-        "make `feature-binding` describe-only",
-    );
     unsupported(&node("os: windows"), same, "os-family", "make `operating-system` describe-only");
     unsupported(
         &node("os: linux, os_distribution: rocky-linux"),

@@ -16,7 +16,7 @@ use std::time::Duration;
 use plumbline_admission::{AdmittedPlan, Proposal};
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::{
-    Action, Concern, ContractError, Diagnostic, Digest, Envelope, RangeName, RuntimeDomain,
+    Action, ContractError, Described, Diagnostic, Digest, Envelope, RangeName, RuntimeDomain,
     Severity,
 };
 use plumbline_projection::{Blueprint, Impact};
@@ -46,7 +46,7 @@ impl InProcess {
     /// The same, with these concerns recorded and not simulated.
     pub fn describing_only(
         self,
-        concerns: impl IntoIterator<Item = Concern>,
+        concerns: impl IntoIterator<Item = impl Into<Described>>,
     ) -> Result<Self, ContractError> {
         Ok(Self { envelope: self.envelope.describing_only(concerns)?, ..self })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use plumbline_contracts::Concern;
+use plumbline_contracts::Described;
 use plumbline_contracts::envelope::OperatingSystem;
 use plumbline_fabric::Egress;
 use serde::{Deserialize, Serialize};
@@ -34,8 +34,8 @@ pub struct OciConfig {
     pub egress: bool,
     /// Where that way out leads.
     pub egress_policy: Egress,
-    /// Concerns that are recorded and not realized.
-    pub describe_only: BTreeSet<Concern>,
+    /// What is recorded and not realized.
+    pub describe_only: BTreeSet<Described>,
     /// Operating systems that a scenario may ask for, beyond the built-in list.
     pub operating_systems: Vec<OperatingSystem>,
 }

@@ -19,7 +19,8 @@ pub(crate) struct BackendFlags {
     #[arg(long, global = true, env = "PLUMBLINE_MODE")]
     mode: Option<String>,
     /// Record this without realizing it: image, content-placement, account-placement, feature-binding, service,
-    /// acl, operating-system or resource-allocation; `none` takes them all back
+    /// acl, operating-system, resource-allocation, identity-domain, or runtime (only the fields of an inventory
+    /// that cannot be built or verified); `none` takes them all back
     #[arg(
         long,
         global = true,

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Concern;
+use super::{Concern, Part};
 use crate::Digest;
 
 /// Terms for what RAES's fields have no word of their own for.
@@ -15,7 +15,7 @@ pub mod terms {
     pub const PERSISTENT_VOLUME: &str = "x-plumbline:persistent-volume";
     /// A content type: content that a service must take in. It is only ever described.
     pub const SERVICE_MATERIALIZATION: &str = "x-plumbline:service-materialization";
-    /// A node type: a node with a `runtime` inventory. The inventory is only ever described.
+    /// A node type: a node whose `runtime` inventory is, in part or in whole, only described.
     pub const RUNTIME_INVENTORY: &str = "x-plumbline:runtime-inventory";
     /// The word of a `network_policy`, between `+` signs, that gives open switches a way out.
     pub const EGRESS: &str = "egress";
@@ -124,13 +124,28 @@ impl Configuration {
         self.network_policy.split('+').any(|word| word == terms::EGRESS)
     }
 
+    /// Accepts `part`, to be recorded and not built.
+    pub(super) fn accept(&mut self, part: Part) {
+        match part {
+            Part::Runtime => add(&mut self.supported_node_types, &[terms::RUNTIME_INVENTORY]),
+            Part::IdentityDomain => {
+                add(&mut self.supported_domain_profiles, &["active_directory"]);
+                add(&mut self.supported_account_features, &["mail", "spn"]);
+            }
+        }
+    }
+
+    pub(super) fn accepts(&self, part: Part) -> bool {
+        match part {
+            Part::Runtime => {
+                self.supported_node_types.iter().any(|kind| kind == terms::RUNTIME_INVENTORY)
+            }
+            Part::IdentityDomain => !self.supported_domain_profiles.is_empty(),
+        }
+    }
+
     /// Accepts every term of `concern`. What is only recorded needs no ability.
     pub fn widen(&mut self, concern: Concern) {
-        fn add(list: &mut Vec<String>, terms: &[&str]) {
-            list.extend(terms.iter().map(|&term| term.to_owned()));
-            list.sort();
-            list.dedup();
-        }
         match concern {
             Concern::OperatingSystem => {
                 add(
@@ -149,24 +164,20 @@ impl Configuration {
                 add(&mut self.supported_content_types, &extensions);
             }
             Concern::AccountPlacement => {
-                let features = [
-                    "auth_method",
-                    "credential_bindings",
-                    "disabled",
-                    "groups",
-                    "home",
-                    "mail",
-                    "shell",
-                    "spn",
-                ];
+                let features =
+                    ["auth_method", "credential_bindings", "disabled", "groups", "home", "shell"];
                 add(&mut self.supported_account_features, &features);
-                add(&mut self.supported_domain_profiles, &["active_directory"]);
+                self.accept(Part::IdentityDomain);
             }
-            Concern::FeatureBinding => {
-                add(&mut self.supported_node_types, &[terms::RUNTIME_INVENTORY])
-            }
+            Concern::FeatureBinding => self.accept(Part::Runtime),
             Concern::Acl => self.supports_acls = true,
             _ => {}
         }
     }
+}
+
+fn add(list: &mut Vec<String>, terms: &[&str]) {
+    list.extend(terms.iter().map(|&term| term.to_owned()));
+    list.sort();
+    list.dedup();
 }

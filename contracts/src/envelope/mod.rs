@@ -4,12 +4,14 @@
 
 mod concern;
 mod configuration;
+mod described;
 mod expression;
 mod invariants;
 mod version;
 
 pub use concern::{Concern, Disclosure, Disposition, Strength, Transformation};
 pub use configuration::{Bounds, Configuration, OperatingSystem, terms};
+pub use described::{Described, Part};
 use expression::Expression;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -116,20 +118,25 @@ impl Envelope {
         crate::json::read::<Body>(json)?.try_into()
     }
 
-    /// The envelope in which these concerns are recorded and not realized.
+    /// The envelope in which these concerns or parts are recorded and not realized.
     ///
     /// Only a concern that a range can run without may be given: see [`Concern::can_be_described`].
     pub fn describing_only(
         &self,
-        concerns: impl IntoIterator<Item = Concern>,
+        choices: impl IntoIterator<Item = impl Into<Described>>,
     ) -> Result<Self, ContractError> {
         let mut body = self.0.clone();
-        for concern in concerns {
+        for choice in choices {
+            let concern = match choice.into() {
+                Described::Concern(concern) => concern,
+                Described::Part(part) => {
+                    body.configuration.accept(part);
+                    continue;
+                }
+            };
             if !concern.can_be_described() {
-                let choices = Concern::ALL.iter().filter(|c| c.can_be_described());
-                let choices = choices.map(|c| c.as_str()).collect::<Vec<_>>().join(", ");
-                return Err(ContractError::invalid(format!(
-                    "`{concern}` cannot be describe-only, since every range needs it; choose from {choices}"
+                return Err(Described::refusal(format_args!(
+                    "`{concern}` cannot be describe-only, since every range needs it"
                 )));
             }
             body.configuration.widen(concern);
@@ -195,6 +202,11 @@ impl Envelope {
             Disposition::Unsupported => concern == Concern::OperatingSystem,
             _ => false,
         }
+    }
+
+    /// Whether it accepts a plan that has this part, which is then only recorded.
+    pub fn describes(&self, part: Part) -> bool {
+        self.configuration().accepts(part)
     }
 
     /// Whether its expression limits scenarios beyond what its configuration does.

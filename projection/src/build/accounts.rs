@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use plumbline_contracts::{Address, Concern, GuestPath, SecretId, Username};
+use plumbline_contracts::{Address, Concern, GuestPath, Part, SecretId, Username};
 
 use super::Builder;
 use crate::spec::{AccountPayload, Binding};
@@ -60,6 +60,13 @@ impl Builder<'_> {
         self.check_bindings(address, &spec.credential_bindings)?;
         let target = &payload.target_address;
         let node = self.target(address, target, Concern::AccountPlacement, "the account")?;
+        let in_a_domain = payload.domain_topology.is_some() || spec.username.contains('@');
+        let mut names = spec.groups.iter().chain([&spec.username]);
+        if in_a_domain && names.any(|name| Username::new(name).is_err()) {
+            let what = "the account, whose name or groups a local user cannot have";
+            self.describe(address, "/spec", what, Part::IdentityDomain);
+            return None;
+        }
         if !spec.mail.is_empty() || !spec.spn.is_empty() || payload.domain_topology.is_some() {
             self.note(NoteKind::OnlyDescribed, address, "its `mail`, `spn` or identity domain");
         }

@@ -61,8 +61,8 @@ impl Builder<'_> {
             return Some(vec![(node, self.bind(address, spec, bind)?)]);
         }
         let inline = !spec.text.is_null() || spec.text_from.is_some();
-        if inline && (spec.source.is_some() || spec.r#type != "file") {
-            let message = "only a file with no `source` can have `text`";
+        if inline && (spec.source.is_some() || spec.r#type == "directory") {
+            let message = "only a file or a dataset with no `source` can have `text`";
             let hint = "remove the text, or place it as a file of its own";
             return self.refuse(address, "/spec/text", message, hint);
         }
@@ -71,6 +71,7 @@ impl Builder<'_> {
                 self.refuse(address, "/spec/path", "a file's path ends in `/`", "add its name")
             }
             "file" => self.path(address, "/spec/path", &spec.path),
+            "dataset" if inline => self.dataset_file(address, content),
             "dataset" if spec.source.is_none() => None,
             _ => {
                 let written =
@@ -81,11 +82,31 @@ impl Builder<'_> {
             }
         }?;
         if let Some(source) = &spec.source {
+            self.check_pinned_files(address, "/spec/source", source);
             return self.sourced(address, &node, spec, &source.name, root);
         }
         let body = self.inline_body(address, spec)?;
         let private = spec.sensitive || matches!(body, Body::Secret(_));
         Some(vec![(node, self.file(address, root, body, false, private))])
+    }
+
+    /// Where the text of a dataset goes: to its `path`, or else to a file of its name in its `destination`.
+    fn dataset_file(&mut self, address: &Address, content: &ContentPayload) -> Option<GuestPath> {
+        let ContentPayload { name, spec, .. } = content;
+        if !spec.path.is_empty() {
+            return self.path(address, "/spec/path", &spec.path);
+        }
+        let extension = match spec.format.rsplit(['/', '+', '-']).next() {
+            Some(known @ ("json" | "ndjson" | "yaml" | "csv" | "xml" | "sql")) => known,
+            _ => "txt",
+        };
+        if spec.destination.is_empty() {
+            let path = format!("/srv/{name}/{name}.{extension}");
+            self.note(NoteKind::Substituted, address, &format!("no `path`, so its text is {path}"));
+            return self.path(address, "/spec", &path);
+        }
+        let folder = spec.destination.trim_end_matches('/');
+        self.path(address, "/spec/destination", &format!("{folder}/{name}.{extension}"))
     }
 
     fn sourced(
@@ -113,7 +134,7 @@ impl Builder<'_> {
 
     pub(super) fn inline_body(&mut self, address: &Address, spec: &ContentSpec) -> Option<Body> {
         match (&spec.text, &spec.text_from) {
-            _ if spec.r#type != "file" => Some(Body::Directory),
+            _ if spec.r#type == "directory" => Some(Body::Directory),
             (Value::Null, Some(from)) => self.generated_text(address, from),
             (Value::Null, None) => {
                 let text = "no `text` and no `source`, so an empty file";

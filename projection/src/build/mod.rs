@@ -7,6 +7,7 @@ mod files;
 mod names;
 mod networks;
 mod nodes;
+mod pins;
 mod placements;
 mod ports;
 mod stacks;
@@ -17,16 +18,18 @@ use std::fmt::Display;
 
 pub(crate) use accounts::home;
 pub(crate) use nodes::{hostname, instance_names, size};
-use plumbline_contracts::{Address, Concern, Envelope, Fix, Inputs, printable};
+use plumbline_contracts::{Address, Concern, Envelope, Fix, Inputs, Part, printable};
 
 use crate::{Allocations, Blueprint, Fault, FaultKind, Note, NoteKind, Reading};
 
-/// The operator's choices that shape a blueprint. The default realizes everything, with no way out.
+/// The operator's choices that shape a blueprint. The default realizes all that it can, with no way out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Settings {
     /// The concerns that are recorded and not realized.
     pub described: BTreeSet<Concern>,
+    /// The parts that are refused, since the operator has not agreed to have them only described.
+    pub refused: BTreeSet<Part>,
     /// Whether a switch that is not `internal` has a way out.
     pub egress: bool,
 }
@@ -36,7 +39,16 @@ impl Settings {
     pub fn of(envelope: &Envelope) -> Self {
         let described =
             Concern::ALL.iter().copied().filter(|&concern| envelope.only_describes(concern));
-        Self { described: described.collect(), egress: envelope.configuration().has_egress() }
+        let refused = Part::ALL.iter().copied().filter(|&part| !envelope.describes(part));
+        Self {
+            described: described.collect(),
+            refused: refused.collect(),
+            egress: envelope.configuration().has_egress(),
+        }
+    }
+
+    pub(crate) fn describes(&self, part: Part) -> bool {
+        !self.refused.contains(&part)
     }
 
     pub(crate) fn realizes(&self, concern: Concern) -> bool {
@@ -117,6 +129,17 @@ impl Builder<'_> {
         let fault = Fault::new(FaultKind::Unavailable, address, pointer, message, hint);
         self.faults.push(fault.fixed_by(Fix::DescribeOnly(concern.to_string())));
         None
+    }
+
+    /// Notes that `what` is only described, if the operator has agreed to that for `part`, and refuses it if not.
+    fn describe(&mut self, address: &Address, pointer: &str, what: &str, part: Part) {
+        if self.settings.describes(part) {
+            return self.note(NoteKind::OnlyDescribed, address, what);
+        }
+        let message = format_args!("this can only be described: {what}");
+        let hint = format_args!("remove it, or make `{part}` describe-only to go on without it");
+        let fault = Fault::new(FaultKind::Unavailable, address, pointer, message, hint);
+        self.faults.push(fault.fixed_by(Fix::DescribeOnly(part.to_string())));
     }
 
     fn note(&mut self, kind: NoteKind, address: &Address, text: &str) {

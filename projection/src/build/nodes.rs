@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use plumbline_contracts::extension::NodeExtension;
 use plumbline_contracts::net::{Protocol, RuleAction};
-use plumbline_contracts::{Address, Concern, Fix, InstanceName, SecretId, printable};
+use plumbline_contracts::{Address, Concern, Fix, InstanceName, Part, SecretId, printable};
 
 use super::names::Claims;
 use super::{Builder, Settings};
@@ -150,7 +150,7 @@ impl Builder<'_> {
             os = Os::default();
         }
         if payload.has_inventory() {
-            self.note(NoteKind::OnlyDescribed, address, "its `runtime` inventory");
+            self.describe(address, "/spec/node/runtime", "its `runtime` inventory", Part::Runtime);
         }
         if payload.domain_topology.is_some() {
             self.note(NoteKind::OnlyDescribed, address, "its place in an identity domain");
@@ -202,8 +202,8 @@ impl Builder<'_> {
         if !self.realizes(Concern::Image, address, "its image; the appliance boots instead") {
             return None;
         }
-        if source.build.is_some() || source.artifact_requirement.is_some() {
-            self.note(NoteKind::OnlyDescribed, address, "how its image is built or chosen");
+        if source.build.is_some() {
+            self.note(NoteKind::OnlyDescribed, address, "how its image is built");
         }
         let Some(digest) = self.inputs.images.get(address) else {
             let name = match source.version() {
@@ -217,6 +217,7 @@ impl Builder<'_> {
             self.faults.push(fault.fixed_by(Fix::AddImage(printable(&name))));
             return None;
         };
+        self.check_pinned_image(address, source, digest);
         Some(Boot::Image { name: source.name.clone(), digest: digest.clone() })
     }
 

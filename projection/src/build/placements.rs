@@ -125,6 +125,7 @@ impl Builder<'_> {
         if !template.environment.is_empty() {
             self.note(NoteKind::OnlyDescribed, address, "the feature's `environment`");
         }
+        self.check_pinned_files(address, SOURCE, source);
         if self.inputs.sources.contains_key(address) || template.r#type != "service" {
             let destination =
                 self.destination(address, &template.destination, &format!("/opt/{}", feature.name));

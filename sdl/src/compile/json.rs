@@ -51,7 +51,9 @@ fn default(field: &Field) -> Option<Value> {
     Some(match (field.absent, field.shape) {
         (Absent::Required | Absent::Omitted, _) => return None,
         (Absent::Null, _) => Value::Null,
-        (Absent::Empty, Shape::List(_) | Shape::Set(_)) => Value::Array(Vec::new()),
+        (Absent::Empty, Shape::List(_) | Shape::Set(_) | Shape::OneOrMore(_)) => {
+            Value::Array(Vec::new())
+        }
         (Absent::Empty, Shape::Map(..) | Shape::Bindings(_)) => Value::Object(Map::new()),
         (Absent::Empty, _) => "".into(),
         (Absent::Text(text), _) => text.into(),

@@ -53,6 +53,12 @@ impl Conformer<'_> {
             Shape::Scalar if node.typed().is_some() => {}
             Shape::Scalar => self.mismatch(node, owner, "a single value", "write one value"),
             Shape::List(item) => self.list(node, *item, owner),
+            Shape::OneOrMore(item) => {
+                if node.typed().is_some() && !node.is_null() {
+                    node.value = Value::List(vec![node.take()]);
+                }
+                self.list(node, *item, owner);
+            }
             Shape::Set(item) => {
                 self.list(node, *item, owner);
                 self.refuse_repeats(node, owner);

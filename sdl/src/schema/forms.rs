@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use plumbline_contracts::extension::DomainPattern;
-use plumbline_contracts::{is_identifier, is_word};
+use plumbline_contracts::{Digest, is_identifier, is_word};
 
 use super::Form;
 use crate::limits;
@@ -75,6 +75,27 @@ pub(super) const MOUNT_PATH: Form = form(
     |text| text.strip_prefix('/').is_some_and(is_plain_path),
     "a plain absolute path below `/`",
     "write it like `/var/lib/data`: no trailing or doubled `/`, no `.` or `..`, no backslash",
+);
+pub(super) const ABSOLUTE_PATH: Form =
+    form(|text| text.starts_with('/'), "an absolute path", "start it with `/`");
+pub(super) const URL_PATH: Form = form(
+    |text| text.starts_with('/') && !text.contains(char::is_whitespace),
+    "the path of a URL",
+    "write it like `/health`, with no spaces",
+);
+pub(super) const FILE_MODE: Form = form(
+    |text| {
+        let digits = text.strip_prefix("0o").unwrap_or(text);
+        let is_octal = digits.bytes().all(|digit| (b'0'..=b'7').contains(&digit));
+        text.is_empty() || is_octal && (3..=4).contains(&digits.len())
+    },
+    "a file's mode",
+    "write three or four octal digits in quotes, like `\"0640\"`",
+);
+pub(super) const DIGEST: Form = form(
+    |text| text.parse::<Digest>().is_ok(),
+    "a digest",
+    "write `sha256:` and 64 lower-case hexadecimal digits",
 );
 pub(super) const DNS_NAME: Form = form(
     |text| text.len() <= 253 && text.split('.').all(|label| is_label(label, 63)),

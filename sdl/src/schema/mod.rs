@@ -5,10 +5,12 @@
 
 mod evaluation;
 pub(crate) mod forms;
+mod inventory;
 mod nodes;
 mod orchestration;
 mod participants;
 mod placements;
+mod requirement;
 mod scenario;
 mod stateful;
 
@@ -76,6 +78,8 @@ pub(crate) enum Shape {
     /// The name of something declared elsewhere.
     Ref(Target),
     List(&'static Shape),
+    /// A list of scalars, or one in its place.
+    OneOrMore(&'static Shape),
     /// A list of scalars without repeats.
     Set(&'static Shape),
     /// A mapping whose keys the author chooses.

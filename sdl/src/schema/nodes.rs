@@ -1,7 +1,8 @@
 //! The grammar of `nodes`, `infrastructure` and `features`.
 
-use super::Shape::{Carried, Flag, Integer, List, Ref, Set, Text};
-use super::placements::{SOURCE, VALUE_SOURCE};
+use super::Shape::{Flag, Integer, List, Ref, Set, Text};
+use super::inventory::RUNTIME;
+use super::placements::SOURCE;
 use super::{
     Absent, Choice, Field, Key, Record, Shape, Spelling, Target, empty, field, forms, nullable,
     omitted, required, section, text, texts,
@@ -55,7 +56,7 @@ const OS_DISTRIBUTION: Choice = Choice {
     ])
 };
 
-const ARCHITECTURE: Choice = Choice {
+pub(super) const ARCHITECTURE: Choice = Choice {
     aliases: &[("amd64", "x86_64"), ("x64", "x86_64"), ("arm64", "aarch64")],
     ..Choice::extensible(&["x86_64", "aarch64"])
 };
@@ -97,57 +98,6 @@ const ASSET_VALUE: Record = Record::of(
     "`asset_value`",
     &[level("confidentiality"), level("integrity"), level("availability")],
 );
-
-const fn inventory(name: &'static str) -> Field {
-    omitted(name, Carried)
-}
-
-/// Carried as written, but for the references that give a node its dependencies.
-const RUNTIME: Record = Record::of(
-    "`runtime`",
-    &[
-        omitted("environment", List(&Shape::Record(&ENVIRONMENT))),
-        omitted("environment_files", List(&Shape::Record(&ENVIRONMENT))),
-        omitted("container", Shape::Record(&CONTAINER)),
-        inventory("mounts"),
-        inventory("filesystem_inventory"),
-        inventory("local_control_interfaces"),
-        inventory("processes"),
-        inventory("linux_capabilities"),
-        inventory("operational_policy"),
-        inventory("local_identity"),
-        inventory("identity_authorities"),
-        inventory("file_services"),
-        inventory("mail_services"),
-        inventory("network"),
-        inventory("service_listeners"),
-        inventory("applications"),
-        inventory("database_services"),
-        inventory("dns_services"),
-        inventory("network_sensors"),
-        inventory("network_detection_engines"),
-        inventory("security_monitoring_managers"),
-        inventory("ssh_servers"),
-        inventory("datastore_services"),
-        inventory("platform_applications"),
-        inventory("forwarding_agents"),
-        inventory("orchestration_authorities"),
-        inventory("app_authorizations"),
-        inventory("scheduled_jobs"),
-        inventory("service_manager_units"),
-        inventory("packages"),
-        inventory("software_components"),
-        inventory("repository_state"),
-        inventory("dependency_manifests"),
-    ],
-);
-
-const ENVIRONMENT: Record =
-    Record::carried(&[required("name", Text), omitted("value_from", Shape::Record(&VALUE_SOURCE))]);
-const CONTAINER: Record = Record::carried(&[omitted("namespaces", Shape::Record(&NAMESPACES))]);
-const NAMESPACES: Record = Record::carried(&[omitted("network", Shape::Record(&SHARED_NETWORK))]);
-const SHARED_NETWORK: Record =
-    Record::carried(&[required("target_node_ref", Ref(Target::Qualified(section::NODES)))]);
 
 pub(crate) const INFRASTRUCTURE: Record = Record::of(
     "an infrastructure entry",

@@ -1,7 +1,7 @@
 //! The grammar of what is placed on nodes: `content`, `accounts` and identity domains.
 
 use super::Shape::{Flag, List, Ref, Set, Text};
-
+use super::requirement::REQUIREMENT;
 use super::{
     Absent, Choice, Field, Key, Record, Shape, Target, constant, empty, field, forms, has,
     nullable, omitted, required, says, section, text, texts,
@@ -42,8 +42,7 @@ pub(super) const SOURCE: Record = Record::of(
         required("name", Text),
         field("version", Text, Absent::Text("*")),
         nullable("build", Shape::Record(&Record::carried(&[]))),
-        // It pins an artifact by digest, which nothing here would enforce.
-        nullable("artifact_requirement", Shape::Unsupported),
+        nullable("artifact_requirement", Shape::Record(&REQUIREMENT)),
     ],
 )
 .with_shorthand("name");

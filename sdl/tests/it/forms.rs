@@ -140,12 +140,12 @@ fn vulnerabilities_are_left_out_and_listed() {
 fn text_that_looks_like_a_number_is_kept_as_typed() {
     let scenario = read(
         "name: lab\nnodes:\n  007:\n    type: compute\n    source: {name: base, version: 1.10}\n    \
-         runtime: {packages: [{version: 1.10, mode: 0755, size: 12}]}\n",
+         runtime: {file_services: [{version: 1.10, mode: 0755, size: 12}]}\n",
     );
     let node = &payload(&scenario, "node.007")["spec"]["node"];
     assert_eq!(node["source"]["version"], "1.10");
     assert_eq!(
-        node["runtime"]["packages"][0],
+        node["runtime"]["file_services"][0],
         serde_json::json!({"version": "1.10", "mode": "0755", "size": 12})
     );
     assert!(!scenario.warnings().is_empty());

@@ -22,7 +22,7 @@ fn nodes_and_features() {
         ("1.5 GB", "1.5", "is not a size"),
         ("nginx: admin", "nginx: amdin", "did you mean `admin`?"),
         ("nginx: admin, ", "", "which this node lacks"),
-        ("source: debian", "source: {name: debian, artifact_requirement: {a: 1}}", "not supported"),
+        ("source: debian", "source: {name: debian, artifact_requirement: 1}", "must be a mapping"),
         ("name: lab", "name: lab\nvariation_points: {size: {}}", "not supported"),
     ]);
 }

@@ -1,6 +1,7 @@
 """The Inspect sandbox `plumbline`: each sample leases a range, and each machine is a sandbox."""
 
 from .config import PlumblineConfig
+from .exercise import objectives, start_exercise
 from .hold import RangeLostError
 from .ranges import Fork, Range, sample_range
 from .sandbox import PlumblineSandbox
@@ -13,5 +14,7 @@ __all__ = [
     "Range",
     "RangeLostError",
     "ServerError",
+    "objectives",
     "sample_range",
+    "start_exercise",
 ]

@@ -37,6 +37,8 @@ class Range:
     def __init__(self, hold: Hold, lease: Lease, machines: dict[str, Machine]) -> None:
         self._hold, self._lease, self._machines = hold, lease, machines
         self._sandboxes: dict[str, SandboxEnvironment] = {}
+        # A range's logs outlive its leases, so its last run may be another sample's.
+        self._run_number: int | None = None
 
     @property
     def name(self) -> str:
@@ -51,6 +53,7 @@ class Range:
     async def restore(self, name: str = "default") -> None:
         """Returns to a checkpoint. Until one is taken, `default` is how the range was leased."""
         await self._call("POST", "reset", {"checkpoint": name})
+        self._run_number = None
         self._forget_injected_tools()
         self._record("restore", checkpoint=name)
 
@@ -73,6 +76,7 @@ class Range:
         self._record("continue_in", fork=fork.name)
         fork._is_continued = True
         self._lease = fork._lease
+        self._run_number = fork._run_number
         for machine in self._machines.values():
             machine._lease = fork._lease
         self._forget_injected_tools()
