@@ -165,7 +165,9 @@ def comparable(plan: Json) -> list[Json]:
     """Its operations, without the fields of an inventory that are carried as written."""
     operations: list[Json] = plan["operations"]
     for operation in operations:
-        runtime = operation["payload"].get("spec", {}).get("node", {}).get("runtime")
+        if operation["resource_type"] != "node":
+            continue
+        runtime = operation["payload"]["spec"]["node"]["runtime"]
         for field in CARRIED_AS_WRITTEN & set(runtime or ()):
             runtime[field] = len(runtime[field])
     return operations

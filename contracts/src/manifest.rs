@@ -1,5 +1,7 @@
 //! `backend-manifest-v2`. A manifest's capabilities are derived from an envelope, never written beside it.
 
+mod inventories;
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -212,6 +214,15 @@ impl Support {
                 observation_capabilities.insert(concern.to_string(), capability);
             }
         }
+        let mut exact_kinds = vec!["declared-capability-match"];
+        for kind in inventories::read_back(envelope) {
+            let capability = ObservationCapability {
+                verification_scope: VerificationScope::Configuration,
+                observation_strength: Strength::Guest,
+            };
+            observation_capabilities.insert(kind.to_owned(), capability);
+            exact_kinds.push(kind);
+        }
         Self {
             domain: "runtime-realization".to_owned(),
             support_mode: SupportMode::Constrained,
@@ -224,7 +235,7 @@ impl Support {
                 "os-family",
                 "os-version",
             ]),
-            supported_exact_requirement_kinds: owned(&["declared-capability-match"]),
+            supported_exact_requirement_kinds: owned(&exact_kinds),
             disclosure_kinds: owned(&[
                 "backend-manifest-v2",
                 "operation-status-v1",

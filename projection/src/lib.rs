@@ -4,6 +4,7 @@
 mod allocations;
 mod blueprint;
 mod build;
+mod bundle;
 mod fault;
 mod limits;
 mod names;
@@ -23,6 +24,7 @@ pub use blueprint::{
 pub use blueprint::{BindCopy, BindEntry, Publication};
 pub use blueprint::{Goal, MAX_STOP_GRACE_SECONDS};
 pub use build::Settings;
+pub use bundle::BundlePart;
 pub use fault::{Fault, FaultKind};
 pub use limits::{MAX_FILES, MAX_INSTANCES};
 pub use names::{Directory, HostRecord, is_domain_name};

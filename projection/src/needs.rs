@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::build::{hostname, instance_names, size};
 use crate::spec::{AccountSpec, ArtifactSpec, NodePayload, Reading, Source, stated};
-use crate::{Os, Settings};
+use crate::{BundlePart, Os, Settings};
 
 /// An ability that an envelope must claim.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,8 +81,10 @@ pub struct Artifact {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ArtifactOutput {
-    /// Its name, which selects the part.
+    /// Its name.
     pub name: String,
+    /// The part that its name selects.
+    pub part: BundlePart,
     /// Whether anybody may read it.
     pub public: bool,
     /// Where the vault keeps it.
@@ -196,23 +198,28 @@ impl Reading {
         self.nodes.values().flat_map(|(node, _)| node.extension.binds.keys()).collect()
     }
 
-    /// The values to generate.
+    /// The values to generate. The blueprint refuses one that cannot be.
     pub fn artifacts(&self, settings: &Settings) -> Vec<Artifact> {
         if !settings.realizes(Concern::ContentPlacement) {
             return Vec::new();
         }
         let artifacts = self.artifacts.iter().filter_map(|(address, artifact)| {
-            let outputs = artifact.spec.outputs.iter().map(|output| ArtifactOutput {
-                name: output.name.clone(),
-                public: output.sensitivity == "public",
-                secret: SecretId::of(address, &output.name),
+            let generator = self.generator(&artifact.spec)?;
+            let outputs = artifact.spec.outputs.iter().map(|output| {
+                Some(ArtifactOutput {
+                    name: output.name.clone(),
+                    part: generator.part(&output.name).ok()?,
+                    public: output.sensitivity == "public",
+                    secret: SecretId::of(address, &output.name),
+                })
             });
+            let outputs = outputs.collect::<Option<_>>()?;
             Some(Artifact {
                 address: address.clone(),
-                generator: self.generator(&artifact.spec)?,
+                generator,
                 regenerate_on_change: artifact.spec.lifecycle == "regenerate_on_change",
                 for_one_run: artifact.spec.is_for_one_run(),
-                outputs: outputs.collect(),
+                outputs,
             })
         });
         artifacts.collect()

@@ -1,7 +1,7 @@
-//! Generates keys, certificates and random values. An output's name selects its part.
+//! Generates keys, certificates and random values.
 
 use plumbline_contracts::{Digest, Secret, Secrets};
-use plumbline_projection::{Artifact, ArtifactOutput, Fault, FaultKind, Generator};
+use plumbline_projection::{Artifact, BundlePart, Fault, FaultKind, Generator};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair, KeyUsagePurpose,
@@ -15,13 +15,7 @@ use crate::random;
 
 const MAX_RANDOM_LENGTH: usize = 1 << 16;
 
-/// One thing that a generator makes. An output is this part if its name has a word from each list.
-struct Part {
-    words: &'static [&'static [&'static str]],
-    private: bool,
-    text: String,
-}
-
+type Parts = Vec<(BundlePart, String)>;
 type Cause = Box<dyn std::error::Error>;
 
 /// What `artifact` is made from. When this changes, what was generated no longer fits.
@@ -41,42 +35,33 @@ pub(crate) fn generate(artifact: &Artifact) -> Result<Secrets, Fault> {
     let fault = |pointer: String, message: String, hint: &str| {
         Fault::new(FaultKind::Unbuildable, &artifact.address, pointer, message, hint)
     };
-    let (parts, names) = match &artifact.generator {
-        Generator::Certificates(hosts) => {
-            (certificates(hosts), "name it with `ca`, `ca-key`, `cert`, `key` or `chain`")
-        }
-        Generator::SshKeys => (ssh_keys(), "name it with `public` or `private`"),
-        Generator::Random(recipe) => (random_value(recipe), ""),
-        _ => (Err("its generator is unknown".into()), ""),
+    let parts = match &artifact.generator {
+        Generator::Certificates(hosts) => certificates(hosts),
+        Generator::SshKeys => ssh_keys(),
+        Generator::Random(recipe) => random_value(recipe),
+        _ => Err("its generator is unknown".into()),
     };
     let parts = parts.map_err(|cause| {
         fault("/spec".to_owned(), format!("it cannot be generated: {cause}"), "check its settings")
     })?;
-    let outputs =
-        artifact.outputs.iter().enumerate().map(|(i, output)| match select(&parts, output) {
-            Some(part) if part.private && output.public => Err(fault(
+    let outputs = artifact.outputs.iter().enumerate().map(|(i, output)| {
+        if output.public && matches!(output.part, BundlePart::AuthorityKey | BundlePart::PrivateKey)
+        {
+            let message = format!("`{}` is a private key", output.name);
+            return Err(fault(
                 format!("/spec/outputs/{i}"),
-                format!("`{}` is a private key", output.name),
+                message,
                 "give it `sensitivity: secret`",
-            )),
-            Some(part) => Ok((output.secret.clone(), Secret::new(&*part.text))),
-            None => Err(fault(
-                format!("/spec/outputs/{i}"),
-                format!("`{}` names no part of the bundle", output.name),
-                names,
-            )),
-        });
+            ));
+        }
+        let made = parts.iter().find(|(part, _)| *part == output.part);
+        let (_, text) = made.expect("an output's part is one of its generator's");
+        Ok((output.secret.clone(), Secret::new(&**text)))
+    });
     outputs.collect()
 }
 
-fn select<'a>(parts: &'a [Part], output: &ArtifactOutput) -> Option<&'a Part> {
-    let has = |choices: &&[&str]| output.name.split(['-', '_']).any(|word| choices.contains(&word));
-    parts.iter().find(|part| part.words.iter().all(has))
-}
-
-fn certificates(hosts: &[String]) -> Result<Vec<Part>, Cause> {
-    const CA: &[&str] = &["ca", "root", "authority"];
-    const KEY: &[&str] = &["key", "private"];
+fn certificates(hosts: &[String]) -> Result<Parts, Cause> {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, "plumbline range authority");
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -93,31 +78,19 @@ fn certificates(hosts: &[String]) -> Result<Vec<Part>, Cause> {
     let key = KeyPair::generate()?;
     let leaf = params.signed_by(&key, &authority)?.pem();
     Ok(vec![
-        Part { words: &[CA, KEY], private: true, text: authority.key().serialize_pem() },
-        Part { words: &[CA], private: false, text: authority.pem() },
-        Part { words: &[KEY], private: true, text: key.serialize_pem() },
-        Part {
-            words: &[&["chain", "fullchain", "bundle"]],
-            private: false,
-            text: format!("{leaf}{}", authority.pem()),
-        },
-        Part { words: &[&["cert", "crt", "certificate", "leaf"]], private: false, text: leaf },
+        (BundlePart::AuthorityKey, authority.key().serialize_pem()),
+        (BundlePart::Authority, authority.pem()),
+        (BundlePart::PrivateKey, key.serialize_pem()),
+        (BundlePart::Chain, format!("{leaf}{}", authority.pem())),
+        (BundlePart::Leaf, leaf),
     ])
 }
 
-fn ssh_keys() -> Result<Vec<Part>, Cause> {
+fn ssh_keys() -> Result<Parts, Cause> {
     let key = PrivateKey::from(Ed25519Keypair::from_seed(&random::bytes()));
     Ok(vec![
-        Part {
-            words: &[&["pub", "public", "authorized"]],
-            private: false,
-            text: key.public_key().to_openssh()? + "\n",
-        },
-        Part {
-            words: &[&["private", "key", "id", "identity"]],
-            private: true,
-            text: key.to_openssh(LineEnding::LF)?.to_string(),
-        },
+        (BundlePart::PublicKey, key.public_key().to_openssh()? + "\n"),
+        (BundlePart::PrivateKey, key.to_openssh(LineEnding::LF)?.to_string()),
     ])
 }
 
@@ -138,7 +111,7 @@ struct Affixes {
     suffix: String,
 }
 
-fn random_value(recipe: &Value) -> Result<Vec<Part>, Cause> {
+fn random_value(recipe: &Value) -> Result<Parts, Cause> {
     let recipe = Recipe::deserialize(recipe)?;
     let alphanumeric = || ('0'..='9').chain('A'..='Z').chain('a'..='z');
     let alphabet: Vec<char> = match recipe.alphabet.as_deref() {
@@ -164,5 +137,5 @@ fn random_value(recipe: &Value) -> Result<Vec<Part>, Cause> {
     )?;
     let Affixes { prefix, suffix } = recipe.format.unwrap_or_default();
     let value: String = (0..length).map(|_| alphabet[random::below(alphabet.len())]).collect();
-    Ok(vec![Part { words: &[], private: false, text: format!("{prefix}{value}{suffix}") }])
+    Ok(vec![(BundlePart::Value, format!("{prefix}{value}{suffix}"))])
 }

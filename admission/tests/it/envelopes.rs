@@ -228,6 +228,8 @@ fn stored_state_is_checked_again() {
 
 #[test]
 fn a_refusal_names_the_concern_that_could_be_left_unbuilt() {
-    let refusal = admit(&node("os: windows"), &empty(&envelope_with(|_, _| {}))).unwrap_err();
-    assert_eq!(refusal.first().fix, Some(Fix::DescribeOnly("operating-system".to_owned())));
+    let refusal = admit(&node("os: windows"), &empty(&envelope())).unwrap_err();
+    // The envelope takes identity domains already, and must go on doing so.
+    let words = "operating-system,identity-domain".to_owned();
+    assert_eq!(refusal.first().fix, Some(Fix::DescribeOnly(words)));
 }

@@ -5,6 +5,7 @@
 mod careless;
 mod changes;
 mod compose;
+mod consent;
 mod containers;
 mod crash;
 mod episodes;

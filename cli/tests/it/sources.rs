@@ -96,8 +96,8 @@ fn a_certificate_is_made_once_and_again_when_its_hosts_change() {
 #[test]
 fn an_output_must_name_a_part_and_no_private_key_is_public() {
     artifact("certificate_bundle", "[{name: thing, path: a, sensitivity: public}]")
-        .run("validate s.yaml")
-        .exits(2)
+        .run("apply s.yaml")
+        .exits(1)
         .tells("names no part");
     artifact("certificate_bundle", "[{name: ca-key, path: a, sensitivity: public}]")
         .run("apply s.yaml")

@@ -202,10 +202,17 @@ impl Builder<'_> {
         if !self.realizes(concern, address, WHAT) {
             return None;
         }
-        if self.reading.generator(spec).is_none() {
+        let Some(generator) = self.reading.generator(spec) else {
             let message = format_args!("the generator {} is not supported", spec.generator);
             let hint = "use `certificate_bundle`, `ssh_key_bundle` or `random_value`";
             return self.unsupported(address, "/spec/generator", message, hint, concern);
+        };
+        for (i, output) in spec.outputs.iter().enumerate() {
+            if let Err(hint) = generator.part(&output.name) {
+                let pointer = format!("/spec/outputs/{i}");
+                let message = format_args!("`{}` names no part of the bundle", output.name);
+                return self.unsupported(address, &pointer, message, hint, concern);
+            }
         }
         if !spec.environment_consumers.is_empty() {
             self.note(NoteKind::OnlyDescribed, address, "its delivery to a `runtime` environment");

@@ -122,21 +122,28 @@ fn the_narrowest_scope_that_takes_a_side_governs_what_is_left_out() {
 }
 
 #[test]
-fn a_runtime_inventory_is_carried_as_written_under_an_exact_row() {
+fn a_runtime_inventory_gets_its_defaults_and_an_exact_row() {
     let scenario = read(
         "name: a\nnodes:\n  pod: {type: compute}\n  side:\n    type: compute\n    runtime:\n      \
-         container: {privileged: true, namespaces: {network: {target_node_ref: nodes.pod}}}\n",
+         container: {privileged: yes, command: serve, namespaces: {network: {target_node_ref: nodes.pod}}}\n",
     );
     let container = &payload(&scenario, "node.side")["spec"]["node"]["runtime"]["container"];
-    assert_eq!(
-        *container,
-        json!({"privileged": true, "namespaces": {"network": {"target_node_ref": "nodes.pod"}}})
-    );
+    assert_eq!(container["privileged"], true);
+    assert_eq!(container["command"], json!(["serve"]));
+    assert_eq!(container["dns"], json!([]));
+    assert_eq!(container["namespaces"]["network"], json!({"target_node_ref": "nodes.pod"}));
     assert_eq!(dependencies(&scenario, "node.side"), ["node.pod"]);
     let rows = scenario.resources().authority.rows();
     let exact = rows.filter(|(_, grant)| grant.mode == Mode::Exact && grant.document.is_none());
     let kinds: Vec<&str> = exact.map(|(_, grant)| &*grant.kind).collect();
-    assert_eq!(kinds, ["runtime-container-namespaces", "runtime-container-privileged"]);
+    assert_eq!(
+        kinds,
+        [
+            "runtime-container-command",
+            "runtime-container-namespaces",
+            "runtime-container-privileged"
+        ]
+    );
 }
 
 #[test]

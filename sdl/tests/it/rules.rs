@@ -23,6 +23,17 @@ fn nodes_and_features() {
         ("nginx: admin", "nginx: amdin", "did you mean `admin`?"),
         ("nginx: admin, ", "", "which this node lacks"),
         ("source: debian", "source: {name: debian, artifact_requirement: 1}", "must be a mapping"),
+        (
+            "source: debian",
+            "runtime: {packages: [{manager: apt, name: a, verison: '1'}]}",
+            "verison",
+        ),
+        ("source: debian", "runtime: {container: {privilegd: false}}", "privilegd"),
+        (
+            "source: debian",
+            "runtime: {filesystem_inventory: [{path: /a, mode: rw}]}",
+            "a file's mode",
+        ),
         ("name: lab", "name: lab\nvariation_points: {size: {}}", "not supported"),
     ]);
 }
