@@ -16,6 +16,8 @@ use crate::shell::{Run, as_root};
 const RUFF: &str = "ruff==0.17.8";
 const MYPY: &str = "mypy==2.5.0";
 const INTEROP: &[&str] = &["raes==8.1.0", RUFF, MYPY];
+/// Only its files are read. It asks for another release of RAES, so it is installed without what it depends on.
+const KITS: &str = "raes-env-packs==6.4.0";
 const INSPECT: &[&str] = &["inspect-ai==0.3.298", "pytest==9.2.0", "flit_core==4.2.0", RUFF, MYPY];
 /// The sandbox provider. Its own lane checks its types, where Inspect's are installed.
 const PROVIDER: &str = "integrations/inspect";
@@ -100,6 +102,8 @@ fn sources_by_top_folder(root: &Path) -> Result<BTreeMap<PathBuf, Vec<PathBuf>>>
 /// Compares the product with RAES, and takes a plan that RAES made to a real guest.
 pub(crate) fn interop(repo: &Repo) -> Result<()> {
     let python = environment(repo, "interop", INTEROP)?;
+    let install = "pip install --quiet --disable-pip-version-check --no-deps";
+    module(&python, &repo.root, install).arg(KITS).run()?;
     let binary = repo.build_all()?;
     let mut lane = as_root(python);
     // `-B`, so that root leaves no compiled files in the user's folders.
