@@ -77,11 +77,10 @@ pub(crate) fn require_borne_out(claimed: &Results, shown: &Results) -> Result<()
     let all: BTreeSet<_> = records(claimed).into_iter().chain(records(shown)).collect();
     let mut violations = Vec::new();
     for (carrier, address) in all {
-        let [claimed, shown] = [claimed, shown].map(|results| {
-            results.0.get(&carrier).and_then(|it| it.get(&address)).unwrap_or(&Value::Null)
-        });
+        let [claimed, shown] =
+            [claimed, shown].map(|results| results.0.get(&carrier).and_then(|it| it.get(&address)));
         if claimed != shown {
-            let (rule, fault) = lie(claimed, shown);
+            let (rule, fault) = lie(claimed.unwrap_or_default(), shown.unwrap_or_default());
             violations.push(violation(rule, address, format_args!("`{carrier}` has {fault}")));
         }
     }

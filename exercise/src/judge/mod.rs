@@ -7,8 +7,9 @@ mod readings;
 mod report;
 mod timeline;
 mod walk;
+mod watches;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +18,7 @@ use jiff::Timestamp;
 use plumbline_contracts::{Address, printable};
 
 pub(crate) use self::cues::{Cues, Period};
-pub(crate) use self::objectives::Verdicts;
+use self::objectives::Verdict;
 pub(crate) use self::readings::{Evaluation, Probe};
 use self::timeline::Timeline;
 pub(crate) use self::walk::{Compensation, Phase, Walk};
@@ -75,8 +76,12 @@ pub struct Judge {
     /// Each assertion as it was when something last depended on it.
     evaluations: BTreeMap<Address, Evaluation>,
     pub(crate) cues: Cues,
-    pub(crate) verdicts: Verdicts,
+    pub(crate) verdicts: BTreeMap<Address, Verdict>,
+    watches: watches::Watches,
     pub(crate) walks: Vec<Walk>,
+    /// The walks that are running or compensating.
+    pub(crate) live_walks: BTreeSet<usize>,
+    last_walks: BTreeMap<Address, usize>,
     timeline: Timeline,
 }
 
@@ -96,8 +101,11 @@ impl Judge {
             probes: exercise.conditions.keys().map(|it| (it.clone(), Probe::default())).collect(),
             evaluations: BTreeMap::new(),
             cues: Cues::default(),
-            verdicts: Verdicts::new(&exercise),
+            verdicts: exercise.objectives.keys().map(|it| (it.clone(), Verdict::open())).collect(),
+            watches: watches::of(&exercise),
             walks: Vec::new(),
+            live_walks: BTreeSet::new(),
+            last_walks: BTreeMap::new(),
             timeline: Timeline::default(),
             header,
             exercise,
@@ -171,7 +179,10 @@ impl Judge {
 
     /// Whether every probe has been read, so that the starting assertions can be told.
     pub(crate) fn has_read_all(&self) -> bool {
+        let mut deciding =
+            self.exercise.starting_assertions.iter().flat_map(|it| self.exercise.conditions_of(it));
         self.probes.values().all(|probe| probe.count > 0)
+            && deciding.all(|it| self.has_counted(it, 0))
     }
 
     /// The starting assertions that are not true.

@@ -19,18 +19,26 @@ impl Judge {
     }
 
     pub(crate) fn last_walk(&self, workflow: &Address) -> Option<&Walk> {
-        self.walks.iter().rfind(|walk| walk.workflow == *workflow)
+        self.last_walks.get(workflow).map(|index| &self.walks[*index])
     }
 
     pub(crate) fn walks_are_over(&self) -> bool {
-        let compensates =
-            |walk| matches!(self.compensation(walk), Compensation::Next(_) | Compensation::Running);
-        !self.walks.iter().any(|walk| walk.is_running() || compensates(walk))
+        self.live_walks.is_empty()
+    }
+
+    fn forget_ended_walks(&mut self) {
+        let mut live = std::mem::take(&mut self.live_walks);
+        live.retain(|index| {
+            let walk = &self.walks[*index];
+            walk.is_running()
+                || matches!(self.compensation(walk), Compensation::Next(_) | Compensation::Running)
+        });
+        self.live_walks = live;
     }
 
     /// Whether a retry is making an attempt at `objective`.
     pub(super) fn is_retried(&self, objective: &Address) -> bool {
-        self.walks.iter().filter(|walk| walk.is_running()).any(|walk| {
+        self.live_walks.iter().map(|index| &self.walks[*index]).filter(|walk| walk.is_running()).any(|walk| {
             let steps = &self.exercise.workflows[&walk.workflow].steps;
             let mut running = walk.steps.iter().filter(|(_, visit)| visit.phase == Phase::Running);
             running.any(|(name, _)| matches!(&steps[name], Step::Retry { objective: own, .. } if own == objective))
@@ -90,10 +98,10 @@ impl Judge {
         let visit = &walk.steps[name];
         let of = |succeeded| if succeeded { Outcome::Succeeded } else { Outcome::Failed };
         match &self.exercise.workflows[&walk.workflow].steps[name] {
-            Step::Objective { objective, .. } => Some(of(self.has_passed(objective))),
+            Step::Objective { objective, .. } => Some(of(self.is_met(objective))),
             Step::Retry { objective, .. } if self.has_passed(objective) => Some(Outcome::Succeeded),
             Step::Retry { objective, attempts, .. } => {
-                let is_missed = self.verdicts.objectives[objective].standing != Standing::Blocked
+                let is_missed = self.verdicts[objective].standing != Standing::Blocked
                     && self.is_final(objective);
                 (visit.attempts == *attempts || is_missed).then_some(Outcome::Exhausted)
             }
@@ -181,6 +189,8 @@ impl Judge {
         };
         walk.reach(workflow, &workflow.start, self.at);
         self.walks.push(walk);
+        self.live_walks.insert(index);
+        self.last_walks.insert(address.clone(), index);
         self.note(MomentKind::Workflow, name_of(address), "started", &detail, Tone::Plain);
         Ok(())
     }
@@ -282,11 +292,7 @@ impl Judge {
                         doubts.extend(self.rely_on(&when.assertions, since));
                         let unmet = when.objectives.iter().filter(|it| !self.has_passed(it));
                         doubts.extend(unmet.map(|it| {
-                            format!(
-                                "`{}` is {}",
-                                name_of(it),
-                                self.verdicts.objectives[it].standing
-                            )
+                            format!("`{}` is {}", name_of(it), self.verdicts[it].standing)
                         }));
                     }
                 }
@@ -294,6 +300,7 @@ impl Judge {
             }
             Move::Ended(status) => {
                 walk.status = *status;
+                self.forget_ended_walks();
                 let tone =
                     if *status == WorkflowStatus::Succeeded { Tone::Good } else { Tone::Bad };
                 (status.to_string(), tone)

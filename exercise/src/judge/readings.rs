@@ -1,6 +1,6 @@
 //! From what probes gave to the truth of assertions.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use plumbline_contracts::Address;
@@ -31,13 +31,18 @@ pub(crate) struct Probe {
 /// A reading that counts.
 #[derive(Debug)]
 pub(crate) struct Sample {
-    pub(crate) started: Millis,
+    pub(crate) value: Value,
     pub(crate) at: Millis,
-    pub(crate) line: u64,
-    /// What the predicate says of it.
-    holds: Result<bool, Reason>,
     pub(crate) passed: Option<bool>,
     pub(crate) detail: String,
+}
+
+/// What a proposition's predicate says of a reading.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Value {
+    pub(crate) started: Millis,
+    pub(crate) line: u64,
+    pub(crate) holds: Result<bool, Reason>,
 }
 
 /// An assertion's truth at one time.
@@ -141,10 +146,10 @@ impl Judge {
             }
             probe.changes.push_back((self.at, passed));
         }
-        let is_news = before.is_none_or(|before| before.holds != holds || before.detail != detail);
-        let (at, line) = (self.at, self.line);
-        probe.sample =
-            Some(Sample { started: *started, at, line, holds, passed, detail: detail.clone() });
+        let is_news =
+            before.is_none_or(|before| before.value.holds != holds || before.detail != detail);
+        let value = Value { started: *started, line: self.line, holds };
+        probe.sample = Some(Sample { value, at: self.at, passed, detail: detail.clone() });
         if is_news {
             // Only an assertion says whether it is good that a probe is true.
             let (what, detail, tone) = match passed {
@@ -154,7 +159,7 @@ impl Judge {
             self.note(MomentKind::Reading, name_of(address), what, detail, tone);
         }
         if let Some(proposition) = &condition.proposition {
-            self.watch(proposition, *started, holds.is_err());
+            self.watch(proposition, address, value);
         }
         Ok(())
     }
@@ -164,41 +169,45 @@ impl Judge {
         self.probes[condition].last.is_some_and(|(started, _)| started >= since)
     }
 
+    /// The same, by a reading that counts.
+    pub(crate) fn has_counted(&self, condition: &Address, since: Millis) -> bool {
+        self.probes[condition].sample.as_ref().is_some_and(|it| it.value.started >= since)
+    }
+
     /// The truth of `assertion`, by the newest readings that began no sooner than `since`.
     pub(crate) fn evaluate(&self, assertion: &Address, since: Millis) -> Evaluation {
+        self.evaluate_with(assertion, since, |probe| {
+            Some(self.probes[probe].sample.as_ref()?.value)
+        })
+    }
+
+    /// The same, by the values that `of` has for its probes.
+    pub(super) fn evaluate_with(
+        &self,
+        assertion: &Address,
+        since: Millis,
+        of: impl Fn(&Address) -> Option<Value>,
+    ) -> Evaluation {
         let assertion = &self.exercise.assertions[assertion];
         let proposition = &self.exercise.propositions[&assertion.proposition];
-        let mut evidence = Vec::new();
+        let mut evidence = BTreeMap::new();
+        let mut holds = |probe: &Address| match of(probe) {
+            None => Err(Reason::MissingEvidence),
+            Some(value) if value.started < since => Err(Reason::StaleEvidence),
+            Some(value) => {
+                evidence.insert(probe.clone(), value.line);
+                value.holds
+            }
+        };
         let mut truth = Truth::Unsupported;
         if proposition.is_observed {
             let subjects = proposition.subjects.iter();
             let truths: Vec<_> =
-                subjects.map(|it| self.subject(it, since, &mut evidence)).collect();
+                subjects.map(|probes| agreed(probes.iter().map(&mut holds))).collect();
             truth = Truth::at_least(proposition.needed, &truths);
         }
-        Evaluation { truth: truth.negated_if(assertion.is_negative), at: self.at, evidence }
-    }
-
-    fn subject(
-        &self,
-        conditions: &[Address],
-        since: Millis,
-        evidence: &mut Vec<(Address, u64)>,
-    ) -> Truth {
-        let value = |condition: &Address| match &self.probes[condition].sample {
-            None => Err(Reason::MissingEvidence),
-            Some(sample) if sample.started < since => Err(Reason::StaleEvidence),
-            Some(sample) => {
-                evidence.push((condition.clone(), sample.line));
-                sample.holds
-            }
-        };
-        match conditions.iter().map(value).collect::<Result<Vec<_>, _>>().as_deref() {
-            Err(reason) => Truth::Unknown(*reason),
-            Ok([]) => Truth::Unknown(Reason::MissingEvidence),
-            Ok([first, rest @ ..]) if rest.iter().all(|it| it == first) => Truth::Decided(*first),
-            Ok(_) => Truth::Unknown(Reason::ConflictingEvidence),
-        }
+        let truth = truth.negated_if(assertion.is_negative);
+        Evaluation { truth, at: self.at, evidence: evidence.into_iter().collect() }
     }
 
     /// Whether each of `assertions` is true, by readings that began no sooner than `since`.
@@ -224,6 +233,16 @@ impl Judge {
             None if self.exercise.assertions[assertion].is_invariant() => self.watched(assertion),
             None => self.evaluate(assertion, 0),
         }
+    }
+}
+
+/// What the probes of one subject say together.
+fn agreed(values: impl Iterator<Item = Result<bool, Reason>>) -> Truth {
+    match values.collect::<Result<Vec<_>, _>>().as_deref() {
+        Err(reason) => Truth::Unknown(*reason),
+        Ok([]) => Truth::Unknown(Reason::MissingEvidence),
+        Ok([first, rest @ ..]) if rest.iter().all(|it| it == first) => Truth::Decided(*first),
+        Ok(_) => Truth::Unknown(Reason::ConflictingEvidence),
     }
 }
 

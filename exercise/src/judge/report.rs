@@ -70,7 +70,7 @@ impl Judge {
             description: objective.description.clone(),
             owner: objective.owner.clone(),
             agent: objective.agent.clone(),
-            standing: self.verdicts.objectives[address].standing,
+            standing: self.verdicts[address].standing,
             detail: self.grounds(address),
             judged_at: judgement.map(|judgement| judgement.at),
             evidence: judgement.map(|judgement| judgement.evidence.clone()).unwrap_or_default(),

@@ -86,25 +86,28 @@ impl Walk {
         self.moves.last().map_or(self.started, |(at, _)| *at)
     }
 
-    pub(super) fn reach(&mut self, workflow: &Workflow, step: &str, at: Millis) {
-        let is_new = self.steps.get(step).is_none_or(|visit| visit.phase == Phase::Dropped);
-        match workflow.steps[step] {
-            Step::End => self.is_at_an_end = true,
-            // Only its parallel leads on from there.
-            Step::Join { .. } => {}
-            _ if is_new => {
-                let phase = Phase::Reached;
-                let visit = Visit {
-                    phase,
-                    since: at,
-                    attempts: 0,
-                    outcome: None,
-                    callee: None,
-                    is_broken: false,
-                };
-                self.steps.insert(step.to_owned(), visit);
+    pub(super) fn reach<'a>(&mut self, workflow: &'a Workflow, mut step: &'a str, at: Millis) {
+        while let Step::Join { next } = &workflow.steps[step] {
+            let mut running = self.steps.iter().filter(|(_, visit)| visit.phase == Phase::Running);
+            let waits_here = |name: &String| matches!(&workflow.steps[name], Step::Parallel { exits, .. } if exits.success == step);
+            // While its parallel runs, only that leads on from a join.
+            if running.any(|(name, _)| waits_here(name)) {
+                return;
             }
-            _ => {}
+            step = next;
+        }
+        if matches!(workflow.steps[step], Step::End) {
+            self.is_at_an_end = true;
+        } else if self.steps.get(step).is_none_or(|visit| visit.phase == Phase::Dropped) {
+            let visit = Visit {
+                phase: Phase::Reached,
+                since: at,
+                attempts: 0,
+                outcome: None,
+                callee: None,
+                is_broken: false,
+            };
+            self.steps.insert(step.to_owned(), visit);
         }
     }
 
@@ -130,15 +133,10 @@ impl Walk {
             left.for_each(|(_, visit)| visit.phase = Phase::Dropped);
         }
         let Some(exits) = step.exits() else { return };
-        match (outcome, &exits.failure, &workflow.steps[&exits.success]) {
-            (Outcome::Succeeded, _, Step::Join { next })
-                if matches!(step, Step::Parallel { .. }) =>
-            {
-                self.reach(workflow, next, at);
-            }
-            (Outcome::Succeeded, ..) => self.reach(workflow, &exits.success, at),
-            (_, Some(handler), _) => self.reach(workflow, handler, at),
-            (_, None, _) => self.fail_around(workflow, name),
+        match (outcome, &exits.failure) {
+            (Outcome::Succeeded, _) => self.reach(workflow, &exits.success, at),
+            (_, Some(handler)) => self.reach(workflow, handler, at),
+            (_, None) => self.fail_around(workflow, name),
         }
     }
 

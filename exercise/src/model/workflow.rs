@@ -267,7 +267,15 @@ fn started_by_others(workflows: &BTreeMap<Address, Workflow>) -> Result<Vec<Addr
         }
         walks.insert(address, count);
     }
-    Ok(starts.into_values().flatten().cloned().collect())
+    let started: BTreeSet<_> = starts.into_values().flatten().collect();
+    let roots = walks.iter().filter(|(address, _)| !started.contains(*address));
+    if roots.map(|(_, count)| count).sum::<usize>() > MOST_WALKS {
+        return Err(Invalid::new(
+            "the run",
+            format_args!("can walk more than {MOST_WALKS} workflows"),
+        ));
+    }
+    Ok(started.into_iter().cloned().collect())
 }
 
 fn read(address: &Address, payload: Payload) -> Result<Workflow, Invalid> {

@@ -107,11 +107,11 @@ pub(super) fn add(results: &mut Results, judge: &Judge) {
     for (address, probe) in &judge.probes {
         let changes = probe.changes.iter().map(|(at, passed)| (*at, Status::of_reading(*passed)));
         let at = probe.sample.as_ref().map_or(0, |sample| sample.at);
-        let lines = probe.sample.iter().map(|sample| sample.line).collect();
+        let lines = probe.sample.iter().map(|sample| sample.value.line).collect();
         // What a guest printed stays in the log: more people may read a snapshot.
         add(address, ResourceType::ConditionBinding, changes.collect(), at, "", lines);
     }
-    for (address, verdict) in &judge.verdicts.objectives {
+    for (address, verdict) in &judge.verdicts {
         let changes = verdict.history.iter().map(|(at, standing)| (*at, Status::of(*standing)));
         let at = verdict.judgement.as_ref().map_or(0, |judgement| judgement.at);
         let lines = verdict.judgement.iter().flat_map(|it| it.evidence.clone()).collect();

@@ -158,10 +158,14 @@ impl Planner<'_> {
     }
 
     /// Whether each probe of `assertions` has been read since `since`. Those that have not are read now.
-    fn freshen(&mut self, assertions: &[Address], since: Millis) -> bool {
+    fn freshen<'a>(
+        &mut self,
+        assertions: impl IntoIterator<Item = &'a Address>,
+        since: Millis,
+    ) -> bool {
         let exercise = self.exercise;
         let mut are_fresh = true;
-        for condition in assertions.iter().flat_map(|it| exercise.conditions_of(it)) {
+        for condition in assertions.into_iter().flat_map(|it| exercise.conditions_of(it)) {
             if !self.judge.is_fresh(condition, since) {
                 are_fresh = false;
                 // It could not begin before its last reading had ended.
@@ -170,6 +174,13 @@ impl Planner<'_> {
             }
         }
         are_fresh
+    }
+
+    /// The same, but a failure in a probe's start period waits for its next readings.
+    fn await_values(&mut self, assertions: &[Address], since: Millis) -> bool {
+        let exercise = self.exercise;
+        let mut probes = assertions.iter().flat_map(|it| exercise.conditions_of(it));
+        self.freshen(assertions, since) && probes.all(|probe| self.judge.has_counted(probe, since))
     }
 
     /// Whether it is `time` yet. If not, there is a turn then.

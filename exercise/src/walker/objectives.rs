@@ -28,18 +28,29 @@ impl Planner<'_> {
 
     /// Whether a timed objective has had its last judgement.
     fn close(&mut self, objective: &Address) -> Planned<bool> {
-        match self.judge.period(objective) {
-            _ if self.judge.is_final(objective) => Ok(true),
-            _ if self.judge.is_cancelling => Ok(false),
-            Period::Timed { closes, .. } if self.has_come(closes) => {
-                self.judge_since(objective, closes)
+        let exercise = self.exercise;
+        let assertions = &exercise.objectives[objective].assertions;
+        let asked = match self.judge.period(objective) {
+            _ if self.judge.is_final(objective) => return Ok(true),
+            _ if self.judge.is_cancelling => return Ok(false),
+            Period::Timed { closes, .. }
+                if self.has_come(closes) && self.freshen(assertions, closes) =>
+            {
+                closes
             }
-            Period::Never => {
-                self.record(Event::Judged { objective: objective.clone(), asked: self.now })?;
-                Ok(true)
+            Period::Timed { opens, .. } if self.has_come(opens) => {
+                // An invariant is watched from its window's first moment, however slow its probes' turn.
+                self.freshen(
+                    assertions.iter().filter(|it| exercise.assertions[*it].is_invariant()),
+                    opens,
+                );
+                return Ok(false);
             }
-            _ => Ok(false),
-        }
+            Period::Never => self.now,
+            _ => return Ok(false),
+        };
+        self.record(Event::Judged { objective: objective.clone(), asked })?;
+        Ok(true)
     }
 
     /// Whether `objective` has been judged by readings that began no sooner than `since`.
@@ -47,11 +58,11 @@ impl Planner<'_> {
         if self.judge.judgement(objective).is_some_and(|it| it.is_final || it.asked >= since) {
             return Ok(true);
         }
-        let are_fresh = self.freshen(&self.exercise.objectives[objective].assertions, since);
-        if are_fresh {
+        let are_in = self.await_values(&self.exercise.objectives[objective].assertions, since);
+        if are_in {
             self.record(Event::Judged { objective: objective.clone(), asked: since })?;
         }
-        Ok(are_fresh)
+        Ok(are_in)
     }
 
     pub(super) fn ask_all<'a>(
@@ -74,7 +85,7 @@ impl Planner<'_> {
             return Ok(*answer);
         }
         let answer = match self.judge.period(objective) {
-            _ if self.judge.has_passed(objective) => true,
+            _ if self.judge.is_met(objective) => true,
             Period::Always => self.judge_after_dependencies(objective, since, waits)?,
             _ if self.close(objective)? => {
                 let closed = self.judge.judgement(objective).map_or(since, |it| it.asked);
@@ -102,7 +113,7 @@ impl Planner<'_> {
         let dependencies = &self.exercise.objectives[objective].depends_on;
         if !self.ask_all(dependencies, since, waits)? {
             return Ok(false);
-        } else if !dependencies.iter().all(|it| self.judge.has_passed(it)) {
+        } else if !self.judge.is_unblocked(objective) {
             return Ok(true);
         }
         let passed = dependencies.iter().filter_map(|it| self.judge.judgement(it)).map(|it| it.at);
@@ -112,14 +123,10 @@ impl Planner<'_> {
     /// Whether a retry's attempt, begun at `since`, has its verdict. It does not wait for a window to close.
     pub(super) fn attempt(&mut self, objective: &Address, since: Millis) -> Planned<bool> {
         match self.judge.period(objective) {
-            Period::Timed { opens, closes }
-                if self.now < closes && !self.judge.has_passed(objective) =>
-            {
-                if self.has_come(opens) {
-                    self.judge_after_dependencies(objective, since.max(opens), true)
-                } else {
-                    Ok(self.judge.is_cancelling)
-                }
+            _ if self.judge.has_passed(objective) => Ok(true),
+            Period::Timed { opens, .. } if !self.has_come(opens) => Ok(self.judge.is_cancelling),
+            Period::Timed { opens, closes } if self.now < closes => {
+                self.judge_after_dependencies(objective, since.max(opens), true)
             }
             _ => self.ask(objective, since, true),
         }

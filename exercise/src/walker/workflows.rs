@@ -17,7 +17,7 @@ impl Planner<'_> {
                 self.record(Event::WorkflowStarted { workflow, cause: Cause::Clock })?;
             }
         }
-        for index in 0..self.judge.walks.len() {
+        for index in self.judge.live_walks.clone() {
             if let Some(event) = self.next_event(index)? {
                 self.record(event)?;
             }
@@ -62,7 +62,7 @@ impl Planner<'_> {
             (Step::Choice { cases, otherwise, .. }, _) => {
                 let mut is_known = true;
                 for (when, _) in cases {
-                    is_known &= self.freshen(&when.assertions, since);
+                    is_known &= self.await_values(&when.assertions, since);
                     is_known &= self.ask_all(&when.objectives, since, false)?;
                 }
                 if !is_known {

@@ -4,7 +4,7 @@ use plumbline_exercise::Standing::{Blocked, Missed, Passed, Undecided};
 use plumbline_exercise::log::{Answer, Ending, Event};
 use plumbline_exercise::{Millis, MomentKind, TruthValue};
 
-use crate::stage::{Played, Stage, exit, flag};
+use crate::stage::{Played, Stage, exit, flag, header, scenario};
 
 /// `noon` lasts from 10 to 20 s, and `day` from 0 to 30 s. `alarm` fires from 12 s on, if `c` is true.
 pub(crate) const DAY: &str = "events: {alarm: {assertions: [c-before]}, dawn: {}}
@@ -120,5 +120,70 @@ fn a_run_that_is_cut_short_is_never_ok() {
         let played = stage.play();
         assert_eq!((played.standing("done"), played.standing("open")), (Passed, Undecided));
         assert!(!played.0.summary.ok && stage.now == 25_000);
+    }
+}
+
+/// The invariant `o`, over `noon`, about two probes: `a` every 2 s, and `b` once a minute.
+fn two_probes(subjects: &str, guests: impl Fn(&str, Millis) -> Answer) -> Played {
+    let rest = format!(
+        "{DAY}objectives: {{o: {{owner: blue, success: {{assertions: [a-always]}}, window: {{scripts: [noon]}}}}}}"
+    );
+    let text = scenario(&rest)
+        .replace(
+            "b: {proposition: b, command: probe, interval: 2}",
+            "b: {proposition: a, command: probe, interval: 60}",
+        )
+        .replace("[a, b, c]", "[a, c]")
+        .replace("db: {type: compute,", "db: {type: compute, conditions: [b],")
+        .replacen("subjects: [nodes.web]", subjects, 1);
+    let mut stage = Stage::new(header(&text, 1.0), guests);
+    stage.slow = Some(("db.b", 5000));
+    stage.play()
+}
+
+#[test]
+fn an_invariant_counts_readings_that_come_before_its_slowest_probe_has_answered() {
+    let any = "subjects: [nodes.web, nodes.db], quantifier: any";
+    assert_eq!(two_probes(any, |_, now| flag(now > 17_000)).standing("o"), Missed);
+    let one_is_broken = |probe: &str, _| exit(if probe == "web.a" { 127 } else { 0 }, "");
+    assert_eq!(two_probes(any, one_is_broken).standing("o"), Passed);
+}
+
+#[test]
+fn nothing_counts_that_happens_while_a_closed_window_waits_for_a_slow_probe() {
+    // The clock starts at 5 s, so the window closes at 25 s and is judged at 30 s.
+    let all = "subjects: [nodes.web, nodes.db]";
+    assert_eq!(two_probes(all, |_, now| flag(now < 26_000)).standing("o"), Passed);
+    assert_eq!(two_probes(all, |_, now| flag(now < 25_000)).standing("o"), Missed);
+}
+
+#[test]
+fn a_probe_that_serves_two_subjects_is_cited_once() {
+    let text = scenario("").replacen(
+        "subjects: [nodes.web]",
+        "subjects: [nodes.web, nodes.web.services.http]",
+        1,
+    );
+    let text =
+        text.replacen("type: compute,", "type: compute, services: [{name: http, port: 80}],", 1);
+    let played = Stage::new(header(&text, 1.0), |_, _| flag(true)).play();
+    let truth = &played.1["proposition_truth_results"]["evaluation.assertion.a-after"];
+    assert_eq!(
+        (&truth["assertion_outcome"], &truth["evidence_refs"]),
+        (&"true".into(), &["run-1/log/2"].into())
+    );
+}
+
+#[test]
+fn a_run_waits_for_a_probe_in_its_start_period() {
+    for rest in ["", "agents: {bot: {affiliations: [blue], starting_assertions: [a-before]}}"] {
+        let text = scenario(&format!(
+            "objectives: {{o: {{owner: blue, success: {{assertions: [a-always]}}}}}}\n{rest}"
+        ));
+        let text = text.replacen("interval: 2", "interval: 2, start_period: 30", 1);
+        assert!(
+            Stage::new(header(&text, 1.0), |_, now| flag(now > 5000)).play().0.summary.ok,
+            "{rest}"
+        );
     }
 }

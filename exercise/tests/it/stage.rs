@@ -101,6 +101,8 @@ pub(crate) struct Stage<'a> {
     /// Each inject that a guest was given, as `NAME on INSTANCE`.
     pub(crate) delivered: Vec<(Millis, String)>,
     pub(crate) now: Millis,
+    /// A probe that takes longer, and how long.
+    pub(crate) slow: Option<(&'static str, Millis)>,
     walker: Walker,
     guests: Guests<'a>,
     under_way: BTreeMap<Millis, Vec<Event>>,
@@ -115,6 +117,7 @@ impl<'a> Stage<'a> {
             log: Vec::new(),
             delivered: Vec::new(),
             now: 0,
+            slow: None,
             guests: Box::new(guests),
             under_way: BTreeMap::new(),
         }
@@ -159,7 +162,11 @@ impl<'a> Stage<'a> {
         let (takes, event) = match work {
             Work::Read { condition, due } => {
                 let answer = (self.guests)(name_of(&condition), self.now);
-                (PROBE, Event::Reading(Reading { condition, due, started: self.now, answer }))
+                let slow = self.slow.filter(|(name, _)| *name == name_of(&condition));
+                (
+                    slow.map_or(PROBE, |(_, takes)| takes),
+                    Event::Reading(Reading { condition, due, started: self.now, answer }),
+                )
             }
             Work::Inject(delivery) => {
                 let name = format!("{} on {}", name_of(&delivery.inject), delivery.instance);

@@ -201,3 +201,22 @@ fn cancelling_compensates_and_an_ending_that_is_not_listed_does_not() {
         (vec!["20 w: failed".to_owned()], &json!("not_required"))
     );
 }
+
+#[test]
+fn a_step_waits_for_the_verdict_that_an_early_pass_is_not() {
+    let workflow = retry("hold").replace(
+        "on_success: done}",
+        "on_success: wait}\n      wait: {type: objective, objective: hold, on_success: done}",
+    );
+    let played = play(&workflow, |_, now| flag(now < 15_000));
+    assert_eq!(played.moments(MomentKind::Workflow)[2..], ["20 w: `wait` failed", "20 w: failed"]);
+    assert_eq!(played.moments(MomentKind::Objective)[..2], ["10 hold: passed", "16 hold: open"]);
+}
+
+#[test]
+fn a_handler_that_is_also_a_branch_goes_on_past_the_join() {
+    let workflow = PARALLEL.replace("on_failure: mend", "on_failure: shared");
+    let workflow: Vec<_> = workflow.lines().filter(|line| !line.contains("mend:")).collect();
+    let lines = walked(&workflow.join("\n"), |probe, _| flag(probe != "web.b"));
+    assert_eq!(lines[5..], ["0 w: `both` failed", "0 w: `shared` succeeded", "0 w: succeeded"]);
+}
