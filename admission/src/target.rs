@@ -52,6 +52,11 @@ impl Target {
             );
             return Err(violation(Rule::E3, backend, "broader", message).into());
         }
+        if manifest.has_exercises() && !RuntimeDomain::ALL.iter().all(|it| domains.contains(it)) {
+            let message =
+                "the manifest offers exercises, and the backend does not take their plans";
+            return Err(violation(Rule::E3, backend, "broader", message).into());
+        }
         Ok(Self { envelope, domains: domains.to_vec() })
     }
 

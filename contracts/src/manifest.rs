@@ -1,5 +1,6 @@
 //! `backend-manifest-v2`. A manifest's capabilities are derived from an envelope, never written beside it.
 
+mod exercises;
 mod inventories;
 
 use std::collections::BTreeMap;
@@ -113,7 +114,7 @@ struct ObservationCapability {
     observation_strength: Strength,
 }
 
-/// Components other than the provisioner are carried as written. Ours claim none.
+/// Components other than the provisioner are carried as written.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Capabilities {
@@ -286,9 +287,10 @@ impl Manifest {
         }
     }
 
-    /// Whether it names `envelope` and claims exactly what follows from it.
+    /// Whether it names `envelope` and claims exactly what follows from it, with or without exercises.
     pub fn is_derived_from(&self, envelope: &Envelope) -> bool {
-        *self == Self::derive(envelope, &self.identity.version)
+        let derived = Self::derive(envelope, &self.identity.version);
+        *self == if self.has_exercises() { derived.with_exercises() } else { derived }
     }
 
     /// The form that `raes processor plan --manifest` takes, which may not name an envelope.

@@ -9,6 +9,7 @@
 //! The [`Walker`] decides what is done next. The [`Judge`] sees only the log, which holds no verdict: it works
 //! each one out from the readings, and refuses a record that they do not bear out.
 
+mod briefing;
 mod judge;
 pub mod log;
 pub mod model;
@@ -17,6 +18,7 @@ mod result;
 mod truth;
 mod walker;
 
+pub use briefing::{Briefed, Briefing, Goal, Team, briefings};
 pub use judge::{Flaw, Judge, Unsound};
 pub use model::{Definition, Exercise, Invalid, name_of, plan_digest};
 pub use raes::Results;

@@ -8,6 +8,7 @@ mod notation;
 mod page;
 mod picture;
 mod report;
+mod run;
 mod sources;
 mod topology;
 

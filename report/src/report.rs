@@ -9,12 +9,14 @@ use plumbline_contracts::{
     Address, ContractError, Digest, InstanceName, RangeName, Resource, RuntimeDomain, Strength,
     printable,
 };
+use plumbline_exercise::{Briefing, RunResult, briefings};
 use plumbline_projection::{Blueprint, Expectation, Note, Probe};
 use plumbline_runtime::{Binding, Error, Journalled, Parent, Range, Runtime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::Topology;
+use crate::run::{LastRun, RunFindings};
 use crate::sources::{self, Withheld};
 use crate::topology::{Verdicts, worse};
 
@@ -29,6 +31,11 @@ pub struct Report {
     pub(crate) connections: Vec<Connection>,
     /// The newest first.
     pub(crate) operations: Vec<Operation>,
+    /// The whole of the run that `findings` has in short.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) last_run: Option<RunResult>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) briefings: Vec<Briefing>,
 }
 
 /// What is signed.
@@ -57,6 +64,9 @@ pub(crate) struct Findings {
     /// The source files whose content is in no digest that another could make again.
     #[serde(default, skip_serializing_if = "Withheld::is_empty")]
     pub(crate) withheld_sources: Withheld,
+    /// The last run of the range's present plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) run: Option<RunFindings>,
 }
 
 impl Findings {
@@ -79,8 +89,14 @@ impl Findings {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Digests {
-    /// The [`scenario_digest`] of what is accepted.
+    /// The [`scenario_digest`] of the provisioning resources that are accepted.
     pub scenario: Digest,
+    /// The same of the evaluation and orchestration resources, if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exercise: Option<Digest>,
+    /// The log of the run that is reported, if one is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_log: Option<Digest>,
     /// The request commitment of the last provisioning plan that was committed, unless none was.
     pub plan: Option<Digest>,
     /// The envelope that the range was admitted under.
@@ -174,7 +190,18 @@ impl Report {
             .filter_map(|check| Connection::of(blueprint, probes.get(&check.subject)?, check));
         let journal = store.journal(name, HISTORY).await?;
         let withheld_sources = sources::withheld(&accepted.stored().inputs, blueprint);
+        let mut digests = Digests::of(runtime, name, &accepted, &withheld_sources).await?;
+        let mut last = None;
+        if digests.exercise.is_some() {
+            last = LastRun::of(runtime, &record, &accepted).await?;
+        }
+        digests.run_log = last.as_ref().map(|run| run.log.clone());
+        let (run, last_run) = last.map(|it| (it.findings, it.result)).unzip();
+        // An exercise that is not whole has no briefings, and is reported as not run.
+        let briefings = range.exercise().ok().and_then(|it| briefings(&it).ok());
         Ok(Self {
+            last_run,
+            briefings: briefings.unwrap_or_default(),
             topology: Topology {
                 simulation,
                 ..Topology::of(name.as_str(), blueprint, Some(&verdicts))
@@ -192,7 +219,8 @@ impl Report {
                 restored_as_is: record.setup.restored_as_is,
                 envelope: envelope.id().to_owned(),
                 verifier: concat!("plumbline ", env!("CARGO_PKG_VERSION")).to_owned(),
-                digests: Digests::of(runtime, name, &accepted, &withheld_sources).await?,
+                digests,
+                run,
                 checks,
                 notes: blueprint.notes.clone(),
                 not_executed: record.setup.not_executed,
@@ -259,8 +287,13 @@ impl Digests {
         let files = &stored.inputs.sources;
         let inputs =
             sources::concealed(&stored.inputs, withheld, |it| state_key.conceal(range, it));
+        let of_domain = |domain| stored.snapshot.resources(domain);
+        let exercise = [RuntimeDomain::Evaluation, RuntimeDomain::Orchestration];
+        let exercise: Vec<_> = exercise.into_iter().flat_map(of_domain).collect();
         Ok(Self {
-            scenario: scenario_digest(stored.snapshot.resources(RuntimeDomain::Provisioning))?,
+            exercise: if exercise.is_empty() { None } else { Some(scenario_digest(exercise)?) },
+            run_log: None,
+            scenario: scenario_digest(of_domain(RuntimeDomain::Provisioning))?,
             // The journal outlives a range, so an empty one has no plan whatever the journal says.
             plan: if stored.snapshot.entries.is_empty() { None } else { plan },
             envelope: accepted.envelope().identity().digest,
@@ -275,6 +308,8 @@ impl Digests {
     pub(crate) fn named(&self) -> Vec<(String, &Digest)> {
         let single = [
             ("scenario", Some(&self.scenario)),
+            ("exercise", self.exercise.as_ref()),
+            ("run-log", self.run_log.as_ref()),
             ("plan", self.plan.as_ref()),
             ("envelope", Some(&self.envelope)),
             ("inputs", Some(&self.inputs)),

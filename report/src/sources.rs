@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plumbline_contracts::{Address, ContractError, Digest, Inputs, SourceEntry, SourceTree};
+use plumbline_contracts::{
+    Address, ContractError, Digest, Inputs, RuntimeDomain, SourceEntry, SourceTree,
+};
 use plumbline_projection::{BindEntry, Blueprint, Body, File, Placement};
 use serde_json::json;
 
@@ -30,8 +32,11 @@ pub(crate) fn withheld(inputs: &Inputs, blueprint: &Blueprint) -> Withheld {
     }
     let mut withheld = Withheld::new();
     for (address, tree) in &inputs.sources {
+        let is_placed = address.as_str().starts_with(RuntimeDomain::Provisioning.address_prefix());
         for (path, entry) in tree {
-            if matches!(entry, SourceEntry::File { digest, .. } if !public.contains(digest)) {
+            let SourceEntry::File { digest, private, .. } = entry else { continue };
+            let is_secret = if is_placed { !public.contains(digest) } else { *private };
+            if is_secret {
                 withheld.entry(address.clone()).or_default().insert(path.clone());
             }
         }

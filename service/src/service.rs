@@ -9,7 +9,7 @@ use std::time::Duration;
 use plumbline_contracts::{
     Envelope, InstanceName, Manifest, OperationId, Plan, RangeName, Snapshot,
 };
-use plumbline_exercise::RunSummary;
+use plumbline_exercise::{Briefing, RunSummary};
 use plumbline_report::Report;
 use plumbline_runtime::pool::{Lease, PoolOptions};
 use plumbline_runtime::{
@@ -46,6 +46,9 @@ pub trait Reads: Send + Sync {
 
     /// A range's checkpoints, by name.
     async fn checkpoints(&self, range: &RangeName) -> Result<Vec<Checkpoint>>;
+
+    /// What each team and agent of a range's exercise is told.
+    async fn briefings(&self, range: &RangeName) -> Result<Vec<Briefing>>;
 
     /// The variables of a range's last apply. There are none if it does not exist.
     async fn variables(&self, range: &RangeName) -> Result<Variables>;

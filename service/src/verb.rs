@@ -36,6 +36,7 @@ pub enum Verb {
     GetProgress,
     ListOperations,
     ListCheckpoints,
+    GetBriefings,
     Plan,
     Authorize,
     SubmitProvisioning,
@@ -144,7 +145,9 @@ impl Verb {
             GetUi | GetOpenapi => read(PUBLIC, Server),
             GetMetrics | GetAuditLog => read(AUDITORS, EveryRange),
             ListRanges => read(READERS_AND_PLANNERS, Server),
-            GetStatus | ListRuns | GetRun | GetRunLog => leasable(read(READERS, Range)),
+            GetStatus | GetBriefings | ListRuns | GetRun | GetRunLog => {
+                leasable(read(READERS, Range))
+            }
             GetSnapshot | GetManifest | GetEnvelope => read(READERS_AND_PLANNERS, Range),
             GetSummary | GetOperation | ListCheckpoints => read(READERS, Range),
             GetAudit | GetProgress | ListOperations => read(AUDITORS, Range),

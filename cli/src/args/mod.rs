@@ -185,6 +185,13 @@ pub(crate) enum Command {
     },
     /// Run a range's exercise, or resume or follow its run; exits 0 only if every objective passed
     Run(Run),
+    /// Print what the teams and agents of a range's exercise are told
+    Briefing {
+        /// The range
+        range: RangeName,
+        /// A team or an agent [default: all]
+        name: Option<String>,
+    },
     /// List a range's runs, or print one
     Runs(Runs),
     /// Keep verified copies of a scenario warm, and lease them

@@ -56,8 +56,11 @@ pub(crate) struct Attest {
     /// With --check, require that the range was built from this scenario
     #[arg(long, value_name = "FILE", conflicts_with_all = ["range", "public_key"])]
     pub(crate) scenario: Option<PathBuf>,
+    /// With --check, require that this is the log of the run that was signed, and judge it again
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["range", "public_key"])]
+    pub(crate) log: Option<PathBuf>,
     /// With --check, pass although the range was a simulation, had been entered, or had something that was only
-    /// described or not executed; may be repeated
+    /// described, not executed or not run; may be repeated
     #[arg(long, value_name = "WHAT", value_delimiter = ',', conflicts_with_all = ["range", "public_key"])]
     #[arg(value_parser = PossibleValuesParser::new(["simulation", "entered", "unverified"]).try_map(|it| it.parse::<Caveat>()))]
     pub(crate) allow: Vec<Caveat>,

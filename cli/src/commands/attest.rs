@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use plumbline_admission::Verdict;
-use plumbline_contracts::Resource;
+use plumbline_contracts::{Plan, Resource, RuntimeDomain};
 use plumbline_report::attest::{Caveat, Error, PrivateKey, PublicKey, Statement};
 use plumbline_report::scenario_digest;
 use plumbline_runtime::{Monitor, SourceRoots, pinned_sources};
@@ -23,12 +23,12 @@ use crate::{app, images, terminal};
 const KEY_FILE: &str = "attest.key";
 
 pub(super) async fn run(settings: &Settings, options: Attest) -> Result<u8> {
-    let Attest { range, check: file, key, scenario, variables, allow, out, .. } = options;
+    let Attest { range, check: file, key, scenario, log, variables, allow, out, .. } = options;
     if let (Some(file), Some(key)) = (&file, &key) {
         let reading = Reading { variables, ..Reading::default() };
         let scenario = scenario.map(|file| Source { file: Some(file), reading });
         let key = read_key(key, PublicKey::from_pem)?;
-        return check(settings, file, &key, scenario.as_ref(), &allow).await;
+        return check(settings, file, &key, scenario.as_ref(), log.as_deref(), &allow).await;
     }
     let named = key.map(|file| read_key(&file, PrivateKey::from_pem)).transpose()?;
     let key = || named.map_or_else(|| own_key(&settings.state), Ok);
@@ -69,11 +69,17 @@ async fn check(
     file: &Path,
     key: &PublicKey,
     scenario: Option<&Source>,
+    log: Option<&Path>,
     allowed: &[Caveat],
 ) -> Result<u8> {
     let statement = Statement::check(&input::read_bytes(file)?, key).map_err(|error| {
         Failure::failed(format!("{} is refused: {error}", file.display())).fixed_by(error.fix())
     })?;
+    if let Some(log) = log {
+        statement
+            .check_log(&input::read_bytes(log)?)
+            .map_err(|error| Failure::failed(format!("{} is refused: {error}", log.display())))?;
+    }
     let mut sections = BTreeSet::from_iter(statement.not_executed().to_vec());
     let mut refused = statement.caveats();
     if let Some(source) = scenario {
@@ -101,6 +107,11 @@ async fn check(
             };
             lines.push(format!("It was built from {}. {secrets}", file.display()));
         }
+        lines.extend(statement.exercise());
+        if let Some(log) = log {
+            let log = log.display();
+            lines.push(format!("{log} is that log, and judging it again gives the same verdicts."));
+        }
         lines.extend(not_executed(&Vec::from_iter(sections)));
         lines.extend(statement.origins());
         if statement.is_entered() {
@@ -112,6 +123,9 @@ async fn check(
         let why = match caveat {
             Caveat::Simulation => "no machine ran",
             Caveat::Entered => "the range had been entered",
+            Caveat::Unverified if statement.lacks_a_run() => {
+                "no run has judged the whole exercise on the range as it was planned"
+            }
             Caveat::Unverified => "not all was verified",
         };
         terminal::tell(&format!("error: {why}; `--allow {caveat}` accepts that"));
@@ -144,7 +158,8 @@ async fn built_from(
         Input::Description(description) => *description,
         Input::Plans(plans) => {
             let roots = SourceRoots::under(Some(&folder));
-            return compare(statement, &file, plans.first.resources(), &roots).map(|()| Vec::new());
+            let all = [&plans.first].into_iter().chain(&plans.others).flat_map(Plan::resources);
+            return compare(statement, &file, all, &roots);
         }
     };
     let set = match project {
@@ -158,16 +173,18 @@ async fn built_from(
         }
     };
     let roots = SourceRoots::of(&set, Some(&folder));
-    compare(statement, &file, &set.resources, &roots).map(|()| set.not_executed)
+    Ok([compare(statement, &file, set.all(), &roots)?, set.not_executed].concat())
 }
 
+/// Returns what `resources` have that the range went without.
 fn compare<'a>(
     statement: &Statement,
     file: &Path,
     resources: impl IntoIterator<Item = &'a Resource>,
     roots: &SourceRoots,
-) -> Result<()> {
-    let resources = Vec::from_iter(resources);
+) -> Result<Vec<String>> {
+    let provisions = |it: &&Resource| it.resource_type.domain() == RuntimeDomain::Provisioning;
+    let (mut resources, exercise): (Vec<_>, Vec<_>) = resources.into_iter().partition(provisions);
     let file = file.display();
     let differs = |how: String| {
         Failure::failed(format!("the signature holds, but the range was built {how}"))
@@ -179,11 +196,20 @@ fn compare<'a>(
             "from another scenario or with other `--var` values: {file} is {digest}, and {signed} was signed"
         )));
     }
+    let mut missing = Vec::new();
+    if let Some(signed) = &statement.digests().exercise {
+        if scenario_digest(exercise.iter().copied()).map_err(|it| Failure::of(&it))? != *signed {
+            return Err(differs(format!("with another exercise than {file} has")));
+        }
+        resources.extend(exercise);
+    } else if !exercise.is_empty() {
+        missing.push("the exercise".to_owned());
+    }
     let sources = pinned_sources(resources, roots).map_err(|it| Failure::of(&it))?;
     if !statement.has_sources(&sources).map_err(|it| Failure::of(&it))? {
         return Err(differs(format!(
             "from other files than those in the sources/ beside {file}, or that it binds"
         )));
     }
-    Ok(())
+    Ok(missing)
 }

@@ -99,6 +99,7 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
             checkpoints::fork(settings, &range, &ForkRequest::new(names, checkpoint)).await
         }
         Command::Run(options) => runs::run(settings, options).await,
+        Command::Briefing { range, name } => inspect::briefing(settings, &range, name).await,
         Command::Runs(options) => runs::runs(settings, options).await,
         Command::Pool(command) => pool::run(settings, command).await,
         Command::Graph(options) => pictures::graph(settings, options).await,

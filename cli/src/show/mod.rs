@@ -1,5 +1,6 @@
 //! Results in plain words: node, network, file, rule.
 
+pub(crate) mod briefing;
 pub(crate) mod csv;
 mod diff;
 mod failure;

@@ -12,9 +12,7 @@ use crate::images::Missing;
 
 /// Each operation with its changed fields, then the summary.
 pub(crate) fn whole(plan: &PlanView) -> String {
-    // A new exercise is only counted, and so is what is merely refreshed.
-    let has_changed = |it: &&Step| it.before != it.after || it.changed_input.is_some();
-    let exercise = plan.exercise.iter().filter(has_changed);
+    let exercise = plan.exercise.iter().filter(|step| is_edited(step));
     let steps: String = plan.steps.iter().chain(exercise).map(step).collect();
     format!("{steps}{}{}", if steps.is_empty() { "" } else { "\n" }, summary(plan))
 }
@@ -93,6 +91,11 @@ pub(crate) fn summary(plan: &PlanView) -> String {
     text
 }
 
+/// Whether it is an update of its own, and not only of something that it depends on.
+fn is_edited(step: &Step) -> bool {
+    step.before != step.after || step.changed_input.is_some()
+}
+
 /// What the exercise gains, what changes in it and what it loses, and what its author should hear.
 fn exercise(plan: &PlanView) -> String {
     let mut text = String::new();
@@ -100,6 +103,7 @@ fn exercise(plan: &PlanView) -> String {
     let is_gone = plan.exercise.iter().all(|step| step.action == Action::Delete);
     for action in [Action::Create, Action::Update, Action::Delete] {
         let steps = plan.exercise.iter().filter(|step| step.action == action);
+        let steps = steps.filter(|step| action != Action::Update || is_edited(step));
         let addresses: Vec<_> = steps.map(|step| &step.address).collect();
         let listed = match addresses.as_slice() {
             [] => continue,

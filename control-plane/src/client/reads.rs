@@ -1,6 +1,7 @@
 //! What a server's store says.
 
 use plumbline_contracts::{Envelope, Manifest, RangeName, Snapshot};
+use plumbline_exercise::Briefing;
 use plumbline_runtime::{AuditEntry, Checkpoint, Variables, async_trait};
 use plumbline_service::view::{OperationView, RangeView, StatusView};
 use plumbline_service::{Reads, Result};
@@ -25,6 +26,10 @@ impl Reads for Client {
 
     async fn checkpoints(&self, range: &RangeName) -> Result<Vec<Checkpoint>> {
         self.get(Some(range), "checkpoints").await
+    }
+
+    async fn briefings(&self, range: &RangeName) -> Result<Vec<Briefing>> {
+        self.get(Some(range), "briefings").await
     }
 
     async fn variables(&self, range: &RangeName) -> Result<Variables> {

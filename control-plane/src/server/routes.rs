@@ -83,6 +83,9 @@ pub(super) fn route(verb: Verb) -> Route {
         ListCheckpoints => Route::new(Method::GET, "/checkpoints", reads::checkpoints)
             .says("The range's checkpoints")
             .gives(json::<Vec<plumbline_runtime::Checkpoint>>()),
+        GetBriefings => Route::new(Method::GET, "/briefings", reads::briefings)
+            .says("What each team and agent of the range's exercise is told")
+            .gives(json::<Vec<plumbline_exercise::Briefing>>()),
         Plan => Route::new(Method::POST, "/plans", operations::plan)
             .says("Plans a scenario, or judges plans made elsewhere, and authorizes the result")
             .takes(json::<PlanRequest>())

@@ -41,6 +41,12 @@ impl Results {
         results
     }
 
+    /// Whether they are those of the run `number`, if there are any.
+    pub fn are_of_run(&self, number: u32) -> Option<bool> {
+        let id = self.0.values().flat_map(Map::values).find_map(|it| it["run_id"].as_str())?;
+        Some(id == run_id(number))
+    }
+
     /// Makes these the only results in `snapshot`.
     pub fn put_into(self, snapshot: &mut Snapshot) {
         snapshot.carriers.retain(|carrier, _| carrier.owner().is_none());
@@ -56,6 +62,10 @@ impl Results {
     }
 }
 
+fn run_id(number: u32) -> String {
+    format!("run-{number}")
+}
+
 impl Judge {
     /// What the log bears out, for the snapshot.
     pub fn results(&self) -> Results {
@@ -66,7 +76,7 @@ impl Judge {
     }
 
     fn run_id(&self) -> String {
-        format!("run-{}", self.header().number)
+        run_id(self.header().number)
     }
 
     /// With a fixed number of digits, so that the texts sort as the times do.

@@ -26,6 +26,7 @@ impl Relay for Replica {
                 | GetAudit
                 | ListOperations
                 | ListCheckpoints
+                | GetBriefings
                 | GetMetrics
                 | GetAuditLog
                 | ListRanges

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plumbline_admission::{AdmittedPlan, Proposal};
 use plumbline_contracts::observed::Observations;
-use plumbline_contracts::{Digest, Envelope, RuntimeDomain};
+use plumbline_contracts::{Digest, Envelope, Manifest, RuntimeDomain};
 use plumbline_projection::Blueprint;
 use plumbline_runtime::{
     Access, Backend, BackendError, Context, Ending, Resets, Survey, async_trait,
@@ -23,6 +23,10 @@ fn provisions(plan: &AdmittedPlan) -> bool {
 impl<D: Driver> Backend for Host<D> {
     fn envelope(&self) -> &Envelope {
         &self.envelope
+    }
+
+    fn manifest(&self) -> Manifest {
+        Manifest::derive(&self.envelope, env!("CARGO_PKG_VERSION")).with_exercises()
     }
 
     fn domains(&self) -> &[RuntimeDomain] {

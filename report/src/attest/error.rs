@@ -26,6 +26,15 @@ pub enum Error {
         "its signature is valid, but the file was reformatted or added to; get the original file"
     )]
     Rewritten,
+    /// A log was given, and the statement binds no run.
+    #[error("the attestation is of no run; attest the range again after running its exercise")]
+    NoRun,
+    /// A log is not the one that was signed.
+    #[error("it is not the log of run {0} as that was signed")]
+    OtherLog(u32),
+    /// The log that was signed does not bear out the verdicts that were signed with it.
+    #[error("it is the log that was signed, but {0}")]
+    Misjudged(String),
 }
 
 impl Error {

@@ -3,16 +3,18 @@
 mod dsse;
 mod error;
 mod key;
+mod log;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use plumbline_admission::Verdict;
-use plumbline_contracts::{Address, ContractError, RangeName, SourceEntry, SourceTree};
+use plumbline_contracts::{Address, ContractError, RangeName, SourceEntry, SourceTree, printable};
 use serde::{Deserialize, Serialize};
 
 pub use self::error::Error;
 pub use self::key::{PrivateKey, PublicKey};
 use crate::report::{Check, Findings};
+use crate::run::{NOT_RUN, RunFindings};
 use crate::{Digests, Report};
 
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
@@ -27,7 +29,7 @@ pub enum Caveat {
     Simulation,
     /// Users had had access to the machines.
     Entered,
-    /// Something that the scenario asks for was only described, or not executed.
+    /// Something that the scenario asks for was only described, not executed, or not run.
     Unverified,
 }
 
@@ -122,12 +124,38 @@ impl Statement {
         &self.predicate.not_executed
     }
 
+    /// Whether the range had an exercise that no run had judged to its end, on the range as it was.
+    pub fn lacks_a_run(&self) -> bool {
+        let run = self.predicate.run.as_ref();
+        self.digests().exercise.is_some() && !run.is_some_and(RunFindings::is_conclusive)
+    }
+
+    /// Some lines on the range's exercise and its last run. There are none if it had no exercise.
+    pub fn exercise(&self) -> Vec<String> {
+        let Some((run, log)) = self.predicate.run.as_ref().zip(self.digests().run_log.as_ref())
+        else {
+            return Vec::from_iter(self.digests().exercise.as_ref().map(|_| NOT_RUN.to_owned()));
+        };
+        let mut lines = vec![run.headline()];
+        let verdicts = run.objectives.iter();
+        lines.extend(verdicts.map(|it| format!("  {}: {}", printable(&it.name), it.standing)));
+        lines.extend(run.doubts().into_iter().map(str::to_owned));
+        lines.push(format!(
+            "It began at {:.0}, at speed {}. Its log is {log}.",
+            run.summary.started_at, run.summary.speed
+        ));
+        lines
+    }
+
     /// Each reason why it proves less than that real machines were all that their scenario says.
     pub fn caveats(&self) -> Vec<Caveat> {
-        let is_unverified = self.count(Verdict::Unverified) > 0 || !self.not_executed().is_empty();
+        let is_unverified = self.count(Verdict::Unverified) > 0
+            || !self.not_executed().is_empty()
+            || self.lacks_a_run();
+        let ran_entered = self.predicate.run.as_ref().is_some_and(|run| run.summary.entered);
         let all = [
             (Caveat::Simulation, self.is_simulation()),
-            (Caveat::Entered, self.is_entered()),
+            (Caveat::Entered, self.is_entered() || ran_entered),
             (Caveat::Unverified, is_unverified),
         ];
         all.into_iter().filter_map(|(caveat, holds)| holds.then_some(caveat)).collect()

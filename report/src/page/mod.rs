@@ -1,7 +1,9 @@
 //! The report as one HTML page. It has no script, and loads nothing.
 
 mod checks;
+mod exercise;
 mod matrix;
+mod timeline;
 
 use std::collections::BTreeMap;
 
@@ -36,6 +38,8 @@ impl Report {
                 body {
                     (header(self))
                     (checks::failures(&findings.checks))
+                    (exercise::last_run(self))
+                    (exercise::briefings(&self.briefings))
                     section #topology { h2 { "Topology" } .picture { (self.topology.picture()) } }
                     (matrix::section(self))
                     (checks::all(&findings.checks))
@@ -76,6 +80,11 @@ fn header(Report { findings, connections, operations, .. }: &Report) -> Markup {
                     }
                 }
                 div { dt { "connections" } dd { (connections.len()) } }
+                @if let Some(run) = &findings.run {
+                    div.(exercise::tone(run)) {
+                        dt { "objectives" } dd { (run.summary.passed) "/" (run.summary.total) }
+                    }
+                }
             }
         }
         @if let Some(last) = operations.first().filter(|last| last.state != State::Succeeded) {

@@ -7,6 +7,7 @@ use plumbline_runtime::{
     self as runtime, Admitted, Binding, Draft, Materials, Monitor, Options, Range, async_trait,
 };
 use serde_json::value::to_raw_value;
+use serde_json::{Value, json};
 
 use super::state::Local;
 use crate::request::{Change, Input, Purpose};
@@ -84,8 +85,8 @@ impl Planner {
             others.into_iter().partition(|plan| backend.domains().contains(&plan.domain));
         let mut not_executed: Vec<_> =
             skipped.iter().map(|it| format!("the {} plan", it.domain)).collect();
-        // A run's log is the evidence that an exercise demands.
-        if !first.observation_demands.is_empty() && others.is_empty() {
+        let is_met = |demand| !others.is_empty() && asks_only_for_a_log(demand);
+        if !first.observation_demands.iter().all(is_met) {
             not_executed.push("observation demands".to_owned());
         }
         origin.not_executed = Some(not_executed);
@@ -125,6 +126,12 @@ impl Planner {
         let applied = self.range.apply(admitted).await?;
         Ok(Outcome::applied(&self.range, &self.binding, &applied)?)
     }
+}
+
+/// Whether a run's log, which is not redacted, is all the evidence that `demand` wants.
+fn asks_only_for_a_log(demand: &Value) -> bool {
+    let mut selectors = demand["selectors"].as_array().into_iter().flatten();
+    demand["redaction"] == "none" && selectors.all(|it| it["names"] == json!(["log"]))
 }
 
 /// The plan of `domain` among `draft` and the `others`. With no domain, it is the first.

@@ -1,6 +1,8 @@
 //! What the store says. These take no lock, so they answer while an operation runs.
 
+use plumbline_admission::Refusal;
 use plumbline_contracts::{Envelope, Manifest, RangeName, Snapshot};
+use plumbline_exercise::{Briefing, briefings};
 use plumbline_runtime::{self as runtime, AuditEntry, Binding, Checkpoint, Variables, async_trait};
 
 use super::state::Local;
@@ -29,6 +31,11 @@ impl Reads for Local {
 
     async fn checkpoints(&self, range: &RangeName) -> Result<Vec<Checkpoint>> {
         Ok(self.runtime.record(range).await?.checkpoints)
+    }
+
+    async fn briefings(&self, range: &RangeName) -> Result<Vec<Briefing>> {
+        let briefings = briefings(&self.runtime.exercise(range).await?);
+        Ok(briefings.map_err(|invalid| runtime::Error::from(Refusal::from(invalid)))?)
     }
 
     async fn variables(&self, range: &RangeName) -> Result<Variables> {

@@ -107,6 +107,10 @@ pub(crate) async fn whole_audit(call: Call) -> Answer {
     json(call.service.audit(None, limit(&call)?).await?)
 }
 
+pub(crate) async fn briefings(call: Call) -> Answer {
+    json(call.service.briefings(&call.range).await?)
+}
+
 pub(crate) async fn manifest(call: Call) -> Answer {
     json(call.service.manifest(Some(&call.range)).await?)
 }
