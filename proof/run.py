@@ -18,6 +18,7 @@ from playwright.sync_api import sync_playwright
 import attestations
 import pages
 import pictures
+import runs
 import traffic
 from user import User, require
 
@@ -60,6 +61,8 @@ CHECKS = [
     pages.text_from_scenarios_and_guests_stays_text,
     a_direct_apply_repairs_and_destroy_leaves_nothing,
     pages.no_verdict_is_better_or_newer_than_what_is_known,
+    runs.the_pages_show_the_last_run,
+    runs.an_attestation_binds_the_log_until_a_reset,
 ]
 
 

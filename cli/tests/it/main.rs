@@ -9,6 +9,7 @@ mod consent;
 mod containers;
 mod crash;
 mod episodes;
+mod exercises;
 #[cfg(feature = "fleet")]
 mod fleet;
 mod guests;
