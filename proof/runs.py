@@ -25,6 +25,8 @@ def require_the_run_in(report: Any) -> None:
     require(standings == ["passed", "missed", "undecided"], standings)
     for name in ["inject drop", "objective greet", "reading box.note"]:
         require(report.locator(".lanes .label", has_text=name).count() == 1, name)
+    bars = report.locator(".lane .span").all_text_contents()
+    require(bars == [MARKUP, "unknown", "false", "true"], bars)
     for place, times in [("#objectives", 1), ("#moments", 2), ("#briefings", 2)]:
         shown = report.locator(place).text_content()
         require(shown.count(MARKUP) >= times, shown)
@@ -81,20 +83,20 @@ def sign_a_better_verdict(user: User) -> None:
 def an_attestation_binds_the_log_until_a_reset(user: User) -> None:
     user.run("attest --public-key --out watch.pem")
     user.run("attest watch --out watch.dsse")
-    log = user.run("runs watch 1 --log")
+    log = user.run("runs watch 1 --raw")
     (user.folder / "watch.log").write_text(log)
     (user.folder / "edited.log").write_text(log.replace(MARKUP, "welcome"))
     # One objective could not be judged.
     user.run(CHECK, status=1)
     check = f"{CHECK} --allow unverified"
-    shown = user.run(f"{check} --log watch.log --scenario watch.yaml")
+    shown = user.run(f"{check} --run-log watch.log --scenario watch.yaml")
     digest = hashlib.sha256(log.encode()).hexdigest()
     for line in ["Run 1 completed: 1 of 3", "greet: missed", digest, "the same verdicts"]:
         require(line in shown, shown)
-    user.run(f"{check} --log edited.log", status=1)
+    user.run(f"{check} --run-log edited.log", status=1)
     sign_a_better_verdict(user)
     require("greet: passed" in user.run(check), "the forgery is not signed")
-    user.run(f"{check} --log watch.log", status=1)
+    user.run(f"{check} --run-log watch.log", status=1)
 
     # Without that objective, a run is all that the check lacks.
     (user.folder / "watch.yaml").write_text(SCENARIO[: SCENARIO.index("  mend: {")])

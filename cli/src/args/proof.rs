@@ -58,7 +58,7 @@ pub(crate) struct Attest {
     pub(crate) scenario: Option<PathBuf>,
     /// With --check, require that this is the log of the run that was signed, and judge it again
     #[arg(long, value_name = "FILE", conflicts_with_all = ["range", "public_key"])]
-    pub(crate) log: Option<PathBuf>,
+    pub(crate) run_log: Option<PathBuf>,
     /// With --check, pass although the range was a simulation, had been entered, or had something that was only
     /// described, not executed or not run; may be repeated
     #[arg(long, value_name = "WHAT", value_delimiter = ',', conflicts_with_all = ["range", "public_key"])]

@@ -191,7 +191,7 @@ fn an_attestation_binds_the_exercise_and_one_that_was_never_run_does_not_pass() 
         user.run(&format!("attest --check a.json --key key.pem --allow simulation {more}"))
     };
     check("").exits(1).prints("has not been run").tells("--allow unverified");
-    check("--allow unverified --log drill.yaml").exits(1).tells("is of no run");
+    check("--allow unverified --run-log drill.yaml").exits(1).tells("is of no run");
     let compare = || check("--allow unverified --scenario drill.yaml");
     compare().exits(0);
     user.write(INJECT, "second");

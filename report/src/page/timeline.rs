@@ -38,7 +38,7 @@ pub(super) fn section(run: &RunResult) -> Markup {
             @for kind in LANE_KINDS { (lanes(run, kind, length)) }
             span {} .axis.quiet { span { (clock(0)) } span { (clock(length / 2)) } span { (clock(length)) } }
         }
-        p.quiet { "Green is true, applied or passed; red is false, failed or missed; amber could not be told." }
+        p.quiet { "A bar lasts as long as its reading stays the same. Green is applied or passed, red is failed or missed, and amber could not be told." }
         details #moments open[listed.len() <= FEW] {
             summary { b { "What happened" } span.quiet { "a reading is listed when it changes" } }
             @if left_out > 0 { p.quiet { "Changes of readings that only the run's log has: " (left_out) "." } }
@@ -67,7 +67,9 @@ fn lanes(run: &RunResult, kind: MomentKind, length: Millis) -> Markup {
                     @if kind == MomentKind::Reading {
                         @let until = moments.get(i + 1).map_or(length, |next| next.at);
                         @let width = percent(until.saturating_sub(moment.at));
-                        i.span.(class(moment.tone)) style={ "left:" (left) ";width:" (width) } title=(title) {}
+                        i.span.(class(moment.tone)) style={ "left:" (left) ";width:" (width) } title=(title) {
+                            (printable(&moment.what))
+                        }
                     } @else {
                         i.point.(class(moment.tone)) style={ "left:" (left) } title=(title) {}
                     }
