@@ -139,6 +139,10 @@ fn check_after(
     check(&Vec::from_iter(resources.into_values()), instances, participants)
 }
 
+fn only_a_warning(fault: Fault) -> Vec<String> {
+    vec![format!("it cannot be run yet: {}", fault.message)]
+}
+
 impl Setup {
     fn exercise_in(&self, name: &RangeName, accepted: &Baseline) -> Result<Definition, Error> {
         match self.awaited_plans.first() {
@@ -179,8 +183,7 @@ impl Range {
             return check_after(plan, &pinned.exercise.plans, &wanted.participants);
         }
         // A plan that comes alone may be one of several, which make sense only together.
-        let checked = check_after(plan, &[], &self.participants());
-        Ok(checked.unwrap_or_else(|fault| vec![format!("it cannot be run yet: {}", fault.message)]))
+        Ok(check_after(plan, &[], &self.participants()).unwrap_or_else(only_a_warning))
     }
 
     /// Refuses `admitted` and the `later` plans that came with it, unless they leave an exercise that can be run.
@@ -198,7 +201,12 @@ impl Range {
         if let Some(fault) = faults.into_iter().next() {
             return Err(fault.into());
         }
-        admitted.exercise.warnings = check_after(&admitted.plan, later, &self.participants())?;
+        admitted.exercise.warnings = match check_after(&admitted.plan, later, &self.participants())
+        {
+            // A simulation runs nothing, and records whatever a planner gives it.
+            Err(fault) if admitted.plan.envelope().is_simulation() => only_a_warning(fault),
+            checked => checked?,
+        };
         if self.run_lost_by(admitted)?.is_none()
             && later.iter().any(|plan| plan.changes().next().is_some())
         {

@@ -69,7 +69,7 @@ pub(super) async fn apply(
     Ok(if outcome.ok || change.no_repair { DONE } else { FAILED })
 }
 
-/// The plan, and the lines that only its Compose file has to add.
+/// The plan, and the lines that only its reader has to add.
 async fn make_plan(
     settings: &Settings,
     change: &Change,
@@ -96,9 +96,10 @@ async fn make_plan(
     };
     description.show_warnings();
     let Some(project) = description.project else {
+        let remarks = show::plan::remarks(&description.scenario.resources().remarks, &[]);
         let mut scenario = ScenarioFile::new(&file, description.scenario, description.variables);
         scenario.reset_variables = change.reset_vars;
-        return Ok((planner.plan(request::Change::of(scenario), purpose).await?, String::new()));
+        return Ok((planner.plan(request::Change::of(scenario), purpose).await?, remarks));
     };
     let remarks = &description.scenario.resources().remarks;
     let (planned, missing) = planner.of_project(&file, project, purpose).await?;

@@ -136,9 +136,9 @@ fn plans_made_elsewhere_are_checked_together_and_a_range_that_lacks_one_says_so(
     let user = author();
     let mut broken = export(&user);
     broken["orchestration"]["operations"].as_array_mut().unwrap().pop();
+    broken["orchestration"]["startup_order"].as_array_mut().unwrap().pop();
     user.write("broken.json", broken.to_string());
-    user.run("apply broken.json").exits(2).tells("orchestration.script.incident");
-    assert_eq!(user.ok("list --json").json(), json!([]));
+    user.run("plan broken.json --bind --backend oci").exits(2).tells("script.incident");
 
     let mut cut_short = user.command("apply all.json");
     cut_short.env("PLUMBLINE_FAULT", "fail:before record the clean-up");
