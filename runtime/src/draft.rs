@@ -124,13 +124,12 @@ impl Range {
         let mut pinned =
             self.pin(binding, scenario.resources.iter().collect(), &roots, materials).await?;
         pinned.origin.exercise = Some(Wanted::take(&mut scenario, binding));
-        pinned.origin.followed_by = Some(Vec::new());
         pinned.origin.not_executed = Some(scenario.not_executed.clone());
         keep(&mut pinned.inputs.sources, &baseline.stored().inputs.sources, is_in_an_exercise);
         let changed = pinned.inputs.changed_from(&baseline.stored().inputs);
         let mut plan = plumbline_projection::plan(scenario, &baseline.stored().snapshot, &changed)?;
         plan.envelope = Some(binding.target.envelope().identity());
-        pinned.plan_exercise(&plan, &baseline, &roots)?;
+        pinned.plan_exercise(&plan, &baseline, self.record(), &roots)?;
         Ok(Draft { plan, pinned })
     }
 
@@ -146,7 +145,7 @@ impl Range {
         let roots = SourceRoots::under(materials.folder.as_deref());
         if plan.domain == RuntimeDomain::Provisioning {
             pinned = self.pin(binding, plan.resources().collect(), &roots, materials).await?;
-            pinned.plan_exercise(&plan, &baseline, &roots)?;
+            pinned.plan_exercise(&plan, &baseline, self.record(), &roots)?;
             if plan.envelope.is_none() && binding.backend.adopts_unbound_plans() {
                 plan.envelope = Some(binding.target.envelope().identity());
             }

@@ -112,7 +112,10 @@ impl Range {
         }
     }
 
-    fn setup_after(&self, Admitted { binding, plan, origin, task, .. }: &Admitted) -> Setup {
+    fn setup_after(
+        &self,
+        Admitted { binding, plan, exercise, origin, task, .. }: &Admitted,
+    ) -> Setup {
         let before = match task {
             Task::Fork(source) => Some(&source.setup),
             _ => self.record().map(|record| &record.setup).filter(|it| !it.is_unfinished_fork),
@@ -122,10 +125,17 @@ impl Range {
         let participants = participants.or(before.map(|it| &it.participants));
         let awaited = origin.followed_by.as_ref().or(before.map(|it| &it.awaited_plans));
         let mut awaited_plans = awaited.cloned().unwrap_or_default();
-        awaited_plans.retain(|domain| *domain != plan.plan().domain);
+        let applied = [plan.plan()].into_iter().chain(&exercise.plans).map(|it| it.domain);
+        let applied: Vec<_> = applied.collect();
+        awaited_plans.retain(|domain| !applied.contains(domain));
+        let has_scenario_exercise = match &origin.exercise {
+            Some(wanted) => wanted.has_entries(),
+            None => before.is_some_and(|it| it.has_scenario_exercise),
+        };
         Setup {
             participants: participants.cloned().unwrap_or_default(),
             awaited_plans,
+            has_scenario_exercise,
             settings: binding.settings.clone(),
             envelope: plan.envelope().clone(),
             file: origin.file.clone().or_else(|| before?.file.clone()),

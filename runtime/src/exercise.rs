@@ -20,10 +20,11 @@ use serde_json::Value;
 use crate::draft::Pinned;
 use crate::scrub::scrubbed;
 use crate::{
-    Admitted, Binding, Error, Materials, Range, Runtime, Setup, SourceRoots, random, sources,
+    Admitted, Binding, Error, Materials, Range, Record, Runtime, Setup, SourceRoots, random,
+    sources,
 };
 
-/// The exercise of a scenario, which travels beside its provisioning plan. An empty one removes the range's.
+/// The exercise of a scenario, which travels beside its provisioning plan. An empty one removes the last scenario's.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Wanted {
@@ -50,6 +51,10 @@ impl Wanted {
 
     pub(crate) fn resources(&self) -> impl Iterator<Item = &Resource> {
         self.entries.iter().map(|entry| &entry.resource)
+    }
+
+    pub(crate) fn has_entries(&self) -> bool {
+        !self.entries.is_empty()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -84,10 +89,17 @@ impl Pinned {
         &mut self,
         provisioning: &Plan,
         baseline: &Baseline,
+        record: Option<&Record>,
         roots: &SourceRoots,
     ) -> Result<(), Fault> {
         let Some(wanted) = &self.origin.exercise else { return Ok(()) };
         let stored = baseline.stored();
+        let is_a_scenarios = record.is_some_and(|record| record.setup.has_scenario_exercise);
+        let has_anothers = !is_a_scenarios && stored.snapshot.entries.keys().any(is_in_an_exercise);
+        // What plans of their own have put there was never this scenario's to take out.
+        if has_anothers && !wanted.has_entries() {
+            return Ok(());
+        }
         let mut inputs = Inputs::default();
         let faults =
             sources::pin_exercise(wanted.resources(), roots, &mut inputs, &mut self.origins);
@@ -179,7 +191,9 @@ impl Range {
         plan: &AdmittedPlan,
         pinned: &Pinned,
     ) -> Result<Vec<String>, Fault> {
-        if let Some(wanted) = &pinned.origin.exercise {
+        if let Some(wanted) = &pinned.origin.exercise
+            && !pinned.exercise.plans.is_empty()
+        {
             return check_after(plan, &pinned.exercise.plans, &wanted.participants);
         }
         // A plan that comes alone may be one of several, which make sense only together.

@@ -36,6 +36,12 @@ fn author() -> User {
     user
 }
 
+fn without_the_exercise() -> String {
+    let (machines, _) = DRILL.split_once("\nentities:").unwrap();
+    let is_kept = |line: &&str| !line.contains("conditions:") && !line.contains("injects:");
+    machines.lines().filter(is_kept).collect::<Vec<_>>().join("\n")
+}
+
 /// How many evaluation and orchestration entries the range has.
 fn entries(user: &User, range: &str) -> usize {
     let snapshot = user.ok(&format!("snapshot {range}")).json();
@@ -86,9 +92,7 @@ fn an_exercise_follows_its_scenario(user: &User, run: impl Fn(&str) -> Ran) {
     ok("destroy twin --yes");
     assert!(!keeps(user, "twin", "second"));
 
-    let (machines, _) = DRILL.split_once("\nentities:").unwrap();
-    let is_kept = |line: &&str| !line.contains("conditions:") && !line.contains("injects:");
-    user.write("drill.yaml", machines.lines().filter(is_kept).collect::<Vec<_>>().join("\n"));
+    user.write("drill.yaml", without_the_exercise());
     ok("apply drill.yaml --yes").tells("Exercise, to delete: 3 objectives");
     assert_eq!(entries(user, "drill"), 0);
     assert!(!keeps(user, "drill", "second"));
@@ -148,7 +152,9 @@ fn plans_made_elsewhere_are_checked_together_and_a_range_that_lacks_one_says_so(
     user.run("briefing drill").exits(1).tells("orchestration plan was never applied");
     user.ok("apply orchestration.json --range drill");
     user.ok("briefing drill defenders").prints("remove-shell: The web shell is off the site");
-    assert!(keeps(&user, "drill", "first"));
+    user.write("plain.yaml", without_the_exercise());
+    user.ok("apply plain.yaml --yes");
+    assert!(entries(&user, "drill") > 0 && keeps(&user, "drill", "first"));
 
     let server = Served::with(&user, "", &[]);
     let token = user.ok("token create both --role operator --role planner").stdout;

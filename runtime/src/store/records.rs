@@ -30,6 +30,9 @@ pub struct Setup {
     /// Who takes part in its exercise.
     #[serde(default, skip_serializing_if = "Participants::is_empty")]
     pub participants: Participants,
+    /// Whether its exercise came with a scenario, so that a scenario without one removes it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_scenario_exercise: bool,
     /// The domains of the plans that came with one that it has, and that it still lacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub awaited_plans: Vec<RuntimeDomain>,
