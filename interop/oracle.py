@@ -10,13 +10,19 @@ from jsonschema import Draft202012Validator
 from raes import SDLError
 from raes_backend_protocols.manifest import backend_manifest_from_v2_model_with_envelope
 from raes_contracts import contracts as models
-from raes_contracts.plan_projection import provisioning_plan_model
+from raes_contracts.plan_projection import (
+    evaluation_plan_model,
+    orchestration_plan_model,
+    provisioning_plan_model,
+)
 from raes_contracts.realization_envelope import BackendRealizationEnvelopeModel
 from raes_processor.reference import run_reference_processor
 
 from lane import Json, Product, same
 
 PUBLISHED = Path(raes_contracts.__file__).parent / "_corpus"
+
+DOMAINS = {"evaluation": evaluation_plan_model, "orchestration": orchestration_plan_model}
 
 MODELS = {
     "provisioning-plan-v1": models.ProvisioningPlanModel,
@@ -44,6 +50,18 @@ class Planner:
         )
 
     def plan(self, scenario: Path, parameters: dict[str, Any] | None = None) -> Json:
+        provisioning = self.execution_plan(scenario, parameters).provisioning
+        return provisioning_plan_model(provisioning).model_dump(mode="json")
+
+    def exercise(self, scenario: Path) -> dict[str, Json]:
+        """The evaluation plan and the orchestration plan."""
+        whole = self.execution_plan(scenario)
+        return {
+            domain: model(getattr(whole, domain)).model_dump(mode="json")
+            for domain, model in DOMAINS.items()
+        }
+
+    def execution_plan(self, scenario: Path, parameters: dict[str, Any] | None = None) -> Any:
         try:
             result = run_reference_processor(scenario, self.manifest, parameters=parameters)
         except (SDLError, ValueError, TypeError, AttributeError) as error:
@@ -51,7 +69,7 @@ class Planner:
         for diagnostic in result.execution_plan.diagnostics:
             if diagnostic.code.startswith("provisioning."):
                 raise Refused(diagnostic.message)
-        return provisioning_plan_model(result.execution_plan.provisioning).model_dump(mode="json")
+        return result.execution_plan
 
 
 @cache
@@ -64,6 +82,15 @@ def validate(contract: str, document: Json) -> None:
     """Raises unless both the published schema and RAES's own model accept the document."""
     schema(contract).validate(document)
     MODELS[contract].model_validate_json(json.dumps(document))
+
+
+def whole_numbers(document: Json) -> Json:
+    """With `2.0` as `2`, which is the same number in RFC 8785 and so in a digest."""
+
+    def number(text: str) -> float:
+        return int(float(text)) if float(text).is_integer() else float(text)
+
+    return json.loads(json.dumps(document), parse_float=number)
 
 
 def same_plan(ours: Json, theirs: Json) -> None:

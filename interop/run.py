@@ -9,6 +9,7 @@ from pathlib import Path
 import contracts
 import corpus
 import kits
+import exercise_plans
 import raes_plans
 import sampled
 import transcript
@@ -19,6 +20,8 @@ SUITES = {
     "corpus": corpus.run,
     "sampled": sampled.run,
     "kits": kits.run,
+    "exercise-plans": exercise_plans.run_recorded,
+    "sampled-exercises": exercise_plans.run_sampled,
     "raes-plans": raes_plans.run,
     "transcript": transcript.run,
     "guest": raes_plans.run_guest,

@@ -169,6 +169,8 @@ pub(super) fn propositions(
     }
     #[derive(Deserialize)]
     struct Spec {
+        #[serde(default)]
+        subjects: Vec<String>,
         predicate: Predicate,
         threshold: Option<usize>,
     }
@@ -188,6 +190,8 @@ pub(super) fn propositions(
             own.iter().filter(|it| Some(&conditions[*it].node) == holder).cloned().collect()
         };
         let mut subjects: Vec<Vec<_>> = payload.subject_addresses.iter().map(on_its_node).collect();
+        // A subject such as an entity has no address, and must not drop out of `all`.
+        subjects.resize(subjects.len().max(payload.spec.subjects.len()), Vec::new());
         // So that one node can watch another.
         if let [sole] = subjects.as_mut_slice()
             && sole.is_empty()

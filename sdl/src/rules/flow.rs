@@ -178,10 +178,10 @@ impl<'a> Rules<'a, '_> {
                 testers.entry(tested).or_default().push((step, name.span));
             }
         }
+        if !self.affords(testers.len() * flow.size, flow.steps.all[0].key_span) {
+            return;
+        }
         for (tested, testers) in testers {
-            if !self.affords(flow.size, flow.steps.all[tested].key_span) {
-                return;
-            }
             let is_finished = flow.finished_before(tested, backwards);
             for (_, span) in testers.into_iter().filter(|(step, _)| !is_finished[*step]) {
                 let message = format!("{} may not have finished by this step", flow.name(tested));

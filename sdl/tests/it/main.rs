@@ -4,6 +4,7 @@
 
 mod compose;
 mod errors;
+mod exercise;
 mod forms;
 mod imports;
 mod limits;
