@@ -94,9 +94,10 @@ def whole_numbers(document: Json) -> Json:
 
 
 def same_plan(ours: Json, theirs: Json) -> None:
-    """Operations in order, constraints, and authority rows but for what comes from a manifest."""
+    """Operations in order, constraints, demands, and authority rows but for a manifest's part."""
     same(ours["operations"], theirs["operations"], "operations")
     same(ours["realization_constraints"], theirs["realization_constraints"], "constraints")
+    same(ours["observation_demands"], theirs["observation_demands"], "demands")
     # RAES narrows a variable's bounds to the manifest's, and drops the row if none is left.
     kept = {(row["address"], row["requirement_kind"]) for row in theirs["realization_authority"]}
 

@@ -10,6 +10,7 @@ import contracts
 import corpus
 import kits
 import exercise_plans
+import exercise_runs
 import raes_plans
 import sampled
 import transcript
@@ -25,6 +26,7 @@ SUITES = {
     "raes-plans": raes_plans.run,
     "transcript": transcript.run,
     "guest": raes_plans.run_guest,
+    "exercise-runs": exercise_runs.run,
 }
 
 

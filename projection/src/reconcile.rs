@@ -21,6 +21,7 @@ pub fn plan(
     let mut plan = with_deletes(RuntimeDomain::Provisioning, operations, snapshot)?;
     plan.authority = wanted.authority;
     plan.constraints = wanted.constraints;
+    plan.observation_demands = wanted.observation_demands;
     Ok(plan)
 }
 

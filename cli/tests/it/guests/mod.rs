@@ -1,5 +1,6 @@
 //! The main job, with real guests.
 
+mod drill;
 mod forks;
 mod host;
 mod image_machines;
