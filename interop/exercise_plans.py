@@ -39,6 +39,8 @@ def run_recorded(lane: Lane) -> None:
     for name in names:
         scenario = (lane.corpus / "scenarios" if name in digests else folder) / f"{name}.sdl.yaml"
         with lane.check(f"the exercise of {name}"):
+            # This also reads the exercise as a run would.
+            product.run("validate", scenario)
             ours = plans(product, scenario)
             same_plans(ours, {it: load(folder / f"plans/{name}.{it}.json") for it in DOMAINS})
             for domain, plan in ours.items():

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Rules, exercise_operations};
+use crate::look_alike;
 use crate::report::{code, quoted};
 use crate::schema::section;
 use crate::tree::{Entry, Node, Value};
@@ -37,6 +38,12 @@ impl Rules<'_, '_> {
     fn condition(&mut self, condition: &Entry) {
         let fields = &condition.node;
         let span = condition.key_span;
+        // The command would fail, and a probe that fails reads as false.
+        if let Some(found) = fields.text_of("command").and_then(look_alike) {
+            let message = format!("this command has {found}");
+            let hint = "a shell takes it for plain text; retype it, unless that is meant";
+            self.report.warn(code::SPELLING, fields.span_of("command"), message, hint);
+        }
         match ["command", "interval", "source"].map(|field| is_given(fields, field)) {
             [true, _, true] => {
                 let message = "a condition has `command` or `source`, not both";

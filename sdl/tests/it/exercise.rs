@@ -120,6 +120,13 @@ fn a_name_that_two_sections_have_must_be_written_in_full() {
 }
 
 #[test]
+fn a_command_that_a_word_processor_has_changed_gets_a_warning() {
+    assert!(read(&drill()).warnings().is_empty());
+    let pasted = read(&edited("wget -q", "wget \u{2013}q"));
+    assert!(pasted.warnings()[0].message.contains("a dash that is not `-`"));
+}
+
+#[test]
 fn a_time_is_summed_exactly_and_rounded_up() {
     for (written, seconds) in [
         ("90", 90),
