@@ -114,7 +114,9 @@ class Author:
             starting_assertions=self.some(PRECONDITIONS),
             authority_anchors=self.some(["o0", "workflows.main", "entities.blue"]),
             operating_scope=self.some(["web", "infrastructure.lan", "nodes.web.services.http"]),
-            interactive_access={"in": {"target_ref": "web", "channel": "ssh", "account_ref": "ann"}},
+            interactive_access={
+                "in": {"target_ref": "web", "channel": "ssh", "account_ref": "ann"}
+            },
         )
         return {
             "entities": {
@@ -125,7 +127,10 @@ class Author:
         }
 
     def condition(self) -> Tree:
-        program = {"command": 'test -n "$HOME"', "interval": self.random.choice([1, "${pace}"])}
+        program: Tree = {
+            "command": 'test -n "$HOME"',
+            "interval": self.random.choice([1, "${pace}"]),
+        }
         return self.random.choice([program, {"source": "blob"}]) | self.maybe(
             proposition=f"p{self.random.randrange(3)}",
             timeout="3",
@@ -155,7 +160,11 @@ class Author:
 
     def proposition(self) -> Tree:
         names = {"property": "a.b-c", "semantic_ref": "urn:example:thing"}
-        quantifiers = [{}, {"quantifier": "any"}, {"quantifier": "at_least", "threshold": 1}]
+        quantifiers: list[Tree] = [
+            {},
+            {"quantifier": "any"},
+            {"quantifier": "at_least", "threshold": 1},
+        ]
         return {
             "description": "A claim.",
             "subjects": self.some(SUBJECTS, 1),
@@ -179,7 +188,7 @@ class Author:
         if self.random.random() < 0.5:
             steps = self.some(list(workflows["main"]["steps"]))
             window |= {"workflows": ["inner", "main"], "steps": [f"main.{it}" for it in steps]}
-        modes = [{}, {"mode": "Any-Of"}, {"mode": "at_least", "threshold": 1}]
+        modes: list[Tree] = [{}, {"mode": "Any-Of"}, {"mode": "at_least", "threshold": 1}]
         assertions = self.some(["pos0", "pos1", "inv0", "inv1"], 1)
         return {
             **self.random.choice([{"owner": "blue.lead"}, {"assigned_participant": "bot"}]),
@@ -212,7 +221,7 @@ class Flow:
         return name
 
     def chain(self, end: str, finished: list[str], depth: int) -> str:
-        """The first of some steps that all lead to `end`, and may test those that are `finished`."""
+        """The first of some steps that lead to `end`, and may test the `finished` ones."""
         names = [self.name() for _ in range(self.random.randint(1, depth + 1))]
         for name, following in zip(names, [*names[1:], end], strict=True):
             self.steps[name] = self.step(following, finished, depth)
