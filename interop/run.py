@@ -8,9 +8,9 @@ from pathlib import Path
 
 import contracts
 import corpus
-import kits
 import exercise_plans
 import exercise_runs
+import kits
 import raes_plans
 import sampled
 import transcript
