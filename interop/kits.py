@@ -15,6 +15,7 @@ from raes import parse_sdl_file
 
 from lane import Json, Lane, Product, require, same
 from oracle import Planner
+from raes_plans import raes_plan
 
 WINDOWS_IMAGE = "windows-server"
 NEED_WINDOWS = {
@@ -23,13 +24,14 @@ NEED_WINDOWS = {
     "windows-domain-member",
 }
 
-# What the operator must agree to, for the newest version of a kit and for a pack. Others need nothing.
+TECHVAULT = "content-placement,account-placement,runtime,identity-domain"
+# What the operator must agree to, for a pack or a kit's newest version. Others need nothing.
 CONSENT = {
     "postgresql-database": "runtime",
     "samba-active-directory-domain-controller": "identity-domain",
     "smtp-imap-mail-service": "runtime",
-    "techvault": "content-placement,runtime,identity-domain",
-    "techvault-participant-study": "content-placement,runtime,identity-domain",
+    "techvault": TECHVAULT,
+    "techvault-participant-study": TECHVAULT,
 }
 
 # Fields that need knowledge of a product get none of RAES's defaults.
@@ -107,6 +109,10 @@ def run(lane: Lane) -> None:
     with lane.check("RAES reads the packs"):
         for pack in packs:
             parse_sdl_file(pack.path)
+    with lane.check("RAES plans a kit against our manifest, and we take its plan"):
+        (web,) = [kit for kit in newest if kit.name == "static-web-service"]
+        output = raes_plan(lane, machines, web.path)
+        machines.run("plan", output, "--range", "web", "--bind")
     with lane.check("the newest kits, imported, give RAES's operations"):
         composed = importing(lane, newest)
         theirs = Planner(machines).plan(composed)

@@ -44,7 +44,7 @@ pub(crate) fn buildable_anew(
     if obstacles.is_empty() { Ok(blueprint) } else { Err(unbuildable(obstacles)) }
 }
 
-fn unbuildable(faults: Vec<Fault>) -> Refusal {
+pub(crate) fn unbuildable(faults: Vec<Fault>) -> Refusal {
     Refusal::of_faults(faults, |fault| match fault.kind {
         FaultKind::Unavailable => {
             Violation::of_fault(Rule::P6, "runtime.plan-input-unavailable", fault)

@@ -6,6 +6,7 @@ mod blueprint;
 mod build;
 mod bundle;
 mod fault;
+mod keys;
 mod limits;
 mod names;
 mod needs;

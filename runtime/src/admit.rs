@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use plumbline_admission::{AdmittedPlan, Baseline};
 use plumbline_contracts::observed::Observations;
-use plumbline_contracts::{Challenge, Fix, OperationId, RangeName, RuntimeDomain, authorized_keys};
-use plumbline_projection::{Fault, FaultKind, Impact, Placement};
+use plumbline_contracts::{Challenge, Fix, OperationId, RangeName, RuntimeDomain};
+use plumbline_projection::Impact;
 
 use crate::blobs::Origins;
 use crate::scrub::scrubbed;
@@ -182,7 +182,7 @@ impl Range {
         if baseline.envelope().backend() != binding.target.envelope().backend() {
             return Err(Error::OtherBackend(baseline.envelope().backend().to_owned()));
         }
-        keys_are_public(&plan)?;
+        plan.blueprint().check_keys(plan.secrets())?;
         binding.backend.validate(&plan).map_err(|error| scrubbed(error, plan.secrets()))?;
         pinned.exercise.warnings = self.check_exercise(&plan, &pinned)?;
         let mut observation = None;
@@ -249,32 +249,4 @@ impl Range {
         let at = Instant::now();
         Ok((plan, kept.map(|seen| Observation { challenge, seen, at, passed, after })))
     }
-}
-
-/// Anything else in `authorized_keys` would let nobody in, and a private key there would be given away.
-fn keys_are_public(plan: &AdmittedPlan) -> Result<(), Fault> {
-    let is_key = |line: &str| {
-        line.split_whitespace()
-            .any(|word| ["ssh-", "ecdsa-", "sk-"].iter().any(|kind| word.starts_with(kind)))
-    };
-    for placement in
-        plan.blueprint().instances.values().flat_map(|instance| &instance.node.placements)
-    {
-        let Placement::Account(account) = placement else { continue };
-        for (id, secret) in account.keys.iter().filter_map(|id| plan.secrets().get_key_value(id)) {
-            let mut lines = authorized_keys(secret.expose()).peekable();
-            if lines.peek().is_none() || !lines.all(is_key) {
-                let message = format_args!("{id} is not an SSH public key");
-                let hint = "give it the line from a `.pub` file";
-                return Err(Fault::new(
-                    FaultKind::Unavailable,
-                    &account.address,
-                    "/spec/credential_bindings",
-                    message,
-                    hint,
-                ));
-            }
-        }
-    }
-    Ok(())
 }

@@ -15,7 +15,7 @@ pub use admitted::{AdmittedPlan, Edit};
 pub(crate) use authority::allows;
 pub(crate) use capability::within_envelope;
 use plumbline_contracts::{
-    Action, Credential, Inputs, InstanceName, Operation, Plan, RuntimeDomain, Secrets,
+    Action, Credential, Envelope, Inputs, InstanceName, Operation, Plan, RuntimeDomain, Secrets,
 };
 use plumbline_projection::{Impact, Settings};
 pub use shape::read_plan;
@@ -79,15 +79,23 @@ impl Target {
         let reading = read(plan.resources().chain(untouched))?;
         let builds = |it: &Operation| matches!(it.action, Action::Create | Action::Update);
         let build = if plan.operations.iter().any(builds) { buildable_anew } else { buildable };
-        let blueprint =
-            build(&reading, &inputs, &stored.allocations, &Settings::of(self.envelope()));
+        let build = |envelope: &Envelope| {
+            build(&reading, &inputs, &stored.allocations, &Settings::of(envelope))
+        };
+        let blueprint = build(self.envelope());
         // Say first what no backend could build, then what this one cannot, and only then what is missing.
         let mut capable = Ok(());
         if !blueprint.as_ref().is_err_and(Refusal::is_unbuildable) {
             capability::substrate_is_allowed(self.envelope(), &plan)?;
             capable = within_envelope(self.envelope(), &reading);
         }
-        let blueprint = consent::asked_once(self.envelope(), &stored.snapshot, capable, blueprint)?;
+        let consent = consent::Consent {
+            envelope: self.envelope(),
+            snapshot: &stored.snapshot,
+            secrets: &secrets,
+            build: &build,
+        };
+        let blueprint = consent.ask_once(capable, blueprint)?;
         shape::secrets_are_at_hand(&blueprint, &secrets)?;
         Ok(AdmittedPlan::new(self, baseline, plan, inputs, secrets, Arc::new(blueprint)))
     }

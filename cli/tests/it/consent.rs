@@ -34,6 +34,17 @@ fn one_hint_gives_all_the_consent_that_a_plan_needs() {
 }
 
 #[test]
+fn the_hint_covers_what_is_met_only_after_consent() {
+    let user = User::on_libvirt();
+    let api_key = "auth_method: key, credential_bindings: [{credential_id: api, auth_method: key, \
+        purpose: primary_authentication, material: {classification: secret_fixture, value: abc123}}]";
+    user.write("s.yaml", DESCRIBED.replace("mail: clerk@corp.example", api_key));
+    let flag = "--describe-only account-placement,runtime,identity-domain";
+    user.run("plan s.yaml").exits(1).tells("is not an SSH public key").tells(flag);
+    user.ok(&format!("plan s.yaml {flag}"));
+}
+
+#[test]
 fn the_hint_for_a_range_that_exists_rebinds_it() {
     let user = User::simulating();
     user.write("s.yaml", "name: s\nnodes: {web: {type: compute}}");

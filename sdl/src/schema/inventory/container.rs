@@ -1,11 +1,12 @@
 //! What an inventory says of how a node is started: environment, mounts, limits and a container's options.
 
 use super::system::PROCESS;
-use super::{FILLED, NATURAL, PATH, POSITIVE, SENSITIVITY, STABILITY, flag, word, words};
+use super::{FILLED, NATURAL, PATH, POSITIVE, SENSITIVITY, STABILITY, flag, words};
 use crate::schema::Shape::{Flag, List, Ram, Ref, Text};
 use crate::schema::placements::VALUE_SOURCE;
 use crate::schema::{
-    Choice, Key, Record, Shape, Target, empty, nullable, omitted, required, section, text, texts,
+    Choice, Key, Record, Shape, Target, constant, empty, nullable, omitted, required, section,
+    text, texts,
 };
 
 const ORIGIN: Choice =
@@ -17,8 +18,8 @@ pub(super) const VARIABLE: Record = Record::of(
         required("name", FILLED),
         text("value"),
         omitted("value_from", Shape::Record(&VALUE_SOURCE)),
-        word("value_classification", &SENSITIVITY),
-        word("provenance", &ORIGIN),
+        constant("value_classification", &SENSITIVITY),
+        constant("provenance", &ORIGIN),
         text("source"),
         text("description"),
     ],
@@ -43,14 +44,14 @@ pub(super) const MOUNT: Record = Record::of(
     &[
         required("target", PATH),
         text("source"),
-        word("source_sensitivity", &SENSITIVITY),
-        word("source_kind", &MOUNT_KIND),
+        constant("source_sensitivity", &SENSITIVITY),
+        constant("source_kind", &MOUNT_KIND),
         text("filesystem_type"),
         flag("read_only"),
         texts("options"),
-        word("options_sensitivity", &SENSITIVITY),
-        word("propagation", &PROPAGATION),
-        word("stability", &STABILITY),
+        constant("options_sensitivity", &SENSITIVITY),
+        constant("propagation", &PROPAGATION),
+        constant("stability", &STABILITY),
         nullable("backend_generated", Flag),
         text("description"),
     ],
@@ -150,7 +151,7 @@ const OVERRIDE: Record = Record::of(
     "a process's capabilities",
     &[
         required("subject", Shape::Record(&PROCESS)),
-        word("scope", &SCOPE),
+        constant("scope", &SCOPE),
         words("effective"),
         words("add"),
         words("drop"),
@@ -164,7 +165,7 @@ const RESTART: Choice =
 pub(super) const POLICY: Record = Record::of(
     "`operational_policy`",
     &[
-        word("restart", &RESTART),
+        constant("restart", &RESTART),
         nullable("resource_limits", Shape::Record(&LIMITS)),
         text("description"),
     ],
@@ -195,7 +196,7 @@ const PROCESS_LIMIT: Record = Record::of(
         required("soft", LIMIT),
         required("hard", LIMIT),
         required("subject", Shape::Record(&PROCESS)),
-        word("scope", &SCOPE),
+        constant("scope", &SCOPE),
         text("description"),
     ],
 );

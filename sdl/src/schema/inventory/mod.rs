@@ -33,11 +33,6 @@ const STABILITY: Choice = Choice::of(&[
     "other",
 ]);
 
-/// A word from a list, whose first is the default.
-const fn word(name: &'static str, choice: &'static Choice) -> Field {
-    field(name, Shape::Choice(choice), Absent::Text(choice.terms[0]))
-}
-
 const fn words(name: &'static str) -> Field {
     empty(name, Shape::OneOrMore(&Text))
 }

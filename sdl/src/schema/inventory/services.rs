@@ -1,9 +1,9 @@
 //! What an inventory says of a node from outside: its network, listeners, applications and sockets.
 
-use super::{FILLED, PORT, SENSITIVITY, word, words};
+use super::{FILLED, PORT, SENSITIVITY, words};
 use crate::schema::Shape::{Flag, Integer, List, Text};
 use crate::schema::{
-    Absent, Choice, Key, Record, Shape, empty, field, forms, nullable, required, text,
+    Absent, Choice, Key, Record, Shape, constant, empty, field, forms, nullable, required, text,
 };
 
 const STATUS: Shape = Integer(100, 599);
@@ -41,7 +41,7 @@ const DRIVER: Choice =
 const ENDPOINT_BACKEND: Record = Record::of(
     "an endpoint's `backend`",
     &[
-        word("driver", &DRIVER),
+        constant("driver", &DRIVER),
         text("ipam_driver"),
         empty("driver_options", OPTIONS),
         empty("ipam_options", OPTIONS),
@@ -95,16 +95,16 @@ pub(super) const LISTENER: Record = Record::of(
         text("service"),
         text("address"),
         nullable("port", PORT),
-        word("protocol", &Choice::of(&["tcp", "udp", "sctp", "unix", "other", "unknown"])),
-        word("address_family", &FAMILY),
-        word("scope", &SCOPE),
+        constant("protocol", &Choice::of(&["tcp", "udp", "sctp", "unix", "other", "unknown"])),
+        constant("address_family", &FAMILY),
+        constant("scope", &SCOPE),
         text("bind_interface"),
         text("socket_path"),
         text("process_ref"),
         text("process_name"),
         empty("published_port_refs", List(&Shape::Record(&PORT_REFERENCE))),
         nullable("readiness", Shape::Record(&READINESS)),
-        word("provenance", &OBSERVER),
+        constant("provenance", &OBSERVER),
         words("evidence_refs"),
         text("description"),
     ],
@@ -120,7 +120,7 @@ pub(super) const APPLICATION: Record = Record::of(
     &[
         required("application_id", FILLED),
         text("service"),
-        word("protocol", &Choice::of(&["http", "https", "ws", "wss", "other", "unknown"])),
+        constant("protocol", &Choice::of(&["http", "https", "ws", "wss", "other", "unknown"])),
         text("name"),
         text("base_path"),
         text("framework"),
@@ -175,7 +175,7 @@ const PARAMETER: Record = Record::of(
     "a parameter",
     &[
         required("name", FILLED),
-        word("location", &LOCATION),
+        constant("location", &LOCATION),
         nullable("required", Flag),
         text("data_type"),
         text("description"),
@@ -203,7 +203,7 @@ const DISCLOSURE: Record = Record::of(
         text("trigger"),
         nullable("status_code", STATUS),
         text("disclosure"),
-        word("sensitivity", &SENSITIVITY),
+        constant("sensitivity", &SENSITIVITY),
         text("description"),
     ],
 );
@@ -212,7 +212,7 @@ const EXPOSED_FIELD: Record = Record::of(
     "an exposed field",
     &[
         required("name", FILLED),
-        word("sensitivity", &SENSITIVITY),
+        constant("sensitivity", &SENSITIVITY),
         text("value"),
         text("description"),
     ],
@@ -223,7 +223,7 @@ const UPSTREAM: Record = Record::of(
     &[
         text("target_node_ref"),
         text("target_service"),
-        word("scheme", &Choice::of(&["http", "https"])),
+        constant("scheme", &Choice::of(&["http", "https"])),
         nullable("tls_terminated_here", Flag),
     ],
 );
@@ -233,11 +233,11 @@ pub(super) const CONTROL_INTERFACE: Record = Record::of(
     &[
         required("control_interface_id", FILLED),
         required("path", FILLED),
-        word("kind", &Choice::of(&["unix_socket", "named_pipe", "file", "other", "unknown"])),
+        constant("kind", &Choice::of(&["unix_socket", "named_pipe", "file", "other", "unknown"])),
         text("protocol"),
         text("bind_source"),
-        word("bind_source_sensitivity", &SENSITIVITY),
-        word("access", &Choice::of(&["unknown", "read_only", "read_write", "other"])),
+        constant("bind_source_sensitivity", &SENSITIVITY),
+        constant("access", &Choice::of(&["unknown", "read_only", "read_write", "other"])),
         text("description"),
     ],
 );

@@ -1,10 +1,10 @@
 //! What an inventory says of a node's system: packages, files, users, units and processes.
 
-use super::{FILLED, NATURAL, PATH, POSITIVE, SENSITIVITY, STABILITY, flag, word, words};
+use super::{FILLED, NATURAL, PATH, POSITIVE, SENSITIVITY, STABILITY, flag, words};
 use crate::schema::Shape::{Carried, Integer, List, Text};
 use crate::schema::nodes::ARCHITECTURE;
 use crate::schema::{
-    Choice, Record, Shape, empty, forms, nullable, omitted, required, text, texts,
+    Choice, Record, Shape, constant, empty, forms, nullable, omitted, required, text, texts,
 };
 
 /// Unlike a node's, it may be empty.
@@ -55,8 +55,8 @@ pub(super) const FILE: Record = Record::of(
     "an entry of `filesystem_inventory`",
     &[
         required("path", PATH),
-        word("entry_type", &ENTRY_TYPE),
-        word("presence", &Choice::of(&["present", "expected_absent", "unknown", "other"])),
+        constant("entry_type", &ENTRY_TYPE),
+        constant("presence", &Choice::of(&["present", "expected_absent", "unknown", "other"])),
         text("owner_user"),
         text("owner_group"),
         nullable("uid", NATURAL),
@@ -67,8 +67,8 @@ pub(super) const FILE: Record = Record::of(
         text("digest_algorithm"),
         text("source_path"),
         text("provenance"),
-        word("stability", &STABILITY),
-        word("sensitivity", &SENSITIVITY),
+        constant("stability", &STABILITY),
+        constant("sensitivity", &SENSITIVITY),
         text("description"),
     ],
 );
@@ -100,8 +100,8 @@ const USER: Record = Record::of(
         flag("disabled"),
         flag("locked"),
         flag("no_login"),
-        word("provenance", &ORIGIN),
-        word("stability", &STABILITY),
+        constant("provenance", &ORIGIN),
+        constant("stability", &STABILITY),
         text("description"),
     ],
 );
@@ -112,7 +112,7 @@ const GROUP: Record = Record::of(
         required("name", FILLED),
         nullable("gid", NATURAL),
         words("members"),
-        word("provenance", &ORIGIN),
+        constant("provenance", &ORIGIN),
         text("description"),
     ],
 );
@@ -121,7 +121,7 @@ const SUDO_RULE: Record = Record::of(
     "a sudo rule",
     &[
         required("principal", FILLED),
-        word("principal_kind", &Choice::of(&["user", "group", "other", "unknown"])),
+        constant("principal_kind", &Choice::of(&["user", "group", "other", "unknown"])),
         words("run_as_users"),
         words("run_as_groups"),
         words("commands"),
@@ -223,7 +223,7 @@ pub(super) const UNIT: Record = Record::of(
 const EXEC_START: Record = Record::of(
     "`exec_start`",
     &[
-        word("command_kind", &Choice::of(&["absolute_path", "redacted"])),
+        constant("command_kind", &Choice::of(&["absolute_path", "redacted"])),
         text("command"),
         flag("command_redacted"),
         text("description"),
@@ -260,11 +260,11 @@ pub(super) const COMPONENT: Record = Record::of(
     &[
         required("component_id", FILLED),
         required("name", FILLED),
-        word("presence", &Choice::exact(&["required", "optional", "forbidden"])),
+        constant("presence", &Choice::exact(&["required", "optional", "forbidden"])),
         text("version"),
         nullable("version_constraint", Carried),
-        word("component_type", &COMPONENT_TYPE),
-        word("provenance", &COMPONENT_ORIGIN),
+        constant("component_type", &COMPONENT_TYPE),
+        constant("provenance", &COMPONENT_ORIGIN),
         text("ecosystem"),
         text("purl"),
         text("cpe"),
@@ -317,7 +317,7 @@ pub(super) const PROCESS: Record = Record::of(
         nullable("parent_pid", POSITIVE),
         words("command"),
         flag("command_redacted"),
-        word("role", &ROLE),
+        constant("role", &ROLE),
         text("user"),
         text("group"),
         text("working_directory"),
