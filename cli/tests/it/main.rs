@@ -19,6 +19,7 @@ mod plans;
 mod proof;
 #[cfg(feature = "fleet")]
 mod released;
+mod runs;
 mod server;
 mod settings;
 mod sources;

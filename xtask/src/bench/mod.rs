@@ -6,6 +6,7 @@ mod containers;
 mod context;
 mod copy;
 mod episodes;
+mod exercise;
 mod fleet;
 mod fork;
 pub(crate) mod measure;
@@ -60,6 +61,8 @@ enum Part {
     Episodes,
     /// Resets beside virsh, and forks
     Fork,
+    /// A run's punctuality on twenty containers, and judging a long log
+    Exercise,
     /// An Inspect sample's set-up and tear-down, beside Docker Compose
     Inspect,
     /// Leases, and commands through the server
@@ -85,6 +88,7 @@ pub(crate) fn run(repo: &Repo, options: &Options) -> Result<()> {
             Part::Copy => all.extend(copy::measure(&bench)?),
             Part::Episodes => all.extend(episodes::measure(&bench)?),
             Part::Fork => all.extend(fork::measure(&bench)?),
+            Part::Exercise => all.extend(exercise::measure(&bench)?),
             Part::Inspect => all.push(sample::measure(&bench)?),
             Part::Pool => all.extend(pool::measure(&bench)?),
             Part::Fleet => all.push(fleet::measure(repo)?),

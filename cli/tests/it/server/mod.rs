@@ -19,7 +19,7 @@ use nix::unistd::Pid;
 use crate::user::{Ran, User};
 
 #[track_caller]
-fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(280);
     while !holds() {
         assert!(Instant::now() < deadline, "never happened: {what}");
@@ -30,7 +30,7 @@ fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 /// A server on a user's state folder. It is killed when dropped.
 pub(crate) struct Served<'a> {
     user: &'a User,
-    process: Child,
+    pub(crate) process: Child,
     url: String,
     token: String,
 }
