@@ -142,9 +142,11 @@ impl Planner<'_> {
     }
 
     fn read_what_is_due(&mut self) {
-        for (address, condition) in &self.exercise.conditions {
-            let due =
-                self.judge.probes[address].last.map_or(0, |(_, ended)| ended + condition.interval);
+        for (index, (address, condition)) in (0..).zip(&self.exercise.conditions) {
+            let due = match self.judge.probes[address].last {
+                Some((_, ended)) => ended + condition.interval,
+                None => first_due(index) % condition.interval,
+            };
             if !self.being_read.contains(address) && self.has_come(due) {
                 self.read(address, due);
             }
@@ -197,4 +199,12 @@ impl Planner<'_> {
         self.turn.records.push(record);
         Ok(())
     }
+}
+
+/// When the condition with this index is first read. Many that began together would be due together ever after,
+/// and would hold each other up each time.
+fn first_due(index: u64) -> Millis {
+    const AT_ONCE: u64 = 16;
+    const APART: Millis = 15;
+    index.saturating_sub(AT_ONCE) * APART
 }

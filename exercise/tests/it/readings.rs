@@ -1,7 +1,7 @@
 //! What a probe's answer means, and how subjects combine.
 
 use plumbline_exercise::log::{Answer, Exit};
-use plumbline_exercise::{Reason, Standing, TruthValue};
+use plumbline_exercise::{Judge, Reason, Standing, TruthValue, Walker};
 
 use crate::stage::{EVIDENCE, Stage, exit, flag, header};
 
@@ -173,4 +173,16 @@ fn a_probe_that_flaps_for_hours_leaves_a_bounded_result() {
     let mut stage = Stage::of(rest, |_, now| flag(now / 2010 % 2 == 0));
     let played = stage.play_until(20_000_000).play();
     assert!(played.0.omitted_readings > 500 && played.0.timeline.len() < 10_010);
+}
+
+#[test]
+fn the_first_readings_of_many_probes_are_spread_over_their_interval() {
+    let nodes: String =
+        (0..200).map(|it| format!("  n{it}: {{type: compute, conditions: [p]}}\n")).collect();
+    let text =
+        format!("name: test\nnodes:\n{nodes}conditions:\n  p: {{command: probe, interval: 5}}");
+    let mut walker = Walker::new(Judge::new(header(&text, 1.0)).unwrap());
+    let begun = [0, 1000, 2000, 4999].map(|now| walker.turn(now).unwrap().work.len());
+    assert_eq!(begun.iter().sum::<usize>(), 200);
+    assert!(begun.iter().all(|count| *count < 70), "{begun:?}");
 }

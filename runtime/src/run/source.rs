@@ -82,7 +82,8 @@ impl Source {
         let placed = Placed { files: format!("{outer}/files"), outer, user: user.to_owned() };
         let filled = self.fill(machine, &placed).await;
         if filled.is_err() {
-            let _ = machine.script(ROOT, r#"rm -rf "$1""#, &[placed.outer.clone()]).await;
+            let _ =
+                machine.script(ROOT, r#"rm -rf "$1""#, std::slice::from_ref(&placed.outer)).await;
         }
         filled.map(|()| placed)
     }

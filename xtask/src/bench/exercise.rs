@@ -123,7 +123,7 @@ fn punctuality(header: &Header, records: &[Record]) -> Result<Vec<Target>> {
     let began = uptime - SystemTime::from(header.started_at).elapsed()?.as_secs_f64();
     let in_the_guest =
         |exit: &Exit| Ok::<_, anyhow::Error>((exit.output.trim().parse::<f64>()? - began) * 1000.0);
-    let [mut sent, mut fired, mut first, mut probes, mut injects] = <[Lateness; 5]>::default();
+    let [mut sent, mut fired, mut probes, mut injects] = <[Lateness; 4]>::default();
     let mut clock = None;
     for Record { at, event } in records {
         let due = |event| {
@@ -134,8 +134,7 @@ fn punctuality(header: &Header, records: &[Record]) -> Result<Vec<Target>> {
             Event::ClockStarted => clock = Some(*at),
             Event::Reading(Reading { due, started, answer: Answer::Exited(exit), .. }) => {
                 sent.add(*started as f64, *due);
-                let round = if *due == 0 { &mut first } else { &mut probes };
-                round.add(in_the_guest(exit)?, *due);
+                probes.add(in_the_guest(exit)?, *due);
             }
             Event::Fired(cue) => fired.add(*at as f64, due(&cue.event)?),
             Event::InjectEnded { delivery, effect: Effect::Exited(exit) } => {
@@ -152,17 +151,13 @@ fn punctuality(header: &Header, records: &[Record]) -> Result<Vec<Target>> {
     );
     sent.print("Readings, as the host begins them");
     fired.print("Events, as they fire");
-    first.print("The first readings, in the guest: all at once, before the clock starts");
-    probes.print("Later readings, in the guest");
+    probes.print("Readings, in the guest");
     injects.print("Injects, in the guest: after their source is copied");
     let target = |place: &str, parts| {
         let measure = format!("Percent of readings and events on time, {place}");
         Target::new(measure, percent_on_time(parts), Bound::AtLeast(99.0))
     };
-    Ok(vec![
-        target("on the host", [&sent, &fired]),
-        target("in the guests once the clock runs", [&probes, &injects]),
-    ])
+    Ok(vec![target("on the host", [&sent, &fired]), target("in the guests", [&probes, &injects])])
 }
 
 fn judging(bench: &Bench<'_>, state: &Path, header: &Header) -> Result<[Target; 2]> {
@@ -181,9 +176,9 @@ fn judging(bench: &Bench<'_>, state: &Path, header: &Header) -> Result<[Target; 
         println!("| {written} readings | {cpu:.3} | {wall:.3} | {mib:.0} |");
         costs.push(cost);
     }
-    let growth = costs[1].wall / costs[0].wall;
+    let growth = costs[1].cpu / costs[0].cpu;
     Ok([
-        Target::new("Time to judge 100,000 readings over 10,000", growth, Bound::AtMost(12.0)),
+        Target::new("CPU time to judge 100,000 readings over 10,000", growth, Bound::AtMost(12.0)),
         Target::new("MiB to judge 100,000 readings", costs[1].mib, Bound::AtMost(256.0)),
     ])
 }
