@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::{
-    Address, Challenge, Entry, Envelope, Inputs, RuntimeDomain, Secrets, Snapshot,
+    Address, Challenge, Credential, Entry, Envelope, Inputs, RuntimeDomain, SecretId, Secrets,
+    Snapshot,
 };
 use plumbline_projection::{Allocations, Blueprint, Settings};
 
@@ -78,6 +79,11 @@ impl Baseline {
     }
 }
 
+/// The first release left the variables of an inventory in the snapshot. The next apply takes them out.
+fn was_once_stored((id, _): &(SecretId, Credential)) -> bool {
+    id.is_in(SecretId::VARIABLES)
+}
+
 fn entry_is_sound(key: &Address, entry: &Entry) -> Result<(), Violation> {
     let Entry { domain, resource, .. } = entry;
     let (rule, fault) = if *key != resource.address {
@@ -86,7 +92,7 @@ fn entry_is_sound(key: &Address, entry: &Entry) -> Result<(), Violation> {
         || !key.as_str().starts_with(domain.address_prefix())
     {
         (Rule::R5, "is stored under another runtime domain")
-    } else if !resource.clone().redact().is_ok_and(|secrets| secrets.is_empty()) {
+    } else if !resource.clone().redact().is_ok_and(|secrets| secrets.iter().all(was_once_stored)) {
         (Rule::R13, "is stored with a secret in it")
     } else {
         return Ok(());

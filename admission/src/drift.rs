@@ -7,9 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Check, CheckResults, Refusal, Rule, Subject, Verdict, Violation};
 
-/// The substrate whose checkpoints hold files and no memory.
-const CONTAINER: &str = "operating-system-container";
-
 /// The checks that a range's guests failed when it was saved. It holds nothing of the network's rules.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -39,8 +36,9 @@ fn key(check: &Check) -> Key<'_> {
     (&check.address, check.instance.as_ref(), &check.subject)
 }
 
+/// A container's checkpoint holds files and no memory.
 fn keeps_memory(envelope: &Envelope) -> bool {
-    envelope.substrate() != CONTAINER
+    !envelope.runs_containers()
 }
 
 /// Whether a checkpoint holds what the check is about, and nothing else bears on its verdict.

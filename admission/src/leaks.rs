@@ -28,17 +28,19 @@ pub fn scrub(text: &str, secrets: &Secrets) -> String {
 
 /// The same for what a workload has printed, with the value of each variable that is long enough to be a secret.
 pub fn scrub_variables(text: &str, secrets: &Secrets) -> String {
-    let is_environment = |id: &SecretId| *id == SecretId::of(&id.address(), SecretId::ENVIRONMENT);
+    let is_environment =
+        |id: &SecretId| id.is_in(SecretId::ENVIRONMENT) || id.is_in(SecretId::VARIABLES);
     let environments = secrets.iter().filter(|(id, _)| is_environment(id));
     let values: Vec<_> = environments.flat_map(|(_, it)| variables(it).into_values()).collect();
     // What is quoted may have been cut, or had its lines joined.
     let parts =
         values.iter().flat_map(|value| value.lines().map(str::trim).chain([value.as_str()]));
-    blank(text, parts.filter(|it| it.len() >= SHORT).collect())
+    // A variable may also have its value from a generated artifact.
+    scrub(&blank(text, parts.filter(|it| it.len() >= SHORT).collect()), secrets)
 }
 
 /// The variables in a node's environment.
-pub(crate) fn variables(environment: &Secret) -> BTreeMap<String, String> {
+fn variables(environment: &Secret) -> BTreeMap<String, String> {
     serde_json::from_str(environment.expose()).unwrap_or_default()
 }
 

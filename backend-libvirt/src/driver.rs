@@ -85,6 +85,10 @@ impl Driver for Libvirt {
         Ok(self.installation.container_images.resolve(name, version)?.map(|image| image.sha256))
     }
 
+    fn is_container_image(&self, sha256: &str) -> Result<bool> {
+        Ok(self.installation.container_images.archive(sha256)?.is_some())
+    }
+
     fn refusal(&self, instance: &Instance) -> Option<String> {
         preflight::too_many_devices(instance)
     }

@@ -13,6 +13,9 @@ use crate::{Address, ContractError, Digest, SecretId};
 pub struct Inputs {
     /// The image that each node with a `source` boots.
     pub images: BTreeMap<Address, Digest>,
+    /// The nodes with a `runtime` inventory whose image is a container image. That decides what can be realized of it.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub container_images: BTreeSet<Address>,
     /// The files behind each placement with a `source`.
     pub sources: BTreeMap<Address, SourceTree>,
     /// A keyed fingerprint of each secret.

@@ -43,7 +43,7 @@ pub use payload::Payload;
 pub use plan::{Action, MAX_OPERATIONS, Operation, Plan};
 pub use resource::{Resource, ResourceType, RuntimeDomain};
 pub use resource_set::ResourceSet;
-pub use secret::{Credential, Secret, SecretId, Secrets, authorized_keys};
+pub use secret::{Credential, Secret, SecretId, Secrets, authorized_keys, is_secret_variable};
 pub use snapshot::{Entry, Snapshot};
 
 #[cfg(doctest)]

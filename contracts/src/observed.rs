@@ -2,11 +2,13 @@
 //!
 //! Every struct that may grow starts from `Default`, in which nothing has been observed.
 
+mod inventory;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
+pub use inventory::{GroupFacts, InventoryFacts, PathFacts, UnitFacts, UserFacts};
 use ipnet::IpNet;
 pub use workload::{Health, PrivilegeFacts, WorkloadFacts, WorkloadState};
 
@@ -265,6 +267,8 @@ pub struct GuestFacts {
     pub binds: BTreeMap<GuestPath, BindFacts>,
     /// The process that its container image is run for, if it has such an image.
     pub workload: Option<WorkloadFacts>,
+    /// The things that its node's inventory names, if it has one. An older agent leaves them out.
+    pub inventory: Option<InventoryFacts>,
 }
 
 /// Whom a guest asks for names.

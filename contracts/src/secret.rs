@@ -48,9 +48,17 @@ impl SecretId {
     /// The slot of a node's environment: a JSON object with every variable.
     pub const ENVIRONMENT: &'static str = "environment";
 
+    /// The same for the secret variables of its `runtime` inventory.
+    pub const VARIABLES: &'static str = "runtime-environment";
+
     /// The secret in `slot` of the resource at `address`.
     pub fn of(address: &Address, slot: &str) -> Self {
         Self(format!("{address}#{slot}").into())
+    }
+
+    /// Whether it is in this `slot` of its resource.
+    pub fn is_in(&self, slot: &str) -> bool {
+        self.0.split_once('#').is_some_and(|(_, own)| own == slot)
     }
 
     /// The resource that it belongs to.
@@ -83,10 +91,14 @@ impl Resource {
     pub fn redact(&mut self) -> Result<Vec<(SecretId, Credential)>, ContractError> {
         // Canonical text has one spelling, so most payloads need not be parsed.
         let text = self.payload.as_str();
-        let take = match self.resource_type {
+        let take: fn(&mut Value) -> Vec<(String, Credential)> = match self.resource_type {
             ResourceType::AccountPlacement if text.contains(r#""material":"#) => take_credentials,
             ResourceType::ContentPlacement if text.contains(r#""sensitive":true"#) => take_text,
-            ResourceType::Node if text.contains(extension::KEY) => take_environment,
+            ResourceType::Node
+                if text.contains(extension::KEY) || text.contains(r#""environment":[{"#) =>
+            {
+                |payload: &mut Value| [take_environment(payload), take_variables(payload)].concat()
+            }
             _ => return Ok(Vec::new()),
         };
         let mut payload = self.payload.to_value();
@@ -136,4 +148,29 @@ fn take_environment(payload: &mut Value) -> Vec<(String, Credential)> {
         return Vec::new();
     }
     vec![(SecretId::ENVIRONMENT.to_owned(), Credential::Value(secret))]
+}
+
+/// Whether a variable of a `runtime` inventory with this `value_classification` has a value that no snapshot may hold.
+pub fn is_secret_variable(classification: Option<&str>) -> bool {
+    !classification.is_some_and(|word| word.eq_ignore_ascii_case("plain"))
+}
+
+fn take_variables(payload: &mut Value) -> Vec<(String, Credential)> {
+    let variables = payload.pointer_mut("/spec/node/runtime/environment");
+    let mut taken = BTreeMap::new();
+    for variable in variables.and_then(Value::as_array_mut).into_iter().flatten() {
+        if let (Some(name), Some(value)) = (variable["name"].as_str(), variable["value"].as_str())
+            && !value.is_empty()
+            && is_secret_variable(variable["value_classification"].as_str())
+        {
+            taken.insert(name.to_owned(), value.to_owned());
+            variable["value"] = json!("");
+            variable["value_present"] = json!(true);
+        }
+    }
+    if taken.is_empty() {
+        return Vec::new();
+    }
+    let secret = Secret::new(json!(taken).to_string());
+    vec![(SecretId::VARIABLES.to_owned(), Credential::Value(secret))]
 }

@@ -23,6 +23,9 @@ pub use blueprint::{
     Route, Rule, Service, Subnet, Volume,
 };
 pub use blueprint::{BindCopy, BindEntry, Publication};
+pub use blueprint::{
+    Bound, Entry, HttpRoute, Item, Listener, LocalGroup, LocalUser, Owner, PathEntry, Unit,
+};
 pub use blueprint::{Goal, MAX_STOP_GRACE_SECONDS};
 pub use build::Settings;
 pub use bundle::BundlePart;

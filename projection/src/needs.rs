@@ -102,6 +102,10 @@ impl NodePayload {
         self.spec.node.runtime.is_some() || !self.network_namespace_target.is_empty()
     }
 
+    pub(crate) fn is_linux(&self) -> bool {
+        matches!(self.os_family.as_str(), "" | "linux")
+    }
+
     pub(crate) fn os(&self) -> Os {
         Os {
             family: stated(&self.os_family),
@@ -191,6 +195,11 @@ impl Reading {
             }));
         }
         references
+    }
+
+    /// Whether the node at `address` has a `runtime` inventory.
+    pub fn has_inventory(&self, address: &Address) -> bool {
+        self.nodes.get(address).is_some_and(|(node, _)| node.has_inventory())
     }
 
     /// The content placements that stand for mounts.

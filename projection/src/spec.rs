@@ -53,7 +53,7 @@ payload!(NodeFields {
     source: Option<Source>,
     resources: Option<Resources>,
     services: Vec<ServiceSpec>,
-    runtime: Option<IgnoredAny>,
+    runtime: Option<Value>,
 } ignoring [
     r#type, description, os, os_distribution, os_version, architecture, features, conditions, injects, roles, asset_value,
     endpoint_persona

@@ -44,6 +44,11 @@ pub trait Backend: Send + Sync {
         Ok(None)
     }
 
+    /// Whether an image that [`Self::image`] has found is a container image, and not a disk.
+    fn is_container_image(&self, _digest: &Digest) -> Result<bool, BackendError> {
+        Ok(false)
+    }
+
     /// Refuses what it cannot build although its envelope has no word to say so. It has no effect, and
     /// needs no privilege.
     fn validate(&self, _plan: &AdmittedPlan) -> Result<(), BackendError> {

@@ -166,6 +166,8 @@ impl Range {
             plan.operations.iter().map(|operation| operation.address()).collect();
         let unnamed = |address: &Address| !named.contains(address);
         keep(&mut pinned.inputs.images, &before.images, unnamed);
+        let container_images = before.container_images.iter().filter(|it| unnamed(it));
+        pinned.inputs.container_images.extend(container_images.cloned());
         keep(&mut pinned.inputs.sources, &before.sources, unnamed);
         keep(&mut pinned.inputs.secrets, &before.secrets, |id| unnamed(&id.address()));
         keep(&mut pinned.secrets, &self.secrets, |id| unnamed(&id.address()));
@@ -216,6 +218,12 @@ impl Range {
                 unknown.insert(digest);
             }
             let digest = images[&(name, version)].clone();
+            if let Some(digest) = &digest
+                && reading.has_inventory(address)
+                && binding.backend.is_container_image(digest)?
+            {
+                inputs.container_images.insert(address.clone());
+            }
             inputs.images.extend(digest.map(|digest| (address.clone(), digest)));
         }
         pinned.artifacts = reading.artifacts(&settings);

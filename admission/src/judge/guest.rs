@@ -30,6 +30,11 @@ impl Judge<'_> {
                 if listens { Finding::of(true, "listening") } else { Finding::Missing }
             });
         }
+        self.listeners_and_routes(
+            at.about(Concern::Service, Observer::Guest),
+            &instance.node,
+            seen,
+        );
         self.workload(at.about(Concern::Service, Observer::Guest), &instance.node, seen);
         self.placements(at, instance, seen);
     }

@@ -2,6 +2,7 @@
 
 mod binds;
 mod guest;
+mod inventory;
 mod machine;
 mod network;
 mod placements;

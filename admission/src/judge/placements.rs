@@ -6,10 +6,11 @@ use plumbline_contracts::observed::{
     AccountFacts, FileFacts, FileKind, GuestFacts, IdentityFacts, Observed, PasswordFacts,
 };
 use plumbline_contracts::{Concern, Digest, ResourceType, Secret, SecretId, authorized_keys};
-use plumbline_projection::{Account, File, Instance, Mount, Package, Placement};
+use plumbline_projection::{Account, Entry, File, Instance, Item, Mount, Node, Package, Placement};
 use sha_crypt::{PasswordVerifier, ShaCrypt};
 
 use super::guest::is_version;
+use super::inventory::not_reported;
 use super::{At, Finding, Judge, Observer, UNREPORTED, list};
 use crate::Subject;
 
@@ -26,14 +27,15 @@ impl<'a> Judge<'a> {
         instance: &Instance,
         seen: &Observed<GuestFacts>,
     ) {
-        for placement in &instance.node.placements {
+        let node = &instance.node;
+        for placement in &node.placements {
             let at =
                 |concern| At { address: placement.address(), ..at.about(concern, Observer::Guest) };
             match placement {
                 Placement::File(file) if file.asked_by == ResourceType::FeatureBinding => {
-                    self.file(at(Concern::FeatureBinding), file, seen)
+                    self.file(at(Concern::FeatureBinding), file, node, seen)
                 }
-                Placement::File(file) => self.file(at(Concern::ContentPlacement), file, seen),
+                Placement::File(file) => self.file(at(Concern::ContentPlacement), file, node, seen),
                 Placement::Account(account) => {
                     self.account(at(Concern::AccountPlacement), account, seen)
                 }
@@ -42,6 +44,7 @@ impl<'a> Judge<'a> {
                 }
                 Placement::Mount(mount) => self.mount(at(Concern::ContentPlacement), mount, seen),
                 Placement::Bind(bind) => self.bind(at(Concern::ContentPlacement), bind, seen),
+                Placement::Entry(entry) => self.entry(at, &entry.item, seen),
                 other => {
                     let reason = "this kind of placement has no check";
                     let unknown = Observed::<()>::NotObserved(reason.to_owned());
@@ -58,8 +61,12 @@ impl<'a> Judge<'a> {
         self.secrets.get(id).map(Secret::expose)
     }
 
-    fn file(&mut self, at: At<'_>, file: &File, seen: &Observed<GuestFacts>) {
+    fn file(&mut self, at: At<'_>, file: &File, node: &Node, seen: &Observed<GuestFacts>) {
         let planned = self.kind_of(&file.body);
+        // Then that entry of the inventory checks the owner.
+        let has_a_uid = |entry: &Entry| matches!(&entry.item, Item::Path(it) if it.path == file.path && it.owner.id.is_some());
+        let is_its_owner =
+            |owner: &str| owner == file.owner.as_str() || node.entries().any(has_a_uid);
         // The digest of a short secret would give it away.
         let describe = |kind: &FileKind, mode: u32, owner: &str| {
             let content = match kind {
@@ -88,7 +95,7 @@ impl<'a> Judge<'a> {
                     Finding::of(true, format!("{words}, which the machine had already"))
                 }
                 (Some(Some(FileFacts { kind, mode, owner, .. })), Some(planned)) => Finding::of(
-                    kind == planned && *mode == file.mode && owner == file.owner.as_str(),
+                    kind == planned && *mode == file.mode && is_its_owner(owner),
                     describe(kind, *mode, owner),
                 ),
             }
@@ -127,6 +134,17 @@ impl<'a> Judge<'a> {
         let Package { name, version, .. } = package;
         let expected = version.as_deref().unwrap_or("any version");
         self.check(at, Subject::other(format_args!("package {name}")), expected, seen, |facts| {
+            if let Some(manager) = package.manager {
+                let Some(inventory) = &facts.inventory else { return not_reported() };
+                let found = inventory.package_manager.as_deref();
+                if found != Some(manager) {
+                    let found = found.unwrap_or("no package manager");
+                    return Finding::of(
+                        false,
+                        format_args!("a machine with {found}, not {manager}"),
+                    );
+                }
+            }
             let Some(installed) = facts.packages.get(name) else { return UNREPORTED };
             let Some(installed) = installed.as_deref() else { return Finding::Missing };
             let upstream = installed.split_once(':').map_or(installed, |(_epoch, rest)| rest);

@@ -10,7 +10,7 @@ use plumbline_projection::{Goal, Node};
 
 use super::{At, Finding, Judge, UNREPORTED, part};
 use crate::Subject;
-use crate::leaks::{scrub_variables, variables};
+use crate::leaks::scrub_variables;
 
 /// A tmpfs is a whole number of pages.
 const PAGE: u64 = 4096;
@@ -110,7 +110,8 @@ impl Judge<'_> {
             });
         }
         if let Some(environment) = &node.environment {
-            let planned = self.secrets.get(&environment.secret).map(|it| Digest::of(it.expose()));
+            let planned = environment.variables(self.secrets).ok();
+            let planned = planned.map(|it| Digest::of(serde_json::json!(it).to_string()));
             let digest = planned.map(|it| WorkloadFacts::environment_digest(self.challenge, &it));
             self.launched_with(at, "variables", "as planned", seen, |facts| {
                 as_planned(digest.is_some() && facts.environment == digest)
@@ -125,8 +126,8 @@ impl Judge<'_> {
         planned: &Workload,
         seen: &Observed<&WorkloadFacts>,
     ) {
-        let secret = node.environment.as_ref().and_then(|it| self.secrets.get(&it.secret));
-        let words = planned.revealed(&secret.map(variables).unwrap_or_default()).stated_words();
+        let variables = node.environment.as_ref().and_then(|it| it.variables(self.secrets).ok());
+        let words = planned.revealed(&variables.unwrap_or_default()).stated_words();
         let is_public = words == planned.stated_words();
         let expected = if is_public { words.join(" ") } else { "as planned".to_owned() };
         self.launched_with(at, "command", expected, seen, |facts| {

@@ -77,8 +77,16 @@ impl AdmittedPlan {
             {
                 false
             }
+            // An entry of an inventory is no resource of its own.
+            Some((before, after)) if !self.is_a_resource(&check.address) => {
+                placed_in(before).get(&check.address) != placed_in(after).get(&check.address)
+            }
             _ => changed.contains(&check.address),
         }
+    }
+
+    fn is_a_resource(&self, address: &Address) -> bool {
+        self.baseline.stored().snapshot.entries.contains_key(address)
     }
 
     /// Drift that is left in one machine can break any connection with it, even one that is new in this plan.

@@ -9,6 +9,7 @@ mod authorization;
 mod drift;
 mod envelopes;
 mod fixture;
+mod inventories;
 mod judge;
 mod older_agents;
 mod plans;

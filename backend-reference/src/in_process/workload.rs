@@ -32,7 +32,8 @@ impl Process {
     pub(super) fn start(node: &Node, plan: &AdmittedPlan) -> Option<Self> {
         let workload = node.workload.as_ref()?;
         let goal = plan.blueprint().goal(node);
-        let variables = node.environment.as_ref().and_then(|it| plan.secrets().get(&it.secret));
+        let variables =
+            node.environment.as_ref().and_then(|it| plan.secrets().get(it.secret.as_ref()?));
         let values = variables.and_then(|it| serde_json::from_str(it.expose()).ok());
         let mut digests: BTreeMap<String, String> = values.unwrap_or_default();
         digests.values_mut().for_each(|value| *value = Digest::of(&*value).to_string());

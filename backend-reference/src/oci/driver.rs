@@ -98,6 +98,10 @@ impl Driver for Oci {
         Ok(self.images.files.resolve(name, version)?.map(|image| image.sha256))
     }
 
+    fn is_container_image(&self, _: &str) -> Result<bool> {
+        Ok(true)
+    }
+
     fn refusal(&self, instance: &Instance) -> Option<String> {
         preflight::misplaced(instance).or_else(|| preflight::beyond_a_container(instance))
     }

@@ -178,6 +178,8 @@ pub(crate) fn notes(notes: &[NoteView]) -> String {
     }
     let line = |((kind, text), resources): ((NoteKind, &str), Vec<String>)| {
         let label = match kind {
+            NoteKind::Realized => "Realized",
+            NoteKind::Verified => "Verified",
             NoteKind::Substituted => "Substituted",
             NoteKind::OnlyDescribed => "Only described",
             NoteKind::Egress => "Egress",

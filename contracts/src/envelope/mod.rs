@@ -195,6 +195,11 @@ impl Envelope {
         self.configuration().mode == terms::SIMULATION_MODE
     }
 
+    /// Whether its machines share the host's kernel.
+    pub fn runs_containers(&self) -> bool {
+        self.substrate() == "operating-system-container"
+    }
+
     /// Whether it accepts a concern in a plan without realizing it.
     pub fn only_describes(&self, concern: Concern) -> bool {
         match self.disclosure(concern).disposition {

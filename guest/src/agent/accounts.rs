@@ -18,7 +18,7 @@ use crate::users::{SHADOW_EXPIRY, User, Users};
 use crate::wire::{Account, Login, Plan};
 
 /// Not `!`, which some SSH servers take to forbid keys as well.
-const NO_PASSWORD: &str = "*";
+pub(crate) const NO_PASSWORD: &str = "*";
 const SSH_SETTING: &str = "/etc/ssh/sshd_config.d/00-plumbline.conf";
 
 pub(crate) fn ensure(account: &Account, free: &FreeIds, pass: &mut Pass) -> Result {
@@ -79,7 +79,7 @@ fn check_fields(name: &str, login: &Login) -> Result {
     }
 }
 
-fn choose_uid(name: &str, home: &str, free: &FreeIds, state: &State) -> Result<u32> {
+pub(crate) fn choose_uid(name: &str, home: &str, free: &FreeIds, state: &State) -> Result<u32> {
     let users = Users::read()?;
     let is_unlisted = |uid: &u32| users.passwd.ids().all(|(_, id)| id != *uid);
     let given = state.identities.get(name).map(|it| it.uid).or(state.uids.get(name).copied());
@@ -99,7 +99,12 @@ fn has_tools() -> bool {
     ["useradd", "usermod", "userdel", "groupadd", "chpasswd"].into_iter().all(process::is_installed)
 }
 
-fn ensure_group(name: &str, preferred: Option<u32>, free: &FreeIds, state: &State) -> Result {
+pub(crate) fn ensure_group(
+    name: &str,
+    preferred: Option<u32>,
+    free: &FreeIds,
+    state: &State,
+) -> Result {
     let mut users = Users::read()?;
     if users.group.id_of(name).is_some() {
         return Ok(());
@@ -114,17 +119,18 @@ fn ensure_group(name: &str, preferred: Option<u32>, free: &FreeIds, state: &Stat
     users.write()
 }
 
-fn create(name: &str, uid: u32, login: &Login, free: &FreeIds, state: &State) -> Result {
-    ensure_group(name, Some(uid), free, state)?;
+pub(crate) fn create(name: &str, uid: u32, login: &Login, free: &FreeIds, state: &State) -> Result {
+    let group = &login.primary_group;
+    ensure_group(group, Some(uid), free, state)?;
     if has_tools() {
         let home = Path::new(&login.home);
         fs::create_dir_all(home.parent().unwrap_or(home))?;
         let mut useradd = command("useradd");
-        useradd.args(["-u", &uid.to_string(), "-g", name, "-d", &login.home, "-s", &login.shell]);
+        useradd.args(["-u", &uid.to_string(), "-g", group, "-d", &login.home, "-s", &login.shell]);
         return run(useradd.args([if home.exists() { "-M" } else { "-m" }, "--", name])).map(drop);
     }
     let mut users = Users::read()?;
-    let gid = users.group.id_of(name).context("its group has gone")?.to_string();
+    let gid = users.group.id_of(group).context("its group has gone")?.to_string();
     let fields = ["x", &uid.to_string(), &gid, "", &login.home, &login.shell];
     for (index, value) in fields.into_iter().enumerate() {
         users.passwd.set(name, 7, index + 1, value);
@@ -189,7 +195,7 @@ fn update_with_tools(name: &str, found: &Login, planned: &Login, expiry: &str) -
 }
 
 /// A folder that is already there may be anybody's, and is not given to the user.
-fn make_home(user: &User) -> Result {
+pub(crate) fn make_home(user: &User) -> Result {
     let home = Path::new(&user.home);
     if !home.exists() {
         fs::create_dir_all(home).context(&user.home)?;

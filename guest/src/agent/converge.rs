@@ -13,8 +13,8 @@ use crate::state::{self, Pass, State};
 use crate::users::Users;
 use crate::wire::{Leave, Plan, Reply, Step, Volume};
 use crate::{
-    accounts, binds, container, disk, dns_relay, hosts, identity, machine_id, managers, network,
-    observe, packages, paths, privileges, selinux, stand_in, tmpfs, volumes, workload,
+    accounts, binds, container, disk, dns_relay, hosts, identity, inventory, machine_id, managers,
+    network, observe, packages, paths, privileges, selinux, stand_in, tmpfs, volumes, workload,
 };
 
 /// How long a NIC or a disk that was only just plugged in may take to show.
@@ -91,6 +91,10 @@ fn carry_out(
         inherited.filter(|it| paths::is_taken(it)).map(|it| &it.path).collect();
     let due_accounts = except(&plan.accounts, &leave.accounts);
     let free_ids = FreeIds::default();
+    let entries: Vec<_> =
+        except(&plan.entries, &leave.entries).into_iter().map(|it| it.1).collect();
+    // Before the accounts, which would take the ids that these state.
+    inventory::prepare(&entries, &free_ids, pass)?;
     for (_, account) in &due_accounts {
         still_wanted(caller)?;
         accounts::ensure(account, &free_ids, pass)?;
@@ -115,12 +119,14 @@ fn carry_out(
     if take_steps(&steps, pass, caller, input)? {
         take_steps(&steps, pass, caller, input)?;
     }
+    inventory::finish(&entries, &free_ids, pass)?;
     // Only now, since a package may give an account's home to somebody else.
     identity::record(due_accounts.iter().map(|(_, it)| it.name.as_str()), &mut pass.state)?;
     if !leave.accounts.iter().filter_map(|at| plan.accounts.get(*at)).any(|it| it.name == "root") {
         accounts::allow_root_password(plan, &mut pass.changes)?;
     }
     relabel(pass)?;
+    inventory::set_units(&entries, &mut pass.changes)?;
     if leave.node { Ok(()) } else { stand_in::ensure(&plan.stand_ins, &mut pass.changes) }
 }
 
@@ -237,7 +243,8 @@ fn relabel(pass: &Pass) -> Result {
     let settings = SETTINGS.map(PathBuf::from);
     let volumes = plan.volumes.iter().filter(|volume| !volume.read_only).map(|it| &it.path);
     let placed = state.paths.keys().chain(&state.parents).chain(state.returned_paths.keys());
-    let named = volumes.chain(placed).map(PathBuf::from);
+    let named =
+        volumes.chain(placed).chain(inventory::paths(plan).map(|it| &it.path)).map(PathBuf::from);
     selinux::relabel(settings.into_iter().chain(named).chain(accounts::files(plan)?))
 }
 

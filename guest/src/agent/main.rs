@@ -23,6 +23,7 @@ mod ids;
 mod image_machine;
 mod init;
 mod install;
+mod inventory;
 mod launch;
 mod limits;
 mod line;

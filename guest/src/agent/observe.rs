@@ -12,7 +12,7 @@ use crate::netlink::{MAIN_TABLE, Netlink};
 use crate::state::State;
 use crate::users::Users;
 use crate::wire::{Login, Observation, PathKind, Prefix, SeenPath, Survey, Transport, Volume};
-use crate::{container, identity, names, network, packages, routes, volumes, workload};
+use crate::{container, identity, inventory, names, network, packages, routes, volumes, workload};
 
 pub(crate) fn answer(survey: Survey, caller: &Caller) -> Result<Observation> {
     let workload = match &survey.workload {
@@ -59,6 +59,7 @@ pub(crate) fn answer(survey: Survey, caller: &Caller) -> Result<Observation> {
         has_loopback: Some(network::lack_of_loopback(&netlink)?.is_none()),
         binds: crate::binds::see(&state.wanted)?,
         identities: identity::see(&survey.accounts, &state, &users),
+        inventory: survey.inventory.as_ref().map(|it| inventory::see(it, &users)).transpose()?,
         workload,
     })
 }

@@ -20,6 +20,14 @@ impl Manager {
         known.into_iter().find(|(program, _)| process::is_installed(program)).map(|found| found.1)
     }
 
+    fn name(self) -> &'static str {
+        match self {
+            Self::Apt => "apt",
+            Self::Dnf => "dnf",
+            Self::Apk => "apk",
+        }
+    }
+
     fn installed_version(self, name: &str) -> Result<Option<String>> {
         let mut query = match self {
             Self::Apt => {
@@ -62,7 +70,7 @@ impl Manager {
 
     /// The argument that asks for a package at its version.
     fn spell(self, package: &Package) -> Result<String> {
-        let Package { name, version: Some(start) } = package else {
+        let Package { name, version: Some(start), .. } = package else {
             return Ok(package.name.clone());
         };
         Ok(match self {
@@ -124,6 +132,11 @@ fn check(text: &str, also_allowed: &str) -> Result {
     Ok(())
 }
 
+/// The name of the guest's package manager.
+pub(crate) fn manager() -> Option<&'static str> {
+    Manager::find().map(Manager::name)
+}
+
 pub(crate) fn installed_version(name: &str) -> Result<Option<String>> {
     check(name, "+-._")?;
     Manager::find().map_or(Ok(None), |manager| manager.installed_version(name))
@@ -133,6 +146,12 @@ pub(crate) fn installed_version(name: &str) -> Result<Option<String>> {
 pub(crate) fn ensure(package: &Package, pass: &mut Pass) -> Result<bool> {
     let name = &package.name;
     package.version.iter().try_for_each(|version| check(version, "+-._~:^"))?;
+    if let Some(stated) = package.manager.as_deref().filter(|it| Some(*it) != manager()) {
+        return Err(Failure(format!(
+            "the package {name} is for {stated}, and the machine has {}; give it another image",
+            manager().unwrap_or("no package manager")
+        )));
+    }
     let found = installed_version(name)?;
     if found.as_ref().is_some_and(|found| satisfies(found, package)) {
         return Ok(false);

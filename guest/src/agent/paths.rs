@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
-use crate::observe;
 use crate::state::{self, Before, Claim, Pass, State};
 use crate::users::Users;
 use crate::wire::{Placement, Plan, Step};
+use crate::{inventory, observe};
 
 /// Records what stands at each path that is new to the state.
 pub(crate) fn claim<'a>(planned: impl Iterator<Item = &'a Placement>, state: &mut State) -> Result {
@@ -84,6 +84,8 @@ pub(crate) fn ensure<R: Read>(
     let path = Path::new(&placement.path);
     let found = disk::inspect(path)?;
     let (access, home) = access(placement).context(&placement.path)?;
+    let access = inventory::access_at(&placement.path, access, &pass.state.wanted)
+        .context(&placement.path)?;
     let kept = match pass.state.paths.get(&placement.path) {
         Some(Claim { before: Before::Folder(theirs), is_kept: true, .. }) => Some(*theirs),
         _ => None,

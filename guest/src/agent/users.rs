@@ -161,11 +161,11 @@ impl Users {
         Ok((user, gids.into_iter().collect()))
     }
 
-    fn members(&self, group: &str) -> impl Iterator<Item = &str> {
+    pub(crate) fn members(&self, group: &str) -> impl Iterator<Item = &str> {
         self.group.field(group, 3).unwrap_or_default().split(',').filter(|name| !name.is_empty())
     }
 
-    fn groups_of(&self, user: &str) -> BTreeSet<String> {
+    pub(crate) fn groups_of(&self, user: &str) -> BTreeSet<String> {
         let groups = self.group.ids().map(|(group, _)| group);
         groups
             .filter(|group| self.members(group).any(|name| name == user))

@@ -13,7 +13,7 @@ use sha_crypt::{PasswordHasher, ShaCrypt};
 use super::call::{Limit, OUT_OF_TURN};
 use super::names;
 use super::transport::Length;
-use super::{Agent, binds};
+use super::{Agent, binds, inventory};
 use crate::Error;
 use crate::error::tame;
 use crate::tree::Format;
@@ -25,7 +25,7 @@ const DEADLINE: Duration = Duration::from_secs(3600);
 /// The things that an instance only names.
 #[derive(Clone, Copy)]
 pub struct Materials<'a> {
-    secrets: &'a Secrets,
+    pub(super) secrets: &'a Secrets,
     blobs: &'a Path,
 }
 
@@ -138,6 +138,7 @@ impl Agent {
                     Placement::Mount(_) => leave.volumes.insert(plan.volumes.len()),
                     Placement::Account(_) => leave.accounts.insert(plan.accounts.len()),
                     Placement::Bind(_) => leave.binds.insert(plan.binds.len()),
+                    Placement::Entry(_) => leave.entries.insert(plan.entries.len()),
                     _ => leave.steps.insert(plan.steps.len()),
                 };
             }
@@ -153,7 +154,8 @@ impl Agent {
                 Placement::Package(package) => {
                     let name = package.name.clone();
                     let version = package.version.clone();
-                    plan.steps.push(Step::Package(wire::Package { name, version }));
+                    let manager = package.manager.map(str::to_owned);
+                    plan.steps.push(Step::Package(wire::Package { name, version, manager }));
                     bodies.push(None);
                 }
                 Placement::File(planned) => {
@@ -161,6 +163,7 @@ impl Agent {
                     bodies.push(Some(&planned.body));
                 }
                 Placement::Bind(bind) => plan.binds.push(binds::plan(bind, &instance.node)),
+                Placement::Entry(entry) => plan.entries.push(inventory::plan(&entry.item)),
                 other => return Err(Error::Unsupported(other.address().to_string())),
             }
         }

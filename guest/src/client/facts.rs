@@ -8,15 +8,15 @@ use std::time::Duration;
 use ipnet::IpNet;
 use plumbline_contracts::net::{Mac, Protocol};
 use plumbline_contracts::observed::{
-    AccountFacts, FileFacts, FileKind, GuestFacts, Identity, IdentityFacts, MountFacts, OsFacts,
-    PasswordFacts, ResolverFacts, RouteFacts,
+    AccountFacts, FileFacts, FileKind, GuestFacts, Identity, IdentityFacts, InventoryFacts,
+    MountFacts, OsFacts, PasswordFacts, ResolverFacts, RouteFacts,
 };
 use plumbline_contracts::{Challenge, Digest, Secret};
-use plumbline_projection::{Instance, Placement};
+use plumbline_projection::{Instance, Node, Placement};
 
-use super::Agent;
 use super::call::OUT_OF_TURN;
 use super::converge::prefix;
+use super::{Agent, inventory};
 use crate::Error;
 use crate::error::tame;
 use crate::wire::{
@@ -44,6 +44,15 @@ impl Agent {
         }
     }
 
+    /// What the guest says of the things that the inventory of `node` names. An older agent does not say.
+    pub async fn inventory(&self, node: &Node) -> Result<Option<InventoryFacts>, Error> {
+        let survey = Survey { inventory: inventory::survey(node), ..Survey::default() };
+        match self.ask(&Request::Observe(survey), DEADLINE).await? {
+            Reply::Observed(observation) => Ok(observation.inventory.map(inventory::facts)),
+            _ => Err(OUT_OF_TURN),
+        }
+    }
+
     /// The ports on which the guest listens to the network.
     pub async fn listeners(&self) -> Result<BTreeSet<(Protocol, u16)>, Error> {
         match self.ask(&Request::Observe(Survey::default()), DEADLINE).await? {
@@ -58,6 +67,7 @@ fn survey(instance: &Instance, previous: Option<&Instance>, challenge: &Challeng
     let mut survey = Survey {
         workload: Some(in_memory.map(ToString::to_string).collect()),
         challenge: challenge.to_string(),
+        inventory: inventory::survey(&instance.node),
         names: instance.lookups.iter().map(|lookup| lookup.name.clone()).collect(),
         local_names: local_names(instance),
         destinations: instance.routes.iter().map(|route| prefix(route.to)).collect(),
@@ -91,6 +101,13 @@ fn local_names(instance: &Instance) -> BTreeSet<String> {
     pinned.chain(["localhost".to_owned(), instance.hostname.clone()]).collect()
 }
 
+pub(super) fn protocol(transport: Transport) -> Protocol {
+    match transport {
+        Transport::Tcp => Protocol::Tcp,
+        Transport::Udp => Protocol::Udp,
+    }
+}
+
 fn net(prefix: Prefix) -> Result<IpNet, Error> {
     IpNet::new(prefix.address, prefix.length).map_err(|_| NONSENSE)
 }
@@ -108,6 +125,7 @@ fn facts(observation: Observation) -> Result<GuestFacts, Error> {
     facts.memory_mib = observation.memory_bytes.map(|bytes| bytes >> 20);
     facts.cpus = observation.cpus;
     facts.workload = observation.workload.map(super::workload::facts);
+    facts.inventory = observation.inventory.map(inventory::facts);
     for (mac, addresses) in observation.interfaces {
         let known = facts.interfaces.entry(Mac(mac)).or_default();
         for prefix in addresses {
@@ -126,12 +144,9 @@ fn facts(observation: Observation) -> Result<GuestFacts, Error> {
         servers,
         search: search.iter().map(|domain| tame(domain)).collect(),
     });
-    facts.listeners.extend(observation.listeners.into_iter().map(
-        |(transport, port)| match transport {
-            Transport::Tcp => (Protocol::Tcp, port),
-            Transport::Udp => (Protocol::Udp, port),
-        },
-    ));
+    facts.listeners.extend(
+        observation.listeners.into_iter().map(|(transport, port)| (protocol(transport), port)),
+    );
     facts.files = keyed(observation.paths, file)?;
     for (path, seen) in observation.binds {
         facts.binds.insert(path.parse().map_err(|_| NONSENSE)?, super::binds::facts(seen));

@@ -7,6 +7,7 @@ mod copy;
 mod episode;
 mod exec;
 mod facts;
+mod inventory;
 mod names;
 mod privileges;
 mod probe;

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use nix::libc;
 use nix::sys::signal::Signal;
-use plumbline_contracts::Digest;
 use plumbline_contracts::extension::{HealthCheck, Limit, Restart, Workload};
 use plumbline_contracts::observed::{Health, WorkloadFacts, WorkloadState};
+use plumbline_contracts::{Digest, SecretId};
 use plumbline_projection::{Goal, Node};
 
 use super::Agent;
@@ -87,10 +87,8 @@ pub(super) fn planned(
     let (Some(workload), Some(id)) = (&node.workload, node.workload_id()) else { return Ok(None) };
     let mut variables = BTreeMap::new();
     if let Some(environment) = &node.environment {
-        // The parser's own message would quote the secret.
-        let unreadable = |_| Error::MissingSecret(environment.secret.clone());
-        let secret = materials.secret(&environment.secret)?;
-        variables = serde_json::from_str(secret).map_err(unreadable)?;
+        let missing = |id: &SecretId| Error::MissingSecret(id.clone());
+        variables = environment.variables(materials.secrets).map_err(missing)?;
     }
     let unsupported = |why| Error::Unsupported(format!("a workload that {why}"));
     let mut planned = settings(&workload.revealed(&variables)).map_err(unsupported)?;

@@ -6,6 +6,7 @@
 mod bind;
 pub(crate) mod frame;
 mod image_machine;
+mod inventory;
 mod observation;
 mod plan;
 pub(crate) mod tree;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use bind::*;
 pub use image_machine::*;
+pub(crate) use inventory::*;
 pub(crate) use observation::*;
 pub(crate) use plan::*;
 pub(crate) use workload::*;

@@ -29,6 +29,8 @@ pub(crate) struct Survey {
     /// Asks for the workload, which runs its health check, and for a tmpfs at each of these folders.
     #[serde(default)]
     pub(crate) workload: Option<BTreeSet<String>>,
+    #[serde(default)]
+    pub(crate) inventory: Option<super::InventorySurvey>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,6 +71,8 @@ pub(crate) struct Observation {
     pub(crate) workload: Option<SeenWorkload>,
     #[serde(default)]
     pub(crate) binds: BTreeMap<String, super::SeenBind>,
+    #[serde(default)]
+    pub(crate) inventory: Option<super::SeenInventory>,
 }
 
 #[derive(Serialize, Deserialize)]

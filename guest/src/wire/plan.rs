@@ -29,6 +29,7 @@ pub(crate) struct Plan {
     pub(crate) steps: Vec<Step>,
     pub(crate) stand_ins: Vec<StandIn>,
     pub(crate) workload: Option<super::Workload>,
+    pub(crate) entries: Vec<super::Entry>,
 }
 
 /// The parts of a plan that are to stay as they are found. Each set holds indices into its list.
@@ -53,6 +54,8 @@ pub(crate) struct Leave {
     #[serde(default)]
     pub(crate) binds: BTreeSet<usize>,
     pub(crate) steps: BTreeSet<usize>,
+    #[serde(default)]
+    pub(crate) entries: BTreeSet<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -146,6 +149,9 @@ pub(crate) struct Package {
     pub(crate) name: String,
     /// How its version must start.
     pub(crate) version: Option<String>,
+    /// The manager whose package it is, if that is stated.
+    #[serde(default)]
+    pub(crate) manager: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ mod files;
 #[path = "../../src/wire/frame.rs"]
 mod frame;
 mod hostile;
+mod inventories;
 mod lab;
 mod network;
 mod probes;

@@ -59,6 +59,9 @@ pub trait Driver: Clone + Send + Sync + 'static {
     /// The SHA-256, in hexadecimal, of the image that a node's `source` names.
     fn image(&self, name: &str, version: Option<&str>) -> Result<Option<String>>;
 
+    /// Whether the image with this SHA-256 is a container image, and not a disk.
+    fn is_container_image(&self, sha256: &str) -> Result<bool>;
+
     /// Why no host could run `instance` with this driver, in words that follow its name. It does not block.
     fn refusal(&self, instance: &Instance) -> Option<String>;
 

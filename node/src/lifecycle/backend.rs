@@ -43,6 +43,10 @@ impl<D: Driver> Backend for Host<D> {
         digest.map(Some).map_err(|fault| BackendError::caused("the image index is damaged", fault))
     }
 
+    fn is_container_image(&self, digest: &Digest) -> Result<bool, BackendError> {
+        Ok(self.driver.is_container_image(digest.hex())?)
+    }
+
     fn validate(&self, plan: &AdmittedPlan) -> Result<(), BackendError> {
         preflight::validate(&self.driver, plan.blueprint())
     }

@@ -140,7 +140,9 @@ impl<D: Driver> Convergence<'_, D> {
             (changed || started) && !startup.is_spared() && !self.workloads.is_excused(name);
         let listening = async {
             if is_awaited {
-                self.until_listening(instance, started).await?;
+                let deadline = Instant::now() + self.call.driver.settings().listen_deadline;
+                self.until_listening(instance, started, deadline).await?;
+                self.until_inventory_is_up(instance, deadline).await?;
             }
             self.release(instance);
             Ok(())
@@ -221,8 +223,12 @@ impl<D: Driver> Convergence<'_, D> {
 
     /// Gives an image's own services time to start. Whether they did is for admission to say, unless the entry point
     /// of a machine that was just `started` shows that they never will.
-    async fn until_listening(&self, instance: &Instance, started: bool) -> Result<()> {
-        let deadline = Instant::now() + self.call.driver.settings().listen_deadline;
+    async fn until_listening(
+        &self,
+        instance: &Instance,
+        started: bool,
+        deadline: Instant,
+    ) -> Result<()> {
         let mut pause = Duration::from_millis(10);
         while instance.node.boot != Boot::Appliance && Instant::now() < deadline {
             let mut entry_point = None;
@@ -254,6 +260,22 @@ impl<D: Driver> Convergence<'_, D> {
             };
             let log = self.call.driver.logs(&self.call.range, &instance.name).await?;
             return Err(Error::no_boot(problem, files::last_lines(&log, LOG_LINES)));
+        }
+        Ok(())
+    }
+
+    /// Gives them time to do what the node's inventory says of them.
+    async fn until_inventory_is_up(&self, instance: &Instance, deadline: Instant) -> Result<()> {
+        let node = &instance.node;
+        let agent = self.call.range.machine(&instance.name).agent();
+        let mut pause = Duration::from_millis(50);
+        while node.has_inventory() && node.boot != Boot::Appliance && Instant::now() < deadline {
+            let facts = agent.inventory(node).await?;
+            if !facts.is_some_and(|it| node.is_coming_up(&it, self.plan.spared(&instance.name))) {
+                break;
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(2));
         }
         Ok(())
     }

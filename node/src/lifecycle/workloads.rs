@@ -6,7 +6,7 @@ use futures_util::future::{join_all, try_join_all};
 use plumbline_admission::{AdmittedPlan, Subject, Verdict, scrub_variables};
 use plumbline_contracts::extension::Condition;
 use plumbline_contracts::observed::{Health, WorkloadFacts, WorkloadState};
-use plumbline_contracts::{Concern, InstanceName, Secrets};
+use plumbline_contracts::{Concern, InstanceName, SecretId, Secrets};
 use plumbline_guest::Agent;
 use plumbline_projection::{Blueprint, Boot, Instance};
 use plumbline_runtime::causes;
@@ -65,6 +65,11 @@ impl Start {
         }
         let before = plan.previous().instances.get(name);
         let has_changed = before.is_none_or(|it| it.node.workload_id() != node.workload_id());
+        // A value that is generated anew keeps the workload's id.
+        let generated = node.environment.iter().flat_map(|it| it.generated.values());
+        let mut artifacts = generated.map(SecretId::address);
+        let has_changed = has_changed
+            || artifacts.any(|artifact| plan.plan().changes().any(|it| *it.address() == artifact));
         let must_serve = has_booted && plan.blueprint().goal(node).must_keep_running();
         let is_outdated = plan.blueprint().must_complete_again(instance, plan.previous());
         if is_ailing || must_serve || is_outdated || plan.renewal(name).is_some() {

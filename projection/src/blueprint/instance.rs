@@ -7,10 +7,10 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use plumbline_contracts::extension::{Bind, Condition, Names, Privileges, PublishedPort, Workload};
 use plumbline_contracts::net::{Mac, Protocol};
-use plumbline_contracts::{Address, Digest, InstanceName, SecretId};
+use plumbline_contracts::{Address, Digest, InstanceName, SecretId, Secrets};
 use serde::{Deserialize, Serialize};
 
-use super::{Mount, Placement, Rule};
+use super::{HttpRoute, Listener, Mount, Placement, Rule};
 
 /// What the instances of one compute node have in common.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,11 +32,15 @@ pub struct Node {
     pub after: Vec<Address>,
     /// What must listen. On the appliance a stand-in does.
     pub services: Vec<Service>,
+    /// What must listen by its inventory.
+    pub listeners: Vec<Listener>,
+    /// What must answer by its inventory.
+    pub http_routes: Vec<HttpRoute>,
     /// Its rules, in order, which hold on all of its NICs.
     pub rules: Vec<Rule>,
     /// What is put into it, in the order in which to do so.
     pub placements: Vec<Placement>,
-    /// How its container image is run, if it is a Compose service.
+    /// How its container image is run, if that is not just as the image says.
     pub workload: Option<Workload>,
     /// The workload's variables, beside its image's.
     pub environment: Option<Environment>,
@@ -54,16 +58,42 @@ pub struct Node {
     pub binds: BTreeMap<Address, Bind>,
 }
 
-/// A workload's variables. Their values are in the vault.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A workload's variables. Each has its value in one of three places.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Environment {
     /// Their names.
     pub names: BTreeSet<String>,
-    /// The secret that holds them all, as a JSON object.
-    pub secret: SecretId,
-    /// Its keyed fingerprint, which changes with any value.
+    /// The secret that holds those that were written as secrets, as a JSON object. In a Compose file all are.
+    pub secret: Option<SecretId>,
+    /// Those that anybody may read.
+    pub plain: BTreeMap<String, String>,
+    /// Those whose value is an output of a generated artifact.
+    pub generated: BTreeMap<String, SecretId>,
+    /// A keyed fingerprint, which changes with any value that was written.
     pub fingerprint: Option<Digest>,
+}
+
+impl Environment {
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &SecretId> {
+        self.secret.iter().chain(self.generated.values())
+    }
+
+    /// All of them with their values, or the secret that is missing or unreadable.
+    pub fn variables(&self, secrets: &Secrets) -> Result<BTreeMap<String, String>, &SecretId> {
+        let mut variables = BTreeMap::new();
+        if let Some(id) = &self.secret {
+            // The parser's own message would quote the secret.
+            variables =
+                serde_json::from_str(secrets.get(id).ok_or(id)?.expose()).map_err(|_| id)?;
+            variables.retain(|name, _| self.names.contains(name));
+        }
+        variables.extend(self.plain.clone());
+        for (name, id) in &self.generated {
+            variables.insert(name.clone(), secrets.get(id).ok_or(id)?.expose().to_owned());
+        }
+        Ok(variables)
+    }
 }
 
 impl Node {

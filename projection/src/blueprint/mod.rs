@@ -2,6 +2,7 @@
 
 mod bind;
 mod instance;
+mod inventory;
 mod network;
 mod placement;
 mod publication;
@@ -12,6 +13,9 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use bind::{BindCopy, BindEntry};
 pub use instance::{
     Boot, DOMAIN, Environment, Impact, Instance, Lookup, Nic, Node, Os, Route, Service,
+};
+pub use inventory::{
+    Bound, Entry, HttpRoute, Item, Listener, LocalGroup, LocalUser, Owner, PathEntry, Unit,
 };
 pub use network::{Expectation, MAX_MTU, MTU, Network, Probe, Rule, Subnet};
 pub use placement::{Account, Body, File, Mount, Package, Placement, Volume};
@@ -55,7 +59,8 @@ impl Blueprint {
     pub fn secrets(&self) -> BTreeSet<&SecretId> {
         let nodes = || self.instances.values().map(|instance| &instance.node);
         let placed = nodes().flat_map(|node| &node.placements).flat_map(Placement::secrets);
-        let environments = nodes().filter_map(|node| Some(&node.environment.as_ref()?.secret));
+        let environments =
+            nodes().flat_map(|node| &node.environment).flat_map(Environment::secrets);
         placed.chain(environments).collect()
     }
 
@@ -79,6 +84,10 @@ impl Blueprint {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum NoteKind {
+    /// It is a part of an inventory that is built, and checked.
+    Realized,
+    /// It is a part of an inventory that the machine's own software must supply, and is checked.
+    Verified,
     /// Something stands in for what was written, or left out.
     Substituted,
     /// It is recorded, and not realized.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use plumbline_contracts::{Address, Digest, GuestPath, ResourceType, SecretId, Username};
 
-use super::BindCopy;
+use super::{BindCopy, Entry};
 
 /// One thing in a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub enum Placement {
     File(File),
     /// A copy that stands for a bind mount.
     Bind(BindCopy),
+    /// An entry of the node's inventory.
+    Entry(Entry),
 }
 
 impl Placement {
@@ -30,6 +32,7 @@ impl Placement {
             | Self::Account(Account { address, .. })
             | Self::Package(Package { address, .. })
             | Self::Bind(BindCopy { address, .. })
+            | Self::Entry(Entry { address, .. })
             | Self::File(File { address, .. }) => address,
         }
     }
@@ -116,6 +119,8 @@ pub struct Package {
     pub name: String,
     /// How its version must start, such as `15`; any, if none.
     pub version: Option<String>,
+    /// The package manager that the guest must have, such as `apt`; any, if none.
+    pub manager: Option<&'static str>,
 }
 
 /// A volume in a node.

@@ -150,15 +150,20 @@ impl Builder<'_> {
         }
     }
 
+    /// The secret that holds this `output` of the generated artifact with this `name`.
+    pub(super) fn output(&self, name: &str, output: &str) -> Option<SecretId> {
+        let name = name.strip_prefix("generated_artifacts.").unwrap_or(name);
+        let (address, artifact) = self.reading.artifacts.iter().find(|(_, it)| it.name == name)?;
+        let has_it = artifact.spec.outputs.iter().any(|known| known.name == output);
+        if has_it { Some(SecretId::of(address, output)) } else { None }
+    }
+
     fn generated_text(&mut self, address: &Address, from: &TextFrom) -> Option<Body> {
         let TextFrom { generated_artifact: name, output } = from;
-        let name = name.strip_prefix("generated_artifacts.").unwrap_or(name);
-        let named = self.reading.artifacts.iter().find(|(_, artifact)| artifact.name == name);
-        if let Some((artifact, payload)) = named
-            && payload.spec.outputs.iter().any(|known| known.name == *output)
-        {
-            return Some(Body::Secret(SecretId::of(artifact, output)));
+        if let Some(id) = self.output(name, output) {
+            return Some(Body::Secret(id));
         }
+        let name = name.strip_prefix("generated_artifacts.").unwrap_or(name);
         let message = format_args!("`{name}` has no output `{output}`");
         self.refuse(address, "/spec/text_from", message, "name one that it has")
     }
@@ -214,7 +219,8 @@ impl Builder<'_> {
                 return self.unsupported(address, &pointer, message, hint, concern);
             }
         }
-        if !spec.environment_consumers.is_empty() {
+        // Otherwise each node's verdicts say what becomes of it.
+        if !spec.environment_consumers.is_empty() && !self.lowers_inventories() {
             self.note(NoteKind::OnlyDescribed, address, "its delivery to a `runtime` environment");
         }
         if spec.is_for_one_run() {

@@ -4,6 +4,7 @@ mod accounts;
 mod addresses;
 mod binds;
 mod files;
+mod inventory;
 mod names;
 mod networks;
 mod nodes;
@@ -32,6 +33,8 @@ pub struct Settings {
     pub refused: BTreeSet<Part>,
     /// Whether a switch that is not `internal` has a way out.
     pub egress: bool,
+    /// Whether machines are containers.
+    pub containers: bool,
 }
 
 impl Settings {
@@ -44,6 +47,7 @@ impl Settings {
             described: described.collect(),
             refused: refused.collect(),
             egress: envelope.configuration().has_egress(),
+            containers: envelope.runs_containers(),
         }
     }
 

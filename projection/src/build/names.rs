@@ -14,7 +14,7 @@ const LONGEST_LABEL: usize = 63;
 const LONGEST_HOSTNAME: usize = 64;
 const SUFFIX_DIGITS: usize = 6;
 /// The C library asks three servers, and the first is the gateway.
-const MOST_SERVERS: usize = 2;
+pub(super) const MOST_SERVERS: usize = 2;
 
 /// For each name in lower case, the one instance that would have it. `None` if there are several.
 pub(super) struct Claims(HashMap<String, Option<String>>);

@@ -69,7 +69,9 @@ impl Builder<'_> {
                 self.refuse::<()>(address, COUNT, message, "remove the node instead");
             }
             let placed = placements.remove(address).unwrap_or_default();
-            let node = Arc::new(self.node(address, payload, after, placed));
+            let mut node = self.node(address, payload, after, placed);
+            self.inventory(payload, &mut node);
+            let node = Arc::new(node);
             self.check_names(&node);
             let names: Vec<_> = instance_names(payload)
                 .map_while(|name| self.instance(&name, &node, &claims, &mut hostnames))
@@ -149,9 +151,6 @@ impl Builder<'_> {
         {
             os = Os::default();
         }
-        if payload.has_inventory() {
-            self.describe(address, "/spec/node/runtime", "its `runtime` inventory", Part::Runtime);
-        }
         if payload.domain_topology.is_some() {
             self.note(NoteKind::OnlyDescribed, address, "its place in an identity domain");
         }
@@ -166,6 +165,8 @@ impl Builder<'_> {
             architecture: stated(&payload.architecture),
             after: after.cloned().collect(),
             services: self.services(address, &payload.spec.node.services, &boot),
+            listeners: Vec::new(),
+            http_routes: Vec::new(),
             boot,
             rules,
             placements,
@@ -188,8 +189,9 @@ impl Builder<'_> {
         let fingerprint = self.inputs.secrets.get(&secret).cloned();
         Some(Environment {
             names: extension.environment.keys().cloned().collect(),
-            secret,
+            secret: Some(secret),
             fingerprint,
+            ..Environment::default()
         })
     }
 

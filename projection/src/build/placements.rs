@@ -62,7 +62,7 @@ impl Builder<'_> {
             let message = format_args!("`{target}` is not a compute node");
             return self.refuse(address, "", message, "place it on one");
         };
-        if !matches!(payload.os_family.as_str(), "" | "linux") {
+        if !payload.is_linux() {
             let text = format!("{what}, on a node that is not Linux");
             self.note(NoteKind::OnlyDescribed, address, &text);
             return None;
@@ -146,7 +146,8 @@ impl Builder<'_> {
             return self.unsupported(address, SOURCE, message, hint, Concern::FeatureBinding);
         }
         let version = source.version().map(str::to_owned);
-        let package = Package { address: address.clone(), name: name.clone(), version };
+        let package =
+            Package { address: address.clone(), name: name.clone(), version, manager: None };
         Some(vec![(node, Placement::Package(package))])
     }
 
@@ -179,7 +180,7 @@ impl Builder<'_> {
                 Placement::Account(account) => ("user", account.username.as_str()),
                 Placement::Mount(mount) => ("mount point", mount.path.as_str()),
                 Placement::Bind(bind) => ("mount point", bind.path.as_str()),
-                Placement::Package(_) => continue,
+                Placement::Package(_) | Placement::Entry(_) => continue,
             };
             if let Some(other) = owners.insert(key, placement.address()) {
                 let message = format_args!("the {} `{}` is also placed by {other}", key.0, key.1);

@@ -4,6 +4,7 @@
 
 mod addresses;
 mod changes;
+mod inventories;
 mod limits;
 mod obstacles;
 mod plans;

@@ -115,6 +115,8 @@ fn notes(notes: &[Note]) -> Markup {
         alike.entry((note.kind, &note.text)).or_default().push(resource(&note.address));
     }
     let kind = |kind| match kind {
+        NoteKind::Realized => "realized",
+        NoteKind::Verified => "verified",
         NoteKind::Substituted => "substituted",
         NoteKind::OnlyDescribed => "only described",
         NoteKind::Egress => "egress",

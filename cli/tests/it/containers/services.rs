@@ -89,6 +89,57 @@ fn nginx_postgresql_and_sshd_serve_stop_cleanly_and_keep_their_data() {
 }
 
 #[test]
+fn an_inventory_is_realized_verified_and_repaired_in_a_container() {
+    const SCENARIO: &str = include_str!("inventory.sdl.yaml");
+    let lab = Lab::new();
+    lab.ok(&format!("image add debian-servers {}", debian().display()));
+    lab.write("s.yaml", SCENARIO);
+    lab.run("plan s.yaml").exits(1).tells("`runtime.database_services`");
+    let apply = "apply s.yaml --describe-only runtime";
+    lab.ok(&format!("{apply} --all"))
+        .tells("Realized: node web: `runtime.environment`")
+        .tells("Verified: node web: `runtime.applications`")
+        .tells("Only described: node web: `runtime.database_services`")
+        .prints("web GET :80/gone verified guest status 404")
+        .prints("web socket 80/tcp verified guest on 0.0.0.0");
+    let facts = "stat -c '%a %U:%G' /var/www/html/page /srv/uploads; id editor; hostname; stat -fc %T /cache";
+    let as_stated = "640 editor:www-data\n2770 editor:web-team\n\
+        uid=2001(editor) gid=3001(web-team) groups=3001(web-team),33(www-data)\nfront\ntmpfs";
+    assert_eq!(lab.sh("site web", facts), as_stated);
+    assert_eq!(lab.sh("site visitor", "wget -qO- http://web/page http://front/page"), "hihi");
+    let variables = lab.sh("site web", "cat /cache/variables");
+    let token = lab.sh("site web", "cat /root/token");
+    assert_eq!(variables, format!("test a-fixture-word {token}"));
+    let snapshot = lab.ok("snapshot site").stdout;
+    assert!(!snapshot.contains("a-fixture-word") && !snapshot.contains(&token), "{snapshot}");
+
+    let harm = "chmod 777 /srv/uploads; usermod -s /bin/bash -G '' editor; groupmod -g 3002 web-team; \
+        touch /var/www/html/gone; chmod 600 /var/www/html/page";
+    lab.sh("site web", harm);
+    let drift = lab.run("verify site").exits(1);
+    ["path /srv/uploads", "user editor", "group web-team", "GET :80/gone", "GET :80/page"]
+        .iter()
+        .fold(drift, |drift, subject| drift.prints(&format!("{subject} DIVERGED")));
+    lab.sh("site web", "rm /var/www/html/gone; kill $(cat /var/lib/nginx/nginx.pid)");
+    eventually("nginx has ended", || lab.run("verify site").stdout.contains("socket 80/tcp"));
+    lab.run(apply).exits(1).tells("path /srv/uploads on web");
+    lab.ok(&format!("{apply} --yes"));
+    assert_eq!(lab.sh("site web", facts), as_stated);
+
+    let started = lab.started("site web");
+    lab.write("s.yaml", SCENARIO.replace("\"2770\"", "\"2750\""));
+    lab.ok(apply).tells("In place: web");
+    assert_eq!(lab.sh("site web", "stat -c %a /srv/uploads"), "2750");
+    lab.write("s.yaml", SCENARIO.replace("a-fixture-word", "another-word"));
+    let changed = lab.ok(apply).tells("Restart the workload, keeping the disk: web");
+    assert!(!changed.stderr.contains("another-word") && !changed.stdout.contains("another-word"));
+    assert_eq!(lab.sh("site web", "cat /cache/variables"), format!("test another-word {token}"));
+    assert_eq!(lab.started("site web"), started);
+    lab.ok("destroy site --yes");
+    lab.assert_clean();
+}
+
+#[test]
 fn a_compose_stack_runs_as_containers() {
     let lab = Lab::new();
     run_the_shop(&lab);

@@ -12,32 +12,38 @@ use crate::user::{Ran, User, files_below};
 
 const OFFICE: &str = include_str!("office.sdl.yaml");
 
-/// A package archive under `sources/`, whose one package is a web server.
+/// A package archive under `sources/`, with two web servers. Only the first starts by itself.
 fn write_archive(user: &User) {
-    let control = "Package: lab-httpd\nVersion: 1.0\nArchitecture: all\nMaintainer: none\nDescription: serves /srv/www\n";
-    let unit = "[Service]\nExecStart=/bin/busybox httpd -f -h /srv/www\n[Install]\nWantedBy=multi-user.target\n";
-    user.write("package/DEBIAN/control", control);
-    user.write(
-        "package/DEBIAN/postinst",
-        "#!/bin/sh\nmkdir -p /srv/www && systemctl enable --now lab-httpd\n",
-    );
-    user.write("package/lib/systemd/system/lab-httpd.service", unit);
-    fs::set_permissions(user.path("package/DEBIAN/postinst"), PermissionsExt::from_mode(0o755))
-        .unwrap();
+    let entries = [
+        write_package(user, "lab-httpd", "80", "systemctl enable --now lab-httpd"),
+        write_package(user, "lab-status", "127.0.0.1:81", "true"),
+    ];
+    user.write("sources/archive/Packages", entries.join("\n"));
     user.write("sources/sources.list", "deb [trusted=yes] file:/opt/archive ./\n");
+}
+
+/// Returns its entry in the archive's index.
+fn write_package(user: &User, name: &str, port: &str, start: &str) -> String {
+    let control = format!(
+        "Package: {name}\nVersion: 1.0\nArchitecture: all\nMaintainer: none\nDescription: serves /srv/www\n"
+    );
+    let unit = format!(
+        "[Service]\nExecStart=/bin/busybox httpd -f -p {port} -h /srv/www\n[Install]\nWantedBy=multi-user.target\n"
+    );
+    let postinst = format!("{name}/DEBIAN/postinst");
+    user.write(&format!("{name}/DEBIAN/control"), &control);
+    user.write(&postinst, format!("#!/bin/sh\nmkdir -p /srv/www && {start}\n"));
+    user.write(&format!("{name}/lib/systemd/system/{name}.service"), unit);
+    fs::set_permissions(user.path(&postinst), PermissionsExt::from_mode(0o755)).unwrap();
     let built = Command::new("dpkg-deb")
         .args(["-Zgzip", "--build"])
-        .args([user.path("package"), user.path("a.deb")])
+        .args([user.path(name), user.path("a.deb")])
         .output();
     Ran::from(built.unwrap()).exits(0);
     let package = fs::read(user.path("a.deb")).unwrap();
-    let entry = format!(
-        "{control}Filename: ./a.deb\nSize: {}\nSHA256: {}\n",
-        package.len(),
-        Digest::of(&package).hex()
-    );
-    user.write("sources/archive/Packages", entry);
-    user.write("sources/archive/a.deb", package);
+    user.write(&format!("sources/archive/{name}.deb"), &package);
+    let digest = Digest::of(&package);
+    format!("{control}Filename: ./{name}.deb\nSize: {}\nSHA256: {}\n", package.len(), digest.hex())
 }
 
 fn ssh(user: &User, options: &str) -> Ran {
@@ -54,7 +60,11 @@ fn an_office_with_a_debian_server_is_applied_edited_repaired_and_destroyed() {
     user.write("s.yaml", OFFICE);
     user.ok("apply s.yaml --all")
         .prints("web OS verified guest linux debian 12")
-        .prints("web package lab-httpd verified guest 1.0");
+        .prints("web package lab-httpd verified guest 1.0")
+        .prints("web package lab-status verified guest 1.0")
+        .prints("web unit lab-status.service verified guest enabled, active")
+        .prints("web socket 81/tcp verified guest on 127.0.0.1");
+    user.ok("exec office web --user bob -- sudo -n id").prints("uid=0");
     user.run("image remove debian").exits(1).tells("office");
     user.ok("exec office visitor -- wget -qO- http://web/").prints("first page");
     user.shell("office clerk", "nc -w 3 web 22").exits(1);
@@ -85,11 +95,15 @@ fn an_office_with_a_debian_server_is_applied_edited_repaired_and_destroyed() {
     user.shell("office clerk", "echo | nc -w 30 web 22").prints("OpenSSH");
 
     user.shell("office web", "rm /srv/www/index.html && echo alice:other | chpasswd").exits(0);
+    user.shell("office web", "systemctl disable --now lab-status").exits(0);
     inside(&namespaces(&user)[0], "nft flush ruleset");
     let drift = user
         .run("verify office")
         .exits(1)
         .prints("file /srv/www/index.html DIVERGED")
+        .prints("unit lab-status.service DIVERGED")
+        .prints("disabled, inactive")
+        .prints("socket 81/tcp DIVERGED")
         .prints("another password");
     drift.prints("network dmz rules DIVERGED").prints("denied passes");
     user.ok("apply s.yaml --yes").tells("To repair");

@@ -12,6 +12,14 @@ nodes:
     resources: {ram: 512 MiB, cpu: 1}
     features: [archive, apt-source, server]
     services: [{name: http, port: 80}, {name: ssh, port: 22}]
+    runtime:
+      packages: [{manager: apt, name: lab-status, version: "*"}]
+      service_manager_units:
+        - {unit_id: status, unit_name: lab-status.service, enabled_state: enabled, active_state: active}
+        - {unit_id: alias, unit_name: sshd.service, enabled_state: enabled, active_state: active}
+      local_identity:
+        sudo_rules: [{principal: bob, commands: [/usr/bin/id], nopasswd: true}]
+      service_listeners: [{service_listener_id: status, address: 127.0.0.1, port: 81, scope: loopback_only}]
   clerk: {type: compute, resources: {ram: 128 MiB, cpu: 1}}
   visitor: {type: compute, resources: {ram: 128 MiB, cpu: 1}}
 infrastructure:
