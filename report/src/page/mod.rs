@@ -114,9 +114,10 @@ fn notes(notes: &[Note]) -> Markup {
     for note in notes {
         alike.entry((note.kind, &note.text)).or_default().push(resource(&note.address));
     }
+    let is_checked = |kind| matches!(kind, NoteKind::Realized | NoteKind::Verified);
     let kind = |kind| match kind {
-        NoteKind::Realized => "realized",
-        NoteKind::Verified => "verified",
+        NoteKind::Realized => "realized and checked",
+        NoteKind::Verified => "checked",
         NoteKind::Substituted => "substituted",
         NoteKind::OnlyDescribed => "only described",
         NoteKind::Egress => "egress",
@@ -124,7 +125,7 @@ fn notes(notes: &[Note]) -> Markup {
     };
     html! {
         section #notes {
-            h2 { "Substituted or only described" }
+            h2 { "Substituted or only described" @if notes.iter().any(|it| is_checked(it.kind)) { ", and inventories" } }
             @if alike.is_empty() {
                 p.quiet { "Nothing: every resource is built as it is written." }
             } @else {
@@ -132,7 +133,7 @@ fn notes(notes: &[Note]) -> Markup {
                     thead { tr { th { "Kind" } th { "What" } th { "Where" } } }
                     @for ((of, text), places) in &alike {
                         tr {
-                            td { span.tag.unverified { (kind(*of)) } }
+                            td { span.tag.unverified[!is_checked(*of)] { (kind(*of)) } }
                             td { (printable(text)) }
                             td.code { (places.join(", ")) }
                         }
