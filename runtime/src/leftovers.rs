@@ -52,6 +52,7 @@ impl Runtime {
         for leftover in self.leftovers_under(locks, finders).await? {
             let holding = leftover.holding();
             if holding.retained.is_none() && holding.range.as_ref() == Some(range) {
+                self.abandon_run(range)?;
                 leftover.remove().await?;
             }
         }

@@ -145,11 +145,10 @@ impl Verb {
             GetUi | GetOpenapi => read(PUBLIC, Server),
             GetMetrics | GetAuditLog => read(AUDITORS, EveryRange),
             ListRanges => read(READERS_AND_PLANNERS, Server),
-            GetStatus | GetBriefings | ListRuns | GetRun | GetRunLog => {
-                leasable(read(READERS, Range))
-            }
+            GetStatus | GetBriefings | ListRuns | GetRun => leasable(read(READERS, Range)),
             GetSnapshot | GetManifest | GetEnvelope => read(READERS_AND_PLANNERS, Range),
-            GetSummary | GetOperation | ListCheckpoints => read(READERS, Range),
+            // A log begins with the whole exercise, answers included.
+            GetSummary | GetOperation | ListCheckpoints | GetRunLog => read(READERS, Range),
             GetAudit | GetProgress | ListOperations => read(AUDITORS, Range),
             Follow => read(SUBMITTERS, Range),
             Plan => audited(&[Operator, Planner], Range),

@@ -59,7 +59,8 @@ impl Runs for Client {
         target: &RunTarget,
         number: Option<u32>,
     ) -> Result<Box<dyn AsyncRead + Send + Unpin>> {
-        let answer = send(self.of_runs(Method::GET, target, &path(number, "/log")).await?).await?;
+        let request = self.through(Method::GET, &target.range, None, &path(number, "/log")).await?;
+        let answer = send(request).await?;
         Ok(Box::new(StreamReader::new(Box::pin(answer.bytes_stream().map_err(io::Error::other)))))
     }
 }

@@ -27,17 +27,19 @@ impl Runtime {
         if run.is_closed() {
             return Ok(());
         }
-        let summary = reader.summary(false);
-        if let Some(damage) = reader.damage {
-            run.close(Some(summary))?;
-            return Err(BackendError::new(damage).into());
+        if let Some(damage) = &reader.damage {
+            run.close(Some(reader.summary(run, false)))?;
+            return Err(BackendError::new(damage.clone()).into());
         }
         let purpose = Purpose::RecordRun(run.number);
         let committed = range.commit_results(purpose, &reader.judge, claimed).await;
-        // What admission has refused would be refused again.
-        if matches!(committed, Ok(()) | Err(Error::Refused(_))) {
-            run.close(Some(summary))?;
+        match &committed {
+            Ok(()) => {}
+            // It would be refused again.
+            Err(refusal @ Error::Refused(_)) => run.refuse(&crate::causes(refusal))?,
+            Err(_) => return committed,
         }
+        run.close(Some(reader.summary(run, false)))?;
         committed
     }
 }

@@ -16,7 +16,7 @@ use super::files::RunFiles;
 use super::guests::Guests;
 use super::stop::{Order, Orders};
 use super::writer::{MOST_LOG_BYTES, Writer};
-use crate::{BackendError, Error, Monitor, Range, Runtime};
+use crate::{BackendError, Error, Monitor, Range, Runtime, causes};
 
 /// How long injects and compensations may go on once a run is being cancelled.
 const CANCELLING_TIME: Millis = 60_000;
@@ -210,8 +210,12 @@ impl Controller {
             tokio::select! {
                 reason = orders.stop() => ending = Ending::Superseded(reason),
                 looked = self.look_for_visitors(leave) => match looked {
+                    Ok(()) => {}
                     Err(Error::Cancelled) => return looked,
-                    _ => may_have_visitors = looked.is_err(),
+                    Err(error) => {
+                        tracing::warn!(error = causes(&error), "the run counts as entered");
+                        may_have_visitors = true;
+                    }
                 },
             }
         }

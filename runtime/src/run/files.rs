@@ -5,6 +5,7 @@
 //! | `N.jsonl` | The log. Its controller locks it |
 //! | `N.cancel` | Somebody has asked for it to be cancelled |
 //! | `N.stop` | Its range is about to change, as the text says |
+//! | `N.refused` | Admission has refused its results, as the text says |
 //! | `N.closed` | Its results have been committed, or never will be. It holds the summary, for lists |
 
 use std::fs::{self, File, TryLockError};
@@ -30,6 +31,7 @@ const FOLDER: &str = ".runs";
 const LOG: &str = "jsonl";
 const CANCEL: &str = "cancel";
 const STOP: &str = "stop";
+const REFUSED: &str = "refused";
 const CLOSED: &str = "closed";
 
 /// The runs of one range.
@@ -183,6 +185,15 @@ impl RunFiles {
         fs::read_to_string(self.file(STOP)).ok()
     }
 
+    pub(super) fn refuse(&self, reason: &str) -> Result<(), Error> {
+        publish(&self.file(REFUSED), |file| file.write_all(reason.as_bytes()))
+    }
+
+    /// Why admission has refused its results, if it has.
+    pub(super) fn refusal(&self) -> Option<String> {
+        fs::read_to_string(self.file(REFUSED)).ok()
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         self.file(CLOSED).exists()
     }
@@ -212,7 +223,7 @@ impl RunFiles {
 
     /// The log goes first, so that a crash cannot leave it open again.
     fn remove(&self) -> Result<(), Error> {
-        for path in [LOG, CANCEL, STOP, CLOSED].map(|extension| self.file(extension)) {
+        for path in [LOG, CANCEL, STOP, REFUSED, CLOSED].map(|extension| self.file(extension)) {
             unless_missing(fs::remove_file(&path)).map_err(Error::file(&path))?;
         }
         Ok(())

@@ -22,6 +22,10 @@ use crate::{
 };
 
 pub(super) const SHELL: &str = "/bin/sh";
+/// An image's own `PATH` may begin with a folder that its users can write to.
+const SYSTEM_PATH: &str = "PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH";
+/// The exit status of a shell that cannot parse its command, and of much else.
+const SYNTAX_ERROR: u8 = 2;
 const INJECT_TIME: Duration = Duration::from_secs(5 * 60);
 /// For making a source's folder, and the like.
 const CHORE_TIME: Duration = Duration::from_secs(30);
@@ -104,7 +108,11 @@ impl Guests {
         let machine = Machine { guests: self, name: &probe.instance };
         match &probe.program {
             Program::Command(line) => {
-                machine.try_probe(probe, Command::new([SHELL, "-c", line])).await
+                let printed = machine.try_probe(probe, Command::new([SHELL, "-c", line])).await?;
+                if printed.status == SYNTAX_ERROR {
+                    machine.parse(line).await?;
+                }
+                Ok(printed)
             }
             Program::Source(name) => {
                 let source = self.source(address)?;
@@ -164,6 +172,15 @@ impl Machine<'_> {
         self.exec(command, user, probe.timeout).await
     }
 
+    /// Passes if the machine's shell can parse `line`.
+    async fn parse(&self, line: &str) -> Result<(), String> {
+        let parsed = self.exec(Command::new([SHELL, "-nc", line]), ROOT, CHORE_TIME).await?;
+        match self.guests.censor.exit(&parsed) {
+            exit if exit.status == 0 => Ok(()),
+            exit => Err(format!("the shell cannot parse it: {}", exit.errors.trim())),
+        }
+    }
+
     async fn exec(&self, command: Command, user: &str, time: Duration) -> Result<Printed, String> {
         let command = Command { user: Some(user.to_owned()), timeout: Some(time), ..command };
         let mut output = self.guests.censor.capture();
@@ -181,7 +198,7 @@ impl Machine<'_> {
         script: &str,
         arguments: &[String],
     ) -> Result<String, String> {
-        let mut command = Command::new([SHELL, "-c", script, "sh"]);
+        let mut command = Command::new([SHELL, "-c", &format!("{SYSTEM_PATH}; {script}"), "sh"]);
         command.argv.extend_from_slice(arguments);
         command.cwd = Some("/".to_owned());
         let printed = self.exec(command, user, CHORE_TIME).await?;

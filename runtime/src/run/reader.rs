@@ -109,11 +109,11 @@ impl Reader {
         self.damage.is_some() || self.judge.ending().is_some()
     }
 
-    pub(super) fn summary(&self, is_live: bool) -> RunSummary {
+    pub(super) fn summary(&self, run: &RunFiles, is_live: bool) -> RunSummary {
         let mut summary = self.judge.summary();
-        if self.damage.is_some() {
+        if let Some(fault) = self.damage.clone().or_else(|| run.refusal()) {
             summary.state = RunState::Failed;
-            summary.reason.clone_from(&self.damage);
+            summary.reason = Some(fault);
             summary.ok = false;
         } else if summary.state == RunState::Running && !is_live {
             summary.state = RunState::Interrupted;
@@ -148,7 +148,7 @@ impl Readers {
         let is_live = is_held(reader.file.get_ref()).map_err(Error::file(&path))?;
         reader.catch_up()?;
         let mut result = reader.judge.result();
-        result.summary = reader.summary(is_live);
+        result.summary = reader.summary(run, is_live);
         let stored = StoredRun {
             result,
             log: <[u8; 32]>::from(reader.hash.clone().finalize()).into(),

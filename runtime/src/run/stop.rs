@@ -111,6 +111,11 @@ impl Admitted {
 }
 
 impl Runtime {
+    /// Tells the run of a range that has left this host to end, and does not wait for that.
+    pub(crate) fn abandon_run(&self, range: &RangeName) -> Result<(), Error> {
+        self.runs_of(range).open_run()?.map_or(Ok(()), |run| run.ask_to_stop(DESTROYED))
+    }
+
     /// Asks for the run `number`, or the last, to be cancelled. One that has no controller is once it is resumed.
     pub async fn cancel_run(
         &self,
@@ -182,7 +187,7 @@ impl Range {
             self.say(&format!("run {} will show as interrupted: {}", run.number, causes(&error)));
         }
         self.sweep_after_a_controller().await;
-        run.close(reader.map(|reader| reader.summary(false)))
+        run.close(reader.map(|reader| reader.summary(&run, false)))
     }
 
     /// One that was killed has left its copies of the sources. If they stay, a prune finds them.

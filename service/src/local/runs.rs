@@ -56,14 +56,20 @@ impl Controllers {
     fn drive(self: Arc<Self>, mut controller: Controller, place: OwnedSemaphorePermit) {
         let run = controller.summary();
         self.faults().remove(&run.range);
-        drop(detach(async move || {
-            match controller.drive(&self.leave).await {
+        let controllers = Arc::clone(&self);
+        let driven = detach(async move || {
+            match controller.drive(&controllers.leave).await {
                 Ok(()) | Err(runtime::Error::Cancelled) => {}
-                Err(error) => self.note_fault(run, causes(&error)),
+                Err(error) => controllers.note_fault(controller.summary(), causes(&error)),
             }
             // Only now does the run stop being live, so whoever follows it hears of the fault.
             drop((controller, place));
-        }));
+        });
+        tokio::spawn(async move {
+            if let Err(error) = driven.await {
+                self.note_fault(run, format!("the run has lost its thread: {error}"));
+            }
+        });
     }
 
     fn note_fault(&self, run: RunSummary, fault: String) {

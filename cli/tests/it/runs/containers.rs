@@ -43,7 +43,9 @@ fn of_every_kind(user: &User) -> Drill {
     drill.check("missing", "/no/such/check");
     drill.probe("ghost", "ghost", json!({"command": "false"}), presence());
     drill.probe("slow", "admin", json!({"command": "sleep 600", "timeout": 1}), presence());
-    for broken in ["missing", "ghost", "slow"] {
+    drill.check("garbled", "if true; then echo");
+    drill.check("two", "exit 2");
+    for broken in ["missing", "ghost", "slow", "garbled", "two"] {
         drill.0["assertions"][broken]["polarity"] = "negative".into();
     }
     let lingers = "#!/bin/sh\necho \"$(id -un) $WORD\"\nsleep 777 &\n";
@@ -63,16 +65,16 @@ fn a_broken_probe_is_never_false_and_no_secret_or_escape_gets_out() {
     of_every_kind(&user).write(&user);
     user.ok("apply drill.sdl.yaml --yes");
 
-    let ran = user.run("run drill --speed 10").exits(1).prints("7 of 11 objectives passed");
+    let ran = user.run("run drill --speed 10").exits(1).prints("8 of 13 objectives passed");
     assert!(!(ran.stdout.clone() + &ran.stderr).contains('\x1b'));
     assert!(ran.stdout.find("undecided") < ran.stdout.find(" passed"), "{}", ran.stdout);
     let run = user.ok("runs drill last --json").json();
     let standing = |name| named(&run, "objectives", name)["standing"].clone();
-    for name in ["who", "flag", "leak", "flood", "daemon", "second", "own"] {
+    for name in ["who", "flag", "leak", "flood", "daemon", "second", "own", "two"] {
         assert_eq!(standing(name), "passed", "{name}: {run:#}");
     }
     assert_eq!(standing("hostile"), "missed");
-    assert_eq!(["missing", "ghost", "slow"].map(standing), ["undecided"; 3]);
+    assert_eq!(["missing", "ghost", "slow", "garbled"].map(standing), ["undecided"; 4]);
     assert_eq!(run["entered"], false);
     assert_eq!(user.ok("list --json").json()[0]["entered"], false);
     assert_eq!(recorded(&user.ok("snapshot drill"), "ghost")["status"], "failed");
@@ -244,6 +246,8 @@ fn through_a_server_a_run_outlives_its_client_and_a_lease_takes_its_runs_along()
     as_one(&lessee, &format!("run {copy} --lease {id} --detach")).exits(0);
     as_one(&lessee, &format!("run {copy} --lease {id} --cancel")).exits(0).prints("was cancelled");
     as_one(&lessee, &format!("run {copy} --lease {id} --detach")).exits(0).prints("run 2");
+    as_one(&lessee, &format!("runs {copy} 1 --lease {id} --raw")).exits(1).tells("forbids");
+    served.ok(&format!("runs {copy} 1 --raw")).prints("test -e /tmp/done");
     as_one(&lessee, &format!("pool return drills {id}")).exits(0);
     let second = lease();
     let (same, id) = second.trim().split_once(' ').unwrap();
