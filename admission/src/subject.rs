@@ -4,7 +4,7 @@ use std::fmt;
 
 use plumbline_contracts::net::Protocol;
 use plumbline_contracts::{GuestPath, Username, printable};
-use plumbline_projection::Placement;
+use plumbline_projection::{Item, Placement};
 use serde::{Deserialize, Serialize};
 
 /// What a check is about. It is shown and serialized as text, such as `file /etc/motd`.
@@ -55,6 +55,16 @@ impl Subject {
             Placement::Mount(mount) => Some(Self::Mount(mount.path.clone())),
             _ => None,
         }
+    }
+
+    /// The subject of an inventory's entry.
+    pub(crate) fn of_item(item: &Item) -> Self {
+        Self::Other(printable(&match item {
+            Item::Path(it) => format!("path {}", it.path),
+            Item::User(it) => format!("user {}", it.name),
+            Item::Group(it) => format!("group {}", it.name),
+            Item::Unit(it) => format!("unit {}", it.name),
+        }))
     }
 
     fn parse(text: &str) -> Option<Self> {

@@ -2,7 +2,7 @@
 //!
 //! Ranges and the logs of runs store them, so a new field needs a default.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,11 @@ impl Participants {
     /// Whether there is nobody.
     pub fn is_empty(&self) -> bool {
         self.entities.is_empty() && self.agents.is_empty()
+    }
+
+    /// All that must be true before a run's clock starts. Nothing else of them bears on a verdict.
+    pub fn starting_assertions(&self) -> BTreeSet<&Address> {
+        self.agents.values().flat_map(|agent| &agent.starting_assertions).collect()
     }
 }
 

@@ -15,6 +15,8 @@ pub struct RunResult {
     /// The run in short.
     #[serde(flatten)]
     pub summary: RunSummary,
+    /// Whether it has a script or a workflow. With neither, it ends once each condition has been read.
+    pub timed: bool,
     /// Its objectives.
     pub objectives: Vec<ObjectiveResult>,
     /// Each assertion, as it was last evaluated.

@@ -12,7 +12,7 @@ mod run;
 mod sources;
 mod topology;
 
-pub use report::{Digests, Report, scenario_digest};
+pub use report::{Digests, Report, exercise_digest, scenario_digest};
 pub use topology::Topology;
 
 #[cfg(doctest)]

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use plumbline_admission::{Baseline, Subject, Verdict};
 use plumbline_contracts::net::Protocol;
 use plumbline_contracts::operation::State;
+use plumbline_contracts::participants::Participants;
 use plumbline_contracts::{
     Address, ContractError, Digest, InstanceName, RangeName, Resource, RuntimeDomain, Strength,
     printable,
@@ -91,7 +92,7 @@ impl Findings {
 pub struct Digests {
     /// The [`scenario_digest`] of the provisioning resources that are accepted.
     pub scenario: Digest,
-    /// The same of the evaluation and orchestration resources, if there are any.
+    /// The [`exercise_digest`], if there is an exercise.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exercise: Option<Digest>,
     /// The log of the run that is reported, if one is.
@@ -163,6 +164,15 @@ pub fn scenario_digest<'a>(
         payloads.insert(resource.address.to_string(), resource.payload.to_value());
     }
     Digest::of_json(&Value::Object(payloads))
+}
+
+/// The same for the `resources` of an exercise, with what its `participants` require at the start.
+pub fn exercise_digest<'a>(
+    resources: impl IntoIterator<Item = &'a Resource>,
+    participants: &Participants,
+) -> Result<Digest, ContractError> {
+    let resources = scenario_digest(resources)?;
+    Digest::of_json(&json!([resources, participants.starting_assertions()]))
 }
 
 impl Report {
@@ -290,8 +300,13 @@ impl Digests {
         let of_domain = |domain| stored.snapshot.resources(domain);
         let exercise = [RuntimeDomain::Evaluation, RuntimeDomain::Orchestration];
         let exercise: Vec<_> = exercise.into_iter().flat_map(of_domain).collect();
+        let mut of_the_exercise = None;
+        if !exercise.is_empty() {
+            let record = runtime.record(range).await?;
+            of_the_exercise = Some(exercise_digest(exercise, &record.setup.participants)?);
+        }
         Ok(Self {
-            exercise: if exercise.is_empty() { None } else { Some(scenario_digest(exercise)?) },
+            exercise: of_the_exercise,
             run_log: None,
             scenario: scenario_digest(of_domain(RuntimeDomain::Provisioning))?,
             // The journal outlives a range, so an empty one has no plan whatever the journal says.

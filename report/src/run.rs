@@ -40,12 +40,25 @@ impl LastRun {
         let plan = plan_digest(&stored.snapshot, &stored.inputs)?;
         let runs = runtime.runs(&record.name).await?;
         let Some(last) = runs.iter().find(|run| run.plan == plan) else { return Ok(None) };
-        let run = runtime.run(&record.name, Some(last.number)).await?;
+        let mut run = runtime.run(&record.name, Some(last.number)).await?;
+        let required = record.setup.participants.starting_assertions();
+        if run.definition.participants.starting_assertions() != required {
+            return Ok(None);
+        }
         let reset_since = match Results::of(&stored.snapshot).are_of_run(last.number) {
             Some(are_its_own) => !are_its_own,
             // It has nothing to judge. A run itself commits twice: at its start and at its end.
             None => record.revision > last.revision + 2,
         };
+        let summary = &mut run.result.summary;
+        if summary.state == RunState::Completed && !reset_since {
+            let log = runtime.judge_of_run(&record.name, last.number).await?;
+            if accepted.admit_run(&log, Results::of(&stored.snapshot)).is_err() {
+                summary.state = RunState::Failed;
+                summary.reason = Some("the snapshot does not have the results of its log".into());
+                summary.ok = false;
+            }
+        }
         let findings = RunFindings { reset_since, ..RunFindings::of(&run.result) };
         Ok(Some(Self { findings, result: run.result, log: run.log }))
     }

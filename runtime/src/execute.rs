@@ -6,7 +6,7 @@ use std::sync::Arc;
 use plumbline_admission::AdmittedSnapshot;
 use plumbline_contracts::observed::Observations;
 use plumbline_contracts::operation::{State, Status};
-use plumbline_contracts::{Address, Diagnostic, Secrets, Severity};
+use plumbline_contracts::{Address, Diagnostic, RuntimeDomain, Secrets, Severity};
 
 use crate::now;
 use crate::range::was_visited;
@@ -128,8 +128,10 @@ impl Range {
         let applied = [plan.plan()].into_iter().chain(&exercise.plans).map(|it| it.domain);
         let applied: Vec<_> = applied.collect();
         awaited_plans.retain(|domain| !applied.contains(domain));
+        let is_of_the_exercise = plan.plan().domain != RuntimeDomain::Provisioning;
         let has_scenario_exercise = match &origin.exercise {
             Some(wanted) => wanted.has_entries(),
+            None if is_of_the_exercise && plan.plan().changes().next().is_some() => false,
             None => before.is_some_and(|it| it.has_scenario_exercise),
         };
         Setup {

@@ -72,6 +72,8 @@ pub struct ExercisePlans {
     pub sources: BTreeMap<Address, SourceTree>,
     /// What the exercise's author should hear before it is run.
     pub warnings: Vec<String>,
+    /// Whether it changes the range's teams or agents, which are in no plan.
+    pub changes_participants: bool,
 }
 
 /// Whether `address` is that of an evaluation or an orchestration resource.
@@ -94,6 +96,8 @@ impl Pinned {
     ) -> Result<(), Fault> {
         let Some(wanted) = &self.origin.exercise else { return Ok(()) };
         let stored = baseline.stored();
+        self.exercise.changes_participants =
+            record.is_some_and(|record| record.setup.participants != wanted.participants);
         let is_a_scenarios = record.is_some_and(|record| record.setup.has_scenario_exercise);
         let has_anothers = !is_a_scenarios && stored.snapshot.entries.keys().any(is_in_an_exercise);
         // What plans of their own have put there was never this scenario's to take out.

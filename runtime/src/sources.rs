@@ -169,7 +169,8 @@ pub(crate) fn pin_exercise<'a>(
     origins: &mut Origins,
 ) -> Vec<Fault> {
     const MOST: u64 = plumbline_projection::MAX_FILES;
-    let names = run_by_exercise(resources);
+    let resources: BTreeMap<_, _> = resources.into_iter().map(|it| (&it.address, it)).collect();
+    let names = run_by_exercise(resources.values().copied());
     let named = Vec::from_iter(names.iter().map(|(address, name)| (*address, Named::plain(name))));
     let mut faults = pin_each(&named, roots, inputs, origins);
     let refused: HashSet<_> = faults.iter().map(|fault| fault.address.clone()).collect();
@@ -179,7 +180,10 @@ pub(crate) fn pin_exercise<'a>(
             Fault::new(kind, address, pointer_to_source(address), message, hint)
         };
         match inputs.sources.get(address) {
-            Some(tree) => files += tree.len() as u64,
+            Some(tree) => {
+                files += tree.len() as u64;
+                faults.extend(unmet_requirement(resources[address], name, tree));
+            }
             None if refused.contains(address) => {}
             None => faults.push(fault(
                 FaultKind::Unavailable,
@@ -194,6 +198,27 @@ pub(crate) fn pin_exercise<'a>(
         }
     }
     faults
+}
+
+/// What an exercise runs is never only described, so a requirement that cannot be checked is a fault too.
+fn unmet_requirement(resource: &Resource, name: &str, tree: &SourceTree) -> Option<Fault> {
+    let pointer = format!("{}/artifact_requirement", pointer_to_source(&resource.address));
+    let payload = resource.payload.to_value();
+    let requirement = payload.pointer(&pointer).filter(|it| !it.is_null())?;
+    let (message, hint) = match (requirement["exact_artifact"]["digest"].as_str(), tree.get("")) {
+        (Some(pin), Some(SourceEntry::File { digest, .. })) if pin == digest.as_str() => {
+            return None;
+        }
+        (Some(pin), Some(SourceEntry::File { digest, .. })) => (
+            format!("sources/{name} is {digest}, and {pin} is required"),
+            "put the required file there, or change the `artifact_requirement`",
+        ),
+        _ => (
+            format!("this requirement cannot be checked of sources/{name}"),
+            "remove it, or pin a single file with `exact_artifact`",
+        ),
+    };
+    Some(Fault::new(FaultKind::Unbuildable, &resource.address, &pointer, message, hint))
 }
 
 fn pin_each(

@@ -101,7 +101,23 @@ impl Document {
             name if self.module.retired.contains(name) => true,
             name => is_unexecuted(field) && self.root().filled(name).is_some(),
         };
-        SCENARIO.fields.iter().filter(is_listed).map(|field| field.name.to_owned()).collect()
+        let sections = SCENARIO.fields.iter().filter(is_listed).map(|field| field.name.to_owned());
+        sections.chain(self.participants_not_executed()).collect()
+    }
+
+    /// The same for the fields of agents and entities.
+    fn participants_not_executed(&self) -> impl Iterator<Item = String> {
+        const FIELDS: [(Section, &str); 3] = [
+            (section::AGENTS, "authority_anchors"),
+            (section::AGENTS, "interactive_access"),
+            (section::ENTITIES, "events"),
+        ];
+        let is_stated = |(section, field): &(Section, &str)| {
+            let declared = self.section(section);
+            let members = nested_entities(declared).map(|(_, member)| member);
+            declared.iter().map(|it| &it.node).chain(members).any(|it| it.filled(field).is_some())
+        };
+        FIELDS.into_iter().filter(is_stated).map(|(section, field)| format!("{section}.{field}"))
     }
 }
 

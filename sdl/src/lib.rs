@@ -42,6 +42,7 @@ mod variables;
 mod version;
 mod yaml;
 
+pub use compile::evidence::LOG_INTEGRITY;
 pub use locate::SourceMap;
 pub use look_alike::look_alike;
 pub use outline::Outline;

@@ -143,10 +143,11 @@ impl Judge<'_> {
         fn found<F>(answer: Option<&Option<F>>) -> Result<&F, Finding> {
             answer.ok_or(UNREPORTED)?.as_ref().ok_or(Finding::Missing)
         }
+        let about = Subject::of_item(item);
         match item {
             Item::Path(it) if !it.is_present => {
                 let at = at(Concern::ContentPlacement);
-                self.in_inventory(at, subject("path", &it.path), "nothing", seen, |facts| {
+                self.in_inventory(at, about, "nothing", seen, |facts| {
                     match facts.paths.get(it.path.as_str()) {
                         None => UNREPORTED,
                         Some(None) => Finding::of(true, "nothing"),
@@ -156,28 +157,33 @@ impl Judge<'_> {
             }
             Item::Path(it) => self.compare(
                 at(Concern::ContentPlacement),
-                subject("path", &it.path),
+                about,
                 seen,
-                |facts| found(facts.paths.get(it.path.as_str())),
+                |facts| match found(facts.paths.get(it.path.as_str()))? {
+                    file if it.digest.is_some() && file.kind == "file" && file.digest.is_none() => {
+                        Err(Finding::Unknown("it is over 1 GiB, or cannot be read".to_owned()))
+                    }
+                    found => Ok(found),
+                },
                 |found| path(it, found),
             ),
             Item::User(it) => self.compare(
                 at(Concern::AccountPlacement),
-                subject("user", &it.name),
+                about,
                 seen,
                 |facts| found(facts.users.get(it.name.as_str())),
                 |found| user(it, found),
             ),
             Item::Group(it) => self.compare(
                 at(Concern::AccountPlacement),
-                subject("group", &it.name),
+                about,
                 seen,
                 |facts| found(facts.groups.get(it.name.as_str())),
                 |found| group(it, found),
             ),
             Item::Unit(it) => self.compare(
                 at(Concern::FeatureBinding),
-                subject("unit", &it.name),
+                about,
                 seen,
                 |facts| match facts.units.get(&it.name).ok_or(UNREPORTED)? {
                     Err(cause) => Err(Finding::Unknown(cause.clone())),

@@ -5,7 +5,9 @@ use std::collections::{BTreeSet, HashSet};
 use plumbline_contracts::observed::{
     AccountFacts, FileFacts, FileKind, GuestFacts, IdentityFacts, Observed, PasswordFacts,
 };
-use plumbline_contracts::{Concern, Digest, ResourceType, Secret, SecretId, authorized_keys};
+use plumbline_contracts::{
+    Concern, Digest, ResourceType, Secret, SecretId, Username, authorized_keys,
+};
 use plumbline_projection::{Account, Entry, File, Instance, Item, Mount, Node, Package, Placement};
 use sha_crypt::{PasswordVerifier, ShaCrypt};
 
@@ -165,18 +167,25 @@ impl<'a> Judge<'a> {
         });
     }
 
-    /// O3. A folder stays, since it may hold a participant's files; so does a system user that nothing logs in to.
+    /// O3. A folder stays, since it may hold a participant's files; so does a user of the system or
+    /// of the inventory that nothing logs in to.
     fn leftovers(&mut self, instance: &Instance, seen: &Observed<GuestFacts>) {
         let Observed::Value(facts, strength) = seen else { return };
         let planned: HashSet<_> = instance.node.placements.iter().filter_map(Subject::of).collect();
-        let usable = |user: &AccountFacts| {
-            user.uid >= FIRST_ORDINARY_UID
+        let is_listed = |name: &Username| {
+            instance.node.entries().any(|it| matches!(&it.item, Item::User(it) if it.name == *name))
+        };
+        let usable = |name, user: &AccountFacts| {
+            user.uid >= FIRST_ORDINARY_UID && !is_listed(name)
                 || user.password != PasswordFacts::Locked
                 || !user.keys.is_empty()
         };
         let is_file = |file: &FileFacts| file.kind != FileKind::Directory;
         let files = facts.files.iter().filter(|(_, file)| file.as_ref().is_some_and(is_file));
-        let accounts = facts.accounts.iter().filter(|(_, user)| user.as_ref().is_some_and(usable));
+        let accounts = facts
+            .accounts
+            .iter()
+            .filter(|(name, user)| user.as_ref().is_some_and(|it| usable(*name, it)));
         let files = files.map(|(path, _)| Subject::File(path.clone()));
         let accounts = accounts.map(|(name, _)| Subject::Account(name.clone()));
         let mounts = facts.mounts.keys().cloned().map(Subject::Mount);

@@ -199,7 +199,8 @@ impl AdmittedPlan {
                     _ => true,
                 };
                 if is_taken {
-                    edits.push(edit(guest.is_some()));
+                    // No survey looks for a new entry of an inventory.
+                    edits.push(edit(guest.is_some() && !matches!(placement, Placement::Entry(_))));
                 }
             }
         }
@@ -425,6 +426,7 @@ pub(super) fn placed_in(instance: &Instance) -> BTreeMap<&Address, Vec<&Placemen
 fn subject(placement: &Placement) -> Option<Subject> {
     match placement {
         Placement::Mount(_) => None,
+        Placement::Entry(entry) if entry.item.overwrites() => Some(Subject::of_item(&entry.item)),
         _ => Subject::of(placement),
     }
 }

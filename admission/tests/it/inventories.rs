@@ -165,3 +165,26 @@ fn in_an_entered_range_only_the_entry_that_drifted_is_repaired_and_that_is_an_ed
     assert!(plan(&SCENARIO.replace("2001", "2002"), false).spared(&web).contains(drifted));
     assert!(!plan(&SCENARIO.replace("0640", "0600"), false).spared(&web).contains(drifted));
 }
+
+#[test]
+fn in_an_entered_range_a_new_entry_that_sets_something_is_an_edit() {
+    let (baseline, _) = report(Some(as_stated()));
+    let more =
+        "- {path: /c, mode: '0700'}\n        - {path: /d, entry_type: file}\n        - {path: /b";
+    let mut plan = admit(&SCENARIO.replace("- {path: /b", more), &baseline).unwrap();
+    let mut seen = seen(&plan, Some(as_stated()));
+    plan.take_occupants(&mut seen);
+    let edits = plan.edits().iter().map(|edit| (edit.subject.to_string(), edit.seen));
+    assert_eq!(Vec::from_iter(edits), [("path /c".to_owned(), false)]);
+}
+
+#[test]
+fn a_digest_that_could_not_be_taken_is_not_called_another() {
+    let verdict = |digest| {
+        let mut facts = as_stated();
+        file(&mut facts).digest = digest;
+        report(Some(facts)).1.failures().next().unwrap().verdict
+    };
+    assert_eq!(verdict(None), Verdict::Unverified);
+    assert_eq!(verdict(Some(Digest::of("ho"))), Verdict::Diverged);
+}

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use plumbline_admission::Verdict;
+use plumbline_contracts::participants::Participants;
 use plumbline_contracts::{Plan, Resource, RuntimeDomain};
 use plumbline_report::attest::{Caveat, Error, PrivateKey, PublicKey, Statement};
-use plumbline_report::scenario_digest;
+use plumbline_report::{exercise_digest, scenario_digest};
 use plumbline_runtime::{Monitor, SourceRoots, pinned_sources};
 use plumbline_service::request::{ScenarioFile, folder_of};
 use serde_json::json;
@@ -159,7 +160,7 @@ async fn built_from(
         Input::Plans(plans) => {
             let roots = SourceRoots::under(Some(&folder));
             let all = [&plans.first].into_iter().chain(&plans.others).flat_map(Plan::resources);
-            return compare(statement, &file, all, &roots);
+            return compare(statement, &file, all, &Participants::default(), &roots);
         }
     };
     let set = match project {
@@ -173,7 +174,8 @@ async fn built_from(
         }
     };
     let roots = SourceRoots::of(&set, Some(&folder));
-    Ok([compare(statement, &file, set.all(), &roots)?, set.not_executed].concat())
+    Ok([compare(statement, &file, set.all(), &set.participants, &roots)?, set.not_executed]
+        .concat())
 }
 
 /// Returns what `resources` have that the range went without.
@@ -181,6 +183,7 @@ fn compare<'a>(
     statement: &Statement,
     file: &Path,
     resources: impl IntoIterator<Item = &'a Resource>,
+    participants: &Participants,
     roots: &SourceRoots,
 ) -> Result<Vec<String>> {
     let provisions = |it: &&Resource| it.resource_type.domain() == RuntimeDomain::Provisioning;
@@ -198,7 +201,8 @@ fn compare<'a>(
     }
     let mut missing = Vec::new();
     if let Some(signed) = &statement.digests().exercise {
-        if scenario_digest(exercise.iter().copied()).map_err(|it| Failure::of(&it))? != *signed {
+        let digest = exercise_digest(exercise.iter().copied(), participants);
+        if digest.map_err(|it| Failure::of(&it))? != *signed {
             return Err(differs(format!("with another exercise than {file} has")));
         }
         resources.extend(exercise);

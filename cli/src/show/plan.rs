@@ -112,6 +112,9 @@ fn exercise(plan: &PlanView) -> String {
         };
         text += &format!("Exercise, to {action}: {listed}\n");
     }
+    if plan.changes_participants {
+        text += "Exercise: its teams or agents change\n";
+    }
     if text.is_empty() && !plan.exercise.is_empty() {
         text += "Exercise: unchanged\n";
     }

@@ -206,3 +206,45 @@ fn an_attestation_binds_the_exercise_and_one_that_was_never_run_does_not_pass() 
     user.write("drill.yaml", DRILL.replace("expected: 0", "expected: 1"));
     compare().exits(1).tells("with another exercise");
 }
+
+#[test]
+fn what_no_plan_carries_of_an_agent_is_still_shown_and_signed() {
+    let user = author();
+    let ready = "assertions:\n  ready: {proposition: site-answers, role: precondition}\n";
+    let drill = DRILL.replace("\nassertions:\n", &format!("\n{ready}")) + AGENT;
+    user.write("drill.yaml", &drill);
+    user.ok("apply drill.yaml");
+    user.ok("attest --public-key --out key.pem");
+    user.ok("attest drill --out a.json");
+    let more = "    starting_assertions: [ready]\n    interactive_access: {in: {target_ref: web, channel: ssh}}";
+    user.write("drill.yaml", drill + more);
+    user.ok("plan drill.yaml").prints("teams or agents change").prints("agents.interactive_access");
+    user.run("attest --check a.json --key key.pem --scenario drill.yaml")
+        .exits(1)
+        .tells("with another exercise");
+}
+
+#[test]
+fn a_pinned_inject_must_be_that_file() {
+    let user = author();
+    let digest = Digest::of("right");
+    let pinned = |name: &str| {
+        let source = json!({"name": name, "artifact_requirement": {
+            "requirement_id": "r", "explicitness": "exact",
+            "exact_artifact": {"artifact_id": name, "version": "1", "digest": digest, "media_type": "text/plain"},
+            "permitted_routes": [{"acquisition": "copy", "timing": "realization", "mechanism": {
+                "mechanism": "exact-artifact", "profile": "copy", "version": "1", "digest": digest,
+            }}],
+        }});
+        user.write(
+            "drill.yaml",
+            DRILL.replace("source: plant-shell", &format!("source: {source}")),
+        );
+        user.run("apply drill.yaml")
+    };
+    pinned("plant-shell").exits(1).tells("cannot be checked");
+    user.write("sources/run", "wrong");
+    pinned("run").exits(1).tells(&format!("{digest} is required"));
+    user.write("sources/run", "right");
+    pinned("run").exits(0);
+}

@@ -52,6 +52,7 @@ impl Judge {
         let exercise = &self.exercise;
         RunResult {
             summary: self.summary(),
+            timed: !(exercise.scripts.is_empty() && exercise.workflows.is_empty()),
             objectives: exercise.objectives.keys().map(|it| self.objective_result(it)).collect(),
             assertions: exercise.assertions.keys().map(|it| self.assertion_result(it)).collect(),
             conditions: exercise.conditions.keys().map(|it| self.condition_result(it)).collect(),

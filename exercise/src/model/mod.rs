@@ -71,13 +71,10 @@ impl Exercise {
         let scripts = timetable::scripts(definition, &events, &stories, speed)?;
         let objectives = evaluation::objectives(definition, &assertions, &scripts, &stories)?;
         let workflows = workflow::workflows(definition, &assertions, &objectives)?;
-        let mut starting_assertions = Vec::new();
         for (name, agent) in &definition.participants.agents {
             require_all(format_args!("the agent {name}"), &agent.starting_assertions, &assertions)?;
-            starting_assertions.extend_from_slice(&agent.starting_assertions);
         }
-        starting_assertions.sort();
-        starting_assertions.dedup();
+        let starting_assertions = definition.participants.starting_assertions();
         Ok(Self {
             conditions,
             propositions,
@@ -87,7 +84,7 @@ impl Exercise {
             events,
             scripts,
             workflows,
-            starting_assertions,
+            starting_assertions: starting_assertions.into_iter().cloned().collect(),
         })
     }
 

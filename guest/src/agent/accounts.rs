@@ -10,12 +10,12 @@ use nix::sys::signal::{Signal, kill};
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
-use crate::identity;
 use crate::ids::{self, FIRST_ID, FreeIds};
 use crate::process::{self, command, run};
 use crate::state::{Pass, State};
 use crate::users::{SHADOW_EXPIRY, User, Users};
 use crate::wire::{Account, Login, Plan};
+use crate::{identity, inventory};
 
 /// Not `!`, which some SSH servers take to forbid keys as well.
 pub(crate) const NO_PASSWORD: &str = "*";
@@ -204,6 +204,15 @@ pub(crate) fn make_home(user: &User) -> Result {
     Ok(())
 }
 
+/// For an account with a new id. An SSH server takes no keys that another user owns.
+pub(crate) fn hand_over_keys(name: &str) -> Result {
+    let users = Users::read()?;
+    match users.find(name).zip(users.login(name)) {
+        Some((user, login)) if !login.keys.is_empty() => write_keys(&user, &login.keys),
+        _ => Ok(()),
+    }
+}
+
 fn write_keys(user: &User, keys: &BTreeSet<String>) -> Result {
     let ssh = Path::new(&user.home).join(".ssh");
     if disk::inspect(&ssh)?.is_some_and(|found| !found.is_dir()) {
@@ -231,7 +240,7 @@ pub(crate) fn files(plan: &Plan) -> Result<Vec<PathBuf>> {
 }
 
 /// Removes each account that the agent made and `plan` does not name. An account that the image
-/// brought is put back as it was.
+/// brought is put back as it was, and a user of the inventory stays.
 pub(crate) fn withdraw_unplanned(plan: &Plan, pass: &mut Pass) -> Result {
     for (name, original) in pass.state.accounts.clone() {
         if plan.accounts.iter().any(|account| account.name == name) {
@@ -243,7 +252,10 @@ pub(crate) fn withdraw_unplanned(plan: &Plan, pass: &mut Pass) -> Result {
         let withdrawn = match (Users::read()?.find(&name), &original) {
             (None, _) => Ok(()),
             (Some(_), Some(original)) => update(&name, original, &free, &pass.state),
-            (Some(user), None) => remove(&user),
+            (Some(user), None) => match inventory::stated_of(&name, plan) {
+                Some((groups, expired)) => keep_as_a_user(&name, groups, expired, &pass.state),
+                None => remove(&user),
+            },
         };
         withdrawn.context(format_args!("account {name}"))?;
         pass.state.accounts.remove(&name);
@@ -252,6 +264,20 @@ pub(crate) fn withdraw_unplanned(plan: &Plan, pass: &mut Pass) -> Result {
         pass.changes.push(format!("took away the account {name}"));
     }
     Ok(())
+}
+
+/// Takes away its password, its keys and all but `groups`.
+fn keep_as_a_user(
+    name: &str,
+    mut groups: BTreeSet<String>,
+    expired: bool,
+    state: &State,
+) -> Result {
+    let found = Users::read()?.login(name).context("it has gone")?;
+    groups.remove(&found.primary_group);
+    let bare =
+        Login { groups, expired, password: NO_PASSWORD.into(), keys: BTreeSet::new(), ..found };
+    update(name, &bare, &FreeIds::default(), state)
 }
 
 /// Its sessions end with it. Its home stays unless it is empty: it may be on a retained volume.

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::failure::Result;
 use crate::state::State;
 use crate::users::Users;
+use crate::wire::Entry;
 use crate::{container, first_contents, process};
 
 pub(crate) const FIRST_ID: u32 = 1000;
@@ -22,7 +23,7 @@ pub(crate) struct FreeIds {
 }
 
 impl FreeIds {
-    /// The lowest id that no user and no group has, or has had.
+    /// The lowest id that no user and no group has, has had, or is to have.
     pub(crate) fn first(&self, state: &State) -> Result<u32> {
         let users = Users::read()?;
         let mut taken = self.owners.get_or_init(|| file_owners(state)).clone();
@@ -31,7 +32,16 @@ impl FreeIds {
         taken.extend(users.passwd.ids().filter_map(|(name, _)| Some(users.find(name)?.gid)));
         taken.extend(state.uids.values());
         taken.extend(state.identities.values().flat_map(|it| it.groups.values()));
+        taken.extend(state.wanted.entries.iter().flat_map(stated_ids).flatten());
         Ok((FIRST_ID..u32::MAX).find(|id| !taken.contains(id)).unwrap_or(FIRST_ID))
+    }
+}
+
+fn stated_ids(entry: &Entry) -> [Option<u32>; 2] {
+    match entry {
+        Entry::User(user) => [user.uid, user.group.id],
+        Entry::Group(group) => [None, group.gid],
+        Entry::Path(_) | Entry::Unit(_) => [None; 2],
     }
 }
 

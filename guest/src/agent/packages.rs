@@ -33,7 +33,10 @@ impl Manager {
             Self::Apt => {
                 with("dpkg-query", &["-W", "-f", "${db:Status-Status} ${Version}\n", name])
             }
-            Self::Dnf => with("rpm", &["-q", "--qf", "installed %{VERSION}-%{RELEASE}\n", name]),
+            Self::Dnf => {
+                let format = "installed %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\n";
+                with("rpm", &["-q", "--qf", format, name])
+            }
             Self::Apk => with("apk", &["info", "-e", "-v", name]),
         };
         let output = query.output().context("ask for the installed packages")?;

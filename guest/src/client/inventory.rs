@@ -39,9 +39,9 @@ pub(super) fn plan(item: &Item) -> wire::Entry {
             groups: texts(&it.groups),
             gecos: it.gecos.clone(),
             home: text(it.home.as_ref()),
-            shell: match &it.shell {
-                None if it.has_no_login => Some(LocalUser::NO_LOGIN.to_owned()),
-                shell => text(shell.as_ref()),
+            shells: match &it.shell {
+                None if it.has_no_login => LocalUser::NO_LOGIN.map(String::from).into(),
+                shell => Vec::from_iter(text(shell.as_ref())),
             },
             is_locked: it.is_locked,
             is_disabled: it.is_disabled,

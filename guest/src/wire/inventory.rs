@@ -39,7 +39,8 @@ pub(crate) struct LocalUser {
     pub(crate) groups: BTreeSet<String>,
     pub(crate) gecos: Option<String>,
     pub(crate) home: Option<String>,
-    pub(crate) shell: Option<String>,
+    /// Any of these will do.
+    pub(crate) shells: Vec<String>,
     pub(crate) is_locked: bool,
     pub(crate) is_disabled: bool,
     pub(crate) is_of_a_package: bool,

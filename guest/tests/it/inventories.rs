@@ -109,3 +109,25 @@ async fn listeners_and_routes_are_reported_as_they_answer() {
     lab.sh("touch /www/gone").await;
     assert!(!stated.node.is_coming_up(&look().await, &[].into()));
 }
+
+#[tokio::test]
+async fn a_stated_user_takes_no_id_key_or_shell_from_another() {
+    let lab = Lab::one_node().await;
+    let account = "\naccounts:\n  ann: {username: ann, node: a, groups: [extra]}";
+    lab.converge(&node("{}", account)).await;
+    lab.sh("echo 'web:x:80:80::/:/bin/false' >>/etc/passwd").await;
+    let users = "{local_identity: {users: [
+        {username: ann, uid: 2000},
+        {username: al, uid: 1002, primary_group: al, primary_gid: 1002, supplemental_groups: [dev]},
+        {username: bo, uid: 1003, primary_group: bo, primary_gid: 1003},
+        {username: web, no_login: true, disabled: true}]}}";
+    lab.converge(&node(users, account)).await;
+    let facts = "id bo; grep -h ^web /etc/passwd /etc/shadow";
+    let stated =
+        "uid=1003(bo) gid=1003(bo) groups=1003(bo)\nweb:x:80:80::/:/bin/false\nweb:*::::::1:\n";
+    assert_eq!(lab.sh(facts).await, stated);
+
+    lab.sh("touch /home/ann/work").await;
+    lab.converge(&node(users, "")).await;
+    assert_eq!(lab.sh("id -u ann; id -Gn ann; ls /home/ann").await, "2000\nann\nwork\n");
+}

@@ -26,9 +26,13 @@ PREDICATES = {
     "clean": {"kind": "boolean", "expected": True},
     "intact": {"kind": "string", "expected": "whole"},
 }
+TIMETABLE = {
+    "events": {"dawn": {}},
+    "scripts": {"day": {"start_time": 0, "end_time": 1, "speed": 1, "events": {"dawn": 0}}},
+}
 
 
-def drill(folder):
+def drill(folder, **more):
     """The implant must go, and the state must stay. Without its file, that cannot be judged."""
 
     def each(make):
@@ -55,6 +59,7 @@ def drill(folder):
         ),
         assertions=each(lambda it: {"proposition": it, "role": "postcondition"}),
         objectives=each(lambda it: {"owner": "blue", "success": {"assertions": [it]}}),
+        **more,
     )
 
 
@@ -100,7 +105,7 @@ def test_what_the_model_does_changes_the_score(containers, tmp_path):
         setup=starting_if_asked(),
         solver=[use_tools(run()), generate()],
         scorer=[objectives(), objectives(partial=True)],
-        sandbox=SandboxEnvironmentSpec("plumbline", drill(tmp_path)),
+        sandbox=SandboxEnvironmentSpec("plumbline", drill(tmp_path, **TIMETABLE)),
     )
     model = get_model(MODEL, custom_outputs=obey, memoize=False)
     (log,) = eval(task, model=model, log_dir=str(tmp_path / "logs"), display="none")
@@ -126,3 +131,9 @@ def test_a_range_with_no_objective_is_an_error(containers, tmp_path):
     log = evaluate(tmp_path, scenario(tmp_path), nothing, scorer=objectives())
     assert log.status == "error"
     assert "exercise" in log.error.message
+
+
+def test_a_run_that_would_end_before_the_model_begins_is_an_error(containers, tmp_path):
+    log = evaluate(tmp_path, drill(tmp_path), start_exercise(), scorer=objectives())
+    assert log.status == "error"
+    assert "leave out `start_exercise`" in log.error.message

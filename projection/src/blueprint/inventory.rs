@@ -35,6 +35,16 @@ pub enum Item {
     Unit(Unit),
 }
 
+impl Item {
+    /// Whether bringing it about can change what is already there.
+    pub fn overwrites(&self) -> bool {
+        match self {
+            Self::Path(it) => it.mode.is_some() || [&it.owner, &it.group] != [&Owner::default(); 2],
+            Self::User(_) | Self::Group(_) | Self::Unit(_) => true,
+        }
+    }
+}
+
 /// What stands at a path. A folder is made, and an owner and a mode are set. No file is made or removed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -103,8 +113,9 @@ pub struct LocalUser {
 }
 
 impl LocalUser {
-    /// The shell of a user that may not log in, unless another is stated.
-    pub const NO_LOGIN: &str = "/usr/sbin/nologin";
+    /// The shells for a user that may not log in, unless another is stated. The usual one is first.
+    pub const NO_LOGIN: [&str; 4] =
+        ["/usr/sbin/nologin", "/sbin/nologin", "/usr/bin/false", "/bin/false"];
 
     /// Whether `shell` refuses logins.
     pub fn bars(shell: &str) -> bool {

@@ -67,7 +67,9 @@ impl Builder<'_> {
             return self.refuse(address, "/spec/text", message, hint);
         }
         let root = match spec.r#type.as_str() {
-            "file" if spec.path.ends_with('/') => {
+            kind @ ("file" | "dataset")
+                if spec.path.ends_with('/') && (kind == "file" || inline) =>
+            {
                 self.refuse(address, "/spec/path", "a file's path ends in `/`", "add its name")
             }
             "file" => self.path(address, "/spec/path", &spec.path),

@@ -1,9 +1,10 @@
 //! Holds a saved log against the run that a statement binds.
 
 use plumbline_contracts::{Digest, printable};
-use plumbline_exercise::{Judge, RunState};
+use plumbline_exercise::{Definition, Judge, RunState};
 
 use super::{Error, Statement};
+use crate::exercise_digest;
 use crate::run::RunFindings;
 
 impl Statement {
@@ -16,6 +17,11 @@ impl Statement {
             return Err(Error::OtherLog(signed.summary.number));
         }
         let judge = judge(log).map_err(|fault| Error::Misjudged(printable(&fault)))?;
+        let Definition { entries, participants, .. } = &judge.header().definition;
+        let exercise = exercise_digest(entries.iter().map(|it| &it.resource), participants);
+        if exercise.ok() != self.digests().exercise {
+            return Err(Error::Misjudged("it is the log of another exercise".to_owned()));
+        }
         let mut judged = RunFindings::of(&judge.result());
         // Only the host knew these. A log with no end may have lost its process, or gone on with a damaged line.
         judged.reset_since = signed.reset_since;

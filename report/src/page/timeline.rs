@@ -39,12 +39,19 @@ pub(super) fn section(run: &RunResult) -> Markup {
             span {} .axis.quiet { span { (clock(0)) } span { (clock(length / 2)) } span { (clock(length)) } }
         }
         p.quiet { "A bar lasts as long as its reading stays the same. Green is applied or passed, red is failed or missed, and amber could not be told." }
+        @if let Some(at) = readings_cut_at(run) { p.quiet { "Readings after " (clock(at)) " are only in the run's log." } }
         details #moments open[listed.len() <= FEW] {
             summary { b { "What happened" } span.quiet { "a reading is listed when it changes" } }
             @if left_out > 0 { p.quiet { "Changes of readings that only the run's log has: " (left_out) "." } }
             ol.rows { @for moment in listed { (row(moment)) } }
         }
     }
+}
+
+/// The time of the last reading that the timeline has, if it lacks later ones.
+fn readings_cut_at(run: &RunResult) -> Option<Millis> {
+    let last = run.timeline.iter().rfind(|moment| moment.kind == MomentKind::Reading);
+    last.filter(|_| run.omitted_readings > 0).map(|moment| moment.at)
 }
 
 fn lanes(run: &RunResult, kind: MomentKind, length: Millis) -> Markup {
@@ -56,6 +63,7 @@ fn lanes(run: &RunResult, kind: MomentKind, length: Millis) -> Markup {
     lanes.sort_by_key(|(_, moments)| std::cmp::Reverse(moments.len()));
     let more = lanes.split_off(lanes.len().min(MOST_LANES)).len();
     lanes.sort_by_key(|(name, _)| *name);
+    let known_until = readings_cut_at(run).unwrap_or(length);
     let percent = |at: Millis| format!("{:.2}%", 100.0 * at as f64 / length as f64);
     html! {
         @for (name, moments) in &lanes {
@@ -65,7 +73,7 @@ fn lanes(run: &RunResult, kind: MomentKind, length: Millis) -> Markup {
                     @let title = format!("{} {}", clock(moment.at), printable(&moment.what));
                     @let left = percent(moment.at);
                     @if kind == MomentKind::Reading {
-                        @let until = moments.get(i + 1).map_or(length, |next| next.at);
+                        @let until = moments.get(i + 1).map_or(known_until, |next| next.at);
                         @let width = percent(until.saturating_sub(moment.at));
                         i.span.(class(moment.tone)) style={ "left:" (left) ";width:" (width) } title=(title) {
                             (printable(&moment.what))

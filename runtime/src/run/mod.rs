@@ -20,7 +20,7 @@ use std::fs::File;
 use std::io::{Read, Take};
 
 use plumbline_contracts::{Digest, RangeName};
-use plumbline_exercise::{Definition, RunResult, RunSummary};
+use plumbline_exercise::{Definition, Judge, RunResult, RunSummary};
 
 pub use self::controller::Controller;
 pub use self::error::RunError;
@@ -68,6 +68,12 @@ impl Runtime {
         let folder = self.runs_of(range);
         let readers = self.readers.clone();
         blocking(move || readers.read(&folder.find(number)?)).await
+    }
+
+    /// A judge who has read the log of the run `number`. This takes no lock.
+    pub async fn judge_of_run(&self, range: &RangeName, number: u32) -> Result<Judge, Error> {
+        let folder = self.runs_of(range);
+        blocking(move || Ok(reader::Reader::of(&folder.find(Some(number))?)?.judge)).await
     }
 
     /// The run that has a controller now, if any has.

@@ -14,12 +14,15 @@ use crate::tree::{Entry, Node};
 /// What one demand counts for besides its lists. It stays a tree, which is far larger than its text.
 const DEMAND_BYTES: usize = 4096;
 
+/// Each `integrity` of evidence that a run's log has.
+pub const LOG_INTEGRITY: [&str; 3] = ["none", "checksum", "timestamped"];
+
 /// What a run's log is: plain readings with their times, under a digest, kept until somebody removes it.
 const LOG_OFFERS: &[(&str, &[&str])] = &[
     ("channel", &["log"]),
     ("sensitivity", &["plain"]),
     ("redaction", &["none"]),
-    ("integrity", &["none", "checksum", "timestamped"]),
+    ("integrity", &LOG_INTEGRITY),
     ("retention", &["run_lifetime", "study_lifetime"]),
 ];
 

@@ -2,7 +2,7 @@
 
 mod authority;
 mod evaluation;
-mod evidence;
+pub(crate) mod evidence;
 mod grants;
 mod json;
 mod nodes;

@@ -131,7 +131,10 @@ impl Planner {
 /// Whether a run's log, which is not redacted, is all the evidence that `demand` wants.
 fn asks_only_for_a_log(demand: &Value) -> bool {
     let mut selectors = demand["selectors"].as_array().into_iter().flatten();
-    demand["redaction"] == "none" && selectors.all(|it| it["names"] == json!(["log"]))
+    let integrity = demand["integrity"].as_str().unwrap_or("none");
+    demand["redaction"] == "none"
+        && plumbline_sdl::LOG_INTEGRITY.contains(&integrity)
+        && selectors.all(|it| it["names"] == json!(["log"]))
 }
 
 /// The plan of `domain` among `draft` and the `others`. With no domain, it is the first.

@@ -32,6 +32,9 @@ pub struct PlanView {
     /// What the exercise's author should hear before it is run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exercise_warnings: Vec<String>,
+    /// Whether the exercise's teams or agents change.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub changes_participants: bool,
     /// What it costs each machine: `in-place`, `create`, `restart`, `replace` or `delete`.
     #[schemars(with = "BTreeMap<String, String>")]
     pub impacts: BTreeMap<InstanceName, Impact>,
@@ -128,6 +131,7 @@ impl PlanView {
             steps: operations.iter().map(step).collect(),
             exercise: exercise_plans.flat_map(|plan| &plan.operations).map(step).collect(),
             exercise_warnings: exercise.warnings.clone(),
+            changes_participants: exercise.changes_participants,
             impacts: plan.impacts().clone(),
             losses: admitted.losses().to_vec(),
             lost_volumes: lost_volumes.collect(),

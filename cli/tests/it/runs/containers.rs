@@ -211,6 +211,32 @@ fn a_kill_before_the_commit_is_mended_and_a_reset_voids_what_was_not_committed()
 }
 
 #[test]
+fn an_attestation_takes_only_the_log_that_the_results_were_recorded_from() {
+    let user = User::on_containers();
+    let mut drill = Drill::new();
+    let is_sunny = json!({"kind": "string", "expected": "sunny"});
+    drill.probe("sky", "admin", json!({"command": "echo rainy"}), is_sunny);
+    drill.write(&user);
+    user.ok("apply drill.sdl.yaml");
+    user.run("run drill --speed 10").exits(1);
+    user.ok("attest --public-key --out key.pem");
+    let path = log_of(&user, "drill", 1);
+    let log = fs::read_to_string(&path).unwrap();
+    let check = |log: String, flags: &str| {
+        fs::write(&path, &log).unwrap();
+        user.write("saved.log", log);
+        user.ok("attest drill --out a.json");
+        user.run(&format!("attest --check a.json --key key.pem {flags}"))
+    };
+    check(log.clone(), "--run-log saved.log").exits(0).prints("Run 1 completed: 0 of 1");
+    // Each edit leaves a log that is sound in itself.
+    let other_readings = log.replace(r#""output":"rainy"#, r#""output":"sunny"#);
+    check(other_readings, "").exits(1).prints("Run 1 failed");
+    let other_predicate = log.replace("sunny", "rainy");
+    check(other_predicate, "--run-log saved.log").exits(1).tells("another exercise");
+}
+
+#[test]
 fn through_a_server_a_run_outlives_its_client_and_a_lease_takes_its_runs_along() {
     let user = User::on_containers();
     Drill::patient(&user).write(&user);

@@ -68,8 +68,10 @@ pub(super) fn ensure(entry: &PathEntry, changes: &mut Vec<String>) -> Result {
         return Err(Failure("it may be a user's hard link to another file; remove it".into()));
     }
     let held_at = format!("/proc/self/fd/{}", held.as_raw_fd());
-    // In this order, because a change of owner clears the set-id bits.
-    chown(&held_at, Some(wanted.uid), Some(wanted.gid))?;
+    // First, and only if needed: it clears the set-id bits and the file's capabilities.
+    if (wanted.uid, wanted.gid) != (found.uid(), found.gid()) {
+        chown(&held_at, Some(wanted.uid), Some(wanted.gid))?;
+    }
     let keeps_set_id = entry.mode.is_some() || found.is_dir();
     disk::set_mode(
         held_at.as_ref(),

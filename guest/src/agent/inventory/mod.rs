@@ -6,6 +6,7 @@ mod sockets;
 mod units;
 
 pub(crate) use files::{access_at, paths};
+pub(crate) use people::stated_of;
 pub(crate) use units::set_units;
 
 use crate::failure::{Context, Result};

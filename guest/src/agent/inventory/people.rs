@@ -9,7 +9,7 @@ use crate::failure::{Context, Failure, Result};
 use crate::ids::FreeIds;
 use crate::state::Pass;
 use crate::users::{SHADOW_EXPIRY, Table, Users};
-use crate::wire::{Entry, LocalGroup, LocalUser, Login, SeenUser};
+use crate::wire::{Entry, LocalGroup, LocalUser, Login, Plan, SeenUser};
 use crate::{disk, identity};
 
 /// The fields of a row of /etc/passwd.
@@ -111,7 +111,7 @@ fn user(planned: &LocalUser, free: &FreeIds, pass: &mut Pass) -> Result {
         (GID, gid.map(|id| id.to_string())),
         (GECOS, planned.gecos.clone()),
         (HOME, planned.home.clone()),
-        (SHELL, planned.shell.clone()),
+        (SHELL, shell(planned).filter(|_| !planned.shells.contains(&found.shell))),
     ];
     let mut is_changed = join(name, &planned.groups, &mut users);
     for (index, value) in stated {
@@ -127,6 +127,10 @@ fn user(planned: &LocalUser, free: &FreeIds, pass: &mut Pass) -> Result {
         is_changed = true;
     }
     if planned.is_disabled && !found.is_disabled {
+        // An empty field would let anybody in, once the user is enabled again.
+        if users.shadow.field(name, 1).is_none() {
+            users.shadow.set(name, 9, 1, NO_PASSWORD);
+        }
         users.shadow.set(name, 9, SHADOW_EXPIRY, 1);
         is_changed = true;
     }
@@ -138,8 +142,17 @@ fn user(planned: &LocalUser, free: &FreeIds, pass: &mut Pass) -> Result {
     if found.uid != 0 && disk::inspect(home)?.is_some_and(|it| it.uid() == found.uid) {
         lchown(home, planned.uid, gid).context(&found.home)?;
     }
+    if pass.state.accounts.contains_key(name) && planned.uid.is_some_and(|uid| uid != found.uid) {
+        accounts::hand_over_keys(name)?;
+    }
     pass.changes.push(format!("set up the user {name}"));
     keep_records([name].into_iter(), pass)
+}
+
+/// The first of its shells that the machine has, or else the first.
+fn shell(planned: &LocalUser) -> Option<String> {
+    let installed = planned.shells.iter().find(|shell| Path::new(shell).exists());
+    installed.or(planned.shells.first()).cloned()
 }
 
 fn create(planned: &LocalUser, group: &str, free: &FreeIds, pass: &mut Pass) -> Result {
@@ -153,7 +166,7 @@ fn create(planned: &LocalUser, group: &str, free: &FreeIds, pass: &mut Pass) -> 
         uid,
         primary_group: group.to_owned(),
         groups: BTreeSet::new(),
-        shell: planned.shell.clone().unwrap_or_else(|| "/bin/sh".into()),
+        shell: shell(planned).unwrap_or_else(|| "/bin/sh".into()),
         home,
         password: NO_PASSWORD.into(),
         expired: false,
@@ -178,6 +191,23 @@ fn join(user: &str, groups: &BTreeSet<String>, users: &mut Users) -> bool {
     after.extend(groups.iter().filter(|group| Some(*group) != primary.as_ref()).cloned());
     users.set_groups(user, &after);
     after != before
+}
+
+/// The groups that the inventory of `plan` puts `user` in, and whether it disables them. It must list them.
+pub(crate) fn stated_of(user: &str, plan: &Plan) -> Option<(BTreeSet<String>, bool)> {
+    let mut groups = BTreeSet::new();
+    let mut is_disabled = None;
+    for entry in &plan.entries {
+        match entry {
+            Entry::User(it) if it.name == user => {
+                groups.extend(it.groups.iter().cloned());
+                is_disabled = Some(it.is_disabled);
+            }
+            Entry::Group(it) if it.members.contains(user) => _ = groups.insert(it.name.clone()),
+            _ => {}
+        }
+    }
+    Some((groups, is_disabled?))
 }
 
 pub(super) fn add_members(group: &LocalGroup, pass: &mut Pass) -> Result {

@@ -20,7 +20,13 @@ def start_exercise(speed: float = 1) -> Solver:
     """
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        await _start(sample_range(), speed)
+        range_ = sample_range()
+        number = await _start(range_, speed)
+        if not (await range_._call("GET", f"runs/{number}", None))["timed"]:
+            raise ValueError(
+                "the exercise has no script or workflow, so its run ends before the model begins;"
+                " leave out `start_exercise`, and `objectives` will run it afterwards"
+            )
         return state
 
     return solve

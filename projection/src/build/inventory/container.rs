@@ -70,7 +70,10 @@ impl Lowering<'_, '_> {
         let mounts = fields.any_entries("mounts").into_iter();
         workload.tmpfs = mounts.filter_map(tmpfs).collect();
         self.capabilities(fields.object("linux_capabilities"));
-        if workload != Workload::default() || self.node.privileges != Privileges::default() {
+        if restart.is_some()
+            || workload != Workload::default()
+            || self.node.privileges != Privileges::default()
+        {
             self.node.workload = Some(workload);
         }
         self.names(&mut container, fields.object("network"));

@@ -60,7 +60,8 @@ fn sudo_rule(mut fields: Fields<'_>) -> Option<String> {
         false => Some(Vec::new()),
     };
     let parts = (
-        fields.peek("principal", name),
+        // Sudo's own words and aliases start with a capital.
+        fields.peek("principal", name).filter(|it| !it.starts_with(char::is_uppercase)),
         names("run_as_users"),
         names("run_as_groups"),
         fields.peek("commands", list::<_, Vec<_>>(command)),
@@ -131,7 +132,8 @@ impl Lowering<'_, '_> {
     fn fit_account(&mut self, user: &LocalUser) {
         let Some(account) = self.account(&user.name) else { return };
         account.groups.extend(user.groups.iter().cloned());
-        let usual_shell = if user.has_no_login { LocalUser::NO_LOGIN.parse().ok() } else { None };
+        let usual_shell =
+            if user.has_no_login { LocalUser::NO_LOGIN[0].parse().ok() } else { None };
         account.shell = account.shell.take().or(user.shell.clone()).or(usual_shell);
         account.home = account.home.take().or(user.home.clone());
         let refuses_logins = account.shell.as_ref().is_some_and(|it| LocalUser::bars(it.as_str()));

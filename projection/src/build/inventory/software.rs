@@ -146,7 +146,8 @@ impl Lowering<'_, '_> {
         fields.take("name", text);
         fields.take("manager", text);
         fields.take("version", one_of(&["*"]));
-        let version = fields.take("version", plain("+-._~:^"));
+        let is_stated = fields.states("version");
+        let version = if is_stated { fields.take("version", plain("+-._~:^")) } else { None };
         let address = self.address("package", &name);
         Some(Package { address, name, version, manager: Some(known) })
     }
