@@ -210,7 +210,7 @@ fn an_attestation_binds_the_exercise_and_one_that_was_never_run_does_not_pass() 
 #[test]
 fn what_no_plan_carries_of_an_agent_is_still_shown_and_signed() {
     let user = author();
-    let ready = "assertions:\n  ready: {proposition: site-answers, role: precondition}\n";
+    let ready = "assertions:\n  ready: {proposition: site-is-up, role: precondition}\n";
     let drill = DRILL.replace("\nassertions:\n", &format!("\n{ready}")) + AGENT;
     user.write("drill.yaml", &drill);
     user.ok("apply drill.yaml");

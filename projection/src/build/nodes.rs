@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use plumbline_contracts::extension::NodeExtension;
 use plumbline_contracts::net::{Protocol, RuleAction};
-use plumbline_contracts::{Address, Concern, Fix, InstanceName, Part, SecretId, printable};
+use plumbline_contracts::{Address, Concern, Fix, InstanceName, SecretId, printable};
 
 use super::names::Claims;
 use super::{Builder, Settings};
