@@ -269,7 +269,8 @@ fn a_plan_of_another_domain_changes_only_its_own() {
     let wrote = |carrier, value: Value| {
         verdict(&plan, |proposal| drop(proposal.snapshot.carriers.insert(carrier, value)))
     };
-    assert_eq!(wrote(Carrier::EvaluationResults, json!({GOAL: {}})), None);
+    // The carrier is its own, but only a run's log bears out a result.
+    assert_eq!(wrote(Carrier::EvaluationResults, json!({GOAL: {}})), Some(Rule::V4));
     assert_eq!(wrote(Carrier::EvaluationResults, json!({WEB: {}})), Some(Rule::R10));
     assert_eq!(wrote(Carrier::OrchestrationResults, json!({GOAL: {}})), Some(Rule::R10));
     assert_eq!(verdict(&plan, |proposal| proposal.snapshot.envelope = None), Some(Rule::R10));

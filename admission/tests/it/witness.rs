@@ -142,6 +142,8 @@ fn guest(instance: &Instance, secrets: &Secrets) -> GuestFacts {
                     made(|seen: &mut MountFacts| seen.serial = mount.serial()),
                 );
             }
+            // A test of inventories brings the facts about them.
+            Placement::Entry(_) => {}
             other => panic!("no witness for {other:?}"),
         }
     }

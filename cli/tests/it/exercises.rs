@@ -242,9 +242,9 @@ fn a_pinned_inject_must_be_that_file() {
         );
         user.run("apply drill.yaml")
     };
-    pinned("plant-shell").exits(1).tells("cannot be checked");
+    pinned("plant-shell").exits(2).tells("cannot be checked");
     user.write("sources/run", "wrong");
-    pinned("run").exits(1).tells(&format!("{digest} is required"));
+    pinned("run").exits(2).tells(&format!("{digest} is required"));
     user.write("sources/run", "right");
     pinned("run").exits(0);
 }

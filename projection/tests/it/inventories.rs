@@ -106,6 +106,7 @@ fn each_field_has_a_verdict_for_each_kind_of_machine_and_only_a_description_need
         ["X X X X", {"mounts": [{"target": "/host", "source": "/", "source_kind": "bind"}]}],
         ["D D R R", {"linux_capabilities": {"drop": ["CAP_KILL"]}}],
         ["D D X R", {"linux_capabilities": {"add": ["CAP_SYS_ADMIN"]}}],
+        ["D D RX R", {"linux_capabilities": {"add": ["CAP_SYS_ADMIN", "CAP_KILL"]}}],
         ["D D R R", {"operational_policy": {"restart": "unless_stopped"}}],
         ["D D R R", {"network": {"hostname": "front"}}],
         ["X X X X", {"network": {"published_ports": [{"container_port": 80}]}}],

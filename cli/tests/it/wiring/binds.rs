@@ -118,7 +118,7 @@ mod guests {
         for mount in ["two:/data", "one:/other"] {
             write(mount);
             user.run("apply --yes").exits(1).tells("has ended with status 1");
-            assert_eq!(sh(&user, "db", "cat /tmp/seen"), "kept", "{mount}");
+            eventually(mount, || user.shell("w db", "cat /tmp/seen").stdout == "kept\n");
         }
         sh(&user, "db", "rm /tmp/seen");
         user.shell("w db", "(sleep 1; reboot -f) >/dev/null 2>&1 &").exits(0);

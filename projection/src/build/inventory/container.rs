@@ -86,12 +86,17 @@ impl Lowering<'_, '_> {
         usual.remove("MKNOD");
         privileges.cap_drop = fields.take("drop", list(capability)).unwrap_or_default();
         for key in ["add", "required"] {
-            let mut names: BTreeSet<_> = fields.take(key, list(capability)).unwrap_or_default();
+            let mut names: BTreeSet<_> = fields.peek(key, list(capability)).unwrap_or_default();
             if self.machine == Machine::Container && !names.iter().all(|it| usual.contains(&**it)) {
                 fields.remark(Verdict::Refused, "capabilities beyond a container's usual ones");
                 names.retain(|name| usual.contains(name.as_str()));
+                if names.is_empty() {
+                    fields.skip(&[key]);
+                }
             }
-            privileges.cap_add.append(&mut names);
+            privileges.cap_add.extend(
+                fields.take(key, |_| (!names.is_empty()).then_some(names)).into_iter().flatten(),
+            );
         }
     }
 
