@@ -22,7 +22,8 @@ pub(crate) fn shop() -> Scenario {
 
 /// Links with their indexes, rules with their handles: whatever is made again gets new ones.
 fn identity(space: &Space) -> String {
-    space.run("ip", &["-brief", "link"], "")
+    // The kernel takes up to a second to give a new link its state.
+    space.run("ip", &["-oneline", "link"], "").replace("state UNKNOWN", "state UP")
         + &space.run("ip", &["-oneline", "address"], "")
         + &space.run("nft", &["--handle", "--stateless", "list", "ruleset"], "")
 }

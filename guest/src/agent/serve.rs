@@ -157,7 +157,7 @@ fn carry_out(request: Request, caller: &Caller, mut input: Input) -> Result<Repl
             container::release();
             Reply::Converged(changes)
         }
-        Request::Observe(survey) => Reply::Observed(Box::new(observe::answer(survey, caller)?)),
+        Request::Observe(survey) => Reply::Observed(Box::new(observe::answer(*survey, caller)?)),
         Request::Exec(command) => Reply::Exited(exec::run(command, caller, Some(input))?),
         Request::CopyIn { source, destination } => copy_in(&source, &destination, input)?,
         Request::CopyOut { source, format } => {

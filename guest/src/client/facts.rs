@@ -38,7 +38,10 @@ impl Agent {
         previous: Option<&Instance>,
         challenge: &Challenge,
     ) -> Result<GuestFacts, Error> {
-        match self.ask(&Request::Observe(survey(instance, previous, challenge)), DEADLINE).await? {
+        match self
+            .ask(&Request::Observe(survey(instance, previous, challenge).into()), DEADLINE)
+            .await?
+        {
             Reply::Observed(observation) => facts(*observation),
             _ => Err(OUT_OF_TURN),
         }
@@ -47,7 +50,7 @@ impl Agent {
     /// What the guest says of the things that the inventory of `node` names. An older agent does not say.
     pub async fn inventory(&self, node: &Node) -> Result<Option<InventoryFacts>, Error> {
         let survey = Survey { inventory: inventory::survey(node), ..Survey::default() };
-        match self.ask(&Request::Observe(survey), DEADLINE).await? {
+        match self.ask(&Request::Observe(survey.into()), DEADLINE).await? {
             Reply::Observed(observation) => Ok(observation.inventory.map(inventory::facts)),
             _ => Err(OUT_OF_TURN),
         }
@@ -55,7 +58,7 @@ impl Agent {
 
     /// The ports on which the guest listens to the network.
     pub async fn listeners(&self) -> Result<BTreeSet<(Protocol, u16)>, Error> {
-        match self.ask(&Request::Observe(Survey::default()), DEADLINE).await? {
+        match self.ask(&Request::Observe(Box::default()), DEADLINE).await? {
             Reply::Observed(observation) => Ok(facts(*observation)?.listeners),
             _ => Err(OUT_OF_TURN),
         }

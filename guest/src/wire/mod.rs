@@ -49,7 +49,7 @@ pub(crate) enum Request {
         plan: Box<Plan>,
         leave: Leave,
     },
-    Observe(Survey),
+    Observe(Box<Survey>),
     Exec(Command),
     /// The input is a tree, whose source the host calls `source`.
     CopyIn {

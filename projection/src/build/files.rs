@@ -98,10 +98,9 @@ impl Builder<'_> {
         if !spec.path.is_empty() {
             return self.path(address, "/spec/path", &spec.path);
         }
-        let extension = match spec.format.rsplit(['/', '+', '-']).next() {
-            Some(known @ ("json" | "ndjson" | "yaml" | "csv" | "xml" | "sql")) => known,
-            _ => "txt",
-        };
+        let extension = (spec.format.rsplit(['/', '+', '-']).next())
+            .filter(|it| ["json", "ndjson", "yaml", "csv", "xml", "sql"].contains(it))
+            .unwrap_or("txt");
         if spec.destination.is_empty() {
             let path = format!("/srv/{name}/{name}.{extension}");
             self.note(NoteKind::Substituted, address, &format!("no `path`, so its text is {path}"));

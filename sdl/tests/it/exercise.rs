@@ -98,7 +98,7 @@ fn a_mistake_gives_one_error_on_its_line() {
         ("name: drill", "execution_policy: {a: 1}\nname: drill", "in a scenario with an exercise"),
     ] {
         let line = drill().split(old).next().unwrap().matches('\n').count() + 1;
-        assert_eq!(only(errors(&edited(old, new)), words).line as usize, line, "{new}");
+        assert_eq!(only(errors(&edited(old, new)), words).line, line, "{new}");
     }
 }
 
