@@ -15,9 +15,19 @@ enum Manager {
 }
 
 impl Manager {
+    /// A slim image can lack the installer, and still say what it has.
     fn find() -> Option<Self> {
-        let known = [("apt-get", Self::Apt), ("dnf", Self::Dnf), ("apk", Self::Apk)];
-        known.into_iter().find(|(program, _)| process::is_installed(program)).map(|found| found.1)
+        let readers = [("dpkg-query", Self::Apt), ("rpmquery", Self::Dnf)];
+        let installers = [Self::Apt, Self::Dnf, Self::Apk].map(|it| (it.installer(), it));
+        let mut known = installers.into_iter().chain(readers);
+        known.find(|(program, _)| process::is_installed(program)).map(|found| found.1)
+    }
+
+    fn installer(self) -> &'static str {
+        match self {
+            Self::Apt => "apt-get",
+            Self::Dnf | Self::Apk => self.name(),
+        }
     }
 
     fn name(self) -> &'static str {
@@ -161,6 +171,11 @@ pub(crate) fn ensure(package: &Package, pass: &mut Pass) -> Result<bool> {
     }
     let doing = format!("install the package {name}");
     let manager = Manager::find().context("the guest has no apt, dnf or apk").context(&doing)?;
+    let installer = manager.installer();
+    if !process::is_installed(installer) {
+        let advice = "give it an image that has the package";
+        return Err(Failure(format!("{doing}: the guest has no {installer}; {advice}")));
+    }
     if found.is_none() {
         pass.state.packages.insert(name.clone());
         pass.state.save()?;

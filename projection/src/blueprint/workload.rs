@@ -16,7 +16,7 @@ pub enum Goal {
     Complete,
     /// It must go on running, because it is to be healthy.
     Serve,
-    /// It must go on running, because it publishes a port. It need have no health check.
+    /// It must go on running, because it publishes a port or is to listen on one. It need have no health check.
     Run,
     /// It may do either.
     Either,
@@ -106,7 +106,8 @@ impl Blueprint {
             Goal::Complete
         } else if node.has_health_check() || is_awaited(Condition::Healthy) {
             Goal::Serve
-        } else if !node.ports.is_empty() {
+        } else if !(node.ports.is_empty() && node.services.is_empty() && node.listeners.is_empty())
+        {
             Goal::Run
         } else {
             Goal::Either

@@ -135,6 +135,10 @@ fn an_inventory_is_realized_verified_and_repaired_in_a_container() {
     assert!(!changed.stderr.contains("another-word") && !changed.stdout.contains("another-word"));
     assert_eq!(lab.sh("site web", "cat /cache/variables"), format!("test another-word {token}"));
     assert_eq!(lab.started("site web"), started);
+
+    // The image has dpkg's records, but no apt.
+    lab.write("s.yaml", SCENARIO.replace("nginx-light", "cowsay"));
+    lab.run(&format!("{apply} --yes")).exits(1).tells("cowsay: the guest has no apt-get");
     lab.ok("destroy site --yes");
     lab.assert_clean();
 }
