@@ -288,8 +288,8 @@ impl Drop for Cluster {
         let names: Vec<_> = std::mem::take(nodes).into_keys().collect();
         for name in names.iter().filter(|_| std::thread::panicking()) {
             eprintln!("== {name}\n{}", self.log(name));
-            if self.user.path(name).join("libvirt").exists() {
-                let _ = self.on(name, "destroy guest --yes").output();
+            for range in ["guest", "drill"] {
+                let _ = self.on(name, &format!("destroy {range} --yes")).output();
             }
         }
     }

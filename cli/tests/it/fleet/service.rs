@@ -127,3 +127,21 @@ fn a_plan_for_containers_goes_to_the_host_that_has_their_image() {
     fleet.user.write("app.yaml", "name: app\nnodes:\n  web: {type: compute, source: app}\n");
     fleet.through("one", "plan app.yaml").exits(0).prints("1 to create");
 }
+
+#[test]
+fn an_exercise_runs_on_its_ranges_host_and_any_replica_shows_it() {
+    let fleet = Cluster::start();
+    fleet.worker("a", "--backend oci --memory-mib 1000");
+    let drill = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/drill/drill.sdl.yaml");
+    fleet.through("one", &format!("apply {drill}")).exits(0);
+    fleet.through("two", "run drill --speed 15").exits(1).prints("1 of 3 objectives passed");
+    fleet.through("one", "runs drill last --csv").exits(0).prints("plant-shell,applied on web");
+    let snapshot = fleet.through("one", "snapshot drill").exits(0).json();
+    let results = &snapshot["evaluation_results"];
+    assert_eq!(results["evaluation.objective.keep-site-up"]["passed"], true, "{snapshot}");
+
+    fleet.through("one", "run drill --detach").exits(0);
+    fleet.through("two", "reset drill").exits(0);
+    assert_eq!(fleet.through("one", "runs drill --json").json()[0]["state"], "superseded");
+    fleet.through("two", "destroy drill --yes").exits(0);
+}
