@@ -92,11 +92,12 @@ impl Lowering<'_, '_> {
                 names.retain(|name| usual.contains(name.as_str()));
                 if names.is_empty() {
                     fields.skip(&[key]);
+                    continue;
                 }
             }
-            privileges.cap_add.extend(
-                fields.take(key, |_| (!names.is_empty()).then_some(names)).into_iter().flatten(),
-            );
+            if fields.take(key, list::<_, Vec<_>>(capability)).is_some() {
+                privileges.cap_add.append(&mut names);
+            }
         }
     }
 
