@@ -251,6 +251,10 @@ pub struct GuestFacts {
     pub routes: Option<BTreeSet<RouteFacts>>,
     /// Whether its loopback link is up and has its address, if it can tell.
     pub has_loopback: Option<bool>,
+    /// Whether it forwards IPv4, if it can tell.
+    pub forwards_ipv4: Option<bool>,
+    /// The same for IPv6.
+    pub forwards_ipv6: Option<bool>,
     /// The MTU of each NIC, if it can tell.
     pub mtus: BTreeMap<Mac, u32>,
     /// The ports on which it listens to the network.

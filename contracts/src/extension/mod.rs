@@ -1,15 +1,19 @@
-//! What a Compose file asks for and RAES has no word for. A payload holds it under [`KEY`].
+//! What RAES has no word for. A payload holds it under [`KEY`].
 //!
 //! Snapshots store it, so a new field needs a default, and must be left out when it has that.
 
+mod hooks;
 mod network;
 mod privileges;
+mod routing;
 mod workload;
 
 use std::collections::BTreeMap;
 
+pub use hooks::*;
 pub use network::{DomainPattern, Names, PublishedPort};
 pub use privileges::{CAPABILITIES, DEVICES};
+pub use routing::*;
 use serde::{Deserialize, Serialize};
 pub use workload::{HealthCheck, Limit, Privileges, Restart, Tmpfs, Words, Workload};
 
@@ -54,6 +58,12 @@ pub struct NodeExtension {
     /// Its content placements that stand for mounts.
     #[serde(skip_serializing_if = "is_default")]
     pub binds: BTreeMap<Address, Bind>,
+    /// Its part in routing, and its other names.
+    #[serde(skip_serializing_if = "is_default")]
+    pub routing: Routing,
+    /// What is run in it around the placing of its files.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hooks: Hooks,
 }
 
 /// The extension of a switch.
@@ -64,6 +74,9 @@ pub struct SwitchExtension {
     /// The only domains that its way out leads to.
     #[serde(skip_serializing_if = "is_default")]
     pub domains: Option<Vec<DomainPattern>>,
+    /// The node that holds its gateway's address. The platform then routes nothing from it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gateway: Option<Address>,
 }
 
 vocabulary! {

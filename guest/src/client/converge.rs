@@ -4,20 +4,18 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use ipnet::IpNet;
 use plumbline_contracts::net::{Mac, Protocol};
 use plumbline_contracts::{Address, Digest, GuestPath, SecretId, Secrets};
 use plumbline_projection::{Account, Body, Boot, File, Instance, MTU, Mount, Placement, Service};
 use sha_crypt::{PasswordHasher, ShaCrypt};
 
 use super::call::{Limit, OUT_OF_TURN};
-use super::names;
 use super::transport::Length;
-use super::{Agent, binds, inventory};
+use super::{Agent, binds, inventory, network};
 use crate::Error;
 use crate::error::tame;
 use crate::tree::Format;
-use crate::wire::{self, Leave, Plan, Prefix, Reply, Request, Step, Transport};
+use crate::wire::{self, Leave, Plan, Reply, Request, Step, Transport};
 
 /// Installing packages on an emulated processor is slow.
 const DEADLINE: Duration = Duration::from_secs(3600);
@@ -127,7 +125,7 @@ impl Agent {
         materials: Materials<'_>,
         left: &BTreeSet<Address>,
     ) -> Result<Draft<'a>, Error> {
-        let mut plan = network(instance);
+        let mut plan = network::plan(instance);
         plan.workload = super::workload::planned(&instance.node, materials)?;
         let mut bodies = Vec::new();
         let mut salt = None;
@@ -187,39 +185,6 @@ impl Agent {
             _ => Err(OUT_OF_TURN),
         }
     }
-}
-
-fn network(instance: &Instance) -> Plan {
-    if let Some(owner) = &instance.network_owner {
-        // The owner's agent sets up the NICs. The names are the same, and its own is one more for the same addresses.
-        let mut plan =
-            Plan { hostname: instance.hostname.clone(), nics: Vec::new(), ..network(owner) };
-        plan.relays_dns = false;
-        let mut own = plan.hosts.clone();
-        own.retain(|(_, names)| names.contains(&owner.hostname));
-        plan.hosts.extend(own.into_iter().map(|(it, _)| (it, vec![instance.hostname.clone()])));
-        return plan;
-    }
-    let defaults = instance.default_routes();
-    let nics = instance.nics.iter().map(|nic| {
-        let routes = |are_own: bool| {
-            let by_it = instance.routes.iter().filter(|route| Some(route.via) == nic.gateway);
-            by_it.filter(move |it| it.from.is_some() == are_own).map(|it| (prefix(it.to), it.via))
-        };
-        let default = nic.gateway.filter(|gateway| defaults.contains(gateway));
-        let default = default.map(|gateway| (Prefix::everything_like(gateway), gateway));
-        wire::Nic {
-            mac: nic.mac.0,
-            addresses: nic.address.into_iter().map(prefix).collect(),
-            routes: default.into_iter().chain(routes(false)).collect(),
-            own_routes: routes(true).collect(),
-        }
-    });
-    Plan { nics: nics.collect(), ..names::plan(instance) }
-}
-
-pub(super) fn prefix(net: IpNet) -> Prefix {
-    Prefix { address: net.addr(), length: net.prefix_len() }
 }
 
 pub(super) fn volume(mount: &Mount) -> wire::Volume {

@@ -15,7 +15,7 @@ use plumbline_contracts::{Challenge, Digest, Secret};
 use plumbline_projection::{Instance, Node, Placement};
 
 use super::call::OUT_OF_TURN;
-use super::converge::prefix;
+use super::network::prefix;
 use super::{Agent, inventory};
 use crate::Error;
 use crate::error::tame;
@@ -140,6 +140,8 @@ fn facts(observation: Observation) -> Result<GuestFacts, Error> {
     facts.routes =
         observation.routes.map(|all| all.into_iter().map(route).collect()).transpose()?;
     facts.has_loopback = observation.has_loopback;
+    facts.forwards_ipv4 = observation.forwards.map(|[ipv4, _]| ipv4);
+    facts.forwards_ipv6 = observation.forwards.map(|[_, ipv6]| ipv6);
     facts.mtus = observation.mtus.into_iter().map(|(mac, mtu)| (Mac(mac), mtu)).collect();
     facts.lookups = answers(observation.lookups);
     facts.local_lookups = answers(observation.local_lookups);

@@ -9,6 +9,7 @@ mod exec;
 mod facts;
 mod inventory;
 mod names;
+mod network;
 mod privileges;
 mod probe;
 mod transport;

@@ -64,6 +64,9 @@ pub(crate) struct Observation {
     /// Whether the loopback link is up, with its IPv4 address.
     #[serde(default)]
     pub(crate) has_loopback: Option<bool>,
+    /// Whether it forwards IPv4, and IPv6.
+    #[serde(default)]
+    pub(crate) forwards: Option<[bool; 2]>,
     /// Each account's identity as it was set up, and as it is.
     #[serde(default)]
     pub(crate) identities: BTreeMap<String, [Identity; 2]>,

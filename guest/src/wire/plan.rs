@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Plan {
     pub(crate) hostname: String,
     pub(crate) nics: Vec<Nic>,
+    /// Whether it is to pass on packets that are for others.
+    pub(crate) forwards: bool,
     pub(crate) nameservers: Vec<IpAddr>,
     /// The domains in which bare names are looked up, with spaces between them.
     pub(crate) search: Option<String>,

@@ -5,7 +5,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use plumbline_contracts::extension::{Bind, Condition, Names, Privileges, PublishedPort, Workload};
+use plumbline_contracts::extension::{
+    Bind, Condition, Hooks, Names, Privileges, PublishedPort, Routing, Workload,
+};
 use plumbline_contracts::net::{Mac, Protocol};
 use plumbline_contracts::{Address, Digest, InstanceName, SecretId, Secrets};
 use serde::{Deserialize, Serialize};
@@ -56,6 +58,10 @@ pub struct Node {
     pub network_of: Option<Address>,
     /// Its content placements that stand for mounts.
     pub binds: BTreeMap<Address, Bind>,
+    /// Its part in routing, and its other names.
+    pub routing: Routing,
+    /// What is run in it around the placing of its files.
+    pub hooks: Hooks,
 }
 
 /// A workload's variables. Each has its value in one of three places.

@@ -178,6 +178,8 @@ impl Builder<'_> {
             ports: self.ports(address, &extension.ports),
             network_of: extension.network_of.clone(),
             binds: extension.binds.clone(),
+            routing: extension.routing.clone(),
+            hooks: extension.hooks.clone(),
         }
     }
 
