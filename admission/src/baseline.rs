@@ -10,7 +10,7 @@ use plumbline_contracts::{
 use plumbline_projection::{Allocations, Blueprint, Settings};
 
 use crate::blueprint::{buildable, read};
-use crate::{CheckResults, Refusal, Rule, Violation, judge};
+use crate::{CheckResults, Refusal, Rule, Stopped, Violation, judge};
 
 /// What a store keeps of accepted state. Anybody can make one, so it proves nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +29,7 @@ pub struct Stored {
 pub struct Baseline {
     pub(crate) stored: Arc<Stored>,
     pub(crate) envelope: Arc<Envelope>,
+    pub(crate) stopped: Arc<Stopped>,
     /// A later release may refuse what an earlier one built. That range must still be destroyed or applied anew.
     pub(crate) blueprint: Result<Arc<Blueprint>, Refusal>,
 }
@@ -43,7 +44,19 @@ impl Baseline {
             buildable(&reading, &stored.inputs, &stored.allocations, &Settings::of(&envelope))
         });
         let blueprint = blueprint.map(Arc::new);
-        Ok(Self { stored: Arc::new(stored), envelope: Arc::new(envelope), blueprint })
+        let stopped = Arc::default();
+        Ok(Self { stored: Arc::new(stored), envelope: Arc::new(envelope), stopped, blueprint })
+    }
+
+    /// The same, with this much of the range switched off.
+    #[must_use]
+    pub fn with_stopped(self, stopped: Stopped) -> Self {
+        Self { stopped: Arc::new(stopped), ..self }
+    }
+
+    /// What of the range is switched off.
+    pub fn stopped(&self) -> &Stopped {
+        &self.stopped
     }
 
     /// The state that a fork of it starts from. It is the same, but that the host picks its published ports.
@@ -75,7 +88,8 @@ impl Baseline {
         challenge: &Challenge,
         observations: &Observations,
     ) -> Result<CheckResults, Refusal> {
-        Ok(judge::judge(self.blueprint()?, &self.envelope, secrets, challenge, observations))
+        let blueprint = self.blueprint()?;
+        Ok(judge::judge(blueprint, &self.stopped, &self.envelope, secrets, challenge, observations))
     }
 }
 

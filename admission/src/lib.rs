@@ -22,6 +22,7 @@ mod plan;
 mod result;
 mod rule;
 mod run;
+mod stopped;
 mod subject;
 mod target;
 
@@ -33,6 +34,7 @@ pub use leaks::{scrub, scrub_variables};
 pub use plan::{AdmittedPlan, Edit, Request, read_plan};
 pub use result::{AdmittedSnapshot, Candidate, Proposal};
 pub use rule::{Refusal, Rule, Violation};
+pub use stopped::Stopped;
 pub use subject::Subject;
 pub use target::{Target, read_envelope, unknown_setting};
 

@@ -115,7 +115,8 @@ impl Driver for Libvirt {
         let found = self.find(self.settings().address.as_deref(), Some(&range.id)).await?;
         let domains = found.map(|(_, domains)| domains).unwrap_or_default();
         let range = range.clone();
-        let wanted = Arc::clone(plan.blueprint());
+        let all = plan.blueprint().instances.values();
+        let wanted: Vec<_> = all.filter(|it| plan.brings_up(it)).cloned().collect();
         blocking(move || preflight::room_needed(&range, &wanted, &domains)).await
     }
 

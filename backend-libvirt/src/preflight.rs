@@ -101,11 +101,11 @@ fn check_appliance(installation: &Installation, instances: &[&Instance]) -> Resu
 /// What `wanted` adds to the `domains` that already run.
 pub(crate) fn room_needed(
     range: &Range,
-    wanted: &Blueprint,
+    wanted: &[Instance],
     domains: &[DomainFacts],
 ) -> Result<Room> {
     let mut room = Room::default();
-    for instance in wanted.instances.values() {
+    for instance in wanted {
         let asked_mib = instance.node.memory_mib;
         let more_mib = match domains.iter().find(|it| it.instance.as_ref() == Some(&instance.name))
         {

@@ -13,6 +13,9 @@ pub(crate) fn hint(fix: &Fix, place: &str) -> String {
             format!("pass `--describe-only {concern} --rebind` to record it without building it")
         }
         Fix::Restart { range, instance } => format!("run `plumbline restart {range} {instance}`"),
+        Fix::Start { range, instance: None } => format!("run `plumbline start {range}`"),
+        Fix::Start { range, instance: Some(it) } => format!("run `plumbline start {range} {it}`"),
+        Fix::CancelRun => "`plumbline run RANGE --cancel` ends a run".to_owned(),
         Fix::AddImage(name) => format!("run `plumbline image add {name} FILE|URL`"),
         Fix::ListRanges => format!("`plumbline list` shows the ranges {place}"),
         Fix::StartScenario => "`plumbline init` writes a first scenario".to_owned(),

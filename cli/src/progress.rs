@@ -146,6 +146,8 @@ fn describe(stage: Stage) -> (u64, &'static str) {
         Stage::Placing => (2, "placing files and accounts"),
         Stage::Starting => (2, "starting"),
         Stage::Ready => (STEPS, "up"),
+        Stage::Stopping => (1, "stopping"),
+        Stage::Stopped => (STEPS, "stopped"),
         Stage::Removing => (1, "removing"),
         Stage::Removed => (STEPS, "removed"),
         _ => (0, "waiting"),

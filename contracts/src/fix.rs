@@ -41,6 +41,15 @@ pub enum Fix {
         /// Its name.
         instance: String,
     },
+    /// Start what is stopped.
+    Start {
+        /// The range.
+        range: String,
+        /// The machine, unless it is the whole range.
+        instance: Option<String>,
+    },
+    /// Cancel the run of a range's exercise.
+    CancelRun,
     /// Make a machine anew.
     Replace,
     /// Start a machine again, or else make it anew, to undo what was changed inside it.

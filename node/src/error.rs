@@ -140,8 +140,8 @@ impl Error {
 
     /// The instance is stopped.
     pub fn not_running(range: &RangeName, instance: &InstanceName) -> Self {
-        let fix = Fix::Restart { range: range.to_string(), instance: instance.to_string() };
-        Self::refused(format!("{instance} is not running"), "restart it").fixed_by(fix)
+        let fix = Fix::Start { range: range.to_string(), instance: Some(instance.to_string()) };
+        Self::refused(format!("{instance} is not running"), "start it").fixed_by(fix)
     }
 
     /// The host does not have the instance.

@@ -9,7 +9,7 @@ use plumbline_fabric::Fabric;
 use plumbline_guest::Agent;
 use plumbline_projection::{Blueprint, Boot, Instance};
 
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::files;
 use crate::layout::Layout;
 use crate::volumes::Volumes;
@@ -17,6 +17,7 @@ use crate::volumes::Volumes;
 /// User ids are taken from here up. No distribution gives these to people or to containers.
 const FIRST_UID: u32 = 0x7000_0000;
 const ID_DIGITS: usize = 12;
+const IDLE: &str = "idle";
 
 /// One range on this host, whether or not it exists yet. `F` is the driver's [`MachineFolder`].
 #[derive(Clone, Debug)]
@@ -131,6 +132,12 @@ impl<F: MachineFolder> Range<F> {
         Ok(files::list(&range.join("nodes"))?.into_iter().map(F::at).collect())
     }
 
+    /// Notes whether it is stopped as a whole, with nothing left to settle, and so needs no daemon.
+    pub(crate) fn set_idle(&self, is_idle: bool) -> Result<()> {
+        let mark = self.folder.join(IDLE);
+        if is_idle { std::fs::write(&mark, "").at("write", &mark) } else { files::unlink(&mark) }
+    }
+
     /// The disk space that a checkpoint's copy of its machines' files would take.
     pub(crate) fn machines_mib(&self) -> u64 {
         self.machines().iter().flatten().map(F::written_mib).sum()
@@ -167,6 +174,11 @@ pub(crate) fn id_at(folder: &Path) -> Option<&str> {
     let name = folder.file_name()?.to_str()?;
     let is_id = name.len() == ID_DIGITS && name.bytes().all(|it| it.is_ascii_hexdigit());
     if is_id { Some(name) } else { None }
+}
+
+/// Whether the range at `folder` needs no daemon.
+pub(crate) fn is_idle(folder: &Path) -> bool {
+    folder.join(IDLE).exists()
 }
 
 pub(crate) fn fabric_folder(range: &Path) -> PathBuf {

@@ -53,6 +53,9 @@ pub(crate) struct Findings {
     /// Whether a machine came from a range that was saved as it was.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) restored_as_is: bool,
+    /// The machines that had been stopped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) stopped: Vec<InstanceName>,
     pub(crate) envelope: String,
     /// The program that judged, with its version.
     pub(crate) verifier: String,
@@ -81,6 +84,13 @@ impl Findings {
             origins.push(
                 "It goes on from a range that was saved as it was, with any drift.".to_owned(),
             );
+        }
+        if !self.stopped.is_empty() {
+            let names: Vec<_> = self.stopped.iter().map(InstanceName::as_str).collect();
+            origins.push(format!(
+                "Nothing was checked in its stopped machines: {}.",
+                names.join(", ")
+            ));
         }
         origins
     }
@@ -227,6 +237,7 @@ impl Report {
                 entered: record.entered,
                 fork_of: record.setup.fork_of,
                 restored_as_is: record.setup.restored_as_is,
+                stopped: record.setup.stopped.machines().iter().cloned().collect(),
                 envelope: envelope.id().to_owned(),
                 verifier: concat!("plumbline ", env!("CARGO_PKG_VERSION")).to_owned(),
                 digests,

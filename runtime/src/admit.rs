@@ -61,6 +61,8 @@ pub struct Admitted {
     pub(crate) origin: Origin,
     /// Whether it is one of several operations that one request leads to, and not the request's own.
     pub(crate) is_a_step: bool,
+    /// What the journal calls it, if the plan does not show that.
+    pub(crate) purpose: Option<Purpose>,
     pub(crate) losses: Vec<Loss>,
     observation: Option<Observation>,
 }
@@ -78,6 +80,7 @@ impl Admitted {
             keep_failed: false,
             origin: Origin::default(),
             is_a_step: false,
+            purpose: None,
             losses: Vec::new(),
             observation: None,
         }
@@ -118,6 +121,9 @@ impl Admitted {
         let plan = &self.plan;
         if !self.provisions() || self.task.checkpoint_action().is_some() {
             return None;
+        }
+        if self.purpose.is_some() {
+            return self.purpose.clone();
         }
         let renewal = plan.impacts().keys().find_map(|name| Some((name, plan.renewal(name)?)));
         let changes = plan.plan().changes().next().is_some();
@@ -182,6 +188,7 @@ impl Range {
         if baseline.envelope().backend() != binding.target.envelope().backend() {
             return Err(Error::OtherBackend(baseline.envelope().backend().to_owned()));
         }
+        self.require_changes_to_be_live(&plan)?;
         plan.blueprint().check_keys(plan.secrets())?;
         binding.backend.validate(&plan).map_err(|error| scrubbed(error, plan.secrets()))?;
         pinned.exercise.warnings = self.check_exercise(&plan, &pinned)?;

@@ -96,6 +96,11 @@ pub trait Backend: Send + Sync {
         ending: Ending,
     ) -> Result<(), BackendError>;
 
+    /// Whether [`Self::apply`] and [`Self::settle`] leave off what the plan or the context has as stopped.
+    fn stops_machines(&self) -> bool {
+        false
+    }
+
     /// The way into its machines, if it has one.
     fn access(&self) -> Option<&dyn Access> {
         None

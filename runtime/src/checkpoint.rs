@@ -1,5 +1,6 @@
 //! What is known of a checkpoint, and what a backend must do to take one or to reset a range.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use async_trait::async_trait;
@@ -74,6 +75,9 @@ pub struct Checkpoint {
     #[serde(default, skip_serializing_if = "Drift::is_empty")]
     #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
     pub drift: Drift,
+    /// The machines that had been stopped. A reset or a fork leaves them so.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub stopped: BTreeSet<InstanceName>,
 }
 
 /// What an operation does in place of applying a plan.

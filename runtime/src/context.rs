@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use plumbline_admission::Stopped;
 use plumbline_contracts::{InstanceName, RangeName, StateId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,8 @@ pub struct Context {
     pub blobs: PathBuf,
     /// During an operation, whether somebody had been let into the range when it began.
     pub entered: bool,
+    /// While an operation is settled, what the accepted state has switched off.
+    pub stopped: Stopped,
     /// Who watches the call.
     pub monitor: Monitor,
 }
@@ -51,6 +54,10 @@ pub enum Stage {
     Starting,
     /// It is up.
     Ready,
+    /// It is shutting down.
+    Stopping,
+    /// It is off, and keeps its disks.
+    Stopped,
     /// It is being removed.
     Removing,
     /// It is gone.

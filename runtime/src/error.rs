@@ -91,6 +91,20 @@ pub enum Error {
     /// The range is not as planned, so no reset to this moment could be verified. There was no effect.
     #[error("the range has drifted ({0}); apply or reset it before taking a checkpoint")]
     Drifted(String),
+    /// The range is stopped as a whole. There was no effect.
+    #[error("`{0}` is stopped; start it first")]
+    RangeStopped(RangeName),
+    /// The machine is stopped. There was no effect.
+    #[error("{instance} is stopped; start it first")]
+    MachineStopped {
+        /// Its range.
+        range: RangeName,
+        /// The machine.
+        instance: InstanceName,
+    },
+    /// A pool's copy was to be stopped. There was no effect.
+    #[error("`{0}` is a pool's copy, which must stay ready; make the pool smaller instead")]
+    InAPool(RangeName),
     /// A fork was to have the name of a range that exists. There was no effect.
     #[error("there is a range `{0}` already; give the fork another name, or destroy that range")]
     Exists(RangeName),
@@ -178,6 +192,13 @@ impl Error {
             Self::NoSuchRange(_) => vec![Fix::ListRanges],
             Self::NoDefaultCheckpoint(_) => vec![Fix::Rebuild],
             Self::Drifted(_) => vec![Fix::SaveAsIs],
+            Self::RangeStopped(range) => {
+                vec![Fix::Start { range: range.to_string(), instance: None }]
+            }
+            Self::MachineStopped { range, instance } => {
+                vec![Fix::Start { range: range.to_string(), instance: Some(instance.to_string()) }]
+            }
+            Self::InAPool(_) => vec![Fix::ListPools],
             Self::VariablesLost => vec![Fix::ResetVariables],
             Self::Leased(_) => vec![Fix::GiveLease],
             _ => Vec::new(),

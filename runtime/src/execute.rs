@@ -146,6 +146,7 @@ impl Range {
             fork_of: before.and_then(|it| it.fork_of.clone()),
             is_unfinished_fork: matches!(task, Task::Fork(_)),
             restored_as_is: task.restored_as_is(before.is_some_and(|it| it.restored_as_is)),
+            stopped: plan.stopped().clone(),
         }
     }
 
@@ -385,7 +386,9 @@ impl Range {
         let accepted = self.baseline(binding)?;
         // With no blueprint to keep, a sweep would take the whole range.
         let Ok(blueprint) = accepted.blueprint() else { return Ok(()) };
-        let context = Context { monitor: self.context.monitor.renewed(), ..self.context.clone() };
+        let monitor = self.context.monitor.renewed();
+        let context =
+            Context { monitor, stopped: accepted.stopped().clone(), ..self.context.clone() };
         // A checkpoint that cannot be removed must not keep the guests paused.
         let swept = self.sweep_checkpoints(binding, &context).await;
         let settled = binding.backend.settle(&context, blueprint, ending).await;

@@ -124,6 +124,9 @@ impl Range {
         let own = self.admit_task(binding, Task::Apply)?;
         let named = checkpoint.map(|name| self.checkpoint_named(name)?.unless_outdated());
         let named = named.transpose()?;
+        if named.is_none() {
+            self.require_started()?;
+        }
         if let Some(taken) =
             forks.iter().find(|it| it.record().is_some() && !it.is_unfinished_fork())
         {
@@ -209,7 +212,7 @@ impl Range {
         self.mark_settled().await
     }
 
-    async fn start(
+    async fn start_as_fork(
         &mut self,
         binding: &Binding,
         source: &Arc<Source>,
@@ -240,7 +243,7 @@ async fn start_all(
         fork.context.monitor = without_repeats(&own, Arc::clone(&said));
         starts.push(async move {
             let _turn = turns.acquire().await;
-            let started = fork.start(binding, source).await;
+            let started = fork.start_as_fork(binding, source).await;
             fork.context.monitor = own;
             started
         });

@@ -33,6 +33,7 @@ mod loss;
 mod machines;
 mod origin;
 pub mod pool;
+mod power;
 mod random;
 mod range;
 mod resets;

@@ -83,6 +83,7 @@ impl Range {
             Secrets::new()
         });
         let baseline = Baseline::new(contents.stored, record.setup.envelope.clone())?;
+        let baseline = baseline.with_stopped(record.setup.stopped.clone());
         self.accepted = Some((record, baseline));
         self.in_doubt = false;
         Ok(())
@@ -155,7 +156,21 @@ impl Range {
         baseline: &Baseline,
         also: Arc<Blueprint>,
     ) -> Result<(Challenge, Observations), Error> {
-        let survey = Survey::new(Arc::clone(baseline.blueprint()?), also, random::bytes().into());
+        self.look(binding, Arc::clone(baseline.blueprint()?), also).await
+    }
+
+    /// Marks the range as entered if a published port has been used. No guest is asked.
+    pub(crate) async fn note_visits(&self, binding: &Binding) -> Result<(), Error> {
+        self.look(binding, Arc::default(), Arc::default()).await.map(drop)
+    }
+
+    async fn look(
+        &self,
+        binding: &Binding,
+        blueprint: Arc<Blueprint>,
+        also: Arc<Blueprint>,
+    ) -> Result<(Challenge, Observations), Error> {
+        let survey = Survey::new(blueprint, also, random::bytes().into());
         let seen = binding.backend.observe(&self.context, &survey).await;
         let seen = seen.map_err(|error| scrubbed(error, &self.secrets))?;
         if was_visited(&seen) {

@@ -1,6 +1,8 @@
 //! Checkpoints and resets. Each is an operation whose plan changes no entry, and so takes the path of an apply.
 
-use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, Baseline, CheckResults, Drift, Request};
+use plumbline_admission::{
+    AdmittedPlan, AdmittedSnapshot, Baseline, CheckResults, Drift, Request, Stopped,
+};
 use plumbline_contracts::{InstanceName, Plan, RuntimeDomain, Secrets};
 use plumbline_projection::Impact;
 
@@ -51,6 +53,23 @@ impl Checkpoint {
 
     /// Holds the result of `plan` to what was saved.
     pub(crate) fn hold(&self, plan: &mut AdmittedPlan) {
+        plan.leave_stopped(&Stopped::only(self.stopped.iter().cloned()));
+        self.hold_to_its_drift(plan);
+    }
+
+    /// The same for one machine.
+    fn hold_only(&self, plan: &mut AdmittedPlan, instance: &InstanceName) {
+        let others = plan.stopped().without(instance);
+        plan.leave_stopped(&if self.stopped.contains(instance) {
+            others.with(instance)
+        } else {
+            others
+        });
+        plan.restore_only(instance);
+        self.hold_to_its_drift(plan);
+    }
+
+    fn hold_to_its_drift(&self, plan: &mut AdmittedPlan) {
         if self.as_is {
             plan.restore_as_is(&self.drift);
         }
@@ -67,6 +86,7 @@ impl Range {
         name: Option<&CheckpointName>,
     ) -> Result<AdmittedSnapshot, Error> {
         checkpoints_of(binding.backend())?;
+        self.require_started()?;
         let save =
             Save { name: Some(name.cloned().unwrap_or_default()), id: new_id(), as_is: None };
         let admitted = self.admit_task(binding, Task::Save(save))?;
@@ -94,6 +114,7 @@ impl Range {
         name: Option<CheckpointName>,
     ) -> Result<AdmittedSnapshot, Error> {
         checkpoints_of(binding.backend())?;
+        self.require_started()?;
         let mut admitted = self.admit_task(binding, Task::Apply)?;
         self.settle_wholly(&admitted).await?;
         let mut seen = self.verify(&admitted.binding).await?;
@@ -144,8 +165,7 @@ impl Range {
         };
         let task = Task::RestoreInstance(checkpoint.clone(), instance.clone());
         let mut admitted = self.admit_task(binding, task)?;
-        admitted.plan.restore_only(instance);
-        checkpoint.hold(&mut admitted.plan);
+        checkpoint.hold_only(&mut admitted.plan, instance);
         Ok(Reset { admitted: self.apply(admitted).await?, checkpoint: Some(checkpoint) })
     }
 
@@ -175,7 +195,8 @@ impl Range {
     /// Builds the range again from its plan, on new disks. Its checkpoints and retained volumes stay.
     pub async fn rebuild(&mut self, binding: &Binding) -> Result<Reset, Error> {
         resets_of(binding.backend())?;
-        let admitted = self.admit_task(binding, Task::Rebuild)?;
+        let mut admitted = self.admit_task(binding, Task::Rebuild)?;
+        admitted.plan.leave_stopped(&Stopped::default());
         Ok(Reset { admitted: self.apply(admitted).await?, checkpoint: None })
     }
 
@@ -241,6 +262,7 @@ impl Range {
             outdated: None,
             as_is: as_is.is_some(),
             drift: as_is.as_ref().map(drift).unwrap_or_default(),
+            stopped: admitted.plan.stopped().machines().clone(),
         }))
     }
 

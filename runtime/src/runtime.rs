@@ -9,6 +9,7 @@ use plumbline_admission::Baseline;
 use plumbline_contracts::{Digest, InstanceName, OperationId, RangeName};
 
 use crate::machines::{MachineCache, Machines};
+use crate::power::require_on;
 use crate::{BackendError, Context, Error, Lock, Monitor, Progress, Store, detach};
 
 const LOCK_POLL: Duration = Duration::from_millis(50);
@@ -67,7 +68,8 @@ impl Runtime {
             let since = self.record(name).await?;
             // A commit between the reads may have moved the range to another envelope.
             if since.setup == record.setup {
-                return Ok((since.setup, Baseline::new(contents.stored, record.setup.envelope)?));
+                let accepted = Baseline::new(contents.stored, record.setup.envelope)?;
+                return Ok((since.setup, accepted.with_stopped(record.setup.stopped)));
             }
             record = since;
         }
@@ -136,6 +138,7 @@ impl Runtime {
         let _lock = if could_be_leased { Some(self.lock(name, monitor).await?) } else { None };
         self.require_lease(name).await?;
         if enter {
+            require_on(name, &self.record(name).await?.setup.stopped, Some(instance))?;
             self.store.enter(name).await?;
             // That may have waited for the store.
             self.require_lease(name).await?;
@@ -171,7 +174,14 @@ impl Runtime {
     pub(crate) fn context(&self, range: &RangeName, monitor: &Monitor) -> Context {
         let state = self.store.state_id().clone();
         let blobs = self.folder_of(range).join("blobs");
-        Context { state, range: range.clone(), blobs, entered: false, monitor: monitor.clone() }
+        Context {
+            state,
+            range: range.clone(),
+            blobs,
+            entered: false,
+            stopped: Default::default(),
+            monitor: monitor.clone(),
+        }
     }
 
     pub(crate) async fn lock(&self, name: &RangeName, monitor: &Monitor) -> Result<Lock, Error> {

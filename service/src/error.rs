@@ -185,6 +185,9 @@ impl From<runtime::Error> for Error {
             | OtherBackend(_)
             | Outdated { .. }
             | Drifted(_)
+            | RangeStopped(_)
+            | MachineStopped { .. }
+            | InAPool(_)
             | NoDefaultCheckpoint(_)
             | NoConsent(_)
             | VariablesLost

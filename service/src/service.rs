@@ -97,6 +97,22 @@ pub trait Operations: Send + Sync {
     /// Removes a range and all that it holds. Destroying it twice succeeds.
     async fn destroy(&self, range: &RangeName, monitor: &Monitor) -> Result<()>;
 
+    /// Shuts down one machine, or the whole range. Every disk stays.
+    async fn stop(
+        &self,
+        range: &RangeName,
+        instance: Option<&InstanceName>,
+        monitor: &Monitor,
+    ) -> Result<Outcome>;
+
+    /// Starts one machine, or all that are off. Nothing in them is placed anew.
+    async fn start(
+        &self,
+        range: &RangeName,
+        instance: Option<&InstanceName>,
+        monitor: &Monitor,
+    ) -> Result<Outcome>;
+
     /// Stops and starts a machine, keeping its disk.
     async fn restart(
         &self,

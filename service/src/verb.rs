@@ -49,6 +49,8 @@ pub enum Verb {
     Verify,
     Report,
     Destroy,
+    Stop,
+    Start,
     Restart,
     Replace,
     Checkpoint,
@@ -159,6 +161,7 @@ impl Verb {
             Verify | Report => audited(AUDITORS, Range),
             GetVariables | Resolve | Destroy | Restart | Replace | Checkpoint
             | ForgetCheckpoint | Reset | Fork => audited(OPERATORS, Range),
+            Stop | Start => audited(OPERATORS, Range),
             Exec | PutFiles | GetFiles | GetLogs | StartRun | CancelRun => {
                 leasable(audited(OPERATORS, Range))
             }

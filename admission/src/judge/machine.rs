@@ -22,7 +22,12 @@ impl Judge<'_> {
         let blueprint = self.blueprint;
         for instance in blueprint.instances.values() {
             let at = At::resource(&instance.node.address, Concern::Topology).on(&instance.name);
+            let is_stopped = self.stopped.has(&instance.name);
             match part(seen, |instances| instances.get(&instance.name)) {
+                Observed::Value(facts, _) if is_stopped => {
+                    self.stopped_machine(at, &facts.machine.power);
+                }
+                missing if is_stopped => self.stopped_machine(at, &part(&missing, |_| None)),
                 Observed::Value(facts, _) => {
                     if self.machine(at, instance, &facts.machine) {
                         self.ports(at, instance, fabric);
@@ -76,6 +81,9 @@ impl Judge<'_> {
         let stack = |name| Some(&seen.value()?.get(name)?.machine.network_stack);
         for instance in self.blueprint.instances.values() {
             let Some(owner) = &instance.network_owner else { continue };
+            if self.stopped.has(&instance.name) {
+                continue;
+            }
             let Some(own) = stack(&instance.name) else { continue };
             let at = At::resource(&instance.node.address, Concern::Topology).on(&instance.name);
             let expected = format!("that of {}", owner.name);

@@ -6,6 +6,7 @@ mod inventory;
 mod machine;
 mod network;
 mod placements;
+mod power;
 mod privileges;
 mod published;
 mod routing;
@@ -21,13 +22,14 @@ use plumbline_contracts::{
 use plumbline_projection::{Blueprint, NoteKind};
 
 use crate::check::WHOLE_RANGE;
-use crate::{Check, CheckResults, Rule, Subject, Verdict, scrub};
+use crate::{Check, CheckResults, Rule, Stopped, Subject, Verdict, scrub};
 
 /// The most characters of a guest's own words that a check keeps.
 const MAX_OBSERVED: usize = 300;
 
 pub(crate) fn judge(
     blueprint: &Blueprint,
+    stopped: &Stopped,
     envelope: &Envelope,
     secrets: &Secrets,
     challenge: &Challenge,
@@ -35,16 +37,23 @@ pub(crate) fn judge(
 ) -> CheckResults {
     let agreed_mtus = routing::with_agreed_mtus(blueprint, &observations.instances);
     let mut judge =
-        Judge { blueprint, envelope, secrets, challenge, agreed_mtus, checks: Vec::new() };
+        Judge { blueprint, stopped, envelope, secrets, challenge, agreed_mtus, checks: Vec::new() };
     if observations.challenge.as_ref() != Some(challenge) {
         judge.stale(At::resource(&WHOLE_RANGE, Concern::Topology), "the host's answer");
     }
-    judge.networks(&observations.fabric);
+    let has_a_network = !stopped.is_whole_range();
+    if has_a_network {
+        judge.networks(&observations.fabric);
+    } else {
+        judge.stopped_network(&observations.fabric);
+    }
     judge.instances(&observations.instances, &observations.fabric);
-    let ports = judge.published_ports(&observations.fabric);
+    let ports =
+        if has_a_network { judge.published_ports(&observations.fabric) } else { Vec::new() };
     judge.shared_networks(&observations.instances);
     judge.volumes(&observations.volumes);
     judge.probes(observations);
+    judge.excuse_what_needs_a_stopped_machine(observations);
     for stray in &observations.strays {
         judge.unplanned(None, unplanned("object", stray), Strength::Daemon);
     }
@@ -54,6 +63,7 @@ pub(crate) fn judge(
 
 struct Judge<'a> {
     blueprint: &'a Blueprint,
+    stopped: &'a Stopped,
     envelope: &'a Envelope,
     secrets: &'a Secrets,
     challenge: &'a Challenge,

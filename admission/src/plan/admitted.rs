@@ -7,7 +7,8 @@ use plumbline_contracts::{Address, Envelope, GuestPath, Inputs, InstanceName, Pl
 use plumbline_projection::{Blueprint, Impact};
 
 use super::as_is::AsIs;
-use crate::{Baseline, Check, Subject, Target};
+use super::power::Switch;
+use crate::{Baseline, Check, Stopped, Subject, Target};
 
 /// A plan that broke no rule. It is all that a backend is given.
 ///
@@ -37,6 +38,8 @@ pub struct AdmittedPlan {
     /// The one machine that the operation is about, if it leaves the others alone.
     pub(super) only: Option<InstanceName>,
     pub(super) as_is: Option<AsIs>,
+    pub(super) stopped: Stopped,
+    pub(super) switch: Option<Switch>,
     pub(super) repairs: Repairs,
 }
 
@@ -75,7 +78,7 @@ impl AdmittedPlan {
         blueprint: Arc<Blueprint>,
     ) -> Self {
         let previous = baseline.blueprint().cloned().unwrap_or_default();
-        Self {
+        let mut admitted = Self {
             plan,
             inputs,
             secrets,
@@ -87,8 +90,12 @@ impl AdmittedPlan {
             renewals: BTreeMap::new(),
             only: None,
             as_is: None,
+            stopped: Stopped::default(),
+            switch: None,
             repairs: Repairs::default(),
-        }
+        };
+        admitted.leave_stopped(baseline.stopped());
+        admitted
     }
 
     /// The plan, redacted.

@@ -5,6 +5,7 @@ mod as_is;
 mod authority;
 mod capability;
 mod consent;
+mod power;
 mod repairs;
 mod shape;
 
@@ -121,6 +122,7 @@ impl Target {
             let address = plan_address(RuntimeDomain::Provisioning);
             return Err(Violation::new(Rule::P3, shape::MISFIT, address, message).into());
         }
+        admitted.leave_stopped(&baseline.stopped().without(instance));
         admitted.impacts.insert(instance.clone(), impact);
         admitted.renewals.insert(instance.clone(), impact);
         admitted.spare_all_but(instance);

@@ -79,9 +79,15 @@ impl Candidate<'_> {
         let Proposal { mut snapshot, changed_addresses, diagnostics, .. } = proposal;
         let mut report = CheckResults::default();
         if plan.plan().domain == RuntimeDomain::Provisioning {
-            report =
-                judge::judge(&blueprint, plan.envelope(), plan.secrets(), challenge, observations);
-            report.require(|check| plan.spares(check), plan.repairs())?;
+            report = judge::judge(
+                &blueprint,
+                plan.stopped(),
+                plan.envelope(),
+                plan.secrets(),
+                challenge,
+                observations,
+            );
+            report.require(|check| plan.may_fail(check), plan.repairs())?;
             plan.require_saved_drift(&report)?;
             snapshot.envelope.clone_from(&plan.plan().envelope);
             record_provenance(plan, &mut snapshot);
@@ -96,7 +102,8 @@ impl Candidate<'_> {
         };
         let envelope = Arc::new(plan.envelope().clone());
         let blueprint = Ok(blueprint);
-        let state = Baseline { stored: Arc::new(stored), envelope, blueprint };
+        let stopped = Arc::new(plan.stopped().clone());
+        let state = Baseline { stored: Arc::new(stored), envelope, stopped, blueprint };
         Ok(AdmittedSnapshot { state, changed_addresses, diagnostics, report })
     }
 }

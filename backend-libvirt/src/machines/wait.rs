@@ -5,6 +5,7 @@ use std::time::Duration;
 use plumbline_contracts::InstanceName;
 use plumbline_node::{Error, Machine, MachineFolder, Result, files};
 use plumbline_projection::{Boot, Instance};
+use plumbline_runtime::Progress;
 use tokio::time::{Instant, sleep};
 
 use super::Domains;
@@ -124,6 +125,11 @@ impl Domains {
             while Instant::now() < deadline && self.is_running(domain.name.clone()).await?.is_some()
             {
                 sleep(PAUSE / 4).await;
+            }
+            if self.is_running(domain.name.clone()).await?.is_some() {
+                self.monitor.report(Progress::Message(format!(
+                    "{instance} did not shut down, so its power is cut and its last writes may be lost"
+                )));
             }
         }
         let name = domain.name.clone();

@@ -37,8 +37,15 @@ impl SimulatedHost {
                 self.machines.entry(name.clone()).or_default().converge(instance, plan, blobs)?;
             }
         }
+        for name in plan.stopped().machines().iter().filter(|name| !plan.passes_over(name)) {
+            self.machines.entry(name.clone()).and_modify(|machine| machine.running = false);
+        }
         self.converge_network(blueprint);
         self.sweep(blueprint);
+        if plan.stopped().is_whole_range() {
+            self.switches.clear();
+            self.published.clear();
+        }
         Ok(())
     }
 

@@ -145,6 +145,10 @@ impl Backend for InProcess {
         host.save(&self.file(context))
     }
 
+    fn stops_machines(&self) -> bool {
+        true
+    }
+
     fn resets(&self) -> Option<&dyn Resets> {
         Some(self)
     }

@@ -155,6 +155,16 @@ impl Disk {
         self.root(engine)?.map_or(Ok(()), |root| files::flush(&root))
     }
 
+    /// Writes out all that it holds, and unmounts it. No container that runs may have it.
+    pub(super) fn unmount(&self, engine: &Engine) -> Result<()> {
+        let (Some(namespace), Some(root)) = (engine.mount_namespace(), self.root(engine)?) else {
+            return Ok(());
+        };
+        files::flush(&root)?;
+        let folder = engine.view(&self.0);
+        within(&namespace, || Ok(umount2(&folder, MntFlags::MNT_DETACH)?)).at("unmount", &self.0)
+    }
+
     /// Where this process finds its files, if it is mounted.
     fn root(&self, engine: &Engine) -> Result<Option<PathBuf>> {
         let root = engine.through(&engine.view(&self.0));

@@ -1,5 +1,6 @@
 //! The driver: its container engine and its images.
 
+use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
@@ -70,6 +71,21 @@ impl Oci {
         };
         Ok(Host::new(driver, envelope))
     }
+
+    /// Only a start asks the engine, which takes time. It also finds what a restart of the host has stopped.
+    async fn machines_that_are_off(
+        &self,
+        range: &Range,
+        plan: &AdmittedPlan,
+    ) -> Result<BTreeSet<InstanceName>> {
+        if !plan.is_a_start() {
+            return Ok(plan.baseline().stopped().machines().clone());
+        }
+        let found = self.find(self.settings.address.as_deref(), Some(&range.id)).await?;
+        let containers = found.map(|(_, containers)| containers).unwrap_or_default();
+        let is_up = |name| containers.iter().any(|it| it.is_up() && it.instance() == Some(name));
+        Ok(plan.blueprint().instances.keys().filter(|name| !is_up(*name)).cloned().collect())
+    }
 }
 
 async fn newest(engine: &Engine, range: &Range, name: &InstanceName) -> Result<Option<Container>> {
@@ -122,10 +138,12 @@ impl Driver for Oci {
         // A fork has its parent's accepted state, and none of its containers.
         let none = Blueprint::default();
         let before = if range.folder.exists() { plan.previous() } else { &none };
+        let off = self.machines_that_are_off(range, plan).await?;
         let mut room = Room::default();
-        for instance in plan.blueprint().instances.values() {
+        for instance in plan.blueprint().instances.values().filter(|it| plan.brings_up(it)) {
             let mut more_mib = instance.node.memory_mib;
             match before.instances.get(&instance.name) {
+                Some(_) if off.contains(&instance.name) => {}
                 Some(old) => more_mib = more_mib.saturating_sub(old.node.memory_mib),
                 None => room.disk_mib += LAYER_MIB,
             }

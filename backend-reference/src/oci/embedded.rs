@@ -78,13 +78,15 @@ impl EmbeddedPodman {
         })
     }
 
-    /// Stops it unless a range is on it, and removes what it leaves.
+    /// Stops it unless a range runs on it, and removes what it leaves.
     pub(super) fn stop_if_unused(&self, keep_storage: bool) -> Result<()> {
         self.daemon.stop_if_unused(|| {
             remove_control_group(&self.control_group()?)?;
             // podman leaves a copy of each archive that it was sent.
             files::remove(&self.storage().join("scratch"))?;
-            if keep_storage { Ok(()) } else { files::remove(&self.storage()) }
+            // It holds the containers of stopped ranges.
+            let is_in_use = !self.daemon.own_ranges()?.is_empty();
+            if keep_storage || is_in_use { Ok(()) } else { files::remove(&self.storage()) }
         })
     }
 

@@ -148,6 +148,14 @@ impl Machines for Containers {
         if container.is_up() { self.engine.stop(container, cleanly).await } else { Ok(()) }
     }
 
+    async fn write_out(&self, instance: &Instance, container: &Container) -> Result<()> {
+        for mount in instance.node.mounts() {
+            self.flush_volume(&mount.volume).await?;
+        }
+        let Some(disk) = storage::disk_of(&self.range, container) else { return Ok(()) };
+        self.blocking(move |engine, _| disk.unmount(engine)).await
+    }
+
     async fn bring_back(
         &self,
         instance: &Instance,

@@ -20,7 +20,9 @@ pub(crate) use self::global::Global;
 pub(crate) use self::image::{ImageCommand, ImageFlags};
 pub(crate) use self::pool::{PoolCommand, Resolve};
 pub(crate) use self::proof::{Attest, Capture, Format, Forward, Graph, Out};
-pub(crate) use self::ranges::{Change, Detail, Exec, Machine, Prune, Reading, Source, Through};
+pub(crate) use self::ranges::{
+    Change, Detail, Exec, Machine, Prune, RangeOrMachine, Reading, Source, Through,
+};
 pub(crate) use self::runs::{Run, Runs, Which};
 #[cfg(feature = "fleet")]
 pub(crate) use self::server::Link;
@@ -131,6 +133,10 @@ pub(crate) enum Command {
         #[command(flatten)]
         through: Through,
     },
+    /// Shut down a range or one machine, freeing its RAM and keeping every disk
+    Stop(RangeOrMachine),
+    /// Start a range or one machine from its disks, also after a restart of the host
+    Start(RangeOrMachine),
     /// Stop and start a machine, keeping its disk
     Restart(Machine),
     /// Make a machine anew, with a fresh disk

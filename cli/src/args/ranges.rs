@@ -68,6 +68,14 @@ pub(crate) struct Detail {
 }
 
 #[derive(Debug, Args)]
+pub(crate) struct RangeOrMachine {
+    /// The range
+    pub(crate) range: RangeName,
+    /// Only this machine
+    pub(crate) instance: Option<InstanceName>,
+}
+
+#[derive(Debug, Args)]
 pub(crate) struct Machine {
     /// The range
     pub(crate) range: RangeName,

@@ -15,6 +15,7 @@ mod lifecycle;
 mod peer;
 mod pictures;
 mod pool;
+mod power;
 mod private;
 mod prune;
 mod resolve;
@@ -59,6 +60,8 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
         Command::Destroy { range, yes } => {
             with_the_reserve(async || lifecycle::destroy(settings, &range, yes).await).await
         }
+        Command::Stop(target) => power::stop(settings, &target).await,
+        Command::Start(target) => power::start(settings, &target).await,
         Command::Restart(machine) => lifecycle::restart(settings, &machine).await,
         Command::Replace { machine, yes } => lifecycle::replace(settings, &machine, yes).await,
         Command::List => inspect::list(settings).await,

@@ -2,9 +2,9 @@
 
 use plumbline_contracts::operation::Status;
 use plumbline_runtime::AuditEntry;
-use plumbline_service::view::{InstanceView, OperationView, RangeView, StatusView};
+use plumbline_service::view::{InstanceView, OperationView, RangeView, Standing, StatusView};
 
-use super::report::workloads;
+use super::report::{stopped, workloads};
 use super::{ENTERED, done, not_executed, plan, ports, resource, some, table};
 use crate::failure::Result;
 use crate::settings::Settings;
@@ -12,7 +12,7 @@ use crate::settings::Settings;
 pub(crate) fn list(settings: &Settings, ranges: &[RangeView]) -> Result<u8> {
     let if_none = format!("there is no range {}", settings.place());
     super::list(settings, ranges, &if_none, ["RANGE", "BACKEND", "STATE", "LAST OBSERVED"], |it| {
-        [it.range.to_string(), backend(it), it.state.to_string(), observed_at(it).to_owned()]
+        [it.range.to_string(), backend(it), state(it), observed_at(it).to_owned()]
     })
 }
 
@@ -28,6 +28,7 @@ pub(crate) fn status(settings: &Settings, status: &StatusView) -> Result<u8> {
         last.iter().map(|last| format!("Last operation: {} at {}", last.state, last.updated_at)),
     );
     lines.extend(range.fork_of.iter().map(|parent| format!("A fork of {parent}")));
+    lines.extend(stopped(&range.stopped));
     if !suspects.is_empty() {
         lines
             .push(format!("Suspect: {}", some(&suspects.iter().map(resource).collect::<Vec<_>>())));
@@ -62,6 +63,13 @@ pub(crate) fn operations(settings: &Settings, journal: &[OperationView]) -> Resu
         ]
     });
     done(settings, &journal, &table(["STARTED", "KIND", "STATE", "CHANGED", "CAUSE"], rows))
+}
+
+fn state(range: &RangeView) -> String {
+    if range.stopped.is_empty() || range.state == Standing::Stopped {
+        return range.state.to_string();
+    }
+    format!("{}, {} stopped", range.state, range.stopped.len())
 }
 
 fn backend(range: &RangeView) -> String {

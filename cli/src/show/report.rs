@@ -7,7 +7,7 @@ use plumbline_contracts::{Fix, InstanceName, RangeName, Strength};
 use plumbline_service::view::{CheckView as Check, Outcome};
 use serde_json::json;
 
-use super::{ENTERED, count, not_executed, ports, resource, table};
+use super::{ENTERED, count, not_executed, ports, resource, some, table};
 use crate::args::Detail;
 use crate::failure::{DONE, FAILED, Result};
 use crate::settings::Settings;
@@ -45,7 +45,19 @@ pub(super) fn summary(outcome: &Outcome, standing: &str) -> String {
 pub(super) fn caveats(outcome: &Outcome) -> String {
     let entered = if outcome.entered { ENTERED } else { "" };
     let skipped = not_executed(&outcome.not_executed).map(|it| it + " ").unwrap_or_default();
-    skipped + entered
+    if outcome.range_stopped {
+        return skipped;
+    }
+    stopped(&outcome.stopped).map(|it| it + ". ").unwrap_or_default() + &skipped + entered
+}
+
+/// Says which machines are stopped, if any is.
+pub(super) fn stopped(machines: &BTreeSet<InstanceName>) -> Option<String> {
+    if machines.is_empty() {
+        return None;
+    }
+    let names: Vec<_> = machines.iter().map(ToString::to_string).collect();
+    Some(format!("Stopped: {}", some(&names)))
 }
 
 /// The end of a standing, which says how many checks failed if any did.
@@ -66,7 +78,11 @@ pub(super) fn workloads(all: &BTreeMap<InstanceName, String>) -> Option<String> 
 }
 
 fn print(outcome: &Outcome, detail: Detail) -> Result<()> {
-    let standing = if outcome.ok { "is as planned" } else { "has drifted" };
+    let standing = match outcome {
+        Outcome { ok: false, .. } => "has drifted",
+        Outcome { range_stopped: true, .. } => "is stopped",
+        _ => "is as planned",
+    };
     terminal::print(&text(outcome, standing, detail))
 }
 
@@ -110,6 +126,9 @@ pub(crate) fn applied(settings: &Settings, outcome: &Outcome, detail: Detail) ->
     }
     if !outcome.ports.is_empty() {
         terminal::print(&ports::published(settings.server.is_some(), &outcome.ports))?;
+    }
+    if outcome.range_stopped {
+        terminal::tell(&format!("Start it with `plumbline start {name}`."));
     }
     if let Some(instance) = &outcome.entrance {
         terminal::tell(&format!("Get in with `plumbline exec {name} {instance} -- COMMAND`."));

@@ -76,6 +76,24 @@ impl Operations for Client {
         self.follow(range, self.post(range, "destroy"), monitor).await.map(drop)
     }
 
+    async fn stop(
+        &self,
+        range: &RangeName,
+        instance: Option<&InstanceName>,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
+        self.outcome(range, self.post(range, &path_for(instance, "stop")), monitor).await
+    }
+
+    async fn start(
+        &self,
+        range: &RangeName,
+        instance: Option<&InstanceName>,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
+        self.outcome(range, self.post(range, &path_for(instance, "start")), monitor).await
+    }
+
     async fn restart(
         &self,
         range: &RangeName,
@@ -151,6 +169,10 @@ impl Operations for Client {
             _ => Err(unreadable("it does not say which forks were made")),
         }
     }
+}
+
+fn path_for(instance: Option<&InstanceName>, action: &str) -> String {
+    instance.map_or(action.to_owned(), |instance| format!("instances/{instance}/{action}"))
 }
 
 fn reset_path(to: &ResetTo) -> String {

@@ -49,8 +49,10 @@ fn operation(verb: Verb, route: &Route, path: &str, types: &mut SchemaGenerator)
         Scope::Range if !path.starts_with("/ranges/") => "_default",
         _ => "",
     };
+    let is_for_a_machine = route.is_also_for_a_machine && path.contains("{instance}");
+    let machine = if is_for_a_machine { "_instance" } else { "" };
     let mut operation = json!({
-        "operationId": format!("{}{place}", verb.name()),
+        "operationId": format!("{}{machine}{place}", verb.name()),
         "summary": route.summary,
         "parameters": parameters(verb, route, path, types),
         "responses": responses(verb, route, types),

@@ -25,6 +25,8 @@ pub(crate) fn json<T: JsonSchema>() -> Content {
 pub(crate) struct Route {
     pub(crate) method: Method,
     path: &'static str,
+    /// Whether it is served under `/instances/{instance}` too.
+    pub(crate) is_also_for_a_machine: bool,
     pub(crate) summary: &'static str,
     /// Whether it counts against the limits on pending requests.
     pub(crate) is_job: bool,
@@ -51,6 +53,7 @@ impl Route {
             is_job: method != Method::GET,
             method,
             path,
+            is_also_for_a_machine: false,
             summary: "",
             journals: false,
             occupies: false,
@@ -64,6 +67,10 @@ impl Route {
 
     pub(crate) fn says(self, summary: &'static str) -> Self {
         Self { summary, ..self }
+    }
+
+    pub(crate) fn also_for_a_machine(self) -> Self {
+        Self { is_also_for_a_machine: true, ..self }
     }
 
     pub(crate) fn job(self, is_job: bool) -> Self {
@@ -104,6 +111,10 @@ impl Route {
         }
         if verb.rule().leasable {
             paths.push(format!("/pools/{{pool}}/leases/{{lease}}{}", self.path));
+        }
+        if self.is_also_for_a_machine {
+            paths.push(format!("/instances/{{instance}}{}", self.path));
+            paths.push(format!("/ranges/{{range}}/instances/{{instance}}{}", self.path));
         }
         paths
     }

@@ -15,6 +15,7 @@ use plumbline_service::view::{
 };
 use serde_json::Value;
 
+use super::handlers::power;
 use super::handlers::{files, images, machines, operations, pages, pools, ranges, reads, runs};
 use super::route::{Content, Route, json};
 use crate::api::{Copied, ExecRequest, FileQuery, Health, Resolution};
@@ -123,6 +124,14 @@ pub(super) fn route(verb: Verb) -> Route {
             .gives(Content::Raw(pages::HTML)),
         Destroy => Route::new(Method::POST, "/destroy", ranges::destroy)
             .says("Removes the range and all that it holds")
+            .operation(),
+        Stop => Route::new(Method::POST, "/stop", power::stop)
+            .says("Shuts down the range or one machine, and keeps every disk")
+            .also_for_a_machine()
+            .operation(),
+        Start => Route::new(Method::POST, "/start", power::start)
+            .says("Starts the range or one machine, and places nothing anew")
+            .also_for_a_machine()
             .operation(),
         Restart => Route::new(Method::POST, "/instances/{instance}/restart", ranges::restart)
             .says("Stops and starts a machine, keeping its disk")

@@ -41,7 +41,7 @@ impl Relay for Replica {
             _ if call.is_through_a_lease() => self.under_lease(call).await,
             Plan | Authorize => self.plan(call).await,
             SubmitProvisioning | SubmitOrchestration | SubmitEvaluation | Resolve | Destroy
-            | Restart | Replace | Checkpoint | Reset => self.accept(call).await,
+            | Stop | Start | Restart | Replace | Checkpoint | Reset => self.accept(call).await,
             Fork => self.fork(call).await,
             GetOperation => self.status(call, &caller).await,
             Follow => self.follow(call, &caller).await,

@@ -1,4 +1,4 @@
-//! An embedded daemon: one per state folder, started on demand and stopped with the last range.
+//! An embedded daemon: one per state folder, started on demand and stopped with the last range that runs.
 
 mod sandbox;
 
@@ -16,6 +16,7 @@ use crate::blocking::blocking;
 use crate::error::{Context, Error, Result, effect};
 use crate::files::{self, Lock};
 use crate::layout::{Layout, RangeRecord};
+use crate::range::is_idle;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -103,13 +104,19 @@ impl Daemon {
         }
     }
 
-    /// Whether any range is on it. One whose record cannot say is taken to be.
-    pub(crate) fn is_needed(&self) -> Result<bool> {
+    /// The folders of the ranges that are on it, stopped ones too. One whose record cannot say is taken to be.
+    pub fn own_ranges(&self) -> Result<Vec<PathBuf>> {
         let address = |range: &Path| RangeRecord::of(range).ok()??.address;
-        Ok(files::list(&self.ranges)?.iter().any(|range| address(range).is_none()))
+        let mut ranges = files::list(&self.ranges)?;
+        ranges.retain(|range| address(range).is_none());
+        Ok(ranges)
     }
 
-    /// Stops the daemon, unless a range is on it. Once it has stopped, and before another can start,
+    pub(crate) fn is_needed(&self) -> Result<bool> {
+        Ok(self.own_ranges()?.iter().any(|range| !is_idle(range)))
+    }
+
+    /// Stops the daemon, unless a range that is not stopped is on it. Once it has stopped, and before another can start,
     /// `clean_up` removes what it leaves.
     pub fn stop_if_unused(&self, clean_up: impl FnOnce() -> Result<()>) -> Result<()> {
         let _lock = Lock::folder(&self.folder)?;

@@ -108,6 +108,11 @@ pub trait Machines: Send + Sync + Sized {
     /// is first asked to shut down.
     async fn set_aside(&self, machine: &Self::Machine, cleanly: bool) -> Result<()>;
 
+    /// Has all that a machine wrote before it was stopped reach the host's disk, and frees what held that.
+    async fn write_out(&self, _: &Instance, _: &Self::Machine) -> Result<()> {
+        Ok(())
+    }
+
     /// Has the instance run as it did before an abandoned operation. One that was stopped then stays so.
     async fn bring_back(
         &self,

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use plumbline_admission::AdmittedPlan;
+use plumbline_admission::{AdmittedPlan, Stopped};
 use plumbline_projection::Blueprint;
 use plumbline_runtime::{BackendError, Stage};
 
 use super::call::Call;
-use super::converge;
 use super::found::{Found, all_of};
 use super::network::{self, Ports};
 use super::saved::Saved;
+use super::{converge, power};
 use crate::driver::{Driver, Machine, Machines};
 use crate::error::Result;
 use crate::range::{MachineFolder, Range};
@@ -26,6 +26,10 @@ pub(super) async fn apply<D: Driver>(
         call.record(&[wanted, plan.previous()]).await?;
     }
     call.range.volumes.note_entry(plan, call.context.entered)?;
+    if plan.stopped().is_whole_range() {
+        return Ok(power::stop_range(call, wanted, plan.stopped()).await?);
+    }
+    call.range.set_idle(false)?;
     let find = async {
         if !wanted.instances.is_empty() {
             call.start_daemon().await.map(Some)
@@ -40,6 +44,8 @@ pub(super) async fn apply<D: Driver>(
     if let Some(mut found) = found? {
         found.release_volumes(wanted).await?;
         converge::instances(call, plan, &found, &ports, restored).await?;
+        let off = plan.stopped().machines().iter().filter(|name| !plan.passes_over(name));
+        power::stop_machines(call, &found, wanted, &Stopped::only(off.cloned())).await?;
         set_aside_unplanned(call, plan, &found).await?;
     }
     Ok(delete_unplanned(call, plan).await?)

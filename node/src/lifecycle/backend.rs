@@ -98,6 +98,10 @@ impl<D: Driver> Backend for Host<D> {
         Ok(settle::settle(&self.call(context)?, accepted, ending).await?)
     }
 
+    fn stops_machines(&self) -> bool {
+        true
+    }
+
     fn access(&self) -> Option<&dyn Access> {
         Some(self)
     }

@@ -64,6 +64,7 @@ impl<'a, D: Driver> Call<'a, D> {
 
     /// The range's machines, with the daemon started if need be. The range must have its folder already.
     pub(super) async fn start_daemon(&self) -> Result<Found<D::Machines>> {
+        self.range.set_idle(false)?;
         Ok(self.found(start_and_list(self.driver, self.address(), &self.range.id).await?))
     }
 
@@ -78,6 +79,7 @@ impl<'a, D: Driver> Call<'a, D> {
         if self.is_gone() {
             return Ok(None);
         }
+        self.range.set_idle(false)?;
         let Range { folder, id, .. } = &self.range;
         let listed = list_all(self.driver, self.address(), folder, id).await?;
         Ok(listed.map(|listed| self.found(listed)))

@@ -18,13 +18,13 @@ use super::call::Call;
 use super::found::Found;
 use super::preflight::require_room;
 use super::saved::Saved;
-use super::{restore, wipe};
+use super::{power, restore, wipe};
 use crate::blocking::blocking;
 use crate::driver::{Driver, Machine, Machines, Memory, Room};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::host::Host;
-use crate::range::{MachineFolder, Range};
+use crate::range::{MachineFolder, Range, is_idle};
 use crate::volumes::Volumes;
 
 /// How long the agent of a guest that is about to be saved may be silent. It has no boot to get through.
@@ -133,6 +133,7 @@ impl<D: Driver> Checkpoints for Host<D> {
         if others.is_empty() {
             return Ok(());
         }
+        let was_idle = is_idle(&call.range.folder);
         // The folders go last, since only they say that the daemon may hold anything.
         if let Some(Found { machines, list }) = call.find_all().await? {
             machines.prune(&list, &kept).await?;
@@ -143,7 +144,11 @@ impl<D: Driver> Checkpoints for Host<D> {
             }
         }
         let folders: Vec<_> = others.iter().map(|id| call.range.checkpoint_folder(id)).collect();
-        Ok(blocking(move || folders.iter().try_for_each(|folder| files::remove(folder))).await?)
+        blocking(move || folders.iter().try_for_each(|folder| files::remove(folder))).await?;
+        if was_idle {
+            power::release_daemon(&call).await?;
+        }
+        Ok(())
     }
 }
 

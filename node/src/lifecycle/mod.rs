@@ -11,6 +11,7 @@ mod found;
 mod leftovers;
 mod network;
 mod observe;
+mod power;
 pub(crate) mod preflight;
 mod probes;
 mod restore;

@@ -71,14 +71,18 @@ fn refuse_shared_disks(wanted: &Blueprint) -> Result<(), BackendError> {
 
 pub(crate) async fn preflight<D: Driver>(call: &Call<'_, D>, plan: &AdmittedPlan) -> Result<()> {
     let wanted = Arc::clone(plan.blueprint());
+    let starts_nothing = plan.is_a_stop() || plan.stopped().is_whole_range();
     call.blocking(move |driver, range| {
         require_same_daemon(driver, range)?;
+        if starts_nothing {
+            return Ok(require_root(D::NAME)?);
+        }
         require_network(&wanted)?;
         range.fabric().require_free_ports(&wanted)?;
         if wanted.instances.is_empty() { Ok(()) } else { driver.require_tools(range, &wanted) }
     })
     .await?;
-    if plan.blueprint().instances.is_empty() {
+    if starts_nothing || plan.blueprint().instances.is_empty() {
         return Ok(());
     }
     let needed = call.driver.room_needed(&call.range, plan).await?;

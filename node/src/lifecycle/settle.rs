@@ -8,17 +8,21 @@ use plumbline_runtime::Ending;
 use super::apply::prepare;
 use super::call::{Call, stop_daemon_if_unused};
 use super::found::{Found, all_of};
-use super::{network, workloads};
+use super::{network, power, workloads};
 use crate::driver::{Driver, Machines};
 use crate::error::Result;
 use crate::files;
-use crate::range::{MachineFolder, Range};
+use crate::range::{MachineFolder, Range, is_idle};
 
 pub(super) async fn settle<D: Driver>(
     call: &Call<'_, D>,
     accepted: &Arc<Blueprint>,
     ending: Ending,
 ) -> Result<()> {
+    let stopped = &call.context.stopped;
+    if stopped.is_whole_range() && is_idle(&call.range.folder) {
+        return stop_daemon_if_unused(call.driver).await;
+    }
     let mut found = call.find_all().await?;
     if let Some(found) = &mut found {
         // First, so that no later failure leaves a machine paused.
@@ -38,10 +42,10 @@ pub(super) async fn settle<D: Driver>(
     let blueprint = Arc::clone(accepted);
     call.blocking(move |_, range| sweep(range, &blueprint, ending)).await?;
     if accepted.is_empty() {
-        stop_daemon_if_unused(call.driver).await
-    } else {
-        call.record(&[accepted]).await
+        return stop_daemon_if_unused(call.driver).await;
     }
+    call.record(&[accepted]).await?;
+    if stopped.is_whole_range() { power::release_daemon(call).await } else { Ok(()) }
 }
 
 fn any_set_aside(range: &Range<impl MachineFolder>) -> Result<bool> {
@@ -64,11 +68,16 @@ async fn bring_back<D: Driver>(
         blueprint.instances.values().try_for_each(|it| range.machine(&it.name).roll_back(it))
     })
     .await?;
+    let stopped = &call.context.stopped;
+    if stopped.is_whole_range() {
+        return power::stop_range(call, accepted, stopped).await;
+    }
     let ports = prepare(call, accepted, accepted).await?;
     let Some(mut found) = found else { return Ok(()) };
+    power::stop_machines(call, &found, accepted, stopped).await?;
     found.release_volumes(accepted).await?;
-    let (owners, sharers): (Vec<_>, Vec<_>) =
-        accepted.instances.values().partition(|it| it.network_owner.is_none());
+    let wanted = accepted.instances.values().filter(|it| !stopped.has(&it.name));
+    let (owners, sharers): (Vec<_>, Vec<_>) = wanted.partition(|it| it.network_owner.is_none());
     let mut outcome = Ok(());
     for instances in [owners, sharers] {
         let mut starts = Vec::new();

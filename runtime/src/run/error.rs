@@ -38,6 +38,9 @@ pub enum RunError {
         /// Its speed.
         speed: f64,
     },
+    /// The range was to be stopped under a run. There was no effect.
+    #[error("run {0} is under way, and needs the machines; wait for its end, or cancel it")]
+    UnderWay(u32),
     /// There is nothing left to cancel.
     #[error("run {0} has ended already")]
     Ended(u32),
@@ -50,6 +53,7 @@ impl RunError {
     pub(crate) fn fix(&self) -> Option<Fix> {
         match self {
             Self::Drifted(_) => Some(Fix::RunAsIs),
+            Self::UnderWay(_) => Some(Fix::CancelRun),
             Self::NoMachines(_) => Some(Fix::UseContainers),
             _ => None,
         }

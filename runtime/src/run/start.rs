@@ -10,6 +10,7 @@ use super::guests::Guests;
 use super::reader::Reader;
 use super::stop::CHANGED;
 use super::{RunError, blocking};
+use crate::power::require_on;
 use crate::resets::first_failure;
 use crate::{Binding, Error, Purpose, Range};
 
@@ -98,6 +99,11 @@ impl Range {
         let speed = options.speed.unwrap_or(1.0);
         let exercise = plumbline_exercise::Exercise::new(&definition, speed);
         let exercise = exercise.map_err(RunError::from)?.into();
+        let stopped = self.existing()?.stopped().clone();
+        let off = stopped.machines().first();
+        if !options.as_is {
+            require_on(&name, &stopped, off)?;
+        }
         let drift =
             first_failure(&self.verify(&binding.under(self.existing()?.envelope())?).await?);
         if let Some(drift) = drift.clone()
@@ -121,7 +127,7 @@ impl Range {
             started_at: Timestamp::now(),
             started_by: self.runtime.actor.clone(),
             speed,
-            drifted: drift.is_some(),
+            drifted: drift.is_some() || off.is_some(),
             entered: record.entered,
             definition,
         };
@@ -156,6 +162,7 @@ impl Range {
         if binding.backend().access().is_none() {
             return Err(RunError::NoMachines(name.clone()).into());
         }
+        self.require_started()?;
         if self.secrets.is_empty()
             && !self.runtime.store().contents(name).await?.sealed_secrets.is_empty()
         {

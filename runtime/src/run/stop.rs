@@ -145,6 +145,14 @@ impl Range {
         Ok(open.map(|run| Loss::Run { number: run.number }))
     }
 
+    /// Refuses if a controller is at work on a run. One that has none can be resumed later.
+    pub(crate) fn require_no_live_run(&self) -> Result<(), Error> {
+        match self.runtime.runs_of(&self.context.range).open_run()? {
+            Some(run) if run.hold()?.is_none() => Err(RunError::UnderWay(run.number).into()),
+            _ => Ok(()),
+        }
+    }
+
     /// Ends that run.
     pub(crate) async fn make_way_for(&self, admitted: &Admitted) -> Result<(), Error> {
         match admitted.reason_to_end_a_run() {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use plumbline_admission::{AdmittedSnapshot, CheckResults, Stored, Verdict};
+use plumbline_admission::{AdmittedSnapshot, CheckResults, Stopped, Stored, Verdict};
 use plumbline_contracts::net::HostPort;
 use plumbline_contracts::operation::{Kind, State, Status};
 use plumbline_contracts::participants::Participants;
@@ -48,6 +48,9 @@ pub struct Setup {
     /// Whether a machine of it was last reset to, or forked from, a range that was saved as it was.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub restored_as_is: bool,
+    /// What of it is switched off.
+    #[serde(default, skip_serializing_if = "Stopped::is_empty")]
+    pub stopped: Stopped,
 }
 
 /// What a fork started from.
@@ -200,6 +203,16 @@ pub enum Purpose {
     /// To replace this machine.
     #[strum(to_string = "replace {0}")]
     Replace(InstanceName),
+    /// To stop the range.
+    Stop,
+    /// To stop this machine.
+    #[strum(to_string = "stop {0}")]
+    StopMachine(InstanceName),
+    /// To start the range.
+    Start,
+    /// To start this machine.
+    #[strum(to_string = "start {0}")]
+    StartMachine(InstanceName),
     /// To remove everything.
     Destroy,
     /// To start this run, which takes the last one's results out of the snapshot.
@@ -230,9 +243,19 @@ impl Journalled {
 
     /// Whether it committed a provisioning plan. A fork commits its parent's.
     pub fn committed_a_plan(&self) -> bool {
-        use Purpose::{RepairNetwork, Replace, Restart};
-        let has_no_plan =
-            matches!(self.intent.purpose, Some(RepairNetwork | Restart(_) | Replace(_)));
+        use Purpose::{RepairNetwork, Replace, Restart, Start, StartMachine, Stop, StopMachine};
+        let has_no_plan = matches!(
+            self.intent.purpose,
+            Some(
+                RepairNetwork
+                    | Restart(_)
+                    | Replace(_)
+                    | Stop
+                    | StopMachine(_)
+                    | Start
+                    | StartMachine(_)
+            )
+        );
         self.status.context.operation_kind == Kind::Provisioning
             && !has_no_plan
             && matches!(self.intent.checkpoint_action, None | Some(CheckpointAction::Fork { .. }))

@@ -46,6 +46,28 @@ impl Operations for Local {
         Ok(self.runtime.store().retire(name, None).await?)
     }
 
+    async fn stop(
+        &self,
+        name: &RangeName,
+        instance: Option<&InstanceName>,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
+        let (mut range, binding) = self.lock_existing(name, monitor).await?;
+        let applied = range.stop(&binding, instance).await?;
+        Ok(Outcome::applied(&range, &binding, &applied)?)
+    }
+
+    async fn start(
+        &self,
+        name: &RangeName,
+        instance: Option<&InstanceName>,
+        monitor: &Monitor,
+    ) -> Result<Outcome> {
+        let (mut range, binding) = self.lock_existing(name, monitor).await?;
+        let applied = range.start(&binding, instance).await?;
+        Ok(Outcome::applied(&range, &binding, &applied)?)
+    }
+
     async fn restart(
         &self,
         name: &RangeName,

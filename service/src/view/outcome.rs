@@ -1,6 +1,6 @@
 //! What an apply or a verify observed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plumbline_admission::{AdmittedSnapshot, Check, CheckResults, Verdict};
 use plumbline_contracts::net::HostPort;
@@ -50,6 +50,12 @@ pub struct Outcome {
     /// Whether a machine of it was last reset to, or forked from, a range that was saved as it was.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub restored_as_is: bool,
+    /// The machines that have been stopped. Nothing in them was checked.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub stopped: BTreeSet<InstanceName>,
+    /// Whether the whole range has been stopped, with its network.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub range_stopped: bool,
 }
 
 /// One planned value beside what was observed.
@@ -100,6 +106,8 @@ impl Outcome {
             checkpoint: None,
             fork_of: record.setup.fork_of.clone(),
             restored_as_is: record.setup.restored_as_is,
+            stopped: record.setup.stopped.machines().clone(),
+            range_stopped: record.setup.stopped.is_whole_range(),
         })
     }
 
@@ -118,7 +126,9 @@ impl Outcome {
         binding: &Binding,
         applied: &AdmittedSnapshot,
     ) -> Result<Self, Error> {
-        let first = applied.state().blueprint().ok().and_then(|all| all.instances.keys().next());
+        let state = applied.state();
+        let mut machines = state.blueprint().into_iter().flat_map(|all| all.instances.keys());
+        let first = machines.find(|name| !state.stopped().has(name));
         Ok(Self {
             changed_addresses: Some(applied.changed_addresses().to_vec()),
             remarks: applied.diagnostics().to_vec(),

@@ -31,6 +31,8 @@ pub enum Standing {
     Unverified,
     /// It was as planned when it was last observed.
     Verified,
+    /// It is switched off as a whole, and was seen to be.
+    Stopped,
     /// Its host, in a fleet, has not been heard from. Nothing is known of how it is now.
     Unreachable,
 }
@@ -55,6 +57,9 @@ pub struct RangeView {
     pub revision: u64,
     /// Whether somebody has been let in.
     pub entered: bool,
+    /// The machines that have been stopped.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub stopped: BTreeSet<InstanceName>,
     /// What it is a fork of, if it is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fork_of: Option<Parent>,
@@ -161,6 +166,7 @@ impl RangeView {
             Some(verification) if !verification.failed.is_empty() => Standing::Drifted,
             _ if !suspects.is_empty() => Standing::Suspect,
             None => Standing::Unverified,
+            Some(_) if setup.stopped.is_whole_range() => Standing::Stopped,
             Some(_) => Standing::Verified,
         };
         let envelope = &setup.envelope;
@@ -173,6 +179,7 @@ impl RangeView {
             envelope: envelope.identity(),
             revision,
             entered,
+            stopped: setup.stopped.machines().clone(),
             fork_of: setup.fork_of.clone(),
             not_executed: setup.not_executed.clone(),
             suspects,

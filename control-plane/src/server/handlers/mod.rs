@@ -6,6 +6,7 @@ pub(super) mod machines;
 pub(super) mod operations;
 pub(super) mod pages;
 pub(super) mod pools;
+pub(super) mod power;
 pub(super) mod ranges;
 pub(super) mod reads;
 pub(super) mod runs;
