@@ -58,6 +58,14 @@ pub enum Error {
         /// The last lines of its log.
         log: String,
     },
+    /// A script or a service in a guest failed.
+    #[error("{problem}; {}", describe_output("its output", output))]
+    Script {
+        /// Which one, and how.
+        problem: String,
+        /// The last lines that it printed.
+        output: String,
+    },
     /// The range's network failed.
     #[error(transparent)]
     Network(#[from] plumbline_fabric::Error),
