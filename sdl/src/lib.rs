@@ -17,6 +17,7 @@
 //! the grammar (`schema`, `conform`). `imports` joins the files into one `document`, `rules` checks
 //! what spans several declarations, and `compile` writes the resources. No step stops at an error.
 
+mod block;
 mod compile;
 pub mod compose;
 mod conform;

@@ -44,6 +44,12 @@ pub(crate) const EVIDENCE_SCOPES: usize = 4_096;
 pub(crate) const EVIDENCE_SOURCES: usize = 256;
 /// The largest number of seconds or of tries in an exercise.
 pub(crate) const COUNT: i64 = u32::MAX as i64;
+/// Items in one list of a node's entry in `x-plumbline`.
+pub(crate) const BLOCK_ITEMS: usize = 256;
+/// Bytes of one script there. It is passed to the shell as one argument.
+pub(crate) const SCRIPT: usize = 64 << 10;
+/// The seconds of a `health` command's `interval` or `timeout`.
+pub(crate) const HEALTH_SECONDS: i64 = 600;
 /// Errors listed in one run; the same again for warnings.
 pub(crate) const PROBLEMS: usize = 1_000;
 /// The largest integer that a plan's canonical JSON holds exactly.

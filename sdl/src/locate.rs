@@ -3,12 +3,12 @@
 use plumbline_contracts::Address;
 use plumbline_contracts::extension::KEY;
 
-use crate::Problem;
 use crate::compose::Places;
 use crate::document::Document;
 use crate::report::{Finding, Sources, code};
 use crate::schema::{Section, section};
 use crate::tree::{Entry, Span};
+use crate::{Problem, block};
 
 /// Where each part of a scenario's resources was written.
 #[derive(derive_more::Debug)]
@@ -34,7 +34,13 @@ impl SourceMap {
 
     /// The scenario and then each file that it imports: the name that problems give it, and its text.
     pub fn files(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.sources.files()
+        let files = self.sources.files().enumerate();
+        files.filter(|(index, _)| Some(*index) != self.sources.block_file).map(|(_, file)| file)
+    }
+
+    /// The same for the file that a scenario was [read with](crate::Reader::with_block).
+    pub fn block_file(&self) -> Option<(&str, &str)> {
+        self.sources.files().nth(self.sources.block_file?)
     }
 
     /// An error about what stands at a JSON pointer in a resource's payload.
@@ -66,6 +72,12 @@ impl Document {
     fn locate(&self, address: &Address, path: &[&str]) -> Option<Span> {
         let (_, rest) = address.as_str().split_once('.')?;
         let (kind, name) = rest.split_once('.')?;
+        if let [KEY, rest @ ..] = path
+            && let Some(part) = block::part_for(rest)
+            && let Some(entry) = self.root().at([KEY, part]).and_then(|part| part.entry(name))
+        {
+            return Some(block::locate(entry, rest));
+        }
         let section = match kind {
             "network" if path.first() == Some(&KEY) => {
                 return Some(self.root().entry(KEY)?.key_span);
@@ -132,7 +144,7 @@ impl Document {
     }
 }
 
-fn descend(declaration: &Entry, path: &[&str]) -> Span {
+pub(crate) fn descend(declaration: &Entry, path: &[&str]) -> Span {
     let mut node = &declaration.node;
     let mut span = declaration.key_span;
     for token in path {

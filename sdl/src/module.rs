@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use plumbline_contracts::extension::KEY;
+
+use crate::block::BlockFile;
 use crate::conform::{Conformer, Owner};
 use crate::limits::Budget;
 use crate::realization::Realization;
-use crate::report::{Reporter, code, hide_secrets};
+use crate::report::{Reporter, code, hide_secrets, quoted};
 use crate::schema::{SCENARIO, Shape, VARIABLES};
 use crate::tree::{Node, Span, Value, spells};
 use crate::variables::{Given, Variables};
@@ -39,6 +42,7 @@ impl Module {
         name: &str,
         bytes: &[u8],
         given: Given<'_>,
+        block: Option<&BlockFile>,
         budget: &mut Budget,
         report: &mut Reporter,
     ) -> Option<Self> {
@@ -49,6 +53,9 @@ impl Module {
             return None;
         }
         hide_secrets(&root, &mut report.sources);
+        if let Some(block) = block {
+            add_block(&mut root, block, budget, report)?;
+        }
         let mut retired = BTreeSet::new();
         let mut conformer = Conformer { report, retired: &mut retired };
         let start = root.entries().first().map_or(root.span, |first| first.key_span);
@@ -62,6 +69,29 @@ impl Module {
         let realization = Realization::read(&mut root, report);
         Some(Self { realization, retired, ..Self::of(root) })
     }
+}
+
+/// Puts the block of `file` into `root`, as if it had been written there.
+fn add_block(
+    root: &mut Node,
+    file: &BlockFile,
+    budget: &mut Budget,
+    report: &mut Reporter,
+) -> Option<()> {
+    report.sources.block_file = Some(report.sources.next_file() as usize);
+    let other = yaml::read(&file.name, &file.bytes, budget, report)?;
+    hide_secrets(&other, &mut report.sources);
+    if !BlockFile::accepts(&other, report) {
+        return None;
+    }
+    if let Some(own) = root.entry(KEY) {
+        let message = format!("`{KEY}` stands both here and in {}", quoted(&file.name));
+        report.error(code::REPEATED, own.key_span, message, "keep all of it in one of the two");
+        return None;
+    }
+    let Value::Map(entries) = &mut root.value else { return None };
+    entries.extend(other.entries().iter().filter(|entry| &*entry.key == KEY).cloned());
+    Some(())
 }
 
 /// Takes the declarations out, because they are needed before the rest can be checked.

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use plumbline_contracts::ResourceSet;
 
+use crate::block::BlockFile;
 use crate::declarations::Declarations;
 use crate::document::Document;
 use crate::imports::{Loader, read_at_most};
@@ -16,6 +17,7 @@ pub struct Reader {
     /// A variable's value may be a secret, so only the names are shown.
     #[debug("{:?}", variables.iter().map(|(name, _)| name).collect::<Vec<_>>())]
     variables: Vec<(String, String)>,
+    block: Option<BlockFile>,
 }
 
 impl Reader {
@@ -35,6 +37,12 @@ impl Reader {
     #[must_use]
     pub fn vars<'a>(self, all: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
         all.into_iter().fold(self, |reader, (name, text)| reader.var(name, text))
+    }
+
+    /// Takes `x-plumbline` from the `bytes` of another file, which problems call `name`.
+    #[must_use]
+    pub fn with_block(self, name: &str, bytes: &[u8]) -> Self {
+        Self { block: Some(BlockFile { name: name.into(), bytes: bytes.into() }), ..self }
     }
 
     /// Reads a file, and what it imports from its own folder or below.
@@ -65,7 +73,8 @@ impl Reader {
 
     fn read(&self, name: &str, bytes: &[u8], path: Option<&Path>) -> Result<Scenario, Problems> {
         let mut report = Reporter::default();
-        let module = Loader::new(&mut report).root(name, bytes, path, &self.variables);
+        let module =
+            Loader::new(&mut report).root(name, bytes, path, &self.variables, self.block.as_ref());
         let compiled = module.and_then(|module| {
             if report.is_over_limit() || report.is_full() {
                 return None;

@@ -136,7 +136,7 @@ fn names(declarations: &Node) -> impl Iterator<Item = &str> {
 
 fn no_value(name: &str, span: Span, report: &mut Reporter) {
     let message = format!("the variable {} has no value", quoted(name));
-    if span.file == 0 {
+    if span.file == 0 || report.sources.block_file == Some(span.file as usize) {
         let hint = "supply a value for it, or give it a `default`";
         report.fixable(code::VARIABLE, span, message, hint, Fix::SetVariable(name.to_owned()));
     } else {

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use plumbline_contracts::extension::KEY;
+use plumbline_contracts::extension::{KEY, NodeExtension};
 use plumbline_contracts::{Address, ResourceType};
 use serde_json::{Value, json};
 
 use super::json::{object, record};
 use super::{Compiler, Result, address, is_switch, text, texts};
+use crate::block;
 use crate::rules::{Membership, shared_namespace};
 use crate::schema::{FEATURE, INFRASTRUCTURE, NODE, forms, section};
-use crate::tree::Entry;
+use crate::tree::{Entry, Node};
 
 impl Compiler<'_> {
     pub(super) fn node(&mut self, node: &Entry) -> Result<()> {
@@ -40,6 +41,10 @@ impl Compiler<'_> {
                     texts(egress, "domains").filter_map(forms::domain).collect();
                 payload[KEY] = json!({"domains": domains});
             }
+            let gateway = self.document.root().at([KEY, block::SWITCHES, name, "gateway"]);
+            if let Some(gateway) = gateway.and_then(Node::text) {
+                payload[KEY]["gateway"] = json!(address("node", &[gateway])?);
+            }
             let own = address("network", &[name])?;
             return self.add(own, ResourceType::Network, &payload, dependencies);
         }
@@ -51,7 +56,7 @@ impl Compiler<'_> {
         let owner =
             shared_namespace(fields).and_then(|r| self.document.target_of(r, section::NODES));
         let owner = owner.map(|owner| address("node", &[&owner.key])).transpose()?;
-        let payload = object([
+        let mut payload = object([
             ("architecture", text(fields, "architecture").into()),
             ("count", count),
             ("domain_topology", self.domain_topology(membership)?),
@@ -64,6 +69,14 @@ impl Compiler<'_> {
             ("os_version", text(fields, "os_version").into()),
             ("spec", spec),
         ]);
+        if let Some(entry) = self.document.root().at([KEY, block::NODES, name]) {
+            let mut extension = NodeExtension::default();
+            extension.routing = block::routing(entry);
+            extension.hooks = block::hooks(entry);
+            if extension != NodeExtension::default() {
+                payload[KEY] = json!(extension);
+            }
+        }
         dependencies.extend(owner);
         let own = address("node", &[name])?;
         self.add(own.clone(), ResourceType::Node, &payload, dependencies)?;

@@ -9,6 +9,7 @@ use super::shape::Shape::{
 };
 use super::shape::{Field, Shape, idle, refused, required, works};
 use super::short_forms;
+use crate::block;
 
 pub(super) const GPU: &str = "a range has no GPU";
 pub(super) const ENGINE: &str = "the container engine's socket would give control of the host";
@@ -46,7 +47,14 @@ pub(super) const PROJECT: &[Field] = &[
     works("secrets", Named(&Record(SECRET))),
     works("configs", Named(&Record(CONFIG))),
     refused("models", Any, "a range runs no model for its services"),
-    works(extension::KEY, Record(&[works("egress", Record(&[required("domains", TEXTS)]))])),
+    works(extension::KEY, Record(BLOCK)),
+];
+
+/// `lower` holds the switches and nodes against a scenario's grammar.
+const BLOCK: &[Field] = &[
+    works("egress", Record(&[required("domains", TEXTS)])),
+    works(block::SWITCHES, Any),
+    works(block::NODES, Any),
 ];
 
 pub(super) const INCLUDES: Shape = List(

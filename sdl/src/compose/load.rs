@@ -286,7 +286,10 @@ impl<'r> Loader<'r> {
                     message,
                     "list them all in the including file",
                 );
-                included.retain(|it| ![INSPECT, KEY].contains(&&*it.key));
+                included.remove(INSPECT);
+                if let Some(block) = included.get_mut(KEY) {
+                    block.remove("egress");
+                }
             }
             // The only list of domains is kept, since to lose it would open the way out.
             included.retain(|it| {

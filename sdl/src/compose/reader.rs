@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::dotenv::EnvFile;
 use super::load::{Document, Loader, Scope};
 use super::{Environment, Project, paths};
+use crate::block::BlockFile;
 use crate::imports::read_at_most;
 use crate::report::{Reporter, code};
 use crate::tree::{Node, Span};
@@ -21,6 +22,7 @@ pub struct Reader {
     profiles: Vec<String>,
     project_name: Option<String>,
     confined_to: Option<PathBuf>,
+    block: Option<BlockFile>,
 }
 
 impl Reader {
@@ -59,6 +61,12 @@ impl Reader {
         Self { confined_to: Some(folder), ..self }
     }
 
+    /// Lays the `x-plumbline` in the `bytes` of another file, which problems call `name`, over the project's.
+    #[must_use]
+    pub fn with_block(self, name: &str, bytes: &[u8]) -> Self {
+        Self { block: Some(BlockFile { name: name.into(), bytes: bytes.into() }), ..self }
+    }
+
     /// Reads Compose files, each laid over those before it, or a lone Dockerfile.
     pub fn read_files(&self, files: &[PathBuf]) -> Result<Project, Problems> {
         let folder = files.first().map_or(Path::new(""), |first| paths::folder_of(first));
@@ -93,7 +101,12 @@ impl Reader {
     ) -> Result<Project, Problems> {
         let mut report = Reporter::default();
         let mut loader = Loader::new(&mut report, folder, self.confined_to.as_deref());
-        let documents = parse(&mut loader);
+        let mut documents = parse(&mut loader);
+        if let Some(block) = &self.block {
+            let mut more = loader.parse(&block.name, &block.bytes, None);
+            more.retain(|document| BlockFile::accepts(&document.root, loader.report));
+            documents.append(&mut more);
+        }
         let loaded = self.load(&mut loader, documents, &paths::absolute(folder));
         let has_errors = report.has_errors();
         let (problems, sources) = report.finish();

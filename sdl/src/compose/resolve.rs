@@ -3,12 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use plumbline_contracts::extension::KEY;
 use serde_json::json;
 
 use super::grammar::ROOT;
 use super::load::{Loader, SECTIONS};
 use super::shape::Shape;
 use super::{Environment, model, paths};
+use crate::block;
 use crate::report::{code, quoted};
 use crate::tree::{Entry, Node, Span, Value};
 
@@ -26,6 +28,9 @@ impl Loader<'_> {
             return;
         }
         let disabled = take_disabled(root, profiles);
+        if let Some(nodes) = root.get_mut(KEY).and_then(|it| it.get_mut(block::NODES)) {
+            nodes.retain(|node| !disabled.contains(&*node.key));
+        }
         for service in root.entries_of_mut("services") {
             self.read_env_files(&mut service.node, environment);
             self.set_defaults(&mut service.node, environment);

@@ -30,7 +30,7 @@ pub(super) fn of(service: &Node) -> Vec<(Words, usize)> {
 }
 
 /// The words of a command that was one string all have that string as what was typed.
-fn is_filled_in(word: &Node) -> bool {
+pub(super) fn is_filled_in(word: &Node) -> bool {
     let (Some(text), Some(substitution)) = (word.text(), &word.substitution) else { return false };
     let typed = &substitution.typed;
     let is_a_name =

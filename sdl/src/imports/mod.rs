@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use plumbline_contracts::{Digest, extension};
 
+use crate::block::BlockFile;
 use crate::limits::{self, Budget, Limit};
 use crate::module::Module;
 use crate::report::{Reporter, code, one_of, quoted};
@@ -45,15 +46,22 @@ impl<'a> Loader<'a> {
         bytes: &[u8],
         path: Option<&Path>,
         arguments: &[(String, String)],
+        block: Option<&BlockFile>,
     ) -> Option<Module> {
         self.shown_folder = path.and_then(Path::parent).map(Path::to_owned).unwrap_or_default();
         // A pipe has no real path, and so no folder to import from.
         self.chain.extend(path.and_then(|path| path.canonicalize().ok()));
-        self.load(name, bytes, Given::Arguments(arguments))
+        self.load(name, bytes, Given::Arguments(arguments), block)
     }
 
-    fn load(&mut self, name: &str, bytes: &[u8], given: Given<'_>) -> Option<Module> {
-        let mut module = Module::read(name, bytes, given, &mut self.budget, self.report)?;
+    fn load(
+        &mut self,
+        name: &str,
+        bytes: &[u8],
+        given: Given<'_>,
+        block: Option<&BlockFile>,
+    ) -> Option<Module> {
+        let mut module = Module::read(name, bytes, given, block, &mut self.budget, self.report)?;
         let imports = module.root.get_mut("imports").map(Node::take);
         for import in imports.iter().flat_map(Node::items) {
             if self.report.is_over_limit() {
@@ -94,7 +102,8 @@ impl<'a> Loader<'a> {
         };
         self.check_digest(import, &bytes)?;
         self.chain.push(path);
-        let module = self.load(&name, &bytes, Given::Parameters(import.entries_of("parameters")));
+        let parameters = Given::Parameters(import.entries_of("parameters"));
+        let module = self.load(&name, &bytes, parameters, None);
         self.chain.pop();
         if let Some(block) = module.as_ref().and_then(|module| module.root.entry(extension::KEY)) {
             let message = "`x-plumbline` is about the whole range, and this file is a module";

@@ -18,6 +18,8 @@ pub(crate) struct Sources {
     files: Vec<File>,
     /// Values that variables were put into, so that they are no longer the text that stands there.
     pub interpolated: HashSet<Span>,
+    /// Which of the files has a scenario's `x-plumbline` alone.
+    pub block_file: Option<usize>,
 }
 
 #[derive(Clone, derive_more::Debug, Default)]

@@ -3,6 +3,7 @@
 //! These run on a tree that may have errors. A rule says nothing about a value that is invalid.
 
 mod agents;
+mod block;
 mod cycles;
 mod domains;
 mod evaluation;
@@ -50,6 +51,7 @@ pub(crate) fn check<'a>(
     }
     rules.nodes();
     rules.infrastructure();
+    rules.block();
     rules.content();
     rules.accounts();
     rules.stateful();

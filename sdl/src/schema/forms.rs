@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use plumbline_contracts::extension::DomainPattern;
-use plumbline_contracts::{Digest, is_identifier, is_word};
+use plumbline_contracts::{Digest, GuestPath, Username, is_identifier, is_word};
 
 use super::Form;
 use crate::limits;
@@ -49,6 +49,26 @@ pub(super) const ADDRESS: Form = form(
     |text| text.parse::<IpAddr>().is_ok(),
     "an IP address",
     "write it like `10.0.1.10`, with no prefix length and no leading zeros",
+);
+pub(super) const DESTINATION: Form = form(
+    |text| subnet(text).is_some_and(|net| net == net.trunc()),
+    "the start of a subnet",
+    "write it like `10.0.1.0/24`; one address is `10.0.1.10/32`, and all are `0.0.0.0/0`",
+);
+pub(super) const GUEST_PATH: Form = form(
+    |text| guest_path(text).is_some(),
+    "a plain absolute path below `/`",
+    "write it like `/etc/nginx`: no doubled `/`, and no `.` or `..`",
+);
+pub(super) const SCRIPT: Form = form(
+    |text| !text.trim().is_empty() && text.len() <= limits::SCRIPT && !text.contains('\0'),
+    "a script that can be run",
+    "write a command for `/bin/sh`, of up to 64 KiB; place a longer script as a file",
+);
+pub(super) const USER: Form = form(
+    |text| Username::new(text).is_ok() || text.parse::<u32>().is_ok(),
+    "a user",
+    "write a user's name, or a user id in quotes",
 );
 pub(super) const OS_VERSION: Form = form(
     |text| {
@@ -147,6 +167,11 @@ pub(crate) fn is_extension(text: &str) -> bool {
 /// Reads a domain or a wildcard, in any case and with or without a last dot.
 pub(crate) fn domain(text: &str) -> Option<DomainPattern> {
     DomainPattern::new(text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase()).ok()
+}
+
+/// Reads a path, which may end in a slash.
+pub(crate) fn guest_path(text: &str) -> Option<GuestPath> {
+    GuestPath::new(text.strip_suffix('/').unwrap_or(text)).ok()
 }
 
 fn is_semantic_reference(text: &str) -> bool {

@@ -4,6 +4,7 @@
 //! references, and writing payloads with their defaults. So they cannot disagree about a field.
 
 mod evaluation;
+mod extension;
 pub(crate) mod forms;
 mod inventory;
 mod nodes;
@@ -15,6 +16,7 @@ mod scenario;
 mod stateful;
 
 pub(crate) use evaluation::{ASSERTION, CONDITION, OBJECTIVE, PROPOSITION};
+pub(crate) use extension::EXTENSION;
 pub(crate) use nodes::{FEATURE, INFRASTRUCTURE, NODE};
 pub(crate) use orchestration::{EVENT, INJECT, SCRIPT, STORY, WORKFLOW};
 pub(crate) use placements::{ACCOUNT, CONTENT};

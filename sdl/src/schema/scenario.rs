@@ -8,8 +8,9 @@ use super::orchestration::{EVENT, INJECT, SCRIPT, STORY, WORKFLOW};
 use super::participants::{AGENT, ENTITY};
 use super::placements::{IDENTITY_DOMAIN, RELATIONSHIP};
 use super::{
-    ACCOUNT, ARTIFACT, Absent, CONTENT, Choice, FEATURE, Field, INFRASTRUCTURE, Key, NODE, Record,
-    Shape, VOLUME, empty, field, forms, has, nullable, omitted, required, says, section, text,
+    ACCOUNT, ARTIFACT, Absent, CONTENT, Choice, EXTENSION, FEATURE, Field, INFRASTRUCTURE, Key,
+    NODE, Record, Shape, VOLUME, empty, field, forms, has, nullable, omitted, required, says,
+    section, text,
 };
 
 const NAME: Shape = Shape::Form(&forms::NAME);
@@ -79,10 +80,6 @@ pub(crate) const SCENARIO: Record = Record::of(
         omitted("goals", Retired),
     ],
 );
-
-const EXTENSION: Record = Record::of("`x-plumbline`", &[omitted("egress", Shape::Record(&EGRESS))]);
-const EGRESS: Record =
-    Record::of("`egress`", &[required("domains", List(&Shape::Form(&forms::DOMAIN)))]);
 
 const REVISION: Choice = Choice::exact(&["raes-progressive-semantics/v1"]);
 

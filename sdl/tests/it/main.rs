@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod block;
 mod compose;
 mod errors;
 mod exercise;

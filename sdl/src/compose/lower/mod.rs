@@ -1,5 +1,6 @@
 //! Turns the model into a scenario's tree, has `compile` write the resources, and adds what RAES has no word for.
 
+mod block;
 mod networks;
 mod places;
 mod refusals;
@@ -39,6 +40,10 @@ struct Machine<'a> {
 
 struct Lowering<'a, 'r> {
     root: &'a Node,
+    /// The switches and nodes of `x-plumbline`.
+    block: &'a Node,
+    /// The node that is each switch's gateway, if one is.
+    gateways: Vec<(String, String)>,
     report: &'r mut Reporter,
     /// The node of each service that runs.
     nodes: HashMap<&'a str, String>,
@@ -61,8 +66,11 @@ pub(super) fn lower(project: &Project, report: &mut Reporter) -> Option<(Resourc
     let services = root.entries_of("services").iter();
     let (running, stopped): (Vec<_>, Vec<_>) =
         services.partition(|it| model::replicas(&it.node) > 0);
+    let block = block::read(root, report);
     let mut lowering = Lowering {
         root,
+        block: &block,
+        gateways: Vec::new(),
         report,
         nodes: node_keys(&running),
         switches: BTreeMap::new(),
@@ -172,6 +180,7 @@ impl<'a> Lowering<'a, '_> {
         self.privileges(&mut machine);
         self.attach(&mut machine);
         self.storage(&mut machine);
+        self.routing_and_hooks(&mut machine);
         let node = json!({"type": "compute", "source": {"name": image}, "resources": self.resources(&machine)});
         self.declare(section::NODES, &machine.key, entry.key_span, node);
         self.declare(
@@ -251,9 +260,14 @@ impl<'a> Lowering<'a, '_> {
 
     fn compile(mut self, name: &str) -> Option<(ResourceSet, Places)> {
         let mut root = Node::empty_map(self.root.span).like(json!({"name": name}));
-        if let Some(domains) = self.domains() {
-            root.set_json(KEY, json!({"egress": {"domains": domains}}));
+        let mut block = json!({"switches": {}});
+        for (switch, node) in &self.gateways {
+            block["switches"][switch]["gateway"] = node.as_str().into();
         }
+        if let Some(domains) = self.domains() {
+            block["egress"]["domains"] = domains.into();
+        }
+        root.set_json(KEY, block);
         if self.report.has_errors() {
             return None;
         }

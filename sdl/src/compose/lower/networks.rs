@@ -146,7 +146,13 @@ impl<'a> Lowering<'a, '_> {
             }
         }
         let gateway = pool.and_then(|pool| pool.filled("gateway"));
-        let gateway = gateway.and_then(|it| self.ip("gateway", &it.node));
+        let mut gateway = gateway.and_then(|it| self.ip("gateway", &it.node));
+        if let Some((service, entry)) = self.gateway_service(name) {
+            self.gateways.push((key.clone(), self.nodes[service].clone()));
+            self.places.add_block_entry(&own, entry);
+            let attachment = self.root.at(["services", service, "networks", name]);
+            gateway = gateway.or_else(|| written_address(attachment?)?.node.parsed());
+        }
         let gateway = gateway.unwrap_or_else(|| self.free_gateway(name, subnet));
         let is_internal = self.check_driver(name, network) || network.is_on("internal");
         let properties = json!({"cidr": subnet, "gateway": gateway, "internal": is_internal});

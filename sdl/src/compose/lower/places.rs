@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use plumbline_contracts::Address;
 use plumbline_contracts::extension::KEY;
 
+use crate::block;
 use crate::compose::model;
 use crate::tree::{Entry, Span};
 
@@ -52,17 +53,23 @@ const RENAMED: &[(&[&str], &str)] = &[
 pub(crate) struct Places {
     start: Span,
     by_address: HashMap<Address, Vec<(Vec<String>, Span)>>,
+    /// What `x-plumbline` says of each.
+    block_entries: HashMap<Address, Entry>,
 }
 
 impl Places {
     pub(super) fn new(start: Span) -> Self {
-        Self { start, by_address: HashMap::new() }
+        Self { start, by_address: HashMap::new(), block_entries: HashMap::new() }
     }
 
     /// Says where `path` and all below it comes from. A longer path wins, and then a later one.
     pub(super) fn add(&mut self, address: &Address, path: &[&str], span: Span) {
         let path = path.iter().map(|&token| token.to_owned()).collect();
         self.by_address.entry(address.clone()).or_default().push((path, span));
+    }
+
+    pub(super) fn add_block_entry(&mut self, address: &Address, entry: &Entry) {
+        self.block_entries.insert(address.clone(), entry.clone());
     }
 
     pub(super) fn add_service(&mut self, address: &Address, entry: &Entry) {
@@ -97,6 +104,12 @@ impl Places {
     }
 
     pub(crate) fn locate(&self, address: &Address, path: &[&str]) -> Span {
+        if let [KEY, rest @ ..] = path
+            && block::part_for(rest).is_some()
+            && let Some(entry) = self.block_entries.get(address)
+        {
+            return block::locate(entry, rest);
+        }
         let known = self.by_address.get(address).into_iter().flatten();
         let above =
             known.filter(|(above, _)| path.get(..above.len()).is_some_and(|start| *above == start));
