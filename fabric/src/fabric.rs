@@ -130,17 +130,27 @@ impl Fabric {
         self.open()?.ok_or(Error::Absent)?.within(Listing::read_counters)
     }
 
+    /// Ends the network and its helpers, and keeps its record. The next [`Self::converge`] brings back the same one,
+    /// and each free port that it published is tried first.
+    pub fn halt(&self) -> Result<()> {
+        if !self.dir.try_exists().on("look for", &self.dir)? {
+            return Ok(());
+        }
+        require_root()?;
+        publish::halt_all(&self.dir)?;
+        Relay::new(&self.dir).stop()?;
+        Dnsmasqs::new(&self.dir).stop()?;
+        Resolver::new(&self.dir).stop()?;
+        Namespace::remove(&self.namespace())
+    }
+
     /// Removes the network with its helpers, its ports and its files. What is gone counts as removed.
     pub fn destroy(&self) -> Result<()> {
         if !self.dir.try_exists().on("look for", &self.dir)? {
             return Ok(());
         }
-        require_root()?;
+        self.halt()?;
         publish::stop_all(&self.dir)?;
-        Relay::new(&self.dir).stop()?;
-        Dnsmasqs::new(&self.dir).stop()?;
-        Resolver::new(&self.dir).stop()?;
-        Namespace::remove(&self.namespace())?;
         Record::remove(&self.dir)?;
         // What somebody else put there is theirs to remove.
         match if_present(fs::remove_dir(&self.dir)).map(drop) {

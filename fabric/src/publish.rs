@@ -101,6 +101,11 @@ pub(crate) fn forget_visits(dir: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Ends each helper, and keeps its folder.
+pub(crate) fn halt_all(dir: &Path) -> Result<()> {
+    Helper::all(dir)?.iter().try_for_each(|helper| helper.daemon().stop())
+}
+
 pub(crate) fn stop_all(dir: &Path) -> Result<()> {
     Helper::all(dir)?.iter().try_for_each(Helper::remove)?;
     let folder = dir.join(FOLDER);
