@@ -64,6 +64,10 @@ pub(crate) struct Attest {
     #[arg(long, value_name = "WHAT", value_delimiter = ',', conflicts_with_all = ["range", "public_key"])]
     #[arg(value_parser = PossibleValuesParser::new(["simulation", "entered", "unverified"]).try_map(|it| it.parse::<Caveat>()))]
     pub(crate) allow: Vec<Caveat>,
+    /// Take that scenario's `x-plumbline` block from this file
+    #[arg(long = "with", value_name = "FILE", requires = "scenario")]
+    #[arg(conflicts_with_all = ["range", "public_key"])]
+    pub(crate) block: Option<PathBuf>,
     /// Set one of that scenario's variables
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair, requires = "scenario")]
     #[arg(conflicts_with_all = ["range", "public_key"])]

@@ -22,6 +22,9 @@ pub(crate) struct Reading {
     /// A Compose file; each one overrides those before it
     #[arg(id = "files", long = "file", short = 'f', value_name = "FILE")]
     pub(crate) files: Vec<PathBuf>,
+    /// Take the `x-plumbline` block from this file
+    #[arg(long = "with", value_name = "FILE")]
+    pub(crate) block: Option<PathBuf>,
     /// Set one of the scenario's or the Compose file's variables
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
     pub(crate) variables: Vec<(String, String)>,

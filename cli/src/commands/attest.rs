@@ -24,9 +24,10 @@ use crate::{app, images, terminal};
 const KEY_FILE: &str = "attest.key";
 
 pub(super) async fn run(settings: &Settings, options: Attest) -> Result<u8> {
-    let Attest { range, check: file, key, scenario, run_log, variables, allow, out, .. } = options;
+    let Attest { range, check: file, key, scenario, run_log, block, variables, allow, out, .. } =
+        options;
     if let (Some(file), Some(key)) = (&file, &key) {
-        let reading = Reading { variables, ..Reading::default() };
+        let reading = Reading { block, variables, ..Reading::default() };
         let scenario = scenario.map(|file| Source { file: Some(file), reading });
         let key = read_key(key, PublicKey::from_pem)?;
         return check(settings, file, &key, scenario.as_ref(), run_log.as_deref(), &allow).await;

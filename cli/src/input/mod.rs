@@ -105,8 +105,15 @@ impl<'a> Text<'a> {
             let project = self.project(name, variables)?;
             return Ok(Input::Description(Description::of_project(file, project)?.into()));
         }
-        let reader = Reader::new().vars(&variables);
+        let mut reader = Reader::new().vars(&variables);
+        let block = self.block()?;
+        if let Some((name, bytes)) = &block {
+            reader = reader.with_block(name, bytes);
+        }
         let scenario = match &self.bytes {
+            Some(bytes) if is_plan(file, bytes) && block.is_some() => {
+                return Err(Failure::usage("a plan takes no `--with`; give it to its scenario"));
+            }
             Some(bytes) if is_plan(file, bytes) => {
                 return match variables.keys().next() {
                     Some(name) => Err(Failure::usage(format!(
@@ -121,6 +128,12 @@ impl<'a> Text<'a> {
         Ok(Input::Description(Description::of_scenario(file, scenario?, variables).into()))
     }
 
+    /// The name and the text of the file for `x-plumbline`, if there is one.
+    fn block(&self) -> Result<Option<(String, Vec<u8>)>> {
+        let Some(file) = &self.source.reading.block else { return Ok(None) };
+        Ok(Some((file.display().to_string(), read_bytes(file)?)))
+    }
+
     fn project(&self, name: Option<&RangeName>, variables: Variables) -> Result<compose::Project> {
         let text = |it: std::ffi::OsString| it.to_string_lossy().into_owned();
         let own = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
@@ -132,6 +145,9 @@ impl<'a> Text<'a> {
             .profiles(self.source.reading.profiles.clone());
         if let Some(name) = name {
             reader = reader.project_name(name.to_string());
+        }
+        if let Some((name, bytes)) = self.block()? {
+            reader = reader.with_block(&name, &bytes);
         }
         let file = self.file();
         match &self.bytes {

@@ -176,6 +176,7 @@ fn plan_request(change: Change, purpose: Purpose) -> Result<PlanRequest> {
     match change.input {
         Input::Scenario(scenario) => {
             request.scenario = Some(upload::scenario(&scenario, &mut request.files)?);
+            request.with = upload::block(&scenario, &mut request.files);
             request.origin = scenario.origin;
             request.variables = scenario.variables;
             request.reset_variables = scenario.reset_variables;

@@ -45,6 +45,7 @@ impl Pools for Client {
     ) -> Result<PoolView> {
         let mut request = PoolRequest::with(options);
         request.scenario = upload::scenario(&scenario, &mut request.files)?;
+        request.with = upload::block(&scenario, &mut request.files);
         request.variables = scenario.variables;
         request.reset_variables = scenario.reset_variables;
         let mut view: PoolView = read(self.of_pool(Method::PUT, pool, "").json(&request)).await?;

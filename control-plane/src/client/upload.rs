@@ -1,9 +1,11 @@
 //! Gathers the files that a server needs for a plan: the scenario, its imports, and the sources that it names.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 
 use plumbline_contracts::Resource;
+use plumbline_contracts::extension::KEY;
 use plumbline_runtime::{self as runtime, SourceMember, SourceRoots, named_sources};
 use plumbline_service::request::{File, Files, ScenarioFile, folder_of};
 use plumbline_service::{Error, ErrorKind, Result};
@@ -24,6 +26,19 @@ pub(super) fn scenario(scenario: &ScenarioFile, files: &mut Files) -> Result<Str
     let Some(portable) = &scenario.portable else { return with_imports(scenario, files) };
     files.insert(PROJECT.to_owned(), File::Text(portable.clone()));
     Ok(PROJECT.to_owned())
+}
+
+/// Adds the file that has the scenario's `x-plumbline`, and returns its name. A project has the block in itself.
+pub(super) fn block(scenario: &ScenarioFile, files: &mut Files) -> Option<String> {
+    let (shown, text) = scenario.map.block_file()?;
+    let mut name =
+        Path::new(shown).file_name().map_or(KEY.into(), OsStr::to_string_lossy).into_owned();
+    // It may come from another folder, so its name may be taken.
+    while files.keys().any(|taken| Path::new(taken).starts_with(&name)) {
+        name.insert_str(0, "with-");
+    }
+    files.insert(name.clone(), File::Text(text.to_owned()));
+    Some(name)
 }
 
 fn with_imports(scenario: &ScenarioFile, files: &mut Files) -> Result<String> {

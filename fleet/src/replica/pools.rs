@@ -203,6 +203,7 @@ impl Replica {
         request: &PoolRequest,
     ) -> Result<(Vec<Host>, u64), Answer> {
         let mut plan = PlanRequest::default();
+        plan.with.clone_from(&request.with);
         plan.scenario = Some(request.scenario.clone());
         plan.authorize = false;
         plan.variables = request.variables.clone();

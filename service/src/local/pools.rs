@@ -11,7 +11,7 @@ use plumbline_runtime::{
 use tokio::time::{sleep, timeout};
 
 use super::state::Local;
-use super::upload::Upload;
+use super::upload::{Members, Upload};
 use crate::request::{PoolRequest, ScenarioFile, folder_of};
 use crate::view::{Evidence, PoolView};
 use crate::{Error, Pools, Result};
@@ -149,7 +149,7 @@ impl Local {
         let scenario = self
             .read_scenario(
                 &upload,
-                &request.scenario,
+                Members { scenario: &request.scenario, block: request.with.as_deref() },
                 request.variables,
                 request.reset_variables,
                 earlier,
@@ -166,7 +166,7 @@ impl Local {
         let scenario = self
             .read_scenario(
                 &upload,
-                &request.scenario,
+                Members { scenario: &request.scenario, block: request.with.as_deref() },
                 request.variables,
                 true,
                 none,

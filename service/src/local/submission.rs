@@ -13,7 +13,7 @@ use serde_json::value::to_raw_value;
 
 use super::planning::{Planner, export};
 use super::state::Local;
-use super::upload::Upload;
+use super::upload::{Members, Upload};
 use crate::request::{AuthorizationRequest, Change, Input, PlanRequest, Plans, SubmitQuery};
 use crate::view::{Authorized, Failure, Outcome, PlanAnswer, PlanView};
 use crate::{Error, ErrorKind, Result};
@@ -50,7 +50,7 @@ impl Local {
                 let mut scenario = self
                     .read_scenario(
                         &upload,
-                        file,
+                        Members { scenario: file, block: request.with.as_deref() },
                         request.variables,
                         request.reset_variables,
                         earlier,
@@ -60,13 +60,13 @@ impl Local {
                 scenario.origin = request.origin;
                 Change::of(scenario)
             }
-            (None, Some(plans)) if request.variables.is_empty() => {
+            (None, Some(plans)) if request.variables.is_empty() && request.with.is_none() => {
                 let (first, others) = decode(plans)?;
                 Change::new(Input::Plans { folder: upload.folder(), first: first.into(), others })
             }
             _ => {
                 return Err(Error::invalid(
-                    "give either `scenario`, with any `variables`, or `plans`",
+                    "give either `scenario`, with any `variables` and `with`, or `plans`",
                 ));
             }
         };

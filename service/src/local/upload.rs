@@ -34,6 +34,13 @@ pub(super) struct Upload {
     turn: OnceLock<OwnedSemaphorePermit>,
 }
 
+/// The members of an upload that a request names.
+pub(super) struct Members<'a> {
+    pub(super) scenario: &'a str,
+    /// The one that has its `x-plumbline`.
+    pub(super) block: Option<&'a str>,
+}
+
 /// A short scenario can stand for a very large range, so only a few are dealt with at once.
 pub(super) struct Turns {
     to_read: Semaphore,
@@ -84,6 +91,13 @@ impl Upload {
         self.folder.as_ref().map(|folder| folder.path().to_owned())
     }
 
+    fn text(&self, name: &str) -> Result<&str> {
+        match self.files.get(name) {
+            Some(File::Text(text)) => Ok(text),
+            _ => Err(Error::invalid("`with` must name a member of `files` that is text")),
+        }
+    }
+
     /// What a plan can name, and its variables, encrypted to be kept with its authorization. The scenario is not.
     pub(super) fn attachment(&self, runtime: &Runtime, origin: &Origin) -> Result<Vec<u8>> {
         let variables = origin.variables.iter().flatten();
@@ -125,11 +139,11 @@ impl Upload {
 }
 
 impl Local {
-    /// Reads the scenario `name`. Unless they are `reset`, `earlier` variables fill in for those not given.
+    /// Reads an uploaded scenario. Unless they are `reset`, `earlier` variables fill in for those not given.
     pub(super) async fn read_scenario(
         &self,
         upload: &Upload,
-        name: &str,
+        Members { scenario: name, block }: Members<'_>,
         mut variables: Variables,
         reset: bool,
         earlier: impl Future<Output = Result<Variables, runtime::Error>>,
@@ -145,6 +159,7 @@ impl Local {
             }
         };
         let path = folder.join(name);
+        let block = block.map(|name| upload.text(name).map(|text| (name, text))).transpose()?;
         let _turn = self.turns.to_read.acquire().await;
         let outline = if reset { Outline::default() } else { Outline::of_file(&path) };
         if outline.has_others_than(&variables) {
@@ -165,10 +180,17 @@ impl Local {
         let read = if compose::recognizes(&path, None) {
             // It takes its variables from the caller alone, and keeps none.
             let reader = compose::Reader::new().environment(std::mem::take(&mut variables));
-            let reader = reader.confined_to(folder.clone());
+            let mut reader = reader.confined_to(folder.clone());
+            if let Some((name, text)) = block {
+                reader = reader.with_block(name, text.as_bytes());
+            }
             reader.read_files(std::slice::from_ref(&path)).and_then(|project| project.scenario())
         } else {
-            Reader::new().vars(&variables).read_file(&path)
+            let mut reader = Reader::new().vars(&variables);
+            if let Some((name, text)) = block {
+                reader = reader.with_block(name, text.as_bytes());
+            }
+            reader.read_file(&path)
         };
         let scenario = read.map_err(|problems| {
             let mut error = Error::invalid("the scenario is not valid");

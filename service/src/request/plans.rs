@@ -45,6 +45,9 @@ impl Plans {
 pub struct PlanRequest {
     /// The member of `files` that is the scenario.
     pub scenario: Option<String>,
+    /// The member of `files` that has the scenario's `x-plumbline` block, if that is in a file of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub with: Option<String>,
     /// What tells that scenario's file from other people's, such as its full path. Another than the range was
     /// built from counts as a loss.
     pub origin: Option<String>,

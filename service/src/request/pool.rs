@@ -32,6 +32,9 @@ pub struct PoolRequest {
     pub heartbeat_seconds: Option<u64>,
     /// The member of `files` that is the scenario.
     pub scenario: String,
+    /// The member of `files` that has the scenario's `x-plumbline` block, if that is in a file of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub with: Option<String>,
     /// Values for the scenario's variables. The others keep those that the pool was made with.
     #[serde(default)]
     pub variables: BTreeMap<String, String>,
