@@ -17,7 +17,7 @@ use plumbline_projection::{Blueprint, DOMAIN, Instance, is_domain_name};
 use crate::daemon::{Daemon, Launch};
 use crate::error::{Context, Error, Result, if_present};
 use crate::programs::{DNSMASQ, SETPRIV, UNSHARE};
-use crate::wiring::Wiring;
+use crate::wiring::{Switch, Wiring};
 
 pub(crate) const FORWARDER_PORT: u16 = 5353;
 
@@ -39,7 +39,7 @@ impl Settings {
         let records = blueprint.instances.values().map(records).collect::<Result<String>>()?;
         let server = wiring.routed().next().map(|_| {
             let leases: String = blueprint.instances.values().map(leases).collect();
-            format!("{COMMON}local=/#/\n{records}{}", dhcp(wiring) + &leases)
+            format!("{COMMON}local=/#/\n{records}{}", dhcp(blueprint, wiring) + &leases)
         });
         let forwarder = wiring.uplink.as_ref().map(|uplink| {
             let servers: String =
@@ -52,29 +52,43 @@ impl Settings {
     }
 }
 
-/// An instance answers to its host name, and to its own name where DNS can spell that.
-/// Both also stand in the range's domain.
+/// An instance answers to its host name, to its own name where DNS can spell that, and to its node's other names.
+/// All also stand in the range's domain.
 fn records(instance: &Instance) -> Result<String> {
     let hostname = instance.hostname.as_str();
     let name = instance.name.as_str();
     if !is_domain_name(hostname) {
         return Err(Error::Unbuildable(format!("`{}` is no host name", printable(hostname))));
     }
-    let bare = if name == hostname { vec![hostname] } else { vec![hostname, name] };
+    let own = if name == hostname { vec![hostname] } else { vec![hostname, name] };
+    let mut text = record(instance, &own);
+    // dnsmasq limits a line's length, and a reverse lookup gives the first name.
+    for other in instance.node.routing.names.iter().filter(|it| !own.contains(&it.as_str())) {
+        text += &record(instance, &[other]);
+    }
+    Ok(text)
+}
+
+fn record(instance: &Instance, bare: &[&str]) -> String {
     let full = bare.iter().map(|name| format!("{name}.{DOMAIN}"));
     let names = bare.iter().map(ToString::to_string).chain(full);
     // Without the last dot, dnsmasq would read the name `42` as a time to live.
     let names: String = names.filter(|name| is_domain_name(name)).map(|name| name + ".,").collect();
     let addresses = instance.nics.iter().filter_map(|nic| nic.address);
-    Ok(addresses.map(|net| format!("host-record={names}{}\n", net.addr())).collect())
+    addresses.map(|net| format!("host-record={names}{}\n", net.addr())).collect()
 }
 
-fn dhcp(wiring: &Wiring) -> String {
-    let range = |(_, net)| match net {
-        IpNet::V4(net) => {
-            Some(format!("dhcp-range={},static,{},infinite\n", net.addr(), net.netmask()))
+fn dhcp(blueprint: &Blueprint, wiring: &Wiring) -> String {
+    let range = |(switch, net): (&Switch, IpNet)| {
+        let IpNet::V4(net) = net else { return None };
+        let range = format!("{},static,{},infinite", net.addr(), net.netmask());
+        let network = &blueprint.networks[&switch.address];
+        if network.gateway_node.is_none() {
+            return Some(format!("dhcp-range={range}\n"));
         }
-        IpNet::V6(_) => None,
+        let tag = switch.bridge();
+        let router = format!("tag:{tag},tag:!side,option:router,{}", network.subnet?.gateway);
+        Some(format!("dhcp-range=set:{tag},{range}\ndhcp-option={router}\n"))
     };
     let ranges: String = wiring.routed().filter_map(range).collect();
     if ranges.is_empty() {
@@ -87,7 +101,8 @@ fn leases(instance: &Instance) -> String {
     let routes = instance.default_routes();
     let leases = instance.nics.iter().filter_map(|nic| {
         let address = nic.address.map(|net| net.addr()).filter(IpAddr::is_ipv4)?;
-        let tag = if routes.contains(&nic.gateway?) { "" } else { "set:side," };
+        let is_default = nic.gateway.is_some_and(|gateway| routes.contains(&gateway));
+        let tag = if is_default { "" } else { "set:side," };
         Some(format!("dhcp-host={},{tag}{address}\n", nic.mac))
     });
     leases.collect()

@@ -53,7 +53,7 @@ pub(crate) struct Switch {
     pub(crate) id: String,
     /// Its zone of connection tracking.
     pub(crate) number: u16,
-    /// The gateway's address, with the length of the subnet.
+    /// The platform's address, with the length of the subnet. It only serves DHCP and DNS if a node is the gateway.
     pub(crate) gateway: Option<IpNet>,
     pub(crate) egress: bool,
     /// What its way out is limited to, if it is.
@@ -117,7 +117,8 @@ impl Wiring {
         }
         refuse_crowding(&switches, &ports)?;
 
-        let subnets: Vec<_> = switches.iter().filter_map(|switch| switch.gateway).collect();
+        let subnets: Vec<_> =
+            blueprint.networks.values().filter_map(|it| Some(it.subnet?.net)).collect();
         let uplink = match (switches.iter().find(|switch| switch.egress), egress) {
             (None, _) => None,
             (Some(_), Some(egress)) => Some(Uplink::new(egress, &subnets)?),
@@ -181,7 +182,7 @@ impl Switch {
             name: plumbline_contracts::printable(&network.name),
             number: numbers.of(&id)?,
             id,
-            gateway: network.subnet.map(|subnet| subnet.interface(subnet.gateway)),
+            gateway: network.platform_address(),
             egress: network.egress && network.subnet.is_some(),
             domains: DomainSet::all_of(network),
         })

@@ -51,7 +51,7 @@ impl Instance {
     pub fn names_on(&self, switch: &Network) -> Vec<&str> {
         let aliases = self.node.names.iter().filter_map(|names| names.aliases.get(&switch.name));
         let mut names = vec![self.name.as_str(), self.hostname.as_str()];
-        names.extend(aliases.flatten().map(String::as_str));
+        names.extend(aliases.flatten().chain(&self.node.routing.names).map(String::as_str));
         let mut seen = BTreeSet::new();
         names.retain(|name| is_domain_name(name) && seen.insert(name.to_ascii_lowercase()));
         names
@@ -59,7 +59,7 @@ impl Instance {
 
     /// The name servers that it asks, in order. With `names`, each of its gateways would give the same answers.
     pub fn nameservers(&self) -> Vec<IpAddr> {
-        let gateways = self.nics.iter().filter_map(|nic| nic.gateway);
+        let gateways = self.resolvers();
         match &self.node.names {
             Some(names) => gateways.take(1).chain(names.dns.iter().copied()).collect(),
             None => gateways.collect(),
@@ -83,6 +83,15 @@ impl<'a> Directory<'a> {
     /// The machines on one switch.
     pub fn on(&self, switch: &Address) -> &[HostRecord<'a>] {
         self.0.get(switch).map_or(&[], Vec::as_slice)
+    }
+
+    /// The names that `x-plumbline` gives, which every machine knows, with all of their addresses.
+    pub fn known_everywhere(&self) -> Vec<HostRecord<'a>> {
+        let more_names = |record: &HostRecord<'a>| {
+            let names = record.instance.node.routing.names.iter().map(String::as_str);
+            HostRecord { names: names.collect(), ..*record }
+        };
+        self.0.values().flatten().map(more_names).filter(|it| !it.names.is_empty()).collect()
     }
 
     /// What a machine on `switches` knows. A name gives one address of a neighbour in each IP version: that on the

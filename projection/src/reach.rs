@@ -3,9 +3,12 @@
 //! A packet meets the sender's list, then the list of the switch that it leaves
 //! and of the one that it enters, then the boundary between them, and last the
 //! receiver's list. The first of these that stops it is the one that counts it.
+//! On its way through routers it meets their lists too, and those of each switch between, and no boundary.
 
+mod across;
 mod lookups;
 mod outside;
+mod path;
 mod probes;
 mod routes;
 mod transit;
@@ -13,6 +16,7 @@ mod transit;
 use plumbline_contracts::net::{Direction, Protocol, RuleAction};
 use plumbline_contracts::{Address, Digest};
 
+use self::path::{Basis, Path, Way};
 pub use self::transit::TRANSIT_COUNTER;
 use crate::{Blueprint, Expectation, Instance, Network, Nic, Node, Rule};
 
@@ -20,7 +24,7 @@ impl Blueprint {
     /// What becomes of a connection that leaves by the NIC `from` for the NIC `to`.
     ///
     /// `None` if no route joins the two: they are on different switches, which do not both
-    /// have subnets of one IP version. `port` is the destination's, and is ignored for ICMP.
+    /// have subnets of one IP version, or no planned route leads through the routers between. `port` is the destination's, and is ignored for ICMP.
     pub fn connection(
         &self,
         from: &Nic,
@@ -30,7 +34,12 @@ impl Blueprint {
     ) -> Option<Expectation> {
         let end = |nic| Some(End { nic, instance: self.instances.get(&nic.instance)? });
         let packet = Packet { from: end(from)?, to: end(to)?, protocol, port };
-        packet.outcome(self).map(|outcome| outcome.expectation())
+        let outcome = match packet.way(self)? {
+            Way::Platform => packet.by_the_platform(self)?,
+            Way::Routers(path) if path.basis == Basis::Presumption => return None,
+            Way::Routers(path) => packet.through(self, &path),
+        };
+        Some(outcome.expectation())
     }
 }
 
@@ -126,7 +135,33 @@ impl<'a> Outcome<'a> {
 }
 
 impl<'a> Packet<'a> {
-    fn outcome(&self, blueprint: &'a Blueprint) -> Option<Outcome<'a>> {
+    fn way(&self, blueprint: &'a Blueprint) -> Option<Way<'a>> {
+        let is_switched = self.from.nic.network == self.to.nic.network;
+        if is_switched { Some(Way::Platform) } else { blueprint.way(self.from, self.to) }
+    }
+
+    fn through(&self, blueprint: &'a Blueprint, path: &Path<'a>) -> Outcome<'a> {
+        use Direction::{In, Out};
+        let facing = |side| move |rule: &Rule| looks(rule, side) && self.matches(rule);
+        let mut outcome = Outcome::default();
+        for hop in &path.hops {
+            let sender = &hop.from.instance.node;
+            let receiver = &hop.to.instance.node;
+            let switch = &blueprint.networks[&hop.to.nic.network];
+            outcome.meet(&sender.address, &sender.rules, Out, facing(Out));
+            if switch.address != self.from.nic.network {
+                outcome.meet(&switch.address, &switch.rules, In, facing(In));
+            }
+            if switch.address != self.to.nic.network {
+                outcome.meet(&switch.address, &switch.rules, Out, facing(Out));
+            }
+            outcome.meet(&receiver.address, &receiver.rules, In, facing(In));
+        }
+        outcome
+    }
+
+    /// What becomes of it within one switch, or once it is handed to the platform.
+    fn by_the_platform(&self, blueprint: &'a Blueprint) -> Option<Outcome<'a>> {
         use Direction::{In, InOut, Out};
         let sender = &self.from.instance.node;
         let receiver = &self.to.instance.node;
@@ -139,7 +174,7 @@ impl<'a> Packet<'a> {
         if source.address == target.address {
             let holds_inside = |rule: &Rule| rule.from.is_some() && self.matches(rule);
             outcome.meet(&source.address, &source.rules, InOut, holds_inside);
-        } else if source.subnet?.gateway.is_ipv4() != target.subnet?.gateway.is_ipv4() {
+        } else if source.resolver?.is_ipv4() != target.resolver?.is_ipv4() {
             return None;
         } else {
             outcome.meet(&source.address, &source.rules, Out, facing(Out));
@@ -154,6 +189,9 @@ impl<'a> Packet<'a> {
 
     /// Whether a link joins the switches, or an `allow` on one names the other and matches.
     fn may_cross(&self, source: &Network, target: &Network) -> bool {
+        if source.gateway_node.is_some() || target.gateway_node.is_some() {
+            return false;
+        }
         let allows = |rule: &Rule, side| {
             rule.action == RuleAction::Allow && looks(rule, side) && self.matches(rule)
         };

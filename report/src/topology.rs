@@ -174,6 +174,9 @@ impl Describer<'_> {
             (true, Some(_)) => "has a way out",
         };
         let facts = match network.subnet {
+            Some(it) if let Some(router) = network.routers.get(&it.gateway) => {
+                vec![format!("{} gateway {}", it.net, it.gateway), format!("routed by {router}")]
+            }
             Some(it) => vec![format!("{} gateway {}", it.net, it.gateway), way_out.to_owned()],
             None => vec!["layer 2 only".to_owned()],
         };

@@ -14,6 +14,8 @@ use crate::check::WHOLE_RANGE;
 use crate::{Subject, Verdict};
 
 const NO_ROUTES: &str = "a machine from an earlier release lacks the route until it is restarted";
+const UNROUTED: &str =
+    "no answer; the plan has no route for it, and the routers may have learnt none";
 
 impl Judge<'_> {
     pub(super) fn networks(&mut self, fabric: &Observed<FabricFacts>) {
@@ -56,8 +58,9 @@ impl Judge<'_> {
         if seen.value().is_none() {
             return;
         }
-        let gateway = network.subnet.map(|subnet| subnet.interface(subnet.gateway));
-        self.equal(at, "gateway", &list(gateway), &part(seen, |facts| Some(list(&facts.gateways))));
+        let subject = if network.gateway_node.is_some() { "name server" } else { "gateway" };
+        let held = part(seen, |facts| Some(list(&facts.gateways)));
+        self.equal(at, subject, &list(network.platform_address()), &held);
         let links = part(seen, |facts| Some(list(&facts.links)));
         self.equal(at, "links", &list(&network.links), &links);
         let planned = way_out(network.egress, network.allowed_domains());
@@ -120,8 +123,15 @@ impl Judge<'_> {
             let seen = seen.get(&probe.id).unwrap_or(&unseen);
             let subject = Subject::Connection(probe.id.clone());
             let is_older = lacks_routes(&probe.from) || lacks_routes(&probe.to);
-            if probe.needs_routes && is_older {
-                let words = (subject, expected.to_owned(), NO_ROUTES.to_owned());
+            let excuse = match seen.value() {
+                _ if probe.needs_routes && is_older => Some(NO_ROUTES),
+                Some(facts) if probe.needs_learnt_routes && is_lost(&probe, facts) => {
+                    Some(UNROUTED)
+                }
+                _ => None,
+            };
+            if let Some(excuse) = excuse {
+                let words = (subject, expected.to_owned(), excuse.to_owned());
                 self.record(at, words, Verdict::Unverified, Strength::None, None);
             } else {
                 self.check(at, subject, expected, seen, |facts| outcome(&probe, facts));
@@ -136,6 +146,11 @@ fn way_out(is_open: bool, domains: Option<impl IntoIterator<Item: Display>>) -> 
         Some(domains) => format!("only to these domains: {}", list(domains)),
         None => "open".to_owned(),
     }
+}
+
+/// Whether its packets got neither to their target nor to the rule that is to deny them.
+fn is_lost(probe: &Probe, facts: &ProbeFacts) -> bool {
+    !facts.reached && probe.counter().is_none_or(|it| !facts.counters_moved.contains(it))
 }
 
 /// Silence is a denial only when the denying rule counted a packet and, inside the range, something would have

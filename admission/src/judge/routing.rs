@@ -1,10 +1,11 @@
-//! How a machine finds the others: its MTUs, its routes, and what its names resolve to.
+//! How a machine finds the others: its MTUs, its routes, its forwarding, and what its names resolve to.
 //!
-//! What a guest's agent is too old to report gets no check.
+//! What a guest's agent is too old to report gets no check, unless `x-plumbline` asks for it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use plumbline_contracts::extension::StaticRoute;
 use plumbline_contracts::observed::{
     GuestFacts, InstanceFacts, Observed, ResolverFacts, RouteFacts,
 };
@@ -49,22 +50,50 @@ impl Judge<'_> {
     }
 
     pub(super) fn routes(&mut self, at: At<'_>, instance: &Instance, seen: &Observed<GuestFacts>) {
-        if instance.manages_its_network {
-            return;
+        self.forwarding(at, instance, seen);
+        let written = &instance.node.routing.routes;
+        let is_written = |to, via| written.contains(&StaticRoute { to, via });
+        // A service that manages its network answers only for the routes that were written for it.
+        let is_free = instance.manages_its_network;
+        let mut defaults = instance.default_routes();
+        if is_free && written.iter().all(|route| route.to.prefix_len() > 0) {
+            defaults.clear();
         }
-        let defaults = instance.default_routes();
         if !defaults.is_empty() {
             self.check(at, Subject::other("default route"), list(&defaults), seen, |facts| {
                 Finding::of(facts.default_routes.iter().eq(&defaults), list(&facts.default_routes))
             });
         }
-        let Some(found) = seen.value().and_then(|facts| facts.routes.as_ref()) else { return };
+        let Some(facts) = seen.value() else { return };
         for &Route { to, via, from, .. } in &instance.routes {
+            if !is_written(to, via) && (is_free || facts.routes.is_none()) {
+                continue;
+            }
             let source = from.map(|from| format!(" from {from}")).unwrap_or_default();
             let subject = Subject::other(format_args!("route to {to}{source}"));
             let is_it = |route: &&RouteFacts| (route.to, route.from) == (to, from);
-            let gateways: Vec<_> = found.iter().filter(is_it).map(|route| route.via).collect();
-            self.check(at, subject, via, seen, |_| Finding::of(gateways == [via], list(&gateways)));
+            self.check(at, subject, via, seen, |_| {
+                let Some(found) = &facts.routes else { return too_old() };
+                let gateways: Vec<_> = found.iter().filter(is_it).map(|route| route.via).collect();
+                Finding::of(gateways == [via], list(&gateways))
+            });
+        }
+    }
+
+    /// Where the plan does not ask for it, forwarding is the user's to turn on.
+    fn forwarding(&mut self, at: At<'_>, instance: &Instance, seen: &Observed<GuestFacts>) {
+        if !instance.node.routing.forwarding {
+            return;
+        }
+        let found = |is_on: Option<bool>| match is_on {
+            Some(is_on) => Finding::of(is_on, if is_on { "on" } else { "off" }),
+            None => too_old(),
+        };
+        let subject = Subject::other("forwarding");
+        self.check(at, subject, "on", seen, |facts| found(facts.forwards_ipv4));
+        if instance.nics.iter().flat_map(|nic| nic.address).any(|net| net.addr().is_ipv6()) {
+            let subject = Subject::other("forwarding of IPv6");
+            self.check(at, subject, "on", seen, |facts| found(facts.forwards_ipv6));
         }
     }
 
@@ -119,6 +148,10 @@ impl Judge<'_> {
             });
         }
     }
+}
+
+fn too_old() -> Finding {
+    Finding::Unknown("the machine runs an earlier release's agent until it is restarted".to_owned())
 }
 
 fn answered(answers: &BTreeSet<IpAddr>, is_right: impl Fn(&IpAddr) -> bool) -> Finding {

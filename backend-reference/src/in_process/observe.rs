@@ -118,6 +118,9 @@ impl Machine {
         facts.workload = self.workload.as_ref().map(|it| it.facts(&survey.challenge));
         facts.resolver = self.names.as_ref().map(Resolver::facts);
         facts.default_routes = self.routes.iter().copied().collect();
+        if let Some(router) = &self.router {
+            router.report(&mut facts);
+        }
         facts.listeners = self.listeners.iter().copied().collect();
         facts.files =
             self.files.iter().map(|(path, inode)| (path.clone(), Some(inode.facts()))).collect();

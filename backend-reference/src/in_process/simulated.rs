@@ -84,6 +84,8 @@ pub(super) struct Machine {
     /// The machine whose network stack it uses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) network_of: Option<InstanceName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) router: Option<super::names::Router>,
 }
 
 /// The copy that stands for a bind mount.

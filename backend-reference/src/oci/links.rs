@@ -5,14 +5,22 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use nix::sched::{CloneFlags, setns, unshare};
 use plumbline_contracts::net::Mac;
 use plumbline_fabric::{Fabric, outward_macs, subprocess};
 use plumbline_node::{Context, Error, Result, files};
 use plumbline_projection::Instance;
+use rustix::mount::{MountFlags, mount_bind, mount_remount};
 
 use super::ids::IdBlock;
 
-/// A container cannot change these itself.
+const FORWARDING: [&str; 3] = [
+    "/proc/sys/net/ipv4/ip_forward",
+    "/proc/sys/net/ipv4/conf/all/forwarding",
+    "/proc/sys/net/ipv6/conf/all/forwarding",
+];
+
+/// What a container starts with.
 fn settings(ids: IdBlock) -> [(&'static str, String); 4] {
     [
         // Its namespace would copy the host's forwarding.
@@ -54,10 +62,35 @@ pub(super) fn plug_in(
         }
         Ok(())
     })?;
+    let opened = open_forwarding(namespace);
+    // Any other container can do without it, under an engine that forbids such a mount.
+    if instance.is_router {
+        opened?;
+    }
     for (index, nic) in nics.iter().enumerate() {
         fabric.attach(&fabric.namespace(), &port(index), nic)?;
     }
     Ok(())
+}
+
+/// The engine makes all of /proc/sys read-only. This lets root in the container set whether it forwards, as a
+/// router must. Those settings hold for its own network alone.
+fn open_forwarding(namespace: &Path) -> Result<()> {
+    let path = namespace.with_file_name("mnt");
+    let mounts = File::open(&path).at("open the container's mounts at", &path)?;
+    within(namespace, || {
+        // The thread ends with this work, so it need not come back.
+        unshare(CloneFlags::CLONE_FS).doing("give a thread a root of its own")?;
+        setns(&mounts, CloneFlags::CLONE_NEWNS).doing("enter the container's mounts")?;
+        for setting in FORWARDING.map(Path::new).into_iter().filter(|it| it.exists()) {
+            let flags =
+                MountFlags::BIND | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+            let opened =
+                mount_bind(setting, setting).and_then(|()| mount_remount(setting, flags, ""));
+            opened.doing(format!("let the container write {}", setting.display()))?;
+        }
+        Ok(())
+    })
 }
 
 fn set_sysctl(name: &str, value: &str) -> std::io::Result<()> {

@@ -186,6 +186,7 @@ pub(crate) fn notes(notes: &[NoteView]) -> String {
             NoteKind::Substituted => "Substituted",
             NoteKind::OnlyDescribed => "Only described",
             NoteKind::Egress => "Egress",
+            NoteKind::Extension => "x-plumbline",
             _ => "Warning",
         };
         format!("{label}: {}: {text}\n", some(&resources))

@@ -28,6 +28,8 @@ enum Table<'a> {
     Neighbours(Vec<&'a Address>),
     /// Every machine's own name, with all of its addresses.
     Everybody,
+    /// Only the names that `x-plumbline` gives, likewise.
+    MoreNames,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -41,9 +43,14 @@ struct View<'a> {
 impl Views {
     pub(crate) fn new(blueprint: &Blueprint, wiring: &Wiring) -> Result<Self> {
         let mut views = BTreeMap::<_, Vec<Mac>>::new();
+        let has_more = blueprint.instances.values().any(|it| !it.node.routing.names.is_empty());
         for instance in blueprint.instances.values().filter(|it| needs_view(blueprint, it)) {
-            for nic in instance.nics.iter().filter(|nic| nic.gateway.is_some()) {
-                views.entry(View::of(blueprint, instance, &nic.network)).or_default().push(nic.mac);
+            for nic in instance.nics.iter().filter(|nic| nic.resolver.is_some()) {
+                let mut view = View::of(blueprint, instance, &nic.network);
+                if has_more {
+                    view.tables.push(Table::MoreNames);
+                }
+                views.entry(view).or_default().push(nic.mac);
             }
         }
         let mut settings = format!("range {DOMAIN}\n");
@@ -100,6 +107,7 @@ impl Table<'_> {
     fn settings(&self, blueprint: &Blueprint, directory: &Directory) -> String {
         let records = match self {
             Self::Neighbours(switches) => directory.known_on(switches),
+            Self::MoreNames => directory.known_everywhere(),
             Self::Everybody => {
                 let all = blueprint.networks.keys().flat_map(|switch| directory.on(switch));
                 all.cloned().map(without_aliases).collect()

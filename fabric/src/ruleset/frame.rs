@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use plumbline_projection::Blueprint;
+
 use super::mark::{
     GATEWAY, OUTSIDE, RECEIVER, ROUTED, SENDER, TO_BE_ROUTED, receiver, sender, set_receiver,
 };
+use super::routers::NEAR_ROUTERS;
 use super::script::{HOST_SET, Table, quoted};
 use crate::dns::FORWARDER_PORT;
 use crate::egress::{self, Uplink};
@@ -15,6 +18,10 @@ const NEIGHBOUR_DISCOVERY: &str =
 
 /// A source address that does not belong on the link that it came in by.
 const FORGED: &str = "fib saddr . iif oif missing";
+
+/// The end of the way for a packet that every list has let through.
+pub(super) const NOTE_AND_ACCEPT: &str =
+    "ct state new,established ct direction original ct mark set meta mark\naccept";
 
 /// The `bridge` table: marks each frame with its ports. `guarded` are the ports that a rule closes.
 pub(super) fn ports(table: &mut Table, wiring: &Wiring, guarded: &BTreeSet<&str>) {
@@ -68,7 +75,7 @@ pub(super) fn ports(table: &mut Table, wiring: &Wiring, guarded: &BTreeSet<&str>
 }
 
 /// Tracks connections, and brings each packet between guests before the lists.
-pub(super) fn forwarding(table: &mut Table, wiring: &Wiring) {
+pub(super) fn forwarding(table: &mut Table, wiring: &Wiring, has_routers: bool) {
     let switches = || wiring.switches.iter();
     table.set("bridges", "type ifname", switches().map(|switch| quoted(switch.bridge())));
     let gateways = wiring.routed().map(|(switch, _)| quoted(switch.gateway_link()));
@@ -96,17 +103,17 @@ pub(super) fn forwarding(table: &mut Table, wiring: &Wiring) {
         ct zone set iifname map @zones"
     );
     table.chain("track", &track);
+    let routers = if has_routers { &format!("\n{RECEIVER} vmap @{NEAR_ROUTERS}") } else { "" };
     let judge = format!(
         "# A reply passes only between the two ports whose connection was allowed.
         ct direction reply {SENDER} . ct mark & 0xffff0000 @mirror \
             ct mark & 0xffff . {RECEIVER} @mirror accept
         # Everything else is judged by its own headers, so a new rule binds old connections too.
-        {SENDER} == 0 drop
+        {SENDER} == 0 drop{routers}
         {SENDER} vmap @leaving_node
         {SENDER} vmap @leaving_switch
         {RECEIVER} vmap @entering_node
-        ct state new,established ct direction original ct mark set meta mark
-        accept"
+        {NOTE_AND_ACCEPT}"
     );
     table.chain("judge", &judge);
     let switched = format!(
@@ -181,8 +188,8 @@ pub(super) fn gateways(table: &mut Table, wiring: &Wiring) {
 }
 
 /// Where a switch with egress may go, and how its questions reach the forwarding resolver.
-pub(super) fn way_out(table: &mut Table, wiring: &Wiring, uplink: &Uplink) {
-    let own = wiring.routed().map(|(_, net)| net.trunc());
+pub(super) fn way_out(table: &mut Table, blueprint: &Blueprint, uplink: &Uplink) {
+    let own = blueprint.networks.values().filter_map(|network| Some(network.subnet?.net));
     let never: Vec<_> = egress::never().chain(own).chain([uplink.transit.into()]).collect();
     let private: Vec<_> = egress::private().collect();
     table.counter("outside");

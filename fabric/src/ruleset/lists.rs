@@ -139,8 +139,10 @@ fn boundary(table: &mut Table, network: &Network, openings: &str) {
 /// For each switch, the rules by which its packets may cross to a switch that it has no link to.
 fn openings(blueprint: &Blueprint) -> BTreeMap<&Address, String> {
     let mut openings = BTreeMap::<_, String>::new();
-    for (own, network) in &blueprint.networks {
-        for rule in network.rules.iter().filter(|rule| rule.action == RuleAction::Allow) {
+    let is_routed = |switch: &Address| blueprint.networks[switch].gateway_node.is_none();
+    for (own, network) in blueprint.networks.iter().filter(|(own, _)| is_routed(own)) {
+        let allowing = network.rules.iter().filter(|rule| rule.action == RuleAction::Allow);
+        for rule in allowing.filter(|rule| rule.from.iter().chain(&rule.to).all(is_routed)) {
             if looks(rule, Direction::Out) && rule.to.is_some() {
                 *openings.entry(own).or_default() += &format!("{}return\n", tests(rule));
             }
@@ -162,7 +164,7 @@ fn inside(network: &Network) -> impl Iterator<Item = (usize, &Rule)> {
     network.rules.iter().enumerate().filter(move |(_, rule)| holds(rule))
 }
 
-fn looks(rule: &Rule, direction: Direction) -> bool {
+pub(super) fn looks(rule: &Rule, direction: Direction) -> bool {
     rule.direction == direction || rule.direction == Direction::InOut
 }
 
@@ -170,26 +172,35 @@ fn lines<'a>(
     rules: impl Iterator<Item = (usize, &'a Rule)>,
     counter: impl Fn(usize) -> String,
 ) -> String {
-    let line = |(place, rule): (usize, &Rule)| {
-        let verdict = match rule.action {
-            RuleAction::Allow => "return".to_owned(),
-            RuleAction::Deny => format!("counter name {} drop", counter(place)),
-        };
-        format!("{}{verdict} comment \"{place}\"\n", tests(rule))
+    rules.map(|(place, rule)| line(place, rule, &tests(rule), &counter)).collect()
+}
+
+pub(super) fn line(
+    place: usize,
+    rule: &Rule,
+    tests: &str,
+    counter: impl Fn(usize) -> String,
+) -> String {
+    let verdict = match rule.action {
+        RuleAction::Allow => "return".to_owned(),
+        RuleAction::Deny => format!("counter name {} drop", counter(place)),
     };
-    rules.map(line).collect()
+    format!("{tests}{verdict} comment \"{place}\"\n")
 }
 
 /// What a packet must be for `rule` to match it; each test ends in a space.
 fn tests(rule: &Rule) -> String {
     let from = rule.from.iter().map(|switch| format!("{SENDER} @{} ", members(switch)));
     let to = rule.to.iter().map(|switch| format!("{RECEIVER} @{} ", members(switch)));
+    from.chain(to).chain([protocol_test(rule)]).collect()
+}
+
+pub(super) fn protocol_test(rule: &Rule) -> String {
     let ports = rule.ports.iter().map(u16::to_string).collect::<Vec<_>>().join(", ");
-    let protocol = match rule.protocol {
+    match rule.protocol {
         Protocol::Any => String::new(),
         Protocol::Icmp => "meta l4proto { icmp, ipv6-icmp } ".to_owned(),
         protocol if ports.is_empty() => format!("meta l4proto {protocol} "),
         protocol => format!("{protocol} dport {{ {ports} }} "),
-    };
-    from.chain(to).chain([protocol]).collect()
+    }
 }

@@ -6,7 +6,8 @@
 //!
 //! Only the `bridge` family sees ports, and only `inet` tracks connections. So
 //! the `bridge` table writes the two ports into the packet's mark ([`mark`]),
-//! and the `inet` table judges by that mark and never by an address.
+//! and the `inet` table judges by that mark and never by an address,
+//! but for what the range's own [`routers`] pass on.
 
 mod decode;
 mod frame;
@@ -14,6 +15,7 @@ mod listing;
 mod lists;
 mod mark;
 mod names;
+mod routers;
 mod script;
 mod transit;
 
@@ -34,14 +36,15 @@ pub(crate) fn render(blueprint: &Blueprint, wiring: &Wiring) -> String {
     let mut bridge = Table::default();
     let mut inet = Table::default();
     names::domain_sets(&mut inet, wiring);
-    let guarded = lists::render(&mut inet, blueprint, wiring);
+    let mut guarded = lists::render(&mut inet, blueprint, wiring);
+    guarded.extend(routers::render(&mut inet, blueprint, wiring));
     frame::ports(&mut bridge, wiring, &guarded);
-    frame::forwarding(&mut inet, wiring);
+    frame::forwarding(&mut inet, wiring, routers::has_any(blueprint));
     transit::render(&mut inet, blueprint, wiring);
     frame::gateways(&mut inet, wiring);
     names::views(&mut inet, wiring);
     if let Some(uplink) = &wiring.uplink {
-        frame::way_out(&mut inet, wiring, uplink);
+        frame::way_out(&mut inet, blueprint, uplink);
     }
     format!("flush ruleset\n{}{}", bridge.script("bridge"), inet.script("inet"))
 }

@@ -13,6 +13,7 @@ mod interrupted;
 mod lifecycle;
 mod model;
 mod names;
+mod routers;
 mod rules;
 mod services;
 mod support;

@@ -19,21 +19,21 @@ const NODES: [(&str, &[&str]); 6] = [
 ];
 
 /// SplitMix64, so that a seed means the same range for ever.
-struct Dice(u64);
+pub(crate) struct Dice(pub(crate) u64);
 
 impl Dice {
-    fn below(&mut self, bound: usize) -> usize {
+    pub(crate) fn below(&mut self, bound: usize) -> usize {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
         usize::try_from((mixed ^ (mixed >> 31)) >> 33).unwrap() % bound
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub(crate) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len())]
     }
 
-    fn rules(&mut self, most: usize) -> Vec<String> {
+    pub(crate) fn rules(&mut self, most: usize) -> Vec<String> {
         let ends = ["", "", "", "a", "b", "c"];
         let traffic = ["any", "icmp", "tcp", "udp", "tcp 22", "tcp 22 80", "udp 22", "udp 80"];
         let rule = |dice: &mut Self| {
@@ -67,7 +67,7 @@ fn facts(rules: &[Rule]) -> Vec<RuleFacts> {
     rules.iter().map(facts).collect()
 }
 
-fn reads_back_as_planned(lab: &Lab) {
+pub(crate) fn reads_back_as_planned(lab: &Lab) {
     let seen = lab.facts();
     assert_eq!(seen.faults, [""; 0]);
     for (address, network) in &lab.blueprint.networks {

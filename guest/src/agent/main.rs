@@ -15,6 +15,7 @@ mod episode;
 mod exec;
 mod failure;
 mod first_contents;
+mod forwarding;
 mod health;
 mod holders;
 mod hosts;

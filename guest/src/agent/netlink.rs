@@ -81,9 +81,10 @@ impl Netlink {
         Ok(messages.iter().filter_map(Address::of).collect())
     }
 
+    /// Every route but those that a routing daemon has learnt, which are that daemon's affair.
     pub(crate) fn routes(&self) -> io::Result<Vec<Route>> {
         let messages = self.dump(RTM_GETROUTE, &[RTA_OIF, RTA_DST, RTA_GATEWAY, RTA_TABLE])?;
-        Ok(messages.iter().filter_map(Route::of).collect())
+        Ok(messages.iter().filter(|it| !is_learnt(it)).filter_map(Route::of).collect())
     }
 
     pub(crate) fn rules(&self) -> io::Result<Vec<Rule>> {
@@ -326,6 +327,11 @@ impl Rule {
             vec![RuleAttribute::Source(self.from), RuleAttribute::Table(self.table)];
         message
     }
+}
+
+/// By the protocols of <linux/rtnetlink.h>: GateD, Zebra, BIRD, XORP, Babel, and those that FRR uses.
+fn is_learnt(route: &RouteMessage) -> bool {
+    matches!(u8::from(route.header.protocol), 8 | 11 | 12 | 14 | 42 | 186..=198)
 }
 
 fn bytes(part: &impl Emitable) -> Vec<u8> {

@@ -1,5 +1,7 @@
 //! The part of an agent's plan that sets up NICs and routes.
 
+use std::net::IpAddr;
+
 use ipnet::IpNet;
 use plumbline_projection::Instance;
 
@@ -12,6 +14,7 @@ pub(super) fn plan(instance: &Instance) -> Plan {
         let mut plan =
             Plan { hostname: instance.hostname.clone(), nics: Vec::new(), ..plan(owner) };
         plan.relays_dns = false;
+        plan.forwards = false;
         let mut own = plan.hosts.clone();
         own.retain(|(_, names)| names.contains(&owner.hostname));
         plan.hosts.extend(own.into_iter().map(|(it, _)| (it, vec![instance.hostname.clone()])));
@@ -19,11 +22,12 @@ pub(super) fn plan(instance: &Instance) -> Plan {
     }
     let defaults = instance.default_routes();
     let nics = instance.nics.iter().map(|nic| {
+        let is_neighbour = |via: &IpAddr| nic.address.is_some_and(|net| net.contains(via));
         let routes = |are_own: bool| {
-            let by_it = instance.routes.iter().filter(|route| Some(route.via) == nic.gateway);
+            let by_it = instance.routes.iter().filter(|route| is_neighbour(&route.via));
             by_it.filter(move |it| it.from.is_some() == are_own).map(|it| (prefix(it.to), it.via))
         };
-        let default = nic.gateway.filter(|gateway| defaults.contains(gateway));
+        let default = defaults.iter().copied().find(is_neighbour);
         let default = default.map(|gateway| (Prefix::everything_like(gateway), gateway));
         wire::Nic {
             mac: nic.mac.0,
@@ -32,7 +36,11 @@ pub(super) fn plan(instance: &Instance) -> Plan {
             own_routes: routes(true).collect(),
         }
     });
-    Plan { nics: nics.collect(), ..names::plan(instance) }
+    Plan {
+        nics: nics.collect(),
+        forwards: instance.node.routing.forwarding,
+        ..names::plan(instance)
+    }
 }
 
 pub(super) fn prefix(net: IpNet) -> Prefix {

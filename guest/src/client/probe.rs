@@ -37,7 +37,8 @@ pub async fn probe<'a>(
     let mut outcomes = round(agents, &probes, |_| FIRST_TRY).await;
     let is_missed = |probe: &&Probe| {
         let facts = outcomes.get(&probe.id).and_then(Observed::value);
-        probe.expect == Expectation::Pass && facts.is_some_and(|f| f.listening && !f.reached)
+        let is_due = probe.expect == Expectation::Pass && !probe.needs_learnt_routes;
+        is_due && facts.is_some_and(|f| f.listening && !f.reached)
     };
     let missed: Vec<&Probe> = probes.into_iter().filter(is_missed).collect();
     outcomes.extend(round(agents, &missed, |_| SECOND_TRY).await);

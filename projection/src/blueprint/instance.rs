@@ -183,7 +183,7 @@ pub struct Instance {
     pub nics: Vec<Nic>,
     /// Names that it must be able to resolve, and some that it must not.
     pub lookups: Vec<Lookup>,
-    /// The routes that it needs beside its default ones, in order. With one NIC it needs none.
+    /// The routes that it needs beside its default ones, in order: those that were written, and those that several NICs take.
     pub routes: Vec<Route>,
     /// The machines for which DNS would also give it an address that it cannot reach, each with those that it can.
     /// Instances on the same switches share the list, so it may be on the list itself.
@@ -192,6 +192,8 @@ pub struct Instance {
     pub network_owner: Option<Arc<Instance>>,
     /// Whether it is a Compose service that is allowed to forward packets, or to change its addresses and routes.
     pub manages_its_network: bool,
+    /// Whether it is to forward, or is a switch's gateway. Rules go by address for what it passes on.
+    pub is_router: bool,
 }
 
 /// A route to another switch.
@@ -200,7 +202,7 @@ pub struct Instance {
 pub struct Route {
     /// The subnet that it leads to.
     pub to: IpNet,
-    /// The gateway of the NIC that it leaves by.
+    /// The neighbour that it leads through.
     pub via: IpAddr,
     /// That NIC's address, if it holds only for packets from there, such as replies. It then comes first.
     pub from: Option<IpAddr>,
@@ -218,8 +220,10 @@ pub struct Nic {
     pub mac: Mac,
     /// Its address and prefix length, unless the switch is plain layer 2.
     pub address: Option<IpNet>,
-    /// The switch's gateway, which is also a resolver.
+    /// The switch's gateway, unless this NIC is that.
     pub gateway: Option<IpAddr>,
+    /// The switch's name server.
+    pub resolver: Option<IpAddr>,
 }
 
 /// The DNS domain of every range. Some resolvers, such as systemd-resolved, never ask DNS for a name without one.
@@ -260,12 +264,30 @@ impl Instance {
         self.network_owner.as_deref().unwrap_or(self)
     }
 
-    /// The gateways of its default routes: for IPv4 and for IPv6, that of the first link which has one.
+    /// The gateways of its default routes: for IPv4 and for IPv6, the one that was written, or else that of the first
+    /// link which has one.
     pub fn default_routes(&self) -> Vec<IpAddr> {
         let first = |v4: bool| {
-            self.nics.iter().filter_map(|nic| nic.gateway).find(|gateway| gateway.is_ipv4() == v4)
+            let written = self.node.routing.routes.iter().filter(|it| it.to.prefix_len() == 0);
+            let of_links = self.nics.iter().filter_map(|nic| nic.gateway);
+            written.map(|route| route.via).chain(of_links).find(|it| it.is_ipv4() == v4)
         };
         [first(true), first(false)].into_iter().flatten().collect()
+    }
+
+    /// Its NIC in whose subnet `address` lies.
+    pub fn nic_towards(&self, address: IpAddr) -> Option<&Nic> {
+        self.nics.iter().find(|nic| nic.address.is_some_and(|net| net.contains(&address)))
+    }
+
+    /// Its NIC that has `address`.
+    pub fn nic_with(&self, address: IpAddr) -> Option<&Nic> {
+        self.nics.iter().find(|nic| nic.address.is_some_and(|net| net.addr() == address))
+    }
+
+    /// The name server of each of its switches that has one.
+    pub fn resolvers(&self) -> impl Iterator<Item = IpAddr> {
+        self.nics.iter().filter_map(|nic| nic.resolver)
     }
 
     /// The names that it must not ask DNS for, which would also give an address that it cannot reach.

@@ -96,6 +96,8 @@ pub enum NoteKind {
     Warning,
     /// It is where a way out leads.
     Egress,
+    /// It is what `x-plumbline` asks for.
+    Extension,
 }
 
 /// One remark on a resource.

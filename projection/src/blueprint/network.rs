@@ -1,6 +1,6 @@
 //! Switches, their rules, and the connections that prove them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -31,6 +31,24 @@ pub struct Network {
     pub links: BTreeSet<Address>,
     /// Its rules, in order.
     pub rules: Vec<Rule>,
+    /// The node that holds its gateway's address. The platform then routes nothing from it or to it.
+    pub gateway_node: Option<Address>,
+    /// Where the platform answers DHCP and DNS: at the gateway, or at a free address if that is a node.
+    pub resolver: Option<IpAddr>,
+    /// The [routers](crate::Instance::is_router) on it, by their addresses there.
+    pub routers: BTreeMap<IpAddr, InstanceName>,
+}
+
+impl Network {
+    /// The address that the platform itself has on it, with the length of its subnet.
+    pub fn platform_address(&self) -> Option<IpNet> {
+        Some(self.subnet?.interface(self.resolver?))
+    }
+
+    /// Its gateway, unless that is a node.
+    pub fn platform_gateway(&self) -> Option<IpAddr> {
+        if self.gateway_node.is_some() { None } else { Some(self.subnet?.gateway) }
+    }
 }
 
 /// A switch's addresses.
@@ -38,7 +56,7 @@ pub struct Network {
 pub struct Subnet {
     /// The network, without host bits.
     pub net: IpNet,
-    /// The gateway, which also answers DHCP and DNS.
+    /// The gateway.
     pub gateway: IpAddr,
 }
 
@@ -93,6 +111,18 @@ pub struct Probe {
     pub expect: Expectation,
     /// Whether it depends on the [`routes`](crate::Instance::routes) of either end.
     pub needs_routes: bool,
+    /// Whether it depends on routes that routers may learn, and the plan does not have. Silence then proves nothing.
+    pub needs_learnt_routes: bool,
+}
+
+impl Probe {
+    /// The counter that must move, if it is to be denied.
+    pub fn counter(&self) -> Option<&str> {
+        match &self.expect {
+            Expectation::Pass => None,
+            Expectation::Denied(counter) => Some(counter),
+        }
+    }
 }
 
 /// What a probe must find.

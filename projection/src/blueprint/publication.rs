@@ -33,7 +33,8 @@ impl Blueprint {
         let mut all = Vec::new();
         for instance in self.instances.values() {
             // Of several addresses it is one in IPv4, since many programs listen on no other.
-            let addresses = instance.networked().nics.iter().filter_map(|nic| nic.address);
+            let served = instance.networked().nics.iter().filter(|nic| nic.resolver.is_some());
+            let addresses = served.filter_map(|nic| nic.address);
             let Some(net) = addresses.min_by_key(|net| net.addr().is_ipv6()) else { continue };
             for &port in &instance.node.ports {
                 all.push(Publication { instance, port, target: (net.addr(), port.target).into() });

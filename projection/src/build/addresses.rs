@@ -9,6 +9,7 @@ use plumbline_contracts::{Address, InstanceName};
 use sha2::{Digest as _, Sha256};
 
 use super::Builder;
+use super::routers::GATEWAY;
 use crate::spec::{NodePayload, Properties};
 use crate::{Allocations, Lookup, Nic, NoteKind, Subnet};
 
@@ -68,7 +69,14 @@ impl Builder<'_> {
                 networks.push(network);
             }
         }
-        let written = self.written_addresses(node, payload, &networks, instances.len());
+        let mut written = self.written_addresses(node, payload, &networks, instances.len());
+        for network in networks.iter().map(|it| &self.blueprint.networks[it]) {
+            if let Some(subnet) = network.subnet
+                && network.gateway_node.as_ref() == Some(node)
+            {
+                written.insert(network.address.clone(), (subnet.gateway, GATEWAY.to_owned()));
+            }
+        }
         let link = |instance: &InstanceName, network: &Address| Link {
             node: node.clone(),
             instance: instance.clone(),
@@ -105,6 +113,7 @@ impl Builder<'_> {
             let pointer = format!("/spec/infrastructure/properties/{i}/{switch}");
             let Some(network) = self.switch(switch, node, &pointer) else { continue };
             let subnet = self.blueprint.networks[&network].subnet;
+            let is_gateway = self.blueprint.networks[&network].gateway_node.as_ref() == Some(node);
             let (message, hint) = match (text.parse::<IpAddr>(), subnet) {
                 (Err(_), _) => (format!("`{text}` is not an address"), "write it like 10.0.1.10"),
                 _ if !networks.contains(&network) => {
@@ -121,6 +130,15 @@ impl Builder<'_> {
                     format!("{instances} instances cannot share {text}"),
                     "leave the address out, or set `count: 1`",
                 ),
+                (Ok(address), Some(Subnet { gateway, .. })) if is_gateway => {
+                    if address == gateway {
+                        continue;
+                    }
+                    (
+                        format!("as the gateway of `{switch}` it has {gateway}, and not {address}"),
+                        "leave this address out, or make it the switch's `gateway`",
+                    )
+                }
                 (Ok(address), Some(subnet)) => match why_not_for_a_node(subnet, address) {
                     Some(why) => {
                         (format!("{address} {why}"), "choose another address, or leave it out")
@@ -145,12 +163,20 @@ impl Builder<'_> {
         let mut addresses = HashMap::new();
         for (&network, members) in &by_network {
             if let Some(subnet) = self.blueprint.networks[network].subnet {
-                addresses.insert(network, self.number(network, subnet, members, allocations));
+                let given = self.number(network, subnet, members, allocations);
+                if self.blueprint.networks[network].gateway_node.is_some() {
+                    let resolver = self.serving_address(network, subnet, given.values().copied());
+                    let networks = self.blueprint.networks.entry(network.clone());
+                    networks.and_modify(|it| it.resolver = resolver);
+                }
+                addresses.insert(network, given);
             }
         }
         let mut macs: HashSet<Mac> = allocations.macs().collect();
         for link in links {
-            let subnet = self.blueprint.networks[&link.network].subnet;
+            let network = &self.blueprint.networks[&link.network];
+            let subnet = network.subnet;
+            let is_gateway = network.gateway_node.as_ref() == Some(&link.node);
             let address = addresses.get(&link.network).and_then(|given| given.get(&link.instance));
             let kept = allocations.get(&link.network, &link.instance).map(|had| had.mac);
             let nic = Nic {
@@ -158,7 +184,8 @@ impl Builder<'_> {
                 network: link.network.clone(),
                 mac: kept.unwrap_or_else(|| new_mac(link, &mut macs)),
                 address: subnet.zip(address).map(|(subnet, &address)| subnet.interface(address)),
-                gateway: subnet.map(|subnet| subnet.gateway),
+                gateway: if is_gateway { None } else { subnet.map(|subnet| subnet.gateway) },
+                resolver: network.resolver,
             };
             if let Some(instance) = self.blueprint.instances.get_mut(&link.instance) {
                 instance.nics.push(nic);
@@ -230,6 +257,7 @@ impl Builder<'_> {
             let addresses = peer.nics.iter().filter_map(|nic| Some(nic.address?.addr())).collect();
             let lookup = Lookup { name: peer.hostname.clone(), addresses };
             if let Some(instance) = instances.get_mut(&link.instance)
+                && instance.resolvers().next().is_some()
                 && !instance.lookups.contains(&lookup)
             {
                 instance.lookups.push(lookup);

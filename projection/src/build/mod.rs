@@ -3,14 +3,17 @@
 mod accounts;
 mod addresses;
 mod binds;
+mod commands;
 mod files;
 mod inventory;
+mod more_names;
 mod names;
 mod networks;
 mod nodes;
 mod pins;
 mod placements;
 mod ports;
+mod routers;
 mod stacks;
 mod workloads;
 

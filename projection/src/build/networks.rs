@@ -1,6 +1,6 @@
 //! Switches, subnets and rules.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -43,15 +43,25 @@ impl Builder<'_> {
             }
             _ => (None, true),
         };
-        let domains = self.way_out(address, internal, payload.extension.domains.as_deref());
+        let gateway_node = self.gateway_node(address, payload, subnet);
+        let mut domains = None;
+        if gateway_node.is_none() {
+            domains = self.way_out(address, internal, payload.extension.domains.as_deref());
+        } else if !internal && self.settings.egress {
+            let text = "no way out of the range of its own, because its gateway is a node";
+            self.note(NoteKind::Substituted, address, text);
+        }
         Network {
             address: address.clone(),
             name: payload.name.clone(),
             subnet,
-            egress: !internal && self.settings.egress,
+            egress: !internal && self.settings.egress && gateway_node.is_none(),
             domains,
             links: BTreeSet::new(),
             rules: self.rules(address, &payload.spec.infrastructure.acls),
+            resolver: subnet.map(|subnet| subnet.gateway),
+            gateway_node,
+            routers: BTreeMap::new(),
         }
     }
 
@@ -116,6 +126,11 @@ impl Builder<'_> {
 
     fn link(&mut self, address: &Address, name: &str, pointer: &str) -> Option<()> {
         let other = self.switch(name, address, pointer)?;
+        let mut ends = [address, &other].into_iter();
+        if let Some(why) = ends.find_map(|end| self.blueprint.networks[end].why_unrouted()) {
+            self.note(NoteKind::Warning, address, &format!("a link carries no traffic: {why}"));
+            return None;
+        }
         let family = |end: &Address| {
             self.blueprint.networks[end].subnet.map(|subnet| subnet.gateway.is_ipv4())
         };

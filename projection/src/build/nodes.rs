@@ -73,15 +73,20 @@ impl Builder<'_> {
             self.inventory(payload, &mut node);
             let node = Arc::new(node);
             self.check_names(&node);
+            self.note_commands(&node);
             let names: Vec<_> = instance_names(payload)
                 .map_while(|name| self.instance(&name, &node, &claims, &mut hostnames))
                 .collect();
             links.extend(self.links(address, payload, &names));
         }
         self.connect(&links, allocations);
+        self.find_routers();
+        self.check_routing();
         self.check_resolvers();
+        self.check_more_names();
         self.blueprint.route();
         self.blueprint.choose_lookups();
+        self.blueprint.look_up_more_names();
     }
 
     fn instance(
@@ -126,6 +131,7 @@ impl Builder<'_> {
             pinned: Arc::default(),
             network_owner: None,
             manages_its_network: false,
+            is_router: false,
         };
         self.blueprint.instances.insert(name.clone(), instance);
         Some(name)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use plumbline_contracts::{Address, InstanceName};
 
 use super::Builder;
+use super::routers::is_forwarding;
 use crate::{Instance, Node, NoteKind};
 
 impl Builder<'_> {
@@ -22,7 +23,7 @@ impl Builder<'_> {
         let mut routers = BTreeSet::new();
         for instance in self.blueprint.instances.values_mut() {
             instance.manages_its_network = managed.contains(&instance.node.address);
-            if instance.manages_its_network && instance.nics.len() > 1 {
+            if instance.manages_its_network && instance.nics.len() > 1 && !instance.is_router {
                 routers.insert(instance.node.address.clone());
             }
         }
@@ -87,8 +88,4 @@ fn may_manage_a_network(node: &Node) -> bool {
     privileges.privileged
         || ["ALL", "NET_ADMIN"].iter().any(|it| privileges.cap_add.contains(*it))
         || sysctls.any(|(name, value)| is_forwarding(name) && value != "0")
-}
-
-fn is_forwarding(sysctl: &str) -> bool {
-    sysctl == "net.ipv4.ip_forward" || sysctl.ends_with(".forwarding")
 }

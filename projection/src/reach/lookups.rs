@@ -26,15 +26,56 @@ impl Blueprint {
             return;
         }
         let directory = self.directory();
+        let everywhere = table(directory.known_everywhere());
         let mut tables = BTreeMap::new();
         let mut chosen = Vec::new();
         for (turn, instance) in self.instances.values().enumerate() {
             let known = tables.entry(instance.switches());
-            let known = known.or_insert_with_key(|switches| table(directory.known_on(switches)));
+            let known = known.or_insert_with_key(|switches| {
+                let mut known = everywhere.clone();
+                known.extend(table(directory.known_on(switches)));
+                known
+            });
             chosen.push(Asker { blueprint: self, instance, known }.lookups(&directory, turn));
         }
         for (instance, lookups) in self.instances.values_mut().zip(chosen) {
             instance.lookups = lookups;
+        }
+    }
+
+    /// Has one machine look up all that `x-plumbline` calls a node. A machine on another switch is preferred.
+    pub(crate) fn look_up_more_names(&mut self) {
+        let named = self.instances.values().filter(|it| !it.node.routing.names.is_empty());
+        let named: BTreeMap<_, _> = named.map(|it| (&it.node.address, it)).collect();
+        if named.is_empty() {
+            return;
+        }
+        let known = &table(self.directory().known_everywhere());
+        let askers =
+            self.instances.values().map(|instance| Asker { blueprint: self, instance, known });
+        let askers: Vec<_> = askers.filter(Asker::relies_on_dns).collect();
+        let mut chosen = Vec::new();
+        for (turn, holder) in named.into_values().enumerate() {
+            let (before, after) =
+                askers.split_at(turn.checked_rem(askers.len()).unwrap_or_default());
+            let nearness = |Asker { instance, .. }: &&Asker| {
+                let is_neighbour =
+                    instance.switches().iter().any(|it| holder.switches().contains(it));
+                (instance.node.address == holder.node.address, is_neighbour)
+            };
+            let Some(asker) = after.iter().chain(before).min_by_key(nearness) else { continue };
+            for name in holder.node.routing.names.iter().filter(|name| asker.asks_dns_for(name)) {
+                let addresses = known.get(name).cloned().unwrap_or_default();
+                chosen
+                    .push((asker.instance.name.clone(), Lookup { name: name.clone(), addresses }));
+            }
+        }
+        for (asker, lookup) in chosen {
+            if let Some(instance) = self.instances.get_mut(&asker)
+                && instance.lookups.iter().all(|other| other.name != lookup.name)
+            {
+                instance.lookups.push(lookup);
+            }
         }
     }
 }
@@ -61,9 +102,7 @@ impl Asker<'_> {
         let mut lookups = self.instance.lookups.clone();
         let mut unknown = Vec::new();
         if let Some(names) = &self.instance.node.names {
-            // Such a service's start script may well name another resolver.
-            let is_its_own_affair = self.has_own_files() || self.instance.manages_its_network;
-            lookups = if is_its_own_affair { Vec::new() } else { self.of_neighbours(directory) };
+            lookups = if self.relies_on_dns() { self.of_neighbours(directory) } else { Vec::new() };
             lookups.extend(self.of_extra_hosts(names));
             unknown.extend(self.stranger(directory, turn));
         }
@@ -77,6 +116,12 @@ impl Asker<'_> {
         lookups.sort_by(|one, other| one.name.cmp(&other.name));
         lookups.dedup();
         lookups
+    }
+
+    fn relies_on_dns(&self) -> bool {
+        // Such a service's start script may well name another resolver.
+        let is_its_own_affair = self.has_own_files() || self.instance.manages_its_network;
+        self.instance.resolvers().next().is_some() && !is_its_own_affair
     }
 
     fn networks(&self) -> impl Iterator<Item = &Network> {

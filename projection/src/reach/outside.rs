@@ -59,7 +59,7 @@ impl Blueprint {
         let mut found = BTreeMap::new();
         let mut instances: Vec<_> = self.instances.values().collect();
         // Such a machine may have taken another default route.
-        instances.sort_by_key(|instance| instance.manages_its_network);
+        instances.sort_by_key(|instance| instance.manages_its_network || instance.is_router);
         for instance in instances {
             for nic in &instance.nics {
                 if !found.contains_key(&nic.network) {
@@ -99,6 +99,7 @@ impl Blueprint {
             via: None,
             expect: Expectation::Denied(network.unlisted_counter()),
             needs_routes: false,
+            needs_learnt_routes: false,
         })
     }
 }

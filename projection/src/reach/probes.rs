@@ -11,12 +11,13 @@ use std::net::IpAddr;
 use plumbline_contracts::Address;
 use plumbline_contracts::net::{Direction, Protocol, RuleAction};
 
+use super::path::Way;
 use super::{End, Outcome, Packet, Stop, looks, transit};
-use crate::{Blueprint, Boot, Expectation, Instance, Network, Nic, Probe, Route, Rule};
+use crate::{Blueprint, Boot, Expectation, Network, Nic, Probe, Route, Rule};
 
 /// How many machines of one switch, other switches, and allowed ports a search tries.
 const MACHINES: usize = 6;
-const SWITCHES: usize = 12;
+pub(super) const SWITCHES: usize = 12;
 const PORTS: usize = 16;
 
 /// Above the ports that Linux gives to outgoing connections.
@@ -38,6 +39,7 @@ impl Blueprint {
             found.extend(ends.iter().flat_map(|end| search.of_routes(*end)));
         }
         found.extend(self.networks.values().flat_map(|network| search.of_boundaries(network)));
+        found.extend(search.across_routers());
         found.extend(transit::probes(self, &search.ends, search.spare_port));
         found.extend(self.outbound_probes());
         let mut ids = BTreeSet::new();
@@ -46,14 +48,14 @@ impl Blueprint {
     }
 }
 
-struct Search<'a> {
-    blueprint: &'a Blueprint,
+pub(super) struct Search<'a> {
+    pub(super) blueprint: &'a Blueprint,
     /// The machines to probe with on each switch that has addresses, the most suitable first.
     ends: BTreeMap<&'a Address, Vec<End<'a>>>,
     /// For each switch, those that a link or a switch's rule names together with it.
     neighbours: BTreeMap<&'a Address, BTreeSet<&'a Address>>,
     /// A port that no rule and no service names.
-    spare_port: u16,
+    pub(super) spare_port: u16,
 }
 
 impl<'a> Search<'a> {
@@ -66,7 +68,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn ends(&self, switch: &Address) -> &[End<'a>] {
+    pub(super) fn ends(&self, switch: &Address) -> &[End<'a>] {
         self.ends.get(switch).map_or(&[], Vec::as_slice)
     }
 
@@ -75,7 +77,7 @@ impl<'a> Search<'a> {
     }
 
     /// The other switches, starting after this one, so that searches spread over the range.
-    fn others(&self, switch: &'a Address) -> impl Iterator<Item = &'a Address> {
+    pub(super) fn others(&self, switch: &'a Address) -> impl Iterator<Item = &'a Address> {
         let after = self.ends.range::<&Address, _>(switch..).skip(1);
         after.chain(self.ends.range::<&Address, _>(..switch)).map(|(other, _)| *other)
     }
@@ -167,31 +169,45 @@ impl<'a> Search<'a> {
         let pairs =
             pairs.filter(|(from, to)| from.instance.name != to.instance.name && routes(*from, *to));
         let mut packets = pairs.flat_map(|(from, to)| {
-            let traffic = self.traffic(from, to, rule).into_iter();
+            let is_forced = forced_gateway(from, to).is_some();
+            let usual = if is_forced { Protocol::Udp } else { Protocol::Any };
+            let traffic = self.traffic(&[from, to], rule, usual).into_iter();
             traffic.map(move |(protocol, port)| Packet { from, to, protocol, port })
         });
         packets.find_map(|packet| {
-            let outcome = packet.outcome(self.blueprint)?;
-            // What is to pass needs its answer to come back the way that it went.
-            let shows = outcome.stop.is_some() || replies(packet.to, packet.from);
+            let Packet { from, to, protocol, .. } = packet;
+            let Way::Platform = packet.way(self.blueprint)? else { return None };
+            let outcome = packet.by_the_platform(self.blueprint)?;
+            let via = if protocol == Protocol::Udp { forced_gateway(from, to) } else { None };
+            let may_go_round = from.instance.is_router && from.nic.network != to.nic.network;
+            let shows = match outcome.stop {
+                // What is to pass needs its answer to come back the way that it went.
+                None => replies(to, from),
+                Some(_) => via.is_some() || !may_go_round,
+            };
             if shows && proves(&outcome) {
-                probe(owner, &packet, outcome.expectation())
+                probe(owner, &packet, outcome.expectation(), via)
             } else {
                 None
             }
         })
     }
 
-    /// What to try between two ends: the rule's own ports, or else a port that nothing
+    /// What to try along some ends: the rule's own ports, or else a port that nothing
     /// names, and then those that the lists on the way let through.
-    fn traffic(&self, from: End<'a>, to: End<'a>, rule: Option<&Rule>) -> Vec<(Protocol, u16)> {
+    pub(super) fn traffic(
+        &self,
+        ends: &[End<'a>],
+        rule: Option<&Rule>,
+        usual: Protocol,
+    ) -> Vec<(Protocol, u16)> {
         fn ports(rule: &Rule) -> impl Iterator<Item = (Protocol, u16)> {
             rule.ports.iter().map(|port| (rule.protocol, *port))
         }
         if let Some(rule) = rule.filter(|rule| !rule.ports.is_empty()) {
             return ports(rule).collect();
         }
-        let lists = [from, to].into_iter().flat_map(|end| {
+        let lists = ends.iter().flat_map(|end| {
             let switch = self.blueprint.networks.get(&end.nic.network);
             end.instance.node.rules.iter().chain(switch.into_iter().flat_map(|it| &it.rules))
         });
@@ -201,18 +217,21 @@ impl<'a> Search<'a> {
             (Protocol::Icmp, 0),
             (Protocol::Udp, self.spare_port),
         ];
-        let usual = if forced_gateway(from, to).is_some() { Protocol::Udp } else { Protocol::Any };
         let wanted = rule.map_or(usual, |rule| rule.protocol);
         let traffic = plain.into_iter().chain(allowed.take(PORTS));
         traffic.filter(|(protocol, _)| wanted == Protocol::Any || wanted == *protocol).collect()
     }
 }
 
-fn probe(owner: &Address, packet: &Packet, expect: Expectation) -> Option<Probe> {
+pub(super) fn probe(
+    owner: &Address,
+    packet: &Packet,
+    expect: Expectation,
+    via: Option<IpAddr>,
+) -> Option<Probe> {
     let Packet { from, to, protocol, port } = *packet;
     let target = to.nic.address?.addr();
     let needs_routes = has_route(from, to) || expect == Expectation::Pass && has_route(to, from);
-    let via = if protocol == Protocol::Udp { forced_gateway(from, to) } else { None };
     let from = &from.instance.name;
     let to = &to.instance.name;
     let what =
@@ -228,6 +247,7 @@ fn probe(owner: &Address, packet: &Packet, expect: Expectation) -> Option<Probe>
         via,
         expect,
         needs_routes,
+        needs_learnt_routes: false,
     })
 }
 
@@ -235,21 +255,8 @@ fn probe(owner: &Address, packet: &Packet, expect: Expectation) -> Option<Probe>
 fn forced_gateway(from: End, to: End) -> Option<IpAddr> {
     let gateway = from.nic.gateway?;
     let is_routed = from.nic.network != to.nic.network;
-    if from.instance.manages_its_network && is_routed && gateway.is_ipv4() {
-        Some(gateway)
-    } else {
-        None
-    }
-}
-
-/// The NIC by which `instance` sends to the address of `target`.
-fn way_to<'a>(instance: &'a Instance, target: &Nic) -> Option<&'a Nic> {
-    let version_4 = target.address?.addr().is_ipv4();
-    let direct = instance.nics.iter().find(|nic| nic.network == target.network);
-    let route = instance.routes.iter().find(|it| it.from.is_none() && leads_to(it, target));
-    let is_its =
-        |gateway: IpAddr| route.map_or(gateway.is_ipv4() == version_4, |it| it.via == gateway);
-    direct.or_else(|| instance.nics.iter().find(|nic| nic.gateway.is_some_and(is_its)))
+    let has_own_routes = from.instance.manages_its_network || from.instance.is_router;
+    if has_own_routes && is_routed && gateway.is_ipv4() { Some(gateway) } else { None }
 }
 
 fn leads_to(route: &Route, target: &Nic) -> bool {
@@ -258,7 +265,10 @@ fn leads_to(route: &Route, target: &Nic) -> bool {
 
 /// Whether an answer from the address of this very NIC would leave by it.
 fn replies(from: End, to: End) -> bool {
-    routes(from, to) || has_route(from, to)
+    let by_a_router = |via| Some(via) != from.nic.gateway;
+    let next = to.nic.address.and_then(|net| from.instance.next_hop(net.addr()));
+    routes(from, to) && !next.and_then(|next| next.via).is_some_and(by_a_router)
+        || has_route(from, to)
 }
 
 /// Whether a route beside the default one leads from this very NIC to the other.
@@ -268,8 +278,9 @@ fn has_route(from: End, to: End) -> bool {
 }
 
 /// Whether the sender's own routes would take a packet out by this very NIC.
-fn routes(from: End, to: End) -> bool {
-    way_to(from.instance, to.nic).is_some_and(|nic| nic.mac == from.nic.mac)
+pub(super) fn routes(from: End, to: End) -> bool {
+    let next = to.nic.address.and_then(|net| from.instance.next_hop(net.addr()));
+    next.is_some_and(|next| next.nic.mac == from.nic.mac)
 }
 
 /// A machine is a good one to probe a switch with if it routes by it, has no rules of its own, and is an
@@ -288,7 +299,9 @@ fn probe_ends(blueprint: &Blueprint) -> BTreeMap<&Address, Vec<End<'_>>> {
         ends.sort_by_cached_key(|End { instance, nic }| {
             let is_default = nic.gateway.is_some_and(|it| instance.default_routes().contains(&it));
             let node = &instance.node;
-            (!is_default, !node.rules.is_empty(), instance.nics.len(), node.boot != Boot::Appliance)
+            let hindrances =
+                (!node.rules.is_empty(), instance.nics.len(), node.boot != Boot::Appliance);
+            (instance.is_router, !is_default, hindrances)
         });
         ends.truncate(MACHINES);
     }

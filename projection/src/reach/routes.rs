@@ -30,7 +30,7 @@ struct Crossings<'a> {
 
 impl<'a> Crossings<'a> {
     fn of(blueprint: &'a Blueprint) -> Self {
-        let version = |switch| Some(blueprint.networks.get(switch)?.subnet?.gateway.is_ipv4());
+        let version = |switch| Some(blueprint.networks.get(switch)?.platform_gateway()?.is_ipv4());
         let mut crossings = Self::default();
         for (from, to, way) in blueprint.networks.values().flat_map(openings) {
             if from != to && version(from).is_some() && version(from) == version(to) {
@@ -78,7 +78,6 @@ impl<'a> Crossings<'a> {
                 }
             }
         }
-        routes.sort();
         routes
     }
 
@@ -86,25 +85,30 @@ impl<'a> Crossings<'a> {
     fn pinned(
         &self,
         asker: &'a Instance,
-        peers: &BTreeMap<&Address, Vec<&Instance>>,
+        peers: &BTreeMap<&Address, Vec<&'a Instance>>,
     ) -> Arc<[Lookup]> {
         let ways = self.ways(asker);
         let near = ways.keys().filter_map(|switch| peers.get(switch)).flatten();
         let near: BTreeMap<_, _> = near.map(|peer| (&peer.hostname, *peer)).collect();
         let way = |nic: &Nic| ways.get(&nic.network).map(|(way, _)| *way);
-        let pin = |peer: &Instance| {
+        let pin = |peer: &'a Instance| {
             let best = addressed(peer).filter_map(way).min()?;
             let will_do = |nic| way(nic).is_some_and(|way| way <= best.max(Way::Link));
             if dns_answer(asker, peer).all(will_do) {
                 return None;
             }
             let nics = addressed(peer).filter(|nic| way(nic) == Some(best));
-            Some(Lookup {
-                name: peer.hostname.clone(),
-                addresses: nics.filter_map(address).collect(),
-            })
+            Some((peer, nics.filter_map(address).collect::<Vec<_>>()))
         };
-        near.into_values().filter_map(pin).collect()
+        let mut pinned = BTreeMap::<_, Vec<_>>::new();
+        for (peer, addresses) in near.into_values().filter_map(pin) {
+            let names: BTreeSet<_> =
+                peer.node.routing.names.iter().chain([&peer.hostname]).collect();
+            for name in names {
+                pinned.entry(name.clone()).or_default().extend(&addresses);
+            }
+        }
+        pinned.into_iter().map(|(name, addresses)| Lookup { name, addresses }).collect()
     }
 }
 
@@ -120,6 +124,19 @@ impl Blueprint {
 
     /// Gives each instance its routes and its pinned names.
     pub(crate) fn route(&mut self) {
+        self.route_several_nics();
+        for instance in self.instances.values_mut() {
+            let written = &instance.node.routing.routes;
+            let is_replaced =
+                |it: &Route| it.from.is_none() && written.iter().any(|w| w.to == it.to);
+            instance.routes.retain(|route| !is_replaced(route));
+            let others = written.iter().filter(|route| route.to.prefix_len() > 0);
+            instance.routes.extend(others.map(|it| Route { to: it.to, via: it.via, from: None }));
+            instance.routes.sort();
+        }
+    }
+
+    fn route_several_nics(&mut self) {
         let mut peers = BTreeMap::<_, Vec<_>>::new();
         for instance in self.instances.values().filter(|it| addressed(it).count() > 1) {
             addressed(instance)
@@ -166,7 +183,7 @@ fn openings(network: &Network) -> Vec<(&Address, &Address, Way)> {
 /// prefers that only in IPv4.
 fn dns_answer<'a>(asker: &Instance, peer: &'a Instance) -> impl Iterator<Item = &'a Nic> {
     let is_ipv4 = |nic: &Nic| address(nic).is_some_and(|it| it.is_ipv4());
-    let resolver = addressed(asker).next().map(|nic| &nic.network);
+    let resolver = asker.nics.iter().find(|nic| nic.resolver.is_some()).map(|nic| &nic.network);
     let local = addressed(peer).find(|nic| is_ipv4(nic) && Some(&nic.network) == resolver);
     addressed(peer).filter(move |nic| !is_ipv4(nic) || local.is_none_or(|local| local == *nic))
 }

@@ -14,7 +14,8 @@ pub const TRANSIT_COUNTER: &str = "transit";
 impl Instance {
     /// Whether it gets no packet on one of its switches that is meant for a machine on another.
     pub fn refuses_transit(&self) -> bool {
-        self.node.workload.is_some() && self.nics.len() > 1 && !self.manages_its_network
+        let may_forward = self.manages_its_network || self.is_router;
+        self.node.workload.is_some() && self.nics.len() > 1 && !may_forward
     }
 }
 
@@ -62,5 +63,6 @@ fn probe(from: &End, middle: &Instance, near: &Nic, to: &End, port: u16) -> Opti
         via: Some(near.address?.addr()),
         expect: Expectation::Denied(TRANSIT_COUNTER.to_owned()),
         needs_routes: false,
+        needs_learnt_routes: false,
     })
 }

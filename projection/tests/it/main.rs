@@ -8,6 +8,7 @@ mod inventories;
 mod limits;
 mod obstacles;
 mod plans;
+mod routers;
 mod routes;
 mod unbuildable;
 

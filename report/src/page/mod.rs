@@ -121,6 +121,7 @@ fn notes(notes: &[Note]) -> Markup {
         NoteKind::Substituted => "substituted",
         NoteKind::OnlyDescribed => "only described",
         NoteKind::Egress => "egress",
+        NoteKind::Extension => "x-plumbline",
         _ => "warning",
     };
     html! {

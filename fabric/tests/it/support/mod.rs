@@ -114,6 +114,10 @@ impl Lab {
             setup += "\n";
         }
         host.ip(&setup);
+        if instance.node.routing.forwarding {
+            host.set("ipv4/ip_forward", "1");
+            host.set("ipv6/conf/all/forwarding", "1");
+        }
         host
     }
 
