@@ -42,6 +42,9 @@ pub enum Error {
         "the guest's agent speaks protocol {0}, and this plumbline {VERSION}; restart the machine"
     )]
     Version(u8),
+    /// It is from before there were terminals.
+    #[error("the guest runs an earlier release's agent, which has no terminals")]
+    NoTerminals,
     /// It broke the protocol.
     #[error("the guest's agent sent {0}; restart or replace the machine")]
     Protocol(&'static str),

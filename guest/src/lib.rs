@@ -18,7 +18,7 @@ pub use error::Error;
 pub use seed::{SEED_FAILED, SEED_STARTED, seed_files};
 pub use wire::{
     BOOT_AN_IMAGE, Command, Copied, EntryPoint, Exit, LAUNCH_FILE, Launch, MODULES_DISK_SERIAL,
-    ModuleIndex, NEW_VOLUME_MODE, ROOT_DISK_SERIAL, StoredModule,
+    ModuleIndex, NEW_VOLUME_MODE, ROOT_DISK_SERIAL, Size, StoredModule, TerminalInput,
 };
 
 /// The agent: a static x86-64 Linux program.

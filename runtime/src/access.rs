@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use plumbline_contracts::InstanceName;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::{BackendError, Context};
@@ -25,6 +27,18 @@ pub struct Command {
     pub env: Vec<(String, String)>,
     /// When it is ended, with all that it started.
     pub timeout: Option<Duration>,
+    /// The size of its terminal, if it is to have one. With no `argv`, it is then the user's shell.
+    pub terminal: Option<TerminalSize>,
+}
+
+/// The size of a terminal, in characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TerminalSize {
+    /// Its height.
+    pub rows: u16,
+    /// Its width.
+    pub columns: u16,
 }
 
 impl Command {
@@ -65,6 +79,18 @@ pub trait Access: Send + Sync {
         command: &Command,
         streams: Streams<'_>,
     ) -> Result<u8, BackendError>;
+
+    /// Like [`Self::exec`], on a terminal of `size`. The input is a series of `plumbline_guest::TerminalInput`.
+    async fn terminal(
+        &self,
+        _context: &Context,
+        _instance: &InstanceName,
+        _command: &Command,
+        _size: TerminalSize,
+        _streams: Streams<'_>,
+    ) -> Result<u8, BackendError> {
+        Err(lacks("open a terminal"))
+    }
 
     /// Copies a file or a folder into the guest, as `cp -r` would.
     async fn copy_in(

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, IoSlice, PipeReader, PipeWriter, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::Child;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -21,7 +21,7 @@ use crate::wire::frame::{CHUNK, Kind};
 use crate::wire::{Command, Exit, Workload};
 use crate::{container, memory, process, sys, thread_pool, workload};
 
-const TICK_MS: u16 = 100;
+pub(crate) const TICK_MS: u16 = 100;
 
 /// How much of a command's output [`capture`] keeps.
 const CAPTURED: usize = 1000;
@@ -91,19 +91,7 @@ pub(crate) fn run(command: Command, caller: &impl Audience, input: Option<Input>
     // Made last, so that a failure ends the command before it closes the command's pipes.
     let subreaper = Subreaper::given(&order, streams)?;
     relay(&mut outputs, &subreaper, caller)?;
-    let exit = match subreaper.report()? {
-        Report::Failed(reason) => return Err(Failure(reason)),
-        Report::NotLoaded { status, reason } => {
-            caller.send(Kind::Stderr, reason.as_bytes())?;
-            Exit::Code(status)
-        }
-        Report::Ended { exit, takes_another } => {
-            if takes_another {
-                *idle() = Some(subreaper);
-            }
-            exit
-        }
-    };
+    let exit = subreaper.exit(caller)?;
     outputs.into_iter().try_for_each(|output| output.finish(caller))?;
     // The command, or the program that its shell ran last, was killed.
     if exit.status() == 128 + Signal::SIGKILL as u8
@@ -114,12 +102,11 @@ pub(crate) fn run(command: Command, caller: &impl Audience, input: Option<Input>
     Ok(exit)
 }
 
-fn order(mut command: Command) -> Result<Order> {
+pub(crate) fn order(mut command: Command) -> Result<Order> {
     let Some(launch) = workload::planned()? else {
         let (user, groups) =
             Users::as_an_image_states(command.user.as_deref().unwrap_or_default())?;
-        let (limits, confinement) = Default::default();
-        return Ok(Order { command, user, groups, folder: None, limits, confinement });
+        return Ok(Order::new(command, user, groups));
     };
     let home = container::image_home().map(|home| ("HOME".to_owned(), home));
     for (name, value) in launch.variables().into_iter().chain(home) {
@@ -132,7 +119,7 @@ fn order(mut command: Command) -> Result<Order> {
         _ => None,
     };
     let Workload { ulimits, confinement, .. } = launch.workload.unwrap_or_default();
-    Ok(Order { command, user, groups, folder, limits: ulimits, confinement })
+    Ok(Order { folder, limits: ulimits, confinement, ..Order::new(command, user, groups) })
 }
 
 /// Closes `stdin` at the end of the input. If the input is cut short, it stays open until nobody reads it.
@@ -145,8 +132,9 @@ fn feed(mut input: Input, mut stdin: PipeWriter, mut whole: PipeWriter) {
     while poll(&mut unread, PollTimeout::NONE) == Err(Errno::EINTR) {}
 }
 
-/// The agent's hold on a subreaper. Dropping it ends a command that still runs, with all that it started.
-struct Subreaper {
+/// The agent's hold on a subreaper. Dropping it ends a command that still runs, with all that it started,
+/// or hangs it up if it has a terminal.
+pub(crate) struct Subreaper {
     child: Child,
     socket: UnixStream,
 }
@@ -158,7 +146,7 @@ fn idle() -> MutexGuard<'static, Option<Subreaper>> {
 
 impl Subreaper {
     /// The idle one or a new one, which has been given `order`.
-    fn given(order: &Order, streams: Vec<OwnedFd>) -> Result<Self> {
+    pub(crate) fn given(order: &Order, streams: Vec<OwnedFd>) -> Result<Self> {
         let mut line = serde_json::to_vec(order)?;
         line.push(b'\n');
         let waiting = idle().take();
@@ -190,11 +178,35 @@ impl Subreaper {
         let _ = kill(process::pid(&self.child), Signal::SIGCONT);
     }
 
+    /// How the command has ended. Why its program could not be loaded goes to `caller`.
+    pub(crate) fn exit(self, caller: &impl Audience) -> Result<Exit> {
+        match self.report()? {
+            Report::Failed(reason) => Err(Failure(reason)),
+            Report::NotLoaded { status, reason } => {
+                caller.send(Kind::Stderr, reason.as_bytes())?;
+                Ok(Exit::Code(status))
+            }
+            Report::Ended { exit, takes_another } => {
+                if takes_another {
+                    *idle() = Some(self);
+                }
+                Ok(exit)
+            }
+        }
+    }
+
     fn report(&self) -> Result<Report> {
         let mut line = Vec::new();
         let read = BufReader::new(&self.socket).read_until(b'\n', &mut line);
         let report = read.ok().and_then(|_| serde_json::from_slice(&line).ok());
         report.context("the command's exit status was lost")
+    }
+}
+
+/// It can be read once there is a report.
+impl AsFd for Subreaper {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
     }
 }
 
@@ -210,7 +222,7 @@ impl Drop for Subreaper {
 fn relay(outputs: &mut Vec<Output>, subreaper: &Subreaper, caller: &impl Audience) -> Result {
     let mut buffer = Vec::new();
     while !caller.is_gone() {
-        let pipes = outputs.iter().map(|it| it.pipe.as_fd()).chain([subreaper.socket.as_fd()]);
+        let pipes = outputs.iter().map(|it| it.pipe.as_fd()).chain([subreaper.as_fd()]);
         let mut pipes: Vec<_> = pipes.map(|pipe| PollFd::new(pipe, PollFlags::POLLIN)).collect();
         poll(&mut pipes, TICK_MS)?;
         let mut ready: Vec<bool> = pipes.iter().map(|pipe| pipe.any() == Some(true)).collect();

@@ -51,6 +51,7 @@ mod status;
 mod subreaper;
 mod supervisor;
 mod sys;
+mod terminal;
 mod thread_pool;
 mod tmpfs;
 mod users;

@@ -159,6 +159,9 @@ fn carry_out(request: Request, caller: &Caller, mut input: Input) -> Result<Repl
         }
         Request::Observe(survey) => Reply::Observed(Box::new(observe::answer(*survey, caller)?)),
         Request::Exec(command) => Reply::Exited(exec::run(command, caller, Some(input))?),
+        Request::Terminal(command, size) => {
+            Reply::Exited(crate::terminal::run(command, size, caller, input)?)
+        }
         Request::CopyIn { source, destination } => copy_in(&source, &destination, input)?,
         Request::CopyOut { source, format } => {
             let mut output = BufWriter::with_capacity(CHUNK, caller.clone());

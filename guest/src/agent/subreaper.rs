@@ -39,6 +39,15 @@ pub(crate) struct Order {
     pub(crate) folder: Option<PathBuf>,
     pub(crate) limits: Vec<Ulimit>,
     pub(crate) confinement: Confinement,
+    /// Whether its streams are a terminal, which it is to control.
+    pub(crate) has_terminal: bool,
+}
+
+impl Order {
+    pub(crate) fn new(command: Command, user: User, groups: Vec<u32>) -> Self {
+        let (limits, confinement) = Default::default();
+        Self { command, user, groups, folder: None, limits, confinement, has_terminal: false }
+    }
 }
 
 /// A line to the agent. Only the first for each order counts.
@@ -75,7 +84,9 @@ pub(crate) fn run() -> Result {
         let deadline = order.command.timeout.and_then(|time| Instant::now().checked_add(time));
         let ended = start(&order, streams, &agent)
             .and_then(|command| watch(command, deadline, &agent, &child_ended, &mut input));
-        if matches!(ended, Ok(Exit::TimedOut) | Err(_)) {
+        // A terminal's hang-up ends those of its programs that are meant to end with it.
+        let is_cut_off = ended.is_err() && !order.has_terminal;
+        if is_cut_off || matches!(ended, Ok(Exit::TimedOut)) {
             end_descendants();
         }
         let takes_another = ended.is_ok() && !init::reap(|_| {});
@@ -132,6 +143,7 @@ fn start(order: &Order, streams: Vec<OwnedFd>, agent: &UnixStream) -> Result<Pid
         streams.iter().try_for_each(|stream| fchown(stream, Some(user.uid), None))?;
     }
     let [stdin, stdout, stderr] = streams.try_into().ok().context("the command has no streams")?;
+    let terminal = if order.has_terminal { Some(stdin.try_clone()?) } else { None };
     let mut command = process::command(program);
     command.args(arguments).env("HOME", &user.home).env("SHELL", &user.shell);
     command.env("USER", &user.name).env("LOGNAME", &user.name).envs(env);
@@ -143,7 +155,7 @@ fn start(order: &Order, streams: Vec<OwnedFd>, agent: &UnixStream) -> Result<Pid
     let report = match folder(order) {
         Err(failure) => Report::Failed(failure.0),
         Ok(folder) => {
-            let error = assume(order, &folder).err().unwrap_or_else(|| command.exec());
+            let error = assume(order, &folder, terminal).err().unwrap_or_else(|| command.exec());
             let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
             Report::NotLoaded { status, reason: format!("{program:.1024}: {error}\n") }
         }
@@ -167,9 +179,11 @@ fn folder(Order { command, user, folder, .. }: &Order) -> Result<PathBuf> {
 fn assume(
     Order { user, groups, folder: working_folder, limits, confinement, .. }: &Order,
     folder: &Path,
+    terminal: Option<OwnedFd>,
 ) -> io::Result<()> {
     memory::go_before_the_agent();
     unistd::setsid()?;
+    terminal.map(rustix::process::ioctl_tiocsctty).transpose()?;
     // As under Docker, every user starts in the image's working folder, even if it is closed to them.
     let has_entered = working_folder.as_deref() == Some(folder) && unistd::chdir(folder).is_ok();
     // A limit that kept the workload from starting must not keep out whoever looks into that.

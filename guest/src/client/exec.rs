@@ -9,8 +9,8 @@ use super::Agent;
 use super::call::{Call, Limit, OUT_OF_TURN};
 use super::transport::Length;
 use crate::wire::frame::CHUNK;
-use crate::wire::{Reply, Request};
-use crate::{Command, Error, Exit};
+use crate::wire::{Reply, Request, UNKNOWN_REQUEST};
+use crate::{Command, Error, Exit, Size};
 
 const OUTPUT_LIMIT: usize = 16 * 1024 * 1024;
 
@@ -38,8 +38,7 @@ impl Agent {
         stdout: impl AsyncWrite + Unpin,
         stderr: impl AsyncWrite + Unpin,
     ) -> Result<Exit, Error> {
-        let limit = command.timeout.map(|timeout| timeout.saturating_add(self.patience));
-        let limit = limit.map_or(Limit::None, Limit::Total);
+        let limit = self.limit_of(command);
         let line = self.line(Length::Long).await?;
         // Each frame that need not be sent saves an emulated guest a millisecond.
         let mut stdin = BufReader::with_capacity(CHUNK, stdin);
@@ -53,6 +52,35 @@ impl Agent {
             Reply::Exited(exit) => Ok(exit),
             _ => Err(OUT_OF_TURN),
         }
+    }
+
+    /// Runs a command on a new terminal. With no words, the command is the user's shell.
+    ///
+    /// `input` is a series of encoded [`TerminalInput`](crate::TerminalInput). `errors` gets only why a program could
+    /// not be loaded. If the future is dropped, the terminal hangs up.
+    pub async fn terminal(
+        &self,
+        command: &Command,
+        size: Size,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+        errors: impl AsyncWrite + Unpin,
+    ) -> Result<Exit, Error> {
+        let request = Request::Terminal(command.clone(), size);
+        let mut call = self.call(&request, Length::Long, self.limit_of(command)).await?;
+        match call.exchange(Some(input), output, errors).await {
+            Ok(Reply::Exited(exit)) => Ok(exit),
+            Ok(_) => Err(OUT_OF_TURN),
+            Err(Error::Guest(words)) if words.starts_with(UNKNOWN_REQUEST) => {
+                Err(Error::NoTerminals)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn limit_of(&self, command: &Command) -> Limit {
+        let limit = command.timeout.map(|timeout| timeout.saturating_add(self.patience));
+        limit.map_or(Limit::None, Limit::Total)
     }
 
     /// Runs a command and gathers its output. More than 16 MiB on either stream is an error.

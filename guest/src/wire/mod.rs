@@ -9,6 +9,7 @@ mod image_machine;
 mod inventory;
 mod observation;
 mod plan;
+mod terminal;
 pub(crate) mod tree;
 mod workload;
 
@@ -23,6 +24,7 @@ pub use image_machine::*;
 pub(crate) use inventory::*;
 pub(crate) use observation::*;
 pub(crate) use plan::*;
+pub use terminal::*;
 pub(crate) use workload::*;
 
 /// The serial number of the disk that holds an appliance's root filesystem.
@@ -51,6 +53,8 @@ pub(crate) enum Request {
     },
     Observe(Box<Survey>),
     Exec(Command),
+    /// With no words, the command is the user's shell. The input is a series of [`TerminalInput`].
+    Terminal(Command, Size),
     /// The input is a tree, whose source the host calls `source`.
     CopyIn {
         source: String,

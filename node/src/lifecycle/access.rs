@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use plumbline_contracts::InstanceName;
+use plumbline_contracts::{Fix, InstanceName};
 use plumbline_guest::tree::Format;
-use plumbline_guest::{Agent, Copied};
-use plumbline_runtime::{Access, BackendError, Command, Context, Streamed, Streams, async_trait};
+use plumbline_guest::{Agent, Copied, Size};
+use plumbline_runtime::{
+    Access, BackendError, Command, Context, Streamed, Streams, TerminalSize, async_trait,
+};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::call::Call;
@@ -27,18 +29,29 @@ impl<D: Driver> Access for Host<D> {
         command: &Command,
         streams: Streams<'_>,
     ) -> Result<u8, BackendError> {
-        let mut request = plumbline_guest::Command::new(&command.argv);
-        request.user = command.user.clone();
-        request.cwd = command.cwd.clone();
-        request.env = command.env.iter().cloned().collect();
-        request.timeout = command.timeout;
-        let call = self.call(context)?;
-        let agent = match command.timeout {
-            Some(timeout) => hasty_agent(&call, instance, timeout).await?,
-            None => agent(&call, instance).await?,
-        };
+        let (agent, request) = prepare(&self.call(context)?, instance, command).await?;
         let ended = agent.exec(&request, streams.stdin, streams.stdout, streams.stderr).await;
         Ok(ended.map_err(Error::from)?.status())
+    }
+
+    async fn terminal(
+        &self,
+        context: &Context,
+        instance: &InstanceName,
+        command: &Command,
+        TerminalSize { rows, columns }: TerminalSize,
+        Streams { stdin, stdout, stderr }: Streams<'_>,
+    ) -> Result<u8, BackendError> {
+        let (agent, request) = prepare(&self.call(context)?, instance, command).await?;
+        match agent.terminal(&request, Size { rows, columns }, stdin, stdout, stderr).await {
+            Err(error @ plumbline_guest::Error::NoTerminals) => {
+                let remedy = format!("restart {instance}, which keeps its disk");
+                let range = context.range.to_string();
+                let fix = Fix::Restart { range, instance: instance.to_string() };
+                Err(Error::refused(error.to_string(), remedy).fixed_by(fix).into())
+            }
+            ended => Ok(ended.map_err(Error::from)?.status()),
+        }
     }
 
     async fn copy_in(
@@ -117,6 +130,24 @@ impl<D: Driver> Access for Host<D> {
     fn fabric_folder(&self, context: &Context) -> Result<PathBuf, BackendError> {
         Ok(fabric_folder(&self.call(context)?.range.folder))
     }
+}
+
+/// The agent that is to run `command`, and the command in its terms.
+async fn prepare<D: Driver>(
+    call: &Call<'_, D>,
+    instance: &InstanceName,
+    command: &Command,
+) -> Result<(Agent, plumbline_guest::Command)> {
+    let mut request = plumbline_guest::Command::new(&command.argv);
+    request.user = command.user.clone();
+    request.cwd = command.cwd.clone();
+    request.env = command.env.iter().cloned().collect();
+    request.timeout = command.timeout;
+    let agent = match command.timeout {
+        Some(timeout) => hasty_agent(call, instance, timeout).await?,
+        None => agent(call, instance).await?,
+    };
+    Ok((agent, request))
 }
 
 fn report_skipped<D: Driver>(

@@ -58,6 +58,15 @@ impl<D: Driver> Backend for Host<D> {
         Ok(())
     }
 
+    async fn require_room(
+        &self,
+        context: &Context,
+        plan: &AdmittedPlan,
+        copies: u32,
+    ) -> Result<(), BackendError> {
+        Ok(preflight::require_room_for(&self.call(context)?, plan, copies).await?)
+    }
+
     async fn inherits_entered_volume(
         &self,
         context: &Context,

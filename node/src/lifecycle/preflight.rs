@@ -85,12 +85,26 @@ pub(crate) async fn preflight<D: Driver>(call: &Call<'_, D>, plan: &AdmittedPlan
     if starts_nothing || plan.blueprint().instances.is_empty() {
         return Ok(());
     }
-    let needed = call.driver.room_needed(&call.range, plan).await?;
+    require_room_for(call, plan, 1).await
+}
+
+/// Passes if the host has room for `copies` times what `plan` adds.
+pub(super) async fn require_room_for<D: Driver>(
+    call: &Call<'_, D>,
+    plan: &AdmittedPlan,
+    copies: u32,
+) -> Result<()> {
+    let mut needed = call.driver.room_needed(&call.range, plan).await?;
     if call.driver.settings().overcommit {
         return Ok(());
     }
-    let subject = "the range needs";
-    call.blocking(move |driver, _| require_room(&driver.settings().state, subject, needed)).await
+    needed.memory_mib = needed.memory_mib.saturating_mul(copies.into());
+    needed.disk_mib = needed.disk_mib.saturating_mul(copies.into());
+    let subject = match copies {
+        1 => "the range needs".to_owned(),
+        _ => format!("the {copies} ranges need"),
+    };
+    call.blocking(move |driver, _| require_room(&driver.settings().state, &subject, needed)).await
 }
 
 pub(super) fn require_network(wanted: &Blueprint) -> Result<()> {
