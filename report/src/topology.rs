@@ -117,7 +117,12 @@ impl Topology {
         for instance in blueprint.instances.values() {
             nodes.entry(&instance.node.address).or_default().push(instance);
         }
-        let groups = nodes.values().flat_map(|copies| {
+        let mut nodes = Vec::from_iter(nodes.into_values());
+        for copies in &mut nodes {
+            copies.sort_by_cached_key(|instance| natural(instance.name.as_str()));
+        }
+        nodes.sort_by_cached_key(|copies| natural(copies[0].node.address.as_str()));
+        let groups = nodes.iter().flat_map(|copies| {
             copies.chunks(if copies.len() > MOST_COPIES { copies.len() } else { 1 })
         });
         // By subnet, since authors tend to number their networks from the outside in.
@@ -284,4 +289,10 @@ impl Describer<'_> {
 
 fn or_unverified(verdict: Option<&Verdict>) -> Verdict {
     verdict.copied().unwrap_or(Verdict::Unverified)
+}
+
+/// What names are sorted by, so that `web-2` comes before `web-10`.
+pub(crate) fn natural(name: &str) -> (String, usize, String) {
+    let stem = name.trim_end_matches(|it: char| it.is_ascii_digit());
+    (stem.to_owned(), name.len(), name.to_owned())
 }

@@ -7,7 +7,7 @@ use plumbline_admission::{Subject, Verdict};
 use plumbline_contracts::{Address, Strength, printable};
 
 use crate::report::Check;
-use crate::topology::{count, worse};
+use crate::topology::{count, natural, worse};
 
 /// Up to this many checks, every group is unfolded.
 const FEW: usize = 80;
@@ -32,6 +32,8 @@ pub(super) fn all(checks: &[Check]) -> Markup {
         };
         groups.entry(group).or_default().push(check);
     }
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_cached_key(|((is_late, name), _)| (*is_late, natural(name)));
     html! {
         section #checks {
             h2 { "Checks" }
@@ -62,7 +64,7 @@ fn table(checks: &[&Check], with_place: bool) -> Markup {
         Strength::None => "nobody",
     };
     html! {
-        .scroll { table.checks {
+        .scroll tabindex="0" { table.checks {
             thead { tr {
                 @if with_place { th.place { "Where" } }
                 th { "What" } th { "Planned" } th { "Observed" }
@@ -72,9 +74,9 @@ fn table(checks: &[&Check], with_place: bool) -> Markup {
                 tr.failed[check.rule.is_some()] {
                     @if with_place { td.code { (place(check)) } }
                     td { (printable(&check.subject.to_string())) }
-                    td.code { (printable(&check.expected)) }
-                    td.code { (printable(&check.observed)) }
-                    td.quiet { (witness(check.strength)) }
+                    td.code data-label="Planned" { (printable(&check.expected)) }
+                    td.code data-label="Observed" { (printable(&check.observed)) }
+                    td.quiet data-label="Seen by" { (witness(check.strength)) }
                     td { span.tag.(check.verdict) { (check.verdict) } }
                 }
             }

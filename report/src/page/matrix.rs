@@ -12,7 +12,7 @@ use crate::report::Connection;
 /// A wider matrix would be nearly empty, so its cells are listed.
 const MOST_SWITCHES: usize = 16;
 
-pub(super) fn section(Report { connections, topology, .. }: &Report) -> Markup {
+pub(super) fn section(Report { connections, topology, findings, .. }: &Report) -> Markup {
     let mut cells = BTreeMap::<(&String, &String), Vec<_>>::new();
     for it in connections {
         cells.entry((&it.from_switch, &it.to_switch)).or_default().push(it);
@@ -23,14 +23,16 @@ pub(super) fn section(Report { connections, topology, .. }: &Report) -> Markup {
     html! {
         section #connections {
             h2 { "Connections" }
-            @if connections.is_empty() {
+            @if connections.is_empty() && findings.simulation {
+                p.quiet { "None was tried, since a simulation has no machine that could send a packet." }
+            } @else if connections.is_empty() {
                 p.quiet { "None was tried." }
             } @else {
                 p.quiet {
                     "A connection counts as denied only if its target was listening and the rule counted the packet. "
                     "An empty cell was not tried."
                 }
-                .scroll { table.matrix {
+                .scroll tabindex="0" { table.matrix {
                     @if switches.len() <= MOST_SWITCHES {
                         thead { tr { td.quiet { "from ↓ to →" } @for to in &switches { th { (to) } } } }
                         @for from in &switches {

@@ -37,10 +37,11 @@ impl Report {
                 }
                 body {
                     (header(self))
+                    (contents(self))
                     (checks::failures(&findings.checks))
                     (exercise::last_run(self))
                     (exercise::briefings(&self.briefings))
-                    section #topology { h2 { "Topology" } .picture { (self.topology.picture()) } }
+                    section #topology { h2 { "Topology" } .picture tabindex="0" { (self.topology.picture()) } }
                     (matrix::section(self))
                     (checks::all(&findings.checks))
                     (notes(&findings.notes))
@@ -64,6 +65,7 @@ fn standing(findings: &Findings) -> &'static str {
 
 fn header(Report { findings, connections, operations, .. }: &Report) -> Markup {
     let total = |verdict| findings.checks.iter().filter(|it| it.verdict == verdict).count();
+    let denied = connections.iter().filter(|it| !it.should_pass && it.verdict == Verdict::Verified);
     html! {
         header.(if findings.ok { "verified" } else { "diverged" }) {
             div {
@@ -80,6 +82,7 @@ fn header(Report { findings, connections, operations, .. }: &Report) -> Markup {
                     }
                 }
                 div { dt { "connections" } dd { (connections.len()) } }
+                div { dt { "denied" } dd { (denied.count()) } }
                 @if let Some(run) = &findings.run {
                     div.(exercise::tone(run)) {
                         dt { "objectives" } dd { (run.summary.passed) "/" (run.summary.total) }
@@ -109,6 +112,19 @@ fn header(Report { findings, connections, operations, .. }: &Report) -> Markup {
     }
 }
 
+fn contents(Report { findings, briefings, .. }: &Report) -> Markup {
+    html! {
+        nav aria-label="Sections" {
+            @if findings.checks.iter().any(|check| check.rule.is_some()) { a href="#drift" { "Drift" } }
+            @if findings.digests.exercise.is_some() { a href="#run" { "Run" } }
+            @if !briefings.is_empty() { a href="#briefings" { "Briefings" } }
+            @for name in ["Topology", "Connections", "Checks", "Notes", "Operations", "Digests"] {
+                a href={ "#" (name.to_lowercase()) } { (name) }
+            }
+        }
+    }
+}
+
 fn notes(notes: &[Note]) -> Markup {
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     for note in notes {
@@ -130,7 +146,7 @@ fn notes(notes: &[Note]) -> Markup {
             @if alike.is_empty() {
                 p.quiet { "Nothing: every resource is built as it is written." }
             } @else {
-                .scroll { table {
+                .scroll tabindex="0" { table {
                     thead { tr { th { "Kind" } th { "What" } th { "Where" } } }
                     @for ((of, text), places) in &alike {
                         tr {
@@ -155,7 +171,7 @@ fn history(operations: &[Operation]) -> Markup {
         section #operations {
             h2 { "Operations" }
             @if operations.len() >= HISTORY as usize { p.quiet { "The newest " (HISTORY) "." } }
-            .scroll { table {
+            .scroll tabindex="0" { table {
                 thead { tr { @for name in ["Started", "By", "Kind", "State", "Changed", "Messages"] { th { (name) } } } }
                 @for it in operations {
                     tr {
@@ -177,7 +193,7 @@ fn digests(findings: &Findings) -> Markup {
         section #digests {
             h2 { "Digests" }
             p.quiet { "This page is not signed. An attestation of the range signs these digests with every verdict." }
-            .scroll { table {
+            .scroll tabindex="0" { table {
                 @for (name, digest) in findings.digests.named() {
                     tr { th scope="row" { (name) } td.code { (digest) } }
                 }
