@@ -33,7 +33,7 @@ pub(crate) fn hint(fix: &Fix, place: &str) -> String {
         Fix::RestartOrReplace => "for a change inside a machine that an apply does not undo, run \
             `plumbline restart RANGE INSTANCE`, or else `plumbline replace RANGE INSTANCE`"
             .to_owned(),
-        Fix::Exec => "use `plumbline exec RANGE INSTANCE -- sh -i`".to_owned(),
+        Fix::Exec => "use `plumbline shell RANGE INSTANCE`".to_owned(),
         Fix::ShowStatus => "`plumbline status RANGE` shows its machines".to_owned(),
         Fix::Destroy => "`plumbline destroy RANGE` removes a range".to_owned(),
         Fix::Prune => "`plumbline prune` removes what no range owns".to_owned(),

@@ -11,10 +11,12 @@ mod images;
 mod input;
 mod output;
 mod progress;
+mod roster;
 mod secrets;
 mod settings;
 mod show;
 mod terminal;
+mod tty;
 mod user;
 
 use clap::Parser;

@@ -1,6 +1,6 @@
 //! Progress on stderr, as a bar for each machine on a terminal and as lines elsewhere; and Ctrl-C.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::IsTerminal;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -36,6 +36,19 @@ impl Watcher {
         let listener = Arc::clone(&bars);
         let monitor = Monitor::new(move |progress| listener.show(progress));
         Self { monitor, bars, is_catching: OnceLock::new() }
+    }
+
+    /// One for many ranges, whose machines have the same names. It shows only messages, and each once.
+    pub(crate) fn of_many() -> Self {
+        let told = Mutex::new(HashSet::new());
+        let monitor = Monitor::new(move |progress| {
+            if let Progress::Message(message) = progress
+                && told.lock().unwrap_or_else(PoisonError::into_inner).insert(message.clone())
+            {
+                terminal::tell(&message);
+            }
+        });
+        Self { monitor, bars: Arc::default(), is_catching: OnceLock::new() }
     }
 
     /// From now on a signal asks the operation to stop and clean up. A second one ends the process at once.

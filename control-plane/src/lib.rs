@@ -8,7 +8,7 @@ pub mod client;
 
 mod server;
 
-pub use server::{Incoming, Limits, Loopback, Relay, Reply, Server, Tls, TlsError, openapi};
+pub use server::{Incoming, Limits, Loopback, Relay, Reply, Server, Tls, TlsError, Xterm, openapi};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -1,12 +1,12 @@
 //! Makes, checks and revokes tokens. A token's text is shown once; the store keeps only its hash.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use plumbline_contracts::{Digest, Secret, printable};
 use subtle::ConstantTimeEq;
 
-use crate::{AuditEntry, Role, Runtime, StoreError, Token, TokenError, random};
+use crate::{AuditEntry, Role, Runtime, Seat, StoreError, Token, TokenError, random};
 
 const PREFIX: &str = "plumb_";
 
@@ -50,9 +50,29 @@ impl Runtime {
         if !(1..=64).contains(&token.name.len()) || !token.name.bytes().all(plain) {
             return Err(TokenError::BadName(printable(&token.name)));
         }
-        if token.roles.is_empty() || token.ranges.as_ref().is_some_and(BTreeSet::is_empty) {
-            return Err(TokenError::Powerless);
-        }
+        self.store_token(token).await
+    }
+
+    /// Gives a seat a new token, in place of any that it had, and returns its text.
+    pub async fn create_link(
+        &self,
+        mut seat: Seat,
+        expires_at: Option<Timestamp>,
+    ) -> Result<Secret, TokenError> {
+        let range = Some(vec![seat.range.clone()]);
+        let mut token = Token::new(&seat.token_name(), [Role::Participant], range);
+        token.participation = Some(seat.participation.clone());
+        token.expires_at = expires_at;
+        token.require_sense()?;
+        self.revoke_link(&seat).await?;
+        let text = self.store_token(token).await?;
+        seat.has_had_a_link = true;
+        self.store().update_seat(&seat).await?;
+        Ok(text)
+    }
+
+    async fn store_token(&self, token: Token) -> Result<Secret, TokenError> {
+        token.require_sense()?;
         let text = text_for(&token);
         let entry = self.token_entry("create_token", &token.name);
         let added = self.store().add_token(&token, &Digest::of(&text), &entry).await?;
@@ -71,7 +91,7 @@ impl Runtime {
         if removed { Ok(()) } else { Err(TokenError::NoSuchToken(printable(name))) }
     }
 
-    /// The token whose text this is, if there is one.
+    /// The token whose text this is, if there is one and it has not expired.
     pub async fn authenticate(&self, text: &str) -> Result<Option<Token>, StoreError> {
         let Some((id, _)) = text.strip_prefix(PREFIX).and_then(|rest| rest.split_once('_')) else {
             return Ok(None);
@@ -79,7 +99,9 @@ impl Runtime {
         let given = Digest::of(text);
         let matches = |hash: &Digest| hash.hex().as_bytes().ct_eq(given.hex().as_bytes()).into();
         let found = self.token(id).await?;
-        Ok(found.filter(|(_, hash)| matches(hash)).map(|(token, _)| token))
+        Ok(found
+            .filter(|(token, hash)| matches(hash) && !token.has_expired())
+            .map(|(token, _)| token))
     }
 
     /// Whether `token` has been revoked since it was authenticated.
@@ -87,7 +109,7 @@ impl Runtime {
         Ok(self.token(&token.id).await?.is_none())
     }
 
-    fn token_entry(&self, action: &str, name: &str) -> AuditEntry {
+    pub(crate) fn token_entry(&self, action: &str, name: &str) -> AuditEntry {
         AuditEntry { reason: name.to_owned(), ..AuditEntry::new(&self.actor, action, None) }
     }
 }

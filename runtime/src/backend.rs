@@ -64,6 +64,16 @@ pub trait Backend: Send + Sync {
         Ok(())
     }
 
+    /// Refuses if this host has no room for this many new ranges like the plan's. It has no effect.
+    async fn require_room(
+        &self,
+        _context: &Context,
+        _plan: &AdmittedPlan,
+        _copies: u32,
+    ) -> Result<(), BackendError> {
+        Ok(())
+    }
+
     /// Whether the plan takes up a retained volume that an entered range has left behind. It has no effect.
     async fn inherits_entered_volume(
         &self,

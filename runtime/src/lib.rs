@@ -42,6 +42,7 @@ mod runtime;
 mod scratch;
 mod scrub;
 mod seal;
+mod seats;
 mod source_files;
 mod sources;
 mod state_folder;
@@ -53,7 +54,7 @@ mod unfinished;
 mod variables;
 mod vault;
 
-pub use access::{Access, Command, Streamed, Streams};
+pub use access::{Access, Command, Streamed, Streams, TerminalSize};
 pub use admit::{Admitted, Observation, Options};
 pub use async_trait::async_trait;
 pub use authorization::{StateKey, Submitted};
@@ -81,6 +82,7 @@ pub use run::{Begun, Controller, MOST_LOG_BYTES, RUN_KEPT_DAYS, RunError, RunOpt
 pub use runtime::Runtime;
 pub use scratch::Scratch;
 pub use seal::SealingKey;
+pub use seats::{Participation, Seat};
 pub use source_files::{
     SourceMember, named_sources, pinned_sources, share_source, source_names, write_source,
     write_source_link,

@@ -14,9 +14,9 @@ pub mod view;
 
 pub use backends::{Backends, ImageStore};
 pub use error::{Error, ErrorKind, Problem, Result};
-pub use local::{Connection, Local};
+pub use local::{Connection, Local, Program};
 pub use service::{
-    Images, Leases, Machines, Operations, PlanHandle, Planned, Pools, Reads, Runs, Service,
+    Images, Leases, Machines, Operations, PlanHandle, Planned, Pools, Reads, Runs, Seats, Service,
 };
 pub use verb::{Rule, Scope, Verb};
 

@@ -13,24 +13,24 @@ use plumbline_exercise::{Briefing, RunSummary};
 use plumbline_report::Report;
 use plumbline_runtime::pool::{Lease, PoolOptions};
 use plumbline_runtime::{
-    AuditEntry, Checkpoint, CheckpointName, Command, Monitor, Streams, Variables, async_trait,
+    AuditEntry, Checkpoint, CheckpointName, Command, Monitor, Seat, Streams, Variables, async_trait,
 };
 use tokio::io::AsyncRead;
 
 use crate::request::{
-    Change, ForkRequest, ImageRequest, LeaseForks, Machine, Purpose, ResetTo, RunRequest,
-    RunTarget, ScenarioFile,
+    Change, ForkRequest, ImageRequest, LeaseForks, LinkRequest, Machine, Purpose, ResetTo,
+    RunRequest, RunTarget, ScenarioFile,
 };
 use crate::view::{
-    Forked, FoundImages, OperationView, Outcome, PlanView, PoolView, RangeView, RunStart, RunView,
-    StatusView,
+    Forked, FoundImages, Link, OperationView, Outcome, PlanView, PoolView, RangeView, RunStart,
+    RunView, SeatView, StatusView,
 };
 use crate::{ErrorKind, Result};
 
 /// All of it.
-pub trait Service: Reads + Operations + Machines + Pools + Leases + Images + Runs {}
+pub trait Service: Reads + Operations + Machines + Pools + Leases + Images + Runs + Seats {}
 
-impl<T: Reads + Operations + Machines + Pools + Leases + Images + Runs> Service for T {}
+impl<T: Reads + Operations + Machines + Pools + Leases + Images + Runs + Seats> Service for T {}
 
 /// What the store says. Nothing here observes a range or waits for its lock.
 #[async_trait]
@@ -194,7 +194,8 @@ pub trait PlanHandle: Send {
 /// The ways into a machine.
 #[async_trait]
 pub trait Machines: Send + Sync {
-    /// Runs a program, and returns its exit status.
+    /// Runs a program, and returns its exit status. If it has a terminal, its input is a series of
+    /// `plumbline_guest::TerminalInput`.
     async fn exec(
         &self,
         machine: &Machine,
@@ -355,4 +356,20 @@ pub trait Leases: Send + Sync {
         request: &LeaseForks,
         monitor: &Monitor,
     ) -> Result<Vec<Lease>>;
+}
+
+/// The seats of classes. Each has a range, which is built and destroyed like any other.
+#[async_trait]
+pub trait Seats: Send + Sync {
+    /// The seats that the caller may see, by range.
+    async fn seats(&self) -> Result<Vec<SeatView>>;
+
+    /// Records a seat whose range does not exist yet. Until it has had a link, it can be recorded again.
+    async fn add_seat(&self, seat: &Seat) -> Result<()>;
+
+    /// Gives a seat a new token, and revokes any that it had.
+    async fn create_link(&self, range: &RangeName, request: LinkRequest) -> Result<Link>;
+
+    /// Forgets a seat, and revokes its link. Its range stays. Removing it twice succeeds.
+    async fn remove_seat(&self, range: &RangeName) -> Result<()>;
 }

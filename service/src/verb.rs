@@ -1,12 +1,14 @@
 //! Every kind of request that a server takes, and who may make it.
 
 use plumbline_contracts::RuntimeDomain;
-use plumbline_runtime::Role::{self, Auditor, Backend, Lessee, Operator, Planner};
+use plumbline_runtime::Role::{self, Auditor, Backend, Lessee, Operator, Participant, Planner};
 use serde::{Deserialize, Serialize};
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
 const PUBLIC: &[Role] = &[];
 const OPERATORS: &[Role] = &[Operator];
+const PARTICIPANTS: &[Role] = &[Participant];
+const OPERATORS_AND_PARTICIPANTS: &[Role] = &[Operator, Participant];
 const SUBMITTERS: &[Role] = &[Backend, Operator];
 const LESSEES: &[Role] = &[Lessee, Operator];
 const AUDITORS: &[Role] = &[Auditor, Operator];
@@ -21,7 +23,9 @@ const READERS_AND_PLANNERS: &[Role] = &[Auditor, Backend, Operator, Planner];
 pub enum Verb {
     Live,
     Ready,
+    GetRoot,
     GetUi,
+    GetUiFile,
     GetOpenapi,
     GetMetrics,
     GetAuditLog,
@@ -58,6 +62,7 @@ pub enum Verb {
     Reset,
     Fork,
     Exec,
+    OpenTerminal,
     PutFiles,
     GetFiles,
     GetLogs,
@@ -84,6 +89,12 @@ pub enum Verb {
     CheckpointCopy,
     ResetCopy,
     ForkCopy,
+    ListSeats,
+    AddSeat,
+    CreateLink,
+    RemoveSeat,
+    GetParticipation,
+    ResetOwnRange,
 }
 
 /// What a token must reach.
@@ -144,7 +155,7 @@ impl Verb {
         let leasable = |rule| Rule { leasable: true, ..rule };
         match self {
             Live | Ready => read(PUBLIC, Range),
-            GetUi | GetOpenapi => read(PUBLIC, Server),
+            GetRoot | GetUi | GetUiFile | GetOpenapi => read(PUBLIC, Server),
             GetMetrics | GetAuditLog => read(AUDITORS, EveryRange),
             ListRanges => read(READERS_AND_PLANNERS, Server),
             GetStatus | GetBriefings | ListRuns | GetRun => leasable(read(READERS, Range)),
@@ -162,7 +173,10 @@ impl Verb {
             GetVariables | Resolve | Destroy | Restart | Replace | Checkpoint
             | ForgetCheckpoint | Reset | Fork => audited(OPERATORS, Range),
             Stop | Start => audited(OPERATORS, Range),
-            Exec | PutFiles | GetFiles | GetLogs | StartRun | CancelRun => {
+            Exec => leasable(audited(OPERATORS_AND_PARTICIPANTS, Range)),
+            OpenTerminal => audited(OPERATORS_AND_PARTICIPANTS, Range),
+            // The agent copies as root, so a participant may not.
+            PutFiles | GetFiles | GetLogs | StartRun | CancelRun => {
                 leasable(audited(OPERATORS, Range))
             }
             FindImages => read(&[Operator, Planner], Range),
@@ -175,6 +189,10 @@ impl Verb {
                 audited(LESSEES, Pool)
             }
             GetEvidence => read(LESSEES, Pool),
+            ListSeats => read(AUDITORS, Server),
+            AddSeat | CreateLink | RemoveSeat => audited(OPERATORS, Range),
+            GetParticipation => read(PARTICIPANTS, Server),
+            ResetOwnRange => audited(PARTICIPANTS, Range),
         }
     }
 

@@ -6,10 +6,13 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use crate::error::Result;
 
 /// A new one needs a store of its own under `cli/tests/formats/`.
-pub(crate) const MIGRATIONS: [&str; 1] = [concat!(
-    include_str!("../migrations/0001_ranges.sql"),
-    include_str!("../migrations/0001_ledger.sql")
-)];
+pub(crate) const MIGRATIONS: [&str; 2] = [
+    concat!(
+        include_str!("../migrations/0001_ranges.sql"),
+        include_str!("../migrations/0001_ledger.sql")
+    ),
+    include_str!("../migrations/0002_seats.sql"),
+];
 
 /// Runs those of `migrations` that the database has not had, all or none, and returns the format that it had.
 pub(crate) fn migrate(connection: &Connection, migrations: &[&str]) -> Result<usize> {

@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use plumbline_contracts::operation::Status;
 use plumbline_contracts::{Digest, OperationId, RangeName};
 use plumbline_runtime::{
-    AuditEntry, Authorization, Intent, Journalled, ServerStore, StoreError, Tally, Token,
+    AuditEntry, Authorization, Intent, Journalled, Seat, ServerStore, StoreError, Tally, Token,
     async_trait,
 };
 
@@ -78,6 +78,35 @@ impl ServerStore for SqlStore {
     async fn tokens(&self) -> Result<Vec<Token>, StoreError> {
         let select = query("SELECT token FROM tokens ORDER BY name");
         self.read_all("list the tokens", select, |row| row.json("token")).await
+    }
+
+    async fn add_seat(&self, seat: &Seat) -> Result<bool, StoreError> {
+        let insert = query("INSERT INTO seats VALUES ($1, $2) ON CONFLICT DO NOTHING");
+        self.write("add the seat", async {
+            Ok(insert.bind(&seat.range).bind(json(seat)?).execute(&self.pool).await? == 1)
+        })
+        .await
+    }
+
+    async fn update_seat(&self, seat: &Seat) -> Result<(), StoreError> {
+        let update = query("UPDATE seats SET seat = $2 WHERE range_name = $1");
+        self.write("change the seat", async {
+            update.bind(&seat.range).bind(json(seat)?).execute(&self.pool).await.map(drop)
+        })
+        .await
+    }
+
+    async fn remove_seat(&self, range: &RangeName) -> Result<(), StoreError> {
+        let delete = query("DELETE FROM seats WHERE range_name = $1").bind(range);
+        self.write("remove the seat", delete.execute(&self.pool)).await.map(drop)
+    }
+
+    async fn seats(&self, only: Option<&RangeName>) -> Result<Vec<Seat>, StoreError> {
+        let select = match only {
+            Some(range) => query("SELECT seat FROM seats WHERE range_name = $1").bind(range),
+            None => query("SELECT seat FROM seats ORDER BY range_name"),
+        };
+        self.read_all("list the seats", select, |row| row.json("seat")).await
     }
 
     async fn revision(&self, range: &RangeName) -> Result<u64, StoreError> {

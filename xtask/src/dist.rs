@@ -98,6 +98,10 @@ fn written_files(repo: &Repo, root: &Path) -> Result<()> {
     copy(&ours("packaging/default"), &root.join(DEFAULTS))?;
     copy(&ours("packaging/copyright"), &docs.join("copyright"))?;
     copy(&ours("LICENSE-MIT"), &docs.join("LICENSE-MIT"))?;
+    let xterm = Path::new(setup::xterm::FOLDER);
+    for file in repo::files(xterm)? {
+        copy(&xterm.join(&file), &root.join("usr/share/plumbline/xterm").join(file))?;
+    }
     for file in repo::files(&ours("docs"))? {
         copy(&ours("docs").join(&file), &docs.join("docs").join(file))?;
     }

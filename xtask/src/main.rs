@@ -10,6 +10,7 @@ mod evidence;
 mod flake;
 mod fleet;
 mod host;
+mod javascript;
 mod policy;
 mod proof;
 mod python;

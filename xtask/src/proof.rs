@@ -9,12 +9,13 @@ use cargo_metadata::Package;
 use crate::repo::{self, Repo};
 use crate::setup::{self, Need};
 use crate::shell::{Run, as_root, command};
-use crate::{dist, python};
+use crate::{dist, javascript, python};
 
 const PEERS: &[&str] = &["playwright==1.66.1", "securesystemslib[crypto]==1.6.0"];
 
 pub(crate) fn lane(repo: &Repo) -> Result<()> {
     setup::ensure(&[Need::Dist])?;
+    javascript::lint(repo)?;
     let python = python::environment(repo, "proof", PEERS)?;
     let work = tempfile::tempdir()?;
     let package = dist::package(repo, &repo.build_all()?, work.path(), "none")?;

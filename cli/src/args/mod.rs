@@ -1,6 +1,7 @@
 //! The command line. Scripts depend on these names, so they are only ever added to.
 
 mod backend;
+mod class;
 mod global;
 mod image;
 mod pool;
@@ -16,6 +17,7 @@ use plumbline_contracts::{Contract, InstanceName, RangeName};
 use plumbline_runtime::CheckpointName;
 
 pub(crate) use self::backend::BackendFlags;
+pub(crate) use self::class::{ClassCommand, Links, NewClass, WhichSeats};
 pub(crate) use self::global::Global;
 pub(crate) use self::image::{ImageCommand, ImageFlags};
 pub(crate) use self::pool::{PoolCommand, Resolve};
@@ -74,7 +76,11 @@ pub(crate) enum Command {
     /// Observe a range again, and report what has drifted
     Verify {
         /// The range
-        range: RangeName,
+        #[arg(required_unless_present = "every_range")]
+        range: Option<RangeName>,
+        /// Verify each range, and print a line for each
+        #[arg(long, conflicts_with_all = ["range", "all"])]
+        every_range: bool,
         #[command(flatten)]
         detail: Detail,
     },
@@ -110,6 +116,16 @@ pub(crate) enum Command {
     },
     /// Run a program in a machine, passing on its streams and its exit status
     Exec(Exec),
+    /// Open a shell on a terminal in a machine; Enter, `~` and `.` hangs up
+    Shell {
+        #[command(flatten)]
+        machine: Machine,
+        #[command(flatten)]
+        through: Through,
+        /// Whose shell it is [default: a container image's USER, or else root]
+        #[arg(long, short, value_name = "USER[:GROUP]")]
+        user: Option<String>,
+    },
     /// Copy a file or a folder into or out of a machine
     Cp {
         /// A path here, or RANGE:INSTANCE:/path
@@ -200,6 +216,9 @@ pub(crate) enum Command {
     },
     /// List a range's runs, or print one
     Runs(Runs),
+    /// Give each student or team of a roster a range and a link
+    #[command(subcommand)]
+    Class(ClassCommand),
     /// Keep verified copies of a scenario warm, and lease them
     #[command(subcommand)]
     Pool(PoolCommand),

@@ -63,6 +63,20 @@ pub(crate) struct Change {
     pub(crate) no_repair: bool,
 }
 
+impl Change {
+    /// One with no option set.
+    pub(crate) fn of(source: Source) -> Self {
+        Self {
+            source,
+            reset_vars: false,
+            range: None,
+            bind: false,
+            rebind: false,
+            no_repair: false,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, Args)]
 pub(crate) struct Detail {
     /// Show every check, and not only those that differ
@@ -108,6 +122,9 @@ pub(crate) struct Exec {
     /// Who runs it, by name or number [default: a container image's USER, or else root]
     #[arg(long, short, value_name = "USER[:GROUP]")]
     pub(crate) user: Option<String>,
+    /// Give it a terminal
+    #[arg(long, short)]
+    pub(crate) tty: bool,
     /// Give it no input, and leave this command's own unread
     #[arg(long, short = 'n')]
     pub(crate) no_stdin: bool,

@@ -29,6 +29,9 @@ pub(crate) struct Serve {
     /// The certificate's private key, in PEM form
     #[arg(long, env = "PLUMBLINE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     pub(crate) tls_key: Option<PathBuf>,
+    /// The folder with xterm.js, for the pages' terminals [default: the package's, or set-up's]
+    #[arg(long, env = "PLUMBLINE_XTERM", value_name = "DIR")]
+    pub(crate) xterm: Option<PathBuf>,
     /// The largest request, other than a copy into a machine
     #[arg(long, value_name = "N", value_parser = count())]
     #[arg(default_value_t = Limits::default().body_bytes >> 20)]
@@ -140,12 +143,17 @@ pub(crate) enum TokenCommand {
     Create {
         /// Who it is, in the journal and the audit log
         name: String,
-        /// What it may do: auditor, backend, lessee, operator or planner; may be repeated
+        /// What it may do: auditor, backend, lessee, operator, participant or planner; may be repeated
         #[arg(long = "role", value_name = "ROLE", required = true, value_delimiter = ',')]
         roles: Vec<Role>,
         /// A range that it may reach; may be repeated [default: all]
         #[arg(long = "range", short, value_name = "RANGE", value_delimiter = ',')]
         ranges: Option<Vec<RangeName>>,
+        /// How long it works, such as 2h or 90d [default: until it is revoked]
+        #[arg(long, value_name = "TIME", value_parser = super::class::from_now)]
+        expires: Option<jiff::Timestamp>,
+        #[command(flatten)]
+        allowed: super::class::Allowed,
     },
     /// List the tokens, without their text
     List,

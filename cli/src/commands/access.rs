@@ -1,19 +1,19 @@
-//! `exec`, `cp`, `console` and `logs`: the ways into a machine.
+//! `exec`, `shell`, `cp`, `console` and `logs`: the ways into a machine.
 
 use std::io::IsTerminal;
 use std::path::Path;
 use std::time::Duration;
 
-use nix::sys::termios::{self, SetArg, Termios};
 use plumbline_contracts::{InstanceName, RangeName};
 use plumbline_runtime::{Command, Error, Streams};
-use plumbline_service::request;
+use plumbline_service::{Service, request};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, empty, stderr, stdin, stdout};
 
 use crate::args::{Exec, Machine, Through};
 use crate::failure::{DONE, Failure, Result};
 use crate::progress::Watcher;
 use crate::settings::Settings;
+use crate::tty::{self, Raw};
 use crate::{app, terminal};
 
 /// Ctrl-].
@@ -27,12 +27,52 @@ pub(super) async fn exec(settings: &Settings, exec: Exec) -> Result<u8> {
     command.cwd = exec.cwd;
     command.env = exec.env;
     command.timeout = exec.timeout.map(|seconds| Duration::from_secs(seconds.get()));
+    if exec.tty {
+        command.terminal = Some(tty::size());
+    }
+    run(&*service, &machine, &command, exec.no_stdin).await
+}
+
+pub(super) async fn shell(
+    settings: &Settings,
+    machine: &request::Machine,
+    user: Option<String>,
+) -> Result<u8> {
+    let mut command = Command::default();
+    command.user = user;
+    command.terminal = Some(tty::size());
+    run(&*app::service(settings).await?, machine, &command, false).await
+}
+
+async fn run(
+    service: &dyn Service,
+    machine: &request::Machine,
+    command: &Command,
+    no_stdin: bool,
+) -> Result<u8> {
     let mut output = stdout();
     let mut errors = stderr();
     let input: &mut (dyn AsyncRead + Send + Unpin) =
-        if exec.no_stdin { &mut empty() } else { &mut stdin() };
-    let streams = Streams { stdin: input, stdout: &mut output, stderr: &mut errors };
-    let status = service.exec(&machine, &command, streams, &Watcher::new().monitor).await;
+        if no_stdin { &mut empty() } else { &mut stdin() };
+    let watcher = Watcher::new();
+    let mut exec = async |stdin: &mut (dyn AsyncRead + Send + Unpin)| {
+        let streams = Streams { stdin, stdout: &mut output, stderr: &mut errors };
+        service.exec(machine, command, streams, &watcher.monitor).await
+    };
+    let status = if command.terminal.is_some() {
+        let _raw =
+            if no_stdin { None } else { Raw::enter().map_err(|error| Failure::of(&error))? };
+        let (keys, mut typed) = tokio::io::duplex(4096);
+        tokio::select! {
+            status = exec(&mut typed) => status,
+            fed = tty::feed(input, keys) => {
+                let failure = fed.map_or_else(|error| Failure::of(&error), |()| Failure::failed("hung up"));
+                return Err(failure.after_the_result());
+            }
+        }
+    } else {
+        exec(input).await
+    };
     let flushed = output.flush().await.and(errors.flush().await);
     let status = status.map_err(|error| match error.status() {
         Some(_) => Failure::from(error),
@@ -88,10 +128,11 @@ pub(super) async fn logs(settings: &Settings, machine: &request::Machine) -> Res
 pub(super) async fn console(settings: &Settings, machine: &request::Machine) -> Result<u8> {
     let watcher = Watcher::new();
     let guest = app::local(settings).await?.connect(machine, true, &watcher.monitor).await?;
-    let mut _raw = None;
-    if std::io::stdin().is_terminal() {
-        _raw = Some(RawTerminal::enter().map_err(|error| Failure::of(&error))?);
+    let is_by_hand = std::io::stdin().is_terminal();
+    if is_by_hand {
+        terminal::tell("joined the console: press Enter for a prompt, and Ctrl-] to leave");
     }
+    let raw = Raw::enter().map_err(|error| Failure::of(&error))?;
     let (mut keys, mut input) = tokio::io::duplex(4096);
     tokio::spawn(async move {
         let mut typed = stdin();
@@ -109,27 +150,9 @@ pub(super) async fn console(settings: &Settings, machine: &request::Machine) -> 
         .console(&guest.context, &machine.instance, streams)
         .await
         .map_err(Error::from)?;
-    Ok(DONE)
-}
-
-/// Passes every key on, Ctrl-C too, until it is dropped.
-struct RawTerminal(Termios);
-
-impl RawTerminal {
-    fn enter() -> nix::Result<Self> {
-        terminal::tell("joined the console: press Enter for a prompt, and Ctrl-] to leave");
-        let before = termios::tcgetattr(std::io::stdin())?;
-        let mut raw = before.clone();
-        termios::cfmakeraw(&mut raw);
-        termios::tcsetattr(std::io::stdin(), SetArg::TCSANOW, &raw)?;
-        Ok(Self(before))
-    }
-}
-
-impl Drop for RawTerminal {
-    fn drop(&mut self) {
-        // A terminal that has gone away needs no restoring.
-        let _ = termios::tcsetattr(std::io::stdin(), SetArg::TCSANOW, &self.0);
+    drop(raw);
+    if is_by_hand {
         terminal::tell("");
     }
+    Ok(DONE)
 }

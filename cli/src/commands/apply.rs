@@ -15,7 +15,7 @@ use crate::args::{Change, Detail};
 use crate::backends::CommandBackends;
 use crate::failure::{DONE, FAILED, Failure, Result};
 use crate::images::{self, Missing, Resolved};
-use crate::input::{Input, Plans, Text};
+use crate::input::{Description, Input, Plans, Text};
 use crate::progress::Watcher;
 use crate::settings::Settings;
 use crate::{app, show, terminal};
@@ -87,34 +87,54 @@ async fn make_plan(
     let input = text.read(change.range.as_ref(), variables)?;
     let name = range_name(change, &file, &input)?;
     let service = app::service_with_store(settings, CommandBackends::new(settings)).await?;
-    let planner = Planner { service: &*service, name, change, exported_domain, watcher };
-    let description = match input {
-        Input::Description(description) => *description,
-        Input::Plans(plans) => {
-            return Ok((planner.of_plans(&file, *plans, purpose).await?, String::new()));
+    let planner = Planner { exported_domain, ..Planner::new(&*service, name, change, watcher) };
+    match input {
+        Input::Description(description) => {
+            description.show_warnings();
+            planner.of_description(&file, *description, purpose).await
         }
-    };
-    description.show_warnings();
-    let Some(project) = description.project else {
-        let remarks = show::plan::remarks(&description.scenario.resources().remarks, &[]);
-        let mut scenario = ScenarioFile::new(&file, description.scenario, description.variables);
-        scenario.reset_variables = change.reset_vars;
-        return Ok((planner.plan(request::Change::of(scenario), purpose).await?, remarks));
-    };
-    let remarks = &description.scenario.resources().remarks;
-    let (planned, missing) = planner.of_project(&file, project, purpose).await?;
-    Ok((planned, show::plan::remarks(remarks, &missing)))
+        Input::Plans(plans) => Ok((planner.of_plans(&file, *plans, purpose).await?, String::new())),
+    }
 }
 
-struct Planner<'a> {
+pub(super) struct Planner<'a> {
     service: &'a dyn Service,
     name: RangeName,
     change: &'a Change,
     exported_domain: Option<RuntimeDomain>,
+    /// How many such ranges there must be room for.
+    pub(super) copies: Option<u32>,
     watcher: &'a Watcher,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    pub(super) fn new(
+        service: &'a dyn Service,
+        name: RangeName,
+        change: &'a Change,
+        watcher: &'a Watcher,
+    ) -> Self {
+        Self { service, name, change, exported_domain: None, copies: None, watcher }
+    }
+
+    /// The plan, and the lines that only its reader has to add.
+    pub(super) async fn of_description(
+        &self,
+        file: &Path,
+        description: Description,
+        purpose: Purpose,
+    ) -> Result<(Planned, String)> {
+        let Some(project) = description.project else {
+            let remarks = show::plan::remarks(&description.scenario.resources().remarks, &[]);
+            let mut scenario = ScenarioFile::new(file, description.scenario, description.variables);
+            scenario.reset_variables = self.change.reset_vars;
+            return Ok((self.plan(request::Change::of(scenario), purpose).await?, remarks));
+        };
+        let remarks = &description.scenario.resources().remarks;
+        let (planned, missing) = self.of_project(file, project, purpose).await?;
+        Ok((planned, show::plan::remarks(remarks, &missing)))
+    }
+
     /// Only an apply gets the images that are missing, and only once a plan that assumes them has been admitted.
     async fn of_project(
         &self,
@@ -161,6 +181,7 @@ impl Planner<'_> {
             request::Input::Plans { .. } => None,
         };
         request.exported_domain = self.exported_domain;
+        request.copies = self.copies;
         request.rebind = self.change.rebind;
         request.no_repair = self.change.no_repair;
         let planned = self.service.plan(&self.name, request, purpose, &self.watcher.monitor);

@@ -2,8 +2,9 @@
 
 use plumbline_contracts::RangeName;
 
+use super::each;
 use crate::args::{Detail, Machine};
-use crate::failure::{DONE, Result};
+use crate::failure::{DONE, Failure, Result};
 use crate::progress::Watcher;
 use crate::settings::Settings;
 use crate::{app, show, terminal};
@@ -11,6 +12,21 @@ use crate::{app, show, terminal};
 pub(super) async fn verify(settings: &Settings, range: &RangeName, detail: Detail) -> Result<u8> {
     let outcome = app::service(settings).await?.verify(range, &Watcher::new().monitor).await?;
     show::report::verified(settings, &outcome, detail)
+}
+
+pub(super) async fn verify_all(settings: &Settings) -> Result<u8> {
+    let service = app::service(settings).await?;
+    let ranges: Vec<_> = service.ranges().await?.into_iter().map(|view| view.range).collect();
+    if ranges.is_empty() {
+        return Err(Failure::failed(format!("there is no range {} to verify", settings.place())));
+    }
+    let watcher = Watcher::of_many();
+    let verify = async |range: &RangeName| {
+        let outcome = service.verify(range, &watcher.monitor).await?;
+        let line = show::report::one_line(&outcome);
+        if outcome.ok { Ok(line) } else { Err(Failure::failed(line)) }
+    };
+    each::show(settings, &each::run(&ranges, each::at_once(), &watcher.monitor, verify).await)
 }
 
 pub(super) async fn restart(

@@ -5,8 +5,10 @@ mod apply;
 mod attest;
 mod audit;
 mod checkpoints;
+mod class;
 mod doctor;
 mod documents;
+mod each;
 #[cfg(feature = "fleet")]
 mod fleet;
 mod image;
@@ -56,7 +58,10 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
         Command::Apply { change, yes, keep_failed, detail } => {
             apply::apply(settings, &change, yes, keep_failed, detail).await
         }
-        Command::Verify { range, detail } => lifecycle::verify(settings, &range, detail).await,
+        Command::Verify { range: Some(range), detail, .. } => {
+            lifecycle::verify(settings, &range, detail).await
+        }
+        Command::Verify { range: None, .. } => lifecycle::verify_all(settings).await,
         Command::Destroy { range, yes } => {
             with_the_reserve(async || lifecycle::destroy(settings, &range, yes).await).await
         }
@@ -75,6 +80,9 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
             inspect::audit(settings, range.as_ref(), limit).await
         }
         Command::Exec(exec) => access::exec(settings, exec).await,
+        Command::Shell { machine, through, user } => {
+            access::shell(settings, &machine.through(through), user).await
+        }
         Command::Cp { from, to, through } => access::copy(settings, &from, &to, through).await,
         Command::Logs { machine, through } => {
             access::logs(settings, &machine.through(through)).await
@@ -104,6 +112,7 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
         Command::Run(options) => runs::run(settings, options).await,
         Command::Briefing { range, name } => inspect::briefing(settings, &range, name).await,
         Command::Runs(options) => runs::runs(settings, options).await,
+        Command::Class(command) => class::run(settings, command).await,
         Command::Pool(command) => pool::run(settings, command).await,
         Command::Graph(options) => pictures::graph(settings, options).await,
         Command::Report { range, out } => pictures::report(settings, &range, &out).await,

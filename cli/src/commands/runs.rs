@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use plumbline_exercise::RunState;
+use plumbline_exercise::{Moment, RunState};
 use plumbline_runtime::Monitor;
 use plumbline_service::request::{RunRequest, RunTarget};
 use plumbline_service::view::{How, RunView};
@@ -35,7 +35,7 @@ pub(super) async fn run(settings: &Settings, options: Run) -> Result<u8> {
             return show::done(settings, &run, &text);
         }
         let since = service.run(&target, Some(run.number), usize::MAX).await?.next;
-        let ended = follow(&*service, &target, run.number, since, None).await?;
+        let ended = follow(&*service, &target, run.number, since, None, tell).await?;
         verdicts(settings, &ended)?;
         return Ok(if ended.result.summary.state == RunState::Interrupted { FAILED } else { DONE });
     }
@@ -65,16 +65,21 @@ pub(super) async fn run(settings: &Settings, options: Run) -> Result<u8> {
         watcher.release_signals();
         interrupt = None;
     }
-    verdicts(settings, &follow(&*service, &target, number, 0, interrupt).await?)
+    verdicts(settings, &follow(&*service, &target, number, 0, interrupt, tell).await?)
 }
 
-/// Shows a run's moments from `since` on, and returns it whole once it is no longer live. `interrupt` cancels it.
-async fn follow(
+fn tell(moment: &Moment) {
+    terminal::tell(&show::runs::moment(moment));
+}
+
+/// Has a run's moments from `since` on `heard`, and returns it whole once it is no longer live. `interrupt` cancels it.
+pub(super) async fn follow(
     service: &dyn Service,
     target: &RunTarget,
     number: u32,
     mut since: usize,
     mut interrupt: Option<&Monitor>,
+    heard: fn(&Moment),
 ) -> Result<RunView> {
     loop {
         if interrupt.take_if(|monitor| monitor.is_cancelled()).is_some() {
@@ -85,7 +90,7 @@ async fn follow(
             }
         }
         let run = service.run(target, Some(number), since).await?;
-        run.result.timeline.iter().for_each(|moment| terminal::tell(&show::runs::moment(moment)));
+        run.result.timeline.iter().for_each(heard);
         since = run.next;
         if !run.live {
             return Ok(service.run(target, Some(number), 0).await?);

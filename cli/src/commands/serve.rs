@@ -1,9 +1,10 @@
 //! `serve`: this host's ranges behind HTTP, until a signal asks for a stop.
 
 use std::net::SocketAddr;
+use std::path::Path;
 use std::time::Duration;
 
-use plumbline_control_plane::{Limits, Server, Tls};
+use plumbline_control_plane::{Limits, Server, Tls, Xterm};
 use plumbline_runtime::causes;
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -43,6 +44,20 @@ impl Serve {
         Ok((listener, address, tls))
     }
 
+    /// Without it the pages say that they have no terminals, and all else works.
+    pub(super) fn xterm(&self) -> Result<Xterm> {
+        if let Some(folder) = &self.xterm {
+            let unreadable = |error| {
+                Failure::usage(format!("cannot read xterm.js in {}: {error}", folder.display()))
+            };
+            return Xterm::read(folder).map_err(unreadable);
+        }
+        let program = std::env::current_exe().unwrap_or_default();
+        let prefixes = program.ancestors().nth(2).into_iter().chain([Path::new("/usr/local")]);
+        let mut folders = prefixes.map(|prefix| prefix.join("share/plumbline/xterm"));
+        Ok(folders.find_map(|folder| Xterm::read(&folder).ok()).unwrap_or_default())
+    }
+
     fn tls(&self) -> Result<Option<Tls>> {
         let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) else { return Ok(None) };
         let tls = Tls::from_pem(&read_bytes(chain)?, &read_bytes(key)?);
@@ -52,6 +67,7 @@ impl Serve {
 
 pub(super) async fn serve(settings: &Settings, options: Serve) -> Result<u8> {
     let backends = ServerBackends::new(settings)?;
+    let xterm = options.xterm()?;
     let (listener, address, tls) = options.listen().await?;
     let runtime = app::runtime(settings).await?;
     if runtime.tokens().await?.is_empty() {
@@ -59,7 +75,8 @@ pub(super) async fn serve(settings: &Settings, options: Serve) -> Result<u8> {
     }
     let stop = stop().map_err(|error| Failure::of(&error))?;
     announce(settings, address, tls.is_some())?;
-    let served = Server::new(runtime, backends, options.limits()).serve(listener, tls, stop).await;
+    let server = Server::new(runtime, backends, options.limits()).with_xterm(xterm);
+    let served = server.serve(listener, tls, stop).await;
     served.map(|()| DONE).map_err(|error| Failure::from(error).after_the_result())
 }
 

@@ -1,6 +1,6 @@
 //! `token`: who may call this host's server.
 
-use plumbline_runtime::{Token, TokenError};
+use plumbline_runtime::{Participation, Token, TokenError};
 use serde_json::json;
 
 use crate::args::TokenCommand;
@@ -10,8 +10,13 @@ use crate::{app, show};
 
 pub(super) async fn run(settings: &Settings, command: TokenCommand) -> Result<u8> {
     match command {
-        TokenCommand::Create { name, roles, ranges } => {
-            let token = Token::new(&name, roles, ranges);
+        TokenCommand::Create { name, roles, ranges, expires, allowed } => {
+            let mut token = Token::new(&name, roles, ranges);
+            token.expires_at = expires;
+            let participation = Participation::from(allowed);
+            if participation != Participation::default() {
+                token.participation = Some(participation);
+            }
             let text = app::runtime(settings).await?.create_token(token).await?;
             let answer = json!({"ok": true, "name": name, "token": text.expose()});
             show::done(settings, &answer, text.expose())
@@ -37,15 +42,20 @@ fn show_tokens(settings: &Settings, tokens: &[Token]) -> Result<u8> {
         names.into_iter().map(|name| name.to_string()).collect::<Vec<_>>().join(", ")
     }
     let if_none = format!("there is no token {}", settings.place());
-    let header = ["NAME", "ROLES", "RANGES", "CREATED"];
+    let header = ["NAME", "ROLES", "RANGES", "CREATED", "EXPIRES"];
     show::list(
         settings,
         tokens,
         &if_none,
         header,
-        |Token { name, roles, ranges, created_at, .. }| {
-            let ranges = ranges.as_ref().map_or("(all)".to_owned(), joined);
-            [name.clone(), joined(roles), ranges, created_at.clone()]
+        |Token { name, roles, ranges, created_at, expires_at, participation, .. }| {
+            let mut ranges = ranges.as_ref().map_or("(all)".to_owned(), joined);
+            if let Some(Participation { instances, user, .. }) = participation {
+                ranges += &format!(": {}", joined(instances));
+                ranges.extend(user.iter().map(|user| format!(" as {user}")));
+            }
+            let expires = expires_at.map_or("never".to_owned(), |end| format!("{end:.0}"));
+            [name.clone(), joined(roles), ranges, created_at.clone(), expires]
         },
     )
 }
@@ -54,6 +64,9 @@ impl From<TokenError> for Failure {
     fn from(error: TokenError) -> Self {
         match error {
             TokenError::BadName(_) | TokenError::Powerless => Self::usage(error.to_string()),
+            TokenError::BadParticipant => Self::usage(format!(
+                "{error}; write `--role participant --range RANGE --instance INSTANCE`"
+            )),
             other => Self::of(&other),
         }
     }

@@ -1,7 +1,10 @@
-//! A run as CSV, in which a guest's text stays text.
+//! CSV, in which a guest's or a roster's text stays text.
 
 use plumbline_contracts::printable;
 use plumbline_exercise::RunResult;
+
+use crate::failure::Result;
+use crate::terminal;
 
 const HEADER: [&str; 6] = ["run", "at_ms", "kind", "name", "what", "detail"];
 
@@ -12,18 +15,24 @@ pub(crate) fn of_run(result: &RunResult) -> String {
     for objective in &result.objectives {
         let at = objective.judged_at.map(|at| at.to_string()).unwrap_or_default();
         let standing = objective.standing.to_string();
-        text += &row([&run, &at, "verdict", &objective.name, &standing, &objective.detail]);
+        text += &row([run.as_str(), &at, "verdict", &objective.name, &standing, &objective.detail]);
     }
     for moment in &result.timeline {
         let at = moment.at.to_string();
         let kind = moment.kind.to_string();
-        text += &row([&run, &at, &kind, &moment.name, &moment.what, &moment.detail]);
+        text += &row([run.as_str(), &at, &kind, &moment.name, &moment.what, &moment.detail]);
     }
     text
 }
 
-fn row(cells: [&str; HEADER.len()]) -> String {
-    cells.map(cell).join(",") + "\n"
+pub(crate) fn print(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Result<()> {
+    let rows = rows.map(|cells| row(cells.iter().map(String::as_str)));
+    let text = row(header.iter().copied()) + &rows.collect::<String>();
+    terminal::write(|out| out.write_all(text.as_bytes()))
+}
+
+fn row<'a>(cells: impl IntoIterator<Item = &'a str>) -> String {
+    cells.into_iter().map(cell).collect::<Vec<_>>().join(",") + "\n"
 }
 
 /// A spreadsheet takes a cell for a formula by its first character, and in some countries splits cells at `;`.

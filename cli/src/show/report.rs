@@ -77,13 +77,29 @@ pub(super) fn workloads(all: &BTreeMap<InstanceName, String>) -> Option<String> 
     Some(table(["INSTANCE", "WORKLOAD"], rows))
 }
 
-fn print(outcome: &Outcome, detail: Detail) -> Result<()> {
-    let standing = match outcome {
+fn standing(outcome: &Outcome) -> &'static str {
+    match outcome {
         Outcome { ok: false, .. } => "has drifted",
         Outcome { range_stopped: true, .. } => "is stopped",
         _ => "is as planned",
+    }
+}
+
+fn print(outcome: &Outcome, detail: Detail) -> Result<()> {
+    terminal::print(&text(outcome, standing(outcome), detail))
+}
+
+/// How the range stands, and the first few things that differ.
+pub(crate) fn one_line(outcome: &Outcome) -> String {
+    let failed = outcome.checks.iter().filter(|check| check.rule.is_some());
+    let failed: Vec<_> =
+        failed.map(|check| format!("{} on {}", check.subject, place(check))).collect();
+    let differences = if failed.is_empty() {
+        String::new()
+    } else {
+        format!("It differs in {}. ", some(&failed))
     };
-    terminal::print(&text(outcome, standing, detail))
+    (summary(outcome, standing(outcome)) + &differences + &caveats(outcome)).trim_end().to_owned()
 }
 
 /// Says what repairs the drift. `by_applying` is left out if no apply would repair any of it.
@@ -131,7 +147,9 @@ pub(crate) fn applied(settings: &Settings, outcome: &Outcome, detail: Detail) ->
         terminal::tell(&format!("Start it with `plumbline start {name}`."));
     }
     if let Some(instance) = &outcome.entrance {
-        terminal::tell(&format!("Get in with `plumbline exec {name} {instance} -- COMMAND`."));
+        terminal::tell(&format!(
+            "Get in with `plumbline shell {name} {instance}`, or `plumbline exec {name} {instance} -- COMMAND`."
+        ));
     }
     Ok(())
 }

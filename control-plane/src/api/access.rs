@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZero;
 
+use plumbline_runtime::TerminalSize;
 use plumbline_service::view::Failure;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,8 +16,7 @@ pub(crate) const PIECES: &str = "pieces";
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ExecRequest {
-    /// The program and its arguments. No shell reads them.
-    #[schemars(length(min = 1))]
+    /// The program and its arguments. No shell reads them. With a `terminal`, none means the user's shell.
     pub argv: Vec<String>,
     /// Who runs it. If nobody is named it is root, or the user that a container's image states.
     #[serde(default)]
@@ -31,6 +31,10 @@ pub struct ExecRequest {
     /// When it is ended, with status 124.
     #[serde(default)]
     pub timeout_seconds: Option<NonZero<u64>>,
+    /// Gives it a terminal of this size. In the input, the bytes `255 0` then stand for 255, and `255 1` starts a new
+    /// size: the rows and the columns, each as two bytes with the high one first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terminal: Option<TerminalSize>,
 }
 
 /// One line of the answer to an [`ExecRequest`]. The last is `exit` or `failed`.

@@ -43,6 +43,7 @@ impl Machines for Client {
             cwd: command.cwd.clone(),
             env: command.env.iter().cloned().collect(),
             timeout_seconds: command.timeout.and_then(|time| time.as_secs().max(1).try_into().ok()),
+            terminal: command.terminal,
         };
         let mut head = serde_json::to_vec(&program).map_err(failed_here)?;
         head.push(b'\n');

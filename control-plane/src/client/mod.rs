@@ -8,6 +8,7 @@ mod operations;
 mod pools;
 mod reads;
 mod runs;
+mod seats;
 mod upload;
 
 pub use http::Client;

@@ -188,6 +188,7 @@ fn plan_request(change: Change, purpose: Purpose) -> Result<PlanRequest> {
     request.bind = change.bind;
     request.rebind = change.rebind;
     request.no_repair = change.no_repair;
+    request.copies = change.copies;
     request.reveal = matches!(purpose, Purpose::Apply | Purpose::Export { reveal: true });
     // A plan that keeps its secrets can be submitted, so it is authorized too.
     request.domain = change.exported_domain;

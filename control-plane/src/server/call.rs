@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::metrics::Metrics;
 use super::pending::{Pending, Slot};
 use super::quota::Quota;
-use super::{Incoming, Limits, Relay};
+use super::{Incoming, Limits, Relay, Xterm};
 
 pub(crate) type Answer = Result<Response>;
 
@@ -30,6 +30,7 @@ pub(crate) struct Shared {
     pub(crate) answers: Quota,
     pub(crate) metrics: Metrics,
     pub(crate) relay: Option<Arc<dyn Relay>>,
+    pub(crate) xterm: Xterm,
     pub(crate) openapi: LazyLock<Value>,
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use plumbline_runtime::Token;
 use plumbline_service::{Error, ErrorKind, Result};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -18,12 +19,15 @@ const GRACE: Duration = Duration::from_millis(250);
 /// How many connections with a token there may be besides those of pending work, in all and for one token.
 const SPARE: usize = 256;
 const SPARE_PER_TOKEN: usize = 192;
+/// How many connections each participant may have. They have no limit in common, which a few could use up.
+const PER_PARTICIPANT: usize = 32;
 /// With more than this many, each is closed after its answer, so that idle ones leave room.
 const MOST_KEPT: usize = 128;
 
 pub(super) struct Connections {
     anonymous: Mutex<Anonymous>,
     known: Quota,
+    participants: Quota,
 }
 
 #[derive(Default)]
@@ -49,7 +53,11 @@ impl Connections {
         let total = limits.pending.saturating_add(SPARE);
         let per_token =
             limits.pending_per_token.min(limits.pending).saturating_add(SPARE_PER_TOKEN);
-        Arc::new(Self { anonymous: Mutex::default(), known: Quota::with_total(total, per_token) })
+        Arc::new(Self {
+            anonymous: Mutex::default(),
+            known: Quota::with_total(total, per_token),
+            participants: Quota::with_total(usize::MAX, PER_PARTICIPANT),
+        })
     }
 
     /// A place for a new connection, and a future that is ready if it must give way.
@@ -91,11 +99,13 @@ impl Connections {
 }
 
 impl Connection {
-    /// Counts it as the connection of the token `name`. From then on it gives way to nobody.
-    pub(super) fn claim(&self, name: &str) -> Result<()> {
+    /// Counts it as the connection of `token`. From then on it gives way to nobody.
+    pub(super) fn claim(&self, token: &Token) -> Result<()> {
+        let quota =
+            if token.participation.is_some() { &self.all.participants } else { &self.all.known };
         let mut share = lock(&self.share);
         let was_known = share.take().is_some();
-        let taken = self.all.known.try_take(name, 1).map_err(|full| match full {
+        let taken = quota.try_take(&token.name, 1).map_err(|full| match full {
             Full::Token => Error::new(
                 ErrorKind::Throttled,
                 "this token has too many requests open; wait for one to end",

@@ -180,7 +180,7 @@ async fn identify(shared: &Shared, verb: Verb, request: Request) -> Result<Incom
         if let Some(connection) = parts.extensions.remove::<Arc<Connection>>()
             && !verb.rule().roles.is_empty()
         {
-            connection.claim(&ticket.caller.name)?;
+            connection.claim(&ticket.caller)?;
         }
         Ok((ticket, read_path(&mut parts).await?))
     };
@@ -215,7 +215,11 @@ async fn authenticate(shared: &Shared, verb: Verb, parts: &Parts) -> Result<Tick
     if verb.rule().roles.is_empty() {
         return Ok(Ticket::new(Token::new("anonymous", [], None)));
     }
-    match shared.service.runtime().authenticate(bearer(parts).unwrap_or_default()).await {
+    let token = match verb {
+        Verb::OpenTerminal => bearer(parts).or_else(|| subprotocol_token(parts)),
+        _ => bearer(parts),
+    };
+    match shared.service.runtime().authenticate(token.unwrap_or_default()).await {
         Ok(Some(token)) => Ok(Ticket::new(token)),
         Ok(None) => Err(Error::new(ErrorKind::Unauthenticated, "unauthorized")),
         // The caller is nobody yet, so the cause, which names the server's files, goes only to the log.
@@ -232,6 +236,12 @@ fn bearer(parts: &Parts) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
+/// A browser's WebSocket can set no other header, and a token in the address would end up in logs.
+fn subprotocol_token(parts: &Parts) -> Option<&str> {
+    let offered = parts.headers.get(header::SEC_WEBSOCKET_PROTOCOL)?.to_str().ok()?;
+    offered.split(',').find_map(|protocol| protocol.trim().strip_prefix("bearer."))
+}
+
 /// The range or the pool that the path names, and all its parameters.
 async fn read_path(parts: &mut Parts) -> Result<(RangeName, HashMap<String, String>)> {
     let missing = |reason: String| Error::new(ErrorKind::NotFound, reason);
@@ -246,6 +256,10 @@ async fn read_path(parts: &mut Parts) -> Result<(RangeName, HashMap<String, Stri
 
 /// Follows the call's lease to its copy, counts the call against the limits, and audits it.
 async fn begin(route: &Route, call: &mut Call) -> Result<()> {
+    // Before it takes a place, since a participant has some for each machine.
+    if !call.parameter("instance").is_empty() {
+        call.service.require_own_machine(&call.range, &call.instance()?).await?;
+    }
     if call.verb.rule().leasable && call.is_through_a_lease() {
         let lease = call.service.own_lease(&call.range, &call.lease()?).await?;
         call.request.range = lease.range;

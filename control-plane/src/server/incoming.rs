@@ -61,6 +61,10 @@ impl Incoming {
         self.parameters.contains_key("lease")
     }
 
+    pub(crate) fn is_a_participants(&self) -> bool {
+        self.ticket.caller.participation.is_some()
+    }
+
     /// The lease that its path names.
     pub fn lease(&self) -> Result<OperationId> {
         OperationId::new(self.parameter("lease")).map_err(|_| PoolError::NoSuchLease.into())

@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::http::header::CONNECTION;
-use axum::http::{HeaderValue, Request};
+use axum::http::{HeaderValue, Request, StatusCode};
 use futures_util::TryFutureExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -21,6 +20,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_io_timeout::TimeoutStream;
 use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
 
 use super::Limits;
 use super::connections::{Connection, Connections};
@@ -75,7 +75,7 @@ pub(super) async fn until(
     limits: Limits,
     end: impl Future<Output = ()>,
 ) {
-    let graceful = GracefulShutdown::new();
+    let closing = CancellationToken::new();
     let connections = Connections::new(&limits);
     let mut tasks = JoinSet::new();
     let accepting = async {
@@ -96,8 +96,8 @@ pub(super) async fn until(
             connections.make_room().await;
             while tasks.try_join_next().is_some() {}
             let (connection, must_give_way) = connections.add();
-            let watcher = graceful.watcher();
-            let session = Session { connection, router: router.clone(), limits, watcher };
+            let closing = closing.clone();
+            let session = Session { connection, router: router.clone(), limits, closing };
             let serving = session.greet(stream, tls.clone());
             tasks.spawn(async {
                 tokio::select! {
@@ -113,8 +113,9 @@ pub(super) async fn until(
         () = accepting => {}
     }
     drop(listener);
+    closing.cancel();
     // What is still open after that goes with `tasks`.
-    drop(timeout(CLOSING_TIME, graceful.shutdown()).await);
+    drop(timeout(CLOSING_TIME, async { while tasks.join_next().await.is_some() {} }).await);
 }
 
 /// What one connection is served with.
@@ -122,7 +123,7 @@ struct Session {
     connection: Arc<Connection>,
     router: Router,
     limits: Limits,
-    watcher: Watcher,
+    closing: CancellationToken,
 }
 
 impl Session {
@@ -144,13 +145,13 @@ impl Session {
     }
 
     async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { connection, router, limits, watcher } = self;
+        let Self { connection, router, limits, closing } = self;
         let router = TowerToHyperService::new(router);
         let service = service_fn(move |mut request: Request<Incoming>| {
             let connection = Arc::clone(&connection);
             request.extensions_mut().insert(Arc::clone(&connection));
             router.call(request).map_ok(move |mut response| {
-                if !connection.may_stay() {
+                if !connection.may_stay() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 response
@@ -160,8 +161,17 @@ impl Session {
             .timer(TokioTimer::new())
             .header_read_timeout(limits.idle_time)
             .max_buf_size(BUFFER_BYTES)
-            .serve_connection(TokioIo::new(stream), service);
-        if let Err(error) = watcher.watch(serving).await {
+            .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades();
+        let mut serving = std::pin::pin!(serving);
+        let served = match closing.run_until_cancelled(&mut serving).await {
+            Some(served) => served,
+            None => {
+                serving.as_mut().graceful_shutdown();
+                serving.await
+            }
+        };
+        if let Err(error) = served {
             tracing::debug!(%error, "a connection ended badly");
         }
     }

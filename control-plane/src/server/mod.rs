@@ -15,6 +15,7 @@ mod quota;
 mod relay;
 mod route;
 mod routes;
+mod xterm;
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -29,6 +30,7 @@ use quota::Quota;
 pub use relay::{Loopback, Relay};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+pub use xterm::Xterm;
 
 /// A runtime behind HTTP.
 pub struct Server {
@@ -47,6 +49,7 @@ impl Server {
             answers: Quota::new(guard::ANSWER_BYTES_PER_TOKEN),
             metrics: Default::default(),
             relay: None,
+            xterm: Xterm::default(),
             openapi: LazyLock::new(openapi),
         };
         Self { shared, router: watch::Sender::new(None) }
@@ -56,6 +59,13 @@ impl Server {
     #[must_use]
     pub fn relaying(mut self, relay: impl Relay) -> Self {
         self.shared.relay = Some(Arc::new(relay));
+        self
+    }
+
+    /// The same, with terminals in its pages.
+    #[must_use]
+    pub fn with_xterm(mut self, xterm: Xterm) -> Self {
+        self.shared.xterm = xterm;
         self
     }
 

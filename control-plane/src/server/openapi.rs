@@ -72,6 +72,7 @@ fn parameters(verb: Verb, route: &Route, path: &str, types: &mut SchemaGenerator
         ("lease", types.subschema_for::<OperationId>()),
         ("instance", types.subschema_for::<InstanceName>()),
         ("operation", types.subschema_for::<OperationId>()),
+        ("file", types.subschema_for::<String>()),
         ("run", schemars::json_schema!({"type": "string", "pattern": "^([0-9]+|last)$"})),
     ];
     let mut parameters: Vec<_> = in_path
@@ -114,10 +115,14 @@ fn responses(verb: Verb, route: &Route, types: &mut SchemaGenerator) -> Value {
     for (status, _, description) in problems.into_iter().filter(|(_, possible, _)| *possible) {
         responses[status] = json!({"description": description, "content": problem});
     }
-    if route.gives.is_empty() && route.method == Method::DELETE {
-        responses["204"] = json!({"description": "Done"});
-    } else if route.gives.is_empty() {
-        responses["202"] = json!({"description": "It is asked for"});
+    if route.gives.is_empty() {
+        let (status, description) = match verb {
+            Verb::GetRoot => ("303", "The page is at `/ui`"),
+            Verb::OpenTerminal => ("101", "The WebSocket is open"),
+            Verb::Cancel => ("202", "It is asked for"),
+            _ => ("204", "Done"),
+        };
+        responses[status] = json!({"description": description});
     } else {
         responses["200"] = json!({"description": "Done", "content": content(&route.gives, types)});
     }

@@ -15,6 +15,10 @@ use super::Incoming;
 use super::relay::Preauthenticated;
 use crate::api::Event;
 
+/// How many programs a participant may run in one machine. A virtual machine runs six, and one is left for the
+/// teacher and the exercise.
+const MOST_PER_MACHINE: usize = 5;
+
 #[derive(Default)]
 struct Table {
     jobs: HashMap<OperationId, Arc<Job>>,
@@ -27,6 +31,8 @@ pub(crate) struct Pending(watch::Sender<Table>);
 pub(crate) struct Job {
     pub(crate) ticket: Ticket,
     pub(crate) range: RangeName,
+    /// The machine that its path names, if any.
+    instance: String,
     pub(crate) monitor: Monitor,
     /// Whether its range counts as busy meanwhile.
     occupies: bool,
@@ -58,6 +64,7 @@ impl Pending {
         let job = Arc::new(Job {
             ticket: call.ticket.clone(),
             range: call.range.clone(),
+            instance: call.parameter("instance").to_owned(),
             monitor,
             occupies,
             events,
@@ -82,9 +89,20 @@ impl Pending {
 
     /// An operation is observed and admitted before it is journalled, so the store does not know of it yet.
     pub(crate) fn mark_if_busy(&self, view: &mut RangeView) {
-        if self.of(&view.range).iter().any(|job| job.occupies) {
+        if self.occupying(&view.range) > 0 {
             view.state = Standing::Busy;
         }
+    }
+
+    /// How many jobs make `range` count as busy.
+    pub(crate) fn occupying(&self, range: &RangeName) -> usize {
+        self.of(range).iter().filter(|job| job.occupies).count()
+    }
+
+    /// Waits until it takes no more work.
+    pub(crate) async fn draining(&self) {
+        // The sender is `self`.
+        drop(self.0.subscribe().wait_for(|table| table.draining).await);
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -115,18 +133,29 @@ impl Pending {
 }
 
 impl Table {
+    /// Participants have a limit of their own, and do not count against the others'.
     fn has_room_for(&self, call: &Incoming) -> Result<()> {
-        let limits = call.limits;
-        let name = &call.ticket.caller.name;
-        let own = self.jobs.values().filter(|job| job.ticket.caller.name == *name).count();
         if self.draining {
-            Err(Error::unavailable("the server is shutting down"))
-        } else if own >= limits.pending_per_token {
+            return Err(Error::unavailable("the server is shutting down"));
+        }
+        let name = &call.ticket.caller.name;
+        let own = self.jobs.values().filter(|job| job.ticket.caller.name == *name);
+        if call.is_a_participants() {
+            let open = own.filter(|job| job.instance == call.parameter("instance")).count();
+            if open < MOST_PER_MACHINE {
+                return Ok(());
+            }
+            let reason = format!("you have {open} terminals open on this machine; close one");
+            return Err(Error::new(ErrorKind::Throttled, reason));
+        }
+        let own = own.count();
+        let all =
+            self.jobs.values().filter(|job| job.ticket.caller.participation.is_none()).count();
+        if own >= call.limits.pending_per_token {
             let reason = format!("this token has {own} requests pending; wait for one to end");
             Err(Error::new(ErrorKind::Throttled, reason))
-        } else if self.jobs.len() >= limits.pending {
-            let reason = format!("the server has {} requests pending; try again", self.jobs.len());
-            Err(Error::unavailable(reason))
+        } else if all >= call.limits.pending {
+            Err(Error::unavailable(format!("the server has {all} requests pending; try again")))
         } else {
             Ok(())
         }

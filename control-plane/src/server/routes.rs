@@ -3,20 +3,22 @@
 use axum::http::Method;
 use plumbline_contracts::Contract;
 use plumbline_exercise::RunSummary;
-use plumbline_runtime::{AuditEntry, Variables, pool};
+use plumbline_runtime::{AuditEntry, Seat, Variables, pool};
 use plumbline_service::Verb;
 use plumbline_service::request::{
     AuthorizationRequest, ForkRequest, Growth, ImageRequest, LeaseCheckpoint, LeaseForks,
-    LeaseRequest, LeaseReset, PlanRequest, PoolRequest, RunRequest, SubmitQuery, Term,
+    LeaseRequest, LeaseReset, LinkRequest, PlanRequest, PoolRequest, RunRequest, SubmitQuery, Term,
 };
 use plumbline_service::view::{
-    Authorized, Evidence, Forked, FoundImages, OperationView, Outcome, PlanAnswer, PoolView,
-    ProgressView, RangeView, RunStart, RunView, StatusView, Summary,
+    Authorized, Evidence, Forked, FoundImages, Link, OperationView, Outcome, ParticipantView,
+    PlanAnswer, PoolView, ProgressView, RangeView, RunStart, RunView, SeatView, StatusView,
+    Summary,
 };
 use serde_json::Value;
 
-use super::handlers::power;
-use super::handlers::{files, images, machines, operations, pages, pools, ranges, reads, runs};
+use super::handlers::{
+    files, images, machines, operations, pages, pools, power, ranges, reads, runs, seats, terminal,
+};
 use super::route::{Content, Route, json};
 use crate::api::{Copied, ExecRequest, FileQuery, Health, Resolution};
 
@@ -36,6 +38,10 @@ pub(super) fn route(verb: Verb) -> Route {
         Ready => Route::new(Method::GET, "/health/ready", reads::ready)
             .says("Whether the server takes work, and the range needs no recovery")
             .gives(json::<Health>()),
+        GetRoot => Route::new(Method::GET, "/", pages::root).says("Leads to `/ui`"),
+        GetUiFile => Route::new(Method::GET, "/ui/{file}", pages::file)
+            .says("The pages `class` and `seat`, and the scripts and styles of all pages")
+            .gives(Content::Raw(pages::HTML)),
         GetUi => Route::new(Method::GET, "/ui", pages::page)
             .says("A page that asks for a token, and shows the ranges that it may reach")
             .gives(Content::Raw(pages::HTML)),
@@ -161,6 +167,10 @@ pub(super) fn route(verb: Verb) -> Route {
             .takes(json::<ExecRequest>())
             .gives(Content::Raw(machines::LINES))
             .ends_itself(),
+        OpenTerminal => Route::new(Method::GET, "/instances/{instance}/terminal", terminal::open)
+            .says("A shell on a terminal, over a WebSocket")
+            .job(true)
+            .query::<terminal::TerminalQuery>(),
         PutFiles => Route::new(Method::PUT, "/instances/{instance}/files", files::put)
             .says("Copies a file or a folder into a machine")
             .query::<FileQuery>()
@@ -201,6 +211,28 @@ pub(super) fn route(verb: Verb) -> Route {
             .says("Pulls or builds an image. The body's first line is the request, and the rest its context")
             .takes(json::<ImageRequest>())
             .gives(Content::Events),
+        ListSeats => Route::new(Method::GET, "/seats", seats::list)
+            .says("The seats of every class, as far as the token may reach them")
+            .gives(json::<Vec<SeatView>>()),
+        AddSeat => Route::new(Method::PUT, "/seat", seats::add)
+            .says("Records that a range which has yet to be built is a seat of a class")
+            .job(false)
+            .takes(json::<Seat>())
+            .gives(json::<Seat>()),
+        CreateLink => Route::new(Method::POST, "/seat/link", seats::link)
+            .says("Gives the seat a new participant's token, and revokes any that it had")
+            .job(false)
+            .takes(json::<LinkRequest>())
+            .gives(json::<Link>()),
+        RemoveSeat => Route::new(Method::DELETE, "/seat", seats::remove)
+            .says("Forgets the seat, and revokes its link. The range stays")
+            .job(false),
+        GetParticipation => Route::new(Method::GET, "/participation", seats::participation)
+            .says("A participant's range, machines and briefing")
+            .gives(json::<ParticipantView>()),
+        ResetOwnRange => Route::new(Method::POST, "/participation/reset", seats::reset)
+            .says("Resets a participant's range, if their token allows that")
+            .occupies(),
         ListPools => Route::new(Method::GET, "/pools", pools::list)
             .says("The pools that the token may reach")
             .gives(json::<Vec<PoolView>>()),

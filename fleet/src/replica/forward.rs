@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, header};
-use axum::response::Response;
+use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
 use plumbline_contracts::{Fix, StateId};
 use plumbline_control_plane::Incoming;
 use plumbline_runtime::causes;
@@ -28,6 +30,10 @@ fn end_to_end(headers: &HeaderMap) -> HeaderMap {
     headers
 }
 
+fn target_of(parts: &Parts) -> &str {
+    parts.uri.path_and_query().map_or("/", |it| it.as_str())
+}
+
 impl Replica {
     /// Has the range's host answer, as the call arrives.
     pub(super) async fn pass_on(&self, call: Incoming) -> Answered {
@@ -35,7 +41,7 @@ impl Replica {
     }
 
     pub(super) async fn forward(&self, host: &StateId, parts: &Parts, body: Body) -> Answered {
-        let target = parts.uri.path_and_query().map_or("/", |it| it.as_str());
+        let target = target_of(parts);
         let body = if body.is_end_stream() {
             None
         } else {
@@ -65,6 +71,45 @@ impl Replica {
         headers: HeaderMap,
         body: Option<reqwest::Body>,
     ) -> Answered {
+        let answer = self.request(host, method, target, headers, body).await?;
+        Ok(self.passed_back(host, answer))
+    }
+
+    /// Has the range's host answer a WebSocket's handshake, and then joins the two connections.
+    pub(super) async fn pass_on_upgrade(&self, mut call: Incoming) -> Answered {
+        let host = self.host_for(&call.range).await?;
+        let upgrade = call.parts.extensions.remove::<OnUpgrade>();
+        let mut headers = call.parts.headers.clone();
+        headers.remove(header::HOST);
+        let answer =
+            self.request(&host, Method::GET, target_of(&call.parts), headers, None).await?;
+        let (Some(upgrade), StatusCode::SWITCHING_PROTOCOLS) = (upgrade, answer.status()) else {
+            return Ok(self.passed_back(&host, answer));
+        };
+        let response = (answer.status(), answer.headers().clone()).into_response();
+        let gone = self.clone().until_gone(host);
+        tokio::spawn(async move {
+            let (Ok(caller), Ok(mut worker)) = tokio::join!(upgrade, answer.upgrade()) else {
+                return;
+            };
+            let mut caller = TokioIo::new(caller);
+            // However it ends, both see their connection close.
+            tokio::select! {
+                _ = tokio::io::copy_bidirectional(&mut caller, &mut worker) => {}
+                () = gone => {}
+            }
+        });
+        Ok(response)
+    }
+
+    async fn request(
+        &self,
+        host: &StateId,
+        method: Method,
+        target: &str,
+        headers: HeaderMap,
+        body: Option<reqwest::Body>,
+    ) -> Result<reqwest::Response, Answer> {
         let Some((_, report)) = self.store.reachable(Some(host)).await?.pop_first() else {
             return Err(self.unreachable(host).await);
         };
@@ -73,18 +118,21 @@ impl Replica {
         if let Some(body) = body {
             request = request.body(body);
         }
-        let mut gone = Box::pin(self.clone().until_gone(host.clone()));
         let sent = tokio::select! {
             sent = request.send() => sent,
-            () = &mut gone => return Err(self.unreachable(host).await),
+            () = self.clone().until_gone(host.clone()) => return Err(self.unreachable(host).await),
         };
-        let answer = sent.map_err(|error| {
+        sent.map_err(|error| {
             Answer::unavailable(format!(
                 "the host `{}` does not answer: {}",
                 report.name,
                 causes(&error)
             ))
-        })?;
+        })
+    }
+
+    fn passed_back(&self, host: &StateId, answer: reqwest::Response) -> Response {
+        let gone = Box::pin(self.clone().until_gone(host.clone()));
         let status = answer.status();
         let headers = end_to_end(answer.headers());
         // The body must break, and not end, if the host goes: the caller would take a part for the whole.
@@ -99,7 +147,7 @@ impl Replica {
         let mut response = Response::new(Body::from_stream(chunks));
         *response.status_mut() = status;
         *response.headers_mut() = headers;
-        Ok(response)
+        response
     }
 
     /// A host that is paused or cut off closes no connection, so only its silence tells.

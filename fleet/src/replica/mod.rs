@@ -15,10 +15,10 @@ pub use state::Replica;
 
 #[async_trait]
 impl Relay for Replica {
-    /// The others only read the store, so they answer while a range's host is away.
+    /// The others need only the store, so they answer while a range's host is away.
     fn takes(&self, request: &Incoming) -> bool {
         use Verb::*;
-        let only_reads = matches!(
+        let needs_no_host = matches!(
             request.verb,
             GetStatus
                 | GetSnapshot
@@ -31,8 +31,13 @@ impl Relay for Replica {
                 | GetAuditLog
                 | ListRanges
                 | ListSources
+                | ListSeats
+                | AddSeat
+                | CreateLink
+                | RemoveSeat
+                | GetParticipation
         );
-        request.is_through_a_lease() || !only_reads
+        request.is_through_a_lease() || !needs_no_host
     }
 
     async fn relay(&self, call: Incoming, caller: Local) -> Response {
@@ -42,6 +47,7 @@ impl Relay for Replica {
             Plan | Authorize => self.plan(call).await,
             SubmitProvisioning | SubmitOrchestration | SubmitEvaluation | Resolve | Destroy
             | Stop | Start | Restart | Replace | Checkpoint | Reset => self.accept(call).await,
+            OpenTerminal => self.pass_on_upgrade(call).await,
             Fork => self.fork(call).await,
             GetOperation => self.status(call, &caller).await,
             Follow => self.follow(call, &caller).await,

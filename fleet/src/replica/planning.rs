@@ -21,6 +21,7 @@ use crate::messages::{Answer, text};
 #[derive(Deserialize)]
 struct Asked {
     authorize: Option<bool>,
+    copies: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -46,13 +47,20 @@ pub(super) fn are_alike(one: &HostReport, other: &HostReport) -> bool {
     (&one.envelope, &one.images) == (&other.envelope, &other.images)
 }
 
-/// A request to authorize plans, as one to judge them. One that cannot be read is left for the host to refuse.
+/// A request to authorize plans, as one to judge them.
 fn for_sizing(body: &Bytes) -> Bytes {
+    edited(body, |request| {
+        request.remove("revision");
+        request.insert("authorize".to_owned(), RawValue::FALSE);
+    })
+}
+
+/// A request that cannot be read is left for the host to refuse.
+fn edited(body: &Bytes, edit: impl FnOnce(&mut BTreeMap<String, &RawValue>)) -> Bytes {
     let Ok(mut request) = json::read::<BTreeMap<String, &RawValue>>(body) else {
         return body.clone();
     };
-    request.remove("revision");
-    request.insert("authorize".to_owned(), RawValue::FALSE);
+    edit(&mut request);
     text(&request).into()
 }
 
@@ -60,19 +68,51 @@ impl Replica {
     pub(super) async fn plan(&self, call: Incoming) -> Answered {
         let body = call.bytes().await?;
         let only_authorizes = call.verb == Verb::Authorize;
-        let reserves = only_authorizes
-            || json::read::<Asked>(&body).is_ok_and(|it| it.authorize != Some(false));
-        let sizing = if only_authorizes { for_sizing(&body) } else { body.clone() };
+        let asked = json::read::<Asked>(&body).ok();
+        let reserves =
+            only_authorizes || asked.as_ref().is_some_and(|it| it.authorize != Some(false));
+        let copies = asked.and_then(|it| it.copies);
+        let sizing = match copies {
+            _ if only_authorizes => for_sizing(&body),
+            // They need not all fit on the host that plans.
+            Some(_) => edited(&body, |request| _ = request.remove("copies")),
+            None => body.clone(),
+        };
         let placed = self.place(&call, sizing, reserves).await;
         if reserves && placed.is_err() {
             self.store.unplace(&call.range).await?;
         }
         let (host, planned) = placed?;
+        if let Some(copies) = copies {
+            self.require_room(&host, memory_mib(&planned)?, copies).await?;
+        }
         if !only_authorizes {
             return Ok(planned.into_response());
         }
         let target = format!("/ranges/{}/authorizations", call.range);
         Ok(self.ask(&host, &call.parts, (Method::POST, &target), body).await?.into_response())
+    }
+
+    /// Passes if the hosts that have the envelope of `planner` have room for `copies` ranges of this size.
+    async fn require_room(
+        &self,
+        planner: &StateId,
+        each_mib: u64,
+        copies: u32,
+    ) -> Result<(), Answer> {
+        let hosts = self.store.reachable(None).await?;
+        let envelope = hosts.get(planner).map(|report| &report.envelope);
+        let alike = hosts.iter().filter(|(_, report)| Some(&report.envelope) == envelope);
+        let alike: Vec<_> = alike.map(|(id, _)| id.clone()).collect();
+        let free = self.store.free_mib(&alike).await?;
+        let fitting: u64 = free.iter().map(|free| free / each_mib.max(1)).sum();
+        if fitting >= copies.into() {
+            return Ok(());
+        }
+        let reason = format!(
+            "the hosts have room for {fitting} ranges of {each_mib} MiB, and not for {copies}; destroy a range or add a host"
+        );
+        Err(Answer::advising(ErrorKind::Unavailable, reason, &[Fix::ListHosts]))
     }
 
     /// The host that admits the plan which `body` asks for and has room for it, with its answer.

@@ -10,7 +10,7 @@ use plumbline_contracts::{Digest, OperationId, RangeName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Intent, Journalled, Loss, Origin, PoolStore, StoreError, Token};
+use crate::{Intent, Journalled, Loss, Origin, PoolStore, Seat, StoreError, Token};
 
 /// The part of a [`Store`](crate::Store) that a server needs. Each method is one transaction.
 #[async_trait]
@@ -31,6 +31,18 @@ pub trait ServerStore: PoolStore {
 
     /// Every token, by name.
     async fn tokens(&self) -> Result<Vec<Token>, StoreError>;
+
+    /// Keeps a seat. Returns false if its range is a seat's already.
+    async fn add_seat(&self, seat: &Seat) -> Result<bool, StoreError>;
+
+    /// Replaces the seat that has this one's range.
+    async fn update_seat(&self, seat: &Seat) -> Result<(), StoreError>;
+
+    /// Forgets the seat that has this range.
+    async fn remove_seat(&self, range: &RangeName) -> Result<(), StoreError>;
+
+    /// The seat of one range, or every seat, by range.
+    async fn seats(&self, only: Option<&RangeName>) -> Result<Vec<Seat>, StoreError>;
 
     /// How many commits a name has had, whether or not its range exists now.
     async fn revision(&self, range: &RangeName) -> Result<u64, StoreError>;

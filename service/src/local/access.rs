@@ -123,12 +123,15 @@ impl Local {
         require_copy(range, &self.own_lease(&pool_of(range)?, lease).await?.range)
     }
 
-    /// Waits until the caller's token is revoked, or its `lease` on a copy has ended.
+    /// Waits until the caller's token is revoked or expires, or its `lease` on a copy has ended.
     ///
     /// A store that cannot be read for a while has taken neither away.
     pub async fn rights_end(self, lease: Option<(RangeName, OperationId)>) -> Error {
         loop {
             tokio::time::sleep(CHECK_EVERY).await;
+            if self.ticket().is_some_and(|ticket| ticket.caller.has_expired()) {
+                return Error::new(ErrorKind::Unauthenticated, "the token has expired");
+            }
             if let Some(ticket) = self.ticket()
                 && self.runtime.is_revoked(&ticket.caller).await.unwrap_or(false)
             {

@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use plumbline_runtime::{Access, Binding, Command, Context, Monitor, Streams, async_trait};
+use plumbline_contracts::InstanceName;
+use plumbline_runtime::{
+    Access, BackendError, Binding, Command, Context, Monitor, Streams, async_trait,
+};
 
 use super::state::Local;
 use crate::request::Machine;
@@ -22,7 +25,44 @@ impl Connection {
     }
 }
 
+/// A program that the caller may run now.
+pub struct Program {
+    connection: Connection,
+    instance: InstanceName,
+    command: Command,
+}
+
+impl Program {
+    /// Whether it gets a terminal.
+    pub fn has_terminal(&self) -> bool {
+        self.command.terminal.is_some()
+    }
+
+    /// Runs it, and returns its exit status.
+    pub async fn run(&self, streams: Streams<'_>) -> Result<u8, BackendError> {
+        let Self { connection, instance, command } = self;
+        let access = connection.access();
+        let context = &connection.context;
+        match command.terminal {
+            Some(size) => access.terminal(context, instance, command, size, streams).await,
+            None => access.exec(context, instance, command, streams).await,
+        }
+    }
+}
+
 impl Local {
+    /// Checks that the caller may run `command` in `machine`, whose range is then marked as entered.
+    pub async fn program(
+        &self,
+        machine: &Machine,
+        command: Command,
+        monitor: &Monitor,
+    ) -> Result<Program> {
+        let command = self.confine(machine, command).await?;
+        let connection = self.connect(machine, true, monitor).await?;
+        Ok(Program { connection, instance: machine.instance.clone(), command })
+    }
+
     /// Checks that the caller may reach `machine`. With `enter`, its range is marked as entered.
     ///
     /// A lease may end at any time, so nothing slow belongs between this and the use of the connection.
@@ -54,8 +94,7 @@ impl Machines for Local {
         streams: Streams<'_>,
         monitor: &Monitor,
     ) -> Result<u8> {
-        let guest = self.connect(machine, true, monitor).await?;
-        let status = guest.access().exec(&guest.context, &machine.instance, command, streams).await;
+        let status = self.program(machine, command.clone(), monitor).await?.run(streams).await;
         status.map_err(|error| Error { kind: ErrorKind::Failed, ..error.into() })
     }
 

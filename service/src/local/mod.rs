@@ -6,15 +6,17 @@ mod images;
 mod leases;
 mod machines;
 mod operations;
+mod participants;
 mod planning;
 mod pools;
 mod reads;
 mod recovery;
 mod runs;
 mod scheduler;
+mod seats;
 mod state;
 mod submission;
 mod upload;
 
-pub use machines::Connection;
+pub use machines::{Connection, Program};
 pub use state::Local;

@@ -21,6 +21,8 @@ pub(super) struct Planner {
     pub(super) binding: Binding,
     pub(super) materials: Materials,
     pub(super) options: Options,
+    /// How many such ranges there must be room for.
+    copies: Option<u32>,
 }
 
 /// Keeps the range locked until it is applied or dropped.
@@ -45,7 +47,7 @@ impl Local {
         materials.folder = folder;
         materials.operator_secrets = self.backends.operator_secrets(name, recorded);
         let options = Options::default();
-        Ok(Planner { name: name.clone(), range, binding, materials, options })
+        Ok(Planner { name: name.clone(), range, binding, materials, options, copies: None })
     }
 }
 
@@ -66,6 +68,7 @@ impl Planner {
     pub(super) async fn draft(&mut self, change: Change) -> Result<(Draft, Vec<Plan>)> {
         self.options.rebind = change.rebind;
         self.options.no_repair = change.no_repair;
+        self.copies = change.copies;
         self.materials.assumed_images = change.assumed_images;
         let origin = &mut self.materials.origin;
         let (mut first, others) = match change.input {
@@ -112,6 +115,9 @@ impl Planner {
             let mut admitted = self.range.admit(&self.binding, draft, self.options).await?;
             if !later.is_empty() {
                 self.range.check_with(&mut admitted, later, &self.materials)?;
+            }
+            if let Some(copies) = self.copies {
+                self.range.require_room(&admitted, copies).await?;
             }
             Ok(admitted)
         };

@@ -73,6 +73,7 @@ impl Local {
         change.bind = request.bind;
         change.rebind = request.rebind;
         change.no_repair = request.no_repair;
+        change.copies = request.copies;
         change.assumed_images = request.assumed_images;
         let (draft, others) = planner.draft(change).await?;
         let document = export(&draft, &others, request.domain, request.reveal)?;

@@ -24,6 +24,8 @@ pub struct Change {
     pub assumed_images: BTreeSet<String>,
     /// The domain whose plan is the document of an [export](Purpose::Export), if that is not the first plan's.
     pub exported_domain: Option<RuntimeDomain>,
+    /// Refuse the plan unless there is room for this many new ranges like it.
+    pub copies: Option<u32>,
 }
 
 /// A scenario, or plans that were made elsewhere.
@@ -84,6 +86,7 @@ impl Change {
             no_repair: false,
             assumed_images: BTreeSet::new(),
             exported_domain: None,
+            copies: None,
         }
     }
 

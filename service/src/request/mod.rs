@@ -6,6 +6,7 @@ mod images;
 mod plans;
 mod pool;
 mod runs;
+mod seats;
 mod target;
 
 pub use change::{Change, Input, Purpose, ScenarioFile, folder_of};
@@ -14,4 +15,5 @@ pub use images::{BuildRequest, ImageRequest};
 pub use plans::{AuthorizationRequest, PlanRequest, Plans, SubmitQuery};
 pub use pool::{Growth, LeaseCheckpoint, LeaseForks, LeaseRequest, LeaseReset, PoolRequest, Term};
 pub use runs::{RunRequest, RunTarget};
+pub use seats::LinkRequest;
 pub use target::{ForkRequest, Machine, ResetTo, pool_of, require_copy};

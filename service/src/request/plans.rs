@@ -73,6 +73,9 @@ pub struct PlanRequest {
     /// evaluation and orchestration plans need no submitting: they are applied with its provisioning plan.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub domain: Option<RuntimeDomain>,
+    /// Refuse the plan unless there is room for this many new ranges like it. Nothing is reserved for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copies: Option<u32>,
     /// Leave the request's own secrets in the plan. A redacted plan cannot be submitted.
     pub reveal: bool,
     /// Authorize what is admitted, so that it can be submitted.

@@ -14,6 +14,7 @@ mod progress;
 mod range;
 mod remote;
 mod runs;
+mod seats;
 mod summary;
 
 pub use evidence::{Evidence, ImageEvidence};
@@ -27,4 +28,5 @@ pub use progress::ProgressView;
 pub use range::{InstanceView, NicView, OperationView, RangeView, Standing, StatusView};
 pub use remote::{Authorized, PlanAnswer};
 pub use runs::{How, RunStart, RunView};
+pub use seats::{Availability, Link, ParticipantView, SeatView, Section};
 pub use summary::Summary;

@@ -86,6 +86,20 @@ impl SqlStore {
         Ok(self.attempt("look for room", full).await?.is_none())
     }
 
+    /// The RAM that is not claimed on each of `hosts` that takes new ranges.
+    pub async fn free_mib(&self, hosts: &[StateId]) -> Result<Vec<u64>, StoreError> {
+        self.attempt("look for room", async {
+            let select = query(
+                "SELECT CAST(greatest(0, memory_mib
+                     - (SELECT coalesce(sum(memory_mib), 0) FROM claims WHERE host = id)) AS BIGINT) AS free
+                 FROM hosts WHERE draining = 0 AND id IN (SELECT json_array_elements_text(CAST($1 AS JSON)))",
+            );
+            let rows = select.bind(json(hosts)?).fetch_all(&self.readers).await?;
+            rows.iter().map(|row| row.count("free")).collect()
+        })
+        .await
+    }
+
     /// Ends a reservation that was made before the range's size was known.
     pub async fn unplace(&self, range: &RangeName) -> Result<(), StoreError> {
         let update = query(

@@ -10,10 +10,13 @@ use crate::error::{Error, Result};
 use crate::sql::query;
 
 /// One for each of SQLite's, so that a format means the same in both.
-const MIGRATIONS: [&str; crate::migrate::MIGRATIONS.len()] = [concat!(
-    include_str!("../../migrations/0001_shared.postgres.sql"),
-    include_str!("../../migrations/0001_hosts.postgres.sql")
-)];
+const MIGRATIONS: [&str; crate::migrate::MIGRATIONS.len()] = [
+    concat!(
+        include_str!("../../migrations/0001_shared.postgres.sql"),
+        include_str!("../../migrations/0001_hosts.postgres.sql")
+    ),
+    include_str!("../../migrations/0002_seats.postgres.sql"),
+];
 
 async fn format_of(transaction: &mut Transaction) -> Result<usize> {
     // The catalogue is read as a table, so that what another process has just made is seen.

@@ -5,6 +5,7 @@ mod kernel;
 pub(crate) mod nix;
 mod probe;
 pub(crate) mod table;
+pub(crate) mod xterm;
 
 use anyhow::{Context, Result, ensure};
 
@@ -46,6 +47,7 @@ fn line(prerequisite: &Prerequisite) -> String {
         | Source::CondaFolder(name, _)
         | Source::Conda(name, _) => name,
         Source::Kernel => kernel::FOLDER,
+        Source::Xterm => xterm::FOLDER,
     };
     let mut purpose = prerequisite.purpose.to_owned();
     if let Some(variables) = prerequisite.probe.variables() {
@@ -63,11 +65,13 @@ fn install(missing: &[&Prerequisite]) -> Result<()> {
     let mut unpacked = Vec::new();
     let mut modules = Vec::new();
     let mut wants_kernel = false;
+    let mut wants_xterm = false;
     for prerequisite in missing {
         match prerequisite.source {
             Source::Apt(name) => packages.push(name),
             Source::Module(name) => modules.push(name),
             Source::Kernel => wants_kernel = true,
+            Source::Xterm => wants_xterm = true,
             Source::Conda(package, program) => from_conda_forge(package, program)?,
             Source::CondaFolder(package, folder) => into_folder(package, folder)?,
             Source::Unpacked(name) => unpacked.push(name),
@@ -88,6 +92,9 @@ fn install(missing: &[&Prerequisite]) -> Result<()> {
     }
     if wants_kernel {
         kernel::unpack()?;
+    }
+    if wants_xterm {
+        xterm::install()?;
     }
     unpacked.into_iter().try_for_each(apt::take_program)?;
     modules.into_iter().try_for_each(|name| as_root("modprobe").arg(name).run())

@@ -86,6 +86,8 @@ pub(crate) enum Source {
     Apt(&'static str),
     /// The distribution's kernel for virtual machines, unpacked and never installed.
     Kernel,
+    /// xterm.js, from npm's registry.
+    Xterm,
     /// A module of the host's kernel, loaded until the next boot.
     Module(&'static str),
     /// A component of the Rust toolchain.
@@ -191,6 +193,8 @@ pub(crate) const PREREQUISITES: &[Prerequisite] = &[
     row(Fleet,  "pools connections to PostgreSQL",  Program("pgbouncer"),                            Apt("pgbouncer"),                  Full("pgbouncer")),
     row(Fleet,  "carries a fleet's work",           Program("temporal"),                             Conda("temporalio-cli", "temporal"), Full("temporal-cli")),
     row(Dist,   "finds the binary's libraries",     Program("dpkg-shlibdeps"),                       Apt("dpkg-dev"),                   Unusable("a Debian package cannot depend on Nix's libraries")),
+    row(Dist,   "fetches xterm.js and ESLint",      Program("npm"),                                  Apt("npm"),                        Absent),
+    row(Dist,   "draws the pages' terminals",       Path(super::xterm::LAST),                        Source::Xterm,                     Absent),
     row(Bench,  "restores guests by hand",          Program("virsh"),                                Apt("libvirt-clients"),            Base("libvirt")),
     row(Bench,  "bare podman's networks",           Package,                                         Apt("netavark"),                   Full("podman")),
     row(Bench,  "bare podman's names",              Package,                                         Apt("aardvark-dns"),               Full("podman")),

@@ -52,6 +52,7 @@ pub(in crate::commands) async fn replica(settings: &Settings, options: Serve) ->
         Replica::new(store.clone(), Arc::new(temporal), key, limits, authorities.as_deref());
     let no_backend = |_: Option<&Value>| Err(BackendError::new("a replica runs no range"));
     let server = Server::new(app::runtime_on(settings, store), no_backend, limits);
+    let server = server.with_xterm(options.xterm()?);
     let server = server.relaying(replica.map_err(|error| Failure::of(&error))?);
     let (listener, address, tls) = options.listen().await?;
     let stop = stop().map_err(|error| Failure::of(&error))?;

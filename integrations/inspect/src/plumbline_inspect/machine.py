@@ -127,7 +127,7 @@ class Machine(SandboxEnvironment):
             words += ["--server", address.url]
         elif state := os.environ.get("PLUMBLINE_STATE"):
             words += ["--state", state]
-        words += ["exec", lease.range, self._instance, "--lease", lease.id]
+        words += ["exec", "--tty", lease.range, self._instance, "--lease", lease.id]
         if user:
             words += ["--user", user]
         words += ["--", "sh", "-c", _SHELL]

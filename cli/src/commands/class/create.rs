@@ -1,0 +1,288 @@
+//! `class create`: builds the seats that a roster has and the class lacks.
+
+use std::collections::BTreeSet;
+
+use plumbline_contracts::{InstanceName, RangeName};
+use plumbline_runtime::{Participation, Seat};
+use plumbline_service::request::Purpose;
+use plumbline_service::view::{PlanView, SeatView};
+use plumbline_service::{Planned, Service};
+
+use super::links::{self, LinkRow};
+use super::seats_of;
+use crate::args::{Change, NewClass, Source};
+use crate::backends::CommandBackends;
+use crate::commands::apply::Planner;
+use crate::commands::each;
+use crate::failure::{Failure, Result};
+use crate::input::{Input, Text};
+use crate::progress::Watcher;
+use crate::roster::{self, Holder};
+use crate::settings::Settings;
+use crate::{app, show, terminal};
+
+/// A seat that lacks its range or its first link.
+struct Unfinished {
+    seat: Seat,
+    holder: Holder,
+    is_built: bool,
+}
+
+impl each::Subject for Unfinished {
+    fn range(&self) -> &RangeName {
+        &self.seat.range
+    }
+
+    fn holder(&self) -> Option<&str> {
+        Some(&self.seat.name)
+    }
+}
+
+pub(super) async fn create(settings: &Settings, options: NewClass) -> Result<u8> {
+    let NewClass { class, file, roster, reading, allowed, links, jobs } = options;
+    let holders = roster::read(&roster)?;
+    if !file.is_file() && !file.is_dir() {
+        let reason = "is no file or folder; it is read for each seat, so it cannot be a pipe";
+        return Err(Failure::usage(format!("{} {reason}", file.display())));
+    }
+    let change = Change::of(Source { file: Some(file), reading });
+    let service = app::service_with_store(settings, CommandBackends::new(settings)).await?;
+    let watcher = Watcher::of_many();
+    let builder = Builder { service: &*service, class: &class, change: &change, watcher: &watcher };
+    let mut allowed = Participation::from(allowed);
+    let mut seats = builder.unfinished_seats(holders, &allowed).await?;
+    let Some(first) = seats.iter().min_by_key(|it| it.is_built) else {
+        terminal::tell(&format!(
+            "everybody on the roster has a seat in `{class}`; nothing was changed"
+        ));
+        return links::show(settings, &[], None);
+    };
+    let missing = seats.iter().filter(|it| !it.is_built).count();
+    let machines = if missing > 0 {
+        builder.preview(&first.seat.range, missing).await?
+    } else {
+        service.status(&first.seat.range).await?.instances.into_iter().map(|it| it.name).collect()
+    };
+    allowed.instances = instances(allowed.instances, machines)?;
+    for Unfinished { seat, .. } in seats.iter_mut().filter(|it| !it.seat.has_had_a_link) {
+        seat.participation = allowed.clone();
+    }
+
+    // The first goes alone: it gets the images, and a fault that all would have stops the rest.
+    let (first, rest) = seats.split_at(1);
+    let finish = async |seat: &Unfinished| builder.finish(seat).await;
+    watcher.catch_signals();
+    let mut done = each::run(first, 1, &watcher.monitor, finish).await;
+    if !done[0].ok {
+        return Err(Failure::failed("the first seat failed, so no other was begun"));
+    }
+    builder.check_briefing(&first[0].seat).await?;
+    watcher.catch_signals();
+    let at_once = jobs.map_or_else(each::at_once, Into::into);
+    done.extend(each::run(rest, at_once, &watcher.monitor, finish).await);
+
+    let base = links::base(settings, &links);
+    let mut rows = Vec::new();
+    let mut failure = each::failures(&done).map(|it| it + "; run the command again to try those");
+    for (Unfinished { seat, holder, .. }, done) in seats.iter().zip(&done) {
+        if done.ok && !seat.has_had_a_link {
+            match links::create(&*service, seat, &base, &links).await {
+                Ok(link) => rows.extend(LinkRow::all_of(holder, &seat.range, &link)),
+                // Those that were made must still be printed.
+                Err(error) => {
+                    failure = Some(format!("{} got no link: {}", seat.range, error.text()))
+                }
+            }
+        }
+    }
+    links::show(settings, &rows, failure)
+}
+
+struct Builder<'a> {
+    service: &'a dyn Service,
+    class: &'a RangeName,
+    change: &'a Change,
+    watcher: &'a Watcher,
+}
+
+impl Builder<'_> {
+    async fn unfinished_seats(
+        &self,
+        holders: Vec<Holder>,
+        allowed: &Participation,
+    ) -> Result<Vec<Unfinished>> {
+        let mut known = seats_of(self.service, self.class).await?;
+        let mut taken: BTreeSet<_> =
+            self.service.ranges().await?.into_iter().map(|it| it.range).collect();
+        taken.extend(self.service.seats().await?.into_iter().map(|it| it.seat.range));
+        let mut unfinished = Vec::new();
+        let mut finished = Vec::new();
+        for holder in holders {
+            let own = known.iter().position(|it| holder.is(&it.seat.name, it.seat.id.as_deref()));
+            let (seat, is_built) = match own.map(|at| known.remove(at)) {
+                Some(SeatView { seat, range, .. }) if seat.has_had_a_link => {
+                    (seat, range.is_some())
+                }
+                // An apply that was killed leaves a range, which nobody can have worked in yet.
+                Some(SeatView { seat, range, .. }) => {
+                    (seat, range.is_some_and(|it| it.revision > 0))
+                }
+                None => (self.new_seat(&holder, &mut taken)?, false),
+            };
+            if is_built && seat.has_had_a_link {
+                finished.push(seat);
+            } else {
+                unfinished.push(Unfinished { seat, holder, is_built });
+            }
+        }
+        tell_what_is_left_alone(&finished, &known, allowed);
+        Ok(unfinished)
+    }
+
+    fn new_seat(&self, holder: &Holder, taken: &mut BTreeSet<RangeName>) -> Result<Seat> {
+        let class = self.class;
+        let mut number = 0;
+        let range = loop {
+            number += 1;
+            let range = RangeName::new(format!("{class}-{number:02}"));
+            let range = range
+                .map_err(|error| Failure::usage(format!("{error}; shorten the class's name")))?;
+            if taken.insert(range.clone()) {
+                break range;
+            }
+        };
+        let mut seat =
+            Seat::new(class.clone(), range, holder.name.clone(), Participation::default());
+        seat.id.clone_from(&holder.id);
+        Ok(seat)
+    }
+
+    /// Refuses what would fail for `copies` seats, and returns a seat's machines.
+    async fn preview(&self, range: &RangeName, copies: usize) -> Result<BTreeSet<InstanceName>> {
+        let (planned, remarks) =
+            self.plan(range, Purpose::Preview, u32::try_from(copies).ok()).await?;
+        let PlanView { impacts, ports, memory_mib, .. } = planned.view;
+        if let Some(port) = ports.iter().find_map(|port| port.published) {
+            return Err(Failure::usage(format!(
+                "only one seat could publish the host's port {port}; name only the machine's port, \
+                 so that each seat gets a free one"
+            )));
+        }
+        let seats = show::count(copies, "seat");
+        let machines = show::count(impacts.len(), "machine");
+        terminal::tell(&format!(
+            "building {seats}, each with {machines} and {memory_mib} MiB of RAM\n{remarks}"
+        ));
+        Ok(impacts.into_keys().collect())
+    }
+
+    async fn plan(
+        &self,
+        range: &RangeName,
+        purpose: Purpose,
+        copies: Option<u32>,
+    ) -> Result<(Planned, String)> {
+        let source = &self.change.source;
+        let text = Text::load(source)?;
+        let file = text.file().to_owned();
+        // Under the class's name, all seats of a Compose project share its built images.
+        let Input::Description(description) =
+            text.read(Some(self.class), source.reading.variables())?
+        else {
+            return Err(Failure::usage(
+                "a class is made from a scenario or a Compose file, and not from a plan",
+            ));
+        };
+        if purpose == Purpose::Preview {
+            description.show_warnings();
+        }
+        let mut planner = Planner::new(self.service, range.clone(), self.change, self.watcher);
+        planner.copies = copies;
+        planner.of_description(&file, *description, purpose).await
+    }
+
+    async fn finish(&self, Unfinished { seat, is_built, .. }: &Unfinished) -> Result<String> {
+        // Before its range, so that the class finds whatever a kill leaves.
+        if !seat.has_had_a_link {
+            self.service.add_seat(seat).await?;
+        }
+        if *is_built {
+            return Ok("built already".to_owned());
+        }
+        let (Planned { view, handle, .. }, _) =
+            self.plan(&seat.range, Purpose::Apply, None).await?;
+        if !view.losses.is_empty() {
+            let losses = show::plan::losses(&view.losses).join(" and ");
+            return Err(Failure::failed(format!(
+                "building it would {losses}; destroy the range first"
+            )));
+        }
+        let outcome = handle.apply(false).await?;
+        Ok(format!("built{}", show::report::differences(&outcome)))
+    }
+
+    async fn check_briefing(&self, seat: &Seat) -> Result<()> {
+        let names: Vec<_> =
+            self.service.briefings(&seat.range).await?.into_iter().map(|it| it.name).collect();
+        let known = if names.is_empty() { "nobody".to_owned() } else { names.join(", ") };
+        match &seat.participation.briefing {
+            Some(name) if !names.contains(name) => Err(Failure::usage(format!(
+                "there is no briefing for `{name}`; the scenario briefs {known}"
+            ))),
+            None if names.len() > 1 => Err(Failure::usage(format!(
+                "the scenario briefs {known}; choose the participants' with `--briefing NAME`, and run the command again"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn tell_what_is_left_alone(
+    finished: &[Seat],
+    off_the_roster: &[SeatView],
+    allowed: &Participation,
+) {
+    if !finished.is_empty() {
+        terminal::tell(&format!(
+            "left as they are, with their links: {}",
+            show::count(finished.len(), "seat")
+        ));
+    }
+    let differs = |seat: &Seat| {
+        let mut had = seat.participation.clone();
+        if allowed.instances.is_empty() {
+            had.instances.clear();
+        }
+        had != *allowed
+    };
+    if finished.iter().any(differs) {
+        terminal::warn(
+            "seats that exist keep the machines, user, briefing and reset that they were given",
+        );
+    }
+    if !off_the_roster.is_empty() {
+        let names: Vec<_> = off_the_roster.iter().map(|it| it.seat.name.clone()).collect();
+        terminal::tell(&format!(
+            "not on this roster, and left as they are: {}",
+            show::some(&names)
+        ));
+    }
+}
+
+/// No machine is opened to participants unasked, unless it is the only one.
+fn instances(
+    named: BTreeSet<InstanceName>,
+    machines: BTreeSet<InstanceName>,
+) -> Result<BTreeSet<InstanceName>> {
+    let known = show::some(&machines.iter().map(ToString::to_string).collect::<Vec<_>>());
+    if let Some(unknown) = named.difference(&machines).next() {
+        return Err(Failure::usage(format!("a seat has no machine `{unknown}`; it has {known}")));
+    }
+    match (named.is_empty(), machines.len()) {
+        (false, _) => Ok(named),
+        (true, 1) => Ok(machines),
+        (true, _) => Err(Failure::usage(format!(
+            "say which machines participants may work in, with `--instance NAME`; a seat has {known}"
+        ))),
+    }
+}
