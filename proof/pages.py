@@ -113,6 +113,52 @@ def text_from_scenarios_and_guests_stays_text(user: User) -> None:
         user.photograph(page, "server-drift")
 
 
+def the_page_keeps_its_place_its_history_and_its_focus(user: User) -> None:
+    many = {"name": "many", "nodes": {f"pc-{number}": BOX for number in (1, 2, 10)}}
+    (user.folder / "many.yaml").write_text(json.dumps(many))
+    for name in ("r1", "r2", "r10"):
+        user.run(f"apply many.yaml --backend in-process --range {name}")
+    with visit(user) as (page, _, _):
+        report = page.frame_locator("#report")
+        page.locator("#token:focus").wait_for()
+        sign_in(page, token(user, "reader --role auditor"))
+        for name in ("r1", "r2", "r10"):
+            page.locator(f"#ranges a[href='#{name}']").press("Enter")
+            report.get_by_role("heading", name=f"{name} is as planned").wait_for()
+            require(page.locator("#ranges a:focus b").inner_text() == name, "the focus was lost")
+        page.go_back()
+        report.get_by_role("heading", name="r2 is as planned").wait_for()
+        require(page.title().startswith("r2: verified"), page.title())
+        names = report.locator("#checks summary b").all_text_contents()
+        require(names[:3] == ["pc-1", "pc-2", "pc-10"], names)
+        report.get_by_text("a simulation has no machine that could send").wait_for()
+
+        is_far_down = "() => document.getElementById('report').contentWindow.scrollY > 500"
+        report.get_by_role("link", name="Digests").click()
+        page.wait_for_function(is_far_down)
+        page.reload()
+        page.wait_for_function(is_far_down)
+
+        # An observation that gets no answer is tried again, and the last report stays meanwhile.
+        page.route("**/report", lambda route: route.abort(), times=1)
+        with page.expect_response("**/report"):
+            page.get_by_role("button", name="Observe again").click()
+            page.get_by_text("The server does not answer.").wait_for()
+            require(page.locator("#report").is_visible(), "the last report has gone")
+        page.get_by_role("button", name="Sign out").click()
+        require("r2" not in page.url + page.title() + page.content(), "a range's name stays")
+
+    user.run("report r1 --out r1.html")
+    page = user.page()
+    page.set_viewport_size({"width": 375, "height": 667})
+    page.goto((user.folder / "r1.html").as_uri())
+    for part in page.locator(".checks .tag, .checks [data-label], .machine").all():
+        box = part.bounding_box()
+        require(box["x"] + box["width"] <= 375, part.text_content())
+    user.photograph(page, "report-phone")
+    page.close()
+
+
 def no_verdict_is_better_or_newer_than_what_is_known(user: User) -> None:
     for file, content in [("good", {"note": NOTE}), ("bad", {"note": NOTE, "x": UNPLACEABLE})]:
         scenario = {"name": "desk", "nodes": {"box": BOX}, "content": content}

@@ -16,6 +16,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import attestations
+import classes
 import pages
 import pictures
 import runs
@@ -60,9 +61,11 @@ CHECKS = [
     traffic.a_browser_gets_in_and_tcpdump_reads_the_capture,
     pages.text_from_scenarios_and_guests_stays_text,
     a_direct_apply_repairs_and_destroy_leaves_nothing,
+    pages.the_page_keeps_its_place_its_history_and_its_focus,
     pages.no_verdict_is_better_or_newer_than_what_is_known,
     runs.the_pages_show_the_last_run,
     runs.an_attestation_binds_the_log_until_a_reset,
+    classes.a_class_is_taught_from_the_browser,
 ]
 
 

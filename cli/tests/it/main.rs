@@ -4,6 +4,7 @@
 
 mod careless;
 mod changes;
+mod class;
 mod compose;
 mod consent;
 mod containers;
@@ -23,6 +24,7 @@ mod runs;
 mod server;
 mod settings;
 mod sources;
+mod tty;
 mod user;
 mod validate;
 mod wiring;

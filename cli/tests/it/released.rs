@@ -101,14 +101,12 @@ impl Upgrade {
     }
 
     fn opens_whole(&self, (held, lease): (String, String)) {
-        for words in [
-            "snapshot old",
-            "token list --json",
-            "image list --json",
-            "checkpoint old --list --json",
-        ] {
-            assert_eq!(self.today(words).json(), self.old(words).json(), "{words}");
+        // The release cannot read the store once today's binary has opened it.
+        let reads = ["snapshot old", "token list --json", "image list --json", "checkpoint old --list --json"];
+        for (words, then) in reads.map(|words| (words, self.old(words).json())) {
+            assert_eq!(self.today(words).json(), then, "{words}");
         }
+        self.run(None, "shell old box", None).exits(1).tells("run `plumbline restart old box`");
         self.today("verify old");
         assert_eq!(
             self.today("apply old.yaml --json").json()["changed_addresses"],
@@ -206,6 +204,7 @@ fn virtual_machines_on_sqlite() {
     it.today("checkpoint old");
     forks_whole(" --checkpoint default");
     it.today("restart old box");
+    it.today("exec old box --tty -- tty").prints("/dev/pts/");
     assert_eq!(it.sh(None, "cat /work"), "work\n");
     it.leaves_its_volume();
 }
@@ -222,6 +221,7 @@ fn containers_on_postgresql() {
         || it.sh(None, "cat /proc/self/uid_map").split_whitespace().nth(1).unwrap().to_owned();
     let files = || it.sh(None, "echo >>/kept/new; cat /work /kept/data");
     it.today("restart old box");
+    it.today("exec old box --tty -- tty").prints("/dev/pts/");
     assert_eq!((root(), files()), ("0".to_owned(), "work\ndata\n".to_owned()));
     it.today("checkpoint old");
     it.today("reset old");

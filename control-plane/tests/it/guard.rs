@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use plumbline_control_plane::openapi;
-use plumbline_runtime::Role;
+use plumbline_runtime::{Role, Token};
 use plumbline_service::Reads;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -73,6 +73,12 @@ async fn every_route_wants_a_token_with_its_role_and_its_range() {
     for role in ROLES {
         holders.push((role, plane.caller(&role.to_string(), &[*role], None).await));
     }
+    let mut token = Token::new("pat", [Role::Participant], Some(vec!["default".parse().unwrap()]));
+    let participation = token.participation.insert(Default::default());
+    participation.instances.insert("web".parse().unwrap());
+    participation.may_reset = true;
+    let text = plane.runtime.create_token(token).await.unwrap();
+    holders.push((&Role::Participant, plane.bearing(text.expose())));
 
     let mut denied = 0;
     for route in documented().into_iter().filter(|route| !route.roles.is_empty()) {
@@ -86,8 +92,8 @@ async fn every_route_wants_a_token_with_its_role_and_its_range() {
             assert!(status < 500 && status != 401, "{place} as {role}: {status}");
             denied += usize::from(status == 403);
         }
-        // These two leave out what the token does not reach.
-        let lists = ["/ranges", "/pools"].contains(&&*route.path);
+        // These leave out what the token does not reach.
+        let lists = ["/ranges", "/pools", "/seats"].contains(&&*route.path);
         assert_eq!(route.answers(&elsewhere).await, if lists { 200 } else { 403 }, "{place}");
         denied += usize::from(!lists);
     }
@@ -98,8 +104,9 @@ async fn every_route_wants_a_token_with_its_role_and_its_range() {
 
 /// The walk holds the server to its document, and this holds the document to what is promised.
 #[test]
-fn only_an_operator_changes_a_range_by_itself_or_gets_into_a_machine() {
-    assert_eq!(names(|route| route.roles.is_empty()), ["get_openapi", "get_ui", "live", "ready"]);
+fn each_role_has_only_its_own_powers() {
+    assert_eq!(names(|route| route.roles.is_empty()), ["get_openapi", "get_root", "get_ui", "get_ui_file", "live", "ready"]);
+    assert_eq!(names(|route| route.roles.contains(&Role::Participant)), ["exec", "get_participation", "open_terminal", "reset_own_range"]);
     let powers = |role| {
         let enters = |route: &Documented| route.path.contains("/instances/");
         names(|route| route.roles.contains(&role) && (route.method != Method::GET || enters(route)))

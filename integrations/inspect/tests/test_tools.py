@@ -1,19 +1,32 @@
 """Inspect's own tools and the forks of a sample, on Debian as a container and as a guest."""
 
+import os
+import shlex
+import subprocess
 from pathlib import Path
 
 import anyio
 import pytest
 from inspect_ai import eval
+from inspect_ai.log import read_eval_log
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.tool import bash, bash_session, python, text_editor
 from inspect_ai.util import sandbox
 
 from host import provider_settings
 from plumbline_inspect import ServerError, sample_range
-from runs import MODEL, answering, answers, compose, evaluate, shell
+from runs import MODEL, answering, answers, compose, evaluate, inspect, output_of, shell
 
 EXAMPLE = Path(__file__).parent.parent / "example/best_of_four/task.py"
+HUMAN_TASK = """
+from inspect_ai import Task, task
+from inspect_ai.agent import human_cli
+from inspect_ai.dataset import Sample
+
+@task
+def by_hand():
+    return Task(dataset=[Sample(input="Go.")], solver=human_cli(), sandbox=("plumbline", {file!r}))
+"""
 
 
 @pytest.fixture(params=["oci", pytest.param("libvirt", marks=pytest.mark.guests)])
@@ -109,3 +122,26 @@ def test_the_best_of_four_continuations_is_scored(unserved, tmp_path):
     (log,) = eval(str(EXAMPLE), model=model, log_dir=str(tmp_path), display="none")
     assert answers(log) == ["4\n"] and log.samples[0].scores["passes"].value == 1
     assert unserved.is_empty()
+
+
+def test_a_person_solves_a_task_through_human_cli(containers, tmp_path):
+    containers.add_debian()
+    file = compose(tmp_path, image="python:3.12-bookworm")
+    (tmp_path / "task.py").write_text(HUMAN_TASK.format(file=file))
+    with inspect(tmp_path, f"eval task.py --model {MODEL}", env=os.environ | {"PYTHONUNBUFFERED": "1"}) as run:
+        command = next(line for line in run.stdout if " exec --tty " in line)
+        master, slave = os.openpty()
+        streams = {"stdin": slave, "stdout": slave, "stderr": slave}
+        with subprocess.Popen(shlex.split(command[command.index("plumbline") :]), **streams):
+            os.close(slave)
+            shown = b""
+            for awaited, keys in [(b"# ", "task start; task submit right\r"), (b"or No (n)", "y\r")]:
+                while awaited not in shown:
+                    shown += os.read(master, 4096)
+                shown = b""
+                os.write(master, keys.encode())
+            output_of(run)
+            os.close(master)
+    (log,) = (tmp_path / "logs").iterdir()
+    (sample,) = read_eval_log(log).samples
+    assert sample.output.completion == "right"

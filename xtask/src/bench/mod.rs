@@ -1,6 +1,7 @@
 //! Runs the benchmarks, and holds their figures to the targets.
 
 mod apply;
+mod class;
 mod compose;
 mod containers;
 mod context;
@@ -53,6 +54,8 @@ enum Part {
     Server,
     /// Ten containers, beside bare podman
     Containers,
+    /// Building a class, and typing with many terminals open
+    Class,
     /// Compose files and container images, beside Docker Compose and a cloud image
     Compose,
     /// 2 GB into a container and out again, through a server
@@ -84,6 +87,7 @@ pub(crate) fn run(repo: &Repo, options: &Options) -> Result<()> {
             Part::Apply => all.extend(apply::measure(&bench)?),
             Part::Server => all.extend(server::measure(&bench)?),
             Part::Containers => all.push(containers::measure(&bench)?),
+            Part::Class => all.extend(class::measure(&bench)?),
             Part::Compose => all.extend(compose::measure(&bench)?),
             Part::Copy => all.extend(copy::measure(&bench)?),
             Part::Episodes => all.extend(episodes::measure(&bench)?),

@@ -8,6 +8,7 @@ use plumbline_contracts::Digest;
 use serde_json::json;
 
 use super::{Lab, archives, eventually};
+use crate::tty::Tty;
 use crate::user::{Ran, User};
 
 /// A root file system with Debian's servers. It is built once for each recipe.
@@ -86,6 +87,27 @@ fn nginx_postgresql_and_sshd_serve_stop_cleanly_and_keep_their_data() {
     holds_its_data();
     lab.ok("destroy shop --yes");
     lab.assert_clean();
+}
+
+#[test]
+fn vim_edits_in_tmux_which_outlasts_a_hang_up() {
+    let lab = Lab::new();
+    lab.ok(&format!("image add debian-servers {}", debian().display()));
+    lab.write("s.yaml", "name: desk\nnodes:\n  pc: {type: compute, source: debian-servers}\n");
+    lab.ok("apply s.yaml");
+    let shell = lab.command("shell desk pc --user keeper");
+    let mut tty = Tty::shell(&shell);
+    tty.answers("tmux new vim.tiny -N note", "[New]");
+    tty.press("iné\x03");
+    tty.shows("né");
+    tty.press("\r~.");
+    assert_eq!(tty.ends(), Some(1));
+
+    let mut tty = Tty::start(&lab.command("exec desk pc --user keeper --tty -- tmux attach"));
+    tty.shows("é");
+    tty.press(":wq\r");
+    assert_eq!(tty.ends(), Some(0));
+    assert_eq!(lab.sh("desk pc", "cat /home/keeper/note").to_lowercase(), "né");
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! A fleet in good health.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -144,4 +147,36 @@ fn an_exercise_runs_on_its_ranges_host_and_any_replica_shows_it() {
     fleet.through("two", "reset drill").exits(0);
     assert_eq!(fleet.through("one", "runs drill --json").json()[0]["state"], "superseded");
     fleet.through("two", "destroy drill --yes").exits(0);
+}
+
+#[test]
+fn a_class_spreads_over_the_hosts_and_its_terminals_pass_any_replica() {
+    let fleet = Cluster::start();
+    WORKERS.into_iter().for_each(|name| fleet.worker(name, "--backend oci --memory-mib 300"));
+    let create = "class create net pair.sdl.yaml --roster roster.csv --instance web";
+    fleet.user.write("roster.csv", "name\nAda\nAlan\nGrace\n");
+    fleet.through("one", create).exits(1).tells("room for 2 ranges");
+    fleet.user.write("roster.csv", "name\nAda\nAlan\n");
+    let links = fleet.through("one", create).exits(0).stdout;
+    assert_eq!(WORKERS.map(|name| fleet.host(name)["used_mib"].clone()), [256, 256]);
+    let token = links.rsplit_once('#').unwrap().1.trim();
+    crate::tty::is_a_whole_terminal(fleet.client("two", "shell net-02 web").env("PLUMBLINE_TOKEN", token));
+
+    let mut socket = TcpStream::connect(&fleet.url("two")["http://".len()..]).unwrap();
+    let handshake = format!(
+        "GET /ranges/net-02/instances/web/terminal?rows=24&columns=80 HTTP/1.1\r\nHost: fleet\r\n\
+         Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
+         Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\
+         Sec-WebSocket-Protocol: plumbline.terminal, bearer.{token}\r\n\r\n"
+    );
+    socket.write_all(handshake.as_bytes()).unwrap();
+    let mut status = [0; 12];
+    socket.read_exact(&mut status).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 101");
+    // A binary message, with a mask that changes nothing.
+    socket.write_all(b"\x82\x87\0\0\0\0exit 7\r").unwrap();
+    let mut heard = Vec::new();
+    socket.read_to_end(&mut heard).unwrap();
+    assert!(String::from_utf8_lossy(&heard).contains(r#"{"exit":7}"#), "{heard:?}");
+    fleet.through("two", "class destroy net --yes").exits(0);
 }

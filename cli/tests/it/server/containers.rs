@@ -2,6 +2,7 @@
 
 mod hostile;
 mod private;
+mod seats;
 
 use std::fs::{self, File};
 use std::io::{Seek, Write};

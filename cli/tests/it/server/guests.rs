@@ -39,6 +39,7 @@ fn applies_runs_copies_resets_and_destroys() {
     run("", "pidof sleep").exits(1);
     run("--user stranger", "true").exits(1).tells("there is no user");
     server.run("exec solo nobody -- true").exits(1).tells("the range has web");
+    crate::tty::is_a_whole_terminal(&server.command("shell solo web"));
     // More than every buffer on the way holds, so that it must flow both ways at once.
     let bytes: Vec<u8> = (0..=u8::MAX).cycle().take(8 << 20).collect();
     user.write("bytes", &bytes);

@@ -68,6 +68,7 @@ function fail(error) {
 async function reset() {
   if ($("reset").ariaDisabled === "true" || !confirm("Reset your machines? Your work in them will be lost.")) return;
   resetProblem = "";
+  setTag($("state"), "busy");
   const resetting = request(token, "POST", `ranges/${seat.range}/participation/reset`, { patience: OPERATION_MS });
   await resetting.catch((error) => { resetProblem = explain(error); });
   wasRunning = false;

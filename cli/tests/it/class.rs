@@ -1,0 +1,118 @@
+//! Classes and participants' tokens, in the simulation.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::server::{Served, switch_off};
+use crate::user::{PAIR, Ran, User};
+
+const CREATE: &str = "class create net pair.yaml --roster roster.csv --instance web";
+
+fn teacher() -> User {
+    let user = User::simulating();
+    user.write("pair.yaml", PAIR);
+    user.write("roster.csv", "\u{feff}Name;Team\r\n=1+1;\r\nAda;Red\r\nZoë <b>;Red\r\n");
+    user
+}
+
+fn run(mut command: Command, token: &str) -> Ran {
+    command.env("PLUMBLINE_TOKEN", token).output().unwrap().into()
+}
+
+/// The token in the last link that was printed.
+fn token_in(ran: &Ran) -> String {
+    ran.stdout.rsplit_once("/ui/seat#").unwrap().1.trim().to_owned()
+}
+
+fn names(listed: &Value) -> Vec<&str> {
+    listed.as_array().unwrap().iter().map(|it| it["seat"]["name"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_class_is_made_added_to_and_removed_in_the_same_way_here_and_through_a_server() {
+    for is_remote in [false, true] {
+        let user = teacher();
+        let served = Served::with(&user, "", &[]);
+        let teach = |words: &str| if is_remote { served.run(words) } else { user.run(words) };
+        // A link that works gets as far as the machine, which a simulation lacks.
+        let enter = |token: &str| run(served.command("exec net-03 web -- true"), token).exits(1);
+        teach("apply pair.yaml --range net-02").exits(0);
+
+        let made = teach(CREATE).exits(0).prints("name,id,team,range,link\n'=1+1,,,net-01,http://");
+        let made = made.prints("\nAda,,Red,net-03,").prints("\nZoë <b>,,Red,net-03,");
+        let red = token_in(&made);
+        enter(&red).tells("simulation");
+
+        let before = teach("operations net-01 --json").exits(0).json();
+        user.write("roster.csv", "name,email,team\nADA,a@example.org,red\nLate,l@example.org,\n");
+        let added = teach(CREATE).exits(0).tells("not on this roster, and left as they are: =1+1");
+        assert_eq!(added.prints("Late,l@example.org,,net-04,").stdout.lines().count(), 2);
+        teach(CREATE).exits(0).tells("nothing was changed");
+        assert_eq!(teach("operations net-01 --json").json(), before);
+        assert_eq!(names(&teach("class list net --json").json()), ["=1+1", "Red", "Late"]);
+
+        // A link that was revoked stays so, and a range that is gone comes back behind its link.
+        user.ok("token revoke seat:net-04");
+        teach("destroy net-03 --yes").exits(0);
+        assert_eq!(teach(CREATE).exits(0).stdout.lines().count(), 1);
+        enter(&red).tells("simulation");
+        let new = token_in(&teach("class link net --seat red").exits(0));
+        enter(&red).tells("token");
+        enter(&new).tells("simulation");
+
+        teach("verify --every-range").exits(0).prints("4 ranges, and none failed");
+        teach("class stop net").exits(0);
+        teach("class list").exits(0).prints("net net-03 stopped Red");
+        teach("class start net").exits(0);
+        switch_off(&user, "net-04");
+        teach("verify --every-range").exits(1).prints("1 of 4 ranges failed: net-04").tells("machine on db");
+        teach("class scores net").exits(0).prints("'=1+1,,net-01,,,no run,,");
+
+        teach("class destroy net").exits(1).tells("--yes");
+        teach("class destroy net --seat l@example.org --yes").exits(0);
+        assert_eq!(names(&teach("class list --json").json()), ["=1+1", "Red"]);
+        teach("class destroy net --yes").exits(0);
+        teach("class stop net").exits(1).tells("there is no class `net`");
+        assert_eq!(teach("list --json").json().as_array().unwrap().len(), 1);
+        assert_eq!(user.ok("token list --json").json().as_array().unwrap().len(), 1);
+    }
+}
+
+#[test]
+fn what_would_fail_for_every_seat_is_refused_before_any_is_built() {
+    let user = teacher();
+    user.write("compose.yaml", "services:\n  web: {image: app, ports: ['8080:80']}\n");
+    user.write("latin.csv", b"name\nZo\xeb\n");
+    for (from, to, said) in [
+        (" --instance web", "", "a seat has db, web"),
+        ("--instance web", "--instance www", "no machine `www`"),
+        ("pair.yaml", "compose.yaml", "the host's port 8080"),
+        ("roster.csv", "latin.csv", "UTF-8"),
+        ("web", "web --expires soon", "like 45m"),
+    ] {
+        user.run(&CREATE.replace(from, to)).exits(2).tells(said);
+    }
+    assert_eq!(user.ok("list --json").stdout.trim(), "[]");
+    assert_eq!(user.ok("class list --json").stdout.trim(), "[]");
+}
+
+#[test]
+fn a_participants_token_names_one_range_and_its_machines_and_any_token_can_expire() {
+    let user = teacher();
+    for words in [
+        "--role participant --range pair",
+        "--role participant --instance web",
+        "--role participant --range a,b --instance web",
+        "--role participant,auditor --range pair --instance web",
+        "--role operator --range pair --instance web",
+        "--role operator --allow-reset",
+    ] {
+        user.run(&format!("token create pat {words}")).exits(2).tells("participant");
+    }
+    let served = Served::with(&user, "", &[]);
+    let token = user.ok("token create brief --role auditor --expires 1ms").stdout;
+    run(served.command("list"), &token).exits(1).tells("token");
+    let token = user.ok("token create long --role auditor --expires 2w").stdout;
+    run(served.command("list"), &token).exits(0);
+}

@@ -1,0 +1,80 @@
+//! Participants in real machines.
+
+use std::fs;
+
+use crate::server::{Served, eventually};
+use crate::tty::{Tty, is_a_whole_terminal};
+use crate::user::{PAIR, Ran, User};
+
+#[test]
+fn a_participant_has_terminals_on_their_own_machine_as_their_own_user_while_their_link_lasts() {
+    let user = User::on_containers();
+    user.write("pair.yaml", PAIR);
+    user.write("roster.csv", "name\nAda\n../Zoë\n");
+    let served = Served::start(&user);
+    let create = "class create net pair.yaml --roster roster.csv --instance web --user alice";
+    user.write("huge.yaml", PAIR.replace("128 MiB", "16 GiB"));
+    user.write("many.csv", (0..900).fold("name\n".to_owned(), |all, it| format!("{all}{it}\n")));
+    let too_many = create.replace("pair.yaml", "huge.yaml").replace("roster.csv", "many.csv");
+    served.run(&too_many).exits(1).tells("the 900 ranges need");
+    let links = served.ok(&format!("{create} --json")).json();
+    let token = |seat: usize| links["links"][seat]["link"].as_str().unwrap().split_once('#').unwrap().1;
+    let by = |token: &str, words: &str| {
+        let mut command = served.command(words);
+        command.env("PLUMBLINE_TOKEN", token);
+        command
+    };
+    let ada = |words: &str| Ran::from(by(token(0), words).output().unwrap());
+
+    is_a_whole_terminal(&user.command("shell net-01 db"));
+    is_a_whole_terminal(&by(token(0), "shell net-01 web"));
+    ada("exec net-01 web --tty -- id -un").exits(0).prints("alice\r\n");
+    ada("exec net-01 web --tty -- missing").exits(127);
+    ada("shell net-01 web").exits(0);
+    ada("exec net-01 web -- touch /home/alice/answer").exits(0);
+    for words in [
+        "shell net-01 db",
+        "shell net-02 web",
+        "shell net-01 web --user root",
+        "exec net-01 web --user alice:0 -- id",
+        "cp net-01:web:/etc/shadow .",
+        "reset net-01",
+    ] {
+        let refused = ada(words).exits(1).stderr;
+        assert!(refused.contains("forbid") || refused.contains("the token is for"), "{words}: {refused}");
+    }
+
+    served.run("class collect net web:/home/alice/answer work").exits(1).prints("1 of 2 ranges failed: net-02");
+    let collected: Vec<_> = crate::user::files_below(&user.path("work"));
+    assert_eq!(collected, [user.path("work/net-01_Ada/answer")]);
+    served.run("class collect net web:/etc/hostname work").exits(1).tells("is not overwritten");
+    served.ok("class collect net web:/etc/hostname work --seat net-02");
+    assert!(fs::exists(user.path("work/net-02_Zoë/hostname")).unwrap());
+
+    // A hang-up ends the shell's jobs, and leaves what was meant to outlast it.
+    let mut tty = Tty::shell(&by(token(0), "shell net-01 web"));
+    tty.answers("setsid sleep 888 & sh -c 'echo began$?; exec sleep 999'", "began0");
+    tty.press("\r~.");
+    assert_eq!(tty.ends(), Some(1));
+    let runs = |words: &str| user.ok("exec net-01 web -- ps").stdout.contains(words);
+    eventually("the job ends", || !runs("sleep 999"));
+    assert!(runs("sleep 888"));
+
+    // One participant floods all that they may open, and forks without end.
+    let open = |_| Tty::shell(&by(token(0), "shell net-01 web"));
+    let mut terminals: Vec<_> = (0..5).map(open).collect();
+    ada("shell net-01 web").exits(1).tells("5 terminals open");
+    terminals[0].press("yes\r");
+    terminals[1].press("bomb() { bomb | bomb & }; bomb\r");
+    let brief = "token create brief --role participant --range net-02 --instance web --expires 10s";
+    let mut neighbour = Tty::shell(&by(user.ok(brief).stdout.trim(), "shell net-02 web"));
+    user.ok("token revoke seat:net-01");
+    for tty in &mut terminals {
+        tty.shows("the token was revoked");
+        assert_eq!(tty.ends(), Some(1));
+    }
+    served.ok("reset net-01");
+    neighbour.shows("the token has expired");
+    assert_eq!(neighbour.ends(), Some(1));
+    served.ok("class destroy net --yes");
+}
