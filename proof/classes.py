@@ -78,9 +78,9 @@ def a_class_is_taught_from_the_browser(user: User) -> None:
         press_sign_in(teacher, url, operator)
         the_teacher_acts(user, teacher, seat)
         seat.keyboard.press("F6")
-        press(seat, "Reset")
-        seat.locator("#state.busy").wait_for()
-        seat.locator("#state.running").wait_for()
+        with seat.expect_response("**/participation/reset"):
+            press(seat, "Reset")
+        seat.get_by_text("né42").first.wait_for(state="detached")
         press(seat, "web")
         answers(seat, "cat /root/work", "No such file")
 

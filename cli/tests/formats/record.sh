@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Records a state folder of a new format, which every later release must open (tests/it/crash/formats.rs).
 # Usage: record.sh DEBUG_BINARY FORMAT. A folder that has been released is never recorded again.
+# The store keeps the scenario's path, so run a copy of this in a folder whose name may be published.
 set -euo pipefail
 plumbline=$(realpath "$1")
 cd "$(dirname "$0")"
@@ -32,6 +33,8 @@ if PLUMBLINE_FAULT="fail:before commit the range's new state" "$plumbline" resta
 fi
 "$plumbline" pool create warm lab.sdl.yaml --size 1
 "$plumbline" token create keeper --role operator > /dev/null
+printf 'name\nAda\n' > roster.csv
+"$plumbline" class create net lab.sdl.yaml --roster roster.csv > /dev/null
 "$plumbline" snapshot lab > snapshot.json
 python3 -c "import sqlite3; sqlite3.connect('state/plumbline.db').execute('pragma wal_checkpoint(truncate)')"
 rm -rf state/locks state/plumbline.reserve state/plumbline.db-*

@@ -66,7 +66,10 @@ fn a_class_is_made_added_to_and_removed_in_the_same_way_here_and_through_a_serve
         teach("class list").exits(0).prints("net net-03 stopped Red");
         teach("class start net").exits(0);
         switch_off(&user, "net-04");
-        teach("verify --every-range").exits(1).prints("1 of 4 ranges failed: net-04").tells("machine on db");
+        teach("verify --every-range")
+            .exits(1)
+            .prints("1 of 4 ranges failed: net-04")
+            .tells("machine on db");
         teach("class scores net").exits(0).prints("'=1+1,,net-01,,,no run,,");
 
         teach("class destroy net").exits(1).tells("--yes");

@@ -102,7 +102,12 @@ impl Upgrade {
 
     fn opens_whole(&self, (held, lease): (String, String)) {
         // The release cannot read the store once today's binary has opened it.
-        let reads = ["snapshot old", "token list --json", "image list --json", "checkpoint old --list --json"];
+        let reads = [
+            "snapshot old",
+            "token list --json",
+            "image list --json",
+            "checkpoint old --list --json",
+        ];
         for (words, then) in reads.map(|words| (words, self.old(words).json())) {
             assert_eq!(self.today(words).json(), then, "{words}");
         }

@@ -29,7 +29,10 @@ impl Tty {
         let master = File::from(std::os::fd::OwnedFd::from(master));
         let mut session = Command::new("setsid");
         let script = r#"exec <"$0" >"$0" 2>&1; stty rows 30 cols 100; exec "$@""#;
-        session.args(["sh", "-c", script, &path]).arg(command.get_program()).args(command.get_args());
+        session
+            .args(["sh", "-c", script, &path])
+            .arg(command.get_program())
+            .args(command.get_args());
         for (name, value) in command.get_envs() {
             match value {
                 Some(value) => session.env(name, value),
@@ -69,7 +72,8 @@ impl Tty {
             if let Some(at) = unread.windows(text.len()).position(|it| it == text.as_bytes()) {
                 return drop(unread.drain(..at + text.len()));
             }
-            let last = String::from_utf8_lossy(&unread[unread.len().saturating_sub(2000)..]).into_owned();
+            let last =
+                String::from_utf8_lossy(&unread[unread.len().saturating_sub(2000)..]).into_owned();
             drop(unread);
             assert!(Instant::now() < deadline, "no `{text}` in {last:?}");
             std::thread::sleep(Duration::from_millis(10));

@@ -105,8 +105,14 @@ async fn every_route_wants_a_token_with_its_role_and_its_range() {
 /// The walk holds the server to its document, and this holds the document to what is promised.
 #[test]
 fn each_role_has_only_its_own_powers() {
-    assert_eq!(names(|route| route.roles.is_empty()), ["get_openapi", "get_root", "get_ui", "get_ui_file", "live", "ready"]);
-    assert_eq!(names(|route| route.roles.contains(&Role::Participant)), ["exec", "get_participation", "open_terminal", "reset_own_range"]);
+    assert_eq!(
+        names(|route| route.roles.is_empty()),
+        ["get_openapi", "get_root", "get_ui", "get_ui_file", "live", "ready"]
+    );
+    assert_eq!(
+        names(|route| route.roles.contains(&Role::Participant)),
+        ["exec", "get_participation", "open_terminal", "reset_own_range"]
+    );
     let powers = |role| {
         let enters = |route: &Documented| route.path.contains("/instances/");
         names(|route| route.roles.contains(&role) && (route.method != Method::GET || enters(route)))

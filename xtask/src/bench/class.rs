@@ -63,7 +63,11 @@ pub(super) fn measure(bench: &Bench<'_>) -> Result<[Target; 2]> {
     println!("| The same, and one seat also forks without end | {:.2} |", bombed * 1e3);
     Ok([
         Target::new(format!("Time for {MANY} seats over {FEW}"), many / few, AtMost(11.0)),
-        Target::new(format!("A key's echo with {MANY} terminals over one"), among / alone, AtMost(2.0)),
+        Target::new(
+            format!("A key's echo with {MANY} terminals over one"),
+            among / alone,
+            AtMost(2.0),
+        ),
     ])
 }
 
@@ -108,7 +112,11 @@ impl Class<'_> {
         let is_over = &AtomicBool::new(false);
         thread::scope(|scope| {
             for mut other in others {
-                scope.spawn(move || while !is_over.load(Ordering::Relaxed) && echo(&mut other, OTHERS_PAUSE).is_ok() {});
+                scope.spawn(move || {
+                    while !is_over.load(Ordering::Relaxed) && echo(&mut other, OTHERS_PAUSE).is_ok()
+                    {
+                    }
+                });
             }
             let mut measure = || {
                 let among = median_echo(&mut own)?;
@@ -116,11 +124,15 @@ impl Class<'_> {
                 flood.input.write_all(b"\x04yes\r")?;
                 scope.spawn(move || {
                     let mut buffer = vec![0; 1 << 16];
-                    while !is_over.load(Ordering::Relaxed) && flood.output.read(&mut buffer).is_ok_and(|it| it > 0) {}
+                    while !is_over.load(Ordering::Relaxed)
+                        && flood.output.read(&mut buffer).is_ok_and(|it| it > 0)
+                    {
+                    }
                 });
                 let flooded = median_echo(&mut own)?;
                 let mut bomb = self.open(&seats[2])?;
-                bomb.input.write_all(b"\x04bomb() { while :; do (bomb &); done; }; bomb 2>/dev/null\r")?;
+                bomb.input
+                    .write_all(b"\x04bomb() { while :; do (bomb &); done; }; bomb 2>/dev/null\r")?;
                 Ok([alone, among, flooded, median_echo(&mut own)?])
             };
             let medians = measure();

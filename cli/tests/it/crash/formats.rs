@@ -18,6 +18,10 @@ fn a_store_of_every_format_opens_whole() {
         assert_eq!(database[60..64], u32::try_from(format).unwrap().to_be_bytes());
         let site = Site::empty(Vec::new());
         copy(&fixture, site.home.path());
+        if format >= 2 {
+            says(&site.ok("class list").out, "Ada");
+            site.ok("class destroy net --yes");
+        }
         assert_whole(&site);
     }
 }
@@ -38,7 +42,8 @@ fn assert_whole(site: &Site) {
     site.ok("verify lab");
     assert_eq!(site.json("reset lab")["checkpoint"], "default");
     site.ok("replace lab web --yes");
-    site.ok("apply lab.sdl.yaml --rebind");
+    // It was built from a file in another folder.
+    site.ok("apply lab.sdl.yaml --rebind --yes");
     let now = site.accepted().stored;
     assert_eq!((now.inputs, now.allocations), (stored.inputs, stored.allocations));
     assert_eq!(

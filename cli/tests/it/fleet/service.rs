@@ -160,7 +160,9 @@ fn a_class_spreads_over_the_hosts_and_its_terminals_pass_any_replica() {
     let links = fleet.through("one", create).exits(0).stdout;
     assert_eq!(WORKERS.map(|name| fleet.host(name)["used_mib"].clone()), [256, 256]);
     let token = links.rsplit_once('#').unwrap().1.trim();
-    crate::tty::is_a_whole_terminal(fleet.client("two", "shell net-02 web").env("PLUMBLINE_TOKEN", token));
+    crate::tty::is_a_whole_terminal(
+        fleet.client("two", "shell net-02 web").env("PLUMBLINE_TOKEN", token),
+    );
 
     let mut socket = TcpStream::connect(&fleet.url("two")["http://".len()..]).unwrap();
     let handshake = format!(

@@ -18,7 +18,8 @@ fn a_participant_has_terminals_on_their_own_machine_as_their_own_user_while_thei
     let too_many = create.replace("pair.yaml", "huge.yaml").replace("roster.csv", "many.csv");
     served.run(&too_many).exits(1).tells("the 900 ranges need");
     let links = served.ok(&format!("{create} --json")).json();
-    let token = |seat: usize| links["links"][seat]["link"].as_str().unwrap().split_once('#').unwrap().1;
+    let token =
+        |seat: usize| links["links"][seat]["link"].as_str().unwrap().split_once('#').unwrap().1;
     let by = |token: &str, words: &str| {
         let mut command = served.command(words);
         command.env("PLUMBLINE_TOKEN", token);
@@ -41,10 +42,16 @@ fn a_participant_has_terminals_on_their_own_machine_as_their_own_user_while_thei
         "reset net-01",
     ] {
         let refused = ada(words).exits(1).stderr;
-        assert!(refused.contains("forbid") || refused.contains("the token is for"), "{words}: {refused}");
+        assert!(
+            refused.contains("forbid") || refused.contains("the token is for"),
+            "{words}: {refused}"
+        );
     }
 
-    served.run("class collect net web:/home/alice/answer work").exits(1).prints("1 of 2 ranges failed: net-02");
+    served
+        .run("class collect net web:/home/alice/answer work")
+        .exits(1)
+        .prints("1 of 2 ranges failed: net-02");
     let collected: Vec<_> = crate::user::files_below(&user.path("work"));
     assert_eq!(collected, [user.path("work/net-01_Ada/answer")]);
     served.run("class collect net web:/etc/hostname work").exits(1).tells("is not overwritten");

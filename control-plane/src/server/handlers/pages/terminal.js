@@ -32,12 +32,12 @@ class Shell {
     this.fit = new FitAddon();
     this.terminal.loadAddon(this.fit);
     this.terminal.open(screen.firstChild);
+    this.fit.fit();
     this.terminal.onData((keys) => this.type(new TextEncoder().encode(keys)));
     this.terminal.onBinary((keys) => this.type(bytesOf(keys)));
     this.terminal.onResize(() => this.sendSize());
     this.observer = new ResizeObserver(() => screen.hidden || this.fit.fit());
     this.observer.observe(screen);
-    this.fit.fit();
     this.connect();
   }
 
