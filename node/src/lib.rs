@@ -25,7 +25,9 @@ mod volumes;
 
 pub use blocking::blocking;
 pub use doctor::{Finding, Health};
-pub use driver::{Driver, Machine, Machines, Memory, Room, Startup, VolumeDisks, planned_disks};
+pub use driver::{
+    Driver, ImageDraft, Machine, Machines, Memory, Room, Startup, VolumeDisks, planned_disks,
+};
 pub use error::{Context, Error, Result, effect};
 pub use host::Host;
 pub use images::ImageProgress;

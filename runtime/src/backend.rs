@@ -9,7 +9,7 @@ use plumbline_contracts::{Challenge, Digest, Envelope, Manifest, RuntimeDomain};
 use plumbline_projection::Blueprint;
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, BackendError, Context, Resets};
+use crate::{Access, BackendError, Context, Imaging, Resets};
 
 /// Something that can run ranges.
 ///
@@ -42,6 +42,11 @@ pub trait Backend: Send + Sync {
         _version: Option<&str>,
     ) -> Result<Option<Digest>, BackendError> {
         Ok(None)
+    }
+
+    /// Says why, if [`Self::image`] finds no image `name` although the host has one.
+    fn refuse_unusable_image(&self, _name: &str) -> Result<(), BackendError> {
+        Ok(())
     }
 
     /// Whether an image that [`Self::image`] has found is a container image, and not a disk.
@@ -103,6 +108,11 @@ pub trait Backend: Send + Sync {
 
     /// The way into its machines, if it has one.
     fn access(&self) -> Option<&dyn Access> {
+        None
+    }
+
+    /// Its way to make images of its machines, if it has one.
+    fn imaging(&self) -> Option<&dyn Imaging> {
         None
     }
 

@@ -215,6 +215,9 @@ impl Range {
                 if materials.assumed_images.contains(name) {
                     digest.get_or_insert_with(|| Digest::of(name));
                 }
+                if digest.is_none() {
+                    binding.backend.refuse_unusable_image(name).map_err(|it| it.at(address))?;
+                }
                 unknown.insert(digest);
             }
             let digest = images[&(name, version)].clone();

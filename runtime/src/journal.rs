@@ -4,7 +4,7 @@ use plumbline_contracts::operation::{Kind, State, Status};
 use plumbline_contracts::{Digest, RuntimeDomain};
 
 use crate::{
-    Binding, CheckpointAction, Ending, Error, Intent, Range, Runtime, Ticket, now, random,
+    Binding, CheckpointAction, Ending, Error, Intent, Purpose, Range, Runtime, Ticket, now, random,
 };
 
 impl Runtime {
@@ -67,11 +67,21 @@ impl Range {
 
     /// Journals that forks are about to copy its retained volumes. If the process dies, the next operation settles it.
     pub(crate) async fn begin_lending(&mut self) -> Result<Status, Error> {
+        self.begin_aside(Some(CheckpointAction::LendVolumes), None).await
+    }
+
+    /// Journals work that commits nothing, and that must be settled all the same.
+    pub(crate) async fn begin_aside(
+        &mut self,
+        checkpoint_action: Option<CheckpointAction>,
+        purpose: Option<Purpose>,
+    ) -> Result<Status, Error> {
         let record = self.stored_record().await?;
         let runtime = &self.runtime;
         let name = &self.context.range;
-        let action = CheckpointAction::LendVolumes;
-        let request = Digest::of(action.to_string());
+        let action = checkpoint_action.as_ref().map(ToString::to_string);
+        let request =
+            Digest::of(action.or(purpose.as_ref().map(ToString::to_string)).unwrap_or_default());
         let id = random::bytes().into();
         let domain = RuntimeDomain::Provisioning;
         let mut status = Status::running(id, name, domain, &runtime.actor, request, now());
@@ -80,8 +90,8 @@ impl Range {
             revision: record.revision,
             touched: Default::default(),
             claim: None,
-            checkpoint_action: Some(action),
-            purpose: None,
+            checkpoint_action,
+            purpose,
         };
         runtime.stamp(&mut status, &mut intent, true);
         self.in_doubt = true;

@@ -13,7 +13,8 @@ use plumbline_exercise::{Briefing, RunSummary};
 use plumbline_report::Report;
 use plumbline_runtime::pool::{Lease, PoolOptions};
 use plumbline_runtime::{
-    AuditEntry, Checkpoint, CheckpointName, Command, Monitor, Streams, Variables, async_trait,
+    AuditEntry, Checkpoint, CheckpointName, Command, Monitor, NewImage, SavedImage, Streams,
+    Variables, async_trait,
 };
 use tokio::io::AsyncRead;
 
@@ -263,6 +264,15 @@ pub trait Runs: Send + Sync {
 pub trait Images: Send + Sync {
     /// Which of these images the host of a range, or of a new range, has.
     async fn find_images(&self, range: &RangeName, names: &[String]) -> Result<FoundImages>;
+
+    /// Makes an image of a machine, without its identity and its secrets.
+    async fn save_image(
+        &self,
+        range: &RangeName,
+        instance: &InstanceName,
+        image: &NewImage,
+        monitor: &Monitor,
+    ) -> Result<SavedImage>;
 
     /// Pulls or builds an image. A build's `context` is a tar archive, and reading it may block.
     async fn obtain_image(

@@ -68,6 +68,7 @@ pub enum Verb {
     GetRunLog,
     FindImages,
     ObtainImage,
+    SaveImage,
     ListPools,
     GetPool,
     CreatePool,
@@ -166,7 +167,7 @@ impl Verb {
                 leasable(audited(OPERATORS, Range))
             }
             FindImages => read(&[Operator, Planner], Range),
-            ObtainImage => audited(OPERATORS, EveryRange),
+            ObtainImage | SaveImage => audited(OPERATORS, EveryRange),
             ListPools => read(AUDITORS, Server),
             GetPool => read(AUDITORS, Pool),
             CreatePool | DestroyPool | ListSources | GetPoolVariables | Heartbeat | GrowPool

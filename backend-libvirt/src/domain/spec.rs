@@ -244,9 +244,12 @@ impl MappedRam {
 impl Disk {
     /// A file with its whole backing chain spelt out: nothing is probed, and AppArmor sees it all.
     fn xml(&self, index: usize, address: Markup) -> Markup {
+        // The only such disk is a copy that is to become an image, whose freed blocks must be erased.
+        let discard =
+            if self.format == Format::Raw && !self.read_only { Some("unmap") } else { None };
         html! {
             disk type="file" device="disk" {
-                driver name="qemu" type=(self.format) {}
+                driver name="qemu" type=(self.format) discard=[discard] {}
                 source file=(self.path.display()) {}
                 (backing_chain(&self.backing))
                 target dev=(device_name(index)) bus="virtio" {}

@@ -38,7 +38,7 @@ pub struct ImageStore {
 impl ImageStore {
     /// The store of a state folder. Nothing is read or written yet.
     pub fn new(state: &Path) -> Self {
-        Self { state: state.to_owned(), files: ImageFiles::new(state.join("images")) }
+        Self { state: state.to_owned(), files: ImageFiles::new(images::folder_of_disks(state)) }
     }
 
     /// Every image, in order of name.
@@ -104,7 +104,7 @@ impl ImageStore {
         Ok(told)
     }
 
-    fn import(
+    pub(crate) fn import(
         &self,
         name: &str,
         source: &str,

@@ -51,7 +51,7 @@ impl Session {
         Ok(saved)
     }
 
-    fn own_disk(&self, instance: &Instance) -> Result<RootDisk> {
+    pub(super) fn own_disk(&self, instance: &Instance) -> Result<RootDisk> {
         let machine = self.range.machine(&instance.name);
         let disk = machine.record()?.and_then(|record| machine.usable_disk(&record, instance));
         disk.ok_or_else(|| Error::refused("it has no disk", "apply its scenario"))

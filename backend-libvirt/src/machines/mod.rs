@@ -3,6 +3,7 @@
 mod boot_watch;
 mod checkpoint;
 mod clone;
+mod image_draft;
 mod snapshots;
 mod start;
 mod steps;

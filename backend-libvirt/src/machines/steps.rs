@@ -6,11 +6,13 @@ use plumbline_contracts::observed::{BootFacts, MachineFacts, Observed};
 use plumbline_contracts::{Address, Fix, Strength};
 use plumbline_guest::EntryPoint;
 use plumbline_node::{
-    Checkpoint, Error, Machine, MachineFolder, Machines, Memory, Result, Startup, blocking,
+    Checkpoint, Error, ImageDraft, Machine, MachineFolder, Machines, Memory, Result, Startup,
+    blocking,
 };
 use plumbline_projection::Instance;
-use plumbline_runtime::{async_trait, fault};
+use plumbline_runtime::{NewImage, async_trait, fault};
 
+use super::image_draft::Draft;
 use super::{Domains, Session};
 use crate::domain::DomainFacts;
 use crate::envelope::SUBSTRATE;
@@ -188,6 +190,15 @@ impl Machines for Domains {
         let from = from.clone();
         let volumes = volumes.to_vec();
         self.blocking(move |it| checkpoints::restore_volumes(&from, &it.range, &volumes)).await
+    }
+
+    async fn draft_image<'a>(
+        &'a self,
+        instance: &'a Instance,
+        _: Option<&'a DomainFacts>,
+        image: &'a NewImage,
+    ) -> Result<Box<dyn ImageDraft + 'a>> {
+        Ok(Box::new(Draft::new(self, instance, image).await?))
     }
 
     fn memory(&self) -> Option<&dyn Memory<DomainFacts, Saved>> {

@@ -132,7 +132,11 @@ impl Domains {
                 )));
             }
         }
-        let name = domain.name.clone();
+        self.discard(domain.name.clone()).await
+    }
+
+    /// Ends the domain `name` at once.
+    pub(super) async fn discard(&self, name: String) -> Result<()> {
         self.blocking(move |it| {
             it.connection.hypervisor.destroy(&name)?;
             // Forks come and go by the thousand.

@@ -17,6 +17,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
+use crate::images::Format;
 use crate::programs::QEMU_IMG;
 use crate::sandbox::beside_qemu;
 
@@ -63,26 +64,70 @@ fn write_over(
     daemon: &Process,
     uid: u32,
 ) -> Result<()> {
-    let node = |file: &File, backing: Value| {
-        let name = format!("/proc/self/fd/{}", file.as_raw_fd());
-        let file = json!({"driver": "file", "filename": name, "locking": "off"});
-        json!({"driver": "qcow2", "file": file, "backing": backing})
-    };
-    let chain = |file| format!("json:{}", node(file, node(empty, Value::Null)));
-    let mut convert = Command::new(QEMU_IMG.real_path()?);
-    // With a backing file named, whichever, qemu-img skips what the source leaves to its own.
-    convert.args(["convert", "-n", "-B", "unused", "-O", "qcow2", &chain(source), &chain(target)]);
-    convert.env_clear().current_dir("/").uid(uid).gid(NO_GROUP);
-    let inherited = [source, target, empty].map(AsRawFd::as_raw_fd);
+    let chain = |file| qcow2(file, qcow2(empty, Value::Null));
     // Many clusters of a forged overlay can share one place in its file.
-    let bytes = |file: &File| file.metadata().map(|it| it.len()).doing("measure a disk");
     let most_bytes = bytes(source)?.saturating_add(bytes(target)? + SLACK_BYTES);
+    // With a backing file named, whichever, qemu-img skips what the source leaves to its own.
+    let options = ["-B", "unused", "-O", "qcow2"];
+    let chains = [chain(source), chain(target)];
+    convert(&options, chains, &[source, target, empty], most_bytes, daemon, uid)
+}
+
+/// Writes all that the guest of `overlay` sees into `target`, an empty raw file of the disk's size that `uid` owns.
+pub(crate) fn merge_into(
+    target: &File,
+    overlay: &Path,
+    (base, format): (&Path, Format),
+    daemon: &Process,
+    uid: u32,
+) -> Result<()> {
+    let open = |path: &Path| File::open(path).at("open", path);
+    let base = open(base)?;
+    let layers = saved_layer(overlay).into_iter().chain([overlay.to_owned()]);
+    let layers = layers.map(|path| open(&path)).collect::<Result<Vec<_>>>()?;
+    let lowest = if format == Format::Raw { raw(&base) } else { qcow2(&base, Value::Null) };
+    let source = layers.iter().fold(lowest, |below, layer| qcow2(layer, below));
+    let files: Vec<_> = layers.iter().chain([&base, target]).collect();
+    let options = ["--target-is-zero", "-O", "raw"];
+    convert(&options, [source, raw(target)], &files, bytes(target)?, daemon, uid)
+}
+
+fn bytes(file: &File) -> Result<u64> {
+    file.metadata().map(|it| it.len()).doing("measure a disk")
+}
+
+fn inherited(file: &File) -> Value {
+    let name = format!("/proc/self/fd/{}", file.as_raw_fd());
+    json!({"driver": "file", "filename": name, "locking": "off"})
+}
+
+fn qcow2(file: &File, backing: Value) -> Value {
+    json!({"driver": "qcow2", "file": inherited(file), "backing": backing})
+}
+
+fn raw(file: &File) -> Value {
+    json!({"driver": "raw", "file": inherited(file)})
+}
+
+/// Converts the first of the `chains` into the second. They consist of `files`.
+fn convert(
+    options: &[&str],
+    chains: [Value; 2],
+    files: &[&File],
+    most_bytes: u64,
+    daemon: &Process,
+    uid: u32,
+) -> Result<()> {
+    let mut convert = Command::new(QEMU_IMG.real_path()?);
+    convert.args(["convert", "-n"]).args(options).args(chains.map(|it| format!("json:{it}")));
+    convert.env_clear().current_dir("/").uid(uid).gid(NO_GROUP);
+    let inherited: Vec<_> = files.iter().map(|file| file.as_raw_fd()).collect();
     let prepare = move || {
         for (what, most) in [(Resource::Fsize, most_bytes), (Resource::Cpu, MOST_CPU_SECONDS)] {
             let most = Some(most.min(getrlimit(what).maximum.unwrap_or(u64::MAX)));
             setrlimit(what, Rlimit { current: most, maximum: most })?;
         }
-        for number in inherited {
+        for &number in &inherited {
             // SAFETY: the files stay open until the program has ended.
             fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::empty())?;
         }

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::disks::{RootDisk, blank_file_system, give_to_qemu, image_digest};
 pub(crate) use self::folder::{DomainFolder, MachineRecord, Mark};
-pub(crate) use self::layers::SAVED_LAYER;
+pub(crate) use self::layers::{SAVED_LAYER, merge_into};
 
 const VOLUME_GIB: u32 = 16;
 

@@ -114,6 +114,15 @@ impl Driver for Oci {
         Ok(self.images.files.resolve(name, version)?.map(|image| image.sha256))
     }
 
+    fn refuse_unusable_image(&self, name: &str) -> Result<()> {
+        if !self.images.is_a_disk_image(name)? {
+            return Ok(());
+        }
+        let problem = format!("`{name}` is a disk image, which a container cannot boot");
+        let remedy = "run the range as virtual machines, or add a container image with that name";
+        Err(Error::refused(problem, remedy).fixed_by(Fix::UseVirtualMachines))
+    }
+
     fn is_container_image(&self, _: &str) -> Result<bool> {
         Ok(true)
     }

@@ -38,7 +38,7 @@ const LOAD_OCI_ARCHIVE: &str =
 /// An engine's images during one call. It asks about each only once.
 pub(super) struct Loader {
     engine: Engine,
-    store: ContainerImages,
+    pub(super) store: ContainerImages,
     config: Arc<OciConfig>,
     /// The folder that is locked while an image is loaded.
     lock: PathBuf,

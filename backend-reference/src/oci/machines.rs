@@ -9,14 +9,16 @@ use plumbline_contracts::observed::{BootFacts, MachineFacts, Observed, PowerStat
 use plumbline_contracts::{Address, Strength};
 use plumbline_guest::EntryPoint;
 use plumbline_node::{
-    Checkpoint, Error, Machine, MachineFolder, Machines, Result, Startup, Volumes, blocking, files,
+    Checkpoint, Error, ImageDraft, Machine, MachineFolder, Machines, Result, Startup, Volumes,
+    blocking, files,
 };
 use plumbline_projection::{Boot, Instance};
-use plumbline_runtime::{async_trait, causes};
+use plumbline_runtime::{NewImage, async_trait, causes};
 
 use super::container::Container;
 use super::containers::Containers;
 use super::envelope::SUBSTRATE;
+use super::image_draft::Draft;
 use super::images::Tag;
 use super::range::Mark;
 use super::{checkpoints, links, loader, spec, storage};
@@ -295,6 +297,20 @@ impl Machines for Containers {
             self.flush_volume(volume).await?;
         }
         checkpoints::save(checkpoints::volumes(&self.range, to, &volumes)).await
+    }
+
+    async fn draft_image<'a>(
+        &'a self,
+        instance: &'a Instance,
+        container: Option<&'a Container>,
+        image: &'a NewImage,
+    ) -> Result<Box<dyn ImageDraft + 'a>> {
+        let container =
+            container.ok_or_else(|| Error::no_machine(&self.range.name, &instance.name))?;
+        let store = self.loader.store.files.clone();
+        let wanted = image.clone();
+        let work = blocking(move || store.begin(&wanted)).await?;
+        Ok(Box::new(Draft { containers: self, container, image, work }))
     }
 
     async fn restore_volumes(&self, from: &Checkpoint, volumes: &[Address]) -> Result<()> {

@@ -12,6 +12,7 @@ mod engine;
 mod envelope;
 mod first_contents;
 mod ids;
+mod image_draft;
 mod images;
 mod links;
 mod loader;

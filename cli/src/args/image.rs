@@ -2,8 +2,26 @@
 
 use clap::{Args, Subcommand};
 
+use super::Machine;
+
 #[derive(Debug, Subcommand)]
 pub(crate) enum ImageCommand {
+    #[command(flatten)]
+    OnTheHost(StoreCommand),
+    /// Make an image of a machine, with its files and without its identity or its secrets
+    Save {
+        #[command(flatten)]
+        machine: Machine,
+        /// The name that a node's `source` gives
+        name: String,
+        /// Take the name from the image that has it
+        #[arg(long)]
+        replace: bool,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum StoreCommand {
     /// Copy a disk image (qcow2, raw) or a container image (OCI, Docker or rootfs tar) into the store
     Add {
         /// The name that a node's `source` gives

@@ -17,7 +17,7 @@ use plumbline_runtime::CheckpointName;
 
 pub(crate) use self::backend::BackendFlags;
 pub(crate) use self::global::Global;
-pub(crate) use self::image::{ImageCommand, ImageFlags};
+pub(crate) use self::image::{ImageCommand, ImageFlags, StoreCommand};
 pub(crate) use self::pool::{PoolCommand, Resolve};
 pub(crate) use self::proof::{Attest, Capture, Format, Forward, Graph, Out};
 pub(crate) use self::ranges::{

@@ -7,7 +7,7 @@ use plumbline_node::images::{ContainerImage, Reference, StoredImage};
 use plumbline_node::{Error, ImageProgress};
 use serde::Serialize;
 
-use crate::args::{ImageCommand, ImageFlags};
+use crate::args::{ImageFlags, StoreCommand};
 use crate::choice::Kind;
 use crate::failure::{DONE, Failure, Result};
 use crate::progress::Watcher;
@@ -25,7 +25,7 @@ enum Stored {
     Container(ContainerImage),
 }
 
-pub(super) fn run(settings: &Settings, command: ImageCommand) -> Result<u8> {
+pub(super) fn run(settings: &Settings, command: StoreCommand) -> Result<u8> {
     let store = ImageStore::new(&settings.state);
     let containers = ContainerImages::new(&settings.state);
     let for_containers = settings.choose(None).is(Kind::Oci);
@@ -40,14 +40,14 @@ pub(super) fn run(settings: &Settings, command: ImageCommand) -> Result<u8> {
         ImageProgress::Step(step) => bar.suspend(|| terminal::tell(step)),
         _ => {}
     };
-    if matches!(command, ImageCommand::Add { .. } | ImageCommand::Build { .. }) {
+    if matches!(command, StoreCommand::Add { .. } | StoreCommand::Build { .. }) {
         app::make_state_folder(&settings.state).map_err(|error| {
             Failure::failed(format!("cannot make {}: {error}", settings.state.display()))
         })?;
     }
-    let listing = matches!(command, ImageCommand::List);
+    let listing = matches!(command, StoreCommand::List);
     let images = match command {
-        ImageCommand::Add { name, origin, sha256, options }
+        StoreCommand::Add { name, origin, sha256, options }
             if for_containers
                 || origin.starts_with(REGISTRY)
                 || ContainerImages::recognizes(&origin) =>
@@ -66,17 +66,17 @@ pub(super) fn run(settings: &Settings, command: ImageCommand) -> Result<u8> {
             };
             added.map(|image| vec![Stored::Container(image)])
         }
-        ImageCommand::Build { .. } if for_containers => {
+        StoreCommand::Build { .. } if for_containers => {
             return Err(Failure::usage(
                 "`image build` makes disk images, which containers cannot use; add a container image with `image add`",
             ));
         }
-        ImageCommand::Add { name, origin, sha256, options } => {
+        StoreCommand::Add { name, origin, sha256, options } => {
             let mut options = options_of(&options);
             options.sha256 = sha256;
             store.add(&name, &origin, &options, &progress).map(|image| vec![Stored::Disk(image)])
         }
-        ImageCommand::Build { distribution, name, suite, mirror, packages, options } => {
+        StoreCommand::Build { distribution, name, suite, mirror, packages, options } => {
             let mut recipe = DebianRecipe::default();
             recipe.suite = suite.unwrap_or(recipe.suite);
             recipe.mirror = mirror;
@@ -90,8 +90,8 @@ pub(super) fn run(settings: &Settings, command: ImageCommand) -> Result<u8> {
                 )
                 .map(|image| vec![Stored::Disk(image)])
         }
-        ImageCommand::List => list(&store, &containers),
-        ImageCommand::Remove { name } => remove(&store, &containers, &name, for_containers)
+        StoreCommand::List => list(&store, &containers),
+        StoreCommand::Remove { name } => remove(&store, &containers, &name, for_containers)
             .map(|image| vec![image])
             .inspect(|_| terminal::tell("removed:")),
     };

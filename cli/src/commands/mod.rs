@@ -10,6 +10,7 @@ mod documents;
 #[cfg(feature = "fleet")]
 mod fleet;
 mod image;
+mod image_save;
 mod inspect;
 mod lifecycle;
 mod peer;
@@ -29,7 +30,7 @@ mod validate;
 use plumbline_contracts::Fix;
 use plumbline_service::request::{ForkRequest, ResetTo};
 
-use crate::args::{Cli, Command};
+use crate::args::{Cli, Command, ImageCommand};
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
 
@@ -121,7 +122,10 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
             traffic::forward(settings.on_the_host("forward")?, options).await
         }
         Command::Prune(options) => prune::prune(settings.on_the_host("prune")?, &options).await,
-        Command::Image(command) => {
+        Command::Image(ImageCommand::Save { machine, name, replace }) => {
+            image_save::run(settings, &machine, name, replace).await
+        }
+        Command::Image(ImageCommand::OnTheHost(command)) => {
             tokio::task::block_in_place(|| image::run(settings.on_the_host("image")?, command))
         }
         Command::Doctor => doctor::doctor(settings.on_the_host("doctor")?).await,

@@ -3,8 +3,8 @@
 use std::io::{self, Cursor, Read};
 
 use futures_util::stream;
-use plumbline_contracts::RangeName;
-use plumbline_runtime::{self as runtime, Monitor, async_trait};
+use plumbline_contracts::{InstanceName, RangeName};
+use plumbline_runtime::{self as runtime, Monitor, NewImage, SavedImage, async_trait};
 use plumbline_service::request::ImageRequest;
 use plumbline_service::view::{Failure, FoundImages};
 use plumbline_service::{Error, ErrorKind, Images, Result};
@@ -19,13 +19,35 @@ use super::operations::next_event;
 use crate::api::Event;
 
 const CHUNK: u64 = 256 << 10;
-const FORBIDDEN: &str = "only an operator whose token covers every range may have a server pull or \
-    build images, since all ranges share them";
+const FORBIDDEN: &str = "only an operator whose token covers every range may have a server pull, \
+    build or save images, since all ranges share them";
+
+fn explained(error: Error) -> Error {
+    match error.kind {
+        ErrorKind::Forbidden => Error::of(error.kind, Failure::failed(FORBIDDEN)),
+        _ => error,
+    }
+}
 
 #[async_trait]
 impl Images for Client {
     async fn find_images(&self, range: &RangeName, names: &[String]) -> Result<FoundImages> {
         read(self.request(Method::POST, Some(range), "images/search").json(names)).await
+    }
+
+    async fn save_image(
+        &self,
+        range: &RangeName,
+        instance: &InstanceName,
+        image: &NewImage,
+        monitor: &Monitor,
+    ) -> Result<SavedImage> {
+        let path = format!("instances/{instance}/image");
+        let saved = read(self.request(Method::POST, Some(range), &path).json(image));
+        tokio::select! {
+            saved = saved => saved.map_err(explained),
+            () = monitor.cancelled() => Err(runtime::Error::Cancelled.into()),
+        }
     }
 
     async fn obtain_image(
@@ -47,12 +69,8 @@ impl Images for Client {
         let request = self.request(Method::POST, None, "images");
         let request = request.header(CONTENT_TYPE, "application/octet-stream");
         let work = async {
-            let mut lines = match send(request.body(Body::wrap_stream(chunks))).await {
-                Err(Error { kind: kind @ ErrorKind::Forbidden, .. }) => {
-                    return Err(Error::of(kind, Failure::failed(FORBIDDEN)));
-                }
-                answer => Lines::new(answer?),
-            };
+            let answer = send(request.body(Body::wrap_stream(chunks))).await;
+            let mut lines = Lines::new(answer.map_err(explained)?);
             loop {
                 match next_event(&mut lines).await? {
                     Event::Progress(view) => monitor.report(view.into()),

@@ -201,6 +201,13 @@ pub(super) fn route(verb: Verb) -> Route {
             .says("Pulls or builds an image. The body's first line is the request, and the rest its context")
             .takes(json::<ImageRequest>())
             .gives(Content::Events),
+        SaveImage => {
+            Route::new(Method::POST, "/ranges/{range}/instances/{instance}/image", images::save)
+                .says("Makes an image of a machine, without its identity and its secrets")
+                .takes(json::<plumbline_runtime::NewImage>())
+                .gives(json::<plumbline_runtime::SavedImage>())
+                .occupies()
+        }
         ListPools => Route::new(Method::GET, "/pools", pools::list)
             .says("The pools that the token may reach")
             .gives(json::<Vec<PoolView>>()),

@@ -19,7 +19,7 @@ use crate::{identity, inventory};
 
 /// Not `!`, which some SSH servers take to forbid keys as well.
 pub(crate) const NO_PASSWORD: &str = "*";
-const SSH_SETTING: &str = "/etc/ssh/sshd_config.d/00-plumbline.conf";
+pub(crate) const SSH_SETTING: &str = "/etc/ssh/sshd_config.d/00-plumbline.conf";
 
 pub(crate) fn ensure(account: &Account, free: &FreeIds, pass: &mut Pass) -> Result {
     set_up(account, free, pass).context(format_args!("account {}", account.name))

@@ -1,5 +1,8 @@
 //! Makes the agent a systemd service of an image. cloud-init runs this from the seed at every boot.
 
+mod copied_disk;
+pub(crate) mod generalize;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -80,6 +83,10 @@ pub(crate) fn as_service(metadata: &str) -> Result {
     let record = state::file("instance");
     let recorded = serde_json::from_str::<Metadata>(&disk::text(&record)?).ok();
     let is_new = recorded != Some(serde_json::from_str(metadata)?);
+    if is_new && recorded.is_some() {
+        // The image was copied from another machine's disk. What was placed there must not be taken away here.
+        generalize::forget(&state::State::load().unwrap_or_default().wanted)?;
+    }
 
     disk::ensure(Path::new(PROGRAM), &fs::read("/proc/self/exe")?, Access::root(0o755))?;
     let mut changed = enable(SERVICE, AGENT_UNIT, "multi-user.target")?;

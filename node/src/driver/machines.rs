@@ -8,11 +8,12 @@ use plumbline_contracts::observed::{MachineFacts, PowerState};
 use plumbline_contracts::{Address, Concern, InstanceName};
 use plumbline_guest::EntryPoint;
 use plumbline_projection::{Boot, Instance};
-use plumbline_runtime::{Monitor, async_trait};
+use plumbline_runtime::{Monitor, NewImage, async_trait};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+use super::ImageDraft;
 use crate::error::{Error, Result};
 use crate::range::Checkpoint;
 
@@ -193,6 +194,14 @@ pub trait Machines: Send + Sync + Sized {
 
     /// Brings back these of the volumes that [`Self::save_volumes`] saved. Each has its folder, which may be empty.
     async fn restore_volumes(&self, from: &Checkpoint, volumes: &[Address]) -> Result<()>;
+
+    /// Begins an image of the instance. It refuses a name that is taken, and a machine of which it can make none.
+    async fn draft_image<'a>(
+        &'a self,
+        instance: &'a Instance,
+        machine: Option<&'a Self::Machine>,
+        image: &'a NewImage,
+    ) -> Result<Box<dyn ImageDraft + 'a>>;
 
     /// Its handling of memory. Without it a checkpoint holds only files, and a reset starts each machine anew
     /// with [`Startup::saved`].

@@ -1,5 +1,6 @@
 //! What a driver does for a [`Host`](crate::Host).
 
+mod image_draft;
 mod machines;
 
 use plumbline_admission::AdmittedPlan;
@@ -8,6 +9,7 @@ use plumbline_fabric::subprocess::Process;
 use plumbline_projection::{Blueprint, Instance};
 use plumbline_runtime::{Monitor, Streams, async_trait};
 
+pub use self::image_draft::ImageDraft;
 pub use self::machines::{Machine, Machines, Memory, Startup, VolumeDisks, planned_disks};
 use crate::blocking::blocking;
 use crate::daemon::{Daemon, Endpoint};
@@ -58,6 +60,11 @@ pub trait Driver: Clone + Send + Sync + 'static {
 
     /// The SHA-256, in hexadecimal, of the image that a node's `source` names.
     fn image(&self, name: &str, version: Option<&str>) -> Result<Option<String>>;
+
+    /// Says why, if [`Self::image`] finds no image `name` although the state folder has one.
+    fn refuse_unusable_image(&self, _name: &str) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether the image with this SHA-256 is a container image, and not a disk.
     fn is_container_image(&self, sha256: &str) -> Result<bool>;

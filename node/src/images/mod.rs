@@ -3,8 +3,10 @@
 mod archive;
 mod container;
 mod fetch;
+mod pack;
 mod reference;
 mod settings;
+pub mod unpack;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,12 +14,14 @@ use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
 use plumbline_contracts::Fix;
+use plumbline_runtime::NewImage;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 pub use self::archive::{ImageArchive, cleaned};
 pub use self::container::{ArchiveFormat, Built, ContainerImage, open_archive};
 pub use self::fetch::{ImageProgress, without_credentials};
+pub use self::pack::{pack_folder, pack_image};
 pub use self::reference::Reference;
 pub use self::settings::ImageSettings;
 use crate::error::{Context, Error, Result};
@@ -46,6 +50,7 @@ pub struct ImageFiles<T> {
 
 type Index<T> = BTreeMap<String, T>;
 
+const INDEX: &str = "index.json";
 const INCOMING: &str = "incoming";
 
 /// Takes out the image with this name, or else one with another spelling of it.
@@ -89,6 +94,15 @@ impl<T: StoredImage> ImageFiles<T> {
     /// Refuses a name that is taken, before long work is done for nothing.
     pub fn require_free(&self, name: &str) -> Result<()> {
         if take(&mut self.index()?, name).is_some() { Err(name_taken(name)) } else { Ok(()) }
+    }
+
+    /// A scratch folder for a new image, unless its name is taken and may not be.
+    pub fn begin(&self, image: &NewImage) -> Result<ScratchFolder> {
+        let work = self.scratch_folder(&image.name)?;
+        if !image.replace {
+            self.require_free(&image.name)?;
+        }
+        Ok(work)
     }
 
     /// Takes in `file` as `image`.
@@ -144,13 +158,13 @@ impl<T: StoredImage> ImageFiles<T> {
     }
 
     fn index(&self) -> Result<Index<T>> {
-        Ok(files::read_record(&self.folder.join("index.json"))?.unwrap_or_default())
+        Ok(files::read_record(&self.folder.join(INDEX))?.unwrap_or_default())
     }
 
     /// Records the index, and deletes the files that no name is left for. A range keeps its own
     /// link to each file that it uses. The caller holds the lock.
     fn commit(&self, index: &Index<T>) -> Result<()> {
-        files::write_record(&self.folder.join("index.json"), index)?;
+        files::write_record(&self.folder.join(INDEX), index)?;
         let mut unnamed = files::list(&self.folder.join("sha256"))?;
         unnamed.extend(files::list(&self.folder.join("derived"))?);
         unnamed.retain(|path| !index.values().any(|image| path.ends_with(image.sha256())));
@@ -180,6 +194,17 @@ impl<T: StoredImage> ImageFiles<T> {
         files::set_mode(folder.path(), 0o700)?;
         Ok(ScratchFolder { _lock: Lock::folder(folder.path())?, folder })
     }
+}
+
+/// The folder of a state folder's disk images.
+pub fn folder_of_disks(state: &Path) -> PathBuf {
+    state.join("images")
+}
+
+/// Their names.
+pub fn names_of_disks(state: &Path) -> Result<Vec<String>> {
+    let index: Option<Index<IgnoredAny>> = files::read_record(&folder_of_disks(state).join(INDEX))?;
+    Ok(index.unwrap_or_default().into_keys().collect())
 }
 
 /// A scratch folder, locked for as long as it is in use.

@@ -7,7 +7,7 @@ use plumbline_contracts::observed::Observations;
 use plumbline_contracts::{Digest, Envelope, Manifest, RuntimeDomain};
 use plumbline_projection::Blueprint;
 use plumbline_runtime::{
-    Access, Backend, BackendError, Context, Ending, Resets, Survey, async_trait,
+    Access, Backend, BackendError, Context, Ending, Imaging, Resets, Survey, async_trait,
 };
 
 use super::{apply, observe, preflight, settle};
@@ -41,6 +41,10 @@ impl<D: Driver> Backend for Host<D> {
         let Some(sha256) = self.driver.image(name, version)? else { return Ok(None) };
         let digest = Digest::new(format!("sha256:{sha256}"));
         digest.map(Some).map_err(|fault| BackendError::caused("the image index is damaged", fault))
+    }
+
+    fn refuse_unusable_image(&self, name: &str) -> Result<(), BackendError> {
+        Ok(self.driver.refuse_unusable_image(name)?)
     }
 
     fn is_container_image(&self, digest: &Digest) -> Result<bool, BackendError> {
@@ -103,6 +107,10 @@ impl<D: Driver> Backend for Host<D> {
     }
 
     fn access(&self) -> Option<&dyn Access> {
+        Some(self)
+    }
+
+    fn imaging(&self) -> Option<&dyn Imaging> {
         Some(self)
     }
 

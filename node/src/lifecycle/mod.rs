@@ -8,6 +8,7 @@ mod checkpoints;
 mod converge;
 mod forks;
 mod found;
+mod imaging;
 mod leftovers;
 mod network;
 mod observe;

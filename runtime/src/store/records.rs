@@ -213,6 +213,9 @@ pub enum Purpose {
     /// To start this machine.
     #[strum(to_string = "start {0}")]
     StartMachine(InstanceName),
+    /// To make an image of this machine.
+    #[strum(to_string = "save {0} as an image")]
+    SaveImage(InstanceName),
     /// To remove everything.
     Destroy,
     /// To start this run, which takes the last one's results out of the snapshot.
@@ -221,6 +224,18 @@ pub enum Purpose {
     /// To put this run's results into the snapshot.
     #[strum(to_string = "record run {0}")]
     RecordRun(u32),
+}
+
+impl Purpose {
+    /// Whether it is about machines as they are planned already.
+    fn has_no_plan(&self) -> bool {
+        use Purpose::*;
+        match self {
+            RepairNetwork | Restart(_) | Replace(_) | SaveImage(_) => true,
+            Stop | StopMachine(_) | Start | StartMachine(_) => true,
+            Build | Apply | Repair | Destroy | StartRun(_) | RecordRun(_) => false,
+        }
+    }
 }
 
 /// One entry of the journal.
@@ -243,19 +258,7 @@ impl Journalled {
 
     /// Whether it committed a provisioning plan. A fork commits its parent's.
     pub fn committed_a_plan(&self) -> bool {
-        use Purpose::{RepairNetwork, Replace, Restart, Start, StartMachine, Stop, StopMachine};
-        let has_no_plan = matches!(
-            self.intent.purpose,
-            Some(
-                RepairNetwork
-                    | Restart(_)
-                    | Replace(_)
-                    | Stop
-                    | StopMachine(_)
-                    | Start
-                    | StartMachine(_)
-            )
-        );
+        let has_no_plan = self.intent.purpose.as_ref().is_some_and(Purpose::has_no_plan);
         self.status.context.operation_kind == Kind::Provisioning
             && !has_no_plan
             && matches!(self.intent.checkpoint_action, None | Some(CheckpointAction::Fork { .. }))

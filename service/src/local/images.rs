@@ -2,8 +2,8 @@
 
 use std::io::Read;
 
-use plumbline_contracts::RangeName;
-use plumbline_runtime::{self as runtime, Monitor, async_trait};
+use plumbline_contracts::{InstanceName, RangeName};
+use plumbline_runtime::{self as runtime, Monitor, NewImage, SavedImage, async_trait};
 use tokio::task::spawn_blocking;
 
 use super::state::Local;
@@ -31,6 +31,17 @@ impl Images for Local {
             found.images.extend(store.find(name)?.map(|state| (name.clone(), state)));
         }
         Ok(found)
+    }
+
+    async fn save_image(
+        &self,
+        range: &RangeName,
+        instance: &InstanceName,
+        image: &NewImage,
+        monitor: &Monitor,
+    ) -> Result<SavedImage> {
+        let (mut range, binding) = self.lock_existing(range, monitor).await?;
+        Ok(range.save_image(&binding, instance, image).await?)
     }
 
     async fn obtain_image(

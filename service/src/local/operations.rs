@@ -164,7 +164,11 @@ fn outcome_of(reset: Reset, range: &Range, binding: &Binding) -> Result<Outcome>
 }
 
 impl Local {
-    async fn lock_existing(&self, name: &RangeName, monitor: &Monitor) -> Result<(Range, Binding)> {
+    pub(super) async fn lock_existing(
+        &self,
+        name: &RangeName,
+        monitor: &Monitor,
+    ) -> Result<(Range, Binding)> {
         let range = self.lock(name, monitor).await?;
         let record = range.record().ok_or_else(|| Error::NoSuchRange(name.clone()))?;
         let binding = self.backend_of(record)?;

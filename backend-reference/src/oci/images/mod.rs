@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use plumbline_contracts::Digest;
 use plumbline_node::images::{self, ContainerImage, ImageFiles};
 use plumbline_node::{Context, ImageProgress, Result};
+use plumbline_runtime::NewImage;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::archive::appliance_archive;
@@ -71,8 +72,34 @@ impl ContainerImages {
         options: &ContainerImageOptions,
         progress: &(dyn Fn(ImageProgress<'_>) + Sync),
     ) -> Result<ContainerImage> {
+        self.import(name, source, images::without_credentials(source), options, progress)
+    }
+
+    /// The same for an archive that was made of a container.
+    pub(super) fn add_saved(
+        &self,
+        image: &NewImage,
+        archive: &Path,
+        origin: String,
+    ) -> Result<ContainerImage> {
+        let options = ContainerImageOptions { sha256: None, replace: image.replace };
+        self.import(&image.name, &archive.to_string_lossy(), origin, &options, &|_| {})
+    }
+
+    /// Whether the state folder has a disk image with this name, which only a virtual machine can boot.
+    pub(super) fn is_a_disk_image(&self, name: &str) -> Result<bool> {
+        Ok(images::names_of_disks(&self.state)?.iter().any(|it| it.split('@').next() == Some(name)))
+    }
+
+    fn import(
+        &self,
+        name: &str,
+        source: &str,
+        origin: String,
+        options: &ContainerImageOptions,
+        progress: &(dyn Fn(ImageProgress<'_>) + Sync),
+    ) -> Result<ContainerImage> {
         let work = self.files.scratch_folder(name)?;
-        let origin = images::without_credentials(source);
         let file = work.path().join("image");
         let sha256 = images::obtain(source, &origin, options.sha256.as_deref(), &file, progress)?;
         let format = archive::inspect(&file, &origin)?;

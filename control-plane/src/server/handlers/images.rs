@@ -6,6 +6,7 @@ use axum::body::{Body, BodyDataStream, Bytes};
 use axum::response::IntoResponse;
 use axum::response::sse::{self, KeepAlive, Sse};
 use futures_util::{StreamExt, stream};
+use plumbline_runtime::NewImage;
 use plumbline_service::request::ImageRequest;
 use plumbline_service::{Error, ErrorKind, Images, Result};
 use tokio::sync::mpsc;
@@ -24,6 +25,16 @@ const UNREAD_EVENTS: usize = 256;
 pub(crate) async fn find(call: Call) -> Answer {
     let names: Vec<String> = call.json().await?;
     json(call.service.find_images(&call.range, &names).await?)
+}
+
+pub(crate) async fn save(call: Call) -> Answer {
+    let instance = call.instance()?;
+    let image: NewImage = call.json().await?;
+    let _waiting = CancelOnDrop(call.monitor.clone());
+    let saved = call.run(async move |call| {
+        call.service.save_image(&call.range, &instance, &image, &call.monitor).await
+    });
+    json(saved.await?)
 }
 
 pub(crate) async fn obtain(call: Call) -> Answer {

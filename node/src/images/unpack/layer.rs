@@ -11,37 +11,40 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::AT_FDCWD;
 use nix::sys::stat::{Mode, SFlag, UtimensatFlags, makedev, mknod, utimensat};
 use nix::sys::time::TimeSpec;
-use plumbline_node::files::optional;
-use plumbline_node::images::cleaned;
-use plumbline_node::{Context, Result};
 use rustix::fs::{XattrFlags, lsetxattr};
 use tar::EntryType;
 
 use super::entries::{self, Entry};
 use super::stream;
+use crate::error::{Context, Result};
+use crate::files::optional;
+use crate::images::cleaned;
 
 /// Before a name, this deletes what has that name in the lower layers.
 const WHITEOUT: &[u8] = b".wh.";
 /// This deletes all that they have in its folder.
 const OPAQUE: &str = ".wh..wh..opq";
 /// The extended attributes that belong to a file, and not to the file system or the security module that held it.
-const KEPT_ATTRIBUTES: [&str; 3] = ["user.", "security.capability", "system.posix_acl_"];
+pub(in crate::images) const KEPT_ATTRIBUTES: [&str; 3] =
+    ["user.", "security.capability", "system.posix_acl_"];
 /// An entry counts as at least this, which is the share of a disk that mke2fs gives one inode.
 const LEAST_BYTES: u64 = 16 << 10;
 const MOST_LEVELS: usize = 256;
 
 /// How much an image may write to the host.
-pub(super) struct Budget {
+pub struct Budget {
     limit_mib: u64,
     spent: u64,
 }
 
 impl Budget {
-    pub(super) fn new(limit_mib: u64) -> Self {
+    /// One of this many MiB, which are half of the free disk.
+    pub fn new(limit_mib: u64) -> Self {
         Self { limit_mib, spent: 0 }
     }
 
-    pub(super) fn spent(&self) -> u64 {
+    /// How many bytes have been written.
+    pub fn spent(&self) -> u64 {
         self.spent
     }
 
@@ -57,7 +60,8 @@ impl Budget {
     }
 }
 
-pub(super) fn apply(stored: &mut dyn Read, budget: &mut Budget) -> Result<()> {
+/// Applies a layer as it is stored. It is for [`within`](super::within) alone.
+pub fn apply(stored: &mut dyn Read, budget: &mut Budget) -> Result<()> {
     let mut layer = Layer { budget, paths: HashSet::new(), folders: Vec::new() };
     let applied = stream::unpacked(stored)
         .and_then(|stream| entries::each(stream, |entry, content| layer.take(entry, content)));
@@ -194,7 +198,7 @@ fn set_time(path: &Path, seconds: u64) -> io::Result<()> {
 }
 
 /// Removes whatever is at `path`.
-pub(super) fn clear(path: &Path) -> io::Result<()> {
+pub fn clear(path: &Path) -> io::Result<()> {
     match optional(path.symlink_metadata())? {
         Some(found) if found.is_dir() => fs::remove_dir_all(path),
         Some(_) => fs::remove_file(path),

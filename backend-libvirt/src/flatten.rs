@@ -1,20 +1,13 @@
 //! Makes a disk of a container image: its layers as one ext4 file system, and how to run it.
 
-mod entries;
-mod layer;
-mod stream;
-
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::thread;
 
-use nix::sched::{CloneFlags, unshare};
-use nix::sys::stat::{Mode, umask};
-use nix::unistd::{chdir, chroot};
 use plumbline_guest::{LAUNCH_FILE, Launch};
+use plumbline_node::images::unpack::{self, Budget, clear};
 use plumbline_node::images::{ArchiveFormat, ImageArchive, ImageSettings};
 use plumbline_node::{Context, Result, files, programs};
 use rustix::mount::{
@@ -23,7 +16,6 @@ use rustix::mount::{
 };
 use tokio::sync::Semaphore;
 
-use self::layer::{Budget, clear};
 use crate::programs::MKE2FS;
 
 /// Its number is raised whenever the same image would make another disk.
@@ -90,22 +82,12 @@ fn make(image: &ImageArchive, root: &Path, work: &Path, disk: &Path) -> Result<(
     programs::run(&mut mke2fs).map(drop)
 }
 
-/// Works on a thread for which `root` is the root, so that no name or link in a layer leads outside.
 fn unpack(image: &ImageArchive, root: &Path, budget: &mut Budget) -> Result<()> {
     let launch =
         serde_json::to_vec(&launch(&image.settings)?).doing("encode the image's settings")?;
-    let confined = || {
-        unshare(CloneFlags::CLONE_FS).and_then(|()| chroot(root)).at("enter", root)?;
-        chdir("/").at("enter", root)?;
-        umask(Mode::from_bits_truncate(0o022));
-        image.each_layer(|stored| layer::apply(stored, budget))?;
+    unpack::within(root, || {
+        image.each_layer(|stored| unpack::apply(stored, budget))?;
         furnish(&launch).doing("prepare the image's files")
-    };
-    thread::scope(|scope| {
-        // Links can nest folders far deeper than names can, and removing them recurses.
-        let started = thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, confined);
-        let ended = started.doing("start a thread")?.join();
-        ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
