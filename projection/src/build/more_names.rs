@@ -53,8 +53,10 @@ fn objection(instance: &Instance, name: &str, holders: &Holders) -> Option<(Stri
     if !is_domain_name(name) || name.contains(|letter: char| letter.is_ascii_uppercase()) {
         return Some(("that is no DNS name in lower case".to_owned(), ANOTHER));
     }
-    let local = if name.ends_with(".localhost") { "localhost" } else { name };
-    if let Some(why) = why_unresolvable(local) {
+    if name.rsplit('.').next() == Some("localhost") {
+        return Some(("every machine has that name for itself".to_owned(), ANOTHER));
+    }
+    if let Some(why) = why_unresolvable(name) {
         return Some((why.to_owned(), ANOTHER));
     }
     if instance.switches().is_empty() {
