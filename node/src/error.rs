@@ -58,6 +58,14 @@ pub enum Error {
         /// The last lines of its log.
         log: String,
     },
+    /// A script or a service in a guest failed.
+    #[error("{problem}; {}", describe_output("its output", output))]
+    Script {
+        /// Which one, and how.
+        problem: String,
+        /// The last lines that it printed.
+        output: String,
+    },
     /// The range's network failed.
     #[error(transparent)]
     Network(#[from] plumbline_fabric::Error),
@@ -140,8 +148,8 @@ impl Error {
 
     /// The instance is stopped.
     pub fn not_running(range: &RangeName, instance: &InstanceName) -> Self {
-        let fix = Fix::Restart { range: range.to_string(), instance: instance.to_string() };
-        Self::refused(format!("{instance} is not running"), "restart it").fixed_by(fix)
+        let fix = Fix::Start { range: range.to_string(), instance: Some(instance.to_string()) };
+        Self::refused(format!("{instance} is not running"), "start it").fixed_by(fix)
     }
 
     /// The host does not have the instance.
