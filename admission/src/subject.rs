@@ -25,6 +25,10 @@ pub enum Subject {
     Workload,
     /// What its health check says.
     Health,
+    /// What a node's `health` command says.
+    HealthCommand,
+    /// Whether the `setup` step with this name has run.
+    Setup(String),
     /// The connection of the [`Probe`](plumbline_projection::Probe) with this id.
     Connection(String),
     /// A file or a folder in a machine.
@@ -73,6 +77,8 @@ impl Subject {
             ("machine", "") => Some(Self::Machine),
             ("workload", "") => Some(Self::Workload),
             ("health", "") => Some(Self::Health),
+            ("health", "command") => Some(Self::HealthCommand),
+            ("setup", _) => Some(Self::Setup(name.to_owned())),
             ("listener", _) => {
                 let (port, protocol) = name.split_once('/')?;
                 Some(Self::Listener { port: port.parse().ok()?, protocol: protocol.parse().ok()? })
@@ -95,6 +101,8 @@ impl fmt::Display for Subject {
             Self::Machine => f.write_str("machine"),
             Self::Workload => f.write_str("workload"),
             Self::Health => f.write_str("health"),
+            Self::HealthCommand => f.write_str("health command"),
+            Self::Setup(name) => write!(f, "setup {}", printable(name)),
             Self::Listener { port, protocol } => write!(f, "listener {port}/{protocol}"),
             Self::Connection(probe) => write!(f, "connection {probe}"),
             Self::File(path) => write!(f, "file {}", printable(path.as_str())),

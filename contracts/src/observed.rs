@@ -2,12 +2,14 @@
 //!
 //! Every struct that may grow starts from `Default`, in which nothing has been observed.
 
+mod hooks;
 mod inventory;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
+pub use hooks::HookFacts;
 pub use inventory::{GroupFacts, InventoryFacts, PathFacts, UnitFacts, UserFacts};
 use ipnet::IpNet;
 pub use workload::{Health, PrivilegeFacts, WorkloadFacts, WorkloadState};
@@ -273,6 +275,8 @@ pub struct GuestFacts {
     pub workload: Option<WorkloadFacts>,
     /// The things that its node's inventory names, if it has one. An older agent leaves them out.
     pub inventory: Option<InventoryFacts>,
+    /// Its node's scripts, and what is placed once.
+    pub hooks: HookFacts,
 }
 
 /// Whom a guest asks for names.

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use plumbline_contracts::{Digest, SecretId, printable};
+use plumbline_contracts::{Digest, Secret, SecretId, printable};
 
 use crate::wire::frame::VERSION;
 
@@ -48,6 +48,20 @@ pub enum Error {
     /// It could not do what was asked.
     #[error("in the guest: {0}")]
     Guest(String),
+    /// It is of an earlier release, which cannot do what was asked.
+    #[error("the guest's agent is of an earlier release, and cannot do that; restart the machine")]
+    TooOld,
+    /// A script or a restarted service has failed.
+    #[error("{problem}")]
+    Script {
+        /// Which one, and how.
+        problem: String,
+        /// The end of what it printed, just as it was.
+        output: Secret,
+    },
+    /// A container image's entry point was restarted for changed files, and has failed in this way.
+    #[error("its entry point {0} with the files that were placed")]
+    EntryPoint(String),
     /// The request does not fit in a message.
     #[error("the request is too large for the guest's agent; place fewer files on this machine")]
     TooLarge,

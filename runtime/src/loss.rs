@@ -41,6 +41,13 @@ pub enum Loss {
         /// Whether it was seen to differ. A machine that is off cannot show that.
         seen: bool,
     },
+    /// A `setup` step runs in a machine that has been entered. It may change anything there.
+    Setup {
+        /// The machine.
+        instance: InstanceName,
+        /// The step's name.
+        step: String,
+    },
     /// A checkpoint can no longer be reset to.
     Checkpoint {
         /// The checkpoint.
@@ -89,6 +96,10 @@ pub(crate) fn of(
             instance: edit.instance.clone(),
             subject: edit.subject.to_string(),
             seen: edit.seen,
+        }));
+        losses.extend(plan.setup_on_kept_disks().map(|(instance, step)| Loss::Setup {
+            instance: instance.clone(),
+            step: step.name.clone(),
         }));
     }
     if outdating_change(plan, secrets).is_some() {

@@ -2,7 +2,7 @@
 
 use plumbline_contracts::Digest;
 use plumbline_contracts::observed::{BindFacts, FileKind, GuestFacts, Observed};
-use plumbline_projection::{BindCopy, BindEntry, Body};
+use plumbline_projection::{BindCopy, BindEntry, Body, Node};
 
 use super::placements::NO_SECRET;
 use super::{At, Finding, Judge};
@@ -13,9 +13,18 @@ const NAMED: usize = 3;
 
 impl Judge<'_> {
     /// One check for the whole of it. As with other content, a file that was added beside the copied ones is no drift.
-    pub(super) fn bind(&mut self, at: At<'_>, bind: &BindCopy, seen: &Observed<GuestFacts>) {
+    pub(super) fn bind(
+        &mut self,
+        at: At<'_>,
+        bind: &BindCopy,
+        node: &Node,
+        seen: &Observed<GuestFacts>,
+    ) {
         let finding = match seen.value().and_then(|facts| facts.binds.get(&bind.path)) {
             None => Finding::Missing,
+            Some(facts) if node.hooks.is_placed_once(&bind.path) => {
+                return self.given(at, &bind.path, facts.version == bind.version.hex(), seen);
+            }
             Some(facts) if bind.read_only => self.compare_copy(bind, facts),
             Some(facts) if facts.version == bind.version.hex() => {
                 Finding::of(true, "recorded as copied, and the service's own since")

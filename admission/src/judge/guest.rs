@@ -1,5 +1,7 @@
 //! What a machine reports of itself: its system, its size, its addresses and its listeners.
 
+mod hooks;
+
 use std::fmt::Display;
 
 use plumbline_contracts::Concern;
@@ -37,6 +39,7 @@ impl Judge<'_> {
         );
         self.workload(at.about(Concern::Service, Observer::Guest), &instance.node, seen);
         self.placements(at, instance, seen);
+        self.hooks(at, &instance.node, seen);
     }
 
     /// Checks that a field which a guest may have left out is the planned one.

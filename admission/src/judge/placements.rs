@@ -45,7 +45,7 @@ impl<'a> Judge<'a> {
                     self.package(at(Concern::FeatureBinding), package, seen)
                 }
                 Placement::Mount(mount) => self.mount(at(Concern::ContentPlacement), mount, seen),
-                Placement::Bind(bind) => self.bind(at(Concern::ContentPlacement), bind, seen),
+                Placement::Bind(bind) => self.bind(at(Concern::ContentPlacement), bind, node, seen),
                 Placement::Entry(entry) => self.entry(at, &entry.item, seen),
                 other => {
                     let reason = "this kind of placement has no check";
@@ -64,6 +64,9 @@ impl<'a> Judge<'a> {
     }
 
     fn file(&mut self, at: At<'_>, file: &File, node: &Node, seen: &Observed<GuestFacts>) {
+        if self.given_file(at, file, node, seen) {
+            return;
+        }
         let planned = self.kind_of(&file.body);
         // Then that entry of the inventory checks the owner.
         let has_a_uid = |entry: &Entry| matches!(&entry.item, Item::Path(it) if it.path == file.path && it.owner.id.is_some());

@@ -1,5 +1,7 @@
 //! What an operation repairs in a range that exists, what it leaves as it is found, and whose work that costs.
 
+mod hooks;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use plumbline_contracts::net::Mac;
@@ -20,6 +22,9 @@ impl AdmittedPlan {
         let changed = self.changed_resources();
         for check in drift.failures() {
             let is_sparable = !repair && check.is_about_a_guest();
+            if self.gives_away(check) || is_sparable && matches!(check.subject, Subject::Setup(_)) {
+                continue;
+            }
             match &check.instance {
                 Some(name)
                     if is_sparable
@@ -124,7 +129,10 @@ impl AdmittedPlan {
                 if !is_seen || check.is_setting() && network_is_broken {
                     continue;
                 }
-                self.repairs.edits.extend(Edit::of(&check));
+                // A step overwrites nothing that could be named. It is asked about as a step.
+                if !matches!(check.subject, Subject::Setup(_)) {
+                    self.repairs.edits.extend(Edit::of(&check));
+                }
             }
             self.repairs.checks.push(check);
         }
@@ -146,11 +154,18 @@ impl AdmittedPlan {
                 let mut ids = placed.iter().flat_map(|placement| placement.secrets());
                 let is_same = planned.get(address) == Some(&placed)
                     && ids.all(|id| secrets.get(id) == self.secrets.get(id));
-                if is_same && !has(&listed, &is_about_it) {
+                let (given, managed): (Vec<_>, Vec<_>) =
+                    placed.iter().copied().partition(|it| hooks::is_placed_once(it, before));
+                // Nothing has looked at what the participant has made of these.
+                let taken_back = hooks::taken_back(&given, after);
+                if is_same && taken_back.is_empty() && !has(&listed, &is_about_it) {
                     spared.push(address.clone());
                 } else if !is_same && !has(&seen, &is_about_it) {
-                    unseen.extend(placed.into_iter().filter_map(subject));
+                    let managed =
+                        managed.into_iter().filter(|it| !hooks::is_placed_once(it, after));
+                    unseen.extend(managed.filter_map(subject));
                 }
+                unseen.extend(taken_back);
             }
             let keeps_settings =
                 has_same_settings(before, after) && !has(&listed, &Check::is_setting);
@@ -337,6 +352,9 @@ impl AdmittedPlan {
             || self.is_inherited(name, &check.address, &check.subject)
             || self.only.is_some() && is_connection
         {
+            return true;
+        }
+        if self.leaves_undone(check) {
             return true;
         }
         if let Some(as_is) = self.as_is.as_ref().filter(|_| !self.is_about_another(name)) {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use crate::GuestPath;
+use crate::{Digest, GuestPath};
 
 /// What is run in a node around the placing of its files.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +26,13 @@ pub struct Hooks {
     pub placed_once: BTreeSet<GuestPath>,
 }
 
+impl Hooks {
+    /// Whether what stands at `path` is the participant's, once it has been placed.
+    pub fn is_placed_once(&self, path: &GuestPath) -> bool {
+        self.placed_once.iter().any(|top| path == top || path.is_below(top))
+    }
+}
+
 /// A script that prepares a disk.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -37,6 +44,13 @@ pub struct SetupStep {
     /// Who runs it, if not root.
     #[serde(default, skip_serializing_if = "is_default")]
     pub user: Option<String>,
+}
+
+impl SetupStep {
+    /// Changes with what it runs, and with who runs it.
+    pub fn id(&self) -> Digest {
+        Digest::of(serde_json::json!([self.run, self.user]).to_string())
+    }
 }
 
 /// A script that has a service read its files again.

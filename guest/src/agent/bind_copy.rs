@@ -10,6 +10,7 @@ use std::os::unix::fs::{lchown, symlink};
 use std::path::{Path, PathBuf};
 
 use crate::binds::Record;
+use crate::converge::Journal;
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
 use crate::users::Users;
@@ -50,6 +51,8 @@ pub(crate) fn see(path: &Path, largest: u64) -> Result<Option<BindEntry>> {
 pub(crate) struct Copier<'a> {
     bind: &'a Bind,
     earlier: Option<Record>,
+    /// `None` for a copy that is only brought back, before any service has started.
+    journal: Option<&'a mut Journal>,
     /// The workload's user and group.
     owner: (u32, u32),
     /// The volume that the copy lies in.
@@ -62,7 +65,12 @@ pub(crate) struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    pub(crate) fn new(bind: &'a Bind, plan: &'a Plan, earlier: Option<Record>) -> Result<Self> {
+    pub(crate) fn new(
+        bind: &'a Bind,
+        plan: &'a Plan,
+        earlier: Option<Record>,
+        journal: Option<&'a mut Journal>,
+    ) -> Result<Self> {
         let user = match &bind.user {
             Some(user) => user.clone(),
             None => container::image_user()?.unwrap_or_default(),
@@ -79,7 +87,12 @@ impl<'a> Copier<'a> {
             largest: earlier.as_ref().map_or(0, |it| it.largest),
             conflicts: earlier.iter().flat_map(|it| it.conflicts.clone()).collect(),
             earlier,
+            journal,
         })
+    }
+
+    fn note(&mut self, path: &Path) -> Result {
+        self.journal.as_mut().map_or(Ok(()), |journal| journal.note(path))
     }
 
     pub(crate) fn run(mut self, mut stream: impl Read) -> Result<Record> {
@@ -172,9 +185,13 @@ impl<'a> Copier<'a> {
             match see(&path, self.largest)?.map(|it| it.content) {
                 None => {}
                 // One that the workload has put something into stays.
-                Some(Content::Folder) => drop(fs::remove_dir(&path)),
+                Some(Content::Folder) => {
+                    self.note(&path)?;
+                    let _ = fs::remove_dir(&path);
+                }
                 Some(found) if self.bind.read_only || found == old.content => {
-                    fs::remove_file(&path)?
+                    self.note(&path)?;
+                    fs::remove_file(&path)?;
                 }
                 Some(_) => drop(self.conflicts.insert(relative.clone())),
             }
@@ -211,6 +228,11 @@ impl<'a> Copier<'a> {
             return Ok(());
         }
         self.conflicts.remove(relative);
+        let has_its_mode =
+            disk::inspect(&path)?.is_some_and(|it| Access::of(&it).mode == entry.mode);
+        if !is_right || !has_its_mode {
+            self.note(&path)?;
+        }
         match (&found, &entry.content) {
             (None, _) => {}
             _ if is_right => {}

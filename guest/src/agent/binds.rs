@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::bind_copy::{self, Copier};
+use crate::converge::Journal;
 use crate::disk::{self, Access};
 use crate::failure::{Context, Result, log};
-use crate::state;
+use crate::state::{self, Pass};
 use crate::wire::frame::CHUNK;
 use crate::wire::{Bind, BindEntries, Plan, SeenBind};
 
@@ -72,10 +73,13 @@ fn file(bind: &Bind, extension: &str) -> Result<PathBuf> {
 pub(crate) fn ensure<R: Read>(
     bind: &Bind,
     plan: &Plan,
-    changes: &mut Vec<String>,
+    pass: &mut Pass,
     stream: impl FnOnce() -> Result<R>,
 ) -> Result {
     let earlier = Record::load(bind)?;
+    if earlier.is_some() && plan.is_placed_once(&bind.path) {
+        return Ok(());
+    }
     if let Some(earlier) = &earlier
         && earlier.version == bind.version
         && (!bind.read_only || earlier.is_intact(bind)?)
@@ -84,22 +88,36 @@ pub(crate) fn ensure<R: Read>(
     }
     state::make_folder()?;
     let mut stream = stream()?;
-    changes.push(format!("copied {}", bind.path));
+    pass.changes.push(format!("copied {}", bind.path));
+    let journal = &mut pass.journal;
+    journal.keep(&file(bind, RECORD)?);
     if !disk::is_volatile(Path::new(&bind.path)) {
-        return copy(bind, plan, earlier, stream);
+        return copy(bind, plan, earlier, Some(journal), stream);
     }
     let kept = file(bind, STREAM)?;
+    journal.keep(&kept);
     disk::replace(&kept, Access::root(0o600), |file| Ok(io::copy(&mut stream, file)?))?;
-    copy(bind, plan, earlier, File::open(kept)?)
+    copy(bind, plan, earlier, Some(journal), File::open(kept)?)
 }
 
-fn copy(bind: &Bind, plan: &Plan, earlier: Option<Record>, stream: impl Read) -> Result {
+fn copy(
+    bind: &Bind,
+    plan: &Plan,
+    earlier: Option<Record>,
+    journal: Option<&mut Journal>,
+    stream: impl Read,
+) -> Result {
     let stream = BufReader::with_capacity(CHUNK, stream);
-    let record = Copier::new(bind, plan, earlier)?
+    let record = Copier::new(bind, plan, earlier, journal)?
         .run(stream)
         .context(format_args!("copy {}", bind.path))?;
     let bytes = serde_json::to_vec(&record)?;
     disk::ensure(&file(bind, RECORD)?, &bytes, Access::root(0o600)).map(drop)
+}
+
+/// Whether what was last copied is another version than that of `bind`.
+pub(crate) fn is_outdated(bind: &Bind) -> Result<bool> {
+    Ok(Record::load(bind)?.is_some_and(|record| record.version != bind.version))
 }
 
 /// Brings back, once after each start, the copies that lay in memory.
@@ -109,7 +127,7 @@ pub(crate) fn restore(plan: &Plan) {
     }
     for bind in &plan.binds {
         if let Some(Ok(stream)) = log(file(bind, STREAM)).map(File::open) {
-            log(copy(bind, plan, None, stream));
+            log(copy(bind, plan, None, None, stream));
         }
     }
 }
@@ -118,7 +136,8 @@ pub(crate) fn see(plan: &Plan) -> Result<BTreeMap<String, SeenBind>> {
     let mut all = BTreeMap::new();
     for bind in &plan.binds {
         let Some(record) = Record::load(bind)? else { continue };
-        let checked = if bind.read_only { record.entries.keys() } else { Default::default() };
+        let is_checked = bind.read_only && !plan.is_placed_once(&bind.path);
+        let checked = if is_checked { record.entries.keys() } else { Default::default() };
         let found = record.found(bind, checked)?;
         let disputed = record.found(bind, record.conflicts.iter())?;
         let is_open = |path: &&String| {

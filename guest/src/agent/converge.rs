@@ -1,10 +1,20 @@
 //! Brings the guest to a plan. Every step looks, compares, and only then acts.
 
+pub(crate) mod hooks;
+mod journal;
+mod once;
+mod owners;
+mod quiet;
+mod readers;
+mod undo;
+pub(crate) mod units;
+
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub(crate) use self::journal::Journal;
 use crate::failure::{Failure, Result, log};
 use crate::ids::FreeIds;
 use crate::line::{Caller, Input};
@@ -33,13 +43,19 @@ pub(crate) fn to(
     let _changing = state::lock();
     // A call that waited its turn may be older than the plan that is now in force.
     still_wanted(caller)?;
-    let mut pass = Pass { state: State::load()?, changes: Vec::new() };
-    let earlier = std::mem::replace(&mut pass.state.wanted, plan.clone());
+    let mut state = State::load()?;
+    let earlier = std::mem::replace(&mut state.wanted, plan.clone());
     // The host cannot tell a disk that was made anew from one that was only stopped.
+    let is_new = earlier == Plan::default();
     let on_a_new_disk = Leave { inherited: leave.inherited.clone(), ..Leave::default() };
-    let leave = if earlier == Plan::default() { &on_a_new_disk } else { leave };
+    let leave = if is_new { &on_a_new_disk } else { leave };
+    if is_new {
+        state.first_setup.clone_from(&plan.setup);
+    }
+    let journal = if is_new { Journal::default() } else { Journal::with_undo()? };
+    let mut pass = Pass { state, changes: Vec::new(), journal };
     let result = carry_out(plan, &earlier, leave, &mut pass, caller, input);
-    let saved = pass.state.save();
+    let saved = pass.state.save().and(pass.journal.close());
     let flushed = if pass.changes.is_empty() { Ok(()) } else { flush(plan) };
     result.and(saved).and(flushed).map(|()| pass.changes)
 }
@@ -56,6 +72,8 @@ fn carry_out(
     if container::is_of_an_image() && *earlier == Plan::default() {
         machine_id::renew()?;
     }
+    once::adopt(earlier, &mut pass.state);
+    once::let_go(plan, &mut pass.state);
     paths::withdraw_unplanned(plan, pass)?;
     if leave.node || leave.settings {
         follow_neighbours(plan, earlier, &mut pass.changes);
@@ -101,7 +119,7 @@ fn carry_out(
     }
     for (index, bind) in except(&plan.binds, &leave.binds) {
         still_wanted(caller)?;
-        binds::ensure(bind, plan, &mut pass.changes, || {
+        binds::ensure(bind, plan, pass, || {
             caller.reply(&Reply::WantBind(index))?;
             Ok(&mut *input)
         })?;
@@ -112,6 +130,7 @@ fn carry_out(
         match step {
             Step::Path(it) if taken.contains(&it.path) => false,
             Step::Path(it) if leave.after_start && disk::is_volatile(it.path.as_ref()) => true,
+            Step::Path(it) if once::is_given(&it.path, &pass.state) => false,
             _ => !is_left,
         }
     };
@@ -119,6 +138,9 @@ fn carry_out(
     if take_steps(&steps, pass, caller, input)? {
         take_steps(&steps, pass, caller, input)?;
     }
+    let placed = placements(steps.iter().map(|(_, step)| *step));
+    let found = placements(&plan.steps).filter(|it| taken.contains(&it.path));
+    once::record(placed.chain(found), &mut pass.state);
     inventory::finish(&entries, &free_ids, pass)?;
     // Only now, since a package may give an account's home to somebody else.
     identity::record(due_accounts.iter().map(|(_, it)| it.name.as_str()), &mut pass.state)?;

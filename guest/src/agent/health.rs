@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::failure::{Failure, Result};
 use crate::line::Caller;
-use crate::wire::{Command, Exit, HealthCheck, Transport};
+use crate::wire::{Command, Exit, HealthCheck, Script, Transport};
 use crate::{disk, exec, observe, sys};
 
 /// Docker's defaults.
@@ -19,12 +19,14 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// How often a verification tries at most, and how long one try may take there.
 const TRIES_NOW: u64 = 3;
 const TIMEOUT_NOW: Duration = Duration::from_secs(80);
+/// A `health` command that may take longer than this is tried only once there.
+const QUICK: Duration = Duration::from_secs(15);
 
 /// That it passed, or how it failed.
 pub(crate) type Outcome = std::result::Result<(), String>;
 
 pub(crate) struct Check {
-    argv: Vec<String>,
+    command: Command,
     interval: Duration,
     timeout: Duration,
     start_period: Duration,
@@ -56,7 +58,7 @@ impl Check {
             Some((kind, _)) => return Err(Failure(format!("{kind:?} is no kind of health check"))),
         };
         Ok(Some(Self {
-            argv,
+            command: Command::new(argv),
             interval: time(|it| it.interval, INTERVAL),
             timeout: stretched(time(|it| it.timeout, TIMEOUT), 60),
             start_period: time(|it| it.start_period, Duration::ZERO),
@@ -65,8 +67,21 @@ impl Check {
         }))
     }
 
+    /// A node's `health` command. Its tries must fit in one observation beside those of a workload's check.
+    pub(crate) fn of_script(script: &Script) -> Self {
+        let timeout = stretched(script.timeout, 60);
+        Self {
+            command: script.command(),
+            interval: INTERVAL,
+            timeout,
+            start_period: Duration::ZERO,
+            start_interval: START_INTERVAL,
+            retries: if timeout <= QUICK { RETRIES } else { 1 },
+        }
+    }
+
     fn run(&self, timeout: Duration, caller: &Caller) -> Outcome {
-        let command = Command { timeout: Some(timeout), ..Command::new(&self.argv) };
+        let command = Command { timeout: Some(timeout), ..self.command.clone() };
         let (exit, said) = exec::capture(command, caller).map_err(|failure| failure.0)?;
         let how = match exit {
             Exit::Code(0) => return Ok(()),
@@ -146,7 +161,7 @@ impl<'a> Trial<'a> {
 /// Whether a server listens here, and none to the network. The images of PostgreSQL, MySQL and MongoDB run such a
 /// server while they set up their data, and it passes their usual checks. Docker's rare tries mostly miss it, and
 /// frequent ones never would.
-fn listens_only_privately() -> bool {
+pub(crate) fn listens_only_privately() -> bool {
     const ACCEPTS_CONNECTIONS: &str = "00010000";
     let tcp = observe::sockets(Transport::Tcp).unwrap_or_default();
     if tcp.iter().any(|socket| !socket.ip().to_canonical().is_loopback()) {

@@ -6,21 +6,18 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
 
-use crate::failure::{Context, Failure, Result};
+use crate::converge::units;
+use crate::failure::{Failure, Result};
+use crate::install;
 use crate::process::{self, AGENT_NAME, command, run};
-use crate::{install, sys};
-
-const BOOT_WAIT_SECONDS: u32 = 120;
 
 /// Does `work` while the systemd services that use `folder` are stopped. It fails if anything else uses it.
 pub(crate) fn without(folder: &Path, work: impl FnOnce() -> Result) -> Result {
     let Ok(folder) = fs::canonicalize(folder) else { return work() };
-    let has_systemd = Path::new("/run/systemd/system").is_dir();
+    let has_systemd = units::are_in_use();
     if has_systemd && fs::read_dir(&folder)?.next().is_some() {
-        // A service may be about to open it. The status only says whether all of them have started well.
-        let mut wait = command("systemctl");
-        wait.args(["is-system-running", "--wait"]);
-        sys::ending_after(&mut wait, BOOT_WAIT_SECONDS).output().context("run systemctl")?;
+        // A service may be about to open it.
+        units::until_booted()?;
     }
     let mut services = BTreeSet::new();
     for pid in process::all().filter(|pid| holds(*pid, &folder)) {

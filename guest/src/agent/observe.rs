@@ -7,11 +7,14 @@ use std::path::Path;
 
 use crate::disk::{self, Access};
 use crate::failure::{Context, Result};
+use crate::health::Check;
 use crate::line::Caller;
 use crate::netlink::{MAIN_TABLE, Netlink};
 use crate::state::State;
 use crate::users::Users;
-use crate::wire::{Login, Observation, PathKind, Prefix, SeenPath, Survey, Transport, Volume};
+use crate::wire::{
+    Login, Observation, PathKind, Prefix, SeenHooks, SeenPath, Survey, Transport, Volume,
+};
 use crate::{container, identity, inventory, names, network, packages, routes, volumes, workload};
 
 pub(crate) fn answer(survey: Survey, caller: &Caller) -> Result<Observation> {
@@ -19,6 +22,7 @@ pub(crate) fn answer(survey: Survey, caller: &Caller) -> Result<Observation> {
         Some(folders) => workload::observe(&survey.challenge, folders, caller)?,
         None => None,
     };
+    let health = survey.health.as_ref().map(|script| Check::of_script(script).now(caller));
     let state = State::load()?;
     let system = nix::sys::utsname::uname()?;
     let users = Users::read()?;
@@ -62,6 +66,7 @@ pub(crate) fn answer(survey: Survey, caller: &Caller) -> Result<Observation> {
         identities: identity::see(&survey.accounts, &state, &users),
         inventory: survey.inventory.as_ref().map(|it| inventory::see(it, &users)).transpose()?,
         workload,
+        hooks: Some(SeenHooks { setup: state.setup, health, given: state.given }),
     })
 }
 
@@ -164,7 +169,7 @@ fn interfaces(netlink: &Netlink) -> Result<Vec<([u8; 6], Vec<Prefix>)>> {
 }
 
 /// The ports that are open to the network, not to the guest alone.
-fn listeners() -> Result<BTreeSet<(Transport, u16)>> {
+pub(crate) fn listeners() -> Result<BTreeSet<(Transport, u16)>> {
     let mut found = BTreeSet::new();
     for transport in [Transport::Tcp, Transport::Udp] {
         let open = sockets(transport)?.into_iter();

@@ -12,6 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 
 use crate::container;
+use crate::converge::Journal;
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
 use crate::wire::{Identity, Login, Plan, SeenPath, Workload};
@@ -44,6 +45,12 @@ pub(crate) struct State {
     /// The packages that the image did not have.
     pub(crate) packages: BTreeSet<String>,
     pub(crate) mounts: BTreeSet<String>,
+    /// The digest of each file that was placed once; `None` for a folder.
+    pub(crate) given: BTreeMap<String, Option<String>>,
+    /// The id of each `setup` step that has run.
+    pub(crate) setup: BTreeMap<String, String>,
+    /// The steps that this disk has had from the start, and that have yet to run.
+    pub(crate) first_setup: BTreeSet<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -70,6 +77,7 @@ pub(crate) enum Before {
 pub(crate) struct Pass {
     pub(crate) state: State,
     pub(crate) changes: Vec<String>,
+    pub(crate) journal: Journal,
 }
 
 /// Held by whoever changes the guest.

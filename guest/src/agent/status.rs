@@ -31,6 +31,9 @@ pub(crate) struct Status {
     /// What the kernel put its process under.
     #[serde(default)]
     pub(crate) confinement: Option<Confinement>,
+    /// Its process, while that runs.
+    #[serde(default)]
+    pub(crate) pid: Option<i32>,
     /// When it was last started, by [`now`].
     pub(crate) since: Duration,
 }

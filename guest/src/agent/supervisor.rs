@@ -115,6 +115,7 @@ impl<'a> Supervisor<'a> {
             let cause = spawned.as_ref().err().map(|Failure(cause)| cause.clone());
             self.started = log(spawned.context("cannot start the entry point"));
             self.status.confinement = self.started.as_ref().and_then(|it| it.confinement);
+            self.status.pid = self.started.as_ref().map(|it| it.pid.as_raw());
             cause.map_or(Phase::Running, Phase::NotStarted)
         };
         self.status.publish();
@@ -141,6 +142,7 @@ impl<'a> Supervisor<'a> {
             _ => return,
         };
         log::<()>(Err(Failure(format!("the image's entry point has ended {how}"))));
+        self.status.pid = None;
         let has_failed = !matches!(end, WaitStatus::Exited(_, 0));
         let will_restart = match self.workload().map(|it| it.restart) {
             Some(Restart::Always) => true,

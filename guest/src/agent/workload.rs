@@ -66,6 +66,7 @@ pub(crate) fn steer(step: Steer, caller: &Caller) -> Result<Reply> {
         }
         Steer::Revert { id, volumes } => revert(&id, volumes).map(Reply::IsDue),
         Steer::Await(goal) => Ok(Reply::Workload(wait_for(goal, caller)?.map(Box::new))),
+        Steer::Hook(hook) => converge::hooks::carry_out(hook, caller),
     }
 }
 
@@ -96,7 +97,7 @@ fn check_of(image: &Entry, status: &Status) -> Result<Option<Check>> {
 }
 
 /// The status, once process 1 has had the time to start an image's own entry point.
-fn status_after_start() -> Status {
+pub(crate) fn status_after_start() -> Status {
     let deadline = Instant::now() + TO_START;
     let is_planned = || State::load().is_ok_and(|it| it.wanted.workload.is_some());
     let mut status = Status::read();
@@ -170,7 +171,7 @@ fn has_had_its_head_start(status: &Status, was_idle: &mut bool) -> bool {
 }
 
 /// The processes that are neither the agent's nor the kernel's.
-fn strangers() -> Vec<Pid> {
+pub(crate) fn strangers() -> Vec<Pid> {
     let is_ours =
         |pid: &Pid| process::arguments(*pid).first().is_some_and(|it| it == process::AGENT_NAME);
     process::descendants(Pid::from_raw(1)).into_iter().filter(|pid| !is_ours(pid)).collect()

@@ -11,7 +11,7 @@ use sha_crypt::{PasswordHasher, ShaCrypt};
 
 use super::call::{Limit, OUT_OF_TURN};
 use super::transport::Length;
-use super::{Agent, binds, inventory, network};
+use super::{Agent, binds, hooks, inventory, network};
 use crate::Error;
 use crate::error::tame;
 use crate::tree::Format;
@@ -127,6 +127,10 @@ impl Agent {
     ) -> Result<Draft<'a>, Error> {
         let mut plan = network::plan(instance);
         plan.workload = super::workload::planned(&instance.node, materials)?;
+        let scripts = &instance.node.hooks;
+        plan.reloads = hooks::reloads(scripts);
+        plan.setup = scripts.setup.iter().map(|step| step.name.clone()).collect();
+        plan.placed_once = scripts.placed_once.iter().map(ToString::to_string).collect();
         let mut bodies = Vec::new();
         let mut salt = None;
         let mut leave = Leave { node: left.contains(&instance.node.address), ..Leave::default() };

@@ -16,7 +16,7 @@ use plumbline_projection::{Instance, Node, Placement};
 
 use super::call::OUT_OF_TURN;
 use super::network::prefix;
-use super::{Agent, inventory};
+use super::{Agent, hooks, inventory};
 use crate::Error;
 use crate::error::tame;
 use crate::wire::{
@@ -74,6 +74,7 @@ fn survey(instance: &Instance, previous: Option<&Instance>, challenge: &Challeng
         names: instance.lookups.iter().map(|lookup| lookup.name.clone()).collect(),
         local_names: local_names(instance),
         destinations: instance.routes.iter().map(|route| prefix(route.to)).collect(),
+        health: instance.node.hooks.health.as_ref().map(hooks::health),
         ..Survey::default()
     };
     for placement in &instance.node.placements {
@@ -85,8 +86,11 @@ fn survey(instance: &Instance, previous: Option<&Instance>, challenge: &Challeng
             _ => continue,
         };
     }
-    for placement in previous.iter().flat_map(|previous| &previous.node.placements) {
+    let Some(previous) = previous else { return survey };
+    let is_given = |path| [previous, instance].iter().any(|it| it.node.hooks.is_placed_once(path));
+    for placement in &previous.node.placements {
         match placement {
+            Placement::File(file) if is_given(&file.path) => continue,
             Placement::File(file) => survey.former_paths.insert(file.path.to_string()),
             Placement::Account(user) => survey.former_accounts.insert(user.username.to_string()),
             _ => continue,
@@ -129,6 +133,7 @@ fn facts(observation: Observation) -> Result<GuestFacts, Error> {
     facts.cpus = observation.cpus;
     facts.workload = observation.workload.map(super::workload::facts);
     facts.inventory = observation.inventory.map(inventory::facts);
+    facts.hooks = observation.hooks.map(hooks::facts).unwrap_or_default();
     for (mac, addresses) in observation.interfaces {
         let known = facts.interfaces.entry(Mac(mac)).or_default();
         for prefix in addresses {

@@ -7,6 +7,7 @@ mod copy;
 mod episode;
 mod exec;
 mod facts;
+mod hooks;
 mod inventory;
 mod names;
 mod network;

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Prefix, SeenWorkload, Transport, Volume};
+use super::{Prefix, Script, SeenWorkload, Transport, Volume};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Survey {
@@ -31,6 +31,8 @@ pub(crate) struct Survey {
     pub(crate) workload: Option<BTreeSet<String>>,
     #[serde(default)]
     pub(crate) inventory: Option<super::InventorySurvey>,
+    #[serde(default)]
+    pub(crate) health: Option<Script>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,6 +78,18 @@ pub(crate) struct Observation {
     pub(crate) binds: BTreeMap<String, super::SeenBind>,
     #[serde(default)]
     pub(crate) inventory: Option<super::SeenInventory>,
+    #[serde(default)]
+    pub(crate) hooks: Option<SeenHooks>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SeenHooks {
+    /// The id of each `setup` step that has run.
+    pub(crate) setup: BTreeMap<String, String>,
+    /// If the `health` command was run: that it passed, or how it failed.
+    pub(crate) health: Option<Result<(), String>>,
+    /// The digest of each file that was placed once; `None` for a folder.
+    pub(crate) given: BTreeMap<String, Option<String>>,
 }
 
 #[derive(Serialize, Deserialize)]

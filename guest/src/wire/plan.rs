@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +34,47 @@ pub(crate) struct Plan {
     pub(crate) stand_ins: Vec<StandIn>,
     pub(crate) workload: Option<super::Workload>,
     pub(crate) entries: Vec<super::Entry>,
+    pub(crate) reloads: Vec<Reload>,
+    /// The names of its `setup` steps.
+    pub(crate) setup: BTreeSet<String>,
+    /// What is placed at or below one of these is the participant's from then on.
+    pub(crate) placed_once: BTreeSet<String>,
+}
+
+impl Plan {
+    pub(crate) fn is_placed_once(&self, path: &str) -> bool {
+        self.placed_once.iter().any(|top| Path::new(path).starts_with(top))
+    }
+}
+
+/// What `/bin/sh` is to run.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Script {
+    pub(crate) run: String,
+    /// Root when `None`.
+    pub(crate) user: Option<String>,
+    pub(crate) timeout: Duration,
+}
+
+impl Script {
+    pub(crate) fn command(&self) -> super::Command {
+        let mut command = super::Command::new(["/bin/sh", "-c", &self.run]);
+        command.user = Some(self.user.clone().unwrap_or_else(|| "0".into()));
+        command.timeout = Some(self.timeout);
+        command
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reload {
+    pub(crate) when: BTreeSet<String>,
+    pub(crate) script: Script,
+}
+
+impl Reload {
+    pub(crate) fn is_for(&self, path: &Path) -> bool {
+        self.when.iter().any(|top| path.starts_with(top))
+    }
 }
 
 /// The parts of a plan that are to stay as they are found. Each set holds indices into its list.

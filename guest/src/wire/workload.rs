@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Volume;
+use super::{Script, Transport, Volume};
 
 /// The variable in which process 1 gets the number of the image's stop signal.
 pub(crate) const STOP_SIGNAL: &str = "PLUMBLINE_STOP_SIGNAL";
@@ -94,11 +94,59 @@ pub(crate) struct Ulimit {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Steer {
     /// Starts the ledger's workload in place of any other. Unless `again`, one that was started or has completed stays so.
-    Start { again: bool },
+    Start {
+        again: bool,
+    },
     /// Takes back a change to the workload with this id, which had these volumes.
-    Revert { id: String, volumes: Vec<Volume> },
+    Revert {
+        id: String,
+        volumes: Vec<Volume>,
+    },
     /// Waits until it has reached this, or never will.
     Await(Goal),
+    Hook(Hook),
+}
+
+/// The most output that comes before the failure of a [`Hook`]. It fits in one frame.
+pub(crate) const QUOTED: usize = 32 * 1024;
+
+/// A step towards services that run what was placed.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Hook {
+    /// Only shows that the agent knows these.
+    Greet,
+    /// Restarts and reloads what reads a changed file.
+    Refresh(Readiness),
+    /// Deletes the former versions of those files.
+    Keep,
+    /// Puts them back, and says whether there were any.
+    PutBack,
+    /// Refreshes once more, and for the last time.
+    Recover(Readiness),
+    /// Lists the paths that were placed once, from another source than the plan's.
+    Outdated,
+    SetupDue {
+        steps: Vec<SetupStep>,
+        allowed: BTreeSet<String>,
+    },
+    ComeUp(Readiness),
+    SetUp(SetupStep),
+    Health(Script),
+}
+
+/// What shows that a machine's services are up, and how long to wait for that.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Readiness {
+    pub(crate) ports: BTreeSet<(Transport, u16)>,
+    pub(crate) patience: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SetupStep {
+    pub(crate) name: String,
+    /// What the host calls this version of it.
+    pub(crate) id: String,
+    pub(crate) script: Script,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::call::{Call, first_failure};
 use super::found::Found;
 use super::network::Ports;
+use super::power::forgive_at_a_start;
 use super::saved::Saved;
 use super::workloads::{Start, Workloads};
 use crate::driver::{Driver, Machines, Startup};
@@ -42,7 +43,9 @@ pub(super) async fn instances<D: Driver>(
     let failed = watch::Sender::new(false);
     let mut workloads = Workloads::new(call, wanted, plan.secrets());
     for name in wanted.instances.keys() {
-        if restored.is_some_and(|it| it.stopped.contains(name) || plan.is_ailing(name)) {
+        let was_unwell =
+            restored.is_some_and(|it| it.stopped.contains(name) || plan.is_ailing(name));
+        if was_unwell || plan.stopped().has(name) {
             workloads.excuse(name);
         }
     }
@@ -127,28 +130,47 @@ impl<D: Driver> Convergence<'_, D> {
         let mut changed = false;
         if self.restored.is_none() {
             self.call.report(name, Stage::Placing);
+            startup.unless_stopped(self.workloads.require_hooks(instance)).await??;
             changed = startup.unless_stopped(self.place(instance, started)).await??;
+            startup.unless_stopped(self.workloads.tell_of_kept_files(instance)).await??;
         }
+        let forgive = |waited| forgive_at_a_start(self.call, self.plan, instance, waited);
         let start = Start::of(self.plan, instance, started);
         if start != Start::No {
-            startup.unless_stopped(self.workloads.dependencies(instance)).await??;
+            forgive(startup.unless_stopped(self.workloads.dependencies(instance)).await?)?;
             self.call.report(name, Stage::Starting);
             self.workloads.start(instance, start).await?;
         }
-        let started = started || start != Start::No;
+        let mut started = started || start != Start::No;
+        if self.restored.is_none() {
+            let run_hooks = async {
+                started |= self.workloads.refresh(instance, changed && !started).await?;
+                changed |= self.workloads.set_up(instance, self.plan).await?;
+                Ok(())
+            };
+            forgive(startup.unless_stopped(run_hooks).await?)?;
+        }
+        let health = &instance.node.hooks.health;
+        let before = self.plan.previous().instances.get(name);
+        changed |= before.is_some_and(|it| it.node.hooks.health != *health);
         let is_awaited =
             (changed || started) && !startup.is_spared() && !self.workloads.is_excused(name);
         let listening = async {
             if is_awaited {
                 let deadline = Instant::now() + self.call.driver.settings().listen_deadline;
-                self.until_listening(instance, started, deadline).await?;
+                forgive(self.until_listening(instance, started, deadline).await)?;
                 self.until_inventory_is_up(instance, deadline).await?;
+                forgive(self.workloads.until_healthy(instance).await)?;
             }
             self.release(instance);
             Ok(())
         };
         let up = async {
-            if is_awaited && started { self.workloads.until_up(instance).await } else { Ok(()) }
+            if is_awaited && started {
+                forgive(self.workloads.until_up(instance).await)
+            } else {
+                Ok(())
+            }
         };
         startup.unless_stopped(try_join(listening, up)).await??;
         self.call.report(name, Stage::Ready);
@@ -161,10 +183,22 @@ impl<D: Driver> Convergence<'_, D> {
         let name = &instance.name;
         let is_left_alone = self.restored.is_some() && self.plan.passes_over(name);
         let is_excused = is_left_alone || startup.is_spared() || self.workloads.is_excused(name);
-        if instance.node.workload.is_none() || is_excused {
+        if is_excused {
             return Ok(());
         }
-        startup.unless_stopped(self.workloads.until_up(instance)).await?
+        let recovery = async {
+            if instance.node.workload.is_some() {
+                self.workloads.until_up(instance).await?;
+            }
+            // A start has waited for that already, and a machine that is passed over answers for nothing.
+            if !self.plan.is_a_start() && !self.plan.passes_over(name) {
+                self.workloads.until_healthy(instance).await?;
+            }
+            Ok(())
+        };
+        let waited = startup.unless_stopped(recovery).await?;
+        // A start has told of that already, and the checks will.
+        if self.plan.is_a_start() { Ok(()) } else { waited }
     }
 
     /// Has the instance run as planned, with its agent answering. Returns whether it had to be started.

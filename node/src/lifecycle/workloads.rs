@@ -1,5 +1,7 @@
 //! Starts each machine's workload once those that it depends on have met their conditions, and waits for it.
 
+mod hooks;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::{join_all, try_join_all};
@@ -13,6 +15,7 @@ use plumbline_runtime::causes;
 use tokio::sync::{OnceCell, watch};
 use tokio::time::timeout;
 
+pub(super) use self::hooks::forget_former_files;
 use super::access::answering;
 use super::call::Call;
 use crate::driver::{Driver, Machine};
@@ -58,7 +61,10 @@ impl Start {
                 && check.verdict == Verdict::Diverged
         });
         let drift: Vec<_> = drift.map(|check| &check.subject).collect();
-        let is_ailing = drift.iter().any(|it| matches!(it, Subject::Workload | Subject::Health));
+        let is_ailing = drift.iter().any(|it| match it {
+            Subject::HealthCommand => node.workload.is_some(),
+            _ => matches!(it, Subject::Workload | Subject::Health),
+        });
         if node.workload.is_none() {
             // The start of its machine starts it too.
             return if is_ailing && !has_booted { Self::Again } else { Self::No };
@@ -201,9 +207,16 @@ impl<'a, D: Driver> Workloads<'a, D> {
         }
     }
 
+    /// Has a machine that runs have the files that its services ran before, and its workload.
+    async fn bring_back(&self, instance: &Instance) -> Result<()> {
+        let put_back = self.put_files_back(instance).await;
+        self.revert(instance).await?;
+        if put_back? { self.recover(instance).await } else { Ok(()) }
+    }
+
     /// Has the workload of a machine that runs be the accepted one, and run. As it ran before, it is started even
     /// if a condition no longer holds.
-    async fn bring_back(&self, instance: &Instance) -> Result<()> {
+    async fn revert(&self, instance: &Instance) -> Result<()> {
         let Some(id) = instance.node.workload_id() else { return Ok(()) };
         let settings = self.call.driver.settings();
         let agent = answering(self.call, &instance.name, settings.observe_deadline).await?;
@@ -220,7 +233,9 @@ impl<'a, D: Driver> Workloads<'a, D> {
 /// Has the workloads be as they were before an abandoned operation. One that fails to is told of: the next apply
 /// may be just what mends it.
 pub(super) async fn bring_back<D: Driver>(call: &Call<'_, D>, accepted: &Blueprint) -> Result<()> {
-    if accepted.instances.values().all(|it| it.node.workload.is_none()) {
+    let is_untouched =
+        |it: &Instance| it.node.workload.is_none() && !hooks::holds_former_files(call, it);
+    if accepted.instances.values().all(is_untouched) {
         return Ok(());
     }
     let Some(found) = call.find().await? else { return Ok(()) };
@@ -231,7 +246,8 @@ pub(super) async fn bring_back<D: Driver>(call: &Call<'_, D>, accepted: &Bluepri
         if found.newest(name).is_some_and(Machine::is_running)
             && let Err(error) = workloads.bring_back(instance).await
         {
-            call.say(format!("the workload of {name} is not as it was: {}", causes(&error)));
+            let what = if instance.node.workload.is_some() { "the workload" } else { "a service" };
+            call.say(format!("{what} of {name} is not as it was: {}", causes(&error)));
         }
         workloads.release(instance);
     };
