@@ -174,6 +174,7 @@ fn join_network(
     // First, because too small an MTU turns IPv6 off.
     mtus.iter().try_for_each(|&(mac, mtu)| network::set_mtu(mac, mtu, changes))?;
     network::configure(&plan.nics, &earlier.nics, DEVICE_WAIT, changes)?;
+    crate::forwarding::ensure(plan, earlier, changes)?;
     write_settings(plan, earlier, |path| path != network::RESOLVER_FILE, changes)?;
     // Last, so that it is not blamed for what else kept a name from resolving.
     let is_due =
@@ -185,6 +186,7 @@ fn join_network(
 fn follow_neighbours(plan: &Plan, earlier: &Plan, changes: &mut Vec<String>) {
     // A NIC that was left as it is may be unable to take a route, which a verification then shows.
     log(network::reroute(&plan.nics, &earlier.nics, changes));
+    log(crate::forwarding::follow(plan, earlier, changes));
     if plan.hosts != earlier.hosts && !places(plan, hosts::FILE) {
         log(network::set_hosts(plan, earlier, false, changes));
     }
@@ -296,6 +298,7 @@ pub(crate) fn restore_machine() -> Result {
     }
     log(tmpfs::ensure(&plan));
     binds::restore(&plan);
+    log(crate::forwarding::ensure(&plan, &plan, changes));
     network::configure(&plan.nics, &[], Duration::ZERO, changes)
 }
 

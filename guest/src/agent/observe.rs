@@ -61,7 +61,7 @@ pub(crate) fn answer(survey: Survey, caller: &Caller) -> Result<Observation> {
         // A bridge or a VLAN shares the address of the NIC, which is the older link and so comes last.
         mtus: links.rev().filter_map(|link| Some((link.mac?, link.mtu?))).collect(),
         has_loopback: Some(network::lack_of_loopback(&netlink)?.is_none()),
-        forwards: routes::forwards(),
+        forwards: crate::forwarding::observe(),
         binds: crate::binds::see(&state.wanted)?,
         identities: identity::see(&survey.accounts, &state, &users),
         inventory: survey.inventory.as_ref().map(|it| inventory::see(it, &users)).transpose()?,
