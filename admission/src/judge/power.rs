@@ -77,14 +77,7 @@ fn on_the_way<'a>(
     if probe.via.is_none() && subnets.any(|subnet| subnet.contains(&probe.target)) {
         return None;
     }
-    let is_a_router = |instance: &&Instance| {
-        let is_a_gateway = instance.nics.iter().any(|nic| {
-            let both = blueprint.networks[&nic.network].subnet.zip(nic.address);
-            both.is_some_and(|(subnet, address)| subnet.gateway == address.addr())
-        });
-        instance.node.routing.forwarding || is_a_gateway
-    };
-    machines(blueprint, stopped).find(is_a_router).map(|router| &router.name)
+    machines(blueprint, stopped).find(|it| it.is_router()).map(|router| &router.name)
 }
 
 /// A stopped machine that `asker` has as a name server.

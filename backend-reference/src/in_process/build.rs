@@ -52,7 +52,7 @@ impl SimulatedHost {
     /// The switches, the rules and the published ports, which no checkpoint holds.
     pub(super) fn converge_network(&mut self, blueprint: &Blueprint) {
         for (address, network) in &blueprint.networks {
-            let gateway = network.subnet.map(|subnet| subnet.interface(subnet.gateway));
+            let gateway = network.platform_address();
             let switch = Switch {
                 gateway,
                 links: network.links.clone(),
@@ -152,6 +152,7 @@ impl Machine {
             instance.nics.iter().map(|nic| (nic.network.clone(), nic.mac, nic.address)).collect();
         self.network_of = instance.network_owner.as_ref().map(|owner| owner.name.clone());
         self.routes = instance.default_routes();
+        self.router = super::names::Router::of(instance);
         self.listeners =
             node.services.iter().map(|service| (service.protocol, service.port)).collect();
     }

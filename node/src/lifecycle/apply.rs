@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use plumbline_admission::{AdmittedPlan, Stopped};
+use plumbline_contracts::InstanceName;
 use plumbline_projection::Blueprint;
 use plumbline_runtime::{BackendError, Stage};
 
@@ -43,9 +44,18 @@ pub(super) async fn apply<D: Driver>(
     let ports = ports?;
     if let Some(mut found) = found? {
         found.release_volumes(wanted).await?;
+        let is_due = |name: &&InstanceName| {
+            !plan.passes_over(name) && found.newest(name).is_some_and(Machine::is_up)
+        };
+        let due = Stopped::only(plan.stopped().machines().iter().filter(is_due).cloned());
+        power::stop_machines(call, &found, wanted, &due).await?;
+        if plan.is_a_stop() {
+            return Ok(());
+        }
+        if !due.is_empty() {
+            found = call.start_daemon().await?;
+        }
         converge::instances(call, plan, &found, &ports, restored).await?;
-        let off = plan.stopped().machines().iter().filter(|name| !plan.passes_over(name));
-        power::stop_machines(call, &found, wanted, &Stopped::only(off.cloned())).await?;
         set_aside_unplanned(call, plan, &found).await?;
     }
     Ok(delete_unplanned(call, plan).await?)

@@ -69,7 +69,7 @@ pub(super) async fn stop_range<D: Driver>(
     }
     let volumes: Vec<_> = blueprint.volumes.keys().cloned().collect();
     call.blocking(move |_, range| {
-        effect("stop the network", || range.fabric().destroy())?;
+        effect("stop the network", || range.fabric().halt())?;
         volumes.iter().try_for_each(|volume| range.volumes.close_view(volume))
     })
     .await

@@ -19,6 +19,19 @@ pub(super) async fn try_all(
     agents: &BTreeMap<InstanceName, Agent>,
     probes: &[Probe],
 ) -> Outcomes {
+    // One that may never be routed to its rule must not be credited with another's packet.
+    let (learnt, planned): (Vec<_>, Vec<_>) =
+        probes.iter().cloned().partition(|probe| probe.needs_learnt_routes);
+    let mut outcomes = try_together(fabric, agents, &planned).await;
+    outcomes.extend(try_together(fabric, agents, &learnt).await);
+    outcomes
+}
+
+async fn try_together(
+    fabric: &Fabric,
+    agents: &BTreeMap<InstanceName, Agent>,
+    probes: &[Probe],
+) -> Outcomes {
     if probes.is_empty() {
         return Outcomes::new();
     }
