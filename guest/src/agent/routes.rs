@@ -109,10 +109,3 @@ pub(crate) fn see(netlink: &Netlink, destinations: &[Prefix]) -> Result<Vec<Seen
     let asked = netlink.routes()?.into_iter().filter(|route| destinations.contains(&route.to));
     Ok(asked.filter_map(seen).collect())
 }
-
-/// Whether the kernel forwards IPv4, and IPv6.
-pub(crate) fn forwards() -> Option<[bool; 2]> {
-    let is_on = |path: &str| std::fs::read_to_string(path).ok().map(|it| it.trim() != "0");
-    let ipv6 = is_on("/proc/sys/net/ipv6/conf/all/forwarding").unwrap_or(false);
-    Some([is_on("/proc/sys/net/ipv4/ip_forward")?, ipv6])
-}

@@ -61,7 +61,7 @@ impl Blueprint {
             let nearness = |Asker { instance, .. }: &&Asker| {
                 let is_neighbour =
                     instance.switches().iter().any(|it| holder.switches().contains(it));
-                (instance.node.address == holder.node.address, is_neighbour)
+                (instance.node.address == holder.node.address, instance.is_router, is_neighbour)
             };
             let Some(asker) = after.iter().chain(before).min_by_key(nearness) else { continue };
             for name in holder.node.routing.names.iter().filter(|name| asker.asks_dns_for(name)) {
