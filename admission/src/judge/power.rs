@@ -77,7 +77,7 @@ fn on_the_way<'a>(
     if probe.via.is_none() && subnets.any(|subnet| subnet.contains(&probe.target)) {
         return None;
     }
-    machines(blueprint, stopped).find(|it| it.is_router()).map(|router| &router.name)
+    machines(blueprint, stopped).find(|it| it.is_router).map(|router| &router.name)
 }
 
 /// A stopped machine that `asker` has as a name server.
