@@ -124,6 +124,12 @@ impl Machine {
         facts.listeners = self.listeners.iter().copied().collect();
         facts.files =
             self.files.iter().map(|(path, inode)| (path.clone(), Some(inode.facts()))).collect();
+        for (path, content) in self.given.clone() {
+            facts
+                .hooks
+                .placed_once
+                .insert(path, content.map_or(FileKind::Directory, FileKind::File));
+        }
         for (name, user) in &self.users {
             facts.accounts.insert(name.clone(), Some(user.facts(name.as_str())));
         }

@@ -74,6 +74,9 @@ pub(super) struct Machine {
     pub(super) rules: Vec<Filter>,
     pub(super) listeners: Vec<(Protocol, u16)>,
     pub(super) files: BTreeMap<GuestPath, Inode>,
+    /// What was placed at each path that is placed once. A folder has no content.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) given: BTreeMap<GuestPath, Option<Digest>>,
     pub(super) users: BTreeMap<Username, User>,
     /// The disk's serial number, and whether it is read-only.
     pub(super) mounts: BTreeMap<GuestPath, (String, bool)>,

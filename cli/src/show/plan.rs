@@ -156,6 +156,9 @@ pub(crate) fn losses(losses: &[Loss]) -> Vec<String> {
             Loss::Edit { instance, subject, seen: false } => {
                 ("overwrite or delete, unseen, any edit to", format!("{subject} on {instance}"))
             }
+            Loss::Setup { instance, step } => {
+                ("run, over what users have done,", format!("setup {step} on {instance}"))
+            }
             Loss::Checkpoint { name } => ("outdate the checkpoint", name.to_string()),
             Loss::Run { number } => ("end run", number.to_string()),
             other => ("lose", format!("{other:?}")),
