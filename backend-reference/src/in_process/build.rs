@@ -52,7 +52,7 @@ impl SimulatedHost {
     /// The switches, the rules and the published ports, which no checkpoint holds.
     pub(super) fn converge_network(&mut self, blueprint: &Blueprint) {
         for (address, network) in &blueprint.networks {
-            let gateway = network.subnet.map(|subnet| subnet.interface(subnet.gateway));
+            let gateway = network.platform_address();
             let switch = Switch {
                 gateway,
                 links: network.links.clone(),
@@ -108,9 +108,20 @@ impl Machine {
             node.placements.iter().filter(|placement| !spared.contains(placement.address()))
         {
             match placement {
-                Placement::File(file) => {
-                    drop(self.files.insert(file.path.clone(), inode(file, plan, blobs)?))
+                Placement::File(file) if node.hooks.is_placed_once(&file.path) => {
+                    if !self.given.contains_key(&file.path) {
+                        let planned = inode(file, plan, blobs)?;
+                        let placed = self.files.entry(file.path.clone()).or_insert(planned);
+                        self.given.insert(file.path.clone(), placed.content.clone());
+                    }
                 }
+                Placement::File(file) => {
+                    self.given.remove(&file.path);
+                    self.files.insert(file.path.clone(), inode(file, plan, blobs)?);
+                }
+                Placement::Bind(bind)
+                    if node.hooks.is_placed_once(&bind.path)
+                        && self.binds.contains_key(&bind.path) => {}
                 Placement::Account(account) => {
                     drop(self.users.insert(account.username.clone(), user(account, plan)?))
                 }
@@ -152,6 +163,7 @@ impl Machine {
             instance.nics.iter().map(|nic| (nic.network.clone(), nic.mac, nic.address)).collect();
         self.network_of = instance.network_owner.as_ref().map(|owner| owner.name.clone());
         self.routes = instance.default_routes();
+        self.router = super::names::Router::of(instance);
         self.listeners =
             node.services.iter().map(|service| (service.protocol, service.port)).collect();
     }

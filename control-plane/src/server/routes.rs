@@ -211,6 +211,13 @@ pub(super) fn route(verb: Verb) -> Route {
             .says("Pulls or builds an image. The body's first line is the request, and the rest its context")
             .takes(json::<ImageRequest>())
             .gives(Content::Events),
+        SaveImage => {
+            Route::new(Method::POST, "/ranges/{range}/instances/{instance}/image", images::save)
+                .says("Makes an image of a machine, without its identity and its secrets")
+                .takes(json::<plumbline_runtime::NewImage>())
+                .gives(json::<plumbline_runtime::SavedImage>())
+                .occupies()
+        }
         ListSeats => Route::new(Method::GET, "/seats", seats::list)
             .says("The seats of every class, as far as the token may reach them")
             .gives(json::<Vec<SeatView>>()),
