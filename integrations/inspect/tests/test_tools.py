@@ -128,14 +128,19 @@ def test_a_person_solves_a_task_through_human_cli(containers, tmp_path):
     containers.add_debian()
     file = compose(tmp_path, image="python:3.12-bookworm")
     (tmp_path / "task.py").write_text(HUMAN_TASK.format(file=file))
-    with inspect(tmp_path, f"eval task.py --model {MODEL}", env=os.environ | {"PYTHONUNBUFFERED": "1"}) as run:
+    with inspect(
+        tmp_path, f"eval task.py --model {MODEL}", env=os.environ | {"PYTHONUNBUFFERED": "1"}
+    ) as run:
         command = next(line for line in run.stdout if " exec --tty " in line)
         master, slave = os.openpty()
         streams = {"stdin": slave, "stdout": slave, "stderr": slave}
         with subprocess.Popen(shlex.split(command[command.index("plumbline") :]), **streams):
             os.close(slave)
             shown = b""
-            for awaited, keys in [(b"# ", "task start; task submit right\r"), (b"or No (n)", "y\r")]:
+            for awaited, keys in [
+                (b"# ", "task start; task submit right\r"),
+                (b"or No (n)", "y\r"),
+            ]:
                 while awaited not in shown:
                     shown += os.read(master, 4096)
                 shown = b""
