@@ -35,12 +35,17 @@ impl Holder {
 }
 
 pub(crate) fn same(one: &str, other: &str) -> bool {
-    tidy(one).to_lowercase() == tidy(other).to_lowercase()
+    let folded = |text| letters(text).flat_map(char::to_lowercase);
+    folded(one).eq(folded(other))
 }
 
 /// With single spaces, and with accents in one form.
+fn letters(cell: &str) -> impl Iterator<Item = char> {
+    cell.split_whitespace().flat_map(|word| [" ", word]).skip(1).flat_map(str::chars).nfc()
+}
+
 fn tidy(cell: &str) -> String {
-    cell.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect()
+    letters(cell).collect()
 }
 
 pub(crate) fn read(file: &Path) -> Result<Vec<Holder>> {

@@ -195,6 +195,11 @@ async fn identify(shared: &Shared, verb: Verb, request: Request) -> Result<Incom
     span.record("range", display(&range));
     span.record("actor", display(&ticket.caller.name));
     span.record("operation", display(&ticket.id));
+    let mut limits = shared.limits;
+    // The memory for large bodies is shared, and a few participants could hold it all.
+    if ticket.caller.participation.is_some() {
+        limits.body_bytes = limits.body_bytes.min(SMALL_BODY);
+    }
     Ok(Incoming {
         verb,
         range,
@@ -202,7 +207,7 @@ async fn identify(shared: &Shared, verb: Verb, request: Request) -> Result<Incom
         parts,
         parameters,
         body: body.into(),
-        limits: shared.limits,
+        limits,
         bodies: shared.bodies.clone(),
         memory: Default::default(),
     })

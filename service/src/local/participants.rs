@@ -6,8 +6,8 @@ use plumbline_runtime::{Command, Monitor, Participation};
 
 use super::state::Local;
 use crate::request::{Machine, ResetTo};
-use crate::view::{Availability, Failure, ParticipantView, Section};
-use crate::{Error, ErrorKind, Operations, Reads, Result};
+use crate::view::{Availability, Failure, ParticipantView, RangeView, Section};
+use crate::{Error, Operations, Reads, Result};
 
 impl Local {
     fn participation(&self) -> Option<&Participation> {
@@ -42,7 +42,11 @@ impl Local {
     }
 
     /// Passes if `range` has the machines and the briefing that a participant is to get.
-    pub async fn require_all_of(&self, range: &RangeName, wanted: &Participation) -> Result<()> {
+    pub(super) async fn require_all_of(
+        &self,
+        range: &RangeName,
+        wanted: &Participation,
+    ) -> Result<()> {
         for instance in &wanted.instances {
             self.runtime.address_of(range, instance).await?;
         }
@@ -83,10 +87,9 @@ impl Local {
     }
 
     async fn availability(&self, range: &RangeName) -> Result<Availability> {
-        match self.status(range).await {
-            Ok(status) => Ok(status.range.state.into()),
-            Err(error) if error.kind == ErrorKind::NotFound => Ok(Availability::Unavailable),
-            Err(error) => Err(error),
+        match self.runtime.store().record(range).await? {
+            Some(record) => Ok(RangeView::of(&self.runtime, record).await?.state.into()),
+            None => Ok(Availability::Unavailable),
         }
     }
 

@@ -70,7 +70,7 @@ pub(super) async fn create(settings: &Settings, options: NewClass) -> Result<u8>
 
     // The first goes alone: it gets the images, and a fault that all would have stops the rest.
     let (first, rest) = seats.split_at(1);
-    let finish = async |seat: &Unfinished| builder.finish(seat).await;
+    let finish = async |it: &Unfinished| builder.finish(&it.seat).await;
     watcher.catch_signals();
     let mut done = each::run(first, 1, &watcher.monitor, finish).await;
     if !done[0].ok {
@@ -120,12 +120,11 @@ impl Builder<'_> {
         for holder in holders {
             let own = known.iter().position(|it| holder.is(&it.seat.name, it.seat.id.as_deref()));
             let (seat, is_built) = match own.map(|at| known.remove(at)) {
-                Some(SeatView { seat, range, .. }) if seat.has_had_a_link => {
-                    (seat, range.is_some())
-                }
-                // An apply that was killed leaves a range, which nobody can have worked in yet.
-                Some(SeatView { seat, range, .. }) => {
-                    (seat, range.is_some_and(|it| it.revision > 0))
+                Some(SeatView { seat, range: None, .. }) => (seat, false),
+                Some(SeatView { seat, .. }) => {
+                    // An apply that was killed leaves a range with no machine.
+                    let status = self.service.status(&seat.range).await?;
+                    (seat, !status.instances.is_empty())
                 }
                 None => (self.new_seat(&holder, &mut taken)?, false),
             };
@@ -201,14 +200,12 @@ impl Builder<'_> {
         planner.of_description(&file, *description, purpose).await
     }
 
-    async fn finish(&self, Unfinished { seat, is_built, .. }: &Unfinished) -> Result<String> {
+    async fn finish(&self, seat: &Seat) -> Result<String> {
         // Before its range, so that the class finds whatever a kill leaves.
         if !seat.has_had_a_link {
             self.service.add_seat(seat).await?;
         }
-        if *is_built {
-            return Ok("built already".to_owned());
-        }
+        // One that is built has had no link, so nobody works in it, and it gets the scenario as it is now.
         let (Planned { view, handle, .. }, _) =
             self.plan(&seat.range, Purpose::Apply, None).await?;
         if !view.losses.is_empty() {

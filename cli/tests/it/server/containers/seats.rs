@@ -14,9 +14,9 @@ fn a_participant_has_terminals_on_their_own_machine_as_their_own_user_while_thei
     let served = Served::start(&user);
     let create = "class create net pair.yaml --roster roster.csv --instance web --user alice";
     user.write("huge.yaml", PAIR.replace("128 MiB", "16 GiB"));
-    user.write("many.csv", (0..900).fold("name\n".to_owned(), |all, it| format!("{all}{it}\n")));
+    user.write("many.csv", (0..200).fold("name\n".to_owned(), |all, it| format!("{all}{it}\n")));
     let too_many = create.replace("pair.yaml", "huge.yaml").replace("roster.csv", "many.csv");
-    served.run(&too_many).exits(1).tells("the 900 ranges need");
+    served.run(&too_many).exits(1).tells("the 200 ranges need");
     let links = served.ok(&format!("{create} --json")).json();
     let token =
         |seat: usize| links["links"][seat]["link"].as_str().unwrap().split_once('#').unwrap().1;
