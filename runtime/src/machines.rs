@@ -12,13 +12,14 @@ use crate::Error;
 /// Another process may destroy a range, so nothing else bounds the cache.
 const MOST_RANGES: usize = 4096;
 
-/// A range's machines, each with its first address.
+/// A range's machines, each with its first address that the platform can call.
 pub(crate) struct Machines(BTreeMap<InstanceName, Option<IpAddr>>);
 
 impl Machines {
     pub(crate) fn of(blueprint: &Blueprint) -> Self {
         let machines = blueprint.instances.values().map(|instance| {
-            let address = instance.nics.iter().find_map(|nic| nic.address);
+            let mut served = instance.nics.iter().filter(|nic| nic.resolver.is_some());
+            let address = served.find_map(|nic| nic.address);
             (instance.name.clone(), address.map(|address| address.addr()))
         });
         Self(machines.collect())

@@ -10,6 +10,7 @@ use netlink_packet_core::{
 use netlink_packet_route::AddressFamily;
 use netlink_packet_route::address::{AddressAttribute, AddressHeaderFlags, AddressMessage};
 use netlink_packet_route::link::{LinkFlags, LinkHeader};
+use netlink_packet_route::neighbour::{NeighbourAttribute, NeighbourMessage};
 use netlink_packet_route::route::{
     RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteProtocol, RouteScope, RouteType,
 };
@@ -18,8 +19,9 @@ use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_ROUTE;
 use nix::libc::{
     EOPNOTSUPP, IFA_ADDRESS, IFA_LOCAL, IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_PERM_ADDRESS,
-    RTA_DST, RTA_GATEWAY, RTA_OIF, RTA_TABLE, RTM_DELADDR, RTM_DELROUTE, RTM_DELRULE, RTM_GETADDR,
-    RTM_GETLINK, RTM_GETROUTE, RTM_GETRULE, RTM_NEWADDR, RTM_NEWROUTE, RTM_NEWRULE, RTM_SETLINK,
+    RTA_DST, RTA_GATEWAY, RTA_OIF, RTA_TABLE, RTM_DELADDR, RTM_DELNEIGH, RTM_DELROUTE, RTM_DELRULE,
+    RTM_GETADDR, RTM_GETLINK, RTM_GETROUTE, RTM_GETRULE, RTM_NEWADDR, RTM_NEWROUTE, RTM_NEWRULE,
+    RTM_SETLINK,
 };
 
 use crate::wire::Prefix;
@@ -142,6 +144,18 @@ impl Netlink {
     pub(crate) fn remove_route(&self, route: Route) -> io::Result<()> {
         // With no protocol it matches a route whoever made it.
         self.request(RTM_DELROUTE, NLM_F_ACK, &route.encode(RouteProtocol::Unspec)).map(drop)
+    }
+
+    /// Has the kernel ask again which hardware address `address` has.
+    pub(crate) fn forget_neighbour(&self, link: u32, address: IpAddr) -> io::Result<()> {
+        let mut message = NeighbourMessage::default();
+        message.header.family = family(address);
+        message.header.ifindex = link;
+        message.attributes.push(NeighbourAttribute::Destination(address.into()));
+        match self.request(RTM_DELNEIGH, NLM_F_ACK, &bytes(&message)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            answer => answer.map(drop),
+        }
     }
 
     /// Reads only the `wanted` attributes, since the others may hold anything, such as a label that is not UTF-8.

@@ -145,6 +145,7 @@ pub(crate) fn configure(
         fill(&netlink, nic, link, changes).context(&link.name)?;
     }
     routing.install(&netlink, changes)?;
+    routing.forget_gateways(&netlink)?;
     missing
 }
 

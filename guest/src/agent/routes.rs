@@ -76,6 +76,17 @@ impl Routing {
         Ok(())
     }
 
+    /// A gateway's address may have passed between the platform and a node.
+    pub(crate) fn forget_gateways(&self, netlink: &Netlink) -> Result {
+        for route in &self.routes {
+            if let Some(via) = route.via {
+                let forgotten = netlink.forget_neighbour(route.link, via);
+                forgotten.context(format_args!("forget the hardware address of {via}"))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Puts into the kernel as much of this as it lacks.
     pub(crate) fn install(&self, netlink: &Netlink, changes: &mut Vec<String>) -> Result {
         let missing = self.without(&Self { routes: netlink.routes()?, rules: netlink.rules()? });

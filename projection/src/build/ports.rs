@@ -70,6 +70,10 @@ impl<'a> Seen<'a> {
                     format!("`{name}` has no address, so port {target} cannot be published");
                 return Err((message, "put it on a network, or remove its ports"));
             }
+            if instance.networked().resolvers().next().is_none() {
+                let message = format!("no subnet of `{name}` has an address left to publish from");
+                return Err((message, "use a larger subnet, or remove its ports"));
+            }
             if !matches!(protocol, Protocol::Tcp | Protocol::Udp)
                 || target == 0
                 || published == Some(0)

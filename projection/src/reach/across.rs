@@ -8,7 +8,7 @@ use plumbline_contracts::net::{Direction, Protocol, RuleAction};
 use super::path::{Basis, Path, Way};
 use super::probes::{SWITCHES, Search, probe, routes};
 use super::{End, Outcome, Packet, Stop, looks};
-use crate::{Network, Probe, Rule};
+use crate::{Instance, Network, Probe, Rule};
 
 /// How many machines of one switch are tried.
 const MACHINES: usize = 2;
@@ -188,6 +188,8 @@ impl<'a> Search<'a> {
                 }
                 let Some(is_planned) = self.is_planned(pair, &outcome) else { continue };
                 let mut found = probe(owner, &packet, outcome.expectation(), None)?;
+                // Such a service may have set routes of its own.
+                let is_planned = is_planned && !ends.iter().any(|it| sets_own_routes(it.instance));
                 found.needs_learnt_routes = !is_planned;
                 if is_planned {
                     return Some(found);
@@ -241,4 +243,8 @@ impl<'a> Search<'a> {
             Some(found)
         })
     }
+}
+
+fn sets_own_routes(instance: &Instance) -> bool {
+    instance.manages_its_network && !instance.is_router
 }

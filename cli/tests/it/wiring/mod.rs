@@ -3,6 +3,7 @@
 mod binds;
 mod networks;
 mod ports;
+mod routers;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
