@@ -10,5 +10,5 @@ RUN gcc -shared -fPIC -o /no-sys-admin.so /no-sys-admin.c -lcap
 FROM host AS router
 RUN apt-get install -y --no-install-recommends frr && sed -i s/ospfd=no/ospfd=yes/ /etc/frr/daemons
 COPY --from=compiler /no-sys-admin.so /usr/local/lib/
-CMD ["bash", "-c", "install -d -o frr -g frr /run/frr; . /usr/lib/frr/frrcommon.sh; \
-  LD_PRELOAD=/usr/local/lib/no-sys-admin.so exec /usr/lib/frr/watchfrr $(daemon_list)"]
+COPY --chmod=755 start-frr /usr/local/bin/
+CMD ["start-frr"]
