@@ -118,7 +118,6 @@ impl AdmittedPlan {
             // One that has lost its disk is off all the same.
             return check.rule == Some(Rule::O1) && check.strength != Strength::None;
         }
-        let may_be_a_users_work = !is_about_its_power && check.strength != Strength::Daemon;
-        self.spares(check) || self.is_a_start() && check.is_about_a_guest() && may_be_a_users_work
+        self.spares(check) || self.is_a_start() && check.is_about_a_guest() && !is_about_its_power
     }
 }

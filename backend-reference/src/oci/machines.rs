@@ -109,6 +109,10 @@ impl Machines for Containers {
         if !matches!(disk, Disk::Own(_)) || !old.is_running() || startup.has_lost_a_service() {
             return Ok(false);
         }
+        // A start repairs nothing, so it must not cost a container that runs its processes.
+        if startup.plan.is_a_start() && startup.is_plugged && instance.network_owner.is_none() {
+            return Ok(true);
+        }
         Ok(startup.is_spared() || startup.is_plugged && self.has_its_nics(old, instance).await)
     }
 

@@ -1,5 +1,8 @@
 //! A checkpoint of containers holds their files and volumes.
 
+mod image_save;
+mod power;
+
 use super::{Lab, archives};
 use crate::episodes::kill_at;
 

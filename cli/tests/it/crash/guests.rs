@@ -201,6 +201,17 @@ fn a_range_outlives_a_restart_of_the_host_and_a_destroy_can_always_be_run_again(
     host.ok(APPLY_OLD);
     assert!(host.has("mark"));
 
+    // Only a clean stop writes this out.
+    host.ok("exec lab web -- touch /unwritten");
+    host.ok("stop lab");
+    host.ok("verify lab");
+    assert_eq!(host.processes(), [].into(), "a stopped range holds a process");
+    host.fail("start lab", "after plug a domain in");
+    assert_eq!(host.processes(), [].into(), "a start that failed left a process");
+    host.ok("start lab");
+    assert!(host.has("unwritten"));
+    says(&host.run("image save lab web gold").err, "its disk has no kernel");
+
     host.fail(DESTROY, "before stop a domain");
     host.kill(DESTROY, "after stop a domain");
     assert_eq!(host.accepted().stored, old);

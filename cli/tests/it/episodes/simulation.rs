@@ -1,5 +1,7 @@
 //! The rules of checkpoints and resets, which hold on every backend.
 
+mod power;
+
 use std::fs;
 
 use serde_json::{Value, json};

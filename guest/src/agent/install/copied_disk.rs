@@ -19,6 +19,9 @@ use crate::{disk, state, volumes};
 const PLACE: &str = "/mnt";
 /// `_IOWR('X', 121, struct fstrim_range)`.
 const FITRIM: libc::Ioctl = 0xC018_5879;
+/// `_IOW('f', 43, __u32)`, and its flag that discards the journal's blocks.
+const EXT4_IOC_CHECKPOINT: libc::Ioctl = 0x4004_662B;
+const DISCARD: u32 = 1;
 
 /// Has `change` work with the root file system of the disk `serial` as its root. Every free block is then discarded.
 pub(super) fn edit(serial: &str, change: impl FnOnce() -> Result + Send) -> Result {
@@ -35,6 +38,7 @@ pub(super) fn edit(serial: &str, change: impl FnOnce() -> Result + Send) -> Resu
     unmount()?;
     mount_at_its_place(&device).context(device.display())?;
     discard_free_blocks().context("discard the free blocks")?;
+    erase_journal().context("erase the file system's journal")?;
     unmount()
 }
 
@@ -99,4 +103,15 @@ fn discard_free_blocks() -> Result {
     // SAFETY: the request reads and writes three 64-bit numbers, which `range` holds.
     Errno::result(unsafe { libc::ioctl(root.as_raw_fd(), FITRIM, range.as_mut_ptr()) })?;
     Ok(())
+}
+
+/// It holds the names of deleted files, and the system's logs are named after the machine id.
+fn erase_journal() -> Result {
+    let root = File::open(PLACE)?;
+    // SAFETY: the request reads one 32-bit number.
+    match Errno::result(unsafe { libc::ioctl(root.as_raw_fd(), EXT4_IOC_CHECKPOINT, &DISCARD) }) {
+        // There is no journal, or the kernel is older than 5.13.
+        Ok(_) | Err(Errno::ENODEV | Errno::ENOTTY) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
 }
