@@ -1,5 +1,7 @@
 //! What an apply asks about, and what a repeated command keeps. `containers::edits` has the edits in guests.
 
+mod hooks;
+
 use serde_json::{Value, json};
 
 use crate::user::{PAIR, User};

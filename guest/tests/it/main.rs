@@ -13,4 +13,5 @@ mod inventories;
 mod lab;
 mod network;
 mod probes;
+mod restarts;
 mod transport;

@@ -1,5 +1,7 @@
 //! Debian's own servers, from a scenario and from a Compose file.
 
+mod hooks;
+
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -15,10 +15,11 @@ const OFFICE: &str = include_str!("office.sdl.yaml");
 /// A package archive under `sources/`, with two web servers. Only the first starts by itself.
 fn write_archive(user: &User) {
     let entries = [
-        write_package(user, "lab-httpd", "80", "systemctl enable --now lab-httpd"),
+        write_package(user, "lab-httpd", "127.0.0.1:82", "systemctl enable --now lab-httpd"),
         write_package(user, "lab-status", "127.0.0.1:81", "true"),
     ];
     user.write("sources/archive/Packages", entries.join("\n"));
+    user.write("sources/port", "PORT=80\n");
     user.write("sources/sources.list", "deb [trusted=yes] file:/opt/archive ./\n");
 }
 
@@ -28,8 +29,10 @@ fn write_package(user: &User, name: &str, port: &str, start: &str) -> String {
         "Package: {name}\nVersion: 1.0\nArchitecture: all\nMaintainer: none\nDescription: serves /srv/www\n"
     );
     let unit = format!(
-        "[Service]\nExecStart=/bin/busybox httpd -f -p {port} -h /srv/www\n[Install]\nWantedBy=multi-user.target\n"
+        "[Service]\nExecStart=/bin/sh -c '. /etc/{name}/port; exec busybox httpd -f -p $$PORT -h /srv/www'\n\
+         [Install]\nWantedBy=multi-user.target\n"
     );
+    user.write(&format!("{name}/etc/{name}/port"), format!("PORT={port}\n"));
     let postinst = format!("{name}/DEBIAN/postinst");
     user.write(&format!("{name}/DEBIAN/control"), &control);
     user.write(&postinst, format!("#!/bin/sh\nmkdir -p /srv/www && {start}\n"));
@@ -59,6 +62,7 @@ fn an_office_with_a_debian_server_is_applied_edited_repaired_and_destroyed() {
     write_archive(&user);
     user.write("s.yaml", OFFICE);
     user.ok("apply s.yaml --all")
+        .tells("web: restarted lab-httpd.service")
         .prints("web OS verified guest linux debian 12")
         .prints("web package lab-httpd verified guest 1.0")
         .prints("web package lab-status verified guest 1.0")
@@ -78,6 +82,14 @@ fn an_office_with_a_debian_server_is_applied_edited_repaired_and_destroyed() {
     .exits(0);
     user.shell("office web", "grep -Eq '^flag\\{[0-9a-f]{32}\\}$' /root/flag").exits(0);
     user.shell("office clerk", "echo kept > /records/ledger").exits(0);
+
+    user.write("sources/port", "echo no such port >&2; exit 1\n");
+    user.run("apply s.yaml")
+        .exits(1)
+        .tells("lab-httpd.service does not start with the files that were placed")
+        .tells("| no such port");
+    user.ok("exec office visitor -- wget -qO- http://web/").prints("first page");
+    user.write("sources/port", "PORT=80\n");
 
     let boots = ["office web", "office visitor"].map(|machine| user.boot_id(machine));
     let edited = OFFICE

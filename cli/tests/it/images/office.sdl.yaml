@@ -10,7 +10,7 @@ nodes:
     os_distribution: debian
     os_version: "12"
     resources: {ram: 512 MiB, cpu: 1}
-    features: [archive, apt-source, server]
+    features: [archive, apt-source, server, port]
     services: [{name: http, port: 80}, {name: ssh, port: 22}]
     runtime:
       packages: [{manager: apt, name: lab-status, version: "*"}]
@@ -40,6 +40,7 @@ features:
   archive: {type: artifact, source: archive, destination: /opt/archive}
   apt-source: {type: configuration, source: sources.list, destination: /etc/apt/sources.list, dependencies: [archive]}
   server: {type: service, source: {name: lab-httpd, version: "1"}, dependencies: [apt-source]}
+  port: {type: configuration, source: port, destination: /etc/lab-httpd/port, dependencies: [server]}
 content:
   page: {type: file, target: web, path: /srv/www/index.html, text: first page}
   bobs-key:
