@@ -9,7 +9,7 @@ use plumbline_contracts::{Challenge, Digest, Envelope, Manifest, RuntimeDomain};
 use plumbline_projection::Blueprint;
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, BackendError, Context, Resets};
+use crate::{Access, BackendError, Context, Imaging, Resets};
 
 /// Something that can run ranges.
 ///
@@ -44,6 +44,11 @@ pub trait Backend: Send + Sync {
         Ok(None)
     }
 
+    /// Says why, if [`Self::image`] finds no image `name` although the host has one.
+    fn refuse_unusable_image(&self, _name: &str) -> Result<(), BackendError> {
+        Ok(())
+    }
+
     /// Whether an image that [`Self::image`] has found is a container image, and not a disk.
     fn is_container_image(&self, _digest: &Digest) -> Result<bool, BackendError> {
         Ok(false)
@@ -60,6 +65,16 @@ pub trait Backend: Send + Sync {
         &self,
         _context: &Context,
         _plan: &AdmittedPlan,
+    ) -> Result<(), BackendError> {
+        Ok(())
+    }
+
+    /// Refuses if this host has no room for this many new ranges like the plan's. It has no effect.
+    async fn require_room(
+        &self,
+        _context: &Context,
+        _plan: &AdmittedPlan,
+        _copies: u32,
     ) -> Result<(), BackendError> {
         Ok(())
     }
@@ -103,6 +118,11 @@ pub trait Backend: Send + Sync {
 
     /// The way into its machines, if it has one.
     fn access(&self) -> Option<&dyn Access> {
+        None
+    }
+
+    /// Its way to make images of its machines, if it has one.
+    fn imaging(&self) -> Option<&dyn Imaging> {
         None
     }
 

@@ -108,9 +108,20 @@ impl Machine {
             node.placements.iter().filter(|placement| !spared.contains(placement.address()))
         {
             match placement {
-                Placement::File(file) => {
-                    drop(self.files.insert(file.path.clone(), inode(file, plan, blobs)?))
+                Placement::File(file) if node.hooks.is_placed_once(&file.path) => {
+                    if !self.given.contains_key(&file.path) {
+                        let planned = inode(file, plan, blobs)?;
+                        let placed = self.files.entry(file.path.clone()).or_insert(planned);
+                        self.given.insert(file.path.clone(), placed.content.clone());
+                    }
                 }
+                Placement::File(file) => {
+                    self.given.remove(&file.path);
+                    self.files.insert(file.path.clone(), inode(file, plan, blobs)?);
+                }
+                Placement::Bind(bind)
+                    if node.hooks.is_placed_once(&bind.path)
+                        && self.binds.contains_key(&bind.path) => {}
                 Placement::Account(account) => {
                     drop(self.users.insert(account.username.clone(), user(account, plan)?))
                 }

@@ -5,11 +5,14 @@ mod apply;
 mod attest;
 mod audit;
 mod checkpoints;
+mod class;
 mod doctor;
 mod documents;
+mod each;
 #[cfg(feature = "fleet")]
 mod fleet;
 mod image;
+mod image_save;
 mod inspect;
 mod lifecycle;
 mod peer;
@@ -29,7 +32,7 @@ mod validate;
 use plumbline_contracts::Fix;
 use plumbline_service::request::{ForkRequest, ResetTo};
 
-use crate::args::{Cli, Command};
+use crate::args::{Cli, Command, ImageCommand};
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
 
@@ -56,7 +59,10 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
         Command::Apply { change, yes, keep_failed, detail } => {
             apply::apply(settings, &change, yes, keep_failed, detail).await
         }
-        Command::Verify { range, detail } => lifecycle::verify(settings, &range, detail).await,
+        Command::Verify { range: Some(range), detail, .. } => {
+            lifecycle::verify(settings, &range, detail).await
+        }
+        Command::Verify { range: None, .. } => lifecycle::verify_all(settings).await,
         Command::Destroy { range, yes } => {
             with_the_reserve(async || lifecycle::destroy(settings, &range, yes).await).await
         }
@@ -75,6 +81,9 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
             inspect::audit(settings, range.as_ref(), limit).await
         }
         Command::Exec(exec) => access::exec(settings, exec).await,
+        Command::Shell { machine, through, user } => {
+            access::shell(settings, &machine.through(through), user).await
+        }
         Command::Cp { from, to, through } => access::copy(settings, &from, &to, through).await,
         Command::Logs { machine, through } => {
             access::logs(settings, &machine.through(through)).await
@@ -104,6 +113,7 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
         Command::Run(options) => runs::run(settings, options).await,
         Command::Briefing { range, name } => inspect::briefing(settings, &range, name).await,
         Command::Runs(options) => runs::runs(settings, options).await,
+        Command::Class(command) => class::run(settings, command).await,
         Command::Pool(command) => pool::run(settings, command).await,
         Command::Graph(options) => pictures::graph(settings, options).await,
         Command::Report { range, out } => pictures::report(settings, &range, &out).await,
@@ -121,7 +131,10 @@ async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {
             traffic::forward(settings.on_the_host("forward")?, options).await
         }
         Command::Prune(options) => prune::prune(settings.on_the_host("prune")?, &options).await,
-        Command::Image(command) => {
+        Command::Image(ImageCommand::Save { machine, name, replace }) => {
+            image_save::run(settings, &machine, name, replace).await
+        }
+        Command::Image(ImageCommand::OnTheHost(command)) => {
             tokio::task::block_in_place(|| image::run(settings.on_the_host("image")?, command))
         }
         Command::Doctor => doctor::doctor(settings.on_the_host("doctor")?).await,

@@ -7,7 +7,7 @@ use plumbline_contracts::observed::Observations;
 use plumbline_contracts::{Digest, Envelope, Manifest, RuntimeDomain};
 use plumbline_projection::Blueprint;
 use plumbline_runtime::{
-    Access, Backend, BackendError, Context, Ending, Resets, Survey, async_trait,
+    Access, Backend, BackendError, Context, Ending, Imaging, Resets, Survey, async_trait,
 };
 
 use super::{apply, observe, preflight, settle};
@@ -43,6 +43,10 @@ impl<D: Driver> Backend for Host<D> {
         digest.map(Some).map_err(|fault| BackendError::caused("the image index is damaged", fault))
     }
 
+    fn refuse_unusable_image(&self, name: &str) -> Result<(), BackendError> {
+        Ok(self.driver.refuse_unusable_image(name)?)
+    }
+
     fn is_container_image(&self, digest: &Digest) -> Result<bool, BackendError> {
         Ok(self.driver.is_container_image(digest.hex())?)
     }
@@ -56,6 +60,15 @@ impl<D: Driver> Backend for Host<D> {
             preflight::preflight(&self.call(context)?, plan).await?;
         }
         Ok(())
+    }
+
+    async fn require_room(
+        &self,
+        context: &Context,
+        plan: &AdmittedPlan,
+        copies: u32,
+    ) -> Result<(), BackendError> {
+        Ok(preflight::require_room_for(&self.call(context)?, plan, copies).await?)
     }
 
     async fn inherits_entered_volume(
@@ -103,6 +116,10 @@ impl<D: Driver> Backend for Host<D> {
     }
 
     fn access(&self) -> Option<&dyn Access> {
+        Some(self)
+    }
+
+    fn imaging(&self) -> Option<&dyn Imaging> {
         Some(self)
     }
 

@@ -39,6 +39,7 @@ pub(super) async fn settle<D: Driver>(
         bring_back(call, found, accepted).await?;
         workloads::bring_back(call, accepted).await?;
     }
+    workloads::forget_former_files(call, accepted).await?;
     let blueprint = Arc::clone(accepted);
     call.blocking(move |_, range| sweep(range, &blueprint, ending)).await?;
     if accepted.is_empty() {
