@@ -132,7 +132,7 @@ impl Agent {
         }
     }
 
-    /// Like [`Self::refresh`], for files that were put back. What fails is not tried again.
+    /// Like [`Self::refresh`], for files that were put back. If all were, what fails is not tried again.
     pub async fn recover(&self, node: &Node, patience: Duration) -> Result<Vec<String>, Error> {
         words(self.hook(Hook::Recover(readiness(node, patience))).await?)
     }

@@ -86,7 +86,7 @@ fn system(manager: &str) -> String {
                 )
             }
             _ => format!(
-                "printf '#!/bin/sh\\ncat /rpms' >/bin/rpm; chmod +x /bin/rpm
+                "printf '#!/bin/sh\\ncat /rpms' >/bin/rpmquery; chmod +x /bin/rpmquery
                 printf '{source}-1.2-3.el9.src.rpm %s\\n' {} >>/rpms\n",
                 Vec::from_iter(paths).join(" ").replace("/ ", " ")
             ),

@@ -30,7 +30,10 @@ pub(crate) fn carry_out(hook: Hook, caller: &Caller) -> Result<Reply> {
         }
         Hook::Keep => {
             let _changing = state::lock();
-            undo::forget()?;
+            // A restart that is still owed may yet fail.
+            if Unread::load()?.is_none() {
+                undo::forget()?;
+            }
         }
         Hook::PutBack => {
             let _changing = state::lock();
@@ -39,9 +42,11 @@ pub(crate) fn carry_out(hook: Hook, caller: &Caller) -> Result<Reply> {
         Hook::Recover(readiness) => {
             let _changing = state::lock();
             let refreshed = refresh(&readiness, caller);
-            // Or a service that somebody else has broken would fail every later operation.
             if !caller.is_gone() {
-                Unread::clear()?;
+                // Or a service that somebody else has broken would fail every later operation.
+                if undo::is_whole() {
+                    Unread::clear()?;
+                }
                 undo::forget()?;
             }
             return refreshed;
@@ -62,7 +67,9 @@ pub(crate) fn carry_out(hook: Hook, caller: &Caller) -> Result<Reply> {
 
 /// Has each service read the files that have changed. Replies with what was done, or with how the entry point has failed.
 fn refresh(readiness: &Readiness, caller: &Caller) -> Result<Reply> {
-    let Some(unread) = Unread::load()? else { return Ok(Reply::Converged(Vec::new())) };
+    let Some(unread) = Unread::load()? else {
+        return undo::forget().map(|()| Reply::Converged(Vec::new()));
+    };
     let plan = State::load()?.wanted;
     let mut reloads = plan.reloads.clone();
     reloads.retain(|reload| unread.paths.iter().any(|path| reload.is_for(path)));

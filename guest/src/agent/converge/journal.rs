@@ -18,21 +18,27 @@ const UNREAD: &str = "unread";
 /// The journal of one pass. The default keeps no former version.
 #[derive(Default)]
 pub(crate) struct Journal {
+    unread: Option<File>,
     undo: Option<Undo>,
 }
 
 impl Journal {
     /// For a disk whose files an abandoned operation may want back.
     pub(super) fn with_undo() -> Result<Self> {
-        Ok(Self { undo: Some(Undo::begin()?) })
+        Ok(Self { unread: None, undo: Some(Undo::begin()?) })
     }
 
     /// Comes before a planned path is written or removed.
     pub(crate) fn note(&mut self, path: &Path) -> Result {
-        state::make_folder()?;
+        let list = match &mut self.unread {
+            Some(list) => list,
+            none => {
+                state::make_folder()?;
+                none.insert(File::options().create(true).append(true).open(state::file(UNREAD))?)
+            }
+        };
         let entry = [path.as_os_str().as_bytes(), b"\0"].concat();
-        let list = File::options().create(true).append(true).open(state::file(UNREAD));
-        list.and_then(|mut list| list.write_all(&entry)).context("note the change")?;
+        list.write_all(&entry).context(format_args!("note the change of {}", path.display()))?;
         self.keep(path);
         Ok(())
     }

@@ -47,9 +47,10 @@ impl Owners {
         let dpkg = Path::new(DPKG);
         self.read_dpkg(&text(dpkg.join("status")), |list| text(dpkg.join("info").join(list)));
         self.read_apk(&text(APK));
-        if !dpkg.is_dir() && process::is_installed("rpm") {
+        // Busybox has an `rpm` too, which keeps no records.
+        if !dpkg.is_dir() && process::is_installed("rpmquery") {
             let format = "[%{=SOURCERPM} %{FILENAMES}\n]";
-            self.read_rpm(&run(command("rpm").args(["-qa", "--qf", format]))?);
+            self.read_rpm(&run(command("rpmquery").args(["-a", "--qf", format]))?);
         }
         Ok(self)
     }

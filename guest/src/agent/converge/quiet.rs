@@ -1,15 +1,15 @@
 //! Waits for a machine's services to come up. No service says when it has, but each is busy until then.
 
-use std::collections::BTreeSet;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::{still_wanted, units};
+use crate::entry_point::Entry;
 use crate::failure::Result;
 use crate::health::{listens_only_privately, stretched};
 use crate::line::Caller;
 use crate::wire::{Phase, Readiness};
-use crate::{container, observe, process, workload};
+use crate::{observe, process, workload};
 
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
 /// How long a machine must be idle once all listens, and how long one that is never idle is then given.
@@ -44,7 +44,7 @@ pub(super) fn until_started(caller: &Caller) -> Result {
 
 /// Waits until the ports are open and the services have come to rest, or nothing more is going to happen.
 pub(super) fn until_up(Readiness { ports, patience }: &Readiness, caller: &Caller) -> Result {
-    let has_an_entry_point = container::is_of_an_image();
+    let has_an_entry_point = Entry::of_the_image()?.is_some();
     if units::are_in_use() {
         units::until_booted()?;
     } else if !has_an_entry_point {
@@ -62,14 +62,11 @@ pub(super) fn until_up(Readiness { ports, patience }: &Readiness, caller: &Calle
                 _ => {}
             }
         }
-        if is_open && !is_preparing(ports) || idleness.look(caller)? >= stalled {
+        // A database may be setting up its data, with no port to tell by.
+        let is_preparing = has_an_entry_point && ports.is_empty() && listens_only_privately();
+        if is_open && !is_preparing || idleness.look(caller)? >= stalled {
             break;
         }
     }
     until_started(caller)
-}
-
-/// Whether a database may be setting up its data, with no port to tell by.
-fn is_preparing<T>(ports: &BTreeSet<T>) -> bool {
-    container::is_of_an_image() && ports.is_empty() && listens_only_privately()
 }

@@ -14,7 +14,7 @@ use crate::{disk, process};
 
 const SETTINGS: &str = "/etc";
 /// These are the system itself, or only run other programs. They have folders such as /etc/sysctl.d and /etc/skel.
-const NO_SERVICES: [&str; 5] = ["systemd", "dbus", "dbus-broker", "bash", "busybox"];
+const NO_SERVICES: [&str; 6] = ["systemd", "dbus", "dbus-broker", "cloud-init", "bash", "busybox"];
 
 /// Something that can be restarted.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -89,6 +89,9 @@ impl Reader {
         if self.named.contains(path) {
             return true;
         }
+        let Some(top) = in_settings(path).last().and_then(|top| top.file_name()?.to_str()) else {
+            return false;
+        };
         let packages = self.parts.iter().flat_map(|part| owners.of(part));
         let (system, packages): (BTreeSet<_>, BTreeSet<_>) =
             packages.partition(|it| NO_SERVICES.contains(&it.as_str()));
@@ -100,11 +103,8 @@ impl Reader {
             !all.is_empty() && all.iter().all(|owner| packages.contains(owner))
         };
         let mut names = self.names.iter().chain(packages.iter().copied());
-        let is_its_name = |top: &str| {
-            names.any(|name| !NO_SERVICES.contains(&name.as_str()) && stem(name) == stem(top))
-        };
-        let top = in_settings(path).last().and_then(|top| top.file_name()?.to_str());
-        in_settings(path).any(is_its_own) || top.is_some_and(is_its_name)
+        in_settings(path).any(is_its_own)
+            || names.any(|name| !NO_SERVICES.contains(&name.as_str()) && stem(name) == stem(top))
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::journal::Journal;
+use super::journal::{Journal, Unread};
 use super::readers::Service;
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result, log};
@@ -20,6 +20,8 @@ const FOLDER: &str = "former";
 const RECORD: &str = "record.json";
 /// The services that were restarted for the new files. Without it, nothing has run them.
 const RESTARTED: &str = "restarted.json";
+/// Says that every changed file has been put back.
+const UNDONE: &str = "undone";
 /// Settings are small, and the copies must not fill the disk.
 const LARGEST_FILE: u64 = 1 << 20;
 const MOST_BYTES: u64 = 64 << 20;
@@ -32,7 +34,7 @@ pub(super) struct Undo {
     entries: Vec<Entry>,
     #[serde(skip)]
     kept: BTreeSet<PathBuf>,
-    #[serde(skip)]
+    copies: usize,
     bytes: u64,
 }
 
@@ -58,9 +60,30 @@ fn file(name: &str) -> PathBuf {
 }
 
 impl Undo {
+    /// If an earlier pass was cut short before any restart, services still run the files from before that one.
     pub(super) fn begin() -> Result<Self> {
+        if restarted()?.is_none()
+            && let Some(mut earlier) = Self::load()?
+        {
+            earlier.entries.retain(|entry| entry.is_as_left().unwrap_or(false));
+            earlier.kept = earlier.entries.iter().map(|entry| entry.path.clone()).collect();
+            return Ok(earlier);
+        }
         forget()?;
-        Ok(Self { state: State::load()?, entries: Vec::new(), kept: BTreeSet::new(), bytes: 0 })
+        Ok(Self {
+            state: State::load()?,
+            entries: Vec::new(),
+            kept: BTreeSet::new(),
+            copies: 0,
+            bytes: 0,
+        })
+    }
+
+    fn load() -> Result<Option<Self>> {
+        match fs::read(file(RECORD)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            bytes => Ok(Some(serde_json::from_slice(&bytes?)?)),
+        }
     }
 
     /// What cannot be kept stays as the pass leaves it, and shows as drift.
@@ -81,7 +104,8 @@ impl Undo {
         } else if found.len() > LARGEST_FILE || self.bytes + found.len() > MOST_BYTES {
             return Err(Failure("it is too large to keep its former version".into()));
         } else {
-            let copy = file(&self.entries.len().to_string());
+            self.copies += 1;
+            let copy = file(&self.copies.to_string());
             let mut original = io::Read::take(disk::open_regular(path)?, LARGEST_FILE);
             self.bytes +=
                 disk::replace(&copy, Access::root(0o600), |to| Ok(io::copy(&mut original, to)?))?;
@@ -92,7 +116,7 @@ impl Undo {
 
     pub(super) fn save(mut self) -> Result {
         if self.entries.is_empty() {
-            return Ok(());
+            return forget();
         }
         for entry in &mut self.entries {
             entry.size_after = disk::inspect(&entry.path)?.map_or(0, |found| found.len());
@@ -103,11 +127,15 @@ impl Undo {
 }
 
 impl Entry {
+    fn is_as_left(&self) -> Result<bool> {
+        Ok(bind_copy::see(&self.path, self.size_after)? == self.after)
+    }
+
     /// Says whether it has.
     fn put_back(&self, journal: &mut Journal) -> Result<bool> {
         let path = &self.path;
         paths::check_way(path)?;
-        if bind_copy::see(path, self.size_after)? != self.after {
+        if !self.is_as_left()? {
             return Ok(false);
         }
         journal.note(path)?;
@@ -155,13 +183,15 @@ pub(super) fn restarted() -> Result<Option<BTreeSet<Service>>> {
 /// Puts back the files of the last pass, if anything has run them. Says whether so.
 pub(super) fn put_back() -> Result<bool> {
     if restarted()?.is_none() {
-        return forget().map(|()| false);
+        return Ok(false);
     }
-    let Undo { state: mut former, entries, .. } = serde_json::from_slice(&fs::read(file(RECORD))?)?;
+    let Some(Undo { state: mut former, entries, .. }) = Undo::load()? else { return Ok(false) };
+    let mut changed = Unread::load()?.map(|unread| unread.paths).unwrap_or_default();
     let mut state = State::load()?;
     let mut journal = Journal::default();
     for entry in entries.iter().rev() {
         if log(entry.put_back(&mut journal).context(entry.path.display())) == Some(true) {
+            changed.remove(&entry.path);
             let path = entry.path.to_string_lossy();
             take_over(&mut state.paths, &mut former.paths, &path);
             take_over(&mut state.returned_paths, &mut former.returned_paths, &path);
@@ -175,8 +205,16 @@ pub(super) fn put_back() -> Result<bool> {
     state.wanted.placed_once = former.wanted.placed_once;
     state.save()?;
     journal.close()?;
+    if changed.is_empty() {
+        File::create(file(UNDONE))?;
+    }
     selinux::relabel(entries.into_iter().map(|entry| entry.path))?;
     super::flush(&state.wanted).map(|()| true)
+}
+
+/// Whether nothing is left of the last pass's files.
+pub(super) fn is_whole() -> bool {
+    file(UNDONE).exists()
 }
 
 fn take_over<T>(now: &mut BTreeMap<String, T>, former: &mut BTreeMap<String, T>, path: &str) {

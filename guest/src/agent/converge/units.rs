@@ -35,9 +35,13 @@ fn systemctl<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<String> {
     run(sys::ending_after(command("systemctl").args(words), RESTART_SECONDS))
 }
 
+fn is_a_units_file(path: &Path) -> bool {
+    path.ancestors().any(|it| it.ends_with(FOLDER))
+}
+
 /// Has systemd read its files again, if one of `paths` is among them.
 pub(super) fn read_again(paths: &BTreeSet<PathBuf>) -> Result {
-    if paths.iter().flat_map(|path| path.ancestors()).any(|it| it.ends_with(FOLDER)) {
+    if paths.iter().any(|path| is_a_units_file(path)) {
         systemctl(["daemon-reload"])?;
     }
     Ok(())
@@ -46,10 +50,11 @@ pub(super) fn read_again(paths: &BTreeSet<PathBuf>) -> Result {
 /// The daemons that run, are about to, or have failed. One that was stopped stays so.
 pub(super) fn readers(plan: &Plan, paths: &[&Path]) -> Result<Vec<Reader>> {
     let shown = systemctl(["show", "--all", "-p", PROPERTIES, "*.service"])?;
-    Ok(shown.split("\n\n").filter_map(|unit| reader(unit, plan, paths)).collect())
+    let unit_files: Vec<_> = paths.iter().copied().filter(|path| is_a_units_file(path)).collect();
+    Ok(shown.split("\n\n").filter_map(|unit| reader(unit, plan, &unit_files)).collect())
 }
 
-fn reader(shown: &str, plan: &Plan, paths: &[&Path]) -> Option<Reader> {
+fn reader(shown: &str, plan: &Plan, unit_files: &[&Path]) -> Option<Reader> {
     let words = |key: &'static str| {
         let values = shown.lines().filter_map(move |it| it.strip_prefix(key)?.strip_prefix('='));
         values.flat_map(str::split_whitespace)
@@ -76,7 +81,7 @@ fn reader(shown: &str, plan: &Plan, paths: &[&Path]) -> Option<Reader> {
     // systemd no longer lists a file of the unit's that has been taken away.
     let own = [format!("{FOLDER}/{id}"), format!("{FOLDER}/{id}.d")];
     let is_own = |path: &Path| path.ancestors().any(|it| own.iter().any(|own| it.ends_with(own)));
-    named.extend(paths.iter().filter(|path| is_own(path)).map(|path| path.to_path_buf()));
+    named.extend(unit_files.iter().filter(|path| is_own(path)).map(|path| path.to_path_buf()));
     let names = words("Names").map(str::to_owned).collect();
     Some(Reader { service: Service::Unit(id.to_owned()), names, parts, named })
 }

@@ -79,14 +79,12 @@ fn follow_the_lab(user: &User) {
 
 const SERVERS: &str = r#"
 name: site
-variables:
-  answer: {type: string, default: return 200 first}
 nodes:
   web: {type: compute, source: nginx, resources: {ram: 128 MiB, cpu: 1}, services: [{port: 80}]}
   db: {type: compute, source: postgres, resources: {ram: 256 MiB, cpu: 1}, services: [{port: 5432}]}
 content:
-  site: {type: file, target: web, path: /etc/nginx/sites-available/default, text: "server { listen 80; ${answer}; }"}
-  motd: {type: file, target: db, path: /etc/motd, text: "${answer}"}
+  site: {type: file, target: web, path: /etc/nginx/sites-available/default, text: "server { listen 80; ANSWER; }"}
+  motd: {type: file, target: db, path: /etc/motd, text: ANSWER}
   schema: {type: file, target: db, path: /opt/schema.sql, text: "create table t as select 'row';"}
 x-plumbline:
   nodes:
@@ -113,7 +111,7 @@ fn an_entry_point_runs_its_changed_file_or_else_the_former_one() {
     }
     let page = || lab.sh("site web", "curl -fs localhost");
     let database_start = || lab.sh("site db", "psql -Atc 'select pg_postmaster_start_time()'");
-    let write = |answer| lab.write("s.yaml", SERVERS.replace("return 200 first", answer));
+    let write = |answer| lab.write("s.yaml", SERVERS.replace("ANSWER", answer));
     write("return 200 first");
     let first = lab.ok("apply s.yaml").tells("db: ran the `setup` step `schema`");
     assert!(!first.stderr.contains("restarted"), "{}", first.stderr);
@@ -122,26 +120,36 @@ fn an_entry_point_runs_its_changed_file_or_else_the_former_one() {
     write("return 200 second");
     lab.ok("apply s.yaml").tells("web: restarted the entry point");
     assert_eq!(page(), "second");
+    assert_eq!(database_start(), started);
 
     write("bogus on");
     lab.run("apply s.yaml").exits(1).tells("unknown directive \"bogus\"");
     assert_eq!(page(), "second");
 
-    // The file is in place when the apply is killed, and the restart is not lost.
+    // A kill loses neither the restart nor the file that the service runs.
+    write("bogus on");
+    kill_before_the_restart(&lab);
+    lab.run("apply s.yaml --yes").exits(1).tells("unknown directive");
+    assert_eq!(page(), "second");
     write("return 200 third");
+    kill_before_the_restart(&lab);
+    assert_eq!(page(), "second");
+    lab.ok("apply s.yaml --yes");
+    assert_eq!(page(), "third");
+    lab.ok("destroy site --yes");
+    lab.assert_clean();
+}
+
+fn kill_before_the_restart(lab: &Lab) {
+    let held = lab.path("faults.held");
     let mut apply = lab.command("apply s.yaml --yes");
     apply.env("PLUMBLINE_FAULT", "hold:before restart services");
     apply.env("PLUMBLINE_FAULT_LOG", lab.path("faults")).stderr(Stdio::null());
     let mut apply = apply.spawn().unwrap();
-    eventually("it is held", || lab.path("faults.held").exists());
+    eventually("it is held", || held.exists());
     apply.kill().unwrap();
     apply.wait().unwrap();
-    assert_eq!(page(), "second");
-    lab.ok("apply s.yaml --yes");
-    assert_eq!(page(), "third");
-    assert_eq!(database_start(), started);
-    lab.ok("destroy site --yes");
-    lab.assert_clean();
+    std::fs::remove_file(held).unwrap();
 }
 
 const STACK: &str = r#"
