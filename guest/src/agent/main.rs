@@ -88,6 +88,7 @@ fn main() -> ExitCode {
         [_, "container", ref words @ ..] => container_init::start(words),
         [_, container_init::COMMAND] => container_init::run(),
         [_, "install", metadata] => install::as_service(metadata),
+        [_, "generalize", ref words @ ..] => install::generalize::run(words),
         [_, subreaper::COMMAND] => subreaper::run(),
         [_, "publish", protocol, target, uid] => publish::run(protocol, target, uid),
         [_, "restore"] => converge::restore_machine(),
