@@ -52,9 +52,8 @@ impl Journal {
 
     /// A workload that starts after this has read all that was noted.
     pub(super) fn close(self) -> Result {
-        match File::open(state::file(UNREAD)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            list => list?.set_modified(SystemTime::now())?,
+        if let Some(list) = self.unread {
+            list.set_modified(SystemTime::now())?;
         }
         self.undo.map_or(Ok(()), Undo::save)
     }
