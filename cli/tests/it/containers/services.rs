@@ -100,16 +100,17 @@ fn vim_edits_in_tmux_which_outlasts_a_hang_up() {
     let shell = lab.command("shell desk pc --user keeper");
     let mut tty = Tty::shell(&shell);
     tty.answers("tmux new vim.tiny -N note", "[New]");
-    tty.press("iné\x03");
-    tty.shows("né");
+    tty.press("iné");
+    tty.shows("é");
     tty.press("\r~.");
     assert_eq!(tty.ends(), Some(1));
 
     let mut tty = Tty::start(&lab.command("exec desk pc --user keeper --tty -- tmux attach"));
     tty.shows("é");
-    tty.press(":wq\r");
+    // Ctrl-O takes one command, and unlike Escape it starts no key's sequence.
+    tty.press("\x0f:wq\r");
     assert_eq!(tty.ends(), Some(0));
-    assert_eq!(lab.sh("desk pc", "cat /home/keeper/note").to_lowercase(), "né");
+    assert_eq!(lab.sh("desk pc", "cat /home/keeper/note"), "né");
 }
 
 #[test]

@@ -55,6 +55,24 @@ fn ssh(user: &User, options: &str) -> Ran {
     user.shell("office web", &format!("{askpass} && {ssh} {options}@10.1.0.2 id"))
 }
 
+/// No block of the image may hold the machine's identity or its secrets, and its site must be there.
+fn assert_saves_an_image(user: &User) {
+    let private = "cat /etc/machine-id /root/flag; echo; grep ^alice /etc/shadow | cut -d: -f2; \
+        sed -sn 4p /opt/keys/id /etc/ssh/ssh_host_ed25519_key";
+    let words = user.shell("office web", private).exits(0).stdout;
+    assert_eq!(words.split_whitespace().count(), 5, "{words}");
+    user.shell("office web", "cp /root/flag /root/copy && sync && rm /root/copy").exits(0);
+    let saved = user.ok("image save office web gold --json").json();
+    assert_eq!(user.shell("office web", private).exits(0).stdout, words);
+
+    let image = user.state().join("images/sha256").join(saved["sha256"].as_str().unwrap());
+    let mut grep = Command::new("grep");
+    grep.arg("-aoF").args(words.split_whitespace().flat_map(|word| ["-e", word]));
+    grep.args(["-e", "second page", "-e", "web.range.internal web"]).arg(image);
+    let found = Ran::from(grep.env("LC_ALL", "C").output().unwrap()).exits(0).stdout;
+    assert_eq!(found, "second page\n");
+}
+
 #[test]
 fn an_office_with_a_debian_server_is_applied_edited_repaired_and_destroyed() {
     let user = User::on_libvirt();
@@ -119,6 +137,7 @@ fn an_office_with_a_debian_server_is_applied_edited_repaired_and_destroyed() {
         .prints("another password");
     drift.prints("network dmz rules DIVERGED").prints("denied passes");
     user.ok("apply s.yaml --yes").tells("To repair");
+    assert_saves_an_image(&user);
     assert_eq!(["office web", "office visitor"].map(|machine| user.boot_id(machine)), boots);
 
     user.ok("replace office clerk --yes");
