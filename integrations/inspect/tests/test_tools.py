@@ -1,8 +1,10 @@
 """Inspect's own tools and the forks of a sample, on Debian as a container and as a guest."""
 
 import os
+import select
 import shlex
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import anyio
@@ -124,29 +126,35 @@ def test_the_best_of_four_continuations_is_scored(unserved, tmp_path):
     assert unserved.is_empty()
 
 
+def await_text(stream, text):
+    """What `stream` gives until `text` has come."""
+    shown = b""
+    while text not in shown:
+        assert select.select([stream], [], [], 120)[0], shown
+        more = os.read(stream, 4096)
+        assert more, shown
+        shown += more
+    return shown.decode()
+
+
 def test_a_person_solves_a_task_through_human_cli(containers, tmp_path):
     containers.add_debian()
     file = compose(tmp_path, image="python:3.12-bookworm")
     (tmp_path / "task.py").write_text(HUMAN_TASK.format(file=file))
-    with inspect(
-        tmp_path, f"eval task.py --model {MODEL}", env=os.environ | {"PYTHONUNBUFFERED": "1"}
-    ) as run:
-        command = next(line for line in run.stdout if " exec --tty " in line)
-        master, slave = os.openpty()
-        streams = {"stdin": slave, "stdout": slave, "stderr": slave}
-        with subprocess.Popen(shlex.split(command[command.index("plumbline") :]), **streams):
-            os.close(slave)
-            shown = b""
-            for awaited, keys in [
-                (b"# ", "task start; task submit right\r"),
-                (b"or No (n)", "y\r"),
-            ]:
-                while awaited not in shown:
-                    shown += os.read(master, 4096)
-                shown = b""
-                os.write(master, keys.encode())
-            output_of(run)
-            os.close(master)
+    settings = os.environ | {"PYTHONUNBUFFERED": "1"}
+    master, slave = os.openpty()
+    with ExitStack() as stack:
+        run = inspect(tmp_path, f"eval task.py --model {MODEL}", env=settings)
+        stack.callback(run.terminate)
+        told = await_text(run.stdout.fileno(), b"fi'\n")
+        command = shlex.split(told[told.index("plumbline --server") :].splitlines()[0])
+        stack.callback(subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave).terminate)
+        await_text(master, b"# ")
+        # Inspect prints the command before its service is there.
+        os.write(master, b"until task start; do sleep 1; done; task submit right\r")
+        await_text(master, b"or No (n)")
+        os.write(master, b"y\r")
+        output_of(run)
     (log,) = (tmp_path / "logs").iterdir()
     (sample,) = read_eval_log(log).samples
     assert sample.output.completion == "right"
