@@ -92,6 +92,12 @@ def a_class_is_taught_from_the_browser(user: User) -> None:
         user.run("class destroy drill --yes")
         teacher.get_by_text("There is no class").wait_for()
 
+        # The next class gets the same ranges' names, and none of their runs.
+        user.run(f"{create} --briefing defenders", token=operator)
+        require(user.run("class scores drill").count("no run") == 2, "a run was inherited")
+        teacher.get_by_text("No run yet").nth(1).wait_for()
+        user.run("class destroy drill --yes")
+
 
 def a_participant_works(user: User, page: Any) -> None:
     page.get_by_role("heading", name=MARKUP).wait_for()

@@ -35,7 +35,7 @@ impl Holder {
 }
 
 pub(crate) fn same(one: &str, other: &str) -> bool {
-    let folded = |text| letters(text).flat_map(char::to_lowercase);
+    let folded = |text| letters(text).nfkc().flat_map(char::to_lowercase);
     folded(one).eq(folded(other))
 }
 
@@ -214,7 +214,7 @@ mod tests {
 
     #[test]
     fn a_team_shares_a_seat_and_namesakes_do_not() {
-        let text = "name,team,email\nA,Red,\nB,red ,\nC,,c@example.org\nC,,d@example.org\n";
+        let text = "name,team,email\nA,Red,\nB,ｒed ,\nC,,c@example.org\nC,,d@example.org\n";
         assert_eq!(names(text), ["Red", "C", "C"]);
         assert_eq!(parse(text).unwrap()[0].members.len(), 2);
         assert_eq!(names("team\nRed\nBlue\n"), ["Red", "Blue"]);

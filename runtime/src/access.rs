@@ -27,6 +27,8 @@ pub struct Command {
     pub env: Vec<(String, String)>,
     /// When it is ended, with all that it started.
     pub timeout: Option<Duration>,
+    /// Whether it goes without a service's variables, unless it runs as root or as that service's user.
+    pub withholds_secrets: bool,
     /// The size of its terminal, if it is to have one. With no `argv`, it is then the user's shell.
     pub terminal: Option<TerminalSize>,
 }

@@ -64,9 +64,10 @@ impl Runtime {
         token.participation = Some(seat.participation.clone());
         token.expires_at = expires_at;
         token.require_sense()?;
-        self.revoke_link(&seat).await?;
+        self.revoke_if_there(&token.name).await?;
         let text = self.store_token(token).await?;
         seat.has_had_a_link = true;
+        seat.expires_at = expires_at;
         self.store().update_seat(&seat).await?;
         Ok(text)
     }

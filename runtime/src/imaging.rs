@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use plumbline_contracts::operation::State;
 use plumbline_contracts::{Digest, InstanceName, RangeName};
-use plumbline_projection::{BindEntry, Body, Instance, Placement};
+use plumbline_projection::{BindEntry, Instance, Placement};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -110,20 +110,15 @@ impl Range {
 }
 
 fn secret_files(instance: &Instance) -> Vec<String> {
-    let is_secret = |body: &Body, is_marked: bool| match body {
-        Body::Directory => false,
-        Body::Secret(_) => true,
-        Body::Text(_) | Body::Blob(_) => is_marked,
-    };
     let mut paths = Vec::new();
     for placement in &instance.node.placements {
         match placement {
-            Placement::File(it) if is_secret(&it.body, it.secret) => {
+            Placement::File(it) if it.is_secret() => {
                 paths.push(it.path.to_string())
             }
             Placement::Bind(bind) => {
                 for (relative, entry) in &bind.entries {
-                    if matches!(entry, BindEntry::Plain { body, secret, .. } if is_secret(body, *secret))
+                    if matches!(entry, BindEntry::Plain { body, secret, .. } if body.is_secret(*secret))
                     {
                         paths.push(bind.path_of(relative));
                     }

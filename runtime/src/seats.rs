@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use plumbline_contracts::{InstanceName, RangeName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,12 +46,20 @@ pub struct Seat {
     /// Whether it has been given a link. That may have been revoked since.
     #[serde(default)]
     pub has_had_a_link: bool,
+    /// When its last link ends. A new one ends then too, unless it is given a time of its own.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub expires_at: Option<Timestamp>,
+    /// When it was recorded. Earlier runs of a range with its name were somebody else's.
+    #[serde(default)]
+    #[schemars(with = "String")]
+    pub created_at: Timestamp,
 }
 
 impl Seat {
     /// A seat that has had no link.
     pub fn new(class: RangeName, range: RangeName, name: String, allowed: Participation) -> Self {
-        Self { class, range, name, id: None, participation: allowed, has_had_a_link: false }
+        Self { class, range, name, id: None, participation: allowed, has_had_a_link: false, expires_at: None, created_at: Timestamp::now() }
     }
 
     /// The name of the token in its link. No other token's name has a `:`.
@@ -60,16 +69,21 @@ impl Seat {
 }
 
 impl Runtime {
-    /// Forgets a seat, and revokes its link. Its range is left as it is.
+    /// Forgets a seat. Its range is left as it is.
+    ///
+    /// Every participant's token for it is revoked, since the next seat may get the range's name.
     pub async fn remove_seat(&self, seat: &Seat) -> Result<(), StoreError> {
-        self.revoke_link(seat).await?;
+        for token in self.store().tokens().await? {
+            if token.participation.is_some() && token.reaches(&seat.range) {
+                self.revoke_if_there(&token.name).await?;
+            }
+        }
         self.store().remove_seat(&seat.range).await
     }
 
-    pub(crate) async fn revoke_link(&self, seat: &Seat) -> Result<(), StoreError> {
-        let name = seat.token_name();
-        let entry = self.token_entry("revoke_token", &name);
-        self.store().remove_token(&name, &entry).await.map(drop)
+    pub(crate) async fn revoke_if_there(&self, name: &str) -> Result<(), StoreError> {
+        let entry = self.token_entry("revoke_token", name);
+        self.store().remove_token(name, &entry).await.map(drop)
     }
 }
 

@@ -73,11 +73,10 @@ fn on_the_way<'a>(
     if let Some(end) = [&probe.from, &probe.to].into_iter().find(|end| stopped.has(end)) {
         return Some(end);
     }
-    let mut subnets = blueprint.instances[&probe.from].nics.iter().filter_map(|nic| nic.address);
-    if probe.via.is_none() && subnets.any(|subnet| subnet.contains(&probe.target)) {
-        return None;
+    if probe.needs_learnt_routes {
+        return machines(blueprint, stopped).find(|it| it.is_router).map(|router| &router.name);
     }
-    machines(blueprint, stopped).find(|it| it.is_router).map(|router| &router.name)
+    probe.routers.iter().find(|router| stopped.has(router))
 }
 
 /// A stopped machine that `asker` has as a name server.

@@ -32,11 +32,12 @@ impl Draft<'_> {
     }
 
     /// The container's files, without what is mounted in it, in a file with no name.
-    async fn export(&self) -> Result<File> {
+    async fn export(&self, mut budget: Budget) -> Result<File> {
         let work = self.work.path();
         let mut file = tempfile::tempfile_in(work).at("write in", work)?;
         let mut chunks = self.containers.engine.api.export_container(&self.container.name);
         while let Some(chunk) = chunks.try_next().await.map_err(failed("export the container"))? {
+            budget.spend(chunk.len() as u64).doing("copy the machine's files")?;
             file = blocking(move || file.write_all(&chunk).map(|()| file))
                 .await
                 .at("write in", work)?;
@@ -52,10 +53,11 @@ fn image_volumes(
     range: &Range,
     container: &Container,
     work: &Path,
+    budget: &mut Budget,
 ) -> Result<Vec<File>> {
     let folders = storage::attach(engine, storage::disk_of(range, container), container)?;
     let volumes = container.image_volumes.iter().rev().zip(folders.iter().rev());
-    volumes.map(|(volume, folder)| pack_folder(folder, Path::new(&volume.place), work)).collect()
+    volumes.map(|(volume, folder)| pack_folder(folder, Path::new(&volume.place), work, budget)).collect()
 }
 
 #[async_trait]
@@ -63,9 +65,12 @@ impl ImageDraft for Draft<'_> {
     async fn copy(&self) -> Result<()> {
         let container = self.container.clone();
         let work = self.work.path().to_owned();
-        let pack = move |engine: &_, range: &_| image_volumes(engine, range, &container, &work);
-        let volumes = self.containers.blocking(pack).await?;
-        let exported = self.export().await?;
+        let pack = move |engine: &_, range: &_| {
+            let mut budget = Budget::new(files::free_mib(&work)? / 2);
+            Ok((image_volumes(engine, range, &container, &work, &mut budget)?, budget))
+        };
+        let (volumes, budget) = self.containers.blocking(pack).await?;
+        let exported = self.export(budget).await?;
         if let Some(disk) = storage::disk_of(&self.containers.range, self.container)
             && !self.container.is_up()
         {

@@ -26,8 +26,11 @@ pub(crate) enum ClassCommand {
         /// The class
         class: RangeName,
         /// A seat's name, id or range; may be repeated
-        #[arg(long = "seat", value_name = "SEAT", required = true)]
+        #[arg(long = "seat", value_name = "SEAT", required_unless_present = "all")]
         seats: Vec<String>,
+        /// Every seat
+        #[arg(long, conflicts_with = "seats")]
+        all: bool,
         #[command(flatten)]
         links: Links,
     },
@@ -97,7 +100,7 @@ pub(crate) struct Links {
     /// The server's address as participants reach it [default: --server, or else where `serve` listens by default]
     #[arg(long, value_name = "URL", value_parser = url)]
     pub(crate) url: Option<String>,
-    /// How long the links work, such as 2h or 90d [default: until they are revoked]
+    /// How long the links work, such as 2h or 90d [default: as long as the seat's last, or until revoked]
     #[arg(long, value_name = "TIME", value_parser = from_now)]
     pub(crate) expires: Option<Timestamp>,
 }

@@ -42,8 +42,18 @@ fn cell(text: &str) -> String {
         let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
         if is_formula { format!("'{part}") } else { part.to_owned() }
     };
-    let text = printable(text).split(';').map(as_text).collect::<Vec<_>>().join(";");
+    let text = with_its_joiners(text).split(';').map(as_text).collect::<Vec<_>>().join(";");
     if text.contains([',', '"', ';']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
+}
+
+/// The printable form of `text`, but for the joiners with which Persian and Indic names are spelled.
+fn with_its_joiners(text: &str) -> String {
+    const JOINERS: [char; 2] = ['\u{200c}', '\u{200d}'];
+    let part = |part: &str| {
+        let letters = part.trim_end_matches(JOINERS);
+        printable(letters) + &part[letters.len()..]
+    };
+    text.split_inclusive(JOINERS).map(part).collect()
 }
 
 #[cfg(test)]
@@ -53,6 +63,7 @@ mod tests {
     #[test]
     fn no_cell_is_a_formula_or_starts_another_cell_or_row() {
         assert_eq!(cell("plain text"), "plain text");
+        assert_eq!(cell("a\u{200c}b"), "a\u{200c}b");
         assert_eq!(cell(" =1+1"), "' =1+1");
         assert_eq!(cell("a;@SUM(1)"), "\"a;'@SUM(1)\"");
         assert_eq!(cell("a\",=1"), "\"a\"\",=1\"");

@@ -52,6 +52,11 @@ fn a_class_is_made_added_to_and_removed_in_the_same_way_here_and_through_a_serve
         assert_eq!(teach("operations net-01 --json").json(), before);
         assert_eq!(names(&teach("class list net --json").json()), ["=1+1", "Red", "Late"]);
 
+        user.write("unclear.csv", "name,email\nLate,other@example.org\n");
+        teach(&CREATE.replace("roster.csv", "unclear.csv")).exits(2).tells("has another id");
+        user.write("unclear.csv", "name,email\n=1+1,b@example.org\n=1+1,c@example.org\n");
+        teach(&CREATE.replace("roster.csv", "unclear.csv")).exits(2).tells("several of that name");
+
         // A link that was revoked stays so, and a range that is gone comes back behind its link.
         user.ok("token revoke seat:net-04");
         teach("destroy net-03 --yes").exits(0);
@@ -72,6 +77,7 @@ fn a_class_is_made_added_to_and_removed_in_the_same_way_here_and_through_a_serve
             .tells("machine on db");
         teach("class scores net").exits(0).prints("'=1+1,,net-01,,,no run,,");
 
+        user.ok("token create guest --role participant --range net-01 --instance db");
         teach("class destroy net").exits(1).tells("--yes");
         teach("class destroy net --seat l@example.org --yes").exits(0);
         assert_eq!(names(&teach("class list --json").json()), ["=1+1", "Red"]);
@@ -80,6 +86,22 @@ fn a_class_is_made_added_to_and_removed_in_the_same_way_here_and_through_a_serve
         assert_eq!(teach("list --json").json().as_array().unwrap().len(), 1);
         assert_eq!(user.ok("token list --json").json().as_array().unwrap().len(), 1);
     }
+}
+
+#[test]
+fn a_seat_that_could_not_be_built_is_built_later_or_removed() {
+    let user = teacher();
+    let fail = || {
+        let fault = "fail:before commit the range's new state";
+        Ran::from(user.command(CREATE).env("PLUMBLINE_FAULT", fault).output().unwrap()).exits(1)
+    };
+    fail().tells("no other was begun");
+    user.ok("class list").prints("net net-01 not built");
+    user.ok("class destroy net --yes");
+    fail();
+    user.ok(&format!("{CREATE} --expires 2h")).prints("net-01").prints("net-02");
+    user.ok("class link net --all");
+    assert!(user.ok("token list --json").json()[1]["expires_at"].is_string());
 }
 
 #[test]

@@ -15,6 +15,7 @@ use serde_json::Value;
 use super::metrics::Metrics;
 use super::pending::{Pending, Slot};
 use super::quota::Quota;
+use super::rate::Rates;
 use super::{Incoming, Limits, Relay, Xterm};
 
 pub(crate) type Answer = Result<Response>;
@@ -28,6 +29,7 @@ pub(crate) struct Shared {
     pub(crate) bodies: Quota,
     /// Those of the answers that have yet to be sent.
     pub(crate) answers: Quota,
+    pub(crate) rates: Rates,
     pub(crate) metrics: Metrics,
     pub(crate) relay: Option<Arc<dyn Relay>>,
     pub(crate) xterm: Xterm,

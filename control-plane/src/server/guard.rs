@@ -177,6 +177,9 @@ async fn identify(shared: &Shared, verb: Verb, request: Request) -> Result<Incom
             return Err(too_large());
         }
         let ticket = authenticate(shared, verb, &parts).await?;
+        if ticket.caller.participation.is_some() {
+            shared.rates.spend(&ticket.caller.name, verb)?;
+        }
         if let Some(connection) = parts.extensions.remove::<Arc<Connection>>()
             && !verb.rule().roles.is_empty()
         {

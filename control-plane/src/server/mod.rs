@@ -12,6 +12,7 @@ mod metrics;
 mod openapi;
 mod pending;
 mod quota;
+mod rate;
 mod relay;
 mod route;
 mod routes;
@@ -48,6 +49,7 @@ impl Server {
             bodies: Quota::new(limits.body_bytes.saturating_mul(2)),
             answers: Quota::new(guard::ANSWER_BYTES_PER_TOKEN),
             metrics: Default::default(),
+            rates: Default::default(),
             relay: None,
             xterm: Xterm::default(),
             openapi: LazyLock::new(openapi),

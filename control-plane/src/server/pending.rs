@@ -15,7 +15,7 @@ use super::Incoming;
 use super::relay::Preauthenticated;
 use crate::api::Event;
 
-/// How many programs a participant may run in one machine. A virtual machine runs six, and one is left for the
+/// How many programs participants may run in one machine. A virtual machine runs six, and one is left for the
 /// teacher and the exercise.
 const MOST_PER_MACHINE: usize = 5;
 
@@ -138,17 +138,18 @@ impl Table {
         if self.draining {
             return Err(Error::unavailable("the server is shutting down"));
         }
-        let name = &call.ticket.caller.name;
-        let own = self.jobs.values().filter(|job| job.ticket.caller.name == *name);
         if call.is_a_participants() {
-            let open = own.filter(|job| job.instance == call.parameter("instance")).count();
+            let jobs = self.jobs.values().filter(|job| job.ticket.caller.participation.is_some());
+            let is_there = |job: &&Arc<Job>| job.range == call.range && job.instance == call.parameter("instance");
+            let open = jobs.filter(is_there).count();
             if open < MOST_PER_MACHINE {
                 return Ok(());
             }
-            let reason = format!("you have {open} terminals open on this machine; close one");
+            let reason = format!("this machine has {open} terminals open; close one");
             return Err(Error::new(ErrorKind::Throttled, reason));
         }
-        let own = own.count();
+        let name = &call.ticket.caller.name;
+        let own = self.jobs.values().filter(|job| job.ticket.caller.name == *name).count();
         let all =
             self.jobs.values().filter(|job| job.ticket.caller.participation.is_none()).count();
         if own >= call.limits.pending_per_token {

@@ -73,20 +73,24 @@ async fn every_route_wants_a_token_with_its_role_and_its_range() {
     for role in ROLES {
         holders.push((role, plane.caller(&role.to_string(), &[*role], None).await));
     }
-    let mut token = Token::new("pat", [Role::Participant], Some(vec!["default".parse().unwrap()]));
-    let participation = token.participation.insert(Default::default());
-    participation.instances.insert("web".parse().unwrap());
-    participation.may_reset = true;
-    let text = plane.runtime.create_token(token).await.unwrap();
-    holders.push((&Role::Participant, plane.bearing(text.expose())));
+    // A new one each time, since a participant may call only so often.
+    let participant = async |number: usize| {
+        let range = Some(vec!["default".parse().unwrap()]);
+        let mut token = Token::new(&format!("pat-{number}"), [Role::Participant], range);
+        let participation = token.participation.insert(Default::default());
+        participation.instances.insert("web".parse().unwrap());
+        participation.may_reset = true;
+        plane.bearing(plane.runtime.create_token(token).await.unwrap().expose())
+    };
 
     let mut denied = 0;
-    for route in documented().into_iter().filter(|route| !route.roles.is_empty()) {
+    for (number, route) in documented().iter().filter(|it| !it.roles.is_empty()).enumerate() {
+        let participant = (&Role::Participant, participant(number).await);
         let place = format!("{} {}", route.method, route.path);
         for stranger in &strangers {
             assert_eq!(route.answers(stranger).await, 401, "{place}");
         }
-        for (role, holder) in &holders {
+        for (role, holder) in holders.iter().chain([&participant]) {
             let status = route.answers(holder).await;
             assert_eq!(status == 403, !route.roles.contains(role), "{place} as {role}: {status}");
             assert!(status < 500 && status != 401, "{place} as {role}: {status}");

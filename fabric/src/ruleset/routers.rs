@@ -62,18 +62,19 @@ pub(super) fn render<'a>(
         let Some(subnet) = network.subnet else { continue };
         list(table, blueprint, address, &network.rules, |place| network.counter(place));
         switch(table, address, subnet.net, &ports, checks_sources);
-        if checks_sources || network.rules.iter().any(|rule| rule.action == RuleAction::Deny) {
+        if checks_sources {
             guarded.extend(ports.iter().map(|port| port.link.as_str()));
         }
     }
     guarded
 }
 
-/// Whether a forged source address could get a packet past a rule.
+/// Whether a forged source address could get a packet past a rule. One from the far side's own subnet would pass
+/// there for local.
 fn goes_by_source(blueprint: &Blueprint) -> bool {
     let of_switches = blueprint.networks.values().flat_map(|network| &network.rules);
     let of_nodes = blueprint.instances.values().flat_map(|instance| &instance.node.rules);
-    of_switches.chain(of_nodes).any(|rule| rule.from.is_some())
+    of_switches.chain(of_nodes).any(|rule| rule.from.is_some() || rule.action == RuleAction::Deny)
 }
 
 fn across_chain(owner: &Address, side: Direction) -> String {
@@ -98,7 +99,14 @@ fn switch(table: &mut Table, address: &Address, net: IpNet, ports: &[&Port], che
     let to_a_router = format!("{SENDER} @{} {RECEIVER} @routers_{id}", members(address));
     let enters = format!("{SENDER} @routers_{id} {foreign_source}");
     let leaves = format!("{to_a_router} {foreign_destination}");
-    let forged = format!("{to_a_router} {foreign_source} counter name forged drop");
+    let in_the_other_family = match net {
+        IpNet::V4(_) => "ip6 daddr != fe80::/10 ip6 daddr != ff00::/8",
+        IpNet::V6(_) => "ip daddr != 224.0.0.0/3",
+    };
+    let forged = format!(
+        "{to_a_router} {foreign_source} counter name forged drop
+        {to_a_router} {in_the_other_family} counter name forged drop"
+    );
     let near = format!(
         "{enters} goto across_{id}
         {}

@@ -87,6 +87,14 @@ fn a_forged_source_gets_no_packet_past_a_rule_beyond_a_router() {
 }
 
 #[test]
+fn a_source_from_beyond_a_router_does_not_pass_there_for_local() {
+    let lab = Lab::new(&chain("10.0.N.0/24").rules("c", &["deny in udp"]));
+    lab.host("a1")
+        .ip("address add 10.0.3.77/32 dev eth0\nroute add 10.0.3.0/24 via 10.0.1.1 src 10.0.3.77");
+    lab.denies("a1", "c1", udp(22), "forged".to_owned());
+}
+
+#[test]
 fn the_platform_serves_names_on_such_a_switch_and_routes_nothing_whatever_opens_it() {
     let scenario = chain("10.0.N.0/24").switch("d", "10.0.4.0/24").node("d1", &["d"]);
     let scenario =

@@ -13,6 +13,7 @@ use plumbline_contracts::{Fix, StateId};
 use plumbline_control_plane::Incoming;
 use plumbline_runtime::causes;
 use plumbline_service::ErrorKind;
+use tokio::io::{copy, split};
 
 use super::state::{Answered, Replica};
 use crate::error::Cause;
@@ -89,13 +90,15 @@ impl Replica {
         let response = (answer.status(), answer.headers().clone()).into_response();
         let gone = self.clone().until_gone(host);
         tokio::spawn(async move {
-            let (Ok(caller), Ok(mut worker)) = tokio::join!(upgrade, answer.upgrade()) else {
+            let (Ok(caller), Ok(worker)) = tokio::join!(upgrade, answer.upgrade()) else {
                 return;
             };
-            let mut caller = TokioIo::new(caller);
-            // However it ends, both see their connection close.
+            let (mut from_caller, mut to_caller) = split(TokioIo::new(caller));
+            let (mut from_worker, mut to_worker) = split(worker);
+            // Either end closes both, so the worker's limits hold here too.
             tokio::select! {
-                _ = tokio::io::copy_bidirectional(&mut caller, &mut worker) => {}
+                _ = copy(&mut from_caller, &mut to_worker) => {}
+                _ = copy(&mut from_worker, &mut to_caller) => {}
                 () = gone => {}
             }
         });

@@ -109,10 +109,14 @@ pub(crate) fn order(mut command: Command) -> Result<Order> {
         return Ok(Order::new(command, user, groups));
     };
     let home = container::image_home().map(|home| ("HOME".to_owned(), home));
-    for (name, value) in launch.variables().into_iter().chain(home) {
+    let (user, groups) = launch.identity(command.user.as_ref().unwrap_or(&launch.user))?;
+    let mut variables = launch.variables();
+    if command.withholds_secrets && user.uid != 0 && user.uid != launch.identity(&launch.user)?.0.uid {
+        variables.clear();
+    }
+    for (name, value) in variables.into_iter().chain(home) {
         command.env.entry(name).or_insert(value);
     }
-    let (user, groups) = launch.identity(command.user.as_ref().unwrap_or(&launch.user))?;
     let folder = match &launch.workload {
         Some(_) if launch.folder.is_dir() => Some(launch.folder),
         None if command.user.is_none() => container::image_folder(),

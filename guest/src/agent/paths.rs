@@ -95,6 +95,11 @@ pub(crate) fn ensure<R: Read>(
         Some(_) if !found.is_file() => false,
         digest => disk::digest(path, pass.state.read_limit(&placement.path)) == *digest,
     });
+    if placement.is_secret {
+        pass.state.secrets.insert(placement.path.clone());
+    } else if is_right {
+        pass.state.secrets.remove(&placement.path);
+    }
     let is_kept = kept.is_some() && placement.digest.is_none();
     if is_right && (is_kept || found.as_ref().map(Access::of) == Some(access)) {
         return Ok(());
@@ -123,6 +128,9 @@ pub(crate) fn ensure<R: Read>(
             })?;
             pass.state.paths.entry(placement.path.clone()).and_modify(|claim| claim.size = size);
         }
+    }
+    if !placement.is_secret {
+        pass.state.secrets.remove(&placement.path);
     }
     pass.changes.push(format!("placed {}", placement.path));
     Ok(())
@@ -182,6 +190,7 @@ pub(crate) fn withdraw_unplanned(plan: &Plan, pass: &mut Pass) -> Result {
         }
         withdraw(&path, &claim, &planned, &mut pass.state).context(&path)?;
         pass.state.paths.remove(&path);
+        pass.state.secrets.remove(&path);
         if matches!(claim.before, Before::File(_) | Before::Link(_)) {
             let seen = observe::see_path(&path, &pass.state, &Users::read()?)?;
             pass.state.returned_paths.extend(seen.map(|seen| (path.clone(), seen)));

@@ -47,6 +47,8 @@ pub(crate) struct State {
     pub(crate) mounts: BTreeSet<String>,
     /// The digest of each file that was placed once; `None` for a folder.
     pub(crate) given: BTreeMap<String, Option<String>>,
+    /// The paths whose last placed content was a secret. A plan may have failed, or let go of them.
+    pub(crate) secrets: BTreeSet<String>,
     /// The id of each `setup` step that has run.
     pub(crate) setup: BTreeMap<String, String>,
     /// The steps that this disk has had from the start, and that have yet to run.

@@ -205,6 +205,7 @@ fn file(planned: &File, materials: Materials<'_>) -> Result<wire::Placement, Err
         digest: materials.digest(&planned.body)?,
         mode: planned.mode,
         owner: planned.owner.to_string(),
+        is_secret: planned.is_secret(),
     })
 }
 

@@ -156,6 +156,9 @@ pub struct Command {
     pub env: BTreeMap<String, String>,
     /// When to end it, with every process that it started.
     pub timeout: Option<Duration>,
+    /// Whether it goes without the workload's variables, unless it runs as root or as the workload's user.
+    #[serde(default)]
+    pub withholds_secrets: bool,
     /// Whether its input is known to be empty.
     #[serde(default)]
     pub(crate) has_no_input: bool,

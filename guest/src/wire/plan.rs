@@ -187,6 +187,8 @@ pub(crate) struct Placement {
     pub(crate) digest: Option<String>,
     pub(crate) mode: u32,
     pub(crate) owner: String,
+    #[serde(default)]
+    pub(crate) is_secret: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

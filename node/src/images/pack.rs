@@ -11,7 +11,7 @@ use serde_json::json;
 use tar::{Builder, EntryType, Header, HeaderMode};
 use walkdir::WalkDir;
 
-use super::unpack::KEPT_ATTRIBUTES;
+use super::unpack::{Budget, KEPT_ATTRIBUTES};
 use super::{ImageSettings, fetch};
 use crate::error::{Context, Result};
 use crate::files;
@@ -20,7 +20,12 @@ use crate::files;
 const ATTRIBUTE_BYTES: usize = 64 << 10;
 
 /// Writes the layer that holds `folder` at the path `place` to a file with no name in `scratch`.
-pub fn pack_folder(folder: &Path, place: &Path, scratch: &Path) -> Result<File> {
+pub fn pack_folder(folder: &Path, place: &Path, scratch: &Path, budget: &mut Budget) -> Result<File> {
+    // A layer holds a sparse file's holes as zeros.
+    for entry in WalkDir::new(folder) {
+        let found = entry.and_then(|it| it.metadata()).doing("look through the machine's files")?;
+        budget.spend(found.len()).doing("copy the machine's files")?;
+    }
     let mut layer = tempfile::tempfile_in(scratch).at("write in", scratch)?;
     write_layer(folder, place, &layer)?;
     layer.rewind().at("read in", scratch)?;

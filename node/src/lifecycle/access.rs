@@ -143,6 +143,7 @@ async fn prepare<D: Driver>(
     request.cwd = command.cwd.clone();
     request.env = command.env.iter().cloned().collect();
     request.timeout = command.timeout;
+    request.withholds_secrets = command.withholds_secrets;
     let agent = match command.timeout {
         Some(timeout) => hasty_agent(call, instance, timeout).await?,
         None => agent(call, instance).await?,

@@ -127,14 +127,17 @@ impl<D: Driver> Convergence<'_, D> {
         let started = self.bring_up(&startup).await?;
         drop(permit);
 
+        let forgive = |waited| forgive_at_a_start(self.call, self.plan, instance, waited);
         let mut changed = false;
         if self.restored.is_none() {
             self.call.report(name, Stage::Placing);
             startup.unless_stopped(self.workloads.require_hooks(instance)).await??;
-            changed = startup.unless_stopped(self.place(instance, started)).await??;
-            startup.unless_stopped(self.workloads.tell_of_kept_files(instance)).await??;
+            let place = async {
+                changed = self.place(instance, started).await?;
+                self.workloads.tell_of_kept_files(instance).await
+            };
+            forgive(startup.unless_stopped(place).await?)?;
         }
-        let forgive = |waited| forgive_at_a_start(self.call, self.plan, instance, waited);
         let start = Start::of(self.plan, instance, started);
         if start != Start::No {
             forgive(startup.unless_stopped(self.workloads.dependencies(instance)).await?)?;
@@ -159,7 +162,7 @@ impl<D: Driver> Convergence<'_, D> {
             if is_awaited {
                 let deadline = Instant::now() + self.call.driver.settings().listen_deadline;
                 forgive(self.until_listening(instance, started, deadline).await)?;
-                self.until_inventory_is_up(instance, deadline).await?;
+                forgive(self.until_inventory_is_up(instance, deadline).await)?;
                 forgive(self.workloads.until_healthy(instance).await)?;
             }
             self.release(instance);

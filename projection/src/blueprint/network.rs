@@ -113,6 +113,8 @@ pub struct Probe {
     pub needs_routes: bool,
     /// Whether it depends on routes that routers may learn, and the plan does not have. Silence then proves nothing.
     pub needs_learnt_routes: bool,
+    /// The routers on its planned way.
+    pub routers: Vec<InstanceName>,
 }
 
 impl Probe {

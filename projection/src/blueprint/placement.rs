@@ -151,3 +151,21 @@ pub struct Volume {
     /// Whether it also outlives its range.
     pub retain: bool,
 }
+
+impl File {
+    /// Whether it is a file whose content is a secret.
+    pub fn is_secret(&self) -> bool {
+        self.body.is_secret(self.secret)
+    }
+}
+
+impl Body {
+    /// Whether a file that holds it is a secret. `is_marked` is the file's own `secret`.
+    pub fn is_secret(&self, is_marked: bool) -> bool {
+        match self {
+            Self::Directory => false,
+            Self::Secret(_) => true,
+            Self::Text(_) | Self::Blob(_) => is_marked,
+        }
+    }
+}

@@ -191,6 +191,8 @@ impl<'a> Search<'a> {
                 // Such a service may have set routes of its own.
                 let is_planned = is_planned && !ends.iter().any(|it| sets_own_routes(it.instance));
                 found.needs_learnt_routes = !is_planned;
+                let routers = ends.iter().map(|end| end.instance).filter(|it| it.is_router);
+                found.routers = routers.map(|it| it.name.clone()).collect();
                 if is_planned {
                     return Some(found);
                 }

@@ -2,12 +2,12 @@
 
 use plumbline_contracts::{InstanceName, RangeName, printable};
 use plumbline_exercise::Briefing;
-use plumbline_runtime::{Command, Monitor, Participation};
+use plumbline_runtime::{self as runtime, Command, Monitor, Participation};
 
 use super::state::Local;
-use crate::request::{Machine, ResetTo};
+use crate::request::Machine;
 use crate::view::{Availability, Failure, ParticipantView, RangeView, Section};
-use crate::{Error, Operations, Reads, Result};
+use crate::{Error, ErrorKind, Reads, Result};
 
 impl Local {
     fn participation(&self) -> Option<&Participation> {
@@ -37,7 +37,16 @@ impl Local {
         if command.user.is_some() && command.user != allowed.user {
             return Err(self.forbid(&machine.range, "the token is for another user").await);
         }
+        // The agent looks for the folder as root.
+        if command.cwd.is_some() {
+            return Err(self.forbid(&machine.range, "the token may not name a folder; use `cd`").await);
+        }
+        // The error would list the other machines.
+        if let Err(runtime::Error::NoSuchInstance { wanted, .. }) = self.runtime.address_of(&machine.range, &machine.instance).await {
+            return Err(Error::new(ErrorKind::NotFound, format!("there is no machine {wanted} now")));
+        }
         command.user.clone_from(&allowed.user);
+        command.withholds_secrets = true;
         Ok(command)
     }
 
@@ -98,12 +107,15 @@ impl Local {
         if !self.participation().is_some_and(|allowed| allowed.may_reset) {
             return Err(self.forbid(range, "the token does not allow a reset").await);
         }
-        // Or a participant could start what the teacher has stopped.
-        if self.availability(range).await? != Availability::Running {
-            return Err(Error::conflict("the range is not running; ask your teacher"));
-        }
-        let reset = self.reset(range, &ResetTo::Default, monitor).await;
-        reset.map(drop).map_err(|error| {
+        let reset = async {
+            let (mut locked, binding) = self.lock_existing(range, monitor).await?;
+            // Or a participant could start what the teacher has stopped.
+            if locked.record().is_some_and(|record| !record.setup.stopped.is_empty()) {
+                return Err(Error::conflict("a machine has been stopped"));
+            }
+            Ok(locked.reset(&binding, None).await?)
+        };
+        reset.await.map(drop).map_err(|error| {
             let cause = printable(&error.problem.detail);
             tracing::warn!(%range, cause, "a participant's reset failed");
             Error::new(error.kind, "the range could not be reset; ask your teacher")

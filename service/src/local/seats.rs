@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
 use plumbline_contracts::RangeName;
 use plumbline_runtime::{Seat, TokenError, async_trait, causes};
 
@@ -25,6 +26,10 @@ impl Seats for Local {
     }
 
     async fn add_seat(&self, seat: &Seat) -> Result<()> {
+        // By this clock, which is the one that runs are timed by.
+        let mut seat = seat.clone();
+        seat.created_at = Timestamp::now();
+        let seat = &seat;
         let range = &seat.range;
         if [Some(&seat.name), seat.id.as_ref()].iter().flatten().any(|it| it.len() > LONGEST_NAME) {
             return Err(Error::invalid(format!("a name or an id is over {LONGEST_NAME} bytes")));
@@ -49,7 +54,11 @@ impl Seats for Local {
         let missing = || Error::new(ErrorKind::NotFound, format!("`{range}` is no seat"));
         let seat = seat.ok_or_else(missing)?;
         self.require_all_of(range, &seat.participation).await?;
-        match self.runtime().create_link(seat, request.expires_at).await {
+        let expires_at = request.expires_at.or(seat.expires_at);
+        if expires_at.is_some_and(|end| end <= Timestamp::now()) {
+            return Err(Error::invalid("the link would have expired already; say how long it is to work"));
+        }
+        match self.runtime().create_link(seat, expires_at).await {
             Ok(text) => Ok(Link { token: text.expose().to_owned() }),
             Err(TokenError::Store(error)) => Err(error.into()),
             Err(error) => Err(Error::invalid(causes(&error))),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[serde(deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct LinkRequest {
-    /// From when it is refused. With none, it lasts until it is revoked.
+    /// From when it is refused. With none, it ends when the seat's last link was to, if ever.
     #[schemars(with = "Option<String>")]
     pub expires_at: Option<Timestamp>,
 }

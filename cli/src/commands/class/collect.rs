@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::mpsc;
 
 use plumbline_contracts::InstanceName;
-use plumbline_runtime::{Monitor, Seat};
+use plumbline_runtime::{Monitor, Progress, Seat};
 use plumbline_service::request::Machine;
 
 use super::Class;
@@ -32,15 +33,23 @@ pub(super) async fn collect(
         )));
     }
     fs::create_dir_all(to).map_err(|error| cannot_make(to, error))?;
-    let copy = async |seat: &Seat, monitor: &Monitor| {
+    let copy = async |seat: &Seat, _: &Monitor| {
         let folder = to.join(folder_name(seat));
         fs::create_dir(&folder).map_err(|error| cannot_make(&folder, error))?;
         let machine =
             Machine { range: seat.range.clone(), instance: instance.clone(), lease: None };
-        let copied = class.service.copy_out(&machine, path, &folder, monitor).await;
+        let (tell, told) = mpsc::channel();
+        let monitor = Monitor::new(move |progress| {
+            if let Progress::Message(skipped) = progress {
+                // The receiver outlives the copy.
+                let _ = tell.send(skipped);
+            }
+        });
+        let copied = class.service.copy_out(&machine, path, &folder, &monitor).await;
         // An empty folder would pass for work that was handed in.
         copied.inspect_err(|_| drop(fs::remove_dir(&folder)))?;
-        Ok(format!("copied to {}", folder.display()))
+        let skipped: String = told.try_iter().map(|entry| format!("\n  {entry}")).collect();
+        Ok(format!("copied to {}{skipped}", folder.display()))
     };
     each::show(settings, &class.each(copy).await)
 }

@@ -112,6 +112,7 @@ impl Builder<'_> {
         allowed: &Participation,
     ) -> Result<Vec<Unfinished>> {
         let mut known = seats_of(self.service, self.class).await?;
+        require_clear_matches(&holders, &known)?;
         let mut taken: BTreeSet<_> =
             self.service.ranges().await?.into_iter().map(|it| it.range).collect();
         taken.extend(self.service.seats().await?.into_iter().map(|it| it.seat.range));
@@ -232,6 +233,25 @@ impl Builder<'_> {
             _ => Ok(()),
         }
     }
+}
+
+/// A guess could give one student another's seat, or a second one.
+fn require_clear_matches(holders: &[Holder], known: &[SeatView]) -> Result<()> {
+    let owns = |holder: &Holder, seat: &Seat| holder.is(&seat.name, seat.id.as_deref());
+    let is_new = |holder: &Holder| !known.iter().any(|view| owns(holder, &view.seat));
+    for SeatView { seat, .. } in known {
+        let Seat { name, range, .. } = seat;
+        let is_a_namesake = |it: &Holder| roster::same(&it.name, name) && is_new(it);
+        let reason = match holders.iter().filter(|holder| owns(holder, seat)).count() {
+            0 if holders.iter().any(is_a_namesake) => {
+                "has another id than the roster gives; keep its id, and list a namesake beside it"
+            }
+            2.. => "has no id, and the roster has several of that name; spell the newcomer's name differently",
+            _ => continue,
+        };
+        return Err(Failure::usage(format!("the seat {range} of `{name}` {reason}")));
+    }
+    Ok(())
 }
 
 fn tell_what_is_left_alone(

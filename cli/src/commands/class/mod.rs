@@ -7,7 +7,7 @@ mod scores;
 
 use plumbline_contracts::RangeName;
 use plumbline_runtime::{Monitor, Seat};
-use plumbline_service::Service;
+use plumbline_service::{ErrorKind, Service};
 use plumbline_service::view::SeatView;
 
 use super::each::{self, Done};
@@ -22,7 +22,7 @@ pub(super) async fn run(settings: &Settings, command: ClassCommand) -> Result<u8
     match command {
         ClassCommand::Create(options) => create::create(settings, *options).await,
         ClassCommand::List { class } => list(settings, class).await,
-        ClassCommand::Link { class, seats, links } => {
+        ClassCommand::Link { class, seats, links, .. } => {
             let class = Class::open(settings, WhichSeats { class, seats }).await?;
             links::renew(settings, &class, &links).await
         }
@@ -132,7 +132,11 @@ async fn destroy(settings: &Settings, class: &Class, yes: bool) -> Result<u8> {
     terminal::confirm(&format!("destroy {count} of `{name}`, with all the work in them"), yes)?;
     let destroy = async |seat: &Seat, monitor: &Monitor| {
         // The seat goes last, so that a range which is left is still found by its class.
-        service.destroy(&seat.range, monitor).await?;
+        match service.destroy(&seat.range, monitor).await {
+            // It was never built.
+            Err(error) if error.kind == ErrorKind::NotFound => {}
+            destroyed => destroyed?,
+        }
         service.remove_seat(&seat.range).await?;
         Ok("destroyed".to_owned())
     };

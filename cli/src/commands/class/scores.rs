@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use plumbline_exercise::{ObjectiveResult, RunSummary};
+use plumbline_exercise::{ObjectiveResult, RunState, RunSummary};
 use plumbline_runtime::Seat;
 use plumbline_service::Service;
 use plumbline_service::request::{RunRequest, RunTarget};
+use plumbline_service::view::How;
 use serde::Serialize;
 use serde_json::json;
 
@@ -77,19 +78,28 @@ async fn run(service: &dyn Service, seat: &Seat, watcher: &Watcher) -> Result<St
     // A participant's work is drift.
     request.as_is = true;
     let target = target(seat);
-    let number = service.start_run(&target, &request, &watcher.monitor).await?.summary.number;
-    let ended = runs::follow(service, &target, number, usize::MAX, None, |_| {}).await?;
+    let ended = loop {
+        let start = service.start_run(&target, &request, &watcher.monitor).await?;
+        let number = start.summary.number;
+        let ended = runs::follow(service, &target, number, usize::MAX, None, |_| {}).await?;
+        // One that was interrupted has verdicts from before, so a new one follows it.
+        if start.how != How::Resumed || ended.result.summary.state == RunState::Interrupted {
+            break ended;
+        }
+    };
     let RunSummary { passed, total, state, .. } = ended.result.summary;
     match ended.fault {
         Some(fault) => Err(Failure::failed(fault)),
-        None => Ok(format!("{passed} of {total} ({state})")),
+        None if state == RunState::Completed => Ok(format!("{passed} of {total}")),
+        None => Err(Failure::failed(format!("its run did not complete: {state}"))),
     }
 }
 
 async fn score<'a>(service: &dyn Service, seat: &'a Seat) -> Result<Score<'a>> {
     let target = target(seat);
     let mut score = Score { seat, run: None, objectives: Vec::new(), error: None };
-    if let Some(last) = service.runs(&target).await?.first() {
+    if let Some(last) = service.runs(&target).await?.first()
+&& last.started_at >= seat.created_at {
         let result = service.run(&target, Some(last.number), usize::MAX).await?.result;
         score.run = Some(result.summary);
         score.objectives = result.objectives;

@@ -48,7 +48,8 @@ impl Budget {
         self.spent
     }
 
-    fn spend(&mut self, bytes: u64) -> io::Result<()> {
+    /// Fails once the limit is reached.
+    pub fn spend(&mut self, bytes: u64) -> io::Result<()> {
         self.spent = self.spent.saturating_add(bytes.max(LEAST_BYTES));
         if self.spent >> 20 < self.limit_mib {
             return Ok(());

@@ -75,7 +75,9 @@ class Row {
     if (Date.now() - this.runsAt < RUNS_MS) return;
     this.runsAt = Date.now();
     try {
-      const [last] = await (await session.call("GET", `${this.path}/runs`)).json();
+      const runs = await (await session.call("GET", `${this.path}/runs`)).json();
+      // Runs outlive a range, whose name an earlier seat may have had.
+      const last = runs.find((it) => new Date(it.started_at) >= new Date(this.seat.created_at));
       const of = JSON.stringify(last ?? null);
       if (of === this.runShown) return;
       const run = last && await (await session.call("GET", `${this.path}/runs/${last.number}?since=${Number.MAX_SAFE_INTEGER}`)).json();
