@@ -113,9 +113,7 @@ fn secret_files(instance: &Instance) -> Vec<String> {
     let mut paths = Vec::new();
     for placement in &instance.node.placements {
         match placement {
-            Placement::File(it) if it.is_secret() => {
-                paths.push(it.path.to_string())
-            }
+            Placement::File(it) if it.is_secret() => paths.push(it.path.to_string()),
             Placement::Bind(bind) => {
                 for (relative, entry) in &bind.entries {
                     if matches!(entry, BindEntry::Plain { body, secret, .. } if body.is_secret(*secret))

@@ -59,7 +59,16 @@ pub struct Seat {
 impl Seat {
     /// A seat that has had no link.
     pub fn new(class: RangeName, range: RangeName, name: String, allowed: Participation) -> Self {
-        Self { class, range, name, id: None, participation: allowed, has_had_a_link: false, expires_at: None, created_at: Timestamp::now() }
+        Self {
+            class,
+            range,
+            name,
+            id: None,
+            participation: allowed,
+            has_had_a_link: false,
+            expires_at: None,
+            created_at: Timestamp::now(),
+        }
     }
 
     /// The name of the token in its link. No other token's name has a `:`.

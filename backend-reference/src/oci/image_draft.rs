@@ -57,7 +57,9 @@ fn image_volumes(
 ) -> Result<Vec<File>> {
     let folders = storage::attach(engine, storage::disk_of(range, container), container)?;
     let volumes = container.image_volumes.iter().rev().zip(folders.iter().rev());
-    volumes.map(|(volume, folder)| pack_folder(folder, Path::new(&volume.place), work, budget)).collect()
+    volumes
+        .map(|(volume, folder)| pack_folder(folder, Path::new(&volume.place), work, budget))
+        .collect()
 }
 
 #[async_trait]

@@ -140,7 +140,9 @@ impl Table {
         }
         if call.is_a_participants() {
             let jobs = self.jobs.values().filter(|job| job.ticket.caller.participation.is_some());
-            let is_there = |job: &&Arc<Job>| job.range == call.range && job.instance == call.parameter("instance");
+            let is_there = |job: &&Arc<Job>| {
+                job.range == call.range && job.instance == call.parameter("instance")
+            };
             let open = jobs.filter(is_there).count();
             if open < MOST_PER_MACHINE {
                 return Ok(());

@@ -111,7 +111,10 @@ pub(crate) fn order(mut command: Command) -> Result<Order> {
     let home = container::image_home().map(|home| ("HOME".to_owned(), home));
     let (user, groups) = launch.identity(command.user.as_ref().unwrap_or(&launch.user))?;
     let mut variables = launch.variables();
-    if command.withholds_secrets && user.uid != 0 && user.uid != launch.identity(&launch.user)?.0.uid {
+    if command.withholds_secrets
+        && user.uid != 0
+        && user.uid != launch.identity(&launch.user)?.0.uid
+    {
         variables.clear();
     }
     for (name, value) in variables.into_iter().chain(home) {

@@ -20,7 +20,12 @@ use crate::files;
 const ATTRIBUTE_BYTES: usize = 64 << 10;
 
 /// Writes the layer that holds `folder` at the path `place` to a file with no name in `scratch`.
-pub fn pack_folder(folder: &Path, place: &Path, scratch: &Path, budget: &mut Budget) -> Result<File> {
+pub fn pack_folder(
+    folder: &Path,
+    place: &Path,
+    scratch: &Path,
+    budget: &mut Budget,
+) -> Result<File> {
     // A layer holds a sparse file's holes as zeros.
     for entry in WalkDir::new(folder) {
         let found = entry.and_then(|it| it.metadata()).doing("look through the machine's files")?;

@@ -100,7 +100,7 @@ impl Blueprint {
             expect: Expectation::Denied(network.unlisted_counter()),
             needs_routes: false,
             needs_learnt_routes: false,
-routers: Vec::new(),
+            routers: Vec::new(),
         })
     }
 }

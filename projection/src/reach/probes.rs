@@ -248,7 +248,7 @@ pub(super) fn probe(
         expect,
         needs_routes,
         needs_learnt_routes: false,
-routers: Vec::new(),
+        routers: Vec::new(),
     })
 }
 

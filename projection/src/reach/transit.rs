@@ -64,6 +64,6 @@ fn probe(from: &End, middle: &Instance, near: &Nic, to: &End, port: u16) -> Opti
         expect: Expectation::Denied(TRANSIT_COUNTER.to_owned()),
         needs_routes: false,
         needs_learnt_routes: false,
-routers: Vec::new(),
+        routers: Vec::new(),
     })
 }

@@ -39,11 +39,18 @@ impl Local {
         }
         // The agent looks for the folder as root.
         if command.cwd.is_some() {
-            return Err(self.forbid(&machine.range, "the token may not name a folder; use `cd`").await);
+            return Err(self
+                .forbid(&machine.range, "the token may not name a folder; use `cd`")
+                .await);
         }
         // The error would list the other machines.
-        if let Err(runtime::Error::NoSuchInstance { wanted, .. }) = self.runtime.address_of(&machine.range, &machine.instance).await {
-            return Err(Error::new(ErrorKind::NotFound, format!("there is no machine {wanted} now")));
+        if let Err(runtime::Error::NoSuchInstance { wanted, .. }) =
+            self.runtime.address_of(&machine.range, &machine.instance).await
+        {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("there is no machine {wanted} now"),
+            ));
         }
         command.user.clone_from(&allowed.user);
         command.withholds_secrets = true;

@@ -56,7 +56,9 @@ impl Seats for Local {
         self.require_all_of(range, &seat.participation).await?;
         let expires_at = request.expires_at.or(seat.expires_at);
         if expires_at.is_some_and(|end| end <= Timestamp::now()) {
-            return Err(Error::invalid("the link would have expired already; say how long it is to work"));
+            return Err(Error::invalid(
+                "the link would have expired already; say how long it is to work",
+            ));
         }
         match self.runtime().create_link(seat, expires_at).await {
             Ok(text) => Ok(Link { token: text.expose().to_owned() }),

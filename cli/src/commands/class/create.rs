@@ -246,7 +246,9 @@ fn require_clear_matches(holders: &[Holder], known: &[SeatView]) -> Result<()> {
             0 if holders.iter().any(is_a_namesake) => {
                 "has another id than the roster gives; keep its id, and list a namesake beside it"
             }
-            2.. => "has no id, and the roster has several of that name; spell the newcomer's name differently",
+            2.. => {
+                "has no id, and the roster has several of that name; spell the newcomer's name differently"
+            }
             _ => continue,
         };
         return Err(Failure::usage(format!("the seat {range} of `{name}` {reason}")));

@@ -7,8 +7,8 @@ mod scores;
 
 use plumbline_contracts::RangeName;
 use plumbline_runtime::{Monitor, Seat};
-use plumbline_service::{ErrorKind, Service};
 use plumbline_service::view::SeatView;
+use plumbline_service::{ErrorKind, Service};
 
 use super::each::{self, Done};
 use crate::args::{ClassCommand, WhichSeats};

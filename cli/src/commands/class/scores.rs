@@ -99,7 +99,8 @@ async fn score<'a>(service: &dyn Service, seat: &'a Seat) -> Result<Score<'a>> {
     let target = target(seat);
     let mut score = Score { seat, run: None, objectives: Vec::new(), error: None };
     if let Some(last) = service.runs(&target).await?.first()
-&& last.started_at >= seat.created_at {
+        && last.started_at >= seat.created_at
+    {
         let result = service.run(&target, Some(last.number), usize::MAX).await?.result;
         score.run = Some(result.summary);
         score.objectives = result.objectives;

@@ -196,6 +196,8 @@ pub(super) fn put_back() -> Result<bool> {
             take_over(&mut state.paths, &mut former.paths, &path);
             take_over(&mut state.returned_paths, &mut former.returned_paths, &path);
             take_over(&mut state.given, &mut former.given, &path);
+            state.secrets.remove(&*path);
+            state.secrets.extend(former.secrets.take(&*path));
         }
     }
     state.parents.extend(former.parents);

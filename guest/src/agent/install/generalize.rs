@@ -100,9 +100,12 @@ fn is_placed(plan: &Plan, path: &str) -> bool {
 
 /// What the image had at such a path comes back.
 fn remove_secret_files(secrets: &[&str], pass: &mut Pass) -> Result {
-    let is_unlisted = |path: &&String| !secrets.contains(&path.as_str()) && Path::new(path).is_file();
+    let is_unlisted =
+        |path: &&String| !secrets.contains(&path.as_str()) && Path::new(path).is_file();
     if let Some(path) = pass.state.secrets.iter().find(is_unlisted) {
-        return Err(Failure(format!("{path} has a secret of another plan than the range's; delete it first")));
+        return Err(Failure(format!(
+            "{path} has a secret of another plan than the range's; delete it first"
+        )));
     }
     secrets.iter().try_for_each(remove)?;
     let mut plan = pass.state.wanted.clone();

@@ -74,6 +74,19 @@ fn an_image_has_a_containers_files_and_settings_but_not_its_identity_or_its_secr
     let look = "cat /srv/sheet /etc/motd /dev/shm/ran; stat -c '%U %a' /data/table; ls /srv";
     assert_eq!(lab.sh("gold pc", look), "placedstock\nplain\nalice 4750\nsheet");
 
+    lab.sh("lab pc", "truncate -s 4096G /data/holes");
+    lab.run("image save lab pc vast").exits(1).tells("half of the host's free disk");
+    lab.sh("lab pc", "rm /data/holes");
+
+    // A secret that is placed once stays when it leaves the scenario.
+    let once = format!("{PREPARED}x-plumbline: {{nodes: {{pc: {{placed-once: [/etc/motd]}}}}}}");
+    for scenario in [once.clone(), once.replace("  flag:", "  # flag:")] {
+        lab.write("s.yaml", scenario);
+        lab.ok("apply s.yaml --yes");
+    }
+    lab.run("image save lab pc leaky").exits(1).tells("/etc/motd has a secret");
+    lab.sh("lab pc", "rm /etc/motd");
+
     lab.ok("stop lab");
     lab.ok("image save lab pc gold --replace");
     lab.ok("verify lab").prints("is stopped");

@@ -91,12 +91,15 @@ fn a_participant_who_could_not_read_a_services_variables_is_not_given_them() {
     let user = User::on_containers();
     crate::containers::archives::rootfs(&user, "app.tar");
     user.ok("image add app app.tar");
-    let service = "{image: app, command: sleep 999, network_mode: none, environment: {FLAG: hidden}}";
+    let service =
+        "{image: app, command: sleep 999, network_mode: none, environment: {FLAG: hidden}}";
     user.write("compose.yaml", format!("name: shop\nservices:\n  web: {service}\n"));
     user.ok("apply");
     let served = Served::start(&user);
     for (name, sees_it) in [("0", true), ("1234", false)] {
-        let words = format!("token create as-{name} --role participant --range shop --instance web --user {name}");
+        let words = format!(
+            "token create as-{name} --role participant --range shop --instance web --user {name}"
+        );
         let mut echo = served.command("exec shop web -- sh -c");
         echo.arg("echo $FLAG").env("PLUMBLINE_TOKEN", user.ok(&words).stdout);
         assert_eq!(Ran::from(echo.output().unwrap()).exits(0).stdout == "hidden\n", sees_it);
