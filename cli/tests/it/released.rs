@@ -209,7 +209,7 @@ fn virtual_machines_on_sqlite() {
     it.today("checkpoint old");
     forks_whole(" --checkpoint default");
     it.today("restart old box");
-    it.today("exec old box --tty -- tty").prints("/dev/pts/");
+    it.run(None, "exec old box --tty -- sh -c", Some("test -t 0")).exits(0);
     assert_eq!(it.sh(None, "cat /work"), "work\n");
     it.leaves_its_volume();
 }
@@ -226,7 +226,7 @@ fn containers_on_postgresql() {
         || it.sh(None, "cat /proc/self/uid_map").split_whitespace().nth(1).unwrap().to_owned();
     let files = || it.sh(None, "echo >>/kept/new; cat /work /kept/data");
     it.today("restart old box");
-    it.today("exec old box --tty -- tty").prints("/dev/pts/");
+    it.run(None, "exec old box --tty -- sh -c", Some("test -t 0")).exits(0);
     assert_eq!((root(), files()), ("0".to_owned(), "work\ndata\n".to_owned()));
     it.today("checkpoint old");
     it.today("reset old");
