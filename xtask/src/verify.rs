@@ -32,7 +32,7 @@ enum Lane {
     Compose,
     /// The tests that build and boot a Debian image
     Images,
-    /// Two more images: Debian 13 by UEFI, and NetworkManager with SELinux
+    /// More images: Debian 13 by UEFI, systemd-resolved, and NetworkManager with SELinux
     Vendors,
     /// The tests that run real containers
     Containers,

@@ -92,7 +92,7 @@ fn a_participant_who_could_not_read_a_services_variables_is_not_given_them() {
     crate::containers::archives::rootfs(&user, "app.tar");
     user.ok("image add app app.tar");
     let service =
-        "{image: app, command: sleep 999, network_mode: none, environment: {FLAG: hidden}}";
+        "{image: app, command: busybox sleep 999, network_mode: none, environment: {FLAG: hidden}}";
     user.write("compose.yaml", format!("name: shop\nservices:\n  web: {service}\n"));
     user.ok("apply");
     let served = Served::start(&user);
