@@ -54,7 +54,7 @@ impl Repo {
     /// The binary that was `given`, or else a new release build.
     pub(crate) fn release_binary(&self, given: Option<&Path>) -> Result<PathBuf> {
         if let Some(given) = given {
-            return Ok(given.to_owned());
+            return Ok(std::path::absolute(given)?);
         }
         self.cargo("build --locked --release --package plumbline").run()?;
         Ok(self.target.join("release/plumbline"))
