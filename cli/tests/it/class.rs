@@ -105,6 +105,16 @@ fn a_seat_that_could_not_be_built_is_built_later_or_removed() {
 }
 
 #[test]
+fn every_seat_that_gets_no_link_is_named() {
+    let user = teacher();
+    user.ok(CREATE);
+    user.ok("destroy net-01 --yes");
+    user.ok("destroy net-02 --yes");
+    let renewed = user.run("class link net --all").exits(1);
+    renewed.tells("net-01 got no link").tells("net-02 got no link");
+}
+
+#[test]
 fn what_would_fail_for_every_seat_is_refused_before_any_is_built() {
     let user = teacher();
     user.write("compose.yaml", "services:\n  web: {image: app, ports: ['8080:80']}\n");

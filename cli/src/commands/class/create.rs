@@ -8,8 +8,7 @@ use plumbline_service::request::Purpose;
 use plumbline_service::view::{PlanView, SeatView};
 use plumbline_service::{Planned, Service};
 
-use super::links::{self, LinkRow};
-use super::seats_of;
+use super::{links, of_class};
 use crate::args::{Change, NewClass, Source};
 use crate::backends::CommandBackends;
 use crate::commands::apply::Planner;
@@ -81,21 +80,10 @@ pub(super) async fn create(settings: &Settings, options: NewClass) -> Result<u8>
     let at_once = jobs.map_or_else(each::at_once, Into::into);
     done.extend(each::run(rest, at_once, &watcher.monitor, finish).await);
 
-    let base = links::base(settings, &links);
-    let mut rows = Vec::new();
-    let mut failure = each::failures(&done).map(|it| it + "; run the command again to try those");
-    for (Unfinished { seat, holder, .. }, done) in seats.iter().zip(&done) {
-        if done.ok && !seat.has_had_a_link {
-            match links::create(&*service, seat, &base, &links).await {
-                Ok(link) => rows.extend(LinkRow::all_of(holder, &seat.range, &link)),
-                // Those that were made must still be printed.
-                Err(error) => {
-                    failure = Some(format!("{} got no link: {}", seat.range, error.text()))
-                }
-            }
-        }
-    }
-    links::show(settings, &rows, failure)
+    let failure = each::failures(&done).map(|it| it + "; run the command again to try those");
+    let due = seats.iter().zip(&done).filter(|(it, done)| done.ok && !it.seat.has_had_a_link);
+    let due = due.map(|(it, _)| (&it.seat, &it.holder));
+    links::hand_out(settings, &*service, due, &links, failure).await
 }
 
 struct Builder<'a> {
@@ -111,11 +99,11 @@ impl Builder<'_> {
         holders: Vec<Holder>,
         allowed: &Participation,
     ) -> Result<Vec<Unfinished>> {
-        let mut known = seats_of(self.service, self.class).await?;
+        let all = self.service.seats().await?;
+        let mut taken: BTreeSet<_> = all.iter().map(|it| it.seat.range.clone()).collect();
+        let mut known = of_class(all, self.class);
         require_clear_matches(&holders, &known)?;
-        let mut taken: BTreeSet<_> =
-            self.service.ranges().await?.into_iter().map(|it| it.range).collect();
-        taken.extend(self.service.seats().await?.into_iter().map(|it| it.seat.range));
+        taken.extend(self.service.ranges().await?.into_iter().map(|it| it.range));
         let mut unfinished = Vec::new();
         let mut finished = Vec::new();
         for holder in holders {

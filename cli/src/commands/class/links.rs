@@ -26,7 +26,7 @@ pub(super) struct LinkRow {
 }
 
 impl LinkRow {
-    pub(super) fn all_of(holder: &Holder, range: &RangeName, link: &str) -> Vec<Self> {
+    fn all_of(holder: &Holder, range: &RangeName, link: &str) -> Vec<Self> {
         let row = |student: &Holder, team: Option<&Holder>| Self {
             name: student.name.clone(),
             id: student.id.clone(),
@@ -42,7 +42,7 @@ impl LinkRow {
 }
 
 /// What each link starts with.
-pub(super) fn base(settings: &Settings, links: &Links) -> String {
+fn base(settings: &Settings, links: &Links) -> String {
     let url = links.url.clone().or(settings.server.clone()).unwrap_or_else(|| {
         let url = format!("http://{}", Serve::LISTEN);
         terminal::tell(&format!(
@@ -54,29 +54,35 @@ pub(super) fn base(settings: &Settings, links: &Links) -> String {
     format!("{}/ui/seat#", url.trim_end_matches('/'))
 }
 
-pub(super) async fn create(
+/// Makes a link for each of `seats`, and prints those that were made, whatever else has failed.
+pub(super) async fn hand_out(
+    settings: &Settings,
     service: &dyn Service,
-    seat: &Seat,
-    base: &str,
+    seats: impl IntoIterator<Item = (&Seat, &Holder)>,
     links: &Links,
-) -> Result<String> {
-    let mut request = LinkRequest::default();
-    request.expires_at = links.expires;
-    Ok(format!("{base}{}", service.create_link(&seat.range, request).await?.token))
+    earlier_failure: Option<String>,
+) -> Result<u8> {
+    let base = base(settings, links);
+    let mut rows = Vec::new();
+    let mut failures = Vec::from_iter(earlier_failure);
+    for (Seat { range, .. }, holder) in seats {
+        let mut request = LinkRequest::default();
+        request.expires_at = links.expires;
+        match service.create_link(range, request).await.map_err(Failure::from) {
+            Ok(link) => {
+                rows.extend(LinkRow::all_of(holder, range, &format!("{base}{}", link.token)))
+            }
+            Err(error) => failures.push(format!("{range} got no link: {}", error.text())),
+        }
+    }
+    show(settings, &rows, (!failures.is_empty()).then(|| failures.join("\n")))
 }
 
 pub(super) async fn renew(settings: &Settings, class: &Class, links: &Links) -> Result<u8> {
-    let base = base(settings, links);
-    let mut rows = Vec::new();
-    let mut failure = None;
-    for seat in &class.seats {
-        let holder = Holder { name: seat.name.clone(), id: seat.id.clone(), members: Vec::new() };
-        match create(&*class.service, seat, &base, links).await {
-            Ok(link) => rows.extend(LinkRow::all_of(&holder, &seat.range, &link)),
-            Err(error) => failure = Some(format!("{} got no link: {}", seat.range, error.text())),
-        }
-    }
-    show(settings, &rows, failure)
+    let holder =
+        |seat: &Seat| Holder { name: seat.name.clone(), id: seat.id.clone(), members: Vec::new() };
+    let holders: Vec<_> = class.seats.iter().map(holder).collect();
+    hand_out(settings, &*class.service, class.seats.iter().zip(&holders), links, None).await
 }
 
 pub(super) fn show(settings: &Settings, rows: &[LinkRow], failure: Option<String>) -> Result<u8> {

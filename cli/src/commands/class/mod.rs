@@ -65,7 +65,7 @@ impl Class {
     async fn open(settings: &Settings, which: WhichSeats) -> Result<Self> {
         let service = app::service(settings).await?;
         let name = which.class;
-        let all = seats_of(&*service, &name).await?;
+        let all = of_class(service.seats().await?, &name);
         if all.is_empty() {
             let place = settings.place();
             return Err(Failure::failed(format!(
@@ -88,12 +88,11 @@ impl Class {
     }
 }
 
-async fn seats_of(service: &dyn Service, class: &RangeName) -> Result<Vec<SeatView>> {
-    let mut seats = service.seats().await?;
+fn of_class(mut seats: Vec<SeatView>, class: &RangeName) -> Vec<SeatView> {
     seats.retain(|view| view.seat.class == *class);
     // `CLASS-100` comes after `CLASS-99`.
     seats.sort_by_key(|view| view.seat.range.as_str().len());
-    Ok(seats)
+    seats
 }
 
 /// The range of the one seat that `word` names.
@@ -114,7 +113,7 @@ fn find(seats: &[Seat], word: &str) -> Result<RangeName> {
 async fn list(settings: &Settings, class: Option<RangeName>) -> Result<u8> {
     let service = app::service(settings).await?;
     let seats = match &class {
-        Some(class) => seats_of(&*service, class).await?,
+        Some(class) => of_class(service.seats().await?, class),
         None => service.seats().await?,
     };
     let if_none = format!("there is no such class {}", settings.place());
