@@ -60,6 +60,14 @@ pub struct Host {
 const HOSTS: &str = "
     SELECT id, report, draining, CAST(CAST(heard_until > now() AS INT) AS BIGINT) AS heard";
 
+const UPDATE_HOST: &str = "
+    UPDATE hosts SET name = $2, memory_mib = $3, report = $4, heard_until = now() + $5 * INTERVAL '1 second'
+    WHERE id = $1";
+
+const ADD_HOST: &str = "
+    INSERT INTO hosts (id, name, memory_mib, report, heard_until)
+    VALUES ($1, $2, $3, $4, now() + $5 * INTERVAL '1 second') ON CONFLICT DO NOTHING";
+
 fn host(row: &Row) -> Result<Host> {
     Ok(Host {
         id: row.parsed("id")?,
@@ -78,24 +86,28 @@ fn no_such_host(name: &str) -> Error {
 impl SqlStore {
     /// Records this host's report. It counts as reachable for `time`, by the database's clock.
     pub async fn report(&self, report: &HostReport, time: Duration) -> Result<(), StoreError> {
+        let name_is_taken = || {
+            let name = &report.name;
+            let reason = format!("another host is already called `{name}`; choose another name");
+            Error::Fixable(reason, Fix::RenameHost)
+        };
+        let write = |sql: &'static str| async move {
+            let write = query(sql).bind(&self.state_id).bind(report.name.as_str());
+            let write = write.bind(report.memory_mib).bind(json(report)?).bind(time.as_secs());
+            match write.execute(&self.pool).await {
+                Err(error) if error.duplicate().is_some() => Err(name_is_taken()),
+                rows => Ok(rows? > 0),
+            }
+        };
+        // An upsert can miss a row that is being updated, and then fails on that row's own name.
         self.attempt("record the host", async {
-            let upsert = query(
-                "INSERT INTO hosts (id, name, memory_mib, report, heard_until)
-                 VALUES ($1, $2, $3, $4, now() + $5 * INTERVAL '1 second')
-                 ON CONFLICT (id) DO UPDATE SET name = $2, memory_mib = $3, report = $4,
-                     heard_until = excluded.heard_until",
-            );
-            let upsert = upsert.bind(&self.state_id).bind(report.name.as_str());
-            let upsert = upsert.bind(report.memory_mib).bind(json(report)?).bind(time.as_secs());
-            upsert.execute(&self.pool).await.map(drop).map_err(|error| {
-                if error.duplicate().is_none() {
-                    return error;
+            // The last finds the row that another report of this host has just added.
+            for sql in [UPDATE_HOST, ADD_HOST, UPDATE_HOST] {
+                if write(sql).await? {
+                    return Ok(());
                 }
-                let name = &report.name;
-                let reason =
-                    format!("another host is already called `{name}`; choose another name");
-                Error::Fixable(reason, Fix::RenameHost)
-            })
+            }
+            Err(name_is_taken())
         })
         .await
     }

@@ -198,3 +198,36 @@ async fn an_order_is_deleted_once_it_ended_long_ago_and_has_no_operation() {
         assert_eq!(found.is_some(), is_kept, "{id}");
     }
 }
+
+/// PostgreSQL misses the row in about one of 50,000 upserts that race. The trigger makes that certain.
+#[tokio::test]
+async fn a_hosts_own_reports_never_take_its_name_from_each_other() {
+    let database = Postgres::start(None).database();
+    let (_lab, store) = host_at(&database.url()).await;
+    join_all((0..8).map(|_| report(&store, "a", 0))).await;
+    database.sql(
+        "CREATE FUNCTION miss() RETURNS trigger AS 'BEGIN RAISE unique_violation; END' LANGUAGE plpgsql;
+         CREATE TRIGGER miss BEFORE INSERT ON hosts EXECUTE FUNCTION miss()",
+    );
+    join_all((0..8).map(|_| report(&store, "a", 600))).await;
+    assert_eq!(database.sql("SELECT name FROM hosts WHERE heard_until > now()"), "a");
+}
+
+#[tokio::test]
+async fn a_host_can_take_a_free_name_and_never_anothers() {
+    let database = Postgres::start(None).database();
+    let (_first_lab, first) = host_at(&database.url()).await;
+    let (_second_lab, second) = host_at(&database.url()).await;
+    let take_the_firsts_name = async || {
+        let envelope = InProcess::new("").envelope().identity();
+        let report = HostReport::new("a".to_owned(), String::new(), 1024, envelope);
+        let refusal = second.report(&report, Duration::from_secs(600)).await.unwrap_err();
+        assert_eq!(refusal.fix(), Some(&plumbline_contracts::Fix::RenameHost));
+    };
+    report(&first, "a", 600).await;
+    take_the_firsts_name().await;
+    report(&second, "b", 600).await;
+    take_the_firsts_name().await;
+    report(&second, "c", 600).await;
+    assert_eq!(database.sql("SELECT string_agg(name, ' ' ORDER BY name) FROM hosts"), "a c");
+}
