@@ -100,6 +100,18 @@ impl PooledConnection {
         self.run(|connection| Ok(prepare(connection, query)?.raw_execute()? as u64)).await
     }
 
+    /// Does not wait for the disk. A power cut may undo it, until the next commit that does wait.
+    pub(crate) async fn execute_unsynced(&mut self, query: &Query) -> Result<u64> {
+        self.run(|connection| {
+            let mut statement = prepare(connection, query)?;
+            connection.pragma_update(None, "synchronous", "NORMAL")?;
+            let changed = statement.raw_execute();
+            connection.pragma_update(None, "synchronous", "FULL")?;
+            Ok(changed? as u64)
+        })
+        .await
+    }
+
     pub(crate) async fn fetch_all(&mut self, query: &Query) -> Result<Vec<Row>> {
         self.run(|connection| {
             let mut statement = prepare(connection, query)?;
