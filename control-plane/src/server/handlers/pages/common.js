@@ -62,10 +62,19 @@ export function poller(pauseMs, isWanted, look, fail) {
   };
 }
 
+const SIGN_IN = `<form id="sign-in" hidden>
+  <h1>plumbline</h1>
+  <p>Give a token with the role <code>auditor</code> or <code>operator</code>. It is kept until this tab is closed.</p>
+  <label>Token <input id="token" type="password" autocomplete="off" required></label>
+  <button>Sign in</button>
+  <p id="refusal" role="alert"></p>
+</form>`;
+
 // The form that asks for a token. `changed` is called after each signing in or out.
 export class Session {
   constructor(changed) {
     this.changed = changed;
+    document.body.insertAdjacentHTML("afterbegin", SIGN_IN);
     $("sign-in").addEventListener("submit", (event) => {
       event.preventDefault();
       const token = $("token").value.trim();
