@@ -166,6 +166,9 @@ fn entry(
     if name.is_empty() && team.is_empty() {
         return Err("has no name".to_owned());
     }
+    if !name.is_empty() && name.chars().all(|it| it.is_ascii_punctuation() || it == ' ') {
+        return Err(format!("has `{name}` for a name; remove it, or write a name"));
+    }
     Ok((Holder { name, id, members: Vec::new() }, team))
 }
 
@@ -231,6 +234,8 @@ mod tests {
             ("name\n\"Ada\nGrace\"\n", "row 2 has a cell with a line break"),
             ("name,note\nAda,\"late\nGrace,\nAlan,\n", "quote"),
             ("name,email\n,a@example.org\n", "row 2 has no name"),
+            ("```csv\nname\nAda\n```\n", "row 4 has ````` for a name"),
+            ("name\n----\nAda\n", "row 2 has `----` for a name"),
             ("name,team\nRed,\nAda,Red\n", "both a student and a team"),
         ] {
             let error = parse(text).unwrap_err();

@@ -191,7 +191,7 @@ impl Range {
         self.require_changes_to_be_live(&plan)?;
         plan.blueprint().check_keys(plan.secrets())?;
         binding.backend.validate(&plan).map_err(|error| scrubbed(error, plan.secrets()))?;
-        pinned.exercise.warnings = self.check_exercise(&plan, &pinned)?;
+        pinned.exercise.checked = self.check_exercise(&plan, &pinned)?;
         let mut observation = None;
         if plan.plan().domain == RuntimeDomain::Provisioning && !plan.previous().is_empty() {
             (plan, observation) =

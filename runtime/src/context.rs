@@ -1,5 +1,6 @@
 //! What a backend knows of the call that it serves, and how it reports progress and hears of a cancellation.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,6 +22,8 @@ pub struct Context {
     pub blobs: PathBuf,
     /// During an operation, whether somebody had been let into the range when it began.
     pub entered: bool,
+    /// During an operation on a seat, how many seats are to share the host's disk.
+    pub class_size: Option<NonZeroU32>,
     /// While an operation is settled, what the accepted state has switched off.
     pub stopped: Stopped,
     /// Who watches the call.

@@ -12,7 +12,7 @@ use plumbline_contracts::{
     Action, Address, Entry, Inputs, InstanceName, Plan, RangeName, Resource, ResourceSet,
     RuntimeDomain, SourceTree,
 };
-use plumbline_exercise::{Definition, Exercise, Invalid};
+use plumbline_exercise::{Definition, Exercise, Invalid, briefings};
 use plumbline_projection::{Fault, FaultKind, exercise_plans};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -70,10 +70,20 @@ pub struct ExercisePlans {
     pub plans: Vec<Plan>,
     /// The files behind each inject and condition that runs a source.
     pub sources: BTreeMap<Address, SourceTree>,
-    /// What the exercise's author should hear before it is run.
-    pub warnings: Vec<String>,
+    /// What checking the exercise as a whole has found.
+    pub checked: CheckedExercise,
     /// Whether it changes the range's teams or agents, which are in no plan.
     pub changes_participants: bool,
+}
+
+/// What is known of an exercise before it is recorded.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CheckedExercise {
+    /// What its author should hear before it is run.
+    pub warnings: Vec<String>,
+    /// The teams and agents that get a briefing.
+    pub briefed: Vec<String>,
 }
 
 /// Whether `address` is that of an evaluation or an orchestration resource.
@@ -120,21 +130,25 @@ impl Pinned {
     }
 }
 
-/// The warnings of the exercise among `resources`, which are those of all three domains, or why it cannot be run.
+/// Checks the exercise among `resources`, which are those of all three domains. It fails if that cannot be run.
 pub(crate) fn check(
     resources: &[&Resource],
     instances: impl Fn(&Address) -> Vec<InstanceName>,
     participants: &Participants,
-) -> Result<Vec<String>, Fault> {
+) -> Result<CheckedExercise, Fault> {
     let Some(first) = resources.iter().find(|it| is_in_an_exercise(&it.address)) else {
-        return Ok(Vec::new());
+        let briefed = participants.entities.keys().chain(participants.agents.keys());
+        return Ok(CheckedExercise { warnings: Vec::new(), briefed: briefed.cloned().collect() });
     };
     let fault = |invalid: Invalid| {
         let address = invalid.address.parse().unwrap_or_else(|_| first.address.clone());
         Fault::new(FaultKind::Unbuildable, &address, "", &invalid, "correct the exercise")
     };
     let definition = Definition::of(resources.iter().copied(), instances, participants.clone());
-    Ok(Exercise::new(&definition.map_err(fault)?, 1.0).map_err(fault)?.warnings())
+    let definition = definition.map_err(fault)?;
+    let warnings = Exercise::new(&definition, 1.0).map_err(fault)?.warnings();
+    let briefed = briefings(&definition).map_err(fault)?.into_iter().map(|it| it.name);
+    Ok(CheckedExercise { warnings, briefed: briefed.collect() })
 }
 
 /// The same for the range as it will be after `first`, and then the `later` plans.
@@ -142,7 +156,7 @@ fn check_after(
     first: &AdmittedPlan,
     later: &[Plan],
     participants: &Participants,
-) -> Result<Vec<String>, Fault> {
+) -> Result<CheckedExercise, Fault> {
     let entries = first.baseline().stored().snapshot.entries.iter();
     let mut resources: BTreeMap<_, _> = entries.map(|(key, it)| (key, &it.resource)).collect();
     for operation in [first.plan()].into_iter().chain(later).flat_map(|plan| &plan.operations) {
@@ -155,8 +169,9 @@ fn check_after(
     check(&Vec::from_iter(resources.into_values()), instances, participants)
 }
 
-fn only_a_warning(fault: Fault) -> Vec<String> {
-    vec![format!("it cannot be run yet: {}", fault.message)]
+fn only_a_warning(fault: Fault) -> CheckedExercise {
+    let warnings = vec![format!("it cannot be run yet: {}", fault.message)];
+    CheckedExercise { warnings, briefed: Vec::new() }
 }
 
 impl Setup {
@@ -189,12 +204,12 @@ impl Range {
         self.record().map(|record| record.setup.participants.clone()).unwrap_or_default()
     }
 
-    /// Refuses a scenario whose exercise cannot be run, and returns its warnings.
+    /// Refuses a scenario whose exercise cannot be run.
     pub(crate) fn check_exercise(
         &self,
         plan: &AdmittedPlan,
         pinned: &Pinned,
-    ) -> Result<Vec<String>, Fault> {
+    ) -> Result<CheckedExercise, Fault> {
         if let Some(wanted) = &pinned.origin.exercise
             && !pinned.exercise.plans.is_empty()
         {
@@ -219,8 +234,7 @@ impl Range {
         if let Some(fault) = faults.into_iter().next() {
             return Err(fault.into());
         }
-        admitted.exercise.warnings = match check_after(&admitted.plan, later, &self.participants())
-        {
+        admitted.exercise.checked = match check_after(&admitted.plan, later, &self.participants()) {
             // A simulation runs nothing, and records whatever a planner gives it.
             Err(fault) if admitted.plan.envelope().is_simulation() => only_a_warning(fault),
             checked => checked?,

@@ -71,7 +71,7 @@ pub use detach::detach;
 pub use dispatch::{Dispatcher, Order};
 pub use draft::{Draft, Materials, OperatorSecrets};
 pub use error::{Error, causes};
-pub use exercise::ExercisePlans;
+pub use exercise::{CheckedExercise, ExercisePlans};
 pub use fork::MOST_FORKS;
 pub use holding::{Holding, LeftoverFinder};
 pub use imaging::{Imaging, NewImage, SavedImage};

@@ -179,6 +179,7 @@ impl Runtime {
             range: range.clone(),
             blobs,
             entered: false,
+            class_size: None,
             stopped: Default::default(),
             monitor: monitor.clone(),
         }

@@ -1,6 +1,7 @@
 //! What a participant may reach, and the seats of a class.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 
 use jiff::Timestamp;
 use plumbline_contracts::{InstanceName, RangeName};
@@ -27,6 +28,18 @@ pub struct Participation {
     pub briefing: Option<String>,
 }
 
+impl Participation {
+    /// Says why not, unless its briefing is among the `briefed` teams and agents, or it names none.
+    pub fn require_briefing_among(&self, briefed: &[String]) -> Result<(), String> {
+        let Some(name) = &self.briefing else { return Ok(()) };
+        if briefed.contains(name) {
+            return Ok(());
+        }
+        let known = if briefed.is_empty() { "nobody".to_owned() } else { briefed.join(", ") };
+        Err(format!("there is no briefing for `{name}`; the scenario briefs {known}"))
+    }
+}
+
 /// The range of one student or team in a class.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -43,6 +56,9 @@ pub struct Seat {
     pub id: Option<String>,
     /// What its link allows.
     pub participation: Participation,
+    /// How many seats its class had when it was made. They share their host's disk evenly.
+    #[serde(default)]
+    pub class_size: Option<NonZeroU32>,
     /// Whether it has been given a link. That may have been revoked since.
     #[serde(default)]
     pub has_had_a_link: bool,
@@ -65,6 +81,7 @@ impl Seat {
             name,
             id: None,
             participation: allowed,
+            class_size: None,
             has_had_a_link: false,
             expires_at: None,
             created_at: Timestamp::now(),
@@ -88,6 +105,13 @@ impl Runtime {
             }
         }
         self.store().remove_seat(&seat.range).await
+    }
+
+    pub(crate) async fn class_size(
+        &self,
+        range: &RangeName,
+    ) -> Result<Option<NonZeroU32>, StoreError> {
+        Ok(self.store().seats(Some(range)).await?.pop().and_then(|seat| seat.class_size))
     }
 
     pub(crate) async fn revoke_if_there(&self, name: &str) -> Result<(), StoreError> {

@@ -1,6 +1,9 @@
 //! Makes a container, from its image, from another container's files, or from a checkpoint.
 
+use std::collections::BTreeSet;
+
 use plumbline_node::{Error, Result, Startup, blocking};
+use plumbline_projection::Instance;
 use plumbline_runtime::Progress;
 
 use super::container::{self, Container};
@@ -73,13 +76,17 @@ impl Containers {
         if self.config.disk_limit_mib == Some(0) || !self.engine.takes_disks()? {
             return Ok(None);
         }
-        let instance = startup.instance;
-        let size =
-            disk::size_mib(&self.config, &self.range.folder, instance.node.mounts().count())?;
+        let (disks, whose) = match startup.class_size {
+            Some(seats) => {
+                let of_a_seat = disks_of(startup.plan.blueprint().instances.values());
+                (of_a_seat * u64::from(seats.get()), format!("each of {seats} seats"))
+            }
+            None => (disks_of([startup.instance]), startup.instance.name.to_string()),
+        };
+        let size = disk::size_mib(&self.config, &self.range.folder, disks)?;
         if size < 1024 && self.config.disk_limit_mib.is_none() {
-            let name = &instance.name;
             self.monitor.report(Progress::Message(format!(
-                "the host has little room, so a new layer or volume of {name} holds only {size} MiB"
+                "the host has little room, so a new layer or volume of {whose} holds only {size} MiB"
             )));
         }
         Ok(Some(size))
@@ -155,4 +162,15 @@ impl Containers {
         self.monitor.report(Progress::Message(warning));
         Ok(IdBlock::HOSTS_OWN)
     }
+}
+
+/// A layer for each, and their volumes.
+fn disks_of<'a>(instances: impl IntoIterator<Item = &'a Instance>) -> u64 {
+    let mut layers = 0;
+    let mut volumes = BTreeSet::new();
+    for instance in instances {
+        layers += 1;
+        volumes.extend(instance.node.mounts().map(|mount| &mount.volume));
+    }
+    layers + volumes.len() as u64
 }

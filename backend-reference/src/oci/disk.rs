@@ -37,11 +37,9 @@ const TO_LET_GO: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug)]
 pub(super) struct Disk(pub(super) PathBuf);
 
-/// The size of each new disk of a container that has this many volumes.
-///
-/// Unless it is set, one container's disks together cannot take more than half of the room that `folder` has now.
-pub(super) fn size_mib(config: &OciConfig, folder: &Path, volumes: usize) -> Result<u64> {
-    let share = files::free_mib(folder)? / 2 / (1 + volumes as u64);
+/// The size of a new disk. Unless it is set, this many `disks` take at most half of the room that `folder` has now.
+pub(super) fn size_mib(config: &OciConfig, folder: &Path, disks: u64) -> Result<u64> {
+    let share = files::free_mib(folder)? / 2 / disks;
     Ok(config.disk_limit_mib.unwrap_or(share.min(DEFAULT_MIB)).max(SMALLEST_MIB))
 }
 

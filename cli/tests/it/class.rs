@@ -4,10 +4,11 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::server::{Served, switch_off};
+use crate::server::{Served, http, switch_off};
 use crate::user::{PAIR, Ran, User};
 
 const CREATE: &str = "class create net pair.yaml --roster roster.csv --instance web";
+const DRILL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/drill/drill.sdl.yaml");
 
 fn teacher() -> User {
     let user = User::simulating();
@@ -105,6 +106,23 @@ fn a_seat_that_could_not_be_built_is_built_later_or_removed() {
 }
 
 #[test]
+fn a_participants_reset_never_starts_what_the_teacher_has_stopped_or_says_why_it_failed() {
+    let user = teacher();
+    let served = Served::with(&user, "", &[]);
+    let token = token_in(&user.ok(&format!("{CREATE} --allow-reset")));
+    let reset = || http(&served.url, &token, "POST /ranges/net-02/participation/reset", "");
+    user.ok("stop net-02 db");
+    let before = user.ok("operations net-02 --json").json();
+    let (status, problem) = reset();
+    assert_eq!(status, 409);
+    assert_eq!(problem["detail"], "the range could not be reset; ask your teacher");
+    assert!(!problem.to_string().contains("stopped"), "{problem}");
+    assert_eq!(user.ok("operations net-02 --json").json(), before);
+    user.ok("start net-02");
+    assert_eq!(reset().0, 204);
+}
+
+#[test]
 fn every_seat_that_gets_no_link_is_named() {
     let user = teacher();
     user.ok(CREATE);
@@ -118,6 +136,10 @@ fn every_seat_that_gets_no_link_is_named() {
 fn what_would_fail_for_every_seat_is_refused_before_any_is_built() {
     let user = teacher();
     user.write("compose.yaml", "services:\n  web: {image: app, ports: ['8080:80']}\n");
+    user.write(
+        "teams.yaml",
+        format!("{PAIR}entities:\n  red: {{role: red}}\n  blue: {{role: blue}}\n"),
+    );
     user.write("latin.csv", b"name\nZo\xeb\n");
     for (from, to, said) in [
         (" --instance web", "", "a seat has db, web"),
@@ -125,6 +147,10 @@ fn what_would_fail_for_every_seat_is_refused_before_any_is_built() {
         ("pair.yaml", "compose.yaml", "the host's port 8080"),
         ("roster.csv", "latin.csv", "UTF-8"),
         ("web", "web --expires soon", "like 45m"),
+        ("web", "web --briefing red", "no briefing for `red`; the scenario briefs nobody"),
+        ("pair.yaml", "teams.yaml", "briefs blue, red; choose"),
+        ("pair.yaml", "teams.yaml --briefing green", "no briefing for `green`"),
+        ("pair.yaml", &format!("{DRILL} --briefing green"), "briefs control, defenders"),
     ] {
         user.run(&CREATE.replace(from, to)).exits(2).tells(said);
     }

@@ -1,6 +1,7 @@
 //! What a driver does to one machine.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use plumbline_admission::{AdmittedPlan, Check, Subject};
@@ -266,6 +267,8 @@ pub struct Startup<'a, M: Machines> {
     pub is_plugged: bool,
     /// What it is to start from, during a reset without [`Memory`].
     pub saved: Option<(&'a Checkpoint, &'a M::Saved)>,
+    /// If the range is a seat, how many seats are to share the host's disk.
+    pub class_size: Option<NonZeroU32>,
     pub(crate) monitor: &'a Monitor,
     pub(crate) failed: &'a watch::Sender<bool>,
 }

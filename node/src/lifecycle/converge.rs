@@ -96,6 +96,7 @@ impl<D: Driver> Convergence<'_, D> {
             found: &self.found.list,
             is_plugged: self.ports.has(instance),
             saved: self.restored.and_then(|it| Some((&it.checkpoint, it.machines.get(name)?))),
+            class_size: self.call.context.class_size,
             monitor: &self.call.context.monitor,
             failed: &self.failed,
         }

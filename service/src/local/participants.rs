@@ -66,15 +66,11 @@ impl Local {
         for instance in &wanted.instances {
             self.runtime.address_of(range, instance).await?;
         }
-        let Some(name) = &wanted.briefing else { return Ok(()) };
-        let names: Vec<_> = self.briefings(range).await?.into_iter().map(|it| it.name).collect();
-        if names.contains(name) {
+        if wanted.briefing.is_none() {
             return Ok(());
         }
-        let known = if names.is_empty() { "nobody".to_owned() } else { names.join(", ") };
-        Err(Error::invalid(format!(
-            "there is no briefing for `{name}`; the scenario briefs {known}"
-        )))
+        let names: Vec<_> = self.briefings(range).await?.into_iter().map(|it| it.name).collect();
+        wanted.require_briefing_among(&names).map_err(Error::invalid)
     }
 
     /// What the caller, who is a participant, is told.

@@ -32,6 +32,9 @@ pub struct PlanView {
     /// What the exercise's author should hear before it is run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exercise_warnings: Vec<String>,
+    /// The teams and agents that would have a briefing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub briefed: Vec<String>,
     /// Whether the exercise's teams or agents change.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub changes_participants: bool,
@@ -130,7 +133,8 @@ impl PlanView {
             envelope: plan.envelope().id().to_owned(),
             steps: operations.iter().map(step).collect(),
             exercise: exercise_plans.flat_map(|plan| &plan.operations).map(step).collect(),
-            exercise_warnings: exercise.warnings.clone(),
+            exercise_warnings: exercise.checked.warnings.clone(),
+            briefed: exercise.checked.briefed.clone(),
             changes_participants: exercise.changes_participants,
             impacts: plan.impacts().clone(),
             losses: admitted.losses().to_vec(),

@@ -1,13 +1,15 @@
 //! `class create`: builds the seats that a roster has and the class lacks.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 
-use plumbline_contracts::{InstanceName, RangeName};
+use plumbline_contracts::RangeName;
 use plumbline_runtime::{Participation, Seat};
 use plumbline_service::request::Purpose;
 use plumbline_service::view::{PlanView, SeatView};
 use plumbline_service::{Planned, Service};
 
+use super::contents::{Contents, require_user};
 use super::{links, of_class};
 use crate::args::{Change, NewClass, Source};
 use crate::backends::CommandBackends;
@@ -57,13 +59,14 @@ pub(super) async fn create(settings: &Settings, options: NewClass) -> Result<u8>
         return links::show(settings, &[], None);
     };
     let missing = seats.iter().filter(|it| !it.is_built).count();
-    let machines = if missing > 0 {
+    let contents = if missing > 0 {
         builder.preview(&first.seat.range, missing).await?
     } else {
-        service.status(&first.seat.range).await?.instances.into_iter().map(|it| it.name).collect()
+        Contents::of(&*service, &first.seat.range).await?
     };
-    allowed.instances = instances(allowed.instances, machines)?;
+    allowed.instances = contents.instances(allowed.instances)?;
     for Unfinished { seat, .. } in seats.iter_mut().filter(|it| !it.seat.has_had_a_link) {
+        contents.require_one_briefing(&allowed)?;
         seat.participation = allowed.clone();
     }
 
@@ -75,7 +78,7 @@ pub(super) async fn create(settings: &Settings, options: NewClass) -> Result<u8>
     if !done[0].ok {
         return Err(Failure::failed("the first seat failed, so no other was begun"));
     }
-    builder.check_briefing(&first[0].seat).await?;
+    require_user(&*service, &first[0].seat).await?;
     watcher.catch_signals();
     let at_once = jobs.map_or_else(each::at_once, Into::into);
     done.extend(each::run(rest, at_once, &watcher.monitor, finish).await);
@@ -123,6 +126,10 @@ impl Builder<'_> {
                 unfinished.push(Unfinished { seat, holder, is_built });
             }
         }
+        let size = finished.len() + unfinished.len() + known.len();
+        for Unfinished { seat, .. } in &mut unfinished {
+            seat.class_size = NonZeroU32::new(size.try_into().unwrap_or(u32::MAX));
+        }
         tell_what_is_left_alone(&finished, &known, allowed);
         Ok(unfinished)
     }
@@ -145,11 +152,11 @@ impl Builder<'_> {
         Ok(seat)
     }
 
-    /// Refuses what would fail for `copies` seats, and returns a seat's machines.
-    async fn preview(&self, range: &RangeName, copies: usize) -> Result<BTreeSet<InstanceName>> {
+    /// Refuses what would fail for `copies` seats, and returns what a seat would have.
+    async fn preview(&self, range: &RangeName, copies: usize) -> Result<Contents> {
         let (planned, remarks) =
             self.plan(range, Purpose::Preview, u32::try_from(copies).ok()).await?;
-        let PlanView { impacts, ports, memory_mib, .. } = planned.view;
+        let PlanView { impacts, ports, memory_mib, briefed, .. } = planned.view;
         if let Some(port) = ports.iter().find_map(|port| port.published) {
             return Err(Failure::usage(format!(
                 "only one seat could publish the host's port {port}; name only the machine's port, \
@@ -161,7 +168,7 @@ impl Builder<'_> {
         terminal::tell(&format!(
             "building {seats}, each with {machines} and {memory_mib} MiB of RAM\n{remarks}"
         ));
-        Ok(impacts.into_keys().collect())
+        Ok(Contents { machines: impacts.into_keys().collect(), briefed })
     }
 
     async fn plan(
@@ -205,21 +212,6 @@ impl Builder<'_> {
         }
         let outcome = handle.apply(false).await?;
         Ok(format!("built{}", show::report::differences(&outcome)))
-    }
-
-    async fn check_briefing(&self, seat: &Seat) -> Result<()> {
-        let names: Vec<_> =
-            self.service.briefings(&seat.range).await?.into_iter().map(|it| it.name).collect();
-        let known = if names.is_empty() { "nobody".to_owned() } else { names.join(", ") };
-        match &seat.participation.briefing {
-            Some(name) if !names.contains(name) => Err(Failure::usage(format!(
-                "there is no briefing for `{name}`; the scenario briefs {known}"
-            ))),
-            None if names.len() > 1 => Err(Failure::usage(format!(
-                "the scenario briefs {known}; choose the participants' with `--briefing NAME`, and run the command again"
-            ))),
-            _ => Ok(()),
-        }
     }
 }
 
@@ -273,23 +265,5 @@ fn tell_what_is_left_alone(
             "not on this roster, and left as they are: {}",
             show::some(&names)
         ));
-    }
-}
-
-/// No machine is opened to participants unasked, unless it is the only one.
-fn instances(
-    named: BTreeSet<InstanceName>,
-    machines: BTreeSet<InstanceName>,
-) -> Result<BTreeSet<InstanceName>> {
-    let known = show::some(&machines.iter().map(ToString::to_string).collect::<Vec<_>>());
-    if let Some(unknown) = named.difference(&machines).next() {
-        return Err(Failure::usage(format!("a seat has no machine `{unknown}`; it has {known}")));
-    }
-    match (named.is_empty(), machines.len()) {
-        (false, _) => Ok(named),
-        (true, 1) => Ok(machines),
-        (true, _) => Err(Failure::usage(format!(
-            "say which machines participants may work in, with `--instance NAME`; a seat has {known}"
-        ))),
     }
 }

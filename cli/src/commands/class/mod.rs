@@ -1,6 +1,7 @@
 //! `class`: a range and a link for each student or team, and the commands that act on them all.
 
 mod collect;
+mod contents;
 mod create;
 mod links;
 mod scores;

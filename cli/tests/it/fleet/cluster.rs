@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -161,17 +159,8 @@ impl Cluster {
         fs::read_to_string(self.user.path(&format!("{name}.log"))).unwrap()
     }
 
-    /// The status and the body of one request. `headers` are whole lines.
     pub(super) fn http(&self, replica: &str, request: &str, headers: &str) -> (u16, Value) {
-        let mut stream = TcpStream::connect(&self.url(replica)["http://".len()..]).unwrap();
-        let head =
-            format!("Host: fleet\r\nConnection: close\r\nAuthorization: Bearer {}", self.token);
-        write!(stream, "{request} HTTP/1.1\r\n{head}\r\nContent-Length: 0\r\n{headers}\r\n")
-            .unwrap();
-        let mut answer = String::new();
-        stream.read_to_string(&mut answer).unwrap();
-        let body = answer.split_once("\r\n\r\n").unwrap().1;
-        (answer[9..12].parse().unwrap(), serde_json::from_str(body).unwrap_or_default())
+        crate::server::http(&self.url(replica), &self.token, request, headers)
     }
 
     pub(super) fn replica(&self, name: &str) {

@@ -120,7 +120,7 @@ fn a_pool_spreads_over_the_hosts() {
 }
 
 #[test]
-fn a_plan_for_containers_goes_to_the_host_that_has_their_image() {
+fn a_plan_for_containers_goes_to_the_host_that_has_or_has_saved_their_image() {
     let fleet = Cluster::start();
     let archive = crate::containers::archives::rootfs(&fleet.user, "app.tar");
     let mut add = fleet.on("small", "--backend oci image add app");
@@ -129,6 +129,18 @@ fn a_plan_for_containers_goes_to_the_host_that_has_their_image() {
     fleet.worker("small", "--backend oci --memory-mib 1000");
     fleet.user.write("app.yaml", "name: app\nnodes:\n  web: {type: compute, source: app}\n");
     fleet.through("one", "plan app.yaml").exits(0).prints("1 to create");
+
+    fleet.through("one", "apply app.yaml").exits(0);
+    fleet.through("two", "exec app web -- busybox touch /prepared").exits(0);
+    fleet.through("two", "image save app web gold").exits(0);
+    fleet.through("two", "destroy app --yes").exits(0);
+    fleet.user.write("app.yaml", "name: copy\nnodes:\n  web: {type: compute, source: gold}\n");
+    eventually("its host reports the image", || {
+        fleet.through("one", "plan app.yaml").status == Some(0)
+    });
+    fleet.through("one", "apply app.yaml").exits(0);
+    fleet.through("two", "exec copy web -- busybox ls /prepared").exits(0);
+    fleet.through("two", "destroy copy --yes").exits(0);
 }
 
 #[test]
@@ -163,6 +175,13 @@ fn a_class_spreads_over_the_hosts_and_its_terminals_pass_any_replica() {
     crate::tty::is_a_whole_terminal(
         fleet.client("two", "shell net-02 web").env("PLUMBLINE_TOKEN", token),
     );
+
+    fleet.through("one", "exec net-01 web -- touch /work").exits(0);
+    fleet.through("one", "class stop net").exits(0);
+    fleet.through("two", "class list").exits(0).prints("net net-01 stopped Ada");
+    fleet.through("two", "verify --every-range").exits(0);
+    fleet.through("two", "class start net").exits(0);
+    fleet.through("one", "class collect net web:/work handed-in --seat ada").exits(0);
 
     let mut socket = TcpStream::connect(&fleet.url("two")["http://".len()..]).unwrap();
     let handshake = format!(

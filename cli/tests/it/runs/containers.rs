@@ -281,3 +281,40 @@ fn through_a_server_a_run_outlives_its_client_and_a_lease_takes_its_runs_along()
     assert_eq!(as_one(&lessee, &format!("runs {copy} --lease {id} --json")).json(), json!([]));
     assert_eq!(recorded(&served.ok(&format!("snapshot {copy}")), "up")["run_id"], "none");
 }
+
+#[test]
+fn a_class_is_scored_on_each_seats_work_and_an_old_score_never_passes_for_a_failed_run() {
+    let user = User::on_containers();
+    let mut drill = Drill::new();
+    drill.check("edited", "grep -q mine /note");
+    drill.check("up", "true");
+    drill.inject(&user, "letter", "staff", "letter.txt", "dear all");
+    drill.write(&user);
+    user.write("roster.csv", "name\nAda\n=Alan\n");
+    user.ok("class create net drill.sdl.yaml --roster roster.csv");
+    user.shell("net-01 pc", "echo mine > /note").exits(0);
+    let rows = |ran: Ran| {
+        let without_the_time = |row: &str| {
+            let cells: Vec<_> = row.split(',').collect();
+            [&cells[..4], &cells[5..]].concat().join(",")
+        };
+        ran.stdout.lines().map(without_the_time).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        rows(user.ok("class scores net --run")),
+        [
+            "name,id,range,run,state,passed,total,edited,up",
+            "Ada,,net-01,1,completed,2,2,passed,passed",
+            "'=Alan,,net-02,1,completed,1,2,missed,passed",
+        ]
+    );
+
+    user.ok("class stop net --seat ada");
+    let served = Served::with(&user, "", &[]);
+    let again = rows(served.run("class scores net --run").exits(1).tells("net-01 has no score"));
+    assert_eq!(
+        again[1..],
+        ["Ada,,net-01,,unknown,,,,", "'=Alan,,net-02,2,completed,1,2,missed,passed"]
+    );
+    served.ok("class destroy net --yes");
+}

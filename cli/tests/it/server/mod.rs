@@ -10,11 +10,14 @@ mod serving;
 mod workloads;
 
 use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use serde_json::Value;
 
 use crate::user::{Ran, User};
 
@@ -27,11 +30,22 @@ pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// The status and the body of one request. `headers` are whole lines.
+pub(crate) fn http(url: &str, token: &str, request: &str, headers: &str) -> (u16, Value) {
+    let mut stream = TcpStream::connect(&url["http://".len()..]).unwrap();
+    let head = format!("Host: test\r\nConnection: close\r\nAuthorization: Bearer {token}");
+    write!(stream, "{request} HTTP/1.1\r\n{head}\r\nContent-Length: 0\r\n{headers}\r\n").unwrap();
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).unwrap();
+    let body = answer.split_once("\r\n\r\n").unwrap().1;
+    (answer[9..12].parse().unwrap(), serde_json::from_str(body).unwrap_or_default())
+}
+
 /// A server on a user's state folder. It is killed when dropped.
 pub(crate) struct Served<'a> {
     user: &'a User,
     pub(crate) process: Child,
-    url: String,
+    pub(crate) url: String,
     token: String,
 }
 
@@ -93,7 +107,7 @@ impl Drop for Served<'_> {
 /// Stops a machine of a simulated range.
 pub(crate) fn switch_off(user: &User, range: &str) {
     let file = user.state().join(format!("simulation/{range}.json"));
-    let mut host: serde_json::Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    let mut host: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
     host["machines"]["db"]["running"] = false.into();
     fs::write(file, host.to_string()).unwrap();
 }

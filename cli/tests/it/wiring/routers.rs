@@ -79,6 +79,16 @@ mod containers {
         user.write("lab.yaml", include_str!("routers.sdl.yaml"));
         routes_and_is_proven(&user);
 
+        // What needs a stopped router is excused, and nothing else.
+        user.ok("stop w r2").prints("0 diverged").prints("Stopped: r2");
+        user.shell("w pc", "ping -c1 -W1 10.2.0.2").exits(1);
+        sh(&user, "r1", "sysctl -w net.ipv4.ip_forward=0");
+        user.run("verify w").exits(1).prints("forwarding");
+        sh(&user, "r1", "sysctl -w net.ipv4.ip_forward=1");
+        user.ok("start w r2");
+        user.ok("verify w --all").prints(&format!("{PASSES} verified guest passes"));
+        assert_eq!(sh(&user, "pc", FETCH), "east");
+
         // As a routing daemon would add them.
         sh(&user, "r1", "ip route add default via 10.0.0.2 proto 188 metric 20");
         sh(&user, "r2", "ip route add default via 10.2.0.2 proto 188 metric 20");

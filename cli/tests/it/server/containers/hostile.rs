@@ -128,6 +128,27 @@ fn whatever_root_does_at_random_harms_no_neighbour_and_blocks_no_reset() {
 }
 
 #[test]
+fn participants_who_fill_all_their_disks_leave_every_other_seat_its_own() {
+    on_a_small_disk(|user| {
+        user.write("roster.csv", "name\nAda\nAlan\nGrace\nEva\n");
+        user.ok("class create net den.yaml --roster roster.csv")
+            .tells("each of 4 seats holds only");
+        let fill = |seat: &str| {
+            let script = "for d in /root /data; do cat /dev/zero >$d/full; sync -f $d; done; cat /root/full /data/full | wc -c";
+            let filled = user.shell(&format!("{seat} box"), script).exits(0).tells("No space");
+            filled.stdout.trim().parse::<u64>().unwrap() >> 20
+        };
+        let held = ["net-01", "net-02", "net-03"].map(fill);
+        user.ok("reset net-01");
+        for seat in ["net-01", "net-04"] {
+            assert!(fill(seat) > held[0] / 2, "{seat} holds less than half of {held:?} MiB");
+        }
+        assert!(held[0] > 64 && free_mib(user) > DISK_MIB / 3, "{held:?}, {}", free_mib(user));
+        user.ok("class destroy net --yes");
+    });
+}
+
+#[test]
 fn a_folder_of_any_depth_goes_from_a_volume_that_is_no_disk() {
     on_a_small_disk(|user| {
         let served = Served::with(user, "--disk-limit-mib 0", &[]);

@@ -17,6 +17,8 @@ fn a_participant_has_terminals_on_their_own_machine_as_their_own_user_while_thei
     user.write("many.csv", (0..200).fold("name\n".to_owned(), |all, it| format!("{all}{it}\n")));
     let too_many = create.replace("pair.yaml", "huge.yaml").replace("roster.csv", "many.csv");
     served.run(&too_many).exits(1).tells("the 200 ranges need");
+    served.run(&create.replace("alice", "alcie")).exits(1).tells("there is no user \"alcie\"");
+    assert!(!user.ok("token list").stdout.contains("seat:"));
     let links = served.ok(&format!("{create} --json")).json();
     let token =
         |seat: usize| links["links"][seat]["link"].as_str().unwrap().split_once('#').unwrap().1;
@@ -33,6 +35,7 @@ fn a_participant_has_terminals_on_their_own_machine_as_their_own_user_while_thei
     ada("exec net-01 web --tty -- missing").exits(127);
     ada("shell net-01 web").exits(0);
     ada("exec net-01 web -- touch /home/alice/answer").exits(0);
+    ada("exec net-01 web --cwd /root -- pwd").exits(1).tells("may not name a folder");
     for words in [
         "shell net-01 db",
         "shell net-02 web",
@@ -57,6 +60,9 @@ fn a_participant_has_terminals_on_their_own_machine_as_their_own_user_while_thei
     served.run("class collect net web:/etc/hostname work").exits(1).tells("is not overwritten");
     served.ok("class collect net web:/etc/hostname work --seat net-02");
     assert!(fs::exists(user.path("work/net-02_Zoë/hostname")).unwrap());
+
+    ada("exec net-01 web -- mkfifo /home/alice/pipe").exits(0);
+    served.ok("class collect net web:/home/alice homes --seat ada").tells("pipe");
 
     // A hang-up ends the shell's jobs, and leaves what was meant to outlast it.
     let mut tty = Tty::shell(&by(token(0), "shell net-01 web"));
