@@ -48,7 +48,8 @@ def fits_a_phone(user: User, page: Any, name: str) -> None:
         box = button.bounding_box()
         require(box["x"] >= 0 and box["x"] + box["width"] <= PHONE["width"], button.inner_text())
     if page.locator(".screen:visible").count():
-        answers(page, "clear; stty size | awk '$2 < 60 { print \"narrow\" 1 }'", "narrow1")
+        is_narrow = "[ $(stty size | cut -d' ' -f2) -lt 60 ]"
+        answers(page, f"until {is_narrow}; do sleep 1; done; clear; echo narrow$((1))", "narrow1")
     user.photograph(page, f"{name}-phone")
     page.set_viewport_size(wide)
 
@@ -104,7 +105,7 @@ def a_participant_works(user: User, page: Any) -> None:
     page.get_by_text("Keep the site up.").wait_for()
     require("#" not in page.url and page.locator("img").count() == 0, page.url)
     answers(page, "echo on-$(hostname)", "on-customer")
-    answers(page, "echo began$?; sleep 999", "began0")
+    answers(page, "sh -c 'echo began$?; exec sleep 999'", "began0")
     page.keyboard.press("Control+C")
     answers(page, "echo status$?", "status130")
     page.keyboard.press("F6")

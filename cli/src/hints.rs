@@ -35,7 +35,7 @@ pub(crate) fn hint(fix: &Fix, place: &str) -> String {
             .to_owned(),
         Fix::Exec => "use `plumbline shell RANGE INSTANCE`".to_owned(),
         Fix::ShowStatus => "`plumbline status RANGE` shows its machines".to_owned(),
-        Fix::Destroy => "`plumbline destroy RANGE` removes a range".to_owned(),
+        Fix::UseReserve => "`plumbline destroy RANGE` removes a range".to_owned(),
         Fix::Prune => "`plumbline prune` removes what no range owns".to_owned(),
         Fix::ReplaceImage => "pass `--replace`".to_owned(),
         Fix::ListImages => "`plumbline image list` shows the images".to_owned(),

@@ -16,15 +16,15 @@ const DELIMITERS: [u8; 3] = *b",;\t";
 
 /// One student, or one team.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Holder {
+pub(crate) struct RosterEntry {
     pub(crate) name: String,
     /// What tells a student from a namesake.
     pub(crate) id: Option<String>,
     /// A team's students.
-    pub(crate) members: Vec<Holder>,
+    pub(crate) members: Vec<RosterEntry>,
 }
 
-impl Holder {
+impl RosterEntry {
     /// Whether it is the one with this name and id. A roster may gain or lose its ids between two runs.
     pub(crate) fn is(&self, name: &str, id: Option<&str>) -> bool {
         match (&self.id, id) {
@@ -48,7 +48,7 @@ fn tidy(cell: &str) -> String {
     letters(cell).collect()
 }
 
-pub(crate) fn read(file: &Path) -> Result<Vec<Holder>> {
+pub(crate) fn read(file: &Path) -> Result<Vec<RosterEntry>> {
     let fault = |reason| Failure::usage(printable(&format!("{}: {reason}", file.display())));
     if file.metadata().is_ok_and(|it| it.len() > MOST_BYTES) {
         return Err(fault(format!("a roster has at most {} MiB", MOST_BYTES >> 20)));
@@ -88,7 +88,7 @@ impl Columns {
     }
 }
 
-fn parse(text: &str) -> std::result::Result<Vec<Holder>, String> {
+fn parse(text: &str) -> std::result::Result<Vec<RosterEntry>, String> {
     let table = |delimiter| {
         let mut builder = ReaderBuilder::new();
         builder.delimiter(delimiter).has_headers(false).flexible(true);
@@ -102,8 +102,8 @@ fn parse(text: &str) -> std::result::Result<Vec<Holder>, String> {
     let (width, columns, rows) = DELIMITERS.into_iter().find_map(table).ok_or(
         "it has no header with a column `name`, `team`, or `first name` and `last name`; add one",
     )?;
-    let mut holders = Vec::<Holder>::new();
-    let mut students = Vec::<(Holder, u64)>::new();
+    let mut holders = Vec::<RosterEntry>::new();
+    let mut students = Vec::<(RosterEntry, u64)>::new();
     for row in rows.filter(|row| row.iter().any(|cell| !cell.trim().is_empty())) {
         let line = row.position().map_or(0, |at| at.record() + 1);
         if has_an_open_quote(text, &row) {
@@ -147,7 +147,7 @@ fn entry(
     row: &StringRecord,
     columns: &Columns,
     width: usize,
-) -> std::result::Result<(Holder, String), String> {
+) -> std::result::Result<(RosterEntry, String), String> {
     if row.iter().skip(width).any(|cell| !cell.trim().is_empty()) {
         return Err("has more cells than the header; put a name with a comma in quotes".to_owned());
     }
@@ -169,13 +169,13 @@ fn entry(
     if !name.is_empty() && name.chars().all(|it| it.is_ascii_punctuation() || it == ' ') {
         return Err(format!("has `{name}` for a name; remove it, or write a name"));
     }
-    Ok((Holder { name, id, members: Vec::new() }, team))
+    Ok((RosterEntry { name, id, members: Vec::new() }, team))
 }
 
 /// A student with no team gets a seat alone.
 fn seat(
-    holders: &mut Vec<Holder>,
-    student: Holder,
+    holders: &mut Vec<RosterEntry>,
+    student: RosterEntry,
     team: String,
 ) -> std::result::Result<(), String> {
     let clash = |name: &str| format!("makes `{name}` both a student and a team; rename the team");
@@ -189,7 +189,7 @@ fn seat(
     match holders.iter_mut().find(|it| same(&it.name, &team)) {
         Some(other) if other.members.is_empty() => return Err(clash(&team)),
         Some(known) => known.members.push(student),
-        None => holders.push(Holder { name: team, id: None, members: vec![student] }),
+        None => holders.push(RosterEntry { name: team, id: None, members: vec![student] }),
     }
     Ok(())
 }

@@ -58,8 +58,8 @@ pub enum Fix {
     Exec,
     /// Look up the range's machines.
     ShowStatus,
-    /// Destroy a range.
-    Destroy,
+    /// The store has freed its reserve on a full disk, so destroying or resetting a range can now work.
+    UseReserve,
     /// Remove what no range owns.
     Prune,
     /// Add an image with this name.

@@ -210,10 +210,25 @@ pub struct WorkflowResult {
     pub name: String,
     /// Where it stands.
     pub status: WorkflowStatus,
-    /// `not_required`, `running`, `succeeded` or `failed`.
-    pub compensation: String,
+    /// Where its compensation stands.
+    pub compensation: CompensationStatus,
     /// Its steps that have outcomes.
     pub steps: Vec<StepResult>,
+}
+
+/// Where the undoing of a workflow's steps stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CompensationStatus {
+    /// Nothing is to be undone.
+    NotRequired,
+    /// It has yet to end.
+    Running,
+    /// All is undone.
+    Succeeded,
+    /// A step could not be undone.
+    Failed,
 }
 
 /// One step of a walk.

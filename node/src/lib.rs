@@ -1,8 +1,8 @@
 //! The life cycle of a range on one host, written once for every real backend.
 //!
 //! [`Host`] is the backend. It keeps a range's folder, network and volumes, and decides which machine starts,
-//! stops or goes, and when. A [`Driver`] does that to one machine through its daemon. This crate knows
-//! neither libvirt nor containers, and never gives a verdict.
+//! stops or goes, and when. A [`Driver`] does that to one machine through its daemon. This crate calls
+//! neither libvirt nor a container engine, and never gives a verdict.
 //!
 //! The other public items are what a driver is built from.
 

@@ -22,8 +22,8 @@ pub struct Context {
     pub blobs: PathBuf,
     /// During an operation, whether somebody had been let into the range when it began.
     pub entered: bool,
-    /// During an operation on a seat, how many seats are to share the host's disk.
-    pub class_size: Option<NonZeroU32>,
+    /// During an operation on a seat, its [`disk_parts`](crate::Seat::disk_parts).
+    pub disk_parts: Option<NonZeroU32>,
     /// While an operation is settled, what the accepted state has switched off.
     pub stopped: Stopped,
     /// Who watches the call.

@@ -25,7 +25,7 @@ impl Range {
             return Err(Error::Superseded);
         }
         self.runtime.require_lease(&self.context.range).await?;
-        self.context.class_size = self.runtime.class_size(&self.context.range).await?;
+        self.context.disk_parts = self.runtime.disk_parts(&self.context.range).await?;
         let inherits = self.spare_volumes(&mut admitted).await?;
         let Admitted { binding, plan, .. } = &admitted;
         // Forks have passed a preflight of their own, all together.

@@ -179,7 +179,7 @@ impl Runtime {
             range: range.clone(),
             blobs,
             entered: false,
-            class_size: None,
+            disk_parts: None,
             stopped: Default::default(),
             monitor: monitor.clone(),
         }

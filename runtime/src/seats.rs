@@ -56,9 +56,9 @@ pub struct Seat {
     pub id: Option<String>,
     /// What its link allows.
     pub participation: Participation,
-    /// How many seats its class had when it was made. They share their host's disk evenly.
+    /// Its containers' disks together get one of this many equal parts of the host's free disk.
     #[serde(default)]
-    pub class_size: Option<NonZeroU32>,
+    pub disk_parts: Option<NonZeroU32>,
     /// Whether it has been given a link. That may have been revoked since.
     #[serde(default)]
     pub has_had_a_link: bool,
@@ -81,11 +81,28 @@ impl Seat {
             name,
             id: None,
             participation: allowed,
-            class_size: None,
+            disk_parts: None,
             has_had_a_link: false,
             expires_at: None,
             created_at: Timestamp::now(),
         }
+    }
+
+    /// The `disk_parts` of each of some `newcomers` to a class that has the `earlier` seats.
+    ///
+    /// A class gets half of the free disk. Disks cannot shrink, so latecomers get at most half of what is left.
+    pub fn disk_parts_for<'a>(
+        newcomers: usize,
+        earlier: impl IntoIterator<Item = &'a Self>,
+    ) -> Option<NonZeroU32> {
+        let mut seats = newcomers;
+        let mut left = 1.0;
+        for seat in earlier {
+            seats += 1;
+            left -= seat.disk_parts.map_or(0.0, |parts| 1.0 / f64::from(parts.get()));
+        }
+        let parts = f64::max(seats as f64, newcomers as f64 / f64::max(left, f64::EPSILON));
+        NonZeroU32::new((2.0 * parts).ceil() as u32)
     }
 
     /// The name of the token in its link. No other token's name has a `:`.
@@ -107,11 +124,11 @@ impl Runtime {
         self.store().remove_seat(&seat.range).await
     }
 
-    pub(crate) async fn class_size(
+    pub(crate) async fn disk_parts(
         &self,
         range: &RangeName,
     ) -> Result<Option<NonZeroU32>, StoreError> {
-        Ok(self.store().seats(Some(range)).await?.pop().and_then(|seat| seat.class_size))
+        Ok(self.store().seats(Some(range)).await?.pop().and_then(|seat| seat.disk_parts))
     }
 
     pub(crate) async fn revoke_if_there(&self, name: &str) -> Result<(), StoreError> {
@@ -124,5 +141,36 @@ impl Range {
     /// Refuses if the host has no room for this many new ranges like the one that `admitted` would build.
     pub async fn require_room(&self, admitted: &Admitted, copies: u32) -> Result<(), Error> {
         Ok(admitted.binding.backend.require_room(&self.context, &admitted.plan, copies).await?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The parts of each batch's seats, and the share of the disk that all have together.
+    fn grown(batches: &[usize]) -> (Vec<u32>, f64) {
+        let name: RangeName = "net".parse().unwrap();
+        let mut seat = Seat::new(name.clone(), name, String::new(), Participation::default());
+        let mut seats = Vec::new();
+        let mut parts = Vec::new();
+        for &batch in batches {
+            seat.disk_parts = Seat::disk_parts_for(batch, &seats);
+            parts.push(seat.disk_parts.unwrap().get());
+            seats.extend(vec![seat.clone(); batch]);
+        }
+        (parts, seats.iter().map(|it| 1.0 / f64::from(it.disk_parts.unwrap().get())).sum())
+    }
+
+    #[test]
+    fn a_latecomer_gets_about_as_much_disk_as_the_others() {
+        assert_eq!(grown(&[30, 1, 2]).0, [60, 62, 66]);
+    }
+
+    #[test]
+    fn a_class_is_never_promised_the_whole_disk_however_it_grows() {
+        for batches in [&[4, 6, 20][..], &[1, 999], &[1, 2, 4, 8, 16, 32], &[1; 20]] {
+            assert!(grown(batches).1 < 1.0, "{batches:?}");
+        }
     }
 }

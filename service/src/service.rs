@@ -23,7 +23,7 @@ use crate::request::{
     RunRequest, RunTarget, ScenarioFile,
 };
 use crate::view::{
-    Forked, FoundImages, Link, OperationView, Outcome, PlanView, PoolView, RangeView, RunStart,
+    Forked, FoundImages, SeatLink, OperationView, Outcome, PlanView, PoolView, RangeView, RunStart,
     RunView, SeatView, StatusView,
 };
 use crate::{ErrorKind, Result};
@@ -378,7 +378,7 @@ pub trait Seats: Send + Sync {
     async fn add_seat(&self, seat: &Seat) -> Result<()>;
 
     /// Gives a seat a new token, and revokes any that it had.
-    async fn create_link(&self, range: &RangeName, request: LinkRequest) -> Result<Link>;
+    async fn create_link(&self, range: &RangeName, request: LinkRequest) -> Result<SeatLink>;
 
     /// Forgets a seat, and revokes its link. Its range stays. Removing it twice succeeds.
     async fn remove_seat(&self, range: &RangeName) -> Result<()>;

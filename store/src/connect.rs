@@ -37,7 +37,7 @@ pub(crate) fn failure(folder: &Path, what: &str, cause: Error) -> StoreError {
     } else if !is_disk_full(&cause) {
         ("", None)
     } else if reserve::release(folder) {
-        (RESERVE_FREED, Some(Fix::Destroy))
+        (RESERVE_FREED, Some(Fix::UseReserve))
     } else {
         (FULL, None)
     };

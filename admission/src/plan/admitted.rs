@@ -7,7 +7,7 @@ use plumbline_contracts::{Address, Envelope, GuestPath, Inputs, InstanceName, Pl
 use plumbline_projection::{Blueprint, Impact};
 
 use super::as_is::AsIs;
-use super::power::Switch;
+use super::power::PowerChange;
 use crate::{Baseline, Check, Stopped, Subject, Target};
 
 /// A plan that broke no rule. It is all that a backend is given.
@@ -39,7 +39,7 @@ pub struct AdmittedPlan {
     pub(super) only: Option<InstanceName>,
     pub(super) as_is: Option<AsIs>,
     pub(super) stopped: Stopped,
-    pub(super) switch: Option<Switch>,
+    pub(super) switch: Option<PowerChange>,
     pub(super) repairs: Repairs,
 }
 

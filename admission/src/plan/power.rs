@@ -12,7 +12,7 @@ use crate::{Check, Rule, Stopped, Subject};
 
 /// What an operation does that only switches machines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Switch {
+pub(super) enum PowerChange {
     Off,
     On,
 }
@@ -25,12 +25,12 @@ impl AdmittedPlan {
 
     /// Whether it only starts machines. They then stay up, whatever their users have done to their services.
     pub fn is_a_start(&self) -> bool {
-        self.switch == Some(Switch::On)
+        self.switch == Some(PowerChange::On)
     }
 
     /// Whether it only stops machines.
     pub fn is_a_stop(&self) -> bool {
-        self.switch == Some(Switch::Off)
+        self.switch == Some(PowerChange::Off)
     }
 
     /// Whether it would start `instance` if that were off.
@@ -63,7 +63,7 @@ impl AdmittedPlan {
             self.leave_stopped(&stopped);
             instance.into_iter().for_each(|name| self.spare_all_but(name));
         }
-        self.switch = Some(Switch::Off);
+        self.switch = Some(PowerChange::Off);
     }
 
     /// Makes a plan that changes no entry start `instance`, with the machine whose network stack it uses, or else the
@@ -82,7 +82,7 @@ impl AdmittedPlan {
             self.spare(name, placed_in(instance).into_keys().cloned());
             self.repairs.spared_settings.insert(name.clone());
         }
-        self.switch = Some(Switch::On);
+        self.switch = Some(PowerChange::On);
     }
 
     /// A stopped machine that the plan would change. No change can be made or checked in one.

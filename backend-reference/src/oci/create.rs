@@ -76,14 +76,14 @@ impl Containers {
         if self.config.disk_limit_mib == Some(0) || !self.engine.takes_disks()? {
             return Ok(None);
         }
-        let (disks, whose) = match startup.class_size {
-            Some(seats) => {
+        let (parts, whose) = match startup.disk_parts {
+            Some(parts) => {
                 let of_a_seat = disks_of(startup.plan.blueprint().instances.values());
-                (of_a_seat * u64::from(seats.get()), format!("each of {seats} seats"))
+                (of_a_seat * u64::from(parts.get()), "a seat".to_owned())
             }
-            None => (disks_of([startup.instance]), startup.instance.name.to_string()),
+            None => (2 * disks_of([startup.instance]), startup.instance.name.to_string()),
         };
-        let size = disk::size_mib(&self.config, &self.range.folder, disks)?;
+        let size = disk::size_mib(&self.config, &self.range.folder, parts)?;
         if size < 1024 && self.config.disk_limit_mib.is_none() {
             self.monitor.report(Progress::Message(format!(
                 "the host has little room, so a new layer or volume of {whose} holds only {size} MiB"

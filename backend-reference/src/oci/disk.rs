@@ -37,9 +37,9 @@ const TO_LET_GO: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug)]
 pub(super) struct Disk(pub(super) PathBuf);
 
-/// The size of a new disk. Unless it is set, this many `disks` take at most half of the room that `folder` has now.
-pub(super) fn size_mib(config: &OciConfig, folder: &Path, disks: u64) -> Result<u64> {
-    let share = files::free_mib(folder)? / 2 / disks;
+/// The size of a new disk. Unless it is set, it is at most one of this many `parts` of the room that `folder` has now.
+pub(super) fn size_mib(config: &OciConfig, folder: &Path, parts: u64) -> Result<u64> {
+    let share = files::free_mib(folder)? / parts;
     Ok(config.disk_limit_mib.unwrap_or(share.min(DEFAULT_MIB)).max(SMALLEST_MIB))
 }
 

@@ -27,7 +27,7 @@ pub(crate) use self::ranges::{
 };
 pub(crate) use self::runs::{Run, Runs, Which};
 #[cfg(feature = "fleet")]
-pub(crate) use self::server::Link;
+pub(crate) use self::server::FleetAccess;
 pub(crate) use self::server::{Hosts, Serve, TokenCommand, Worker};
 
 /// Builds a cyber range from a Compose file or a RAES scenario, and proves that what runs is what was planned.

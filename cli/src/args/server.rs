@@ -62,7 +62,7 @@ pub(crate) struct Serve {
     #[arg(default_value_t = Limits::default().shutdown_time.as_secs())]
     pub(crate) shutdown_seconds: u64,
     #[command(flatten)]
-    pub(crate) link: Link,
+    pub(crate) link: FleetAccess,
 }
 
 impl Serve {
@@ -79,7 +79,7 @@ fn seconds() -> RangedU64ValueParser<u64> {
 
 /// What makes `serve` a replica.
 #[derive(Debug, Args)]
-pub(crate) struct Link {
+pub(crate) struct FleetAccess {
     /// Be part of the fleet whose Temporal is at this address
     #[arg(long, env = "PLUMBLINE_TEMPORAL", value_name = "HOST:PORT", requires = "fleet_key")]
     pub(crate) temporal: Option<String>,

@@ -1,5 +1,6 @@
 //! `verify`, `restart`, `replace` and `destroy`: they need only the range's name.
 
+use plumbline_contracts::Fix;
 use plumbline_contracts::RangeName;
 
 use super::each;
@@ -61,4 +62,12 @@ pub(super) async fn destroy(settings: &Settings, range: &RangeName, yes: bool) -
         Watcher::watch(async |monitor| service.destroy(range, monitor).await).await?;
     }
     show::report::destroyed(settings, range, exists)
+}
+
+/// Runs a command that makes room. A store that finds the disk full fails once, and frees its reserve for this.
+pub(super) async fn with_the_reserve<T>(command: impl AsyncFn() -> Result<T>) -> Result<T> {
+    match command().await {
+        Err(failure) if failure.what.fixes.contains(&Fix::UseReserve) => command().await,
+        ended => ended,
+    }
 }

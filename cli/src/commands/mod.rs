@@ -29,9 +29,9 @@ mod token;
 mod traffic;
 mod validate;
 
-use plumbline_contracts::Fix;
 use plumbline_service::request::{ForkRequest, ResetTo};
 
+use self::lifecycle::with_the_reserve;
 use crate::args::{Cli, Command, ImageCommand};
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
@@ -40,14 +40,6 @@ pub(crate) async fn run(Cli { command, global, backend }: Cli) -> Result<u8> {
     let settings = Settings::gather(global, &backend)?;
     let status = dispatch(&settings, command).await;
     status.map_err(|failure| Failure { place: settings.place(), ..failure })
-}
-
-/// Runs a command that makes room. A store that finds the disk full fails once, and frees its reserve for this.
-async fn with_the_reserve(command: impl AsyncFn() -> Result<u8>) -> Result<u8> {
-    match command().await {
-        Err(failure) if failure.what.fixes.contains(&Fix::Destroy) => command().await,
-        ended => ended,
-    }
 }
 
 async fn dispatch(settings: &Settings, command: Command) -> Result<u8> {

@@ -1,9 +1,11 @@
 //! `token`: who may call this host's server.
 
 use plumbline_runtime::{Participation, Token, TokenError};
+use plumbline_service::{Local, Reads};
 use serde_json::json;
 
 use crate::args::TokenCommand;
+use crate::backends::CommandBackends;
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
 use crate::{app, show};
@@ -17,7 +19,16 @@ pub(super) async fn run(settings: &Settings, command: TokenCommand) -> Result<u8
             if participation != Participation::default() {
                 token.participation = Some(participation);
             }
-            let text = app::runtime(settings).await?.create_token(token).await?;
+            let local = Local::new(app::runtime(settings).await?, CommandBackends::new(settings));
+            if let Some(allowed) = &token.participation {
+                // A range that is yet to be built, or is on another host, cannot be asked.
+                for view in local.ranges().await? {
+                    if token.ranges.iter().flatten().any(|range| *range == view.range) {
+                        local.require_all_of(&view.range, allowed).await?;
+                    }
+                }
+            }
+            let text = local.runtime().create_token(token).await?;
             let answer = json!({"ok": true, "name": name, "token": text.expose()});
             show::done(settings, &answer, text.expose())
         }

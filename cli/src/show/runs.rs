@@ -2,7 +2,7 @@
 
 use plumbline_contracts::printable;
 use plumbline_exercise::log::WorkflowStatus;
-use plumbline_exercise::{InjectState, Millis, Moment, RunResult, RunState, RunSummary, Standing};
+use plumbline_exercise::{CompensationStatus, InjectState, Millis, Moment, RunResult, RunState, RunSummary, Standing};
 use plumbline_service::view::RunView;
 
 use super::{ENTERED, count, table};
@@ -110,7 +110,7 @@ fn troubles(result: &RunResult) -> String {
         if matches!(workflow.status, WorkflowStatus::Failed | WorkflowStatus::TimedOut) {
             lines.push(format!("The workflow {} {}", workflow.name, workflow.status));
         }
-        if workflow.compensation == "failed" {
+        if workflow.compensation == CompensationStatus::Failed {
             lines.push(format!("The compensation of the workflow {} failed", workflow.name));
         }
     }

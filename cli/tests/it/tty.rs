@@ -109,7 +109,7 @@ impl Drop for Tty {
 pub(crate) fn is_a_whole_terminal(shell: &Command) {
     let mut tty = Tty::shell(shell);
     tty.answers("stty size", "30 100");
-    tty.answers("until stty size | grep ^41; do echo waiting$?; sleep 1; done", "waiting1");
+    tty.answers("until stty size | grep '^41.255'; do echo waiting$?; sleep 1; done", "waiting1");
     let resize = ["-F", &tty.path, "rows", "41", "cols", "255"];
     assert!(Command::new("stty").args(resize).status().unwrap().success());
     tty.shows("41 255");

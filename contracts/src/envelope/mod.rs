@@ -200,6 +200,10 @@ impl Envelope {
         self.substrate() == "operating-system-container"
     }
 
+    pub(crate) fn runs_virtual_machines(&self) -> bool {
+        self.substrate() == "virtual-machine"
+    }
+
     /// Whether it accepts a concern in a plan without realizing it.
     pub fn only_describes(&self, concern: Concern) -> bool {
         match self.disclosure(concern).disposition {

@@ -21,7 +21,7 @@ pub(super) fn read_back(envelope: &Envelope) -> Vec<&'static str> {
     }
     let strength = |concern| envelope.disclosure(concern).observation_strength;
     let has_images = strength(Concern::Image) >= Strength::Daemon;
-    let has_systemd = envelope.substrate() == "virtual-machine";
+    let has_systemd = envelope.runs_virtual_machines();
     let kinds = READ_BACK.into_iter().filter(|&(kind, concern, needs_an_image)| {
         strength(concern) == Strength::Guest
             && (has_images || !needs_an_image)

@@ -3,7 +3,7 @@
 use plumbline_contracts::RangeName;
 use plumbline_runtime::{Seat, async_trait};
 use plumbline_service::request::LinkRequest;
-use plumbline_service::view::{Link, SeatView};
+use plumbline_service::view::{SeatLink, SeatView};
 use plumbline_service::{Result, Seats};
 use reqwest::Method;
 
@@ -20,7 +20,7 @@ impl Seats for Client {
         send(self.request(Method::PUT, Some(&seat.range), "seat").json(seat)).await.map(drop)
     }
 
-    async fn create_link(&self, range: &RangeName, request: LinkRequest) -> Result<Link> {
+    async fn create_link(&self, range: &RangeName, request: LinkRequest) -> Result<SeatLink> {
         read(self.request(Method::POST, Some(range), "seat/link").json(&request)).await
     }
 

@@ -10,7 +10,7 @@ use plumbline_service::request::{
     LeaseRequest, LeaseReset, LinkRequest, PlanRequest, PoolRequest, RunRequest, SubmitQuery, Term,
 };
 use plumbline_service::view::{
-    Authorized, Evidence, Forked, FoundImages, Link, OperationView, Outcome, ParticipantView,
+    Authorized, Evidence, Forked, FoundImages, SeatLink, OperationView, Outcome, ParticipantView,
     PlanAnswer, PoolView, ProgressView, RangeView, RunStart, RunView, SeatView, StatusView,
     Summary,
 };
@@ -230,7 +230,7 @@ pub(super) fn route(verb: Verb) -> Route {
             .says("Gives the seat a new participant's token, and revokes any that it had")
             .job(false)
             .takes(json::<LinkRequest>())
-            .gives(json::<Link>()),
+            .gives(json::<SeatLink>()),
         RemoveSeat => Route::new(Method::DELETE, "/seat", seats::remove)
             .says("Forgets the seat, and revokes its link. The range stays")
             .job(false),

@@ -115,7 +115,7 @@ impl Judge {
         WorkflowResult {
             name: name_of(address).to_owned(),
             status: walk.map_or(WorkflowStatus::Pending, |walk| walk.status),
-            compensation: compensation.as_str().to_owned(),
+            compensation: compensation.status(),
             steps: steps.collect(),
         }
     }

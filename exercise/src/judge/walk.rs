@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use plumbline_contracts::Address;
 
+use crate::CompensationStatus;
 use crate::Millis;
 use crate::log::{Move, Outcome, WorkflowStatus};
 use crate::model::{Step, Workflow};
@@ -60,12 +61,12 @@ pub(crate) enum Compensation<'a> {
 }
 
 impl Compensation<'_> {
-    pub(crate) fn as_str(self) -> &'static str {
+    pub(crate) fn status(self) -> CompensationStatus {
         match self {
-            Self::NotRequired => "not_required",
-            Self::Next(_) | Self::Running => "running",
-            Self::Succeeded => "succeeded",
-            Self::Failed => "failed",
+            Self::NotRequired => CompensationStatus::NotRequired,
+            Self::Next(_) | Self::Running => CompensationStatus::Running,
+            Self::Succeeded => CompensationStatus::Succeeded,
+            Self::Failed => CompensationStatus::Failed,
         }
     }
 }

@@ -58,9 +58,19 @@ impl Worker {
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let host = self.executor.store.state_id();
         let executor = Arc::clone(&self.executor);
+        // A report that is dropped on its way could reach the database after the last one.
+        let reporting = tokio::sync::Mutex::new(());
+        let report = || async {
+            let _turn = reporting.lock().await;
+            self.report(self.silence).await
+        };
+        let work = async {
+            let ended = self.temporal.work(host, executor, self.slots, stop).await;
+            (ended, reporting.lock().await)
+        };
         let ended = tokio::select! {
-            ended = self.temporal.work(host, executor, self.slots, stop) => ended,
-            () = repeat(self.silence / 4, "report", || self.report(self.silence)) => Ok(()),
+            (ended, _last_turn) = work => ended,
+            () = repeat(self.silence / 4, "report", report) => Ok(()),
             () = repeat(CHECK_EVERY, "remove what was given up", || self.sweep()) => Ok(()),
             () = repeat(CHECK_EVERY, "dispatch an order again", || self.redispatch()) => Ok(()),
             () = repeat(TRIM_EVERY, "delete old orders", || self.trim()) => Ok(()),

@@ -10,7 +10,7 @@ use std::os::unix::fs::{lchown, symlink};
 use std::path::{Path, PathBuf};
 
 use crate::binds::Record;
-use crate::converge::Journal;
+use crate::converge::ChangeLog;
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
 use crate::users::Users;
@@ -52,7 +52,7 @@ pub(crate) struct Copier<'a> {
     bind: &'a Bind,
     earlier: Option<Record>,
     /// `None` for a copy that is only brought back, before any service has started.
-    journal: Option<&'a mut Journal>,
+    change_log: Option<&'a mut ChangeLog>,
     /// The workload's user and group.
     owner: (u32, u32),
     /// The volume that the copy lies in.
@@ -69,7 +69,7 @@ impl<'a> Copier<'a> {
         bind: &'a Bind,
         plan: &'a Plan,
         earlier: Option<Record>,
-        journal: Option<&'a mut Journal>,
+        change_log: Option<&'a mut ChangeLog>,
     ) -> Result<Self> {
         let user = match &bind.user {
             Some(user) => user.clone(),
@@ -87,12 +87,12 @@ impl<'a> Copier<'a> {
             largest: earlier.as_ref().map_or(0, |it| it.largest),
             conflicts: earlier.iter().flat_map(|it| it.conflicts.clone()).collect(),
             earlier,
-            journal,
+            change_log,
         })
     }
 
     fn note(&mut self, path: &Path) -> Result {
-        self.journal.as_mut().map_or(Ok(()), |journal| journal.note(path))
+        self.change_log.as_mut().map_or(Ok(()), |change_log| change_log.note(path))
     }
 
     pub(crate) fn run(mut self, mut stream: impl Read) -> Result<Record> {

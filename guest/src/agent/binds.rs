@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::bind_copy::{self, Copier};
-use crate::converge::Journal;
+use crate::converge::ChangeLog;
 use crate::disk::{self, Access};
 use crate::failure::{Context, Result, log};
 use crate::state::{self, Pass};
@@ -89,26 +89,26 @@ pub(crate) fn ensure<R: Read>(
     state::make_folder()?;
     let mut stream = stream()?;
     pass.changes.push(format!("copied {}", bind.path));
-    let journal = &mut pass.journal;
-    journal.keep(&file(bind, RECORD)?);
+    let change_log = &mut pass.change_log;
+    change_log.keep(&file(bind, RECORD)?);
     if !disk::is_volatile(Path::new(&bind.path)) {
-        return copy(bind, plan, earlier, Some(journal), stream);
+        return copy(bind, plan, earlier, Some(change_log), stream);
     }
     let kept = file(bind, STREAM)?;
-    journal.keep(&kept);
+    change_log.keep(&kept);
     disk::replace(&kept, Access::root(0o600), |file| Ok(io::copy(&mut stream, file)?))?;
-    copy(bind, plan, earlier, Some(journal), File::open(kept)?)
+    copy(bind, plan, earlier, Some(change_log), File::open(kept)?)
 }
 
 fn copy(
     bind: &Bind,
     plan: &Plan,
     earlier: Option<Record>,
-    journal: Option<&mut Journal>,
+    change_log: Option<&mut ChangeLog>,
     stream: impl Read,
 ) -> Result {
     let stream = BufReader::with_capacity(CHUNK, stream);
-    let record = Copier::new(bind, plan, earlier, journal)?
+    let record = Copier::new(bind, plan, earlier, change_log)?
         .run(stream)
         .context(format_args!("copy {}", bind.path))?;
     let bytes = serde_json::to_vec(&record)?;

@@ -1,7 +1,7 @@
 //! Brings the guest to a plan. Every step looks, compares, and only then acts.
 
 pub(crate) mod hooks;
-mod journal;
+mod change_log;
 mod once;
 mod owners;
 mod quiet;
@@ -14,7 +14,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(crate) use self::journal::Journal;
+pub(crate) use self::change_log::ChangeLog;
 use crate::failure::{Failure, Result, log};
 use crate::ids::FreeIds;
 use crate::line::{Caller, Input};
@@ -52,10 +52,10 @@ pub(crate) fn to(
     if is_new {
         state.first_setup.clone_from(&plan.setup);
     }
-    let journal = if is_new { Journal::default() } else { Journal::with_undo()? };
-    let mut pass = Pass { state, changes: Vec::new(), journal };
+    let change_log = if is_new { ChangeLog::default() } else { ChangeLog::with_undo()? };
+    let mut pass = Pass { state, changes: Vec::new(), change_log };
     let result = carry_out(plan, &earlier, leave, &mut pass, caller, input);
-    let saved = pass.state.save().and(pass.journal.close());
+    let saved = pass.state.save().and(pass.change_log.close());
     let flushed = if pass.changes.is_empty() { Ok(()) } else { flush(plan) };
     result.and(saved).and(flushed).map(|()| pass.changes)
 }

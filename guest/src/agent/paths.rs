@@ -105,7 +105,7 @@ pub(crate) fn ensure<R: Read>(
         return Ok(());
     }
     check_way(path).context(&placement.path)?;
-    pass.journal.note(path)?;
+    pass.change_log.note(path)?;
     if !is_right {
         make_way(placement, found.as_ref(), &pass.state).context(&placement.path)?;
     }
@@ -184,9 +184,9 @@ pub(crate) fn withdraw_unplanned(plan: &Plan, pass: &mut Pass) -> Result {
     let unplanned: Vec<_> = claimed.map(|(path, claim)| (path.clone(), claim.clone())).collect();
     // In reverse, so that a folder comes after what is in it.
     for (path, claim) in unplanned.into_iter().rev() {
-        pass.journal.note(path.as_ref())?;
+        pass.change_log.note(path.as_ref())?;
         if matches!(claim.before, Before::File(_)) {
-            pass.journal.keep(&state::displaced(&path)?);
+            pass.change_log.keep(&state::displaced(&path)?);
         }
         withdraw(&path, &claim, &planned, &mut pass.state).context(&path)?;
         pass.state.paths.remove(&path);

@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 
 use crate::container;
-use crate::converge::Journal;
+use crate::converge::ChangeLog;
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result};
 use crate::wire::{Identity, Login, Plan, SeenPath, Workload};
@@ -79,7 +79,7 @@ pub(crate) enum Before {
 pub(crate) struct Pass {
     pub(crate) state: State,
     pub(crate) changes: Vec<String>,
-    pub(crate) journal: Journal,
+    pub(crate) change_log: ChangeLog,
 }
 
 /// Held by whoever changes the guest.

@@ -267,8 +267,8 @@ pub struct Startup<'a, M: Machines> {
     pub is_plugged: bool,
     /// What it is to start from, during a reset without [`Memory`].
     pub saved: Option<(&'a Checkpoint, &'a M::Saved)>,
-    /// If the range is a seat, how many seats are to share the host's disk.
-    pub class_size: Option<NonZeroU32>,
+    /// If the range is a seat, its disks together get one of this many equal parts of the host's free disk.
+    pub disk_parts: Option<NonZeroU32>,
     pub(crate) monitor: &'a Monitor,
     pub(crate) failed: &'a watch::Sender<bool>,
 }

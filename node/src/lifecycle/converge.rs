@@ -96,7 +96,7 @@ impl<D: Driver> Convergence<'_, D> {
             found: &self.found.list,
             is_plugged: self.ports.has(instance),
             saved: self.restored.and_then(|it| Some((&it.checkpoint, it.machines.get(name)?))),
-            class_size: self.call.context.class_size,
+            disk_parts: self.call.context.disk_parts,
             monitor: &self.call.context.monitor,
             failed: &self.failed,
         }

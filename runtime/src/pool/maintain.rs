@@ -15,8 +15,6 @@ use crate::resets::first_failure;
 use crate::task::checkpoints_of;
 use crate::{Admitted, BackendError, Binding, Ending, Error, Monitor, Options, Range, causes};
 
-pub(crate) const CONTAINER: &str = "operating-system-container";
-
 impl Pools {
     /// Does the next thing that `copy` needs, if it still needs one. `binding` is made from [`Pool::settings`].
     ///
@@ -209,7 +207,7 @@ fn starts_afresh(pool: &Pool, range: &Range) -> Result<bool, Error> {
     let accepted = range.existing()?;
     let runs_an_image =
         accepted.blueprint()?.instances.values().any(|it| it.node.boot != Boot::Appliance);
-    Ok(!pool.fork && runs_an_image && accepted.envelope().substrate() == CONTAINER)
+    Ok(!pool.fork && runs_an_image && accepted.envelope().runs_containers())
 }
 
 /// Whether the range has a generated value that is to be made anew for each run.

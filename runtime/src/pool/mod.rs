@@ -21,7 +21,6 @@ use plumbline_contracts::{OperationId, RangeName, ResourceSet};
 
 pub use self::error::PoolError;
 pub use self::holder::Held;
-pub(crate) use self::maintain::CONTAINER;
 use self::maintain::has_values_for_one_run;
 use self::phase::is_pristine;
 pub use self::phase::{Lease, Passed, Phase};

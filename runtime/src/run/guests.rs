@@ -77,9 +77,10 @@ impl Guests {
             let source = Source::lay_out(name, tree, blobs, folder).map_err(Error::file(blobs))?;
             sources.insert(address.clone(), source);
         }
-        let at_once = match accepted.envelope().substrate() {
-            crate::pool::CONTAINER => PROBES_IN_A_CONTAINER,
-            _ => PROBES_ON_A_VIRTUAL_MACHINE,
+        let at_once = if accepted.envelope().runs_containers() {
+            PROBES_IN_A_CONTAINER
+        } else {
+            PROBES_ON_A_VIRTUAL_MACHINE
         };
         let probed = exercise.conditions.values().map(|condition| condition.instance.clone());
         Ok(Self {

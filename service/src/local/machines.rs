@@ -75,9 +75,11 @@ impl Local {
         let binding = self.backend_of(&self.runtime.record(&machine.range).await?)?;
         self.require_own_copy(&machine.range, machine.lease.as_ref()).await?;
         if binding.backend().access().is_none() {
-            return Err(Error::conflict(
-                "this range is a simulation, so it has no machine to get into",
-            ));
+            return Err(Error::conflict(if binding.backend().envelope().is_simulation() {
+                "this range is a simulation, so it has no machine to get into"
+            } else {
+                "this range's backend has no way into its machines"
+            }));
         }
         let runtime = self.runtime.with_lease(machine.lease.clone());
         let context = runtime.reach(&machine.range, &machine.instance, enter, monitor).await?;

@@ -58,7 +58,7 @@ impl Local {
     }
 
     /// Passes if `range` has the machines and the briefing that a participant is to get.
-    pub(super) async fn require_all_of(
+    pub async fn require_all_of(
         &self,
         range: &RangeName,
         wanted: &Participation,

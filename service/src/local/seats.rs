@@ -8,7 +8,7 @@ use plumbline_runtime::{Seat, TokenError, async_trait, causes};
 
 use super::state::Local;
 use crate::request::LinkRequest;
-use crate::view::{Link, SeatView};
+use crate::view::{SeatLink, SeatView};
 use crate::{Error, ErrorKind, Reads, Result, Seats};
 
 /// The most bytes of a seat's name, and of its id.
@@ -49,7 +49,7 @@ impl Seats for Local {
         Err(Error::conflict(format!("`{range}` is another's range or seat; try again")))
     }
 
-    async fn create_link(&self, range: &RangeName, request: LinkRequest) -> Result<Link> {
+    async fn create_link(&self, range: &RangeName, request: LinkRequest) -> Result<SeatLink> {
         let seat = self.runtime.store().seats(Some(range)).await?.pop();
         let missing = || Error::new(ErrorKind::NotFound, format!("`{range}` is no seat"));
         let seat = seat.ok_or_else(missing)?;
@@ -61,7 +61,7 @@ impl Seats for Local {
             ));
         }
         match self.runtime().create_link(seat, expires_at).await {
-            Ok(text) => Ok(Link { token: text.expose().to_owned() }),
+            Ok(text) => Ok(SeatLink { token: text.expose().to_owned() }),
             Err(TokenError::Store(error)) => Err(error.into()),
             Err(error) => Err(Error::invalid(causes(&error))),
         }

@@ -24,7 +24,7 @@ pub struct SeatView {
 /// A seat's new token. It cannot be had again.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
-pub struct Link {
+pub struct SeatLink {
     /// The token's text.
     pub token: String,
 }

@@ -61,17 +61,19 @@ pub(super) async fn require_user(service: &dyn Service, seat: &Seat) -> Result<(
     if seat.has_had_a_link || service.status(&seat.range).await?.range.simulation {
         return Ok(());
     }
+    let range = &seat.range;
     let mut command = Command::new(["true"]);
     command.user = Some(user.clone());
     for instance in &seat.participation.instances {
         let machine =
-            Machine { range: seat.range.clone(), instance: instance.clone(), lease: None };
+            Machine { range: range.clone(), instance: instance.clone(), lease: None };
         let streams = Streams { stdin: &mut empty(), stdout: &mut sink(), stderr: &mut sink() };
         // Any status will do: an image may have no `true`.
         if let Err(error) = service.exec(&machine, &command, streams, &Monitor::default()).await {
             return Err(Failure::failed(format!(
                 "participants could not work in {instance} as `{user}`: {error}\n\
-                 no link was made; correct `--user` or the scenario, and run the command again"
+                 no link was made; run the command again with another `--user`, \
+                 or with another scenario after `plumbline destroy {range}`"
             )));
         }
     }

@@ -1,7 +1,6 @@
 //! `class create`: builds the seats that a roster has and the class lacks.
 
 use std::collections::BTreeSet;
-use std::num::NonZeroU32;
 
 use plumbline_contracts::RangeName;
 use plumbline_runtime::{Participation, Seat};
@@ -18,14 +17,14 @@ use crate::commands::each;
 use crate::failure::{Failure, Result};
 use crate::input::{Input, Text};
 use crate::progress::Watcher;
-use crate::roster::{self, Holder};
+use crate::roster::{self, RosterEntry};
 use crate::settings::Settings;
 use crate::{app, show, terminal};
 
 /// A seat that lacks its range or its first link.
 struct Unfinished {
     seat: Seat,
-    holder: Holder,
+    holder: RosterEntry,
     is_built: bool,
 }
 
@@ -99,7 +98,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     async fn unfinished_seats(
         &self,
-        holders: Vec<Holder>,
+        holders: Vec<RosterEntry>,
         allowed: &Participation,
     ) -> Result<Vec<Unfinished>> {
         let all = self.service.seats().await?;
@@ -126,15 +125,14 @@ impl Builder<'_> {
                 unfinished.push(Unfinished { seat, holder, is_built });
             }
         }
-        let size = finished.len() + unfinished.len() + known.len();
-        for Unfinished { seat, .. } in &mut unfinished {
-            seat.class_size = NonZeroU32::new(size.try_into().unwrap_or(u32::MAX));
-        }
+        share_the_disk(&mut unfinished, finished.iter().chain(known.iter().map(|it| &it.seat)));
+        // The first is checked for all, so it must be one that gets this command's rights.
+        unfinished.sort_by_key(|it| it.seat.has_had_a_link);
         tell_what_is_left_alone(&finished, &known, allowed);
         Ok(unfinished)
     }
 
-    fn new_seat(&self, holder: &Holder, taken: &mut BTreeSet<RangeName>) -> Result<Seat> {
+    fn new_seat(&self, holder: &RosterEntry, taken: &mut BTreeSet<RangeName>) -> Result<Seat> {
         let class = self.class;
         let mut number = 0;
         let range = loop {
@@ -215,13 +213,25 @@ impl Builder<'_> {
     }
 }
 
+/// A seat that is built or has had a link keeps its share.
+fn share_the_disk<'a>(unfinished: &mut [Unfinished], others: impl Iterator<Item = &'a Seat>) {
+    let (earlier, newcomers): (Vec<_>, Vec<_>) =
+        unfinished.iter_mut().partition(|it| it.is_built || it.seat.has_had_a_link);
+    let mut earlier: Vec<&Seat> = earlier.iter().map(|it| &it.seat).collect();
+    others.for_each(|seat| earlier.push(seat));
+    let parts = Seat::disk_parts_for(newcomers.len(), earlier);
+    for newcomer in newcomers {
+        newcomer.seat.disk_parts = parts;
+    }
+}
+
 /// A guess could give one student another's seat, or a second one.
-fn require_clear_matches(holders: &[Holder], known: &[SeatView]) -> Result<()> {
-    let owns = |holder: &Holder, seat: &Seat| holder.is(&seat.name, seat.id.as_deref());
-    let is_new = |holder: &Holder| !known.iter().any(|view| owns(holder, &view.seat));
+fn require_clear_matches(holders: &[RosterEntry], known: &[SeatView]) -> Result<()> {
+    let owns = |holder: &RosterEntry, seat: &Seat| holder.is(&seat.name, seat.id.as_deref());
+    let is_new = |holder: &RosterEntry| !known.iter().any(|view| owns(holder, &view.seat));
     for SeatView { seat, .. } in known {
         let Seat { name, range, .. } = seat;
-        let is_a_namesake = |it: &Holder| roster::same(&it.name, name) && is_new(it);
+        let is_a_namesake = |it: &RosterEntry| roster::same(&it.name, name) && is_new(it);
         let reason = match holders.iter().filter(|holder| owns(holder, seat)).count() {
             0 if holders.iter().any(is_a_namesake) => {
                 "has another id than the roster gives; keep its id, and list a namesake beside it"

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::Class;
 use crate::args::{Links, Serve};
 use crate::failure::{DONE, Failure, Result};
-use crate::roster::Holder;
+use crate::roster::RosterEntry;
 use crate::settings::Settings;
 use crate::show::csv;
 use crate::terminal;
@@ -26,8 +26,8 @@ pub(super) struct LinkRow {
 }
 
 impl LinkRow {
-    fn all_of(holder: &Holder, range: &RangeName, link: &str) -> Vec<Self> {
-        let row = |student: &Holder, team: Option<&Holder>| Self {
+    fn all_of(holder: &RosterEntry, range: &RangeName, link: &str) -> Vec<Self> {
+        let row = |student: &RosterEntry, team: Option<&RosterEntry>| Self {
             name: student.name.clone(),
             id: student.id.clone(),
             team: team.map(|team| team.name.clone()),
@@ -58,7 +58,7 @@ fn base(settings: &Settings, links: &Links) -> String {
 pub(super) async fn hand_out(
     settings: &Settings,
     service: &dyn Service,
-    seats: impl IntoIterator<Item = (&Seat, &Holder)>,
+    seats: impl IntoIterator<Item = (&Seat, &RosterEntry)>,
     links: &Links,
     earlier_failure: Option<String>,
 ) -> Result<u8> {
@@ -80,7 +80,7 @@ pub(super) async fn hand_out(
 
 pub(super) async fn renew(settings: &Settings, class: &Class, links: &Links) -> Result<u8> {
     let holder =
-        |seat: &Seat| Holder { name: seat.name.clone(), id: seat.id.clone(), members: Vec::new() };
+        |seat: &Seat| RosterEntry { name: seat.name.clone(), id: seat.id.clone(), members: Vec::new() };
     let holders: Vec<_> = class.seats.iter().map(holder).collect();
     hand_out(settings, &*class.service, class.seats.iter().zip(&holders), links, None).await
 }

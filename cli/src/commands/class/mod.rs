@@ -12,6 +12,7 @@ use plumbline_service::view::SeatView;
 use plumbline_service::{ErrorKind, Service};
 
 use super::each::{self, Done};
+use super::lifecycle::with_the_reserve;
 use crate::args::{ClassCommand, WhichSeats};
 use crate::failure::{Failure, Result};
 use crate::progress::Watcher;
@@ -139,6 +140,9 @@ async fn destroy(settings: &Settings, class: &Class, yes: bool) -> Result<u8> {
         }
         service.remove_seat(&seat.range).await?;
         Ok("destroyed".to_owned())
+    };
+    let destroy = async |seat: &Seat, monitor: &Monitor| {
+        with_the_reserve(async || destroy(seat, monitor).await).await
     };
     each::show(settings, &class.each(destroy).await)
 }

@@ -16,7 +16,7 @@ use plumbline_service::Backends;
 use plumbline_store::{HostReport, SqlStore};
 use serde_json::Value;
 
-use crate::args::{Link, Serve, Worker};
+use crate::args::{FleetAccess, Serve, Worker};
 use crate::backends::{ServerBackends, builder, finders};
 use crate::choice::Kind;
 use crate::commands::serve::{announce, stop};
@@ -25,7 +25,7 @@ use crate::input::read_bytes;
 use crate::settings::Settings;
 use crate::{app, terminal};
 
-impl Link {
+impl FleetAccess {
     async fn connect(&self) -> Result<(Temporal, Key)> {
         let (Some(address), Some(key)) = (&self.temporal, &self.fleet_key) else {
             return Err(Failure::usage(

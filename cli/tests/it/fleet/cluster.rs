@@ -173,6 +173,15 @@ impl Cluster {
 
     /// A worker that stops at the fault point `hold`, until the file [`Self::held`] is removed.
     pub(super) fn faulty_worker(&self, name: &str, flags: &str, hold: Option<&str>) {
+        self.launch_worker(name, &format!("--silence-seconds 8 {flags}"), hold);
+    }
+
+    /// One that a loaded machine does not make unreachable, for a test that never waits for its silence.
+    pub(super) fn steady_worker(&self, name: &str, flags: &str) {
+        self.launch_worker(name, &format!("--silence-seconds 40 {flags}"), None);
+    }
+
+    fn launch_worker(&self, name: &str, flags: &str, hold: Option<&str>) {
         let mut variables = vec![("PLUMBLINE_CACHE", cache().display().to_string())];
         if let Some(point) = hold {
             let _ = fs::remove_file(self.held(name));
@@ -182,7 +191,7 @@ impl Cluster {
                 self.held(name).with_extension("").display().to_string(),
             ));
         }
-        self.launch(name, &format!("worker --name {name} --silence-seconds 8 {flags}"), &variables);
+        self.launch(name, &format!("worker --name {name} {flags}"), &variables);
     }
 
     pub(super) fn held(&self, name: &str) -> PathBuf {

@@ -17,7 +17,7 @@ fn small_fleet() -> Cluster {
     fleet.through("one", "apply pair.sdl.yaml").exits(1).tells("no host is reachable");
     WORKERS
         .into_iter()
-        .for_each(|name| fleet.worker(name, &format!("{SIMULATING} --memory-mib 600")));
+        .for_each(|name| fleet.steady_worker(name, &format!("{SIMULATING} --memory-mib 600")));
     fleet
 }
 
@@ -125,8 +125,8 @@ fn a_plan_for_containers_goes_to_the_host_that_has_or_has_saved_their_image() {
     let archive = crate::containers::archives::rootfs(&fleet.user, "app.tar");
     let mut add = fleet.on("small", "--backend oci image add app");
     crate::user::Ran::from(add.arg(archive).output().unwrap()).exits(0);
-    fleet.worker("large", "--backend oci --memory-mib 4000");
-    fleet.worker("small", "--backend oci --memory-mib 1000");
+    fleet.steady_worker("large", "--backend oci --memory-mib 4000");
+    fleet.steady_worker("small", "--backend oci --memory-mib 1000");
     fleet.user.write("app.yaml", "name: app\nnodes:\n  web: {type: compute, source: app}\n");
     fleet.through("one", "plan app.yaml").exits(0).prints("1 to create");
 
@@ -146,7 +146,7 @@ fn a_plan_for_containers_goes_to_the_host_that_has_or_has_saved_their_image() {
 #[test]
 fn an_exercise_runs_on_its_ranges_host_and_any_replica_shows_it() {
     let fleet = Cluster::start();
-    fleet.worker("a", "--backend oci --memory-mib 1000");
+    fleet.steady_worker("a", "--backend oci --memory-mib 1000");
     let drill = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/drill/drill.sdl.yaml");
     fleet.through("one", &format!("apply {drill}")).exits(0);
     fleet.through("two", "run drill --speed 15").exits(1).prints("1 of 3 objectives passed");
@@ -164,7 +164,7 @@ fn an_exercise_runs_on_its_ranges_host_and_any_replica_shows_it() {
 #[test]
 fn a_class_spreads_over_the_hosts_and_its_terminals_pass_any_replica() {
     let fleet = Cluster::start();
-    WORKERS.into_iter().for_each(|name| fleet.worker(name, "--backend oci --memory-mib 300"));
+    WORKERS.into_iter().for_each(|name| fleet.steady_worker(name, "--backend oci --memory-mib 300"));
     let create = "class create net pair.sdl.yaml --roster roster.csv --instance web";
     fleet.user.write("roster.csv", "name\nAda\nAlan\nGrace\n");
     fleet.through("one", create).exits(1).tells("room for 2 ranges");

@@ -20,7 +20,7 @@ fn a_defender_who_acts_on_the_alert_changes_the_score() {
     let user = User::on_libvirt();
     Ran::from(user.command("apply").arg(DRILL).output().unwrap()).exits(0);
 
-    let mut command = user.command("run drill --speed 12 --json");
+    let mut command = user.command("run drill --speed 6 --json");
     let mut run = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let is_alerted = || user.run("runs drill 1 --json").stdout.contains("announced");
     while run.try_wait().unwrap().is_none() && !is_alerted() {
@@ -33,7 +33,7 @@ fn a_defender_who_acts_on_the_alert_changes_the_score() {
         json!({"keep-site-up": "passed", "remove-shell": "passed", "keep-evidence": "passed"})
     );
 
-    let ignored = user.run("run drill --speed 20 --json").exits(1).json();
+    let ignored = user.run("run drill --speed 10 --json").exits(1).json();
     assert_eq!(
         standings(&ignored),
         json!({"keep-site-up": "passed", "remove-shell": "missed", "keep-evidence": "blocked"})

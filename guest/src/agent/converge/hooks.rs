@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::journal::Unread;
+use super::change_log::Unread;
 use super::readers::{self, Reader, Service};
 use super::{once, quiet, undo, units};
 use crate::container;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::journal::{Journal, Unread};
+use super::change_log::{ChangeLog, Unread};
 use super::readers::Service;
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result, log};
@@ -132,13 +132,13 @@ impl Entry {
     }
 
     /// Says whether it has.
-    fn put_back(&self, journal: &mut Journal) -> Result<bool> {
+    fn put_back(&self, change_log: &mut ChangeLog) -> Result<bool> {
         let path = &self.path;
         paths::check_way(path)?;
         if !self.is_as_left()? {
             return Ok(false);
         }
-        journal.note(path)?;
+        change_log.note(path)?;
         let is_folder = disk::inspect(path)?.map(|found| found.is_dir());
         match (is_folder, &self.before) {
             (None, _)
@@ -188,9 +188,9 @@ pub(super) fn put_back() -> Result<bool> {
     let Some(Undo { state: mut former, entries, .. }) = Undo::load()? else { return Ok(false) };
     let mut changed = Unread::load()?.map(|unread| unread.paths).unwrap_or_default();
     let mut state = State::load()?;
-    let mut journal = Journal::default();
+    let mut change_log = ChangeLog::default();
     for entry in entries.iter().rev() {
-        if log(entry.put_back(&mut journal).context(entry.path.display())) == Some(true) {
+        if log(entry.put_back(&mut change_log).context(entry.path.display())) == Some(true) {
             changed.remove(&entry.path);
             let path = entry.path.to_string_lossy();
             take_over(&mut state.paths, &mut former.paths, &path);
@@ -206,7 +206,7 @@ pub(super) fn put_back() -> Result<bool> {
     state.wanted.reloads = former.wanted.reloads;
     state.wanted.placed_once = former.wanted.placed_once;
     state.save()?;
-    journal.close()?;
+    change_log.close()?;
     if changed.is_empty() {
         File::create(file(UNDONE))?;
     }

@@ -60,7 +60,7 @@ pub(super) fn enter(root: &Path) -> Result {
 }
 
 fn generalize(secrets: &[&str]) -> Result {
-    let mut pass = Pass { state: State::load()?, changes: Vec::new(), journal: Default::default() };
+    let mut pass = Pass { state: State::load()?, changes: Vec::new(), change_log: Default::default() };
     remove_secret_files(secrets, &mut pass)?;
     remove_credentials(&pass.state)?;
     let plan = &pass.state.wanted;

@@ -71,6 +71,7 @@ fn an_image_has_a_containers_files_and_settings_but_not_its_identity_or_its_secr
     }
     lab.write("gold.yaml", "name: gold\nnodes: {pc: {type: compute, source: gold}}");
     lab.ok("apply gold.yaml");
+    lab.sh("gold pc", "until test -s /dev/shm/ran; do sleep 1; done");
     let look = "cat /srv/sheet /etc/motd /dev/shm/ran; stat -c '%U %a' /data/table; ls /srv";
     assert_eq!(lab.sh("gold pc", look), "placedstock\nplain\nalice 4750\nsheet");
 

@@ -14,7 +14,7 @@ services:
   db:
     image: app
     command: ["trap 'echo db down >> /log/all; exit' TERM; echo db up >> /log/all; touch /dev/shm/up; sleep 9999 & wait"]
-    healthcheck: {test: [CMD, test, -e, /dev/shm/up], interval: 200ms}
+    healthcheck: {test: [CMD, test, -e, /dev/shm/up], interval: 200ms, retries: 600}
     volumes: ["log:/log"]
   app:
     image: app

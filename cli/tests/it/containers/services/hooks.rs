@@ -163,7 +163,7 @@ services:
 x-plumbline:
   nodes:
     app:
-      setup: [{name: note, run: "cp /tmp/ran /tmp/first"}]
+      setup: [{name: note, run: "until test -s /tmp/ran; do sleep 1; done; cp /tmp/ran /tmp/first"}]
       reload: [{when: [/app/page], run: "grep -v bad /app/page >/tmp/page || { echo $$TOKEN; false; }"}]
       placed-once: [/work]
 "#;

@@ -132,7 +132,7 @@ fn participants_who_fill_all_their_disks_leave_every_other_seat_its_own() {
     on_a_small_disk(|user| {
         user.write("roster.csv", "name\nAda\nAlan\nGrace\nEva\n");
         user.ok("class create net den.yaml --roster roster.csv")
-            .tells("each of 4 seats holds only");
+            .tells("of a seat holds only");
         let fill = |seat: &str| {
             let script = "for d in /root /data; do cat /dev/zero >$d/full; sync -f $d; done; cat /root/full /data/full | wc -c";
             let filled = user.shell(&format!("{seat} box"), script).exits(0).tells("No space");

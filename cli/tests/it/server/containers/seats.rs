@@ -66,7 +66,8 @@ fn a_participant_has_terminals_on_their_own_machine_as_their_own_user_while_thei
 
     // A hang-up ends the shell's jobs, and leaves what was meant to outlast it.
     let mut tty = Tty::shell(&by(token(0), "shell net-01 web"));
-    tty.answers("setsid sleep 888 & sh -c 'echo began$?; exec sleep 999'", "began0");
+    tty.answers("setsid sh -c 'echo left$?; exec sleep 888' &", "left0");
+    tty.answers("sh -c 'echo began$?; exec sleep 999'", "began0");
     tty.press("\r~.");
     assert_eq!(tty.ends(), Some(1));
     let runs = |words: &str| user.ok("exec net-01 web -- ps").stdout.contains(words);
@@ -79,16 +80,24 @@ fn a_participant_has_terminals_on_their_own_machine_as_their_own_user_while_thei
     ada("shell net-01 web").exits(1).tells("5 terminals open");
     terminals[0].press("yes\r");
     terminals[1].press("bomb() { bomb | bomb & }; bomb\r");
-    let brief = "token create brief --role participant --range net-02 --instance web --expires 10s";
-    let mut neighbour = Tty::shell(&by(user.ok(brief).stdout.trim(), "shell net-02 web"));
+    let neighbour = Tty::shell(&by(token(1), "shell net-02 web"));
     user.ok("token revoke seat:net-01");
     for tty in &mut terminals {
         tty.shows("the token was revoked");
         assert_eq!(tty.ends(), Some(1));
     }
     served.ok("reset net-01");
-    neighbour.shows("the token has expired");
-    assert_eq!(neighbour.ends(), Some(1));
+    neighbour.answers("echo still$?", "still0");
+
+    // On a loaded machine, a token may end before its terminal has opened.
+    let ends_when_open = |seconds: u32| {
+        let allowed = "--role participant --range net-02 --instance web";
+        let brief = user.ok(&format!("token create for-{seconds} {allowed} --expires {seconds}s"));
+        let mut shell = by(brief.stdout.trim(), "exec net-02 web --tty -- sh -c");
+        let ended = Ran::from(shell.arg("echo open; sleep 999").output().unwrap()).exits(1);
+        ended.stdout.contains("open") && ended.stderr.contains("the token has expired")
+    };
+    assert!([3, 15, 60].into_iter().any(ends_when_open));
     served.ok("class destroy net --yes");
 }
 

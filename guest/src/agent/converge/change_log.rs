@@ -15,14 +15,14 @@ use crate::state;
 /// The paths that services have yet to read, each before a zero byte. It outlasts an operation that is cut short.
 const UNREAD: &str = "unread";
 
-/// The journal of one pass. The default keeps no former version.
+/// The change log of one pass. The default keeps no former version.
 #[derive(Default)]
-pub(crate) struct Journal {
+pub(crate) struct ChangeLog {
     unread: Option<File>,
     undo: Option<Undo>,
 }
 
-impl Journal {
+impl ChangeLog {
     /// For a disk whose files an abandoned operation may want back.
     pub(super) fn with_undo() -> Result<Self> {
         Ok(Self { unread: None, undo: Some(Undo::begin()?) })
