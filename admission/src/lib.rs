@@ -14,6 +14,7 @@
 mod authorization;
 mod baseline;
 mod blueprint;
+mod borne_out;
 mod check;
 mod drift;
 mod judge;

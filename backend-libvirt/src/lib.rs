@@ -13,6 +13,7 @@ mod console;
 mod domain;
 mod driver;
 mod envelope;
+mod file_system;
 mod firmware;
 mod flatten;
 mod images;

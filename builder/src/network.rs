@@ -10,7 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 
 use plumbline_fabric::subprocess::{Program, new_network, on_own_thread};
-use plumbline_node::{Context, Error, Result, files, programs};
+use plumbline_node::{Context, Error, Result, programs};
 
 use crate::process::MAKE_NAMESPACES;
 
@@ -66,7 +66,10 @@ impl Network {
         }
         let _ = relay.kill().and_then(|()| relay.wait());
         lifeline.read_to_end(&mut said).doing(START)?;
-        Err(Error::Program { program: SLIRP.name.to_owned(), output: files::last_lines(&said, 20) })
+        Err(Error::Program {
+            program: SLIRP.name.to_owned(),
+            output: programs::last_lines(&said, 20),
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use nix::sched::{CloneFlags, unshare};
 use plumbline_fabric::subprocess::{confine, on_own_thread};
-use plumbline_node::{Context, Error, Result, files};
+use plumbline_node::{Context, Error, Result, programs};
 use plumbline_runtime::Monitor;
 
 use crate::tool::Tool;
@@ -97,7 +97,7 @@ impl Run<'_> {
         if status.success() {
             return Ok(lines);
         }
-        let output = files::last_lines(lines.join("\n").as_bytes(), LAST_LINES);
+        let output = programs::last_lines(lines.join("\n").as_bytes(), LAST_LINES);
         Err(Error::Program { program: self.tool.name.to_owned(), output })
     }
 }
@@ -113,6 +113,6 @@ fn lines_of(output: impl Read) -> impl Iterator<Item = String> {
         let mut line = Vec::new();
         output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).ok()?;
         line.iter_mut().filter(|byte| **byte == b'\t').for_each(|tab| *tab = b' ');
-        if line.is_empty() { None } else { Some(files::last_lines(&line, 1)) }
+        if line.is_empty() { None } else { Some(programs::last_lines(&line, 1)) }
     })
 }

@@ -12,6 +12,7 @@ use crate::forks;
 use crate::lab::{Lab, Reason, Result, require};
 use crate::outcome::{Case, Failure, Outcome};
 use crate::scenario::{self, FILE, FIRST, SECOND};
+use crate::skips::{applies, why_skipped};
 
 /// Starts a process that only a restart of the node would end.
 const START_SLEEPER: &str = "sleep 86400 </dev/null >/dev/null 2>&1 & echo $! >/tmp/sleeper";
@@ -60,24 +61,6 @@ pub(crate) async fn all(lab: &Lab) -> Result<Outcome, Failure> {
         }
     }
     Ok(outcome)
-}
-
-fn why_skipped(lab: &Lab, case: Case) -> Option<&'static str> {
-    let needs_files = matches!(case, Case::FileContent | Case::FileDrift);
-    let needs_commands = needs_files || case == Case::KeepsRunning;
-    if needs_commands && lab.backend().access().is_none() {
-        Some("the backend cannot run commands in a machine")
-    } else if needs_files && !scenario::has_files(lab.envelope()) {
-        Some("the backend does not place files")
-    } else if matches!(case, Case::Fork | Case::InstanceReset) && !forks::are_offered(lab) {
-        Some("the backend does not fork")
-    } else {
-        None
-    }
-}
-
-pub(crate) fn applies(lab: &Lab, case: Case) -> bool {
-    why_skipped(lab, case).is_none()
 }
 
 async fn apply(lab: &Lab, base: &Value) -> Result<(Stored, CheckResults)> {

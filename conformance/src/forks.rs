@@ -1,19 +1,14 @@
 //! The cases for a backend that forks. One that can run commands is also held to what they have left in its machines.
 
-use plumbline_runtime::{Checkpoints, Resets};
 use serde_json::Value;
 
-use crate::cases::applies;
 use crate::lab::{Lab, Result, require};
 use crate::outcome::Case;
 use crate::scenario::{self, FILE, FIRST, SECOND};
+use crate::skips::applies;
 
 /// A file that no plan names, so that only a command can tell what has become of it.
 const MARK: &str = "/conformance-mark";
-
-pub(crate) fn are_offered(lab: &Lab) -> bool {
-    lab.backend().resets().and_then(Resets::checkpoints).and_then(Checkpoints::forks).is_some()
-}
 
 async fn mark(lab: &Lab, instance: &str, text: &str) -> Result {
     if lab.backend().access().is_some() {

@@ -8,6 +8,7 @@ mod forks;
 mod lab;
 mod outcome;
 mod scenario;
+mod skips;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -272,9 +272,9 @@ pub struct GuestFacts {
     /// The copies that it holds in place of bind mounts.
     pub binds: BTreeMap<GuestPath, BindFacts>,
     /// The process that its container image is run for, if it has such an image.
-    pub workload: Option<WorkloadFacts>,
+    pub workload: Option<Box<WorkloadFacts>>,
     /// The things that its node's inventory names, if it has one. An older agent leaves them out.
-    pub inventory: Option<InventoryFacts>,
+    pub inventory: Option<Box<InventoryFacts>>,
     /// Its node's scripts, and what is placed once.
     pub hooks: HookFacts,
 }

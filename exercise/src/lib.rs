@@ -23,8 +23,9 @@ pub use judge::{Flaw, Judge, Unsound};
 pub use model::{Definition, Exercise, Invalid, name_of, plan_digest};
 pub use raes::Results;
 pub use result::{
-    AssertionResult, CompensationStatus, ConditionResult, InjectResult, InjectState, Moment, MomentKind,
-    ObjectiveResult, RunResult, RunState, RunSummary, Standing, StepResult, Tone, WorkflowResult,
+    AssertionResult, CompensationStatus, ConditionResult, InjectResult, InjectState, Moment,
+    MomentKind, ObjectiveResult, RunResult, RunState, RunSummary, Standing, StepResult, Tone,
+    WorkflowResult,
 };
 pub use truth::{Reason, TruthValue};
 pub use walker::{Turn, Walker, Work};

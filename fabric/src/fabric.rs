@@ -12,6 +12,7 @@ use plumbline_projection::{Blueprint, Nic};
 use crate::dns::{self, Dnsmasqs};
 use crate::egress::Egress;
 use crate::error::{Context, Error, Result, if_present};
+use crate::handle::Fabric;
 use crate::namespace::Namespace;
 use crate::record::Record;
 use crate::relay::{self, Relay};
@@ -42,13 +43,6 @@ impl Options {
         self.numbers.clone_from(&traffic.numbers);
         self
     }
-}
-
-/// The network of one range. It outlives this handle and this process.
-#[derive(Clone, Debug)]
-pub struct Fabric {
-    pub(crate) dir: PathBuf,
-    pub(crate) uid: u32,
 }
 
 impl Fabric {

@@ -19,7 +19,7 @@ use nix::sys::time::{TimeVal, TimeValLike};
 use plumbline_contracts::Address;
 
 use crate::error::{Context, Error, Result};
-use crate::fabric::Fabric;
+use crate::handle::Fabric;
 use crate::namespace::Namespace;
 use crate::record::Record;
 

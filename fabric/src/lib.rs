@@ -14,6 +14,7 @@ mod dns;
 mod egress;
 mod error;
 mod fabric;
+mod handle;
 mod inside;
 mod kernel;
 mod links;
@@ -36,7 +37,8 @@ mod wiring;
 
 pub use egress::Egress;
 pub use error::Error;
-pub use fabric::{Fabric, Options, missing_prerequisites};
+pub use fabric::{Options, missing_prerequisites};
+pub use handle::Fabric;
 pub use inside::Capture;
 pub use ports::outward_macs;
 pub use traffic::Traffic;

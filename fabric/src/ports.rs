@@ -27,7 +27,7 @@ use nix::net::if_::if_nametoindex;
 use plumbline_contracts::net::Mac;
 
 use crate::error::{Context, Error, Result};
-use crate::fabric::Fabric;
+use crate::handle::Fabric;
 use crate::namespace::Namespace;
 use crate::netlink::{bytes, request};
 use crate::record::Record;

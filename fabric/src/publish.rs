@@ -15,7 +15,7 @@ use plumbline_projection::{Blueprint, Publication};
 
 use crate::daemon::{Daemon, Launch, in_memory};
 use crate::error::{Context, Error, Result, if_present};
-use crate::fabric::Fabric;
+use crate::handle::Fabric;
 use crate::loopback::{self, Sockets};
 use crate::namespace::Namespace;
 use crate::subprocess::Program;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::connections::{self, Connections};
 use crate::error::{Context, Result};
-use crate::fabric::Fabric;
+use crate::handle::Fabric;
 use crate::ports::{is_here, teach};
 use crate::programs::IP;
 use crate::publish;

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 use crate::error::{Context, Error, Result, effect};
-use crate::programs;
+use crate::programs::{self, last_lines};
 
 const CP: Program = Program::new("cp", "coreutils");
 const RM: Program = Program::new("rm", "coreutils");
@@ -256,13 +256,6 @@ pub fn read_on(path: &Path, mark: &mut u64) -> Vec<u8> {
     });
     *mark += bytes.len() as u64;
     bytes
-}
-
-/// The last lines that hold anything, without control characters.
-pub fn last_lines(bytes: &[u8], lines: usize) -> String {
-    let text = String::from_utf8_lossy(bytes).replace(|c: char| c.is_control() && c != '\n', "");
-    let all: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-    all[all.len().saturating_sub(lines)..].join("\n")
 }
 
 #[cfg(test)]

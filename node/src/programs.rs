@@ -10,7 +10,6 @@ use plumbline_contracts::Fix;
 use plumbline_fabric::subprocess::{self, Program};
 
 use crate::error::{Context, Error, Result};
-use crate::files;
 
 const BUSYBOX: Program = Program::new("busybox", "busybox-static");
 
@@ -28,7 +27,7 @@ pub fn run(command: &mut Command) -> Result<Vec<u8>> {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let output = spawn(command)?.wait_with_output().at("wait for", &program)?;
     if !output.status.success() {
-        return Err(Error::Program { program, output: files::last_lines(&output.stderr, 20) });
+        return Err(Error::Program { program, output: last_lines(&output.stderr, 20) });
     }
     Ok(output.stdout)
 }
@@ -58,4 +57,11 @@ fn is_static_x86_64(program: &[u8]) -> bool {
     let endian = file.endian();
     file.elf_header().e_machine(endian) == elf::EM_X86_64
         && file.elf_program_headers().iter().all(|it| it.p_type(endian) != elf::PT_INTERP)
+}
+
+/// The last lines that hold anything, without control characters.
+pub fn last_lines(bytes: &[u8], lines: usize) -> String {
+    let text = String::from_utf8_lossy(bytes).replace(|c: char| c.is_control() && c != '\n', "");
+    let all: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    all[all.len().saturating_sub(lines)..].join("\n")
 }

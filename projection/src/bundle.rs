@@ -1,6 +1,6 @@
 //! What a generator makes, and which of it an output's name selects.
 
-use crate::Generator;
+use serde_json::Value;
 
 /// One thing that a generator makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,4 +44,16 @@ impl Generator {
             Self::Random(_) => Ok(BundlePart::Value),
         }
     }
+}
+
+/// How a generated artifact is made.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Generator {
+    /// A new authority, and a leaf certificate for these host names.
+    Certificates(Vec<String>),
+    /// An SSH key pair.
+    SshKeys,
+    /// A random value, by RAES's recipe.
+    Random(Value),
 }

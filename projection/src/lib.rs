@@ -29,10 +29,11 @@ pub use blueprint::{
 pub use blueprint::{Goal, MAX_STOP_GRACE_SECONDS};
 pub use build::Settings;
 pub use bundle::BundlePart;
+pub use bundle::Generator;
 pub use fault::{Fault, FaultKind};
 pub use limits::{MAX_FILES, MAX_INSTANCES};
 pub use names::{Directory, HostRecord, is_domain_name};
-pub use needs::{Artifact, ArtifactOutput, Generator, Need, Reference};
+pub use needs::{Artifact, ArtifactOutput, Need, Reference};
 pub use order::order;
 pub use reach::TRANSIT_COUNTER;
 pub use reconcile::{exercise_plans, plan, teardown};

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use plumbline_contracts::envelope::terms;
 use plumbline_contracts::{Address, Concern, SecretId};
-use serde_json::Value;
 
 use crate::build::{hostname, instance_names, size};
+use crate::bundle::Generator;
 use crate::spec::{AccountSpec, ArtifactSpec, NodePayload, Reading, Source, stated};
 use crate::{BundlePart, Os, Settings};
 
@@ -47,18 +47,6 @@ pub enum Reference<'a> {
     },
     /// A file or a folder under `sources/`.
     Source(&'a str),
-}
-
-/// How a generated artifact is made.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Generator {
-    /// A new authority, and a leaf certificate for these host names.
-    Certificates(Vec<String>),
-    /// An SSH key pair.
-    SshKeys,
-    /// A random value, by RAES's recipe.
-    Random(Value),
 }
 
 /// Values to generate once, and keep in the vault.

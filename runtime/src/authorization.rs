@@ -9,7 +9,7 @@ use plumbline_admission::Terms;
 use plumbline_contracts::{Digest, Plan, RangeName};
 use tempfile::NamedTempFile;
 
-use crate::exercise::is_of;
+use crate::exercise_plans::is_of;
 use crate::{
     Admitted, Authorization, Binding, Draft, Error, Loss, Materials, Observation, Options, Range,
     Runtime, SealingKey, random,

@@ -1,6 +1,7 @@
 //! What is known of a checkpoint, and what a backend must do to take one or to reset a range.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::str::FromStr;
 
 use async_trait::async_trait;
@@ -9,7 +10,7 @@ use plumbline_admission::{AdmittedPlan, Drift};
 use plumbline_contracts::{Digest, InstanceName, RangeName};
 use serde::{Deserialize, Serialize};
 
-use crate::{BackendError, Context, Parent};
+use crate::{BackendError, Context};
 
 /// The name of one of a range's checkpoints. The default one is called `default`.
 #[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -196,4 +197,24 @@ pub trait Forks: Send + Sync {
         parent: &Context,
         id: &str,
     ) -> Result<(), BackendError>;
+}
+
+/// What a fork started from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[non_exhaustive]
+pub struct Parent {
+    /// The range, which may be gone by now.
+    pub range: RangeName,
+    /// Its checkpoint. With none, it was forked as it ran.
+    #[schemars(with = "Option<String>")]
+    pub checkpoint: Option<CheckpointName>,
+}
+
+impl fmt::Display for Parent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.checkpoint {
+            Some(name) => write!(f, "`{}` at the checkpoint `{name}`", self.range),
+            None => write!(f, "`{}`", self.range),
+        }
+    }
 }

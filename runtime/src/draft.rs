@@ -14,7 +14,8 @@ use plumbline_contracts::{
 use plumbline_projection::{Artifact, Fault, FaultKind, Reading, Reference, Settings};
 
 use crate::blobs::Origins;
-use crate::exercise::{Wanted, is_in_an_exercise};
+use crate::exercise_plans::is_in_an_exercise;
+use crate::origin::Wanted;
 use crate::{Binding, Error, ExercisePlans, Origin, Range, SourceRoots, artifacts, sources};
 
 /// Finds the secret with this `reference_id`, or says where it should have been.
@@ -123,7 +124,7 @@ impl Range {
         let roots = SourceRoots::of(&scenario, materials.folder.as_deref());
         let mut pinned =
             self.pin(binding, scenario.resources.iter().collect(), &roots, materials).await?;
-        pinned.origin.exercise = Some(Wanted::take(&mut scenario, binding));
+        pinned.origin.exercise = Some(Wanted::take(&mut scenario, binding.backend.domains()));
         pinned.origin.not_executed = Some(scenario.not_executed.clone());
         keep(&mut pinned.inputs.sources, &baseline.stored().inputs.sources, is_in_an_exercise);
         let changed = pinned.inputs.changed_from(&baseline.stored().inputs);

@@ -6,14 +6,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::future::join_all;
 use plumbline_admission::{AdmittedSnapshot, Baseline};
-use plumbline_contracts::{Digest, RangeName, Secrets};
+use plumbline_contracts::RangeName;
 use tokio::sync::Semaphore;
 
 use crate::range::was_visited;
 use crate::resets::unchanged;
 use crate::scrub::scrubbed;
-use crate::task::{Task, forks_of};
-use crate::vault::Vault;
+use crate::task::{Source, Task, forks_of};
 use crate::{
     Admitted, Backend, Binding, Checkpoint, CheckpointName, Context, Error, Monitor, Parent,
     Progress, Range, Runtime, Setup, Survey, causes, random,
@@ -23,20 +22,6 @@ use crate::{
 pub const MOST_FORKS: usize = 64;
 /// How many start at once for each processor. A start waits for its daemon and its guests about half of the time.
 const STARTS_PER_PROCESSOR: usize = 2;
-
-/// All that the forks of one call take from their parent.
-pub(crate) struct Source {
-    pub(crate) parent: Parent,
-    pub(crate) context: Context,
-    pub(crate) checkpoint: Checkpoint,
-    pub(crate) setup: Setup,
-    pub(crate) vault: Vault,
-    pub(crate) plan: Option<Digest>,
-    /// Whether a user has had access to anything that a fork gets.
-    pub(crate) entered: bool,
-    baseline: Baseline,
-    secrets: Secrets,
-}
 
 impl Source {
     /// Whether a user has reached the parent by now, and so may have written to a retained volume before it was copied.

@@ -22,10 +22,12 @@ mod draft;
 mod error;
 mod execute;
 mod exercise;
+mod exercise_plans;
 #[doc(hidden)]
 pub mod fault;
 mod fork;
 mod holding;
+mod image;
 mod imaging;
 mod journal;
 mod leftovers;
@@ -63,7 +65,8 @@ pub use backend::{Backend, Ending, Survey};
 pub use backend_error::BackendError;
 pub use binding::Binding;
 pub use checkpoint::{
-    Checkpoint, CheckpointAction, CheckpointName, Checkpoints, Forks, InvalidCheckpointName, Resets,
+    Checkpoint, CheckpointAction, CheckpointName, Checkpoints, Forks, InvalidCheckpointName,
+    Parent, Resets,
 };
 pub use clock::now;
 pub use context::{Context, Monitor, Progress, Stage};
@@ -71,10 +74,10 @@ pub use detach::detach;
 pub use dispatch::{Dispatcher, Order};
 pub use draft::{Draft, Materials, OperatorSecrets};
 pub use error::{Error, causes};
-pub use exercise::{CheckedExercise, ExercisePlans};
+pub use exercise_plans::{CheckedExercise, ExercisePlans};
 pub use fork::MOST_FORKS;
 pub use holding::{Holding, LeftoverFinder};
-pub use imaging::{Imaging, NewImage, SavedImage};
+pub use image::{Imaging, NewImage, SavedImage};
 pub use leftovers::Leftover;
 pub use loss::Loss;
 pub use origin::{Origin, Variables};
@@ -92,8 +95,8 @@ pub use source_files::{
 pub use sources::{SourceRoots, validate};
 pub use state_folder::{DATABASE_FILE, HOST_FILE, is_state_folder};
 pub use store::{
-    AuditEntry, Authorization, Commit, Contents, Intent, Journalled, Lock, Parent, PoolStore,
-    Purpose, Record, ServerStore, Setup, Store, StoreError, Tally, Verification,
+    AuditEntry, Authorization, Commit, Contents, Intent, Journalled, Lock, PoolStore, Purpose,
+    Record, ServerStore, Setup, Store, StoreError, Tally, Verification,
 };
 pub use ticket::{IdempotencyKey, Ticket};
 pub use tokens::{Role, Token, TokenError};

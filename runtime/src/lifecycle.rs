@@ -4,7 +4,7 @@ use plumbline_admission::{AdmittedSnapshot, Request};
 use plumbline_contracts::{InstanceName, RuntimeDomain};
 use plumbline_projection::{Impact, teardown};
 
-use crate::exercise::is_in_an_exercise;
+use crate::exercise_plans::is_in_an_exercise;
 use crate::machines::Machines;
 use crate::{Admitted, Binding, Error, Range};
 

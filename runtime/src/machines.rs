@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use plumbline_admission::Stopped;
 use plumbline_contracts::{InstanceName, RangeName};
 use plumbline_projection::Blueprint;
 
@@ -52,5 +53,20 @@ impl MachineCache {
             ranges.clear();
         }
         ranges.insert(range, (revision, machines));
+    }
+}
+
+/// Refuses a range that is stopped as a whole, and an `instance` that is stopped.
+pub(crate) fn require_on(
+    range: &RangeName,
+    stopped: &Stopped,
+    instance: Option<&InstanceName>,
+) -> Result<(), Error> {
+    match instance {
+        _ if stopped.is_whole_range() => Err(Error::RangeStopped(range.clone())),
+        Some(instance) if stopped.has(instance) => {
+            Err(Error::MachineStopped { range: range.clone(), instance: instance.clone() })
+        }
+        _ => Ok(()),
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use plumbline_contracts::RuntimeDomain;
+use plumbline_contracts::participants::Participants;
+use plumbline_contracts::{Entry, Resource, ResourceSet, RuntimeDomain};
 use serde::{Deserialize, Serialize, Serializer};
-
-use crate::exercise::Wanted;
+use serde_json::Value;
 
 /// The values that were given for a scenario's variables. Any of them may be a secret.
 pub type Variables = BTreeMap<String, String>;
@@ -33,4 +33,41 @@ pub struct Origin {
 
 fn withheld<S: Serializer>(variables: &Option<Variables>, to: S) -> Result<S::Ok, S::Error> {
     variables.as_ref().map(|_| Variables::new()).serialize(to)
+}
+
+/// The exercise of a scenario, which travels beside its provisioning plan. An empty one removes the last scenario's.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Wanted {
+    entries: Vec<Entry>,
+    pub(crate) observation_demands: Vec<Value>,
+    pub(crate) participants: Participants,
+}
+
+impl Wanted {
+    /// Takes it out of `scenario`, unless the backend cannot record it, which takes all of its `domains`.
+    pub(crate) fn take(scenario: &mut ResourceSet, domains: &[RuntimeDomain]) -> Self {
+        let resources = std::mem::take(&mut scenario.exercise);
+        if !resources.iter().all(|it| domains.contains(&it.resource_type.domain())) {
+            scenario.not_executed.push("the exercise".to_owned());
+            return Self::default();
+        }
+        Self {
+            entries: resources.into_iter().map(|it| Entry::new(it, "applied")).collect(),
+            observation_demands: scenario.observation_demands.clone(),
+            participants: std::mem::take(&mut scenario.participants),
+        }
+    }
+
+    pub(crate) fn resources(&self) -> impl Iterator<Item = &Resource> {
+        self.entries.iter().map(|entry| &entry.resource)
+    }
+
+    pub(crate) fn has_entries(&self) -> bool {
+        !self.entries.is_empty()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.entries.is_empty() && self.participants.is_empty()
+    }
 }

@@ -1,9 +1,9 @@
 //! Stops and starts. Each has a plan that changes no entry, and takes the path of an apply.
 
-use plumbline_admission::{AdmittedPlan, AdmittedSnapshot, Stopped};
-use plumbline_contracts::{InstanceName, RangeName};
+use plumbline_admission::{AdmittedPlan, AdmittedSnapshot};
+use plumbline_contracts::InstanceName;
 
-use crate::machines::Machines;
+use crate::machines::{Machines, require_on};
 use crate::task::Task;
 use crate::{Admitted, BackendError, Binding, Error, Purpose, Range};
 
@@ -77,20 +77,5 @@ impl Range {
             None if plan.blueprint() == plan.previous() => Ok(()),
             machine => require_on(&self.context.range, stopped, machine),
         }
-    }
-}
-
-/// Refuses a range that is stopped as a whole, and an `instance` that is stopped.
-pub(crate) fn require_on(
-    range: &RangeName,
-    stopped: &Stopped,
-    instance: Option<&InstanceName>,
-) -> Result<(), Error> {
-    match instance {
-        _ if stopped.is_whole_range() => Err(Error::RangeStopped(range.clone())),
-        Some(instance) if stopped.has(instance) => {
-            Err(Error::MachineStopped { range: range.clone(), instance: instance.clone() })
-        }
-        _ => Ok(()),
     }
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use plumbline_admission::Baseline;
 use plumbline_contracts::{Digest, InstanceName, OperationId, RangeName};
 
+use crate::machines::require_on;
 use crate::machines::{MachineCache, Machines};
-use crate::power::require_on;
 use crate::{BackendError, Context, Error, Lock, Monitor, Progress, Store, detach};
 
 const LOCK_POLL: Duration = Duration::from_millis(50);

@@ -95,14 +95,17 @@ impl Seat {
         newcomers: usize,
         earlier: impl IntoIterator<Item = &'a Self>,
     ) -> Option<NonZeroU32> {
+        const WHOLE: u64 = 1 << 32;
+        let newcomers = newcomers as u64;
         let mut seats = newcomers;
-        let mut left = 1.0;
+        let mut left = WHOLE;
         for seat in earlier {
             seats += 1;
-            left -= seat.disk_parts.map_or(0.0, |parts| 1.0 / f64::from(parts.get()));
+            let taken = seat.disk_parts.map_or(0, |parts| WHOLE / u64::from(parts.get()));
+            left = left.saturating_sub(taken);
         }
-        let parts = f64::max(seats as f64, newcomers as f64 / f64::max(left, f64::EPSILON));
-        NonZeroU32::new((2.0 * parts).ceil() as u32)
+        let parts = 2 * seats.max((newcomers * WHOLE).div_ceil(left.max(1)));
+        NonZeroU32::new(parts.try_into().unwrap_or(u32::MAX))
     }
 
     /// The name of the token in its link. No other token's name has a `:`.

@@ -10,7 +10,7 @@ use plumbline_contracts::{Address, Resource, SourceEntry, SourceTree};
 use plumbline_projection::{Fault, Reading, Settings};
 
 use crate::blobs::Origins;
-use crate::exercise::is_in_an_exercise;
+use crate::exercise_plans::is_in_an_exercise;
 use crate::sources::{self, DEAD_END, Named, SourceRoots};
 
 /// One member of a source, as it lies on this host.

@@ -12,7 +12,8 @@ use plumbline_contracts::{
 use plumbline_projection::{Allocations, Fault, FaultKind, Reading, Reference, Settings, order};
 
 use crate::blobs::{self, Origins};
-use crate::{artifacts, exercise, is_state_folder};
+use crate::exercise_plans;
+use crate::{artifacts, is_state_folder};
 
 const MAX_FILES: usize = 100_000;
 const MAX_DEPTH: usize = 32;
@@ -134,7 +135,7 @@ pub fn validate(scenario: &ResourceSet, folder: Option<&Path>) -> Vec<Fault> {
         Err(_) => Vec::from_iter("machine".parse()),
     };
     let all = Vec::from_iter(scenario.all());
-    faults.extend(exercise::check(&all, instances, &scenario.participants).err());
+    faults.extend(exercise_plans::check(&all, instances, &scenario.participants).err());
     faults.extend(pin_exercise(&scenario.exercise, &roots, &mut inputs, &mut Origins::new()));
     let unbuildable = match blueprint {
         Ok(blueprint) => [blueprint.obstacles(), blueprint.beyond_real_hosts()].concat(),

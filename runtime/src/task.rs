@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use plumbline_admission::{AdmittedPlan, CheckResults, Proposal};
-use plumbline_contracts::{Diagnostic, Fix, InstanceName, Severity};
+use plumbline_admission::{AdmittedPlan, Baseline, CheckResults, Proposal};
+use plumbline_contracts::{Diagnostic, Digest, Fix, InstanceName, Secrets, Severity};
 use plumbline_projection::Impact;
 
-use crate::fork::Source;
+use crate::vault::Vault;
 use crate::{
     Backend, BackendError, Checkpoint, CheckpointAction, CheckpointName, Checkpoints, Context,
-    Forks, Resets,
+    Forks, Parent, Resets, Setup,
 };
 
 /// What an operation asks of its backend.
@@ -144,4 +144,18 @@ pub(crate) fn forks_of(backend: &dyn Backend) -> Result<&dyn Forks, BackendError
     forks.ok_or_else(|| {
         BackendError::new("this backend cannot fork a range; apply its scenario under another name")
     })
+}
+
+/// All that the forks of one call take from their parent.
+pub(crate) struct Source {
+    pub(crate) parent: Parent,
+    pub(crate) context: Context,
+    pub(crate) checkpoint: Checkpoint,
+    pub(crate) setup: Setup,
+    pub(crate) vault: Vault,
+    pub(crate) plan: Option<Digest>,
+    /// Whether a user has had access to anything that a fork gets.
+    pub(crate) entered: bool,
+    pub(crate) baseline: Baseline,
+    pub(crate) secrets: Secrets,
 }

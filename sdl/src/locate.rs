@@ -7,7 +7,7 @@ use crate::compose::Places;
 use crate::document::Document;
 use crate::report::{Finding, Sources, code};
 use crate::schema::{Section, section};
-use crate::tree::{Entry, Span};
+use crate::tree::{Entry, Span, descend};
 use crate::{Problem, block};
 
 /// Where each part of a scenario's resources was written.
@@ -142,21 +142,4 @@ impl Document {
             Some((first, self.find(second, &joined[dot + 1..])?))
         })
     }
-}
-
-pub(crate) fn descend(declaration: &Entry, path: &[&str]) -> Span {
-    let mut node = &declaration.node;
-    let mut span = declaration.key_span;
-    for token in path {
-        if let Some(entry) = node.entry(token) {
-            node = &entry.node;
-            span = entry.span();
-        } else if let Some(item) = token.parse().ok().and_then(|i: usize| node.items().get(i)) {
-            node = item;
-            span = item.span;
-        } else {
-            break;
-        }
-    }
-    span
 }

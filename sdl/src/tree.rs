@@ -239,3 +239,20 @@ pub(crate) fn spells(key: &str, name: &str) -> bool {
     let fold = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
     key.len() == name.len() && key.bytes().map(fold).eq(name.bytes().map(fold))
 }
+
+pub(crate) fn descend(declaration: &Entry, path: &[&str]) -> Span {
+    let mut node = &declaration.node;
+    let mut span = declaration.key_span;
+    for token in path {
+        if let Some(entry) = node.entry(token) {
+            node = &entry.node;
+            span = entry.span();
+        } else if let Some(item) = token.parse().ok().and_then(|i: usize| node.items().get(i)) {
+            node = item;
+            span = item.span;
+        } else {
+            break;
+        }
+    }
+    span
+}

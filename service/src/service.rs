@@ -23,8 +23,8 @@ use crate::request::{
     RunRequest, RunTarget, ScenarioFile,
 };
 use crate::view::{
-    Forked, FoundImages, SeatLink, OperationView, Outcome, PlanView, PoolView, RangeView, RunStart,
-    RunView, SeatView, StatusView,
+    Forked, FoundImages, OperationView, Outcome, PlanView, PoolView, RangeView, RunStart, RunView,
+    SeatLink, SeatView, StatusView,
 };
 use crate::{ErrorKind, Result};
 

@@ -5,6 +5,7 @@
 mod connect;
 mod error;
 mod fence;
+mod journal;
 mod lock;
 mod migrate;
 mod pools;

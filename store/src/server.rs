@@ -12,7 +12,7 @@ use plumbline_runtime::{
 
 use crate::SqlStore;
 use crate::error::Result;
-use crate::ranges::{add_operation, journalled};
+use crate::journal::{add_operation, journalled};
 use crate::sql::{Query, Row, json, query};
 
 /// How long an authorization waits for its plan: a week, in seconds.

@@ -114,7 +114,7 @@ impl Judge<'_> {
         find: impl FnOnce(&InventoryFacts) -> Finding,
     ) {
         self.check(at, subject, expected, seen, |it| {
-            it.inventory.as_ref().map_or_else(not_reported, find)
+            it.inventory.as_deref().map_or_else(not_reported, find)
         });
     }
 

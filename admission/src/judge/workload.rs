@@ -17,7 +17,7 @@ const PAGE: u64 = 4096;
 
 impl Judge<'_> {
     pub(super) fn workload(&mut self, at: At<'_>, node: &Node, guest: &Observed<GuestFacts>) {
-        let seen = part(guest, |facts| facts.workload.as_ref());
+        let seen = part(guest, |facts| facts.workload.as_deref());
         let Some(planned) = &node.workload else {
             // An image that runs just as it says answers only for its health.
             let Some(facts) = seen.value() else { return };

@@ -6,9 +6,7 @@ use std::sync::Arc;
 use plumbline_contracts::{Address, Envelope, GuestPath, Inputs, InstanceName, Plan, Secrets};
 use plumbline_projection::{Blueprint, Impact};
 
-use super::as_is::AsIs;
-use super::power::PowerChange;
-use crate::{Baseline, Check, Stopped, Subject, Target};
+use crate::{Baseline, Check, Drift, Stopped, Subject, Target};
 
 /// A plan that broke no rule. It is all that a backend is given.
 ///
@@ -147,4 +145,18 @@ impl AdmittedPlan {
     pub fn renewal(&self, instance: &InstanceName) -> Option<Impact> {
         self.renewals.get(instance).copied()
     }
+}
+
+#[derive(Debug)]
+pub(super) struct AsIs {
+    pub(super) drift: Drift,
+    /// Whether the range is being saved, and so goes on changing.
+    pub(super) is_live: bool,
+}
+
+/// What an operation does that only switches machines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum PowerChange {
+    Off,
+    On,
 }

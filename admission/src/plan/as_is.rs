@@ -5,15 +5,9 @@ use std::sync::Arc;
 use plumbline_contracts::{Envelope, InstanceName};
 
 use super::AdmittedPlan;
+use super::admitted::AsIs;
 use super::repairs::placed_in;
 use crate::{Check, CheckResults, Drift, Refusal, Subject, Verdict};
-
-#[derive(Debug)]
-pub(super) struct AsIs {
-    drift: Drift,
-    /// Whether the range is being saved, and so goes on changing.
-    is_live: bool,
-}
 
 impl AsIs {
     /// Whether a guest may fail `check`.

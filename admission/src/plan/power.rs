@@ -7,15 +7,9 @@ use plumbline_contracts::{InstanceName, SecretId, Strength};
 use plumbline_projection::{Instance, Placement};
 
 use super::AdmittedPlan;
+use super::admitted::PowerChange;
 use super::repairs::placed_in;
 use crate::{Check, Rule, Stopped, Subject};
-
-/// What an operation does that only switches machines.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum PowerChange {
-    Off,
-    On,
-}
 
 impl AdmittedPlan {
     /// What is off afterwards. A backend stops each of these machines that runs, and keeps its disks.

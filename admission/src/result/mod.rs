@@ -16,7 +16,8 @@ use plumbline_exercise::Results;
 use plumbline_projection::{Allocations, Blueprint};
 pub use proposal::Proposal;
 
-use crate::{AdmittedPlan, Baseline, CheckResults, Refusal, Stored, judge, run};
+use crate::borne_out;
+use crate::{AdmittedPlan, Baseline, CheckResults, Refusal, Stored, judge};
 
 /// A proposal that is true to its plan, and has yet to be observed.
 #[derive(Debug)]
@@ -42,7 +43,7 @@ impl AdmittedPlan {
         if proposal.snapshot.carriers != self.baseline().stored().snapshot.carriers {
             // A plan has no log, so it bears out no new result.
             let before = Results::of(&self.baseline().stored().snapshot);
-            run::require_borne_out(&Results::of(&proposal.snapshot), &before)?;
+            borne_out::require_borne_out(&Results::of(&proposal.snapshot), &before)?;
         }
         let blueprint = match chosen {
             None => Arc::clone(self.blueprint()),

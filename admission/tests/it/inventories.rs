@@ -68,7 +68,7 @@ fn as_stated() -> InventoryFacts {
 fn seen(plan: &AdmittedPlan, inventory: Option<InventoryFacts>) -> Observations {
     let mut seen = observe(plan.blueprint(), plan.secrets());
     let web = seen.instances.value_mut().unwrap().get_mut("web").unwrap();
-    web.guest.value_mut().unwrap().inventory = inventory;
+    web.guest.value_mut().unwrap().inventory = inventory.map(Box::new);
     seen
 }
 

@@ -13,7 +13,7 @@ use plumbline_node::{Context, Result};
 
 pub(crate) use self::kernel::Kernel;
 use self::kernel::Module;
-use crate::range::blank_file_system;
+use crate::file_system::blank_file_system;
 
 /// Raised whenever the same ingredients would be put together differently.
 const RECIPE: &str = "1";

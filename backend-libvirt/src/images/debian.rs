@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use plumbline_fabric::subprocess::require_root;
-use plumbline_node::{Context, Error, ImageProgress, Result, files, programs};
+use plumbline_node::{Context, Error, ImageProgress, Result, programs};
 
 use crate::programs::{MKE2FS, MMDEBSTRAP, QEMU_IMG};
 
@@ -88,7 +88,7 @@ fn install(recipe: &DebianRecipe, work: &Path, progress: &dyn Fn(ImageProgress<'
         log.extend(line.into_iter().chain([b'\n']));
     }
     if !child.wait().at("wait for", MMDEBSTRAP.name)?.success() {
-        let output = files::last_lines(&log, 20);
+        let output = programs::last_lines(&log, 20);
         return Err(Error::Program { program: MMDEBSTRAP.name.to_owned(), output });
     }
     Ok(())

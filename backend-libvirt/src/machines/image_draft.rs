@@ -147,7 +147,11 @@ impl Session {
         if needed > free && !self.installation.settings.overcommit {
             let problem =
                 format!("that may need {needed} MiB of disk, and the host has {free} MiB free");
-            return Err(Error::refused(problem, "make room, or allow overcommitting to try anyway").fixed_by(Fix::Overcommit));
+            return Err(Error::refused(
+                problem,
+                "make room, or allow overcommitting to try anyway",
+            )
+            .fixed_by(Fix::Overcommit));
         }
         files::create_dir(file.parent().unwrap_or(&file))?;
         let copy = File::create_new(&file).at("create", &file)?;

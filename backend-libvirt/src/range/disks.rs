@@ -13,9 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::layers::{SAVED_LAYER, saved_layer};
 use crate::appliance::Appliance;
 use crate::domain::Disk;
+use crate::file_system::file_system;
 use crate::firmware::{Flash, Uefi};
 use crate::images::{Firmware, Format, Image};
-use crate::programs::{DEBUGFS, MKE2FS, QEMU_IMG};
+use crate::programs::QEMU_IMG;
 use crate::seed;
 
 const BASE_PREFIX: &str = "sha256-";
@@ -272,33 +273,10 @@ pub(crate) fn give_to_qemu(path: &Path, uid: u32) -> Result<()> {
     chown(path, Some(uid), Some(uid)).at("set the owner of", path)
 }
 
-/// Writes a qcow2 file that holds an empty ext4 of this many GiB. It takes a few MiB on the host.
-pub(crate) fn blank_file_system(path: &Path, gib: u32) -> Result<()> {
-    file_system(path, gib, &[])
-}
-
-/// The same for a volume, which is marked as new. It has no `lost+found`, which a database would refuse.
+/// Writes a qcow2 file that holds a volume of this many GiB, which is marked as new. It has no `lost+found`, which a database would refuse.
 pub(crate) fn new_volume(path: &Path, gib: u32) -> Result<()> {
     // A reset that was killed may have left the layer of the volume that this replaces.
     files::unlink(&path.with_file_name(SAVED_LAYER))?;
     let mark = format!("set_inode_field / mode 04{NEW_VOLUME_MODE:o}");
     file_system(path, gib, &["rmdir lost+found", &mark])
-}
-
-/// `edits` are commands of debugfs.
-fn file_system(path: &Path, gib: u32, edits: &[&str]) -> Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    let mut mke2fs = MKE2FS.command()?;
-    // Tables are written now, or every guest would write its own in the background.
-    mke2fs.args(["-q", "-F", "-t", "ext4", "-E", "lazy_itable_init=0", "blank.raw"]);
-    programs::run(mke2fs.arg(format!("{gib}G")).current_dir(folder))?;
-    for edit in edits {
-        programs::run(
-            DEBUGFS.command()?.args(["-w", "-R", edit, "blank.raw"]).current_dir(folder),
-        )?;
-    }
-    let mut convert = QEMU_IMG.command()?;
-    convert.args(["convert", "-f", "raw", "-O", "qcow2", "blank.raw"]).arg(path);
-    programs::run(convert.current_dir(folder))?;
-    files::remove(&folder.join("blank.raw"))
 }

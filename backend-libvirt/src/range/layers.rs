@@ -139,6 +139,6 @@ fn convert(
     if ran.status.success() {
         return Ok(());
     }
-    let output = format!("{} ({})", files::last_lines(&ran.stderr, 20), ran.status);
+    let output = format!("{} ({})", programs::last_lines(&ran.stderr, 20), ran.status);
     Err(Error::Program { program: QEMU_IMG.name.to_owned(), output })
 }

@@ -21,7 +21,7 @@ use plumbline_contracts::net::Mac;
 use plumbline_node::{Context, Layout, RANGE_RECORD, Result, files, native_name};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::disks::{RootDisk, blank_file_system, give_to_qemu, image_digest};
+pub(crate) use self::disks::{RootDisk, give_to_qemu, image_digest};
 pub(crate) use self::folder::{DomainFolder, MachineRecord, Mark};
 pub(crate) use self::layers::{SAVED_LAYER, merge_into};
 

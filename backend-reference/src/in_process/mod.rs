@@ -1,6 +1,7 @@
 //! The in-process driver. Applying changes a simulated host in a file, and observing reads that file back.
 
 mod build;
+mod dns;
 mod envelope;
 mod episodes;
 mod leftovers;

@@ -1,6 +1,6 @@
-//! The simulation's DNS, which answers from what its machines hold, and their part in routing.
+//! A simulated machine's names, and its part in routing.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -10,13 +10,11 @@ use plumbline_contracts::observed::{GuestFacts, ResolverFacts, RouteFacts};
 use plumbline_projection::{Blueprint, Instance};
 use serde::{Deserialize, Serialize};
 
-use super::simulated::{Machine, SimulatedHost};
-
 /// What a machine with `names` is called, and what it knows by itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Resolver {
-    aliases: BTreeMap<Address, Vec<String>>,
-    hosts: BTreeMap<String, Vec<IpAddr>>,
+    pub(super) aliases: BTreeMap<Address, Vec<String>>,
+    pub(super) hosts: BTreeMap<String, Vec<IpAddr>>,
     servers: Vec<IpAddr>,
     search: Vec<String>,
 }
@@ -45,7 +43,7 @@ impl Resolver {
 pub(super) struct Router {
     forwards: bool,
     routes: Vec<(IpNet, IpAddr, Option<IpAddr>)>,
-    names: BTreeSet<String>,
+    pub(super) names: BTreeSet<String>,
 }
 
 impl Router {
@@ -63,52 +61,5 @@ impl Router {
         facts.routes = Some(routes.collect());
         facts.forwards_ipv4 = Some(self.forwards);
         facts.forwards_ipv6 = Some(self.forwards);
-    }
-}
-
-/// For each name, who has it, on which switch, and at which address.
-pub(super) struct Dns<'a> {
-    records: HashMap<String, Vec<(usize, &'a Address, IpAddr)>>,
-    /// The names that a Compose service knows on other switches too.
-    everywhere: BTreeSet<&'a String>,
-}
-
-impl<'a> Dns<'a> {
-    pub(super) fn of(host: &'a SimulatedHost) -> Self {
-        let mut records = HashMap::<_, Vec<_>>::new();
-        let mut everywhere = BTreeSet::new();
-        for (owner, (name, machine)) in host.machines.iter().enumerate() {
-            everywhere.extend(machine.router.iter().flat_map(|router| &router.names));
-            for (switch, _, address) in &machine.nics {
-                let Some(address) = address else { continue };
-                let own = [name.as_str().to_ascii_lowercase(), machine.hostname.clone()];
-                let aliases = machine.names.as_ref().and_then(|names| names.aliases.get(switch));
-                let more = machine.router.iter().flat_map(|router| &router.names);
-                for name in aliases.map_or(&own[..], Vec::as_slice).iter().chain(more) {
-                    records.entry(name.clone()).or_default().push((owner, switch, address.addr()));
-                }
-            }
-        }
-        Self { records, everywhere }
-    }
-
-    pub(super) fn look_up(&self, asker: &Machine, name: &str) -> BTreeSet<IpAddr> {
-        let lower = name.to_ascii_lowercase();
-        let records = self.records.get(&lower).map_or(&[][..], Vec::as_slice);
-        let all = || records.iter().map(|(.., address)| *address).collect();
-        let Some(resolver) = &asker.names else { return all() };
-        if let Some(addresses) = resolver.hosts.get(name) {
-            return addresses.iter().copied().collect();
-        }
-        let mut first = HashMap::new();
-        for (own, ..) in &asker.nics {
-            for (owner, _, address) in records.iter().filter(|(_, switch, _)| *switch == own) {
-                first.entry((owner, address.is_ipv4())).or_insert(*address);
-            }
-        }
-        if first.is_empty() && self.everywhere.contains(&lower) {
-            return all();
-        }
-        first.into_values().collect()
     }
 }

@@ -12,8 +12,9 @@ use plumbline_contracts::{InstanceName, Secret, Strength};
 use plumbline_projection::Placement;
 use plumbline_runtime::Survey;
 
+use super::dns::Dns;
 use super::envelope::{ARCHITECTURE, SUBSTRATE};
-use super::names::{Dns, Resolver};
+use super::names::Resolver;
 use super::simulated::{Bound, Filter, Inode, Machine, SimulatedHost, User};
 
 /// All of it is the simulation's own word.
@@ -115,7 +116,7 @@ impl Machine {
         for (_, mac, address) in &self.nics {
             facts.interfaces.insert(*mac, address.iter().copied().collect());
         }
-        facts.workload = self.workload.as_ref().map(|it| it.facts(&survey.challenge));
+        facts.workload = self.workload.as_ref().map(|it| it.facts(&survey.challenge).into());
         facts.resolver = self.names.as_ref().map(Resolver::facts);
         facts.default_routes = self.routes.iter().copied().collect();
         if let Some(router) = &self.router {

@@ -5,7 +5,9 @@ use std::os::unix::fs::{FileTypeExt, chown};
 use std::sync::Arc;
 use std::time::Duration;
 
-use plumbline_node::{Context, Error, Machine, MachineFolder, Result, blocking, effect, files};
+use plumbline_node::{
+    Context, Error, Machine, MachineFolder, Result, blocking, effect, files, programs,
+};
 use plumbline_projection::Instance;
 use plumbline_runtime::Monitor;
 use tokio::time::{Instant, sleep};
@@ -145,6 +147,6 @@ impl Containers {
 
     pub(super) async fn log_tail(&self, name: &str) -> String {
         let log = self.engine.logs(name, LOG_LINES).await.unwrap_or_default();
-        files::last_lines(&log, LOG_LINES)
+        programs::last_lines(&log, LOG_LINES)
     }
 }

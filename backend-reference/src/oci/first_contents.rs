@@ -1,32 +1,20 @@
 //! Fills new volumes. A container cannot see the folder that a volume hides, so the agent copies it in
 //! another container, which has the same files and the volume in another place.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::time::Duration;
 
 use bollard::models::ContainerCreateBody;
 use plumbline_admission::{AdmittedPlan, Verdict};
 use plumbline_contracts::Address;
-use plumbline_guest::NEW_VOLUME_MODE;
 use plumbline_node::{Error, Machine, Result, Startup, blocking, files};
 use plumbline_projection::{Blueprint, Mount};
 
 use super::containers::Containers;
 use super::disk::Disk;
 use super::ids::IdBlock;
+use super::range;
 use super::spec::OURS;
-use super::{range, storage};
-
-/// Makes a volume's folder, marked as new.
-pub(super) fn make_volume(folder: &Path) -> Result<()> {
-    files::create_dir(folder)?;
-    files::set_mode(folder, NEW_VOLUME_MODE)
-}
-
-pub(super) fn is_new(folder: &Path) -> bool {
-    folder.metadata().is_ok_and(|found| found.mode() & 0o7777 == NEW_VOLUME_MODE)
-}
+use super::storage::{self, is_new};
 
 /// A volume that some machine writes to takes after that machine's folder, and not after a reader's.
 fn may_fill(mount: &Mount, blueprint: &Blueprint) -> bool {

@@ -28,7 +28,7 @@ pub(super) const LAYOUT: Layout = Layout {
     folder: "oci",
     // The agent tells a volume by the last two parts of its path.
     volume_content: "data",
-    make_volume: super::first_contents::make_volume,
+    make_volume: super::storage::make_volume,
     volumes_are_disks: false,
 };
 

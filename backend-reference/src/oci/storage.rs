@@ -7,13 +7,13 @@ use std::os::unix::fs::{MetadataExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
 use plumbline_contracts::{Address, InstanceName};
+use plumbline_guest::NEW_VOLUME_MODE;
 use plumbline_node::files::{self, Lock};
 use plumbline_node::{Context, MachineFolder, Result};
 
 use super::container::Container;
 use super::disk::{self, Disk};
 use super::engine::Engine;
-use super::first_contents::{is_new, make_volume};
 use super::range::Range;
 
 const LAYER: &str = "disk-";
@@ -145,4 +145,14 @@ pub(super) fn open_volume(engine: &Engine, range: &Range, volume: &Address) -> R
     }
     disk::show(engine, &inside, &range.volumes.view(volume))?;
     Ok(folder)
+}
+
+/// Makes a volume's folder, marked as new.
+pub(super) fn make_volume(folder: &Path) -> Result<()> {
+    files::create_dir(folder)?;
+    files::set_mode(folder, NEW_VOLUME_MODE)
+}
+
+pub(super) fn is_new(folder: &Path) -> bool {
+    folder.metadata().is_ok_and(|found| found.mode() & 0o7777 == NEW_VOLUME_MODE)
 }

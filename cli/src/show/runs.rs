@@ -2,7 +2,9 @@
 
 use plumbline_contracts::printable;
 use plumbline_exercise::log::WorkflowStatus;
-use plumbline_exercise::{CompensationStatus, InjectState, Millis, Moment, RunResult, RunState, RunSummary, Standing};
+use plumbline_exercise::{
+    CompensationStatus, InjectState, Millis, Moment, RunResult, RunState, RunSummary, Standing,
+};
 use plumbline_service::view::RunView;
 
 use super::{ENTERED, count, table};

@@ -172,7 +172,9 @@ fn a_participants_token_names_one_range_and_its_machines_and_any_token_can_expir
         user.run(&format!("token create pat {words}")).exits(2).tells("participant");
     }
     user.ok("apply pair.yaml");
-    user.run("token create pat --role participant --range pair --instance www").exits(1).tells("www");
+    user.run("token create pat --role participant --range pair --instance www")
+        .exits(1)
+        .tells("www");
     user.ok("token create pat --role participant --range later --instance www");
     let served = Served::with(&user, "", &[]);
     let token = user.ok("token create brief --role auditor --expires 1ms").stdout;

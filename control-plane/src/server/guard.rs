@@ -22,9 +22,9 @@ use tracing::field::{Empty, display};
 use super::Incoming;
 use super::call::{Answer, Call, Shared};
 use super::connections::Connection;
+use super::incoming::Preauthenticated;
 use super::incoming::{SMALL_BODY, discard, too_large};
 use super::quota::Share;
-use super::relay::Preauthenticated;
 use super::route::Route;
 use super::routes::route;
 

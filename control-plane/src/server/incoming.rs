@@ -14,11 +14,12 @@ use plumbline_runtime::pool::PoolError;
 use plumbline_runtime::{Ticket, detach};
 use plumbline_service::{Error, ErrorKind, Result, Verb};
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Limits;
 use super::quota::{Quota, Share};
-use super::relay::Preauthenticated;
+use crate::api::Event;
 
 const DISCARD_TIME: Duration = Duration::from_secs(10);
 /// A body up to this size never waits for memory. The number of connections bounds what such bodies take.
@@ -223,4 +224,11 @@ pub(crate) fn discard(body: Body) {
         let read = async move { while let Some(Ok(_)) = chunks.next().await {} };
         tokio::spawn(timeout(DISCARD_TIME, read));
     }
+}
+
+/// What a request that came through a [`Loopback`] carries. Nothing from a network can.
+#[derive(Clone)]
+pub(super) struct Preauthenticated {
+    pub(super) ticket: Ticket,
+    pub(super) events: watch::Sender<Vec<Event>>,
 }

@@ -12,7 +12,7 @@ use plumbline_service::{Error, ErrorKind, Result};
 use tokio::sync::watch;
 
 use super::Incoming;
-use super::relay::Preauthenticated;
+use super::incoming::Preauthenticated;
 use crate::api::Event;
 
 /// How many programs participants may run in one machine. A virtual machine runs six, and one is left for the

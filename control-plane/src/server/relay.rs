@@ -11,6 +11,7 @@ use plumbline_service::Local;
 use tokio::sync::watch;
 
 use super::Incoming;
+use super::incoming::Preauthenticated;
 use crate::api::Event;
 
 /// Answers in a server's place, once that has checked the caller's token, role and range.
@@ -28,13 +29,6 @@ pub trait Relay: Send + Sync + 'static {
 /// A way into a server from its own process. Cloning it is cheap.
 #[derive(Clone)]
 pub struct Loopback(pub(super) watch::Receiver<Option<Router>>);
-
-/// What a request that came through a [`Loopback`] carries. Nothing from a network can.
-#[derive(Clone)]
-pub(super) struct Preauthenticated {
-    pub(super) ticket: Ticket,
-    pub(super) events: watch::Sender<Vec<Event>>,
-}
 
 impl Loopback {
     /// Has the server answer `request` as one of the ticket's caller, and under the ticket's id.

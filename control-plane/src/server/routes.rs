@@ -10,9 +10,8 @@ use plumbline_service::request::{
     LeaseRequest, LeaseReset, LinkRequest, PlanRequest, PoolRequest, RunRequest, SubmitQuery, Term,
 };
 use plumbline_service::view::{
-    Authorized, Evidence, Forked, FoundImages, SeatLink, OperationView, Outcome, ParticipantView,
-    PlanAnswer, PoolView, ProgressView, RangeView, RunStart, RunView, SeatView, StatusView,
-    Summary,
+    Authorized, Evidence, Forked, FoundImages, OperationView, Outcome, ParticipantView, PlanAnswer,
+    PoolView, ProgressView, RangeView, RunStart, RunView, SeatLink, SeatView, StatusView, Summary,
 };
 use serde_json::Value;
 

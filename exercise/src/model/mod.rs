@@ -3,6 +3,7 @@
 mod definition;
 mod evaluation;
 mod graph;
+mod objectives;
 mod payload;
 mod predicate;
 mod timetable;
@@ -14,8 +15,10 @@ use std::fmt::Display;
 use plumbline_contracts::{Address, ResourceType, printable};
 
 pub use self::definition::{Definition, plan_digest};
-pub(crate) use self::evaluation::{Assertion, Window};
-pub use self::evaluation::{Condition, Objective, Program, Proposition};
+pub(crate) use self::evaluation::Assertion;
+pub use self::evaluation::{Condition, Program, Proposition};
+pub use self::objectives::Objective;
+pub(crate) use self::objectives::Window;
 pub use self::predicate::{Generated, Predicate};
 pub(crate) use self::timetable::{Event, Script};
 pub use self::timetable::{Inject, Recipient};
@@ -69,7 +72,7 @@ impl Exercise {
         let events = timetable::events(definition, &assertions, &injects)?;
         let stories = timetable::stories(definition)?;
         let scripts = timetable::scripts(definition, &events, &stories, speed)?;
-        let objectives = evaluation::objectives(definition, &assertions, &scripts, &stories)?;
+        let objectives = objectives::objectives(definition, &assertions, &scripts, &stories)?;
         let workflows = workflow::workflows(definition, &assertions, &objectives)?;
         for (name, agent) in &definition.participants.agents {
             require_all(format_args!("the agent {name}"), &agent.starting_assertions, &assertions)?;

@@ -12,7 +12,8 @@ use plumbline_contracts::observed::RuleFacts;
 use serde_json::{Value, json};
 
 use super::listing::Listing;
-use super::lists::{LINK, WAY_OUT, boundary_chain, leaving_chain, list_chain, members};
+use super::lists::{LINK, boundary_chain, leaving_chain, list_chain, members};
+use super::names::WAY_OUT;
 use super::names::{domains_chain, refusing_chain};
 use crate::wiring::{DomainSet, Switch, Wiring};
 

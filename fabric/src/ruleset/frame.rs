@@ -7,11 +7,13 @@ use plumbline_projection::Blueprint;
 use super::mark::{
     GATEWAY, OUTSIDE, RECEIVER, ROUTED, SENDER, TO_BE_ROUTED, receiver, sender, set_receiver,
 };
-use super::routers::NEAR_ROUTERS;
 use super::script::{HOST_SET, Table, quoted};
 use crate::dns::FORWARDER_PORT;
 use crate::egress::{self, Uplink};
 use crate::wiring::{UPLINK, Wiring};
+
+/// The map by which a packet on a switch with routers gets here.
+pub(super) const NEAR_ROUTERS: &str = "near_routers";
 
 const NEIGHBOUR_DISCOVERY: &str =
     "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } ip6 hoplimit 255";
@@ -209,7 +211,7 @@ pub(super) fn way_out(table: &mut Table, blueprint: &Blueprint, uplink: &Uplink)
             rules += &format!("{family} daddr @{name}{version} {verdict}\n");
         }
     }
-    table.chain(super::lists::WAY_OUT, &rules);
+    table.chain(super::names::WAY_OUT, &rules);
 
     let redirect = format!("meta l4proto {{ tcp, udp }} th dport 53 redirect to :{FORWARDER_PORT}");
     let resolver = format!(

@@ -11,12 +11,10 @@ use plumbline_contracts::net::{Direction, Protocol, RuleAction};
 use plumbline_projection::{Blueprint, Network, Node, Rule};
 
 use super::mark::{OUTSIDE, RECEIVER, SENDER, receiver, sender};
-use super::names;
+use super::names::{self, WAY_OUT};
 use super::script::Table;
 use crate::wiring::{Port, Switch, Wiring, id};
 
-/// The chain that decides where a switch with egress may go.
-pub(super) const WAY_OUT: &str = "way_out";
 /// The comment on a rule that stands for a link between switches.
 pub(super) const LINK: &str = "link";
 

@@ -1,10 +1,12 @@
 //! The part of the ruleset that goes with our own resolver: each NIC's view, and egress by domain.
 
-use super::lists::WAY_OUT;
 use super::mark::{SENDER, sender};
 use super::script::Table;
 use crate::resolver::FIRST_PORT;
 use crate::wiring::{DomainSet, Switch, Wiring};
+
+/// The chain that decides where a switch with egress may go.
+pub(super) const WAY_OUT: &str = "way_out";
 
 /// The chain that a switch's packets for the outside go to, if it is limited to domains.
 pub(super) fn domains_chain(switch: &Switch) -> String {

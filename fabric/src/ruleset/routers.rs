@@ -10,14 +10,11 @@ use plumbline_contracts::Address;
 use plumbline_contracts::net::{Direction, RuleAction};
 use plumbline_projection::{Blueprint, Rule};
 
-use super::frame::NOTE_AND_ACCEPT;
+use super::frame::{NEAR_ROUTERS, NOTE_AND_ACCEPT};
 use super::lists::{line, list_chain, looks, members, protocol_test};
 use super::mark::{RECEIVER, SENDER, receiver, sender};
 use super::script::Table;
 use crate::wiring::{Port, Wiring, id};
-
-/// The map by which a packet on a switch with routers gets here.
-pub(super) const NEAR_ROUTERS: &str = "near_routers";
 
 pub(super) fn has_any(blueprint: &Blueprint) -> bool {
     blueprint.networks.values().any(|network| !network.routers.is_empty())

@@ -1,13 +1,16 @@
 //! Brings the guest to a plan. Every step looks, compares, and only then acts.
 
-pub(crate) mod hooks;
 mod change_log;
+pub(crate) mod hooks;
 mod once;
 mod owners;
 mod quiet;
+mod quote;
 mod readers;
+pub(crate) mod systemd;
 mod undo;
-pub(crate) mod units;
+mod units;
+mod unread;
 
 use std::collections::BTreeSet;
 use std::fs::File;

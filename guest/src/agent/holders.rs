@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
 
-use crate::converge::units;
+use crate::converge::systemd;
 use crate::failure::{Failure, Result};
 use crate::install;
 use crate::process::{self, AGENT_NAME, command, run};
@@ -14,10 +14,10 @@ use crate::process::{self, AGENT_NAME, command, run};
 /// Does `work` while the systemd services that use `folder` are stopped. It fails if anything else uses it.
 pub(crate) fn without(folder: &Path, work: impl FnOnce() -> Result) -> Result {
     let Ok(folder) = fs::canonicalize(folder) else { return work() };
-    let has_systemd = units::are_in_use();
+    let has_systemd = systemd::is_in_use();
     if has_systemd && fs::read_dir(&folder)?.next().is_some() {
         // A service may be about to open it.
-        units::until_booted()?;
+        systemd::until_booted()?;
     }
     let mut services = BTreeSet::new();
     for pid in process::all().filter(|pid| holds(*pid, &folder)) {

@@ -1,15 +1,15 @@
 //! From an instance of the blueprint to a plan for its agent, and the call that carries it out.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::time::Duration;
 
 use plumbline_contracts::net::{Mac, Protocol};
-use plumbline_contracts::{Address, Digest, GuestPath, SecretId, Secrets};
+use plumbline_contracts::{Address, Digest, GuestPath};
 use plumbline_projection::{Account, Body, Boot, File, Instance, MTU, Mount, Placement, Service};
 use sha_crypt::{PasswordHasher, ShaCrypt};
 
 use super::call::{Limit, OUT_OF_TURN};
+use super::materials::Materials;
 use super::transport::Length;
 use super::{Agent, binds, hooks, inventory, network};
 use crate::Error;
@@ -19,40 +19,6 @@ use crate::wire::{self, Leave, Plan, Reply, Request, Step, Transport};
 
 /// Installing packages on an emulated processor is slow.
 const DEADLINE: Duration = Duration::from_secs(3600);
-
-/// The things that an instance only names.
-#[derive(Clone, Copy)]
-pub struct Materials<'a> {
-    pub(super) secrets: &'a Secrets,
-    blobs: &'a Path,
-}
-
-impl<'a> Materials<'a> {
-    /// `blobs` is a folder in which each stored file is named by the digits of its digest.
-    pub fn new(secrets: &'a Secrets, blobs: &'a Path) -> Self {
-        Self { secrets, blobs }
-    }
-
-    pub(super) fn secret(&self, id: &SecretId) -> Result<&'a str, Error> {
-        Ok(self.secrets.get(id).ok_or_else(|| Error::MissingSecret(id.clone()))?.expose())
-    }
-
-    pub(super) async fn blob(&self, digest: &Digest) -> Result<tokio::fs::File, Error> {
-        let file = tokio::fs::File::open(self.blobs.join(digest.hex())).await;
-        file.map_err(|source| Error::MissingBlob { digest: digest.clone(), source })
-    }
-
-    /// The SHA-256 of a file in hexadecimal; `None` for a folder.
-    pub(super) fn digest(&self, body: &Body) -> Result<Option<String>, Error> {
-        let digest = match body {
-            Body::Directory => return Ok(None),
-            Body::Text(text) => Digest::of(text),
-            Body::Secret(id) => Digest::of(self.secret(id)?),
-            Body::Blob(digest) => digest.clone(),
-        };
-        Ok(Some(digest.hex().to_owned()))
-    }
-}
 
 /// What stays as it is found in a guest. On a disk where nothing was ever placed, only what is inherited does.
 #[derive(Default)]

@@ -15,13 +15,13 @@ use plumbline_contracts::{Challenge, Digest, Secret};
 use plumbline_projection::{Instance, Node, Placement};
 
 use super::call::OUT_OF_TURN;
+use super::inventory::{self, protocol};
 use super::network::prefix;
-use super::{Agent, hooks, inventory};
+use super::{Agent, hooks};
 use crate::Error;
 use crate::error::tame;
 use crate::wire::{
     self, Login, Observation, PathKind, Prefix, Reply, Request, SeenPath, SeenRoute, Survey,
-    Transport,
 };
 
 const DEADLINE: Duration = Duration::from_secs(300);
@@ -108,13 +108,6 @@ fn local_names(instance: &Instance) -> BTreeSet<String> {
     pinned.chain(["localhost".to_owned(), instance.hostname.clone()]).collect()
 }
 
-pub(super) fn protocol(transport: Transport) -> Protocol {
-    match transport {
-        Transport::Tcp => Protocol::Tcp,
-        Transport::Udp => Protocol::Udp,
-    }
-}
-
 fn net(prefix: Prefix) -> Result<IpNet, Error> {
     IpNet::new(prefix.address, prefix.length).map_err(|_| NONSENSE)
 }
@@ -131,8 +124,8 @@ fn facts(observation: Observation) -> Result<GuestFacts, Error> {
     facts.architecture = Some(tame(&observation.architecture));
     facts.memory_mib = observation.memory_bytes.map(|bytes| bytes >> 20);
     facts.cpus = observation.cpus;
-    facts.workload = observation.workload.map(super::workload::facts);
-    facts.inventory = observation.inventory.map(inventory::facts);
+    facts.workload = observation.workload.map(super::workload::facts).map(Box::new);
+    facts.inventory = observation.inventory.map(inventory::facts).map(Box::new);
     facts.hooks = observation.hooks.map(hooks::facts).unwrap_or_default();
     for (mac, addresses) in observation.interfaces {
         let known = facts.interfaces.entry(Mac(mac)).or_default();

@@ -7,7 +7,6 @@ use plumbline_contracts::net::Protocol;
 use plumbline_contracts::observed::{GroupFacts, InventoryFacts, PathFacts, UnitFacts, UserFacts};
 use plumbline_projection::{Item, Listener, LocalUser, Node, Owner};
 
-use super::facts::protocol;
 use crate::error::tame;
 use crate::wire::{self, InventorySurvey, SeenEntry, SeenInventory, SeenUnit, SeenUser, Transport};
 
@@ -144,4 +143,11 @@ fn unit(seen: SeenUnit) -> UnitFacts {
     facts.active = tame(&seen.active);
     facts.is_busy = seen.is_busy;
     facts
+}
+
+pub(super) fn protocol(transport: Transport) -> Protocol {
+    match transport {
+        Transport::Tcp => Protocol::Tcp,
+        Transport::Udp => Protocol::Udp,
+    }
 }

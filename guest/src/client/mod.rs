@@ -9,6 +9,7 @@ mod exec;
 mod facts;
 mod hooks;
 mod inventory;
+mod materials;
 mod names;
 mod network;
 mod privileges;
@@ -23,8 +24,9 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use self::call::{Call, Limit, done};
-pub use self::converge::{Materials, Spared};
+pub use self::converge::Spared;
 pub use self::exec::Output;
+pub use self::materials::Materials;
 pub use self::probe::{probe, probe_briefly};
 use self::transport::{Length, Line, Transport};
 pub use self::transport::{Port, ports};

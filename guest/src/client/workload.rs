@@ -12,7 +12,7 @@ use plumbline_projection::{Goal, Node};
 
 use super::Agent;
 use super::call::{OUT_OF_TURN, done};
-use super::converge::Materials;
+use super::materials::Materials;
 use crate::Error;
 use crate::error::tame;
 use crate::wire::{self, Phase, Reply, Request, SeenWorkload, Steer};

@@ -5,10 +5,10 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use super::{ArchiveFormat, ImageSettings, open_archive};
+use super::ImageSettings;
 use crate::error::{Context, Error, Result};
 
 /// The most that a manifest or a configuration may hold.
@@ -207,4 +207,23 @@ pub fn cleaned(name: &Path) -> PathBuf {
         }
     }
     path
+}
+
+/// What a tar archive holds. It may be compressed with gzip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ArchiveFormat {
+    /// An image in the OCI layout.
+    Oci,
+    /// An image as `docker save` writes it.
+    Docker,
+    /// A root file system, which has no entry point.
+    Rootfs,
+}
+
+/// The tar archive in a file, whether or not that is compressed.
+pub fn open_archive(path: &Path) -> io::Result<Box<dyn Read + Send>> {
+    let (reader, _) = niffler::send::from_path(path).map_err(io::Error::other)?;
+    Ok(reader)
 }

@@ -1,11 +1,11 @@
 //! What the store records of a container image. Every driver reads these, from one folder.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::archive::ArchiveFormat;
 use super::{ImageArchive, ImageFiles, ImageSettings, Reference, StoredImage};
 use crate::error::Result;
 use crate::files;
@@ -82,19 +82,6 @@ impl ImageFiles<ContainerImage> {
     }
 }
 
-/// What a tar archive holds. It may be compressed with gzip.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum ArchiveFormat {
-    /// An image in the OCI layout.
-    Oci,
-    /// An image as `docker save` writes it.
-    Docker,
-    /// A root file system, which has no entry point.
-    Rootfs,
-}
-
 impl ArchiveFormat {
     /// Its name in listings.
     pub fn as_str(self) -> &'static str {
@@ -104,10 +91,4 @@ impl ArchiveFormat {
             Self::Rootfs => "rootfs",
         }
     }
-}
-
-/// The tar archive in a file, whether or not that is compressed.
-pub fn open_archive(path: &Path) -> io::Result<Box<dyn Read + Send>> {
-    let (reader, _) = niffler::send::from_path(path).map_err(io::Error::other)?;
-    Ok(reader)
 }

@@ -18,8 +18,9 @@ use plumbline_runtime::NewImage;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+pub use self::archive::{ArchiveFormat, open_archive};
 pub use self::archive::{ImageArchive, cleaned};
-pub use self::container::{ArchiveFormat, Built, ContainerImage, open_archive};
+pub use self::container::{Built, ContainerImage};
 pub use self::fetch::{ImageProgress, without_credentials};
 pub use self::pack::{pack_folder, pack_image};
 pub use self::reference::Reference;

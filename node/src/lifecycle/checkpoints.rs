@@ -17,10 +17,11 @@ use super::access::answering;
 use super::call::Call;
 use super::found::Found;
 use super::preflight::require_room;
+use super::restore::{self, MemoryOf, wake};
 use super::saved::Saved;
-use super::{power, restore, wipe};
+use super::{power, wipe};
 use crate::blocking::blocking;
-use crate::driver::{Driver, Machine, Machines, Memory, Room};
+use crate::driver::{Driver, Machine, Machines, Room};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::host::Host;
@@ -29,9 +30,6 @@ use crate::volumes::Volumes;
 
 /// How long the agent of a guest that is about to be saved may be silent. It has no boot to get through.
 const TO_ANSWER: Duration = Duration::from_secs(15);
-
-pub(super) type MemoryOf<'a, D> =
-    &'a (dyn Memory<<D as Driver>::Machine, <<D as Driver>::Machines as Machines>::Saved> + 'a);
 
 #[async_trait]
 impl<D: Driver> Checkpoints for Host<D> {
@@ -238,15 +236,4 @@ pub(super) async fn unmount_retained_volumes<D: Driver>(
     })
     .await?;
     Ok(())
-}
-
-pub(super) async fn wake<D: Driver>(
-    call: &Call<'_, D>,
-    memory: MemoryOf<'_, D>,
-    instance: &Instance,
-) -> Result<()> {
-    tokio::select! {
-        woken = memory.wake(instance) => woken,
-        () = call.context.monitor.cancelled() => Err(Error::Cancelled),
-    }
 }

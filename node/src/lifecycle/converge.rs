@@ -20,7 +20,7 @@ use super::saved::Saved;
 use super::workloads::{Start, Workloads};
 use crate::driver::{Driver, Machines, Startup};
 use crate::error::{Error, Result};
-use crate::files;
+use crate::programs;
 use crate::range::MachineFolder;
 
 const MOST_PARALLEL_BOOTS: usize = 1024;
@@ -297,7 +297,7 @@ impl<D: Driver> Convergence<'_, D> {
                 }
             };
             let log = self.call.driver.logs(&self.call.range, &instance.name).await?;
-            return Err(Error::no_boot(problem, files::last_lines(&log, LOG_LINES)));
+            return Err(Error::no_boot(problem, programs::last_lines(&log, LOG_LINES)));
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use plumbline_runtime::{BackendError, Context, Imaging, NewImage, async_trait};
 
 use super::access::answering;
 use super::call::Call;
-use super::checkpoints::wake;
+use super::restore::wake;
 use crate::driver::{Driver, ImageDraft, Machine, Machines};
 use crate::error::{Error, Result};
 use crate::host::Host;

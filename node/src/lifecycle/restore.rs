@@ -11,11 +11,10 @@ use plumbline_runtime::{BackendError, Ending};
 
 use super::apply::apply;
 use super::call::Call;
-use super::checkpoints::{MemoryOf, wake};
 use super::found::Found;
 use super::saved::Saved;
 use super::{network, wipe};
-use crate::driver::{Driver, Machines};
+use crate::driver::{Driver, Machines, Memory};
 use crate::error::{Error, Result};
 use crate::volumes::Volumes;
 
@@ -191,4 +190,18 @@ async fn run<D: Driver>(
     })
     .await?;
     Ok(())
+}
+
+pub(super) type MemoryOf<'a, D> =
+    &'a (dyn Memory<<D as Driver>::Machine, <<D as Driver>::Machines as Machines>::Saved> + 'a);
+
+pub(super) async fn wake<D: Driver>(
+    call: &Call<'_, D>,
+    memory: MemoryOf<'_, D>,
+    instance: &Instance,
+) -> Result<()> {
+    tokio::select! {
+        woken = memory.wake(instance) => woken,
+        () = call.context.monitor.cancelled() => Err(Error::Cancelled),
+    }
 }

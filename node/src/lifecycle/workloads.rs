@@ -20,7 +20,7 @@ use super::access::answering;
 use super::call::Call;
 use crate::driver::{Driver, Machine};
 use crate::error::{Error, Result};
-use crate::files;
+use crate::programs;
 use crate::range::MachineFolder;
 
 const LOG_LINES: usize = 20;
@@ -198,7 +198,8 @@ impl<'a, D: Driver> Workloads<'a, D> {
             _ => format!("is {}", facts.standing()),
         };
         let log = self.call.driver.logs(&self.call.range, name).await;
-        let log = log.map_or_else(|error| causes(&error), |it| files::last_lines(&it, LOG_LINES));
+        let log =
+            log.map_or_else(|error| causes(&error), |it| programs::last_lines(&it, LOG_LINES));
         let problem = format!("{preamble}{name} {}", scrub_variables(&trouble, self.secrets));
         Error::Workload {
             problem,

@@ -9,9 +9,12 @@ use plumbline_contracts::extension::{
     Bind, Condition, Hooks, Names, Privileges, PublishedPort, Routing, Workload,
 };
 use plumbline_contracts::net::{Mac, Protocol};
-use plumbline_contracts::{Address, Digest, InstanceName, SecretId, Secrets};
+use plumbline_contracts::observed::InventoryFacts;
+use plumbline_contracts::{Address, Digest, GuestPath, InstanceName, SecretId, Secrets};
 use serde::{Deserialize, Serialize};
 
+use super::bind::BindCopy;
+use super::inventory::{Entry, Item};
 use super::{HttpRoute, Listener, Mount, Placement, Rule};
 
 /// What the instances of one compute node have in common.
@@ -43,9 +46,9 @@ pub struct Node {
     /// What is put into it, in the order in which to do so.
     pub placements: Vec<Placement>,
     /// How its container image is run, if that is not just as the image says.
-    pub workload: Option<Workload>,
+    pub workload: Option<Box<Workload>>,
     /// The workload's variables, beside its image's.
-    pub environment: Option<Environment>,
+    pub environment: Option<Box<Environment>>,
     /// What the workload of each of these nodes must have reached first. They are all in `after`.
     pub depends_on: BTreeMap<Address, Condition>,
     /// What the workload may do to its kernel.
@@ -327,5 +330,76 @@ impl Instance {
         } else {
             None
         }
+    }
+}
+
+impl Node {
+    /// The copies that stand for its bind mounts.
+    pub fn bind_copies(&self) -> impl Iterator<Item = &BindCopy> {
+        self.placements.iter().filter_map(|placement| match placement {
+            Placement::Bind(bind) => Some(bind),
+            _ => None,
+        })
+    }
+
+    /// The user that its workload is to run as, if that is not the image's.
+    pub fn workload_user(&self) -> Option<&str> {
+        self.workload.as_ref()?.user.as_deref()
+    }
+
+    /// Whether both hide the same parts of their image, on the same mounts and for the same user. Only a new disk can change that.
+    pub(super) fn has_the_binds_of(&self, other: &Self) -> bool {
+        fn layout(node: &Node) -> BTreeMap<&GuestPath, impl PartialEq> {
+            let user = node.workload_user();
+            let beneath = |bind: &BindCopy| {
+                let volumes = node.mounts().map(|it| (&it.path, Some(&it.volume)));
+                let in_memory = node.memory_folders().0.into_iter().map(|(path, _)| (path, None));
+                Vec::from_iter(
+                    volumes.chain(in_memory).filter(|(path, _)| bind.path.is_below(path)),
+                )
+            };
+            let binds = node.bind_copies();
+            binds
+                .map(|it| (&it.path, (it.read_only, it.is_folder(), &it.holes, beneath(it), user)))
+                .collect()
+        }
+        layout(self) == layout(other)
+    }
+}
+
+impl Node {
+    /// The entries of its inventory that are placed.
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.placements.iter().filter_map(|placement| match placement {
+            Placement::Entry(entry) => Some(entry),
+            _ => None,
+        })
+    }
+
+    /// Whether checking it takes [`InventoryFacts`].
+    pub fn has_inventory(&self) -> bool {
+        let needs_them = |placement: &Placement| match placement {
+            Placement::Package(package) => package.manager.is_some(),
+            other => matches!(other, Placement::Entry(_)),
+        };
+        !self.listeners.is_empty()
+            || !self.http_routes.is_empty()
+            || self.placements.iter().any(needs_them)
+    }
+
+    /// Whether something of its inventory is not there yet, which its software may still bring about.
+    /// The entries at the `spared` addresses may have been removed for good.
+    pub fn is_coming_up(&self, facts: &InventoryFacts, spared: &BTreeSet<Address>) -> bool {
+        let answers = |route: &HttpRoute| matches!(route.answer(facts), Some(Ok(status)) if route.statuses.contains(status));
+        let is_due = |entry: &Entry| match &entry.item {
+            Item::Path(it) if it.is_present && !spared.contains(&entry.address) => {
+                matches!(facts.paths.get(it.path.as_str()), Some(None))
+            }
+            Item::Unit(it) => matches!(facts.units.get(&it.name), Some(Ok(unit)) if unit.is_busy),
+            _ => false,
+        };
+        !self.listeners.iter().all(|listener| listener.is_open(facts))
+            || !self.http_routes.iter().all(answers)
+            || self.entries().any(is_due)
     }
 }

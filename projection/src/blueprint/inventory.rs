@@ -10,8 +10,6 @@ use plumbline_contracts::net::Protocol;
 use plumbline_contracts::observed::InventoryFacts;
 use plumbline_contracts::{Address, Digest, GuestPath, Username};
 
-use super::{Node, Placement};
-
 /// One entry of an inventory that the agent brings about. It stays as it is when it leaves the plan.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -245,42 +243,5 @@ impl HttpRoute {
     /// What it answered, if it was asked.
     pub fn answer<'a>(&self, facts: &'a InventoryFacts) -> Option<&'a Result<u16, String>> {
         facts.statuses.get(&(self.port, self.path.clone()))
-    }
-}
-
-impl Node {
-    /// The entries of its inventory that are placed.
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.placements.iter().filter_map(|placement| match placement {
-            Placement::Entry(entry) => Some(entry),
-            _ => None,
-        })
-    }
-
-    /// Whether checking it takes [`InventoryFacts`].
-    pub fn has_inventory(&self) -> bool {
-        let needs_them = |placement: &Placement| match placement {
-            Placement::Package(package) => package.manager.is_some(),
-            other => matches!(other, Placement::Entry(_)),
-        };
-        !self.listeners.is_empty()
-            || !self.http_routes.is_empty()
-            || self.placements.iter().any(needs_them)
-    }
-
-    /// Whether something of its inventory is not there yet, which its software may still bring about.
-    /// The entries at the `spared` addresses may have been removed for good.
-    pub fn is_coming_up(&self, facts: &InventoryFacts, spared: &BTreeSet<Address>) -> bool {
-        let answers = |route: &HttpRoute| matches!(route.answer(facts), Some(Ok(status)) if route.statuses.contains(status));
-        let is_due = |entry: &Entry| match &entry.item {
-            Item::Path(it) if it.is_present && !spared.contains(&entry.address) => {
-                matches!(facts.paths.get(it.path.as_str()), Some(None))
-            }
-            Item::Unit(it) => matches!(facts.units.get(&it.name), Some(Ok(unit)) if unit.is_busy),
-            _ => false,
-        };
-        !self.listeners.iter().all(|listener| listener.is_open(facts))
-            || !self.http_routes.iter().all(answers)
-            || self.entries().any(is_due)
     }
 }

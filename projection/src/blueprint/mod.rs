@@ -1,6 +1,7 @@
 //! The typed, backend-neutral reading of a plan. Every backend and the judge read this one.
 
 mod bind;
+mod body;
 mod instance;
 mod inventory;
 mod network;
@@ -11,6 +12,7 @@ mod workload;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use bind::{BindCopy, BindEntry};
+pub use body::Body;
 pub use instance::{
     Boot, DOMAIN, Environment, Impact, Instance, Lookup, Nic, Node, Os, Route, Service,
 };
@@ -18,7 +20,7 @@ pub use inventory::{
     Bound, Entry, HttpRoute, Item, Listener, LocalGroup, LocalUser, Owner, PathEntry, Unit,
 };
 pub use network::{Expectation, MAX_MTU, MTU, Network, Probe, Rule, Subnet};
-pub use placement::{Account, Body, File, Mount, Package, Placement, Volume};
+pub use placement::{Account, File, Mount, Package, Placement, Volume};
 use plumbline_contracts::{Address, InstanceName, SecretId};
 pub use publication::Publication;
 use serde::{Deserialize, Serialize};
@@ -60,7 +62,7 @@ impl Blueprint {
         let nodes = || self.instances.values().map(|instance| &instance.node);
         let placed = nodes().flat_map(|node| &node.placements).flat_map(Placement::secrets);
         let environments =
-            nodes().flat_map(|node| &node.environment).flat_map(Environment::secrets);
+            nodes().filter_map(|node| node.environment.as_deref()).flat_map(Environment::secrets);
         placed.chain(environments).collect()
     }
 

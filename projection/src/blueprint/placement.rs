@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use plumbline_contracts::{Address, Digest, GuestPath, ResourceType, SecretId, Username};
 
+use super::body::Body;
 use super::{BindCopy, Entry};
 
 /// One thing in a node.
@@ -66,25 +67,6 @@ pub struct File {
     pub mode: u32,
     /// Its owner: the account whose home holds it, and otherwise `root`.
     pub owner: Username,
-}
-
-/// What stands at a [`File`]'s path.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Body {
-    /// A folder.
-    Directory,
-    /// This text.
-    Text(String),
-    /// The text of this secret.
-    Secret(SecretId),
-    /// The stored bytes with this digest.
-    Blob(Digest),
-}
-
-impl Body {
-    fn secret(&self) -> Option<&SecretId> {
-        if let Self::Secret(id) = self { Some(id) } else { None }
-    }
 }
 
 /// A user.
@@ -156,16 +138,5 @@ impl File {
     /// Whether it is a file whose content is a secret.
     pub fn is_secret(&self) -> bool {
         self.body.is_secret(self.secret)
-    }
-}
-
-impl Body {
-    /// Whether a file that holds it is a secret. `is_marked` is the file's own `secret`.
-    pub fn is_secret(&self, is_marked: bool) -> bool {
-        match self {
-            Self::Directory => false,
-            Self::Secret(_) => true,
-            Self::Text(_) | Self::Blob(_) => is_marked,
-        }
     }
 }

@@ -9,9 +9,10 @@ use plumbline_contracts::{Address, InstanceName};
 use sha2::{Digest as _, Sha256};
 
 use super::Builder;
-use super::routers::GATEWAY;
 use crate::spec::{NodePayload, Properties};
 use crate::{Allocations, Lookup, Nic, NoteKind, Subnet};
+
+pub(super) const GATEWAY: &str = "/x-plumbline/gateway";
 
 pub(super) const CIDR: &str = "/spec/infrastructure/properties/cidr";
 /// Each NIC takes one of the 32 slots of a guest's PCI bus, which its disks need too.

@@ -21,7 +21,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 
 pub(crate) use accounts::home;
-pub(crate) use nodes::{hostname, instance_names, size};
+pub(crate) use names::{hostname, instance_names};
+pub(crate) use nodes::size;
 use plumbline_contracts::{Address, Concern, Envelope, Fix, Inputs, Part, printable};
 
 use crate::{Allocations, Blueprint, Fault, FaultKind, Note, NoteKind, Reading};

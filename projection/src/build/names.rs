@@ -5,7 +5,9 @@ use std::net::IpAddr;
 
 use plumbline_contracts::Digest;
 
-use super::{Builder, hostname, instance_names};
+use super::Builder;
+use crate::limits::MAX_INSTANCES;
+use crate::spec::NodePayload;
 use crate::{Node, NoteKind, Reading, is_domain_name};
 
 const POINTER: &str = "/x-plumbline/names";
@@ -138,4 +140,18 @@ impl Builder<'_> {
             self.note(NoteKind::Warning, &node, "it cannot reach `dns` servers outside the range");
         }
     }
+}
+
+pub(crate) fn instance_names(node: &NodePayload) -> impl Iterator<Item = String> {
+    let count = node.count.unwrap_or(1);
+    (1..=count.min(MAX_INSTANCES))
+        .map(move |i| if count == 1 { node.name.clone() } else { format!("{}-{i}", node.name) })
+}
+
+/// An instance's name as one DNS label.
+pub(crate) fn hostname(name: &str) -> String {
+    name.replace(".__private.", "-")
+        .replace(['.', '_'], "-")
+        .trim_end_matches('-')
+        .to_ascii_lowercase()
 }

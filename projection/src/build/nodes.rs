@@ -7,7 +7,7 @@ use plumbline_contracts::extension::NodeExtension;
 use plumbline_contracts::net::{Protocol, RuleAction};
 use plumbline_contracts::{Address, Concern, Fix, InstanceName, SecretId, printable};
 
-use super::names::Claims;
+use super::names::{Claims, hostname, instance_names};
 use super::{Builder, Settings};
 use crate::limits::MAX_INSTANCES;
 use crate::spec::{NodePayload, ServiceSpec, stated};
@@ -28,20 +28,6 @@ pub(crate) fn size(node: &NodePayload, settings: &Settings) -> (u64, u64) {
         }
         _ => DEFAULT_SIZE,
     }
-}
-
-pub(crate) fn instance_names(node: &NodePayload) -> impl Iterator<Item = String> {
-    let count = node.count.unwrap_or(1);
-    (1..=count.min(MAX_INSTANCES))
-        .map(move |i| if count == 1 { node.name.clone() } else { format!("{}-{i}", node.name) })
-}
-
-/// An instance's name as one DNS label.
-pub(crate) fn hostname(name: &str) -> String {
-    name.replace(".__private.", "-")
-        .replace(['.', '_'], "-")
-        .trim_end_matches('-')
-        .to_ascii_lowercase()
 }
 
 impl Builder<'_> {
@@ -176,8 +162,8 @@ impl Builder<'_> {
             boot,
             rules,
             placements,
-            workload,
-            environment: self.environment(address, extension),
+            workload: workload.map(Box::new),
+            environment: self.environment(address, extension).map(Box::new),
             depends_on: extension.depends_on.clone(),
             privileges: extension.privileges.clone(),
             names: extension.names.clone(),

@@ -7,11 +7,10 @@ use plumbline_contracts::extension::StaticRoute;
 use plumbline_contracts::{Address, InstanceName};
 
 use super::Builder;
-use super::addresses::why_unusable;
+use super::addresses::{GATEWAY, why_unusable};
 use crate::spec::SwitchPayload;
 use crate::{Blueprint, Instance, Network, NoteKind, Subnet};
 
-pub(super) const GATEWAY: &str = "/x-plumbline/gateway";
 const ROUTING: &str = "/x-plumbline/routing";
 
 /// What is wrong, and what to do about it.

@@ -4,7 +4,8 @@ use maud::{Markup, html};
 use plumbline_contracts::printable;
 use plumbline_exercise::{Briefing, ObjectiveResult, RunResult, RunState, Standing};
 
-use super::{time, timeline};
+use super::time;
+use super::timeline::{self, lines};
 use crate::Report;
 use crate::run::{NOT_RUN, RunFindings};
 
@@ -100,9 +101,4 @@ pub(super) fn briefings(briefings: &[Briefing]) -> Markup {
             }
         }
     }
-}
-
-/// Text that keeps its line breaks, and no other control character.
-pub(super) fn lines(text: &str) -> Markup {
-    html! { @for line in text.trim().lines() { div { (printable(line)) } } }
 }

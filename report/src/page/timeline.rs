@@ -6,8 +6,6 @@ use maud::{Markup, html};
 use plumbline_contracts::printable;
 use plumbline_exercise::{Millis, Moment, MomentKind, RunResult, Tone};
 
-use super::exercise::lines;
-
 const LANE_KINDS: [MomentKind; 3] =
     [MomentKind::Inject, MomentKind::Objective, MomentKind::Reading];
 /// Of each kind. Those in which the most happened are drawn.
@@ -114,4 +112,9 @@ fn class(tone: Tone) -> &'static str {
 fn clock(at: Millis) -> String {
     let seconds = at / 1000;
     format!("{}:{:02}:{:02}.{}", seconds / 3600, seconds / 60 % 60, seconds % 60, at % 1000 / 100)
+}
+
+/// Text that keeps its line breaks, and no other control character.
+pub(super) fn lines(text: &str) -> Markup {
+    html! { @for line in text.trim().lines() { div { (printable(line)) } } }
 }

@@ -9,7 +9,7 @@ use plumbline_contracts::{Plan, RuntimeDomain, Secret};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::exercise::Wanted;
+use crate::origin::Wanted;
 use crate::{
     Admitted, Error, Materials, OperatorSecrets, SourceMember, SourceRoots, named_sources,
     share_source, write_source, write_source_link,

@@ -10,8 +10,9 @@ use plumbline_contracts::RangeName;
 use plumbline_exercise::log::{Ending, Event};
 use plumbline_exercise::{Judge, Millis, RunSummary, Turn, Unsound, Walker, Work};
 use tokio::task::{JoinError, JoinSet};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, timeout};
 
+use super::clock::Clock;
 use super::files::RunFiles;
 use super::guests::Guests;
 use super::stop::{Order, Orders};
@@ -22,26 +23,6 @@ use crate::{BackendError, Error, Monitor, Range, Runtime, causes};
 const CANCELLING_TIME: Millis = 60_000;
 /// How long injects may go on once the controller must leave.
 const LEAVING_TIME: Duration = Duration::from_secs(10);
-const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
-
-/// A run's time. It goes on from where its log stops.
-#[derive(Clone, Copy)]
-pub(super) struct Clock {
-    base: Millis,
-    origin: Instant,
-}
-
-impl Clock {
-    pub(super) fn now(self) -> Millis {
-        self.base + Millis::try_from(self.origin.elapsed().as_millis()).unwrap_or(0)
-    }
-
-    /// Waits until `time`, but not for ever.
-    async fn reach(self, time: Millis) {
-        let wanted = Duration::from_millis(time.saturating_sub(self.base));
-        sleep_until(self.origin + wanted.min(self.origin.elapsed() + LONGEST_SLEEP)).await;
-    }
-}
 
 /// Carries out one run. While it exists the run is live, and if it is dropped first the run is interrupted.
 pub struct Controller {

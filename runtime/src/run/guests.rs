@@ -13,7 +13,7 @@ use tokio::io::empty;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use super::controller::Clock;
+use super::clock::Clock;
 use super::output::{Censor, Printed};
 use super::source::{ROOT, Source};
 use crate::{

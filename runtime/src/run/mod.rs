@@ -4,6 +4,7 @@
 //! start and to commit. Whoever holds the range's waits for a log's *end* and never for its lock, and a controller
 //! writes that end before it asks for the range. So neither can wait for the other.
 
+mod clock;
 mod commit;
 mod controller;
 mod error;

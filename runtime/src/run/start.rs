@@ -10,7 +10,7 @@ use super::guests::Guests;
 use super::reader::Reader;
 use super::stop::CHANGED;
 use super::{RunError, blocking};
-use crate::power::require_on;
+use crate::machines::require_on;
 use crate::resets::first_failure;
 use crate::{Binding, Error, Purpose, Range};
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 pub use self::error::StoreError;
 pub use self::pools::PoolStore;
 pub use self::records::{
-    Commit, Contents, Intent, Journalled, Parent, Purpose, Record, Setup, Verification,
+    Commit, Contents, Intent, Journalled, Purpose, Record, Setup, Verification,
 };
 pub use self::server::{AuditEntry, Authorization, ServerStore, Tally};
 use crate::Checkpoint;

@@ -1,7 +1,6 @@
 //! What a store keeps of a range and of its operations.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use plumbline_admission::{AdmittedSnapshot, CheckResults, Stopped, Stored, Verdict};
 use plumbline_contracts::net::HostPort;
@@ -11,7 +10,8 @@ use plumbline_contracts::{Address, Digest, Envelope, InstanceName, RangeName, Ru
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Checkpoint, CheckpointAction, CheckpointName, Ending};
+use crate::checkpoint::Parent;
+use crate::{Checkpoint, CheckpointAction, Ending};
 
 /// What a range runs on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,26 +51,6 @@ pub struct Setup {
     /// What of it is switched off.
     #[serde(default, skip_serializing_if = "Stopped::is_empty")]
     pub stopped: Stopped,
-}
-
-/// What a fork started from.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[non_exhaustive]
-pub struct Parent {
-    /// The range, which may be gone by now.
-    pub range: RangeName,
-    /// Its checkpoint. With none, it was forked as it ran.
-    #[schemars(with = "Option<String>")]
-    pub checkpoint: Option<CheckpointName>,
-}
-
-impl fmt::Display for Parent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.checkpoint {
-            Some(name) => write!(f, "`{}` at the checkpoint `{name}`", self.range),
-            None => write!(f, "`{}`", self.range),
-        }
-    }
 }
 
 /// What is known of a range without loading its state.

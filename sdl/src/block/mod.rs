@@ -10,8 +10,8 @@ use plumbline_contracts::extension::{
 };
 pub(crate) use rules::check_node;
 
-use crate::locate::descend;
 use crate::schema::forms;
+use crate::tree::descend;
 use crate::tree::{Entry, Meaning, Node, Span};
 
 pub(crate) const SWITCHES: &str = "switches";

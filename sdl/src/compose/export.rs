@@ -2,32 +2,12 @@
 
 use serde_json::{Value as Json, json};
 
-use super::grammar::{INSPECT, ROOT};
-use super::load::SECTIONS;
+use super::grammar::{INSPECT, ROOT, SECTIONS};
 use super::lower::source_name;
+use super::model::{self, plain};
 use super::shape::Shape;
-use super::{Project, model, secret_words};
-use crate::tree::{Meaning, Node, Value};
-
-/// With `$` written as `$$`, so that reading it again changes nothing.
-pub(super) fn plain(node: &Node) -> Json {
-    match &node.value {
-        Value::Scalar(text, meaning) => match *meaning {
-            Meaning::Null => Json::Null,
-            Meaning::Bool(flag) => flag.into(),
-            Meaning::Integer(integer) => integer.into(),
-            Meaning::Float(float) => {
-                float.to_string().parse::<i64>().map_or(float.into(), Json::from)
-            }
-            Meaning::Text | Meaning::Inexact => text.replace('$', "$$").into(),
-        },
-        Value::List(items) => items.iter().map(plain).collect(),
-        Value::Map(entries) => {
-            entries.iter().map(|it| (it.key.to_string(), plain(&it.node))).collect()
-        }
-        Value::Invalid => Json::Null,
-    }
-}
+use super::{Project, secret_words};
+use crate::tree::{Node, Value};
 
 /// Without extensions, and without the fields that Go leaves out for being zero.
 fn printed(node: &Node, shape: Shape) -> Json {

@@ -4,12 +4,15 @@ use plumbline_contracts::extension;
 use serde_json::json;
 
 use super::shape::Shape::{
-    Any, Choice, Dict, Duration, Flag, Hosts, Integer, List, Named, Number, Path, Record, Scalar,
-    Short, Size, Text, Words,
+    self, Any, Choice, Dict, Duration, Flag, Hosts, Integer, List, Named, Number, Path, Record,
+    Scalar, Short, Size, Text, Words,
 };
-use super::shape::{Field, Shape, idle, refused, required, works};
+use super::shape::{Field, idle, refused, required, works};
 use super::short_forms;
 use crate::block;
+
+/// The sections that hold declarations by name.
+pub(super) const SECTIONS: [&str; 5] = ["services", "networks", "volumes", "secrets", "configs"];
 
 pub(super) const GPU: &str = "a range has no GPU";
 pub(super) const ENGINE: &str = "the container engine's socket would give control of the host";

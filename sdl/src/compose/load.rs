@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::dotenv::EnvFile;
 use super::file_names::is_dockerfile;
-use super::grammar::{INCLUDES, INSPECT, ROOT, SERVICE, VALUE};
+use super::grammar::{INCLUDES, INSPECT, ROOT, SECTIONS, SERVICE, VALUE};
 use super::interpolate::Interpolator;
 use super::merge::{self, KeyPath};
 use super::normalize::Normalizer;
@@ -22,9 +22,6 @@ use crate::limits::{self, Budget, Limit};
 use crate::report::{Reporter, code, quoted};
 use crate::tree::{Node, Span};
 use crate::{decode_text, yaml};
-
-/// The sections that hold declarations by name.
-pub(super) const SECTIONS: [&str; 5] = ["services", "networks", "volumes", "secrets", "configs"];
 
 /// What a file's relative paths and variables refer to. An included file has its own.
 #[derive(Clone)]

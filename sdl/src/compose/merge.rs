@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::export;
+use super::model;
 use super::shape::Shape;
 use crate::tree::{Node, Value};
 use crate::yaml::{OVERRIDE, RESET};
@@ -97,7 +97,7 @@ pub(super) fn keep_last(items: &mut Vec<Node>, shape: Shape, key: &str) {
         match item.text() {
             Some(text) if key == "tmpfs" => text.split(':').next().unwrap_or(text).to_owned(),
             _ if parts.iter().any(Option::is_some) => format!("{parts:?}"),
-            _ => export::plain(item).to_string(),
+            _ => model::plain(item).to_string(),
         }
     };
     let mut positions = HashMap::new();

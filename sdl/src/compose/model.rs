@@ -1,6 +1,8 @@
 //! What follows from a service's keys, for all who read the model.
 
-use crate::tree::{Node, Span};
+use serde_json::Value as Json;
+
+use crate::tree::{Meaning, Node, Span, Value};
 
 /// Another service that must come first.
 pub(super) struct Dependency<'a> {
@@ -81,4 +83,24 @@ pub(super) fn uses<'a>(service: &'a Node, section: &str) -> Vec<(&'a str, Span)>
     let items = service.items_of(section).iter();
     let named = items.filter(|item| section != "volumes" || item.text_of("type") == Some("volume"));
     named.filter_map(|item| Some((item.stated("source")?, item.span_of("source")))).collect()
+}
+
+/// With `$` written as `$$`, so that reading it again changes nothing.
+pub(super) fn plain(node: &Node) -> Json {
+    match &node.value {
+        Value::Scalar(text, meaning) => match *meaning {
+            Meaning::Null => Json::Null,
+            Meaning::Bool(flag) => flag.into(),
+            Meaning::Integer(integer) => integer.into(),
+            Meaning::Float(float) => {
+                float.to_string().parse::<i64>().map_or(float.into(), Json::from)
+            }
+            Meaning::Text | Meaning::Inexact => text.replace('$', "$$").into(),
+        },
+        Value::List(items) => items.iter().map(plain).collect(),
+        Value::Map(entries) => {
+            entries.iter().map(|it| (it.key.to_string(), plain(&it.node))).collect()
+        }
+        Value::Invalid => Json::Null,
+    }
 }

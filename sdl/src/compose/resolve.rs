@@ -7,7 +7,8 @@ use plumbline_contracts::extension::KEY;
 use serde_json::json;
 
 use super::grammar::ROOT;
-use super::load::{Loader, SECTIONS};
+use super::grammar::SECTIONS;
+use super::load::Loader;
 use super::shape::Shape;
 use super::{Environment, model, paths};
 use crate::block;

@@ -1,6 +1,7 @@
 //! The service in this process.
 
 mod access;
+mod controllers;
 mod forks;
 mod images;
 mod leases;
@@ -16,6 +17,7 @@ mod scheduler;
 mod seats;
 mod state;
 mod submission;
+mod turns;
 mod upload;
 
 pub use machines::{Connection, Program};

@@ -58,11 +58,7 @@ impl Local {
     }
 
     /// Passes if `range` has the machines and the briefing that a participant is to get.
-    pub async fn require_all_of(
-        &self,
-        range: &RangeName,
-        wanted: &Participation,
-    ) -> Result<()> {
+    pub async fn require_all_of(&self, range: &RangeName, wanted: &Participation) -> Result<()> {
         for instance in &wanted.instances {
             self.runtime.address_of(range, instance).await?;
         }

@@ -7,8 +7,8 @@ use plumbline_contracts::{Digest, RangeName};
 use plumbline_runtime::{Binding, Monitor, Observation, Record, Runtime, Ticket};
 use tokio::sync::{Notify, watch};
 
-use super::runs::Controllers;
-use super::upload::Turns;
+use super::controllers::Controllers;
+use super::turns::Turns;
 use crate::{Backends, Error, Result, Verb};
 
 /// The service on this host. Cloning it is cheap.

@@ -15,7 +15,7 @@ use plumbline_runtime::{
 };
 use plumbline_sdl::{Outline, Problem, Reader, compose};
 use serde_json::Value;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::state::Local;
 use crate::request::{File, Files, ScenarioFile};
@@ -39,18 +39,6 @@ pub(super) struct Members<'a> {
     pub(super) scenario: &'a str,
     /// The one that has its `x-plumbline`.
     pub(super) block: Option<&'a str>,
-}
-
-/// A short scenario can stand for a very large range, so only a few are dealt with at once.
-pub(super) struct Turns {
-    to_read: Semaphore,
-    to_plan_large: Arc<Semaphore>,
-}
-
-impl Default for Turns {
-    fn default() -> Self {
-        Self { to_read: Semaphore::new(4), to_plan_large: Semaphore::new(2).into() }
-    }
 }
 
 /// Whether its plan would take more than a few MiB.

@@ -28,5 +28,5 @@ pub use progress::ProgressView;
 pub use range::{InstanceView, NicView, OperationView, RangeView, Standing, StatusView};
 pub use remote::{Authorized, PlanAnswer};
 pub use runs::{How, RunStart, RunView};
-pub use seats::{Availability, SeatLink, ParticipantView, SeatView, Section};
+pub use seats::{Availability, ParticipantView, SeatLink, SeatView, Section};
 pub use summary::Summary;

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::SqlStore;
 use crate::error::{Error, Result};
-use crate::ranges::{end, forget};
+use crate::journal::end;
+use crate::ranges::forget;
 use crate::sql::{Row, Transaction, json, query};
 
 /// What a host's worker says of it.

@@ -65,8 +65,7 @@ pub(super) async fn require_user(service: &dyn Service, seat: &Seat) -> Result<(
     let mut command = Command::new(["true"]);
     command.user = Some(user.clone());
     for instance in &seat.participation.instances {
-        let machine =
-            Machine { range: range.clone(), instance: instance.clone(), lease: None };
+        let machine = Machine { range: range.clone(), instance: instance.clone(), lease: None };
         let streams = Streams { stdin: &mut empty(), stdout: &mut sink(), stderr: &mut sink() };
         // Any status will do: an image may have no `true`.
         if let Err(error) = service.exec(&machine, &command, streams, &Monitor::default()).await {

@@ -79,8 +79,11 @@ pub(super) async fn hand_out(
 }
 
 pub(super) async fn renew(settings: &Settings, class: &Class, links: &Links) -> Result<u8> {
-    let holder =
-        |seat: &Seat| RosterEntry { name: seat.name.clone(), id: seat.id.clone(), members: Vec::new() };
+    let holder = |seat: &Seat| RosterEntry {
+        name: seat.name.clone(),
+        id: seat.id.clone(),
+        members: Vec::new(),
+    };
     let holders: Vec<_> = class.seats.iter().map(holder).collect();
     hand_out(settings, &*class.service, class.seats.iter().zip(&holders), links, None).await
 }

@@ -164,7 +164,9 @@ fn an_exercise_runs_on_its_ranges_host_and_any_replica_shows_it() {
 #[test]
 fn a_class_spreads_over_the_hosts_and_its_terminals_pass_any_replica() {
     let fleet = Cluster::start();
-    WORKERS.into_iter().for_each(|name| fleet.steady_worker(name, "--backend oci --memory-mib 300"));
+    WORKERS
+        .into_iter()
+        .for_each(|name| fleet.steady_worker(name, "--backend oci --memory-mib 300"));
     let create = "class create net pair.sdl.yaml --roster roster.csv --instance web";
     fleet.user.write("roster.csv", "name\nAda\nAlan\nGrace\n");
     fleet.through("one", create).exits(1).tells("room for 2 ranges");

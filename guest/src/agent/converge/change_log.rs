@@ -1,19 +1,15 @@
 //! Notes each file before it is changed: that services have yet to read it, and what it was.
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::fs::File;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
 use super::undo::Undo;
+use super::unread::UNREAD;
 use crate::failure::{Context, Result};
 use crate::state;
-
-/// The paths that services have yet to read, each before a zero byte. It outlasts an operation that is cut short.
-const UNREAD: &str = "unread";
 
 /// The change log of one pass. The default keeps no former version.
 #[derive(Default)]
@@ -56,32 +52,5 @@ impl ChangeLog {
             list.set_modified(SystemTime::now())?;
         }
         self.undo.map_or(Ok(()), Undo::save)
-    }
-}
-
-/// The files that have changed since services were last restarted.
-pub(super) struct Unread {
-    pub(super) paths: BTreeSet<PathBuf>,
-    /// When the last of them changed.
-    pub(super) since: SystemTime,
-}
-
-impl Unread {
-    pub(super) fn load() -> Result<Option<Self>> {
-        let list = state::file(UNREAD);
-        let bytes = match fs::read(&list) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            bytes => bytes.context(list.display())?,
-        };
-        let paths = bytes.split(|byte| *byte == 0).filter(|path| !path.is_empty());
-        let paths = paths.map(|path| OsStr::from_bytes(path).into()).collect();
-        Ok(Some(Self { paths, since: fs::metadata(list)?.modified()? }))
-    }
-
-    pub(super) fn clear() -> Result {
-        match fs::remove_file(state::file(UNREAD)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => Ok(removed?),
-        }
     }
 }

@@ -6,9 +6,10 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::change_log::Unread;
+use super::quote::quote;
 use super::readers::{self, Reader, Service};
-use super::{once, quiet, undo, units};
+use super::unread::Unread;
+use super::{once, quiet, systemd, undo, units};
 use crate::container;
 use crate::exec::{self, Audience};
 use crate::failure::{Context, Failure, Result};
@@ -117,7 +118,7 @@ fn services_due(unread: &Unread, plan: &Plan, reloads: &[Reload]) -> Result<BTre
     let paths: Vec<&Path> =
         paths.filter(|path| !reloads.iter().any(|it| it.is_for(path))).collect();
     let mut started = Vec::new();
-    if units::are_in_use() {
+    if systemd::is_in_use() {
         units::read_again(&unread.paths)?;
         started = units::readers(plan, &paths)?;
     } else if container::is_of_an_image() {
@@ -187,9 +188,4 @@ fn run(script: &Script, caller: &Caller) -> Result {
     };
     quote(tail.bytes.into_inner().make_contiguous(), caller)?;
     Err(Failure(how))
-}
-
-/// Sends the output that explains a failure as it is, so that the host can find its secrets in it.
-pub(super) fn quote(output: &[u8], caller: &Caller) -> Result {
-    Ok(caller.send(Kind::Data, &output[output.len().saturating_sub(QUOTED)..])?)
 }

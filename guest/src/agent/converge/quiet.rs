@@ -3,7 +3,8 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::{still_wanted, units};
+use super::still_wanted;
+use super::systemd;
 use crate::entry_point::Entry;
 use crate::failure::Result;
 use crate::health::{listens_only_privately, stretched};
@@ -45,8 +46,8 @@ pub(super) fn until_started(caller: &Caller) -> Result {
 /// Waits until the ports are open and the services have come to rest, or nothing more is going to happen.
 pub(super) fn until_up(Readiness { ports, patience }: &Readiness, caller: &Caller) -> Result {
     let has_an_entry_point = Entry::of_the_image()?.is_some();
-    if units::are_in_use() {
-        units::until_booted()?;
+    if systemd::is_in_use() {
+        systemd::until_booted()?;
     } else if !has_an_entry_point {
         return Ok(());
     }

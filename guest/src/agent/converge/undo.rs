@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::change_log::{ChangeLog, Unread};
+use super::change_log::ChangeLog;
 use super::readers::Service;
+use super::unread::Unread;
 use crate::disk::{self, Access};
 use crate::failure::{Context, Failure, Result, log};
 use crate::state::{self, State};

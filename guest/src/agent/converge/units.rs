@@ -4,36 +4,20 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::hooks::quote;
 use super::quiet;
+use super::quote::quote;
 use super::readers::{Reader, Service, paths_in};
-use crate::failure::{Context, Failure, Result};
+use super::systemd::{systemctl, until_booted};
+use crate::failure::{Failure, Result};
+use crate::install;
 use crate::line::Caller;
 use crate::process::{command, run};
 use crate::wire::{Entry, Plan};
-use crate::{install, sys};
 
-const BOOT_WAIT_SECONDS: u32 = 120;
-const RESTART_SECONDS: u32 = 900;
 const PROPERTIES: &str =
     "Id,Names,Type,SubState,Job,FragmentPath,SourcePath,DropInPaths,EnvironmentFiles,ExecStart";
 /// The folders of unit files end so.
 const FOLDER: &str = "systemd/system";
-
-pub(crate) fn are_in_use() -> bool {
-    Path::new("/run/systemd/system").is_dir()
-}
-
-/// The status only says whether all of them have started well.
-pub(crate) fn until_booted() -> Result {
-    let mut wait = command("systemctl");
-    wait.args(["is-system-running", "--wait"]);
-    sys::ending_after(&mut wait, BOOT_WAIT_SECONDS).output().map(drop).context("run systemctl")
-}
-
-fn systemctl<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<String> {
-    run(sys::ending_after(command("systemctl").args(words), RESTART_SECONDS))
-}
 
 fn is_a_units_file(path: &Path) -> bool {
     path.ancestors().any(|it| it.ends_with(FOLDER))

@@ -10,8 +10,8 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::mount::{MsFlags, mount, umount};
 use nix::sched::{CloneFlags, unshare};
+use nix::unistd::{chdir, chroot};
 
-use super::generalize::enter;
 use crate::converge::DEVICE_WAIT;
 use crate::failure::{Context, Failure, Result};
 use crate::{disk, state, volumes};
@@ -114,4 +114,8 @@ fn erase_journal() -> Result {
         Ok(_) | Err(Errno::ENODEV | Errno::ENOTTY) => Ok(()),
         Err(error) => Err(error.into()),
     }
+}
+
+pub(super) fn enter(root: &Path) -> Result {
+    chroot(root).and_then(|()| chdir("/")).context(root.display())
 }

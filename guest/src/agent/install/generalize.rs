@@ -6,9 +6,8 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{chdir, chroot};
-
-use super::{NO_WAIT, PROGRAM, RESTORE_SERVICE, SERVICE, UNITS, copied_disk};
+use super::copied_disk::{self, enter};
+use super::{NO_WAIT, PROGRAM, RESTORE_SERVICE, SERVICE, UNITS};
 use crate::accounts::{NO_PASSWORD, SSH_SETTING};
 use crate::failure::{Context, Failure, Result};
 use crate::state::{self, Pass, State};
@@ -55,12 +54,9 @@ pub(crate) fn run(words: &[&str]) -> Result {
     }
 }
 
-pub(super) fn enter(root: &Path) -> Result {
-    chroot(root).and_then(|()| chdir("/")).context(root.display())
-}
-
 fn generalize(secrets: &[&str]) -> Result {
-    let mut pass = Pass { state: State::load()?, changes: Vec::new(), change_log: Default::default() };
+    let mut pass =
+        Pass { state: State::load()?, changes: Vec::new(), change_log: Default::default() };
     remove_secret_files(secrets, &mut pass)?;
     remove_credentials(&pass.state)?;
     let plan = &pass.state.wanted;

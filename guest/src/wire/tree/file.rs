@@ -12,23 +12,11 @@ use rustix::io::Errno;
 use super::contents::{Holes, Piece, Writer, read_sparse};
 use super::draft::Draft;
 use super::room::Reserve;
-use super::unpack::{Sender, Unpacker};
+use super::unpack::{Arriving, Sender, Unpacker};
 use super::{Entry, ended_early, malformed};
 
 /// A hole costs its sender nothing, and nothing interrupts the writing of its zeros.
 const FILLED_GIB: u64 = 16;
-
-/// A file whose bytes are next in the stream.
-#[derive(Clone, Copy)]
-pub(super) struct Arriving<'a> {
-    pub(super) folder: &'a File,
-    pub(super) name: &'a OsStr,
-    pub(super) mode: u32,
-    /// `None` if it comes in pieces.
-    pub(super) size: Option<u64>,
-    /// Whether it is all that is copied, and so at a place that the user has chosen.
-    pub(super) is_top: bool,
-}
 
 impl<R: BufRead> Unpacker<'_, R> {
     pub(super) fn file(&mut self, new: Arriving<'_>) -> io::Result<()> {

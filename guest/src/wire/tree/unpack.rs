@@ -16,7 +16,6 @@ use rustix::io::Errno;
 
 use super::super::Copied;
 use super::draft::partial_name;
-use super::file::Arriving;
 use super::room::Reserve;
 use super::{DEPTH_LIMIT, Entry, at, malformed, shown, too_deep};
 
@@ -212,4 +211,16 @@ fn stays_inside(target: &Path, depth: usize) -> bool {
     let parts = || target.components().filter(|part| *part != Component::CurDir);
     let climbs = parts().take_while(|part| *part == Component::ParentDir).count();
     climbs < depth && parts().skip(climbs).all(|part| matches!(part, Component::Normal(_)))
+}
+
+/// A file whose bytes are next in the stream.
+#[derive(Clone, Copy)]
+pub(super) struct Arriving<'a> {
+    pub(super) folder: &'a File,
+    pub(super) name: &'a OsStr,
+    pub(super) mode: u32,
+    /// `None` if it comes in pieces.
+    pub(super) size: Option<u64>,
+    /// Whether it is all that is copied, and so at a place that the user has chosen.
+    pub(super) is_top: bool,
 }

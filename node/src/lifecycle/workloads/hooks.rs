@@ -18,6 +18,7 @@ use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::lifecycle::access::answering;
 use crate::lifecycle::call::Call;
+use crate::programs;
 use crate::range::MachineFolder;
 
 const HEALTH_INTERVAL: Duration = Duration::from_secs(1);
@@ -178,7 +179,8 @@ impl<D: Driver> Workloads<'_, D> {
     }
 
     fn quote(&self, output: &str) -> String {
-        let lines = files::last_lines(scrub_variables(output, self.secrets).as_bytes(), LOG_LINES);
+        let lines =
+            programs::last_lines(scrub_variables(output, self.secrets).as_bytes(), LOG_LINES);
         let cut = |line: &str| String::from_iter(line.chars().take(LINE_LENGTH));
         Vec::from_iter(lines.lines().map(cut)).join("\n")
     }

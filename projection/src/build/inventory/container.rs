@@ -74,7 +74,7 @@ impl Lowering<'_, '_> {
             || workload != Workload::default()
             || self.node.privileges != Privileges::default()
         {
-            self.node.workload = Some(workload);
+            self.node.workload = Some(workload.into());
         }
         self.names(&mut container, fields.object("network"));
     }

@@ -29,7 +29,7 @@ impl Lowering<'_, '_> {
             slots.filter_map(|id| self.builder.inputs.secrets.get_key_value(&id)).collect();
         let all = json!([environment.plain, environment.generated, fingerprints]);
         environment.fingerprint = Some(Digest::of(all.to_string()));
-        self.node.environment = Some(environment);
+        self.node.environment = Some(environment.into());
         self.node.workload.get_or_insert_default();
     }
 

@@ -131,8 +131,7 @@ fn whatever_root_does_at_random_harms_no_neighbour_and_blocks_no_reset() {
 fn participants_who_fill_all_their_disks_leave_every_other_seat_its_own() {
     on_a_small_disk(|user| {
         user.write("roster.csv", "name\nAda\nAlan\nGrace\nEva\n");
-        user.ok("class create net den.yaml --roster roster.csv")
-            .tells("of a seat holds only");
+        user.ok("class create net den.yaml --roster roster.csv").tells("of a seat holds only");
         let fill = |seat: &str| {
             let script = "for d in /root /data; do cat /dev/zero >$d/full; sync -f $d; done; cat /root/full /data/full | wc -c";
             let filled = user.shell(&format!("{seat} box"), script).exits(0).tells("No space");
