@@ -1,27 +1,29 @@
 //! Runs long or blocking work away from the threads that answer requests.
 
-use std::{io, thread};
+use std::io;
+use std::sync::LazyLock;
 
-use tokio::runtime::Handle;
-use tokio::sync::oneshot;
+use tokio::runtime::{Builder, Handle, Runtime};
 use tracing::{Instrument, Span};
 
-/// Starts `work` on a new thread. It runs to its end, whether or not anybody still waits for the result.
+/// More than a server can be allowed to have pending.
+const MOST_THREADS: usize = 1 << 24;
+
+/// Only its pool of threads is used.
+static JOBS: LazyLock<Runtime> = LazyLock::new(|| {
+    let runtime = Builder::new_current_thread().max_blocking_threads(MOST_THREADS).build();
+    runtime.expect("a runtime with no driver asks nothing of the system")
+});
+
+/// Gives `work` a thread to itself. It runs to its end, whether or not anybody still waits for the result.
 ///
-/// Tokio's blocking pool will not do. Backends use that pool too, so enough waiting jobs would leave
+/// The caller's blocking pool will not do. Backends use that pool too, so enough waiting jobs would leave
 /// no thread for the one job that can go on.
 pub fn detach<T: Send + 'static>(
     work: impl AsyncFnOnce() -> T + Send + 'static,
 ) -> impl Future<Output = io::Result<T>> + Send {
     let tokio = Handle::current();
     let span = Span::current();
-    let (sender, result) = oneshot::channel();
-    let started = thread::Builder::new().spawn(move || {
-        let output = tokio.block_on(work().instrument(span));
-        drop(sender.send(output));
-    });
-    async {
-        started?;
-        result.await.map_err(|_| io::Error::other("its thread panicked"))
-    }
+    let job = JOBS.spawn_blocking(move || tokio.block_on(work().instrument(span)));
+    async { job.await.map_err(|_| io::Error::other("its thread panicked")) }
 }

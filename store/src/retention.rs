@@ -2,9 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 use plumbline_contracts::RangeName;
+use plumbline_runtime::Journalled;
 
 use crate::error::Result;
-use crate::ranges::journalled;
+use crate::journal::journalled;
 use crate::sql::{Transaction, query};
 
 /// An operation stays for this long, and after that while it is among its range's newest.
@@ -15,17 +16,21 @@ const BATCH: i64 = 4;
 
 /// Deletes a few of the operations of `range` that are no longer kept.
 pub(crate) async fn trim_journal(transaction: &mut Transaction, range: &RangeName) -> Result<()> {
-    let oldest = query(
-        "SELECT * FROM operations WHERE range_name = $1 AND sequence <= (
-             SELECT sequence FROM operations WHERE range_name = $1 ORDER BY sequence DESC LIMIT 1 OFFSET $2)
-         ORDER BY sequence LIMIT $3",
-    );
-    let rows =
-        oldest.bind(range).bind(KEPT_NEWEST).bind(BATCH).fetch_all(&mut *transaction).await?;
+    let oldest = query("SELECT * FROM operations WHERE range_name = $1 ORDER BY sequence LIMIT $2");
+    let rows = oldest.bind(range).bind(BATCH).fetch_all(&mut *transaction).await?;
     let since = Timestamp::now() - SignedDuration::from_hours(24 * KEPT_DAYS);
+    let has_expired = |entry: &Journalled| {
+        entry.status.updated_at.parse().is_ok_and(|ended: Timestamp| ended < since)
+    };
     // One that cannot be read stays, and holds up no operation.
-    let mut expired: Vec<_> = rows.iter().flat_map(journalled).collect();
-    expired.retain(|it| it.status.updated_at.parse().is_ok_and(|ended: Timestamp| ended < since));
+    let readable = rows.iter().filter_map(|row| Some((row, journalled(row).ok()?)));
+    let mut expired = Vec::new();
+    for (row, entry) in readable.filter(|(_, entry)| has_expired(entry)) {
+        if !is_far_back(transaction, range, row.count("sequence")?).await? {
+            break;
+        }
+        expired.push(entry);
+    }
     // Attestations name the range's last plan, so a plan goes only together with a later one in sight.
     if let Some(last_plan) = expired.iter().rposition(|entry| entry.committed_a_plan()) {
         expired.remove(last_plan);
@@ -35,4 +40,18 @@ pub(crate) async fn trim_journal(transaction: &mut Transaction, range: &RangeNam
         delete.execute(&mut *transaction).await?;
     }
     Ok(())
+}
+
+/// Whether enough operations have followed. Counting them is slow, so it is asked only of one that is old.
+async fn is_far_back(
+    transaction: &mut Transaction,
+    range: &RangeName,
+    sequence: u64,
+) -> Result<bool> {
+    let later = query(
+        "SELECT sequence FROM operations WHERE range_name = $1 AND sequence > $2
+         ORDER BY sequence LIMIT 1 OFFSET $3",
+    );
+    let later = later.bind(range).bind(sequence).bind(KEPT_NEWEST - 1);
+    Ok(later.fetch_optional(transaction).await?.is_some())
 }
