@@ -226,7 +226,7 @@ pub(crate) fn discard(body: Body) {
     }
 }
 
-/// What a request that came through a [`Loopback`] carries. Nothing from a network can.
+/// What a request that came through a [`Loopback`](super::relay::Loopback) carries. Nothing from a network can.
 #[derive(Clone)]
 pub(super) struct Preauthenticated {
     pub(super) ticket: Ticket,

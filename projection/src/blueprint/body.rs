@@ -2,7 +2,7 @@
 
 use plumbline_contracts::{Digest, SecretId};
 
-/// What stands at a [`File`]'s path.
+/// What stands at a [`File`](crate::File)'s path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Body {
     /// A folder.
