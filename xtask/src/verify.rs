@@ -26,6 +26,8 @@ pub(crate) struct Options {
 enum Lane {
     /// All that reads nothing outside the repository
     Main,
+    /// Build each library with only the features that it asks for
+    Alone,
     /// Compare with RAES itself, and lint the Python
     Interop,
     /// Compare the reading of Compose files with Docker Compose
@@ -73,13 +75,13 @@ const STEPS: &[Step] = {
         step("flake", Main, &[Flake], flake::check),
         step("clippy", Main, &[Build, Checks], clippy),
         step("fuzz-targets", Main, &[Checks], fuzz_targets),
-        step("alone", Main, &[Build], each_library_alone),
         step("docs", Main, &[Build], docs),
         step("build", Main, &[Build], |repo| repo.build_all().map(drop)),
         step("schemas", Main, &[Build], schemas::check),
         step("evidence", Main, &[Build, Checks], evidence::check),
         step("doc-tests", Main, &[Build], doc_tests),
         step("tests", Main, &[Build, Checks, Guests], |repo| tests(repo, "default")),
+        step("alone", Lane::Alone, &[Build], each_library_alone),
         step("python", Interop, &[Python], python::lint),
         step("interop", Interop, &[Build, Guests, Python], python::interop),
         step("compose", Lane::Compose, &[Build, Checks, Compose], |repo| tests(repo, "compose")),
