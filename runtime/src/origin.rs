@@ -45,7 +45,7 @@ pub(crate) struct Wanted {
 }
 
 impl Wanted {
-    /// Takes it out of `scenario`, unless the backend cannot record it, which takes all of its `domains`.
+    /// Takes it out of `scenario`, unless it needs a domain that is not among the backend's `domains`.
     pub(crate) fn take(scenario: &mut ResourceSet, domains: &[RuntimeDomain]) -> Self {
         let resources = std::mem::take(&mut scenario.exercise);
         if !resources.iter().all(|it| domains.contains(&it.resource_type.domain())) {

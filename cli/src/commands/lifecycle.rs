@@ -1,7 +1,6 @@
 //! `verify`, `restart`, `replace` and `destroy`: they need only the range's name.
 
-use plumbline_contracts::Fix;
-use plumbline_contracts::RangeName;
+use plumbline_contracts::{Fix, RangeName};
 
 use super::each;
 use crate::args::{Detail, Machine};
