@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::journal::{add_operation, end, journalled};
 use crate::lock::FileLock;
 use crate::retention::trim_journal;
-use crate::sql::{Pool, Query, Row, Transaction, json, query};
+use crate::sql::{Query, Row, Transaction, json, query};
 use crate::{SqlStore, reserve};
 
 /// Reading a setup hashes its envelope, and a server reads the same one many times for each request.
@@ -225,17 +225,8 @@ impl Store for SqlStore {
     }
 
     async fn settled(&self, range: &RangeName) -> Result<(), StoreError> {
-        let what = "record the clean-up";
-        let update = query("UPDATE ranges SET unsettled = NULL WHERE name = $1").bind(range);
-        match &self.pool {
-            // If a power cut loses this, the next operation only cleans up again, as it does after a kill.
-            Pool::Sqlite(pool) => {
-                self.write(what, async { pool.take().await?.execute_unsynced(&update).await })
-                    .await?;
-            }
-            #[cfg(feature = "postgres")]
-            Pool::Postgres(_) => self.change(what, range, Ok(update)).await?,
-        }
+        let update = query("UPDATE ranges SET unsettled = NULL WHERE name = $1");
+        self.change("record the clean-up", range, Ok(update.bind(range))).await?;
         self.sqlite_folder().into_iter().for_each(reserve::keep);
         Ok(())
     }

@@ -92,25 +92,12 @@ pub(crate) struct PooledConnection {
 impl PooledConnection {
     /// Does `work`, which has no effect if it finds the database locked, as soon as it is not.
     pub(crate) async fn run<T>(&mut self, work: impl Fn(&Connection) -> Result<T>) -> Result<T> {
-        let connection = self.connection.as_mut().expect("it is taken only when this is used up");
+        let connection = self.connection.as_mut().expect("it is taken only when this is dropped");
         retry_while_busy(move || work(connection)).await
     }
 
     pub(crate) async fn execute(&mut self, query: &Query) -> Result<u64> {
         self.run(|connection| Ok(prepare(connection, query)?.raw_execute()? as u64)).await
-    }
-
-    /// Does not wait for the disk. A power cut may undo it, until the next commit that does wait.
-    pub(crate) async fn execute_unsynced(mut self, query: &Query) -> Result<u64> {
-        let changed = self.run(|connection| {
-            let mut statement = prepare(connection, query)?;
-            connection.pragma_update(None, "synchronous", "NORMAL")?;
-            let changed = statement.raw_execute();
-            connection.pragma_update(None, "synchronous", "FULL")?;
-            Ok(changed? as u64)
-        });
-        // After an error it is closed, since it may not have been set to wait again.
-        changed.await.inspect_err(|_| self.connection = None)
     }
 
     pub(crate) async fn fetch_all(&mut self, query: &Query) -> Result<Vec<Row>> {
